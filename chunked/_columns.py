@@ -1,0 +1,132 @@
+"""A table's column: its values, with validity where it has nulls and offsets where it is text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ._append import Appender
+from ._errors import InputError
+from ._sources import Source, spans
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def storage_of(field: pa.Field) -> tuple[pa.DataType, np.dtype]:
+    """The type that a column is stored as, and the dtype of its values."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return pa.large_string(), np.dtype("uint8")
+    if is_number(kind):
+        return kind, np.dtype(kind.to_pandas_dtype())
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return kind, np.dtype(f"int{kind.bit_width}")
+    raise InputError(
+        f"column {field.name!r} holds {kind}. Convert it to numbers, times or text, or drop it."
+    )
+
+
+def describe_type(kind: pa.DataType) -> dict[str, str]:
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return {"type": f"timestamp[{kind.unit}]", "timezone": kind.tz}
+    if pa.types.is_floating(kind):
+        return {"type": f"float{kind.bit_width}"}
+    return {"type": "text" if kind == pa.large_string() else str(kind)}
+
+
+def parse_type(description: dict[str, str]) -> pa.DataType:
+    name = description["type"]
+    kind = pa.large_string() if name == "text" else pa.type_for_alias(name)
+    return pa.timestamp(kind.unit, description["timezone"]) if "timezone" in description else kind
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    values: Source
+    validity: Source | None = None
+    offsets: Source | None = None
+
+    @classmethod
+    def of(cls, name: str, values: Source) -> "Column":
+        if values.dtype.kind == "c":
+            raise InputError(f"column {name!r} holds {values.dtype}. Only real numbers will do.")
+        return cls(name, pa.from_numpy_dtype(values.dtype), values)
+
+    @property
+    def rows(self) -> int:
+        return self.offsets.shape[0] - 1 if self.offsets else self.values.shape[0]
+
+    @property
+    def arrays(self) -> dict[str, Source]:
+        parts = {"values": self.values, "validity": self.validity, "offsets": self.offsets}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def read(self, start: int, stop: int) -> pa.Array:
+        valid = _slice(self.validity, start, stop) if self.validity else None
+        if self.offsets is None:
+            values = _slice(self.values, start, stop)
+            return pa.array(values, mask=None if valid is None else ~valid).view(self.type)
+        offsets = _slice(self.offsets, start, stop + 1)
+        text = _slice(self.values, int(offsets[0]), int(offsets[-1]))
+        bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+        buffers = [bitmap, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(text)]
+        return pa.Array.from_buffers(self.type, stop - start, buffers)
+
+    def text_bytes(self, start: int, stop: int) -> int:
+        if self.offsets is None:
+            return 0
+        first, last = (_slice(self.offsets, row, row + 1)[0] for row in (start, stop))
+        return int(last - first)
+
+
+def _slice(source: Source, start: int, stop: int) -> np.ndarray:
+    out = np.empty(stop - start, source.dtype)
+    source.read(out, start)
+    return out
+
+
+class ColumnWriter:
+    """Stores a column that arrives as Arrow arrays. A null is stored as zero, or as no text."""
+
+    def __init__(self, path: Path, field: pa.Field) -> None:
+        self._path, self._name = path, field.name
+        self._type, self._dtype = storage_of(field)
+        self._values = Appender(path / "values", self._dtype)
+        self._validity: Appender | None = None
+        self._offsets: Appender | None = None
+        self._rows = 0
+        if self._type == pa.large_string():
+            self._offsets = Appender(path / "offsets", np.dtype("int64"))
+            self._offsets.append(np.zeros(1, "int64"))
+
+    def append(self, array: pa.Array) -> None:
+        array = array.cast(self._type)
+        if array.null_count and self._validity is None:
+            self._validity = Appender(self._path / "validity", np.dtype("bool"))
+            for start, stop in spans(0, self._rows, 1 << 16):
+                self._validity.append(np.ones(stop - start, "bool"))
+        if self._validity:
+            self._validity.append(array.is_valid().to_numpy(zero_copy_only=False))
+        self._rows += len(array)
+
+        if self._offsets is None:
+            if array.type != pa.bool_():  # as bits, so that no NaN is altered
+                array = array.view(pa.type_for_alias(f"uint{self._type.bit_width}"))
+            zero = pa.scalar(0).cast(array.type)
+            values = array.fill_null(zero) if array.null_count else array
+            self._values.append(values.to_numpy(zero_copy_only=False).view(self._dtype))
+        elif len(array):
+            array = array.fill_null("")
+            _, offsets, text = array.buffers()
+            ends = np.frombuffer(offsets, "int64", len(array) + 1, 8 * array.offset)
+            self._offsets.append(ends[1:] - ends[0] + self._values.rows)
+            self._values.append(np.frombuffer(text, "uint8")[ends[0] : ends[-1]])
+
+    def close(self) -> Column:
+        parts = [part and part.close() for part in (self._validity, self._offsets)]
+        return Column(self._name, self._type, self._values.close(), *parts)

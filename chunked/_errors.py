@@ -1,0 +1,34 @@
+"""The errors a user can mend. Each message names the cause and the remedy in a line or two."""
+
+from collections.abc import Sequence
+
+
+class OutcoreError(Exception):
+    """The base of every error that is not a bug in outcore."""
+
+
+class InputError(OutcoreError, ValueError):
+    """An input or an option cannot be used as given."""
+
+
+class StoreError(InputError):
+    """A store is damaged, unfinished, or newer than this release."""
+
+
+class OutputError(OutcoreError):
+    """The result cannot be put where it was asked for."""
+
+
+class BudgetError(OutcoreError):
+    """The job does not fit its memory budget."""
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """Quote a few names for a message."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def first_line(error: BaseException) -> str:
+    """A library's own explanation, cut to fit inside one of our messages."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]

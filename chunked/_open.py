@@ -1,0 +1,75 @@
+"""What a path holds, and how to tell that it has changed."""
+
+import hashlib
+from pathlib import Path
+
+from ._columns import Column
+from ._errors import InputError, StoreError
+from ._files import files_under
+from ._graph import Graph
+from ._matrix import Matrix
+from ._npy import NpyArray, NpyField
+from ._parquet import ParquetFiles
+from ._plain import open_plain
+from ._sources import Source
+from ._store import is_zarr, read_root
+from ._table import Table
+from ._text import TextFile
+
+Stream = TextFile | ParquetFiles  # read from top to bottom
+Dataset = Matrix | Table | Graph | Stream
+
+_STORES = {"matrix": Matrix, "table": Table, "graph": Graph}
+# These would parse as text, or half parse, and give a wrong answer.
+_NOT_READ = {".mtx", ".col", ".npz", ".xlsx", ".xls", ".h5", ".hdf5", ".pkl", ".json", ".zip"}
+
+
+def open_dataset(path: Path, encoding: str = "utf-8") -> Dataset:
+    """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        return _open_folder(path)
+    if unread := _NOT_READ.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
+        raise InputError(
+            f"{path}: {unread.pop()} files are not read. Use Zarr, .npy, Parquet or delimited text."
+        )
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return ParquetFiles.open([path])
+    if path.suffix.lower() != ".npy":
+        return TextFile.open(path, encoding)
+    array = NpyArray.open(path)
+    if array.stored.names:
+        return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
+    return _of_array(array)
+
+
+def _open_folder(path: Path) -> Dataset:
+    if root := read_root(path):
+        if root["kind"] not in _STORES:
+            raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
+        return _STORES[root["kind"]].open(path)
+    if is_zarr(path):
+        return _of_array(open_plain(path))
+    if parts := sorted(path.glob("*.parquet")):
+        return ParquetFiles.open(parts)
+    if path.suffix == ".partial":
+        raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
+    raise InputError(f"{path} is a folder with no Zarr metadata and no Parquet files.")
+
+
+def _of_array(array: Source) -> Dataset:
+    return Matrix(array) if len(array.shape) == 2 else Table((Column.of("0", array),))
+
+
+def identity(path: Path) -> str:
+    """A store's snapshot, or else a digest of each file's name, size and modification time."""
+    if path.is_dir() and (root := read_root(path)):
+        return root["snapshot"]
+    digest = hashlib.sha256(path.name.encode(errors="replace"))
+    for file in files_under(path):
+        status = file.stat()
+        digest.update(ascii((file.relative_to(path), status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""Parquet files, streamed a few pages at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ._errors import InputError, first_line
+
+_PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
+
+
+@dataclass(frozen=True)
+class ParquetFiles:
+    """One file, or the ordered parts of one table."""
+
+    paths: tuple[Path, ...]
+    schema: pa.Schema
+    rows: int
+    _row_bytes: int
+    _page_bytes: int
+
+    @classmethod
+    def open(cls, paths: Sequence[Path]) -> "ParquetFiles":
+        schema, rows, row_bytes, page_bytes = None, 0, 1, 0
+        for path in paths:
+            with _opened(path) as file:
+                found = file.schema_arrow.remove_metadata()
+                if schema is not None and not found.equals(schema):
+                    raise InputError(f"{path} and {paths[0]} have different columns.")
+                if len(set(found.names)) < len(found) or not len(found):
+                    raise InputError(f"{path} needs columns with distinct names. Save it again.")
+                schema, rows = found, rows + file.metadata.num_rows
+                for group in map(file.metadata.row_group, range(file.num_row_groups)):
+                    row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
+                    page_bytes = max(page_bytes, group.total_byte_size // len(found))
+        return cls(tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES))
+
+    @property
+    def overhead(self) -> int:
+        """Each column's reader keeps a dictionary and a page, stored and decoded."""
+        return len(self.schema) * (5 * self._page_bytes + (16 << 10))
+
+    def select(self, schema: pa.Schema) -> "ParquetFiles":
+        """Read only these columns."""
+        return replace(self, schema=pa.schema([self.schema.field(name) for name in schema.names]))
+
+    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+        rows = max(1, nbytes // max(self._row_bytes, 8 * len(self.schema)))
+        names = self.schema.names
+        for path in self.paths:
+            with _opened(path) as file:
+                for batch in file.iter_batches(rows, columns=names, use_threads=False):
+                    yield batch.select(names)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(
+            path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+        ) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {first_line(error)}") from None
+
+
+def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Each batch becomes a row group."""
+    text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+    with pq.ParquetWriter(path, schema, use_dictionary=text, write_page_checksum=True) as writer:
+        for batch in batches:
+            writer.write_batch(batch, row_group_size=max(1, batch.num_rows))

@@ -1,0 +1,57 @@
+"""Rectangles of a row-major array in a file, read without mapping the file or holding it."""
+
+from io import FileIO
+
+import numpy as np
+
+from ._errors import StoreError
+from ._sources import spans
+
+_WORTH_A_SEEK = 16 << 10  # bytes between two rows' wanted parts
+
+
+def staging_bytes(nbytes: int) -> int:
+    """The size of the buffer that a read of `nbytes` goes through when it cannot go straight."""
+    return min(max(nbytes, 32 << 10), 1 << 20)
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """The bytes of a contiguous array, shared with it."""
+    return array.reshape(-1).view(np.uint8)
+
+
+def read_exactly(file: FileIO, out: np.ndarray) -> None:
+    rest = as_bytes(out).data
+    while len(rest):
+        count = file.readinto(rest)
+        if not count:
+            raise StoreError(f"{file.name} ends early. Copy it again from its source.")
+        rest = rest[count:]
+
+
+def read_rectangle(
+    file: FileIO, offset: int, width: int, dtype: np.dtype, out: np.ndarray, row: int, column: int
+) -> None:
+    """Fill the 2-D `out` from the array of `width` columns that starts `offset` bytes in."""
+    rows, columns = out.shape
+    size = dtype.itemsize
+    offset += row * width * size
+    if columns == width and out.dtype == dtype and out.flags.c_contiguous:
+        file.seek(offset)
+        read_exactly(file, out)
+        return
+
+    staging = np.empty(max(1, staging_bytes(out.nbytes) // size), dtype)
+    if width <= len(staging) and (width - columns) * size <= _WORTH_A_SEEK:
+        file.seek(offset)
+        for start, stop in spans(0, rows, len(staging) // width):
+            band = staging[: (stop - start) * width]
+            read_exactly(file, band)
+            out[start:stop] = band.reshape(-1, width)[:, column : column + columns]
+        return
+
+    for index in range(rows):
+        file.seek(offset + (index * width + column) * size)
+        for start, stop in spans(0, columns, len(staging)):
+            read_exactly(file, staging[: stop - start])
+            out[index, start:stop] = staging[: stop - start]

@@ -1,0 +1,214 @@
+"""Delimited text: CSV, and SNAP's edge lists with their `#` lines.
+
+PyArrow parses. We hand it whole lines a block at a time, because its own streaming reader holds
+dozens of blocks and knows no comments.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv as csv
+
+from ._errors import InputError, first_line
+
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+MAX_LINE = 16 << 20  # characters
+NULLS = ("", "NA", "N/A", "#N/A", "NULL", "null")
+_SAMPLE = 64 << 10
+_COMMENT = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]).*", re.M)  # but not a spreadsheet's #VALUE!
+_NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
+
+
+class NeedsWiderType(InputError):
+    """A column stopped being integers. `file` is the same file, to be read again from the top."""
+
+    def __init__(self, message: str, file: "TextFile | None" = None) -> None:
+        super().__init__(message)
+        self.file = file
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+    delimiter: str
+    names: tuple[str, ...]  # of all its columns
+    skip: int  # lines before the first row
+    comments: bool  # whether a later line that starts with # is a comment
+    schema: pa.Schema  # the columns to read
+    sample: pa.Table | None = None  # the first rows, as text
+    may_widen: bool = True
+    overhead = 0
+
+    @classmethod
+    def open(cls, path: Path, encoding: str) -> "TextFile":
+        """Find the delimiter, the header and the columns' types from the first lines."""
+        lines = _first_lines(path, encoding)
+        number, first = lines[0]
+        bare = re.sub(r'"[^"]*"', "", first.strip(" "))
+        delimiter = next((mark for mark in "\t;, " if mark in bare), ",")
+        blank = cls(path, encoding, delimiter, (), 0, False, pa.schema([]))
+        cells = blank._cells(first, number)
+        header = _is_header(first, cells, lines[1][1] if len(lines) > 1 else "")
+        names = tuple(cells) if header else tuple(map(str, range(len(cells))))
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise InputError(f"{path}, line {number}: two columns are named {twice!r}. Rename one.")
+
+        as_text = pa.schema([(name, pa.string()) for name in names])
+        file = replace(blank, names=names, skip=number - 1 + header, schema=as_text)
+        rows = dict(lines[header:])
+        block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
+        sample = file._parse(block, file.skip + 1)
+        schema = pa.schema([(name, _type_of(sample[name])) for name in names])
+        comments = schema.types[0] != pa.string() or delimiter in "\t "
+        return replace(file, schema=schema, comments=comments, sample=sample.slice(0, 100))
+
+    def select(self, schema: pa.Schema) -> "TextFile":
+        """Read only these columns, as exactly these types."""
+        return replace(self, schema=schema, sample=None, may_widen=False)
+
+    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+        # A cell of one digit takes two characters here, and eight bytes once it is parsed.
+        for line, block in _blocks(self.path, self.encoding, max(1, nbytes // 4), self.skip):
+            if self.comments and "#" in block:
+                block = _COMMENT.sub("", block)
+            yield from self._parse(block, line).to_batches()
+
+    def _cells(self, line: str, number: int) -> list[str]:
+        most = [str(index) for index in range(line.count(self.delimiter) + 1)]
+        row = self._read(line, number, None, {f"f{index}": pa.string() for index in most})
+        return [column[0].as_py().strip() for column in row.columns]
+
+    def _parse(self, block: str, line: int) -> pa.Table:
+        if not block or block.isspace():
+            return self.schema.empty_table()
+        return self._read(block, line, self.names, {f.name: f.type for f in self.schema})
+
+    def _read(
+        self, block: str, line: int, names: Sequence[str] | None, types: dict[str, pa.DataType]
+    ) -> pa.Table:
+        if self.delimiter == " ":
+            block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
+        data = (block if block.endswith("\n") else block + "\n").encode()
+        try:
+            return csv.read_csv(
+                pa.py_buffer(data),
+                csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                    column_names=names,
+                    autogenerate_column_names=names is None,
+                ),
+                csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=types,
+                    null_values=NULLS,
+                    include_columns=list(types) if names else None,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise self._explain(str(error), block, line) from None
+
+    def _explain(self, error: str, block: str, line: int) -> InputError:
+        if row := re.search(r"Row #(\d+)", error):  # PyArrow does not count empty lines
+            filled = [index for index, text in enumerate(block.split("\n")) if text]
+            line += filled[min(int(row[1]), len(filled)) - 1]
+        where = f"{self.path}, line {line}"
+        if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
+            return InputError(
+                f"{where} has {ragged[2]} fields, but the first row has {ragged[1]}. "
+                "Give every row the same fields, and start any other line with #."
+            )
+        cell = re.search(r"column #(\d+).*invalid value '(.*)'", error, re.S)
+        if not cell:
+            return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
+        name, value = self.names[int(cell[1])], cell[2]
+        kind, wider = self.schema.field(name).type, _type_of(pa.array([value]))
+        wanted = "a number" if kind == pa.float64() or self.may_widen else "a 64-bit integer"
+        message = f"{where}: {value[:40]!r} in column {name!r} is not {wanted}. Mend that cell."
+        if not self.may_widen or wider == pa.string() or kind == pa.float64():
+            return InputError(message)
+        wider = _NUMBER_TYPES[max(_NUMBER_TYPES.index(wider), _NUMBER_TYPES.index(kind) + 1)]
+        schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, wider))
+        return NeedsWiderType(message, replace(self, schema=schema))
+
+
+def is_numeral(cell: str) -> bool:
+    return bool(re.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", cell))
+
+
+def _is_header(line: str, cells: list[str], following: str) -> bool:
+    """A first row is names if it holds a word, or is the 0, 1, 2 that unnamed columns get."""
+    if not all(cell in NULLS or is_numeral(cell) for cell in cells):
+        return True
+    if line.startswith('"') and not following.startswith('"'):
+        return True
+    counted = cells[1:] if cells[0] == "" else cells
+    counting = len(cells) > 1 and counted == [str(index) for index in range(len(counted))]
+    return counting and (cells[0] == "" or bool(re.match(r"[-+]?\d*\.", following)))
+
+
+def _type_of(cells: pa.Array | pa.ChunkedArray) -> pa.DataType:
+    """The narrowest type that holds every cell. PyArrow's own guess rounds large integers."""
+    values = [cell for cell in map(str.strip, cells.to_pylist()) if cell not in NULLS]
+    for kind in _NUMBER_TYPES if values else _NUMBER_TYPES[-1:]:
+        try:
+            pa.array(values, pa.string()).cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        return kind
+    return pa.string()
+
+
+def _first_lines(path: Path, encoding: str) -> list[tuple[int, str]]:
+    """The first lines that are neither blank nor comments, with their numbers."""
+    lines: list[tuple[int, str]] = []
+    for first, block in _blocks(path, encoding, _SAMPLE, 0):
+        for number, text in enumerate(block.split("\n"), first):
+            if text.strip() and not _COMMENT.match(text):
+                lines.append((number, text))
+        if len(lines) > 1:
+            break
+    if not lines:
+        raise InputError(f"{path} has no rows: it is empty, or holds only comments.")
+    return lines
+
+
+def _blocks(path: Path, encoding: str, size: int, skip: int) -> Iterator[tuple[int, str]]:
+    """Whole rows, about `size` characters at a time, with the number of the first line."""
+    line = skip + 1
+    try:
+        stream = pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower()))
+        with io.TextIOWrapper(stream, encoding) as text:
+            for _ in range(skip):
+                text.readline(MAX_LINE)
+            while block := text.read(size):
+                block += _rest_of_row(text, block, f"{path} has a row after line {line}")
+                yield line, block.removeprefix("\ufeff") if line == 1 else block
+                line += block.count("\n")
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding} text. Name its encoding with --encoding."
+        ) from None
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read past line {line}: {first_line(error)}") from None
+
+
+def _rest_of_row(text: io.TextIOWrapper, block: str, where: str) -> str:
+    """Read on to a line's end that is not inside quotes."""
+    parts = [text.readline(MAX_LINE)]
+    length = len(parts[0])
+    quoted = '"' in block or '"' in parts[0]
+    open_quote = quoted and _COMMENT.sub("", block + parts[0]).count('"') % 2
+    while open_quote and parts[-1] and length < MAX_LINE:
+        parts.append(text.readline(MAX_LINE))
+        length += len(parts[-1])
+        open_quote ^= parts[-1].count('"') % 2
+    if length >= MAX_LINE:
+        raise InputError(f"{where} of more than {MAX_LINE:,} characters, or an unclosed quote.")
+    return "".join(parts)

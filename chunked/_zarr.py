@@ -1,0 +1,264 @@
+"""The direct path: Zarr chunk files read into, and written from, the caller's own buffers.
+
+Our arrays are raw little-endian bytes with a CRC-32C, and every chunk is written. A chunk that is
+wanted whole is checked as it is read. One that is wanted in parts is checked once, through a small
+buffer, so an array with large chunks can be read under a small budget.
+"""
+
+import json
+import math
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from io import FileIO
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
+
+from ._errors import InputError, StoreError, first_line
+from ._files import replacing, write_json
+from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
+from ._sources import as_2d, ceil_div, spans
+
+CHUNK_BYTES = 16 << 20  # what writers aim for
+MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
+OUR_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+_STEP = 2 << 20  # summed while still in the processor's cache
+
+Index = tuple[int, int]
+
+
+class _Checked:
+    """The chunks whose checksums this process has seen to be right."""
+
+    def __init__(self) -> None:
+        self.good: set[Index] = set()
+        self.locks: dict[Index, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Checked, ()
+
+
+@dataclass(frozen=True)
+class ChunkedArray:
+    """A local, unsharded Zarr array of one or two dimensions. The defaults describe our own."""
+
+    path: Path
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    stored: np.dtype
+    checksum: bool = True
+    compressor: Literal["zstd", "blosc"] | None = None
+    fill: Any = None  # what a missing chunk holds; with None, a missing chunk is an error
+    prefix: tuple[str, ...] = ("c",)
+    separator: str = "/"
+    _checked: _Checked = field(default_factory=_Checked, init=False, compare=False, repr=False)
+
+    @classmethod
+    def new(
+        cls, path: Path, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: np.dtype
+    ) -> "ChunkedArray":
+        """Describe an array to be written. Nothing touches the disk yet."""
+        chunks = tuple(max(1, min(pair)) for pair in zip(chunks, shape, strict=True))
+        array = cls(path, shape, chunks, np.dtype(dtype))
+        if array.chunk_bytes > MAX_CHUNK_BYTES:
+            raise InputError(f"{path}: a chunk of {chunks} is 2 GiB or more. Use smaller chunks.")
+        return array
+
+    @classmethod
+    def open(cls, path: Path) -> "ChunkedArray":
+        """Open an array of one of our stores."""
+        try:
+            metadata = json.loads((path / "zarr.json").read_bytes())
+            if metadata["codecs"] != OUR_CODECS:
+                raise ValueError("another program has changed its codecs")
+            chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+            dtype = np.dtype(metadata["data_type"])
+            return cls(path, tuple(metadata["shape"]), tuple(chunks), dtype)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StoreError(
+                f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
+            ) from None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.stored.newbyteorder("=")
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.chunks[0], math.prod(self.chunks[1:])
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """How many chunks there are down and across."""
+        height, width = self.grain
+        return ceil_div(self.shape[0], height), ceil_div(math.prod(self.shape[1:]), width)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunks) * self.stored.itemsize
+
+    def chunk_path(self, index: Index) -> Path:
+        return self.path / self.separator.join([*self.prefix, *map(str, index[: len(self.shape)])])
+
+    def overhead(self, nbytes: int) -> int:
+        return 2 * self.chunk_bytes if self.compressor else staging_bytes(nbytes)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        for index, part, corner in overlaps(self.grain, as_2d(out), row, column):
+            try:
+                file = FileIO(self.chunk_path(index))
+            except FileNotFoundError:
+                if self.fill is None:
+                    raise self._damaged(index, "is missing") from None
+                part[...] = self.fill
+                continue
+            with file:
+                read = self._read_compressed if self.compressor else self._read_raw
+                read(file, index, part, corner)
+
+    def _read_raw(self, file: FileIO, index: Index, part: np.ndarray, corner: Index) -> None:
+        if os.fstat(file.fileno()).st_size != self.chunk_bytes + 4 * self.checksum:
+            raise self._damaged(index, "has the wrong size")
+        if self.checksum and self._is_whole(part):
+            self._read_checked(file, index, as_bytes(part))
+            return
+        if self.checksum:
+            with self._checked.locks.setdefault(index, threading.Lock()):
+                if index not in self._checked.good:
+                    self._read_checked(file, index, np.empty(staging_bytes(part.nbytes), np.uint8))
+                    self._checked.good.add(index)
+        read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
+
+    def _read_checked(self, file: FileIO, index: Index, buffer: np.ndarray) -> None:
+        """Read a whole chunk into `buffer`, or through it if it is smaller."""
+        keep = len(buffer) >= self.chunk_bytes
+        crc = 0
+        for start, stop in spans(0, self.chunk_bytes, min(_STEP, len(buffer))):
+            piece = buffer[start:stop] if keep else buffer[: stop - start]
+            read_exactly(file, piece)
+            crc = crc32c(piece.data, crc)
+        if file.read(4) != crc.to_bytes(4, "little"):
+            raise self._damaged(index, "fails its checksum")
+
+    def _read_compressed(self, file: FileIO, index: Index, part: np.ndarray, corner: Index) -> None:
+        from numcodecs import Blosc, Zstd
+
+        packed = memoryview(file.readall())
+        if self.checksum:
+            packed, crc = packed[:-4], packed[-4:]
+            if crc != crc32c(packed).to_bytes(4, "little"):
+                raise self._damaged(index, "fails its checksum")
+        chunk = part if self._is_whole(part) else np.empty(self.grain, self.stored)
+        try:
+            if _declared_bytes(self.compressor, packed) not in (None, self.chunk_bytes):
+                raise ValueError("it has the wrong size")
+            (Zstd() if self.compressor == "zstd" else Blosc()).decode(packed, as_bytes(chunk))
+        except (RuntimeError, ValueError) as error:
+            raise self._damaged(index, f"cannot be decompressed ({first_line(error)})") from None
+        if chunk is not part:
+            (row, column), (rows, columns) = corner, part.shape
+            part[...] = chunk[row : row + rows, column : column + columns]
+
+    def _is_whole(self, part: np.ndarray) -> bool:
+        return part.shape == self.grain and part.dtype == self.stored and part.flags.c_contiguous
+
+    def _damaged(self, index: Index, how: str) -> StoreError:
+        return StoreError(
+            f"chunk {self.chunk_path(index)} {how}. Restore it, or make the store again."
+        )
+
+    def has(self, index: Index) -> bool:
+        """Whether this chunk of one of our arrays has been written."""
+        path = self.chunk_path(index)
+        return path.is_file() and path.stat().st_size == self.chunk_bytes + 4
+
+    def write(self, values: np.ndarray, row: int, column: int = 0) -> None:
+        """Write the one chunk that starts at this corner. Writing it twice is safe."""
+        height, width = self.grain
+        values = as_2d(values)
+        needed = min(height, self.shape[0] - row), min(width, math.prod(self.shape[1:]) - column)
+        if row % height or column % width or values.shape not in (needed, self.grain):
+            raise ValueError(f"{values.shape} at {row, column} is not a chunk of {self.path}")
+        path = self.chunk_path((row // height, column // width))
+        with replacing(path) as draft, draft.open("wb") as file:
+            crc = 0
+            for piece in padded(values, self.grain, self.stored):
+                crc = crc32c(piece.data, crc)
+                file.write(piece.data)
+            file.write(crc.to_bytes(4, "little"))
+
+    def write_all(self, values: np.ndarray) -> None:
+        for (i, j), part, _ in overlaps(self.grain, as_2d(values), 0, 0):
+            self.write(part, i * self.grain[0], j * self.grain[1])
+
+    def write_metadata(self) -> None:
+        zero = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.stored.kind, 0)
+        metadata = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": self.shape,
+            "data_type": self.stored.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "fill_value": zero,
+            "codecs": OUR_CODECS,
+            "attributes": {"outcore": {"kind": "array"}},
+        }
+        write_json(self.path / "zarr.json", metadata)
+
+
+def save_array(path: Path, values: np.ndarray) -> ChunkedArray:
+    """Store an array that is in memory, cut by rows."""
+    rows = CHUNK_BYTES // (values.itemsize * math.prod(values.shape[1:]))
+    array = ChunkedArray.new(path, values.shape, (rows, *values.shape[1:]), values.dtype)
+    array.write_all(values)
+    array.write_metadata()
+    return array
+
+
+def overlaps(
+    grain: Index, out: np.ndarray, row: int, column: int
+) -> Iterator[tuple[Index, np.ndarray, Index]]:
+    """Each chunk under `out`: its index, its part of `out`, and that part's corner in the chunk."""
+    height, width = grain
+    for top, bottom in spans(row, row + out.shape[0], height):
+        for left, right in spans(column, column + out.shape[1], width):
+            part = out[top - row : bottom - row, left - column : right - column]
+            yield (top // height, left // width), part, (top % height, left % width)
+
+
+def padded(values: np.ndarray, shape: Index, dtype: np.dtype) -> Iterator[np.ndarray]:
+    """The bytes of 2-D `values`, in short pieces, filled out with zeros to `shape`."""
+    height, width = shape
+    row_bytes = width * dtype.itemsize
+    band = max(1, staging_bytes(values.nbytes) // row_bytes)
+    if values.shape[1] == width and values.dtype == dtype and values.flags.c_contiguous:
+        for start, stop in spans(0, len(values), max(1, _STEP // row_bytes)):
+            yield as_bytes(values[start:stop])
+    else:
+        staging = np.zeros((min(band, len(values)), width), dtype)
+        for start, stop in spans(0, len(values), band):
+            staging[: stop - start, : values.shape[1]] = values[start:stop]
+            yield as_bytes(staging[: stop - start])
+    zeros = np.zeros(min(band, height - len(values)) * row_bytes, np.uint8)
+    for start, stop in spans(0, height - len(values), band):
+        yield zeros[: (stop - start) * row_bytes]
+
+
+def _declared_bytes(compressor: str | None, packed: memoryview) -> int | None:
+    """The size that a compressed chunk's header claims. numcodecs accepts one that is too small."""
+    if len(packed) < (16 if compressor == "blosc" else 6):
+        return 0
+    if compressor == "blosc":
+        whole = int.from_bytes(packed[12:16], "little") <= len(packed)
+        return int.from_bytes(packed[4:8], "little") if whole else 0
+    flags = packed[4]  # RFC 8878's frame header descriptor
+    single_segment = flags >> 5 & 1
+    start = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
+    length = (single_segment, 2, 4, 8)[flags >> 6]
+    size = int.from_bytes(packed[start : start + length], "little") + 256 * (length == 2)
+    return size if length else None
