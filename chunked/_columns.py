@@ -21,7 +21,7 @@ def storage_of(field: pa.Field) -> tuple[pa.DataType, np.dtype]:
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return pa.large_string(), np.dtype("uint8")
     if is_number(kind):
-        return kind, np.dtype(kind.to_pandas_dtype())
+        return kind, np.dtype(describe_type(kind)["type"])
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return kind, np.dtype(f"int{kind.bit_width}")
     raise InputError(

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ._append import Appender
 from ._errors import InputError
+from ._records import to_array
 from ._sources import Source, spans
 from ._store import opening, write_root
 from ._zarr import ChunkedArray
@@ -26,6 +27,7 @@ class Matrix:
     names: tuple[str, ...] | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
     _statistics: Mapping[str, Source] = field(default_factory=dict)
+    path: Path | None = None  # None unless it is a store
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
@@ -33,7 +35,7 @@ class Matrix:
         with opening(path, "matrix") as root:
             names = None if root["names"] is None else tuple(root["names"])
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
-            return cls(ChunkedArray.open(path / "values"), names, root["facts"], statistics)
+            return cls(ChunkedArray.open(path / "values"), names, root["facts"], statistics, path)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,18 +56,18 @@ class Matrix:
         kind = pa.from_numpy_dtype(self.dtype)
         return pa.schema([(str(name), kind) for name in self.names or range(self.shape[1])])
 
-    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema = self.schema
-        for band in bands(self._values, nbytes):
+        for band in bands(self._values, nbytes, rows):
             yield pa.record_batch(list(np.ascontiguousarray(band.T)), schema=schema)
 
 
-def bands(source: Source, nbytes: int) -> Iterator[np.ndarray]:
+def bands(source: Source, nbytes: int, rows: range | None = None) -> Iterator[np.ndarray]:
     """The rows of a source in order, about `nbytes` at a time."""
-    rows, *rest = source.shape
+    rows, rest = range(source.shape[0]) if rows is None else rows, source.shape[1:]
     step = max(1, nbytes // max(1, source.dtype.itemsize * int(np.prod(rest))))
-    for start, stop in spans(0, rows, step):
+    for start, stop in spans(rows.start, rows.stop, step):
         band = np.empty((stop - start, *rest), source.dtype)
         source.read(band, start)
         yield band
@@ -84,20 +86,11 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
     return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
 
 
-def stack(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
-    """Numeric columns side by side, with NaN for null."""
-    band = np.empty((batch.num_columns, batch.num_rows), dtype)
-    kind = pa.from_numpy_dtype(dtype)
-    for index, column in enumerate(batch.columns):
-        band[index] = column.cast(kind, safe=False).to_numpy(zero_copy_only=False)
-    return band.T
-
-
 def write_matrix(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     dtype = common_dtype(schema)
     values = Appender(path / "values", dtype, (len(schema),))
     for batch in batches:
-        values.append(stack(batch, dtype))
+        values.append(to_array(batch, (len(schema),), dtype))
     values.close()
     unnamed = schema.names == [str(index) for index in range(len(schema))]
     finish_matrix(path, None if unnamed else schema.names)

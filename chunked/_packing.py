@@ -4,6 +4,8 @@ An edge is one uint64, `target << 32 | source`, so that sorting edges puts them 
 Sources are stored as gaps of one to four bytes, and every 512th edge is a restart point.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -58,7 +60,7 @@ def unpack(packed: np.ndarray, edges: int, rows: int, start: int, stop: int) -> 
 
 
 @numba.njit(inline="always")
-def next_gap(gaps: np.ndarray, at: int, low: int, high: int) -> tuple[int, int]:
+def next_gap(gaps: np.ndarray, at: Any, low: Any, high: Any) -> tuple[int, int]:
     """The gap at byte `at`, given the two bits of its length, and the byte after it."""
     word = 0
     for byte in range(4):  # unsigned indices let these become one load

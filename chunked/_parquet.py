@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -44,9 +45,9 @@ class ParquetFiles:
         """Each column's reader keeps a dictionary and a page, stored and decoded."""
         return len(self.schema) * (5 * self._page_bytes + (16 << 10))
 
-    def select(self, schema: pa.Schema) -> "ParquetFiles":
-        """Read only these columns."""
-        return replace(self, schema=pa.schema([self.schema.field(name) for name in schema.names]))
+    def select(self, names: Sequence[str], kind: pa.DataType | None = None) -> "ParquetFiles":
+        """Read only these columns. They have their own types, so `kind` is not needed."""
+        return replace(self, schema=pa.schema([self.schema.field(name) for name in names]))
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         rows = max(1, nbytes // max(self._row_bytes, 8 * len(self.schema)))
@@ -70,7 +71,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Each batch becomes a row group."""
-    text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+    text: Any = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
     with pq.ParquetWriter(path, schema, use_dictionary=text, write_page_checksum=True) as writer:
         for batch in batches:
             writer.write_batch(batch, row_group_size=max(1, batch.num_rows))

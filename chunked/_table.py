@@ -22,6 +22,7 @@ class Table:
 
     _columns: tuple[Column, ...]
     facts: Mapping[str, Any] = field(default_factory=dict)
+    path: Path | None = None  # None unless it is a store
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Table":
@@ -32,7 +33,7 @@ class Table:
                 folder = path / entry["group"]
                 arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}
                 columns.append(Column(entry["name"], parse_type(entry), **arrays))
-            return cls(tuple(columns), root["facts"])
+            return cls(tuple(columns), root["facts"], path)
 
     @property
     def rows(self) -> int:
@@ -42,12 +43,12 @@ class Table:
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.type) for column in self._columns])
 
-    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema, step = self.schema, max(1, nbytes // (8 * len(self._columns)))
-        start = 0
-        while start < self.rows:
-            stop = min(self.rows, start + step)
+        start, end = (0, self.rows) if rows is None else (rows.start, rows.stop)
+        while start < end:
+            stop = min(end, start + step)
             while stop > start + 1 and self._text_bytes(start, stop) > nbytes:
                 stop = (start + stop) // 2
             arrays = [column.read(start, stop) for column in self._columns]

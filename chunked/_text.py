@@ -26,9 +26,12 @@ _NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
 class NeedsWiderType(InputError):
     """A column stopped being integers. `file` is the same file, to be read again from the top."""
 
-    def __init__(self, message: str, file: "TextFile | None" = None) -> None:
+    def __init__(self, message: str, file: "TextFile") -> None:
         super().__init__(message)
         self.file = file
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,10 @@ class TextFile:
         comments = schema.types[0] != pa.string() or delimiter in "\t "
         return replace(file, schema=schema, comments=comments, sample=sample.slice(0, 100))
 
-    def select(self, schema: pa.Schema) -> "TextFile":
-        """Read only these columns, as exactly these types."""
-        return replace(self, schema=schema, sample=None, may_widen=False)
+    def select(self, names: Sequence[str], kind: pa.DataType | None = None) -> "TextFile":
+        """Read only these columns and, given a `kind`, as exactly that type."""
+        schema = pa.schema([(name, kind or self.schema.field(name).type) for name in names])
+        return replace(self, schema=schema, sample=None, may_widen=kind is None)
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.

@@ -130,7 +130,6 @@ class ChunkedArray:
             with self._checked.locks.setdefault(index, threading.Lock()):
                 if index not in self._checked.good:
                     self._read_checked(file, index, np.empty(staging_bytes(part.nbytes), np.uint8))
-                    self._checked.good.add(index)
         read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
 
     def _read_checked(self, file: FileIO, index: Index, buffer: np.ndarray) -> None:
@@ -143,6 +142,7 @@ class ChunkedArray:
             crc = crc32c(piece.data, crc)
         if file.read(4) != crc.to_bytes(4, "little"):
             raise self._damaged(index, "fails its checksum")
+        self._checked.good.add(index)
 
     def _read_compressed(self, file: FileIO, index: Index, part: np.ndarray, corner: Index) -> None:
         from numcodecs import Blosc, Zstd

@@ -1,0 +1,137 @@
+"""Starting a cluster on this machine, or joining one. All that we start listens on loopback."""
+
+import logging
+import sys
+import threading
+import types
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, ClassVar
+
+from distributed import Client, LocalCluster, Nanny, default_client
+
+from ..chunked import InputError
+from ..chunked._errors import first_line
+from ._survey import count_gpus
+
+_LOOPBACK = "127.0.0.1"
+
+
+def connect(
+    address: str | None = None, *, device: str = "auto", workers: int | None = None
+) -> Client:
+    """A Dask `Client` that later flows will use. Close it, or use it in a `with` block.
+
+    With an `address`, it joins that scheduler. Without, it starts a `LocalCUDACluster` with a
+    worker for each GPU or, where there is none, a `LocalCluster` with one worker or `workers`.
+    Closing the client stops a cluster that it started.
+    """
+    _check_choice(device, workers)
+    if address is not None:
+        return _join(address, default=True)
+    return _start(_cards(device, workers), workers, default=True)
+
+
+@contextmanager
+def client_for(address: str | None, device: str, workers: int | None) -> Iterator[Client]:
+    """The user's current client, or else one that lasts as long as the block."""
+    _check_choice(device, workers)
+    with ExitStack() as stack:
+        if address is not None:
+            client = stack.enter_context(_join(address, default=False))
+        else:
+            try:
+                client = default_client()
+            except ValueError:
+                client = _start(_cards(device, workers), workers, default=False)
+                stack.callback(client.close)
+        yield client
+
+
+def _check_choice(device: str, workers: int | None) -> None:
+    if device not in ("auto", "gpu", "cpu"):
+        raise InputError(f"--device {device} is not known. Choose auto, gpu or cpu.")
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"--workers {workers} will not do. Give a whole number from 1 up.")
+
+
+def _cards(device: str, workers: int | None) -> int:
+    cards, why = (0, "") if device == "cpu" else count_gpus()
+    if device == "gpu" and not cards:
+        raise InputError(f"--device gpu was asked for, but {why}.")
+    if cards and (workers or 0) > cards:
+        raise InputError(
+            f"--workers {workers} needs a GPU for each, and this machine has {cards}. "
+            "Lower it, or pass --device cpu."
+        )
+    return cards
+
+
+def _join(address: str, default: bool) -> Client:
+    try:
+        return Client(address, set_as_default=default, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."
+        ) from None
+
+
+def _start(cards: int, workers: int | None, default: bool) -> Client:
+    """A client that is kept gets a dashboard, and Dask-CUDA even for one card."""
+    workers = workers or max(1, cards)
+    settings: dict[str, Any] = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "memory_limit": 0,  # plans keep to the budget, so there is nothing to spill
+        "silence_logs": logging.ERROR,
+        # Even with no dashboard, each server opens an HTTP port, by default on every interface.
+        "dashboard_address": f"{_LOOPBACK}:0",
+        "worker_dashboard_address": f"{_LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": default},
+    }
+    if cards and (default or workers > 1):
+        try:
+            from dask_cuda import LocalCUDACluster  # pyright: ignore[reportMissingImports]
+        except ImportError as error:
+            raise InputError(
+                f"Dask-CUDA did not load ({first_line(error)}). Install outcore's gpu extra."
+            ) from None
+        cluster = LocalCUDACluster(
+            host=_LOOPBACK, worker_class=_Nanny, device_memory_limit=None, **settings
+        )
+    elif workers > 1:
+        cluster = LocalCluster(host=_LOOPBACK, worker_class=_Nanny, **settings)
+    else:
+        cluster = LocalCluster(processes=False, **settings)
+    return _OwningClient(cluster, set_as_default=default)
+
+
+class _OwningClient(Client):
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        cluster = self.cluster
+        closing = super().close(*args, **kwargs)
+        if cluster is not None and not self.asynchronous:
+            cluster.close()
+        return closing
+
+
+class _Nanny(Nanny):
+    """Starts its worker without running the user's script again, so no `__main__` guard is needed.
+
+    Python's `spawn` imports whatever `__main__` is at the time, so an empty module stands in.
+    """
+
+    _lock = threading.Lock()
+    _mains: ClassVar[list[types.ModuleType]] = []  # the real one, once for each start under way
+
+    async def instantiate(self) -> Any:
+        with self._lock:
+            self._mains.append(self._mains[0] if self._mains else sys.modules["__main__"])
+            sys.modules["__main__"] = types.ModuleType("__main__")
+        try:
+            return await super().instantiate()
+        finally:
+            with self._lock:
+                main = self._mains.pop()
+                if not self._mains:
+                    sys.modules["__main__"] = main

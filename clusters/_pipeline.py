@@ -1,0 +1,196 @@
+"""The one path that all data takes, with every stage running at once:
+
+    reader threads -> pinned ring -> copy in -> kernels -> copy out -> pinned ring -> writer threads
+
+The calling thread only queues work; events keep the stages in order. Where the back end shares the
+host's memory, kernels work on the rings themselves and nothing is copied.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..chunked._sources import Source, spans, whole_grains
+from ._backend import Array, Backend, Event
+from ._budget import Ring
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Load:
+    """An array to bring to the device. A reader thread calls `fill` with room for it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fill: Callable[[np.ndarray], object]
+
+    @classmethod
+    def of(
+        cls, source: Source, shape: tuple[int, ...], row: int, column: int = 0, dtype: Any = None
+    ) -> "Load":
+        dtype = source.dtype if dtype is None else np.dtype(dtype)
+        return cls(shape, dtype, partial(source.read, row=row, column=column))
+
+
+@dataclass
+class _Slot:
+    memory: Array
+    free: Event = None  # the end of the device's last use of it
+    job: Future[Any] | None = None  # the thread that has it
+
+    def view(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        return view(self.memory, shape, dtype)
+
+
+def view(memory: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """The start of a byte buffer as an array."""
+    return memory[: math.prod(shape) * np.dtype(dtype).itemsize].view(dtype).reshape(shape)
+
+
+class _Lane:
+    """One direction's slots and threads."""
+
+    def __init__(
+        self, ring: Ring, host: Callable[[int], Array], device: Callable[[int], Array] | None
+    ) -> None:
+        self.size = ring.size
+        self.host = [_Slot(host(ring.size)) for _ in range(ring.slots)]
+        slots = [_Slot(device(ring.size)) for _ in range(ring.device_slots)] if device else []
+        self.turns, self.device_turns = cycle(self.host), cycle(slots)
+        self.threads = ThreadPoolExecutor(max(1, ring.slots), "outcore")
+
+
+class Pipeline:
+    def __init__(
+        self,
+        backend: Backend,
+        inbound: Ring,
+        outbound: Ring,
+        host: Callable[[int], Array],
+        device: Callable[[int], Array],
+        check: Callable[[], None],
+    ) -> None:
+        """`host` and `device` allocate bytes; `check` raises once the job has been cancelled."""
+        self._backend, self._check = backend, check
+        self._copies = not backend.shares_memory
+        self._in = _Lane(inbound, host, device if self._copies else None)
+        self._out = _Lane(outbound, host, device if self._copies else None)
+
+    def feed(self, loads: Iterable[Load | np.ndarray]) -> Iterator[Array]:
+        """Each load on the device, in order, and valid until the next is asked for.
+
+        An array in place of a load must be in the workspace's pinned memory. Run one feed at a
+        time, to its end.
+        """
+        loads = iter(loads)
+        ahead = deque(self._start(load) for load in islice(loads, len(self._in.host)))
+        while ahead:
+            self._check()
+            slot, values = ahead.popleft()
+            if slot.job:
+                slot.job.result()
+            if self._copies:
+                landing = next(self._in.device_turns)
+                array = landing.view(values.shape, values.dtype)
+                copied = self._backend.upload(values, array, after=landing.free)
+                slot.free = copied if slot.job else slot.free
+                yield array
+                landing.free = self._backend.mark()
+            else:
+                yield values
+            ahead.extend(self._start(load) for load in islice(loads, 1))
+
+    def _start(self, load: Load | np.ndarray) -> tuple[_Slot, np.ndarray]:
+        slot = next(self._in.turns)
+        slot.job = None
+        if isinstance(load, np.ndarray):
+            return slot, load
+        values = slot.view(load.shape, load.dtype)
+        slot.job = self._in.threads.submit(self._after, slot.free, load.fill, values)
+        return slot, values
+
+    @contextmanager
+    def emit(
+        self, shape: tuple[int, ...], dtype: Any, write: Callable[[np.ndarray], object]
+    ) -> Iterator[Array]:
+        """Yield a device array to fill. Later, a writer thread calls `write` with its values."""
+        self._check()
+        slot = next(self._out.turns)
+        if slot.job:
+            slot.job.result()
+        values = slot.view(shape, dtype)
+        if self._copies:
+            leaving = next(self._out.device_turns)
+            self._backend.hold_kernels(until=leaving.free)
+            array = leaving.view(shape, dtype)
+            yield array
+            slot.free = leaving.free = self._backend.download(array, values)
+        else:
+            yield values
+        slot.job = self._out.threads.submit(self._after, slot.free, write, values)
+
+    def drain(self) -> None:
+        """Wait until all that was emitted has been written."""
+        for slot in self._out.host:
+            if slot.job:
+                slot.job.result()
+                slot.job = None
+
+    def map(self, work: Callable[[T, np.ndarray], R], items: Iterable[T]) -> Iterator[R]:
+        """For work that stays on the host: `work(item, bytes to use)` in the reader threads."""
+
+        def start(item: T) -> Future[R]:
+            slot = next(self._in.turns)
+            return self._in.threads.submit(self._after, slot.free, partial(work, item), slot.memory)
+
+        items = iter(items)
+        ahead = deque(start(item) for item in islice(items, len(self._in.host)))
+        while ahead:
+            self._check()
+            yield ahead.popleft().result()
+            ahead.extend(start(item) for item in islice(items, 1))
+
+    def load(self, source: Source, into: Array) -> None:
+        """Fill a device vector from a 1-D source."""
+        step = whole_grains(self._in.size // into.itemsize, source.grain[0])
+        pieces = list(spans(0, len(into), step))
+        loads = (Load.of(source, (b - a,), a, dtype=into.dtype) for a, b in pieces)
+        for piece, (start, stop) in zip(self.feed(loads), pieces, strict=True):
+            into[start:stop] = piece
+
+    def send(self, values: np.ndarray) -> Iterator[tuple[slice, Array]]:
+        """A host vector on the device, a piece at a time, each with its place."""
+        places = [slice(*span) for span in spans(0, len(values), self._in.size // values.itemsize)]
+        loads = (
+            Load(values[p].shape, values.dtype, partial(np.copyto, src=values[p])) for p in places
+        )
+        for piece, place in zip(self.feed(loads), places, strict=True):
+            yield place, piece
+
+    def fetch(self, array: Array) -> np.ndarray:
+        """A copy of a device vector on the host."""
+        values = np.empty(len(array), array.dtype)
+        for start, stop in spans(0, len(array), self._out.size // array.itemsize):
+            deliver = partial(np.copyto, values[start:stop])
+            with self.emit((stop - start,), array.dtype, deliver) as piece:
+                piece[...] = array[start:stop]
+        self.drain()
+        return values
+
+    def close(self) -> None:
+        for lane in (self._in, self._out):
+            lane.threads.shutdown(cancel_futures=True)
+
+    def _after(self, event: Event, use: Callable[[np.ndarray], R], values: np.ndarray) -> R:
+        self._backend.wait(event)
+        return use(values)

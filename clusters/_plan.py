@@ -1,0 +1,86 @@
+"""A job's plan: its stages, what they move, and the most that they hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ._budget import Budget, Buffers, show_size
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Units of work that share one set of buffers and may run in any order."""
+
+    name: str
+    units: int
+    buffers: Buffers
+    read: int = 0  # bytes, over all units
+    written: int = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """What a flow would do. `flows.plan` makes one; printing it gives a table of the stages."""
+
+    flow: str
+    _budget: Budget
+    _stages: tuple[Stage, ...]
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def device(self) -> str:
+        return self._budget.device
+
+    @property
+    def workers(self) -> int:
+        return self._budget.workers
+
+    @property
+    def units(self) -> int:
+        return sum(stage.units for stage in self._stages)
+
+    @property
+    def planned_bytes(self) -> int:
+        """The most host memory that one worker holds."""
+        return max((stage.buffers.host_bytes for stage in self._stages), default=0)
+
+    @property
+    def planned_gpu_bytes(self) -> int:
+        return max((stage.buffers.gpu_bytes for stage in self._stages), default=0)
+
+    @property
+    def read_bytes(self) -> int:
+        return sum(stage.read for stage in self._stages)
+
+    @property
+    def written_bytes(self) -> int:
+        """Result and scratch together, and so a bound on the disk space that the job takes."""
+        return sum(stage.written for stage in self._stages)
+
+    def to_dict(self) -> dict[str, Any]:
+        totals = ("flow", "device", "workers", "units", "planned_bytes", "planned_gpu_bytes")
+        names = ("name", "units", "read_bytes", "written_bytes", "bytes", "gpu_bytes")
+        return {
+            **{name: getattr(self, name) for name in (*totals, "read_bytes", "written_bytes")},
+            "stages": [dict(zip(names, _figures(stage), strict=True)) for stage in self._stages],
+            "remarks": list(self.remarks),
+        }
+
+    def __repr__(self) -> str:
+        budget = self._budget
+        limits = f"{show_size(budget.memory)} of memory"
+        if budget.gpu_memory is not None:
+            limits += f" and {show_size(budget.gpu_memory)} of GPU memory"
+        workers = "1 worker" if self.workers == 1 else f"{self.workers} workers, each"
+        row = "  {:<20}{:>7}{:>11}{:>11}{:>11}{:>12}".format
+        lines = [
+            f"{self.flow} on the {self.device.upper()}: {workers} with {limits}",
+            row("stage", "units", "reads", "writes", "memory", "GPU memory"),
+        ]
+        for name, units, *sizes in map(_figures, self._stages):
+            lines.append(row(name, f"{units:,}", *(show_size(n) if n else "-" for n in sizes)))
+        return "\n".join([*lines, *self.remarks])
+
+
+def _figures(stage: Stage) -> tuple[str, int, int, int, int, int]:
+    held = stage.buffers.host_bytes, stage.buffers.gpu_bytes
+    return stage.name, stage.units, stage.read, stage.written, *held
