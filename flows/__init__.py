@@ -1,0 +1,71 @@
+"""What is computed. Each flow takes a store, a raw file or an array, and returns a result.
+
+Names load on first use, so that `outcore --help` imports no heavy library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..chunked import OutcoreError
+    from ._demo import demo
+    from ._export import export, import_matrix
+    from ._info import info
+    from ._job import plan
+    from ._options import Options
+    from ._report import Report
+    from ._results import GraphResult, MatrixResult, TableResult, VertexResult, open
+    from .covariance._driver import cov
+    from .graphs._import import import_graph
+    from .graphs._pagerank import pagerank
+    from .sorting._flow import sort
+
+_HOMES = {
+    "GraphResult": "._results",
+    "MatrixResult": "._results",
+    "Options": "._options",
+    "OutcoreError": "..chunked",
+    "Report": "._report",
+    "TableResult": "._results",
+    "VertexResult": "._results",
+    "cov": ".covariance._driver",
+    "demo": "._demo",
+    "export": "._export",
+    "import_graph": ".graphs._import",
+    "import_matrix": "._export",
+    "info": "._info",
+    "open": "._results",
+    "pagerank": ".graphs._pagerank",
+    "plan": "._job",
+    "sort": ".sorting._flow",
+}
+
+__all__ = [
+    "GraphResult",
+    "MatrixResult",
+    "Options",
+    "OutcoreError",
+    "Report",
+    "TableResult",
+    "VertexResult",
+    "cov",
+    "demo",
+    "export",
+    "import_graph",
+    "import_matrix",
+    "info",
+    "open",
+    "pagerank",
+    "plan",
+    "sort",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,29 @@
+"""Checks of the numbers that flows take as options."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..chunked import InputError
+
+
+def whole_number(value: Any, option: str, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{option} {value} will not do. Give a whole number from {least} up.")
+    return int(value)
+
+
+def fraction(value: Any, option: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise InputError(f"{option} {value} will not do. Give a number from 0 to below 1.")
+    return float(value)
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    try:
+        if (name := np.dtype(dtype).name) in ("float32", "float64"):
+            return np.dtype(name)
+    except TypeError:
+        pass
+    raise InputError(f"--dtype {dtype} will not do. Choose float32 or float64.")

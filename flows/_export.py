@@ -1,0 +1,146 @@
+"""`import_matrix` and `export`: the same values in another format, in one or two passes."""
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from ..chunked import Graph, InputError, Matrix, Table
+from ..chunked._append import chunks_for
+from ..chunked._files import files_under, replacing
+from ..chunked._matrix import finish_matrix
+from ..chunked._open import Stream
+from ..chunked._sources import Source, ceil_div
+from ..chunked._table import write_table
+from ..chunked._zarr import ChunkedArray
+from ..clusters._budget import Budget, Buffers
+from ..clusters._pipeline import view
+from ..clusters._plan import Stage
+from ..clusters._workspace import Workspace
+from ._info import facts_of
+from ._job import Job
+from ._options import Options, PathLike
+from ._reading import as_matrix, as_table
+from ._results import GraphResult, MatrixResult, TableResult, kind_of
+from ._writing import Extent, counted, npy_layout, plan_writing
+
+
+def import_matrix(
+    data: object, out: PathLike | None = None, **options: Unpack[Options]
+) -> MatrixResult:
+    """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
+    with Job("import-matrix", data, out, options) as job:
+        to_store = job.output.format == ".zarr"
+        direct = to_store and isinstance(job.input, Stream)
+        matrix = as_matrix(job, job.folders.store if direct else None)
+        if not to_store:
+            admit_writing(job, matrix)
+        elif not direct:
+            _rechunk(job, matrix)
+        return job.finish(MatrixResult, facts_of(matrix), None if to_store else matrix)
+
+
+def export(
+    data: object, out: PathLike, **options: Unpack[Options]
+) -> MatrixResult | TableResult | GraphResult:
+    """Write any input in the format that `out` names. Outside Zarr, a graph is its edge list."""
+    if out is None:
+        raise InputError("export needs an output. Name one with -o.")
+    with Job("export", data, out, options) as job:
+        source, to_store = job.input, job.output.format == ".zarr"
+        if isinstance(source, Stream):
+            source = as_table(job, source, job.folders.store if to_store else None)
+        elif to_store and source.path:
+            _copy_store(job, source.path)
+        elif to_store and isinstance(source, Matrix):
+            _rechunk(job, source)
+        elif to_store and isinstance(source, Table):
+            plan = job.admit(partial(plan_writing, format=".zarr", extent=extent_of(source)))
+            copy = partial(_copy_table, source, plan.batch_bytes, job.folders.store)
+            job.run(plan.stages[0], [copy])
+        if not to_store:
+            admit_writing(job, source)
+        return job.finish(kind_of(source), facts_of(source), None if to_store else source)
+
+
+def extent_of(data: Matrix | Table | Graph) -> Extent:
+    if isinstance(data, Matrix):
+        rows, columns = data.shape
+        return Extent(rows, columns, rows * columns * data.dtype.itemsize, data._values.overhead)
+    if isinstance(data, Graph):
+        held = 8 * data.vertices + 2 * max(partition.nbytes for partition in data._partitions)
+        return Extent(data.edges, 2, 16 * data.edges, lambda _: held, divisible=False)
+    arrays = [array for column in data._columns for array in column.arrays.values()]
+    nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
+    return Extent(
+        data.rows, len(data._columns), nbytes, lambda n: max(a.overhead(n) for a in arrays)
+    )
+
+
+@dataclass(frozen=True)
+class _CopyPlan:
+    stages: tuple[Stage, ...] = ()
+
+
+def admit_writing(job: Job, data: Matrix | Table | Graph) -> None:
+    """Plan to write data that exists already in the job's format, which is not Zarr."""
+    if job.output.format == ".npy" and isinstance(data, Table):
+        npy_layout(data)  # refuses text before any work
+    job.admit(lambda budget: _CopyPlan(), extent_of(data))
+
+
+def _rechunk(job: Job, matrix: Matrix) -> None:
+    source = matrix._values
+    nbytes = source.shape[0] * source.shape[1] * source.dtype.itemsize
+
+    def planner(budget: Budget) -> _CopyPlan | None:
+        ring = budget.on_cpu().ring(nbytes, source.overhead)
+        row = chunks_for(source.shape[1:], source.dtype)[1] * source.dtype.itemsize
+        buffers = Buffers(inbound=ring, loose=ring.slots * source.overhead(ring.size))
+        units = max(1, min(budget.workers, ceil_div(nbytes, ring.size)))
+        stage = Stage("copy chunks", units, buffers, nbytes, nbytes)
+        return _CopyPlan((stage,)) if row <= ring.size and budget.holds(buffers) else None
+
+    (stage,) = job.admit(planner).stages
+    chunks = chunks_for(source.shape[1:], source.dtype, stage.buffers.inbound.size)
+    target = ChunkedArray.new(job.folders.store / "values", source.shape, chunks, source.dtype)
+    every = range(target.grid[0] * target.grid[1])
+    shares = [every[unit :: stage.units] for unit in range(stage.units)]
+    job.run(stage, [partial(_copy_chunks, source, target, share) for share in shares])
+    target.write_metadata()
+    finish_matrix(job.folders.store, matrix.names)
+
+
+def _copy_chunks(source: Source, target: ChunkedArray, chunks: range, space: Workspace) -> None:
+    def copy(chunk: int, slot: np.ndarray) -> None:
+        corner = np.multiply(divmod(chunk, target.grid[1]), target.grain).tolist()
+        shape = np.minimum(target.grain, np.subtract(target.shape, corner)).tolist()
+        values = view(slot, tuple(shape), target.dtype)
+        source.read(values, *corner)
+        target.write(values, *corner)
+
+    for done, _ in enumerate(space.pipeline.map(copy, chunks)):
+        space.progress(done / len(chunks))
+
+
+def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) -> None:
+    write_table(path, table.schema, counted(table.batches(batch_bytes), table.rows, space))
+
+
+def _copy_store(job: Job, path: Path) -> None:
+    """Chunks are copied with their checksums, so damage stays as plain in the copy."""
+    nbytes = sum(file.stat().st_size for file in files_under(path))
+    stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
+    job.admit(lambda budget: _CopyPlan((stage,)))
+    job.run(stage, [partial(_copy_files, path, job.folders.store)])
+
+
+def _copy_files(source: Path, target: Path, space: Workspace) -> None:
+    files = sorted(files_under(source), key=lambda file: file == source / "zarr.json")
+    for done, file in enumerate(files):  # the root's metadata goes last
+        space.progress(done / len(files))
+        with replacing(target / file.relative_to(source)) as draft:
+            shutil.copyfile(file, draft)

@@ -1,0 +1,84 @@
+"""Where a job keeps its work: the result being built, its record, and its scratch."""
+
+import shutil
+import tempfile
+import uuid
+import weakref
+from pathlib import Path
+
+from ..chunked import OutputError
+from ..chunked._output import Output
+from ..clusters._record import Record
+from ._options import Options, PathLike
+
+
+class Temporary:
+    """A private folder that lasts as long as this object. Copies sent to workers do not own it."""
+
+    def __init__(self, parent: PathLike | None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="outcore-", dir=scratch_root(parent)))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+def scratch_root(folder: PathLike | None) -> Path | None:
+    if folder is None:
+        return None
+    path = Path(folder).expanduser().absolute()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"--scratch {folder} cannot be used: {error.strerror}.") from None
+    return path
+
+
+class Folders:
+    """The inside of `OUT.partial`, and the scratch folder that belongs to it."""
+
+    def __init__(self, output: Output, options: Options) -> None:
+        self._output, self._scratch_root = output, options.get("scratch")
+        self.store = output.partial / "result"  # the result, as a store
+        self.file = output.partial / f"output{output.format.strip('/')}"  # or in another format
+        self.state = output.partial / "state"  # what a resumed run needs besides the result
+        self.record = Record(self.state / "record")
+        self.scratch = output.partial / "scratch"
+
+    def begin(self, fingerprint: str, resume: bool) -> None:
+        """Keep an earlier run's work if it was this same job; clear it otherwise."""
+        root = scratch_root(self._scratch_root)
+        self._output.begin()
+        earlier = self.record.get("job") or {}
+        if name := earlier.get("scratch"):
+            # Only a name of our own making is ever removed, whatever the record says.
+            self.scratch = Path(earlier["scratch_root"], f"outcore-{uuid.UUID(name).hex}")
+        _remove(self.file)
+        if resume and earlier.get("fingerprint") == fingerprint and self.scratch.is_dir():
+            return
+        _remove(self.scratch)
+        if not resume or earlier.get("fingerprint") != fingerprint:
+            self.clear_work()
+        name = root and uuid.uuid4().hex
+        self.scratch = root / f"outcore-{name}" if root else self._output.partial / "scratch"
+        self.record.put(
+            "job", {"fingerprint": fingerprint, "scratch": name, "scratch_root": root and str(root)}
+        )
+        self.scratch.mkdir(mode=0o700)
+
+    def clear_work(self) -> None:
+        job = self.record.get("job")
+        _remove(self.store)
+        _remove(self.state)
+        if job:
+            self.record.put("job", job)
+
+    def remove(self) -> None:
+        _remove(self.scratch)
+        self._output.remove_partial()
+
+
+def _remove(path: Path) -> None:
+    if path.is_file():
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,43 @@
+"""`info`: what an input holds, from its metadata alone."""
+
+from typing import Any, Unpack
+
+from ..chunked import Graph, Matrix, Table
+from ..chunked._columns import describe_type
+from ..chunked._files import files_under
+from ..chunked._open import Dataset, open_dataset
+from ..chunked._store import read_root
+from ..chunked._text import TextFile
+from ._locating import checked_encoding, locate
+from ._options import Options
+
+
+def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
+    """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
+    path, _, _owner = locate(data, options.get("scratch"))
+    dataset = open_dataset(path, checked_encoding(options))
+    kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")
+    description: dict[str, Any] = {"kind": kind}
+    if path.is_dir() and (root := read_root(path)):
+        description["format_version"] = root["version"]
+    description |= facts_of(dataset)
+    if isinstance(dataset, Matrix):
+        description["dtype"] = dataset.dtype.name
+        description["names"] = dataset.names and list(dataset.names)
+    elif isinstance(dataset, Graph):
+        description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._partitions)}
+    else:
+        description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
+    if isinstance(dataset, Matrix | Table):
+        description |= dataset.facts
+    return description | {"bytes": sum(file.stat().st_size for file in files_under(path))}
+
+
+def facts_of(data: Dataset) -> dict[str, Any]:
+    if isinstance(data, Graph):
+        return {"vertices": data.vertices, "edges": data.edges, "undirected": data.undirected}
+    rows = None if isinstance(data, TextFile) else data.rows
+    return {
+        "rows": rows,
+        "columns": data.shape[1] if isinstance(data, Matrix) else len(data.schema),
+    }

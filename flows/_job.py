@@ -1,0 +1,225 @@
+"""One call of a flow: its input, cluster, plan and output, from the first check to the commit."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+from ..chunked import InputError, OutcoreError
+from ..chunked._open import identity, open_dataset
+from ..chunked._output import Output
+from ..clusters import Plan
+from ..clusters._budget import Budget, fit, parse_size
+from ..clusters._connect import client_for
+from ..clusters._plan import Stage
+from ..clusters._progress import Bar
+from ..clusters._record import fingerprint
+from ..clusters._team import Team
+from ..clusters._worker import disk_error
+from ._folders import Folders, Temporary
+from ._locating import checked_encoding, locate
+from ._options import Options, PathLike
+from ._report import Report
+from ._results import Result, result_at
+from ._writing import Extent, WritePlan, plan_writing, writing_units
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+_log = logging.getLogger("outcore")
+_planning = ContextVar("planning", default=False)
+
+
+class HasStages(Protocol):
+    @property
+    def stages(self) -> tuple[Stage, ...]: ...
+
+
+S = TypeVar("S", bound=HasStages)
+
+
+class _Planned(Exception):
+    """Ends a flow that is only being planned, at the point where work would start."""
+
+
+def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Plan:
+    """What `flow(*arguments, **keywords)` would do. Nothing is computed, and no output made."""
+    token = _planning.set(True)
+    try:
+        flow(*arguments, **keywords)
+    except _Planned as planned:
+        return planned.args[0]
+    finally:
+        _planning.reset(token)
+    raise InputError(f"{flow.__name__} is not a flow with a plan.")
+
+
+class Job:
+    """The cluster starts when `budget` is first needed, and `OUT.partial` when `folders` is."""
+
+    def __init__(
+        self,
+        flow: str,
+        data: object,
+        out: PathLike | None,
+        options: Options,
+        recipe: Mapping[str, Any] | None = None,
+    ) -> None:
+        """A flow that can resume gives its `recipe`: the options that affect its result."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
+        self._started, self.planning = time.perf_counter(), _planning.get()
+        self._flow, self._options, self._recipe = flow, options, recipe
+        self._limits = {
+            name: size if (size := options.get(name)) is None else parse_size(size, flag)
+            for name, flag in (("memory", "--memory"), ("gpu_memory", "--gpu-memory"))
+        }
+        self._stack, self._begun = ExitStack(), False
+        self._stages: list[Stage] = []
+        self._writing: WritePlan | None = None
+        self._notices: list[str] = []
+        self.remarks: list[str] = []  # for the plan
+        self.units_resumed = 0
+
+        self.path, self.name, self._input_owner = locate(data, options.get("scratch"))
+        try:
+            self._identity = identity(self.path) if self.path.exists() else None
+            self.input = open_dataset(self.path, checked_encoding(options))
+            self._temporary = Temporary(options.get("scratch")) if out is None else None
+            name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
+            replace = self.planning or options.get("overwrite", False)
+            self.output = Output(name, replace, options.get("durable", False))
+        except OSError as error:
+            raise disk_error(error) from None
+        if self.path.is_dir() and self.path in self.output.path.parents:
+            raise InputError(f"{name} is inside the input. Put the output somewhere else.")
+        self._folders = Folders(self.output, options)
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._stack.close()  # the workers stop before their files are removed
+        finally:
+            if self._begun and error and self._worth_keeping(error):
+                self.output.release()
+                error.add_note(
+                    f"{self.output.partial} keeps the finished work. To resume, run this again."
+                )
+            elif self._begun:
+                self._folders.remove()
+            if error and self._temporary:
+                self._temporary.remove()
+            if isinstance(self._input_owner, Temporary):
+                self._input_owner.remove()
+        if isinstance(error, OSError):
+            raise disk_error(error) from None
+
+    def _worth_keeping(self, error: BaseException) -> bool:
+        if self._recipe is None or self._temporary or isinstance(error, InputError):
+            return False
+        return not isinstance(error, OutcoreError) or any(self._folders.record.entries("unit"))
+
+    @cached_property
+    def team(self) -> Team:
+        options = self._options
+        device, workers = options.get("device", "auto"), options.get("workers")
+        client = self._stack.enter_context(client_for(options.get("cluster"), device, workers))
+        subscriber = options.get("progress")
+        if subscriber is True or (subscriber is None and sys.stderr and sys.stderr.isatty()):
+            subscriber = Bar(sys.stderr)
+            self._stack.callback(subscriber.erase)
+        team = Team(
+            client,
+            self._flow,
+            device=device,
+            workers=workers,
+            **self._limits,
+            notice=self.notice,
+            subscriber=subscriber or None,
+        )
+        self._stack.callback(team.close)
+        return team
+
+    @property
+    def budget(self) -> Budget:
+        return self.team.budget
+
+    @property
+    def folders(self) -> Folders:
+        if not self._begun and not self.planning:
+            _ = self.team  # a cluster that fails to start must not cost an earlier run its work
+            job = fingerprint(
+                self._flow, self._recipe, self._identity, self._options.get("encoding")
+            )
+            self._folders.begin(job, resume=self._recipe is not None)
+            self._begun = True
+        return self._folders
+
+    def notice(self, message: str) -> None:
+        self._notices.append(message)
+        _log.warning("outcore: %s", message)
+
+    def admit(self, planner: Callable[[Budget], S | None], result: Extent | None = None) -> S:
+        """Plan the next stages, or refuse. The last ones give the extent of their `result`."""
+
+        def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
+            own = planner(budget)
+            if own is None or result is None or self.output.format == ".zarr":
+                return None if own is None else (own, None)
+            writing = plan_writing(budget, self.output.format, result)
+            return writing and (own, writing)
+
+        own, self._writing = fit(both, self.budget, f"{self._flow} of {self.name}")
+        self._stages += [*own.stages, *(self._writing.stages if self._writing else ())]
+        return own
+
+    def start(self) -> None:
+        """Work is about to begin."""
+        if self.planning:
+            raise _Planned(self._plan)
+        _ = self.folders
+
+    def run(self, stage: Stage, units: Sequence[Callable[..., T]]) -> list[T]:
+        self.start()
+        return self.team.run(stage, units)
+
+    def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
+        """Commit the finished store, or `source`, in the format that was asked for."""
+        self.start()
+        built = self.folders.store
+        source = source or open_dataset(built)
+        if self._writing:
+            built, raw_text = self.folders.file, self._options.get("raw_text", False)
+            self.run(self._writing.stages[0], writing_units(self._writing, source, built, raw_text))
+        if not self.path.exists() or identity(self.path) != self._identity:
+            raise InputError(f"{self.name} changed while it was being read. Run this again.")
+        result = result_at(kind, self.output.path, source, self._temporary)
+        self.output.commit(built)
+        plan, (peak, gpu_peak) = self._plan, self.team.peak
+        report = Report(
+            flow=self._flow,
+            seconds=time.perf_counter() - self._started,
+            device=plan.device,
+            workers=plan.workers,
+            planned_bytes=plan.planned_bytes,
+            peak_bytes=peak,
+            planned_gpu_bytes=plan.planned_gpu_bytes,
+            peak_gpu_bytes=gpu_peak,
+            units=self.team.units + self.units_resumed,
+            units_resumed=self.units_resumed,
+            notices=tuple(self._notices),
+            facts=facts,
+        )
+        return result(report)
+
+    @property
+    def _plan(self) -> Plan:
+        return Plan(self._flow, self.budget, tuple(self._stages), tuple(self.remarks))

@@ -1,0 +1,50 @@
+"""Turning what the user passed into a path that the workers can read."""
+
+import codecs
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..chunked import Graph, InputError, Matrix, Table
+from ..chunked._plain import check_array
+from ._folders import Temporary
+from ._options import Options, PathLike
+
+
+def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
+    """The input's path, its name in messages, and the object that keeps it on the disk."""
+    if (zarr := sys.modules.get("zarr")) and isinstance(data, zarr.Array):
+        if not isinstance(data.store, zarr.storage.LocalStore):
+            raise InputError("this Zarr array is not on a file system. Save it to a folder first.")
+        data = Path(data.store.root, data.path)
+    if isinstance(data, Matrix | Table | Graph) and data.path:
+        data = data.path
+    if isinstance(data, str | os.PathLike):
+        name = os.fspath(data)
+        if "://" in name:
+            raise InputError("URLs are not read. Copy the data to a file system first.")
+        return Path(os.path.abspath(os.path.expanduser(name))), name, data
+    if not isinstance(data, np.ndarray | list | tuple) or np.ma.isMaskedArray(data):
+        raise InputError(
+            f"a {type(data).__name__} is not read. Pass a path, a result, a Zarr or NumPy array."
+        )
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError("the rows of this list differ in length. Make them equal.") from None
+    check_array("the array", array.shape, array.dtype)
+    folder = Temporary(scratch)  # Dask carries descriptions, so the values go by the disk
+    np.save(folder.path / "array.npy", array)
+    return folder.path / "array.npy", "the array", folder
+
+
+def checked_encoding(options: Options) -> str:
+    encoding = options.get("encoding", "utf-8")
+    try:
+        "".encode(encoding)
+        return codecs.lookup(encoding).name
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None

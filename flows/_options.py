@@ -1,0 +1,41 @@
+"""The options that every flow takes, declared once for both Python and the command line."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypedDict
+
+PathLike = str | os.PathLike[str]
+
+
+class Flag:
+    """How an option looks on the command line: the keywords of `argparse`'s `add_argument`."""
+
+    def __init__(self, help: str, **keywords: Any) -> None:
+        self.keywords = {"help": help, **keywords}
+
+
+def switch(help: str) -> Flag:
+    return Flag(help, action="store_true")
+
+
+class Options(TypedDict, total=False):
+    """Keywords for any flow. `docs/reference.md` describes them."""
+
+    overwrite: Annotated[bool, switch("replace OUT if it is a file or a Zarr store")]
+    durable: Annotated[bool, switch("flush OUT to the disk before it appears")]
+    device: Annotated[
+        Literal["auto", "gpu", "cpu"],
+        Flag("default: the GPU if every worker has one", choices=("auto", "gpu", "cpu")),
+    ]
+    cluster: Annotated[str | None, Flag("a Dask scheduler to use", metavar="ADDRESS")]
+    workers: Annotated[int | None, Flag("default: one for each GPU, or one", metavar="N", type=int)]
+    memory: Annotated[
+        int | str | None, Flag("each worker's RAM budget, such as 8GiB", metavar="SIZE")
+    ]
+    gpu_memory: Annotated[int | str | None, Flag("each worker's GPU budget", metavar="SIZE")]
+    scratch: Annotated[
+        PathLike | None, Flag("a folder for temporary data (default: beside OUT)", metavar="DIR")
+    ]
+    encoding: Annotated[str, Flag("of text input (default: utf-8)", metavar="NAME")]
+    raw_text: Annotated[bool, switch("in CSV output, do not escape text that looks like a formula")]
+    progress: bool | Callable[[Any], None] | None

@@ -1,0 +1,121 @@
+"""The last stage of a flow whose output is not Zarr: the store's rows, in order, to a file."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..chunked import Graph, Matrix, Table
+from ..chunked._csv import write_csv
+from ..chunked._files import replacing
+from ..chunked._matrix import bands
+from ..chunked._npy import write_npy
+from ..chunked._output import PARTS
+from ..chunked._parquet import write_parquet
+from ..chunked._raw import staging_bytes
+from ..chunked._records import array_layout, to_array
+from ..chunked._sources import ceil_div, spans
+from ..clusters._budget import Budget, Buffers
+from ..clusters._plan import Stage
+from ..clusters._workspace import Workspace
+
+Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
+
+COPIES = 12  # of one batch, at the worst: read, transposed, as text, and in the writer's buffers
+_BATCH_BYTES = 16 << 20
+_PART_BYTES = 512 << 20
+_COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a batch
+_FOOTER_BYTES = 2 << 10  # what a Parquet writer keeps for each column of each row group
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size of what is to be written, and the memory that reading it takes."""
+
+    rows: int
+    columns: int
+    nbytes: int
+    overhead: Callable[[int], int] = staging_bytes
+    divisible: bool = True  # whether a range of rows can be read alone
+
+
+@dataclass(frozen=True)
+class WritePlan:
+    format: str
+    batch_bytes: int
+    part_rows: int
+    stages: tuple[Stage, ...]
+
+
+def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
+    parts = 1
+    if format == PARTS and extent.divisible:
+        parts = max(ceil_div(extent.nbytes, _PART_BYTES), min(budget.workers, extent.nbytes >> 20))
+    part_rows = max(1, ceil_div(extent.rows, max(1, parts)))
+    batch = min(_BATCH_BYTES, budget.host_room // (2 * COPIES), extent.nbytes)
+    batch = max(batch, 8 * extent.columns, 1)
+    loose = COPIES * batch + extent.overhead(batch) + _COLUMN_BYTES * extent.columns
+    if format in (PARTS, ".parquet"):
+        loose += _FOOTER_BYTES * extent.columns * ceil_div(8 * extent.columns * part_rows, batch)
+    name = {PARTS: "parts", ".zarr": "table"}.get(format, format[1:])
+    units = max(1, ceil_div(extent.rows, part_rows))
+    stage = Stage(f"write {name}", units, Buffers(loose=loose), extent.nbytes, extent.nbytes)
+    return WritePlan(format, batch, part_rows, (stage,)) if budget.holds(stage.buffers) else None
+
+
+def writing_units(
+    plan: WritePlan, data: Matrix | Table | Graph, path: Path, raw_text: bool
+) -> list[Callable[[Workspace], None]]:
+    if plan.format != PARTS:
+        return [partial(_write, plan, data, None, path, raw_text)]
+    parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
+    digits = max(5, len(str(len(parts))))
+    return [
+        partial(_write, plan, data, rows, path / f"part-{index:0{digits}}.parquet", raw_text)
+        for index, rows in enumerate(parts if len(parts) > 1 else [None])
+    ]
+
+
+def _write(
+    plan: WritePlan,
+    data: Matrix | Table | Graph,
+    rows: range | None,
+    path: Path,
+    raw_text: bool,
+    space: Workspace,
+) -> None:
+    def batches() -> Iterator[pa.RecordBatch]:
+        if rows is None or isinstance(data, Graph):
+            return counted(data.batches(plan.batch_bytes), data.rows, space)
+        return counted(data.batches(plan.batch_bytes, rows), len(rows), space)
+
+    with replacing(path) as draft:
+        if plan.format == ".csv":
+            write_csv(draft, data.schema, batches(), raw_text)
+        elif plan.format != ".npy":
+            write_parquet(draft, data.schema, batches())
+        elif isinstance(data, Matrix):
+            values = counted(bands(data._values, plan.batch_bytes), data.rows, space)
+            write_npy(draft, data.shape, data.dtype, values)
+        else:
+            row, dtype = npy_layout(data)
+            arrays = (to_array(batch, row, dtype) for batch in batches())
+            write_npy(draft, (data.rows, *row), dtype, arrays)
+
+
+def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:
+    columns = data._columns if isinstance(data, Table) else ()
+    return array_layout(data.schema, {column.name for column in columns if column.validity})
+
+
+def counted(batches: Iterable[Rows], rows: int | None, space: Workspace) -> Iterator[Rows]:
+    """Pass batches on, reporting progress."""
+    done = 0
+    for batch in batches:
+        space.progress(done / rows if rows else 0, f"{done:,} rows", holding=batch.nbytes)
+        yield batch
+        done += len(batch)

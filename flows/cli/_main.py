@@ -1,0 +1,85 @@
+"""Running a command: a thin call of the function of the same name."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ... import flows
+from .._showing import printable
+from ._parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(build_parser().parse_args(argv))
+    from ...chunked import OutcoreError
+
+    # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(arguments.pop("command"), arguments)
+    except OutcoreError as error:
+        _complain(str(error), error)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        _complain("interrupted.", interrupt)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _run(command: str, arguments: dict[str, Any]) -> None:
+    function = getattr(flows, command.replace("-", "_"))
+    as_json, planning = arguments.pop("json", False), arguments.pop("plan", False)
+    if command == "demo":
+        facts = function(lambda line: _print(line, as_json), **arguments)
+        view = None
+    elif command == "info":
+        facts = function(**arguments)
+        view = "\n".join(f"{name}: {_brief(value)}" for name, value in facts.items())
+    elif planning:
+        view = flows.plan(function, **arguments)
+        facts = view.to_dict()
+    else:
+        result = function(**arguments)
+        facts = result.report.to_dict()
+        view = None if "out" in arguments else result
+        if not as_json:
+            _print(_summary(facts, arguments.get("out")), aside=True)
+    if as_json:
+        print(json.dumps(facts))
+    elif view is not None:
+        _print(str(view))
+
+
+def _summary(report: dict[str, Any], out: str | None) -> str:
+    counted = ("observations", "variables", "rows", "vertices", "edges", "iterations")
+    counts = ", ".join(f"{name} {report[name]:,}" for name in counted if name in report)
+    line = (
+        f"{report['flow']}: {counts}; {report['seconds']:.1f} s on the {report['device'].upper()}"
+    )
+    if report["units_resumed"]:
+        line += f"; resumed {report['units_resumed']} of {report['units']} units"
+    return f"{line}; wrote {out}" if out else line
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{name} ({kind})" for name, kind in value.items()]
+    if isinstance(value, list):
+        more = f" and {len(value) - 20:,} more" if len(value) > 20 else ""
+        return printable(", ".join(value[:20])) + more
+    return "-" if value is None else printable(str(value))
+
+
+def _complain(message: str, error: BaseException) -> None:
+    for line in (f"outcore: {message}", *getattr(error, "__notes__", ())):
+        _print(printable(line), aside=True)
+
+
+def _print(text: str, aside: bool = False) -> None:
+    stream = sys.stderr if aside else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

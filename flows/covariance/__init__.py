@@ -1,0 +1,1 @@
+"""Covariance by the tiles of one triangle."""

@@ -1,0 +1,1 @@
+"""Graphs: import into packed partitions, the engine that streams them, and PageRank."""

@@ -1,0 +1,132 @@
+"""Edges as sort keys: `target << 32 | source`, in vertex numbers, made as they are read."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numba
+import numpy as np
+
+from ...chunked._matrix import bands
+from ...chunked._sources import Source, spans
+from ...clusters._backend import pages
+from ._edges import INT64, Edges
+
+LOOKUP_BYTES = 16  # for each vertex
+NO_EDGE = -1  # as int64; unsigned, it sorts after every edge
+
+
+class _Lookup:
+    """From ids to numbers, built by the first thread that asks on each worker.
+
+    `table` is indexed by an id's high bits. Where the ids are dense it holds their numbers; where
+    they are sparse it holds a place in `ids` from which to search.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._parts: Sequence = ()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Lookup, ()
+
+    def parts(self, ids: Source, numbers: Source) -> Sequence:
+        with self._lock:
+            self._parts = self._parts or _build(ids, numbers)
+            return self._parts
+
+
+def _build(ids: Source, numbers: Source) -> tuple[np.ndarray, int, int, np.ndarray, np.ndarray]:
+    (vertices,), ends = ids.shape, np.empty(2, INT64)
+    ids.read(ends[:1], 0)
+    ids.read(ends[1:], vertices - 1)
+    lowest, spread = int(ends[0]), int(ends[1]) - int(ends[0])
+    if spread < 4 * vertices:
+        table = pages(4 * spread + 4).view(np.uint32)
+        for some, theirs in zip(bands(ids, 64 << 10), bands(numbers, 32 << 10), strict=True):
+            table[some - lowest] = theirs
+        return table, lowest, 0, np.empty(0, INT64), np.empty(0, np.uint32)
+
+    all_ids, all_numbers = pages(8 * vertices).view(INT64), pages(4 * vertices).view(np.uint32)
+    ids.read(all_ids, 0)
+    numbers.read(all_numbers, 0)
+    shift = min(63, (spread // vertices).bit_length())
+    table = pages(4 * (spread >> shift) + 8).view(np.uint32)
+    _index(all_ids, lowest, shift, table)
+    return table, lowest, shift, all_ids, all_numbers
+
+
+@dataclass(frozen=True)
+class EdgeKeys:
+    """With `undirected`, the edges are followed by their reverses."""
+
+    edges: Edges
+    ids: Source
+    numbers: Source
+    undirected: bool
+    _lookup: _Lookup = field(default_factory=_Lookup, init=False, compare=False)
+    dtype = np.dtype("uint64")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.edges.count * (1 + self.undirected),)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.edges.table.grain[0], 1
+
+    def overhead(self, nbytes: int) -> int:
+        return 2 * nbytes + self.edges.table.overhead(2 * nbytes)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        lookup = self._lookup.parts(self.ids, self.numbers)
+        for start, stop in spans(row, row + len(out), self.edges.count):
+            reverse, first = divmod(start, self.edges.count)
+            pairs = np.empty((stop - start, 2), INT64)
+            self.edges.read_pairs(pairs, first)
+            _renumber(pairs.reshape(-1), *lookup)
+            _join(pairs, reverse, out[start - row : stop - row].view(INT64))
+
+
+@numba.njit(inline="always")
+def _slot(id: int, lowest: int, shift: int) -> np.uint64:
+    return (np.uint64(id) - np.uint64(lowest)) >> np.uint64(shift)
+
+
+@numba.njit(nogil=True, cache=True)
+def _index(ids: np.ndarray, lowest: int, shift: int, table: np.ndarray) -> None:
+    for id in ids:
+        table[_slot(id, lowest, shift) + np.uint64(1)] += 1
+    for slot in range(1, len(table)):
+        table[slot] += table[slot - 1]
+
+
+@numba.njit(nogil=True, cache=True)
+def _renumber(
+    values: np.ndarray,
+    table: np.ndarray,
+    lowest: int,
+    shift: int,
+    ids: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    # The limits matter only if the input changes under us, which the job reports at its end.
+    last = np.uint64(len(table) - 1 - (len(ids) > 0))
+    if len(ids) == 0:
+        for index in range(len(values)):
+            values[index] = table[min(_slot(values[index], lowest, 0), last)]
+        return
+    for index in range(len(values)):
+        slot = min(_slot(values[index], lowest, shift), last)
+        low, high = np.int64(table[slot]), np.int64(table[slot + np.uint64(1)])
+        while high - low > 1:
+            middle = (low + high) >> 1
+            low, high = (middle, high) if ids[middle] <= values[index] else (low, middle)
+        values[index] = numbers[low]
+
+
+@numba.njit(nogil=True, cache=True)
+def _join(pairs: np.ndarray, reverse: int, keys: np.ndarray) -> None:
+    for index in range(len(pairs)):
+        source, target = pairs[index, reverse], pairs[index, 1 - reverse]
+        keys[index] = NO_EDGE if reverse and source == target else target << 32 | source

@@ -1,0 +1,1 @@
+"""A stable sort: runs on each device, then one merge cut by rank."""

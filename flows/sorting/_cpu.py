@@ -1,0 +1,88 @@
+"""Sorting kernels for the CPU, on NumPy's vectorised sort. `_gpu.py` has the same functions.
+
+The order is stable. NaNs go last in either direction, and the two zeros are equal.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...chunked._sources import spans
+from ._plan import cpu_block
+
+
+def sort_values(
+    values: np.ndarray, spare: np.ndarray, descending: bool, work: np.ndarray
+) -> np.ndarray:
+    """Sort one array, keeping every value's bits. Returns `values` or `spare`, whichever has it."""
+    floats = values.dtype.kind == "f"
+    zeros, nans = _set_aside(values, spare) if floats else (0, 0)
+    reverse = np.negative if floats else np.invert
+    if descending:
+        reverse(values, out=values)
+    values.sort()
+    first_zero = int(np.searchsorted(values, values.dtype.type(0))) if zeros else 0
+    if descending:
+        reverse(values, out=values)
+    values[first_zero : first_zero + zeros] = spare[:zeros]
+    values[len(values) - nans :] = spare[::-1][:nans]
+    return values
+
+
+def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarray:
+    """The uint32 permutation, inside `work`, that sorts by these (values, descending) keys."""
+    rows = len(keys[0][0])
+    packed = work[: 8 * rows].view(np.uint64)
+    permutation, spare = work[8 * rows : 16 * rows].view(np.uint32).reshape(2, rows)
+    for block in _blocks(rows):
+        permutation[block] = np.arange(block.start, block.stop)
+    # From the least significant 32 bits up. Each goes above its position, which makes it stable.
+    for values, descending in reversed(keys):
+        for shift in range(0, 8 * values.itemsize, 32):
+            for block in _blocks(rows):
+                digits = _ordered(values[permutation[block]], descending) >> shift
+                packed[block] = digits << 32 | np.arange(block.start, block.stop, dtype=np.uint64)
+            packed.sort()
+            for block in _blocks(rows):
+                spare[block] = permutation[packed[block].astype(np.uint32)]
+            permutation, spare = spare, permutation
+    return permutation
+
+
+def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    for start, stop in spans(0, len(out), cpu_block(len(values))):
+        out[start:stop] = values[positions[start:stop]]
+
+
+def _ordered(values: np.ndarray, descending: bool) -> np.ndarray:
+    """Unsigned integers that sort as the values do."""
+    bits = values.view(f"u{values.itemsize}")
+    sign = bits.dtype.type(1 << 8 * values.itemsize - 1)
+    if values.dtype.kind == "f":
+        bits = np.where(bits > sign, ~bits, bits | sign)  # -0.0 is `sign`, and so joins 0.0
+    elif values.dtype.kind == "i":
+        bits = bits ^ sign
+    if descending:
+        bits = ~bits
+    if values.dtype.kind == "f":
+        bits[np.isnan(values)] = sign | ~sign
+    return bits.astype(np.uint64, copy=False)
+
+
+def _set_aside(values: np.ndarray, spare: np.ndarray) -> tuple[int, int]:
+    """Keep zeros at the start of `spare` and NaNs at its end: a sort shuffles and alters them."""
+    zeros = nans = 0
+    for block in _blocks(len(values)):
+        part = values[block]
+        with np.errstate(invalid="ignore"):
+            found_zeros, missing = part[part == 0], np.isnan(part)
+        spare[zeros : zeros + len(found_zeros)] = found_zeros
+        zeros += len(found_zeros)
+        found_nans = part[missing]
+        spare[::-1][nans : nans + len(found_nans)] = found_nans
+        nans += len(found_nans)
+    return zeros, nans
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(*span) for span in spans(0, rows, cpu_block(rows)))
