@@ -45,6 +45,7 @@ class TextFile:
     schema: pa.Schema  # the columns to read
     sample: pa.Table | None = None  # the first rows, as text
     may_widen: bool = True
+    blanks: bool = False  # whether tabs and spaces both part fields, as in SNAP's files
     overhead = 0
 
     @classmethod
@@ -63,7 +64,8 @@ class TextFile:
             raise InputError(f"{path}, line {number}: two columns are named {twice!r}. Rename one.")
 
         as_text = pa.schema([(name, pa.string()) for name in names])
-        file = replace(blank, names=names, skip=number - 1 + header, schema=as_text)
+        blanks = delimiter == "\t" and not header
+        file = replace(blank, names=names, skip=number - 1 + header, schema=as_text, blanks=blanks)
         rows = dict(lines[header:])
         block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
         sample = file._parse(block, file.skip + 1)
@@ -97,7 +99,11 @@ class TextFile:
         self, block: str, line: int, names: Sequence[str] | None, types: dict[str, pa.DataType]
     ) -> pa.Table:
         if self.delimiter == " ":
-            block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
+            block = block.replace("\t", " ")
+            if any(extra in f"\n{block}\n" for extra in ("  ", " \n", "\n ")):
+                block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
+        elif self.blanks and " " in block:
+            block = re.sub(r"(?<=\S) +(?=\S)", "\t", block)
         data = (block if block.endswith("\n") else block + "\n").encode()
         try:
             return csv.read_csv(

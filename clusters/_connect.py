@@ -5,7 +5,7 @@ import sys
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar
 
 from distributed import Client, LocalCluster, Nanny, default_client
@@ -28,7 +28,8 @@ def connect(
     """
     _check_choice(device, workers)
     if address is not None:
-        return _join(address, default=True)
+        _join(address).close()  # a default client that fails to connect would stay the default
+        return Client(address)
     return _start(_cards(device, workers), workers, default=True)
 
 
@@ -36,15 +37,15 @@ def connect(
 def client_for(address: str | None, device: str, workers: int | None) -> Iterator[Client]:
     """The user's current client, or else one that lasts as long as the block."""
     _check_choice(device, workers)
-    with ExitStack() as stack:
-        if address is not None:
-            client = stack.enter_context(_join(address, default=False))
-        else:
-            try:
-                client = default_client()
-            except ValueError:
-                client = _start(_cards(device, workers), workers, default=False)
-                stack.callback(client.close)
+    current = None
+    if address is None:
+        with suppress(ValueError):  # there is none
+            current = default_client()
+    if current is not None:
+        yield current
+        return
+    client = _join(address) if address else _start(_cards(device, workers), workers, default=False)
+    with closing(client):
         yield client
 
 
@@ -67,9 +68,9 @@ def _cards(device: str, workers: int | None) -> int:
     return cards
 
 
-def _join(address: str, default: bool) -> Client:
+def _join(address: str) -> Client:
     try:
-        return Client(address, set_as_default=default, timeout=10)
+        return Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."
@@ -108,11 +109,12 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
 
 class _OwningClient(Client):
     def close(self, *args: Any, **kwargs: Any) -> Any:
-        cluster = self.cluster
-        closing = super().close(*args, **kwargs)
-        if cluster is not None and not self.asynchronous:
+        # Once only: the garbage collector calls this again, from any thread, under any lock.
+        cluster = self.cluster if self.status == "running" and not self.asynchronous else None
+        closed = super().close(*args, **kwargs)
+        if cluster is not None:
             cluster.close()
-        return closing
+        return closed
 
 
 class _Nanny(Nanny):

@@ -60,8 +60,8 @@ def plan_partitions(keys: Records, vertices: int, budget: Budget) -> PartitionPl
     sort = plan_sort(keys, 8, budget)
     if sort is None:
         return None
-    # Sixteen or more partitions spread over workers, and stream under a budget far below this one.
-    size = min(max(power_of_two_below(keys.rows // 16), _SMALL_PARTITION), _LARGEST_PARTITION)
+    # Many partitions spread over workers, and stream under a budget far below this one.
+    size = min(max(power_of_two_below(keys.rows // 64), _SMALL_PARTITION), _LARGEST_PARTITION)
     threads = min(budget.threads, 16, ceil_div(keys.rows, size))
     while size >= GROUP:
         block = min(sort.piece, size)

@@ -15,15 +15,19 @@ def sort_values(
     values: np.ndarray, spare: np.ndarray, descending: bool, work: np.ndarray
 ) -> np.ndarray:
     """Sort one array, keeping every value's bits. Returns `values` or `spare`, whichever has it."""
-    floats = values.dtype.kind == "f"
-    zeros, nans = _set_aside(values, spare) if floats else (0, 0)
-    reverse = np.negative if floats else np.invert
+    zeros = nans = 0
+    keys = values
+    if values.dtype.kind == "f":  # as integers: NumPy's vectorised float16 sort can misplace values
+        zeros, nans = _set_aside(values, spare, descending)
+        keys = _swap_negatives(values.view(f"i{values.itemsize}"))
     if descending:
-        reverse(values, out=values)
-    values.sort()
-    first_zero = int(np.searchsorted(values, values.dtype.type(0))) if zeros else 0
+        np.invert(keys, out=keys)
+    keys.sort()
+    first_zero = int(np.searchsorted(keys, keys.dtype.type(-1))) if zeros else 0  # zeros are -1, 0
     if descending:
-        reverse(values, out=values)
+        np.invert(keys, out=keys)
+    if keys is not values:
+        _swap_negatives(keys)
     values[first_zero : first_zero + zeros] = spare[:zeros]
     values[len(values) - nans :] = spare[::-1][:nans]
     return values
@@ -69,7 +73,7 @@ def _ordered(values: np.ndarray, descending: bool) -> np.ndarray:
     return bits.astype(np.uint64, copy=False)
 
 
-def _set_aside(values: np.ndarray, spare: np.ndarray) -> tuple[int, int]:
+def _set_aside(values: np.ndarray, spare: np.ndarray, descending: bool) -> tuple[int, int]:
     """Keep zeros at the start of `spare` and NaNs at its end: a sort shuffles and alters them."""
     zeros = nans = 0
     for block in _blocks(len(values)):
@@ -81,7 +85,15 @@ def _set_aside(values: np.ndarray, spare: np.ndarray) -> tuple[int, int]:
         found_nans = part[missing]
         spare[::-1][nans : nans + len(found_nans)] = found_nans
         nans += len(found_nans)
+        part[missing] = -np.inf if descending else np.inf  # stand-ins that also sort last
     return zeros, nans
+
+
+def _swap_negatives(bits: np.ndarray) -> np.ndarray:
+    """Turn floats' bits into signed integers in the same order, in place; or turn them back."""
+    for block in _blocks(len(bits)):
+        bits[block] ^= bits[block] >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max
+    return bits
 
 
 def _blocks(rows: int) -> Iterator[slice]:

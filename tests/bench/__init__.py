@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m tests.bench NAME [--device gpu] [--quick]`. See docs/benchmarks.md."""

@@ -1,0 +1,25 @@
+import argparse
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from tests.bench.harness import Bench, hardware
+
+NAMES = ("cov", "pagerank", "sort", "budget", "startup")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.bench")
+    parser.add_argument("name", choices=NAMES)
+    parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
+    parser.add_argument("--quick", action="store_true", help="a small input, to try the benchmark")
+    parser.add_argument("--folder", help="where the data goes (default: the temporary folder)")
+    arguments = parser.parse_args()
+    print(f"hardware: {hardware(arguments.device)}", flush=True)
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+        bench = Bench(arguments.device, arguments.quick, Path(folder))
+        import_module(f"tests.bench.{arguments.name}").run(bench)
+
+
+if __name__ == "__main__":
+    main()

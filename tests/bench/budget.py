@@ -1,0 +1,153 @@
+"""Does the budget hold? Each command runs on data four times its budget, watched from outside.
+
+The figure is its peak above the same command's on a tiny input: resident memory from the kernel's
+high-water mark, and GPU memory from NVML, sampled every millisecond. Linux only.
+"""
+
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from outcore import flows
+from tests.bench.harness import remove, save
+from tests.support import COMMAND, plain_zarr, to_host
+
+MIB = 1 << 20
+
+
+def run(bench):
+    budget = bench.pick(256, 32, 16) * MIB
+    print(f"budgets of {budget // MIB} MiB; peak above the idle process, as a share of the budget")
+    worst = 0
+    for label, arguments, make, check in cases(bench):
+        peaks = []
+        for nbytes in [1 << 15] * (2 if bench.device == "cpu" else 1) + [4 * budget]:  # JIT first
+            out = bench.folder / arguments[-1]
+            path, truth = make(nbytes)
+            bench.free_device()
+            flags = ["--memory", budget, "--gpu-memory", budget, "--device", bench.device, "--json"]
+            peaks.append(
+                watch([arguments[0], path, *arguments[1:-1], "-o", out, *flags], bench.device)
+            )
+            check(out, truth)
+            remove(out)
+            remove(path)
+        (idle, gpu_idle, _), (peak, gpu_peak, report) = peaks[-2:]
+        shares = (peak - idle) / budget, (gpu_peak - gpu_idle) / budget
+        worst = max(worst, *shares)
+        on_gpu = f", GPU memory {shares[1]:.0%}" if bench.device == "gpu" else ""
+        print(f"{label}: memory {shares[0]:.0%}{on_gpu} ({report['seconds']:.1f} s)", flush=True)
+    print(f"worst: {worst:.0%} of the budget; the limit is 110%. Every answer is right.")
+    assert worst <= 1.1
+
+
+def watch(arguments, device):
+    used = gpu_meter() if device == "gpu" else lambda: 0
+    before, host, gpu = used(), 0, 0
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+        status = Path(f"/proc/{process.pid}/status")
+        while process.poll() is None:
+            if mark := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+                host = int(mark[1]) << 10
+            gpu = max(gpu, used() - before)
+            time.sleep(0.001)
+        assert process.returncode == 0
+        return host, gpu, json.loads(process.stdout.read())
+
+
+def gpu_meter():
+    import pynvml
+
+    pynvml.nvmlInit()
+    card = pynvml.nvmlDeviceGetHandleByIndex(0)
+    return lambda: pynvml.nvmlDeviceGetMemoryInfo(card).used
+
+
+def cases(bench):
+    xp, folder = bench.xp, bench.folder
+    random = xp.random.default_rng(0)
+
+    def matrix(store, columns=None):
+        def make(nbytes):
+            width = columns or int((nbytes // 4) ** 0.5)
+            values = random.standard_normal((nbytes // 4 // width, width), "float32")
+            return store(values), to_host(xp.cov(values[:, :8].astype("float64").T))
+
+        return make
+
+    def keys(store):
+        def make(nbytes):
+            values = random.integers(0, 1 << 40, nbytes // 8)
+            return store(values), to_host(xp.sort(values))
+
+        return make
+
+    def edges(store):
+        def make(nbytes):
+            rows = nbytes // 16
+            values = (rows // 16 * random.random((rows, 2)) ** 2).astype("int64") * 1_000_003
+            return store(values), to_host(xp.unique(values))
+
+        return make
+
+    def packed_graph(nbytes):
+        rows = nbytes * 10 // 17  # an edge takes a little over 1.7 bytes
+        values = random.integers(0, max(2, rows // 256), (rows, 2), "int32")
+        graph = flows.import_graph(
+            ours(values), folder / "g.zarr", duplicates="keep", device=bench.device
+        )
+        remove(folder / "in.zarr")
+        print(
+            f"  (a store of {flows.info(graph)['bytes'] / MIB:.0f} MiB)"
+        ) if nbytes > MIB else None
+        return graph.path, to_host(xp.flatnonzero(xp.bincount(values.ravel())))
+
+    def ours(values):
+        return save(folder / "in.zarr", values).path
+
+    def zstd(values):
+        return plain_zarr(folder / "in.zarr", to_host(values), (512,) * values.ndim)
+
+    def npy(values):
+        np.save(folder / "in.npy", to_host(values))
+        return folder / "in.npy"
+
+    def table(values):
+        columns = to_host(values).reshape(len(values), -1).T
+        return pa.table({f"c{index}": column for index, column in enumerate(columns)})
+
+    def parquet(values):
+        pq.write_table(table(values), folder / "in.parquet")
+        return folder / "in.parquet"
+
+    def text(values):
+        pyarrow.csv.write_csv(table(values), folder / "in.csv")
+        return folder / "in.csv"
+
+    def check_cov(out, expected):
+        np.testing.assert_allclose(flows.open(out)[:8, :8], expected, atol=1e-5)
+
+    def check_sort(out, expected):
+        assert (flows.open(out).to_numpy() == expected).all()
+
+    def check_ranks(out, ids):
+        rows = flows.open(out).to_numpy()
+        assert (rows["vertex"] == ids).all() and abs(rows["pagerank"].sum() - 1) < 1e-9
+
+    yield "cov, wide", ["cov", "out.zarr"], matrix(ours), check_cov
+    yield "sort", ["sort", "out.zarr"], keys(ours), check_sort
+    yield "pagerank of an edge list", ["pagerank", "out.zarr"], edges(ours), check_ranks
+    yield "pagerank of a store", ["pagerank", "out.zarr"], packed_graph, check_ranks
+    if bench.device == "cpu":  # reading and writing files is the host's work on either device
+        yield "cov, zstd to .npy", ["cov", "out.npy"], matrix(zstd), check_cov
+        yield "cov, tall .npy", ["cov", "out.zarr"], matrix(npy, 16), check_cov
+        yield "cov, CSV", ["cov", "out.zarr"], matrix(text, 16), check_cov
+        yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
+        yield "pagerank, CSV to Parquet", ["pagerank", "out.parquet"], edges(text), check_ranks

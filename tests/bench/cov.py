@@ -1,0 +1,95 @@
+"""Covariance of float32, Zarr to Zarr, beside dask.array (with CuPy on Dask-CUDA, on a GPU)."""
+
+import json
+import os
+
+import dask.array as da
+import numpy as np
+import zarr
+from distributed import Client, LocalCluster
+
+from outcore import clusters, flows
+from outcore.chunked._plain import open_plain
+from tests.bench.harness import in_threads, remove, save, stage_times, timed, verdict
+from tests.conftest import QUIET
+from tests.support import to_host
+
+
+def run(bench):
+    rows, columns = bench.pick((65_536, 32_768), (16_384, 8192), (2048, 1024))
+    print(f"covariance of {rows:,} x {columns:,} float32")
+    xp, out = bench.xp, bench.folder / "cov.zarr"
+    values = xp.random.default_rng(0).standard_normal((rows, columns), "float32")
+    values += values[:, :1] + 10
+    source = save(bench.folder / "x.zarr", values)
+    picked = np.sort(np.random.default_rng(0).choice(columns, 128, replace=False))
+    expected = to_host(xp.cov(values[:, xp.asarray(picked)].astype("float64").T))
+    del values
+    bench.free_device()
+
+    def check(path):
+        matrix = open_plain(path)
+
+        def row(index):
+            values = np.empty((1, columns), "float32")
+            matrix.read(values, index)
+            return values[0, picked]
+
+        scale = np.sqrt(np.diag(expected))
+        error = (
+            np.abs(np.stack(in_threads(row, picked)) - expected) / np.outer(scale, scale)
+        ).max()
+        print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
+        assert error < 1e-4
+
+    with clusters.connect(device=bench.device), stage_times() as progress:
+        options = {"device": bench.device, "progress": progress}
+        ours, _ = timed("outcore", lambda: flows.cov(source.path, out, **options), out, runs=3)
+    check(out / "values")
+
+    strip_checksums(source)
+    seconds = []
+    with peer_cluster(bench.device) as cluster, Client(cluster):
+        side = source.chunks[1]
+        with_dask(source.path, out / "warm-up", (side, side), bench.device, np.s_[:side, :side])
+        for block in [(rows // 4, columns // 4), (rows // 8, columns // 2)]:
+            work = lambda: with_dask(source.path, out, block, bench.device)  # noqa: B023, E731
+            seconds.append(timed(f"dask.array, blocks of {block}", work, out)[0])
+    check(out)
+    remove(out)
+    verdict(ours, min(seconds), "dask.array")
+
+
+def strip_checksums(array):
+    """Leave bare bytes, which is the form that zarr-python reads fastest."""
+    for index in np.ndindex(array.grid):
+        os.truncate(array.chunk_path(index), array.chunk_bytes)
+    file = array.path / "zarr.json"
+    metadata = json.loads(file.read_text())
+    file.write_text(json.dumps(metadata | {"codecs": metadata["codecs"][:1], "attributes": {}}))
+
+
+def peer_cluster(device):
+    """Several threads, so that reading and writing overlap the products."""
+    if device == "cpu":
+        return LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **QUIET)
+    from dask_cuda import LocalCUDACluster
+
+    settings = {"threads_per_worker": 8, "device_memory_limit": None, "host": "127.0.0.1"}
+    return LocalCUDACluster(n_workers=1, **settings, **QUIET)
+
+
+def with_dask(source, out, block, device, part=np.s_[:]):
+    values = da.from_zarr(str(source), chunks=block)[part]
+    if device == "gpu":
+        import cupy
+
+        values = values.map_blocks(cupy.asarray, meta=cupy.empty((0, 0), "float32"))
+    centred = values - values.mean(axis=0)
+    result = centred.T @ centred / np.float32(len(values) - 1)
+    result = result.map_blocks(to_host, meta=np.empty((0, 0), "float32"))
+    chunks = (min(2048, result.chunksize[0]),) * 2
+    target = zarr.create_array(
+        out, shape=result.shape, chunks=chunks, dtype="float32", compressors=None
+    )
+    da.store(result, target, lock=False)

@@ -1,0 +1,71 @@
+import logging
+from pathlib import Path
+
+import pytest
+from distributed import LocalCluster
+from hypothesis import HealthCheck, settings
+
+from outcore.clusters._survey import count_gpus
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+QUIET = {
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.ERROR,
+    "memory_limit": 0,
+}
+
+
+def pytest_collection_modifyitems(items):
+    cards, why = count_gpus()
+    for item in items:
+        if not cards and item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason=why))
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def one(device):
+    """Options for one worker: Dask-CUDA's on a GPU."""
+    if device == "gpu":
+        from dask_cuda import LocalCUDACluster
+
+        cluster = LocalCUDACluster(n_workers=1, host="127.0.0.1", **QUIET)
+    else:
+        cluster = LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **QUIET)
+    with cluster:
+        yield {"cluster": cluster.scheduler_address, "device": device}
+
+
+@pytest.fixture(scope="session")
+def three(device):
+    """Options for three workers, each of two threads, which share the card if there is one."""
+    with LocalCluster(n_workers=3, threads_per_worker=2, processes=False, **QUIET) as cluster:
+        yield {"cluster": cluster.scheduler_address, "device": device}
+
+
+@pytest.fixture(params=["one", "three"])
+def anywhere(request, one, three):
+    return {"one": one, "three": three}[request.param]
+
+
+@pytest.fixture
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder

@@ -1,0 +1,54 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from outcore.chunked._append import chunks_for
+from outcore.chunked._zarr import ChunkedArray
+from outcore.clusters._budget import Budget
+from outcore.flows.covariance._plan import plan_cov
+
+GIB, FLOAT32 = 1 << 30, np.dtype("float32")
+
+
+def plan(rows, columns, budget):
+    chunks = chunks_for((columns,), FLOAT32)
+    return plan_cov(
+        ChunkedArray.new(Path(), (rows, columns), chunks, FLOAT32), FLOAT32, None, budget
+    )
+
+
+@given(
+    st.integers(2, 10**6),
+    st.integers(1, 4000),
+    st.integers(22, 32),
+    st.none() | st.integers(22, 32),
+    st.integers(1, 5),
+)
+def test_units_cover_the_triangle_once_within_the_budget(rows, columns, host, gpu, workers):
+    budget = Budget(1 << host, gpu and 1 << gpu, workers, threads=8)
+    made = plan(rows, columns, budget)
+    assert all(budget.holds(stage.buffers) for stage in made.stages)
+    covered = Counter()
+    for unit in made.units():
+        covered.update(dict.fromkeys(unit.tiles, len(made.rows_of(unit.split))))
+    assert covered == {(i, j): rows for i in range(made.strips) for j in range(i + 1)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "gpu", "passes"),
+    [(65_536, 32_768, 60, 1), (32_768, 100_000, 16, 2), (10**9, 256, 1, 1)],
+)
+def test_the_input_is_read_few_times(rows, columns, gpu, passes):
+    assert plan(rows, columns, Budget(16 * GIB, gpu * GIB, threads=16)).passes == passes
+
+
+def test_a_tall_matrix_is_split_by_rows_and_a_wide_one_by_tiles():
+    budget = Budget(16 * GIB, 16 * GIB, workers=8, threads=16)
+    tall, wide = plan(16_000_000, 256, budget), plan(10_000, 100_000, budget)
+    assert (tall.layout.splits, tall.passes) == (8, 1)
+    assert wide.layout.splits == 1
+    assert wide.stages[0].units >= 8

@@ -1,0 +1,161 @@
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outcore import flows
+from outcore.chunked import Graph, InputError, StoreError
+from outcore.chunked._graph import Partition
+from outcore.clusters._budget import Budget, Buffer
+from outcore.flows.graphs._plan import plan_engine
+from tests.support import within
+
+REPEATED = [[0, 1], [0, 2], [0, 1], [1, 0], [2, 0]]
+CHAIN = np.array([400, 740, 1029]) / 2169
+
+
+def ranks_of(result):
+    return dict(result.to_numpy().tolist())
+
+
+def networkx_ranks(edges, kind=nx.DiGraph, damping=0.85):
+    graph = kind(edges.tolist())
+    return nx.pagerank(graph, damping, tol=1e-13 / len(graph), max_iter=1000)
+
+
+@pytest.mark.parametrize(
+    ("edges", "keywords", "expected"),
+    [
+        ([[0, 1]], {}, [20 / 57, 37 / 57]),
+        (REPEATED, {}, [18 / 37, 19 / 74, 19 / 74]),
+        (REPEATED, {"duplicates": "keep"}, [18 / 37, 241 / 740, 139 / 740]),
+        ([[0, 0], [0, 1], [1, 0]], {}, [37 / 57, 20 / 57]),
+        ([[0, 0], [0, 1]], {"undirected": True}, [37 / 57, 20 / 57]),
+        ([[0, 0], [0, 1]], {"undirected": True, "duplicates": "keep"}, [37 / 57, 20 / 57]),
+        ([[10, 500], [500, 70000]], {}, CHAIN),
+        ([[-1, 2147483648], [2147483648, 6442450944]], {}, CHAIN),
+        ([[3, 3]], {}, [1]),
+    ],
+)
+def test_cases_that_others_get_wrong(edges, keywords, expected, one):
+    rows = flows.pagerank(edges, **keywords, **one).to_numpy()
+    assert rows["vertex"].tolist() == np.unique(edges).tolist()
+    np.testing.assert_allclose(rows["pagerank"], expected, atol=1e-8)
+
+
+def test_the_tolerance_does_not_grow_with_the_graph(one):
+    ids = np.arange(2_100_000).reshape(-1, 3)
+    result = flows.pagerank(np.r_[ids[:, :2], ids[:, 1:]], tol=1e-6, **one)
+    expected = np.tile(CHAIN, 700_000) / 700_000
+    np.testing.assert_allclose(result.to_numpy()["pagerank"], expected, rtol=1e-5)
+
+
+@settings(max_examples=12)
+@given(st.integers(2, 3000), st.integers(1, 30_000), st.booleans(), st.sampled_from([0, 0.5, 0.85]))
+def test_random_graphs_match_networkx(one, vertices, rows, undirected, damping):
+    edges = (vertices * np.random.default_rng(rows).random((rows, 2)) ** 3).astype(int)
+    result = flows.pagerank(edges, damping=damping, tol=1e-13, undirected=undirected, **one)
+    expected = networkx_ranks(edges, nx.Graph if undirected else nx.DiGraph, damping)
+    assert ranks_of(result) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.fixture(scope="module")
+def web():
+    """Much larger than its vertex vectors, with a hub that spans partitions and workers."""
+    random = np.random.default_rng(0)
+    edges = (6000 * random.random((1_500_000, 2)) ** 1.5).astype(int)
+    edges[::2, 1] = 17
+    edges = edges[edges[:, 0] % 10 != 0]  # some vertices have no edge out
+    graph = flows.import_graph(edges, duplicates="keep", device="cpu", memory="4MiB")
+    pairs, counts = np.unique(edges, axis=0, return_counts=True)
+    reference = nx.DiGraph()
+    reference.add_weighted_edges_from(np.c_[pairs, counts].tolist())
+    return graph, nx.pagerank(reference, tol=1e-17, max_iter=1000)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-7), ("float32", 2e-5)])
+@pytest.mark.parametrize("budget", ["1MiB", "64MiB"])
+def test_no_budget_or_worker_count_changes_it(web, budget, dtype, tolerance, anywhere):
+    result = flows.pagerank(web[0], dtype=dtype, **within(budget, anywhere))
+    assert ranks_of(result) == pytest.approx(web[1], rel=tolerance)
+    assert result.to_numpy()["pagerank"].dtype == dtype
+    assert result.facts["converged"]
+    assert (result.report.facts["streamed"] > 0) == (budget == "1MiB")
+
+
+@pytest.mark.gpu
+def test_all_three_tiers_at_once(web):
+    options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "1500KiB"}
+    plan = flows.plan(flows.pagerank, web[0], **options)
+    assert plan.read_bytes > 0 and plan._stages[0].buffers.pinned > 0
+    result = flows.pagerank(web[0], **options)
+    assert result.report.facts["streamed"] < 1
+    assert ranks_of(result) == pytest.approx(web[1], rel=1e-7)
+
+
+@given(st.integers(1, 400), st.integers(26, 34), st.none() | st.integers(26, 34), st.integers(1, 5))
+def test_every_partition_has_one_owner_and_one_tier(count, host, gpu, workers):
+    sizes = np.random.default_rng(count).integers(1 << 20, 4 << 20, count).tolist()
+    partitions = [Partition(n, 1, 1, size, n, n + 1, 0, 9) for n, size in enumerate(sizes)]
+    budget = Budget(1 << host, gpu and 1 << gpu, workers, threads=16)
+    plan = plan_engine(partitions, (Buffer("v", (1 << 20,), "float64"),), 0, budget)
+    assert budget.holds(plan.buffers)
+    assert plan.within("device", "pinned", "disk") == partitions
+    if 2 * sum(sizes) + (64 << 20) < (budget.gpu_memory or budget.memory):
+        assert plan.within("device") == partitions
+
+
+def test_fixed_iterations_and_a_run_that_does_not_converge(one):
+    edges = [[0, 1], [1, 2]]
+    fixed = flows.pagerank(edges, iterations=200, **one)
+    assert (fixed.facts["iterations"], fixed.report.notices) == (200, ())
+    short = flows.pagerank(edges, max_iterations=2, **one)
+    assert (short.facts["iterations"], short.facts["converged"]) == (2, False)
+    assert "did not converge" in short.report.notices[0]
+
+
+def test_top_breaks_ties_by_id(one):
+    result = flows.pagerank([[9, 5], [8, 5], [7, 5]], **one)
+    assert [vertex for vertex, _ in result.top(3)] == [5, 7, 8]
+    assert (len(result.top(99)), result.top(0)) == (4, [])
+
+
+def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
+    copy = web[0].save(tmp_path / "g.zarr", device="cpu")
+    Graph.open(copy)._partitions[-1].array(copy.path).chunk_path((0, 0)).unlink()
+    with pytest.raises(StoreError, match="is missing"):
+        flows.pagerank(copy, tmp_path / "out.csv", **anywhere)
+    assert [path.name for path in tmp_path.iterdir()] == ["g.zarr"]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"damping": 1}, {"damping": np.nan}, {"tol": 0}, {"iterations": 0}, {"undirected": True}],
+)
+def test_options_that_make_no_sense(keywords, web):
+    with pytest.raises(InputError):
+        flows.pagerank(web[0], **keywords)
+
+
+@pytest.mark.parametrize(
+    ("file", "vertices", "published"),
+    [
+        ("wiki-Vote.txt", 7115, {4037: 0.0046071735, 15: 0.0036798641, 6634: 0.0035868523}),
+        ("ca-GrQc.txt", 5242, {14265: 0.0014427588}),
+        ("soc-sign-bitcoinalpha.csv.gz", 3783, {1: 0.0169897797}),
+    ],
+)
+def test_snap_graphs(file, vertices, published, shared, anywhere):
+    result = flows.pagerank(shared / "snap" / file, tol=1e-11, **within("2MiB", anywhere))
+    assert len(result) == vertices
+    assert dict(result.top(len(published))) == pytest.approx(published, abs=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["directed", "undirected"])
+def test_graphalytics_example(kind, shared, one):
+    folder = shared / "graphalytics" / "example"
+    expected = {int(v): rank for v, rank in np.loadtxt(folder / f"example-{kind}-PR")}
+    edges = folder / f"example-{kind}.e"
+    result = flows.pagerank(edges, iterations=2, undirected=kind == "undirected", **one)
+    assert ranks_of(result) == pytest.approx(expected, rel=1e-4)

@@ -1,0 +1,124 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outcore import flows
+from outcore.chunked import InputError
+from tests.flows.sorting.test_kernels import DTYPES, awkward, sortable
+from tests.support import plain_zarr, within
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("keys", "descending", "permutation"),
+    [
+        ([0.0, NAN, -0.0, -np.inf, -NAN, 2, np.inf], False, [3, 0, 2, 5, 6, 1, 4]),
+        ([7, 7, 7, 7, 7, 7, 2, 7], False, [6, 0, 1, 2, 3, 4, 5, 7]),
+        ([5, 9, 5, 9, 1], True, [1, 3, 0, 2, 4]),
+        ([NAN, NAN, 8, 3], False, [3, 2, 0, 1]),
+        (np.uint64(2**63) + np.array([3, 1, 2, 0], "uint64"), False, [3, 1, 2, 0]),
+        ([], False, []),
+    ],
+)
+def test_cases_that_others_get_wrong(keys, descending, permutation, one, tmp_path):
+    path = plain_zarr(tmp_path / "keys", keys, (2,), config={"write_empty_chunks": True})
+    found = flows.sort(path, descending=descending, argsort=True, **one).to_numpy()
+    assert (found.tolist(), found.dtype) == (permutation, "int64")
+    found = flows.sort(path, descending=descending, **one).to_numpy()
+    assert found.tobytes() == np.array(keys)[permutation].tobytes()
+
+
+def test_skew_stays_within_the_budget(anywhere):
+    result = flows.sort(np.tile([1, 0], 1 << 22), **within("16MiB", anywhere))
+    np.testing.assert_array_equal(result.to_numpy(), np.repeat([0, 1], 1 << 22))
+    assert result.report.facts["runs"] > 4
+    assert max(result.report.peak_bytes, result.report.peak_gpu_bytes) <= 16 << 20
+
+
+@settings(max_examples=30)
+@given(
+    st.sampled_from(DTYPES),
+    st.sampled_from([1, 1000, 70_001, 300_000]),
+    st.sampled_from(["random", "sorted", "reversed", "equal"]),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from(["1MiB", "3MiB", "64MiB"]),
+    st.integers(1, 3),
+)
+def test_no_budget_or_worker_count_changes_it(
+    three, dtype, rows, pattern, descending, argsort, budget, workers
+):
+    keys = awkward(dtype, rows)
+    in_order = keys[np.argsort(keys, kind="stable")]
+    keys = {"random": keys, "sorted": in_order, "reversed": in_order[::-1]}.get(
+        pattern, keys[[0] * rows]
+    )
+    options = within(budget, three) | {"workers": workers}
+    found = flows.sort(keys, descending=descending, argsort=argsort, **options).to_numpy()
+    expected = np.argsort(sortable(keys, descending), kind="stable")
+    assert found.tobytes() == (expected if argsort else keys[expected]).tobytes()
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_table_by_two_keys_with_nulls_matches_arrow(descending, anywhere, tmp_path):
+    random, rows = np.random.default_rng(0), 120_000
+    table = pa.table(
+        {
+            "group": pa.array(
+                random.integers(-3, 3, rows, "int16"), mask=random.random(rows) < 0.1
+            ),
+            "time": pa.array(random.integers(-5000, 5000, rows), pa.timestamp("us", "UTC")),
+            "value": pa.array(random.random(rows, "float32"), mask=random.random(rows) < 0.1),
+            "flag": random.random(rows) < 0.5,
+        }
+    )
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=5000)
+    paths, options = (tmp_path / "in.parquet", tmp_path / "out.parquet"), within("3MiB", anywhere)
+    result = flows.sort(*paths, by="group,time", descending=descending, **options)
+    direction = "descending" if descending else "ascending"
+    expected = table.sort_by([("group", direction), ("time", direction)])
+    assert pq.read_table(paths[1]).equals(expected)
+    assert result.report.facts["runs"] > 1
+
+
+def test_the_rows_of_a_matrix(one):
+    values = np.random.default_rng(0).integers(0, 9, (500, 3))
+    expected = values[np.lexsort([values[:, 0], values[:, 2]])]
+    np.testing.assert_array_equal(flows.sort(values, by=[2, 0], **one).to_numpy(), expected)
+
+
+@pytest.mark.parametrize("late", [0.5, -0.5, 2**63 + 1])
+def test_a_text_column_that_widens_far_down(late, one, tmp_path):
+    values = [*range(30_000), late]
+    (tmp_path / "t.csv").write_text("\n".join(map(str, ["x", *values])))
+    assert flows.sort(tmp_path / "t.csv", **one).to_numpy().tolist() == sorted(values)
+
+
+def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path):
+    keys = np.arange(500_000)[::-1]
+    for budget, stages in [("64MiB", 1), ("2MiB", 3)]:
+        events = []
+        options = within(budget, one) | {"scratch": tmp_path / "s", "progress": events.append}
+        flows.sort(keys, tmp_path / "out.zarr", overwrite=True, **options)
+        assert len({event.stage for event in events}) == stages
+        assert list((tmp_path / "s").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({}, "Name the key with --by"),
+        ({"by": "y"}, "no column 'y'. It has 'x', 'name'"),
+        ({"by": "x"}, "text in 'name'.*--argsort"),
+        ({"by": "name"}, "text in 'name'.*by numbers"),
+    ],
+)
+def test_what_cannot_be_sorted(keywords, message, tmp_path):
+    (tmp_path / "t.csv").write_text("x,name\n2,a\n1,b\n")
+    with pytest.raises(InputError, match=message):
+        flows.sort(tmp_path / "t.csv", **keywords)
+    assert flows.sort(tmp_path / "t.csv", by="x", argsort=True).to_numpy().tolist() == [1, 0]

@@ -1,0 +1,29 @@
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+LAYERS = [ROOT / name for name in ("chunked", "clusters", "flows")]
+
+
+def test_every_package_is_listed():
+    found = {file.parent for layer in LAYERS for file in layer.rglob("*.py")}
+    names = {".".join(["outcore", *folder.relative_to(ROOT).parts]) for folder in found}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert names == set(project["tool"]["setuptools"]["packages"])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+@pytest.mark.parametrize(
+    "file", [file for layer in LAYERS for file in layer.rglob("*.cu")], ids=lambda f: f.parent.name
+)
+@pytest.mark.parametrize(
+    "macros", [[], ["-DRAW=short", "-DREAL=double", "-DWORD=unsigned char", "-DPAIRS=0"]]
+)
+def test_kernels_compile(file, macros, tmp_path):
+    command = ["nvcc", "-arch=sm_75", "-cubin", "-Werror", "all-warnings", "-o", tmp_path / "k"]
+    compiled = subprocess.run([*command, *macros, file], capture_output=True, text=True)
+    assert compiled.returncode == 0, compiled.stderr
