@@ -69,7 +69,8 @@ def export(
 def extent_of(data: Matrix | Table | Graph) -> Extent:
     if isinstance(data, Matrix):
         rows, columns = data.shape
-        return Extent(rows, columns, rows * columns * data.dtype.itemsize, data._values.overhead)
+        nbytes = rows * columns * data.dtype.itemsize
+        return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
     if isinstance(data, Graph):
         held = 8 * data.vertices + 2 * max(partition.nbytes for partition in data._partitions)
         return Extent(data.edges, 2, 16 * data.edges, lambda _: held, divisible=False)

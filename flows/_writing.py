@@ -41,6 +41,7 @@ class Extent:
     nbytes: int
     overhead: Callable[[int], int] = staging_bytes
     divisible: bool = True  # whether a range of rows can be read alone
+    matrix: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,11 @@ def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | Non
     if format == PARTS and extent.divisible:
         parts = max(ceil_div(extent.nbytes, _PART_BYTES), min(budget.workers, extent.nbytes >> 20))
     part_rows = max(1, ceil_div(extent.rows, max(1, parts)))
-    batch = min(_BATCH_BYTES, budget.host_room // (2 * COPIES), extent.nbytes)
+    as_columns = format != ".npy" or not extent.matrix
+    loose = _COLUMN_BYTES * extent.columns * as_columns
+    batch = min(_BATCH_BYTES, (budget.host_room - loose) // (2 * COPIES), extent.nbytes)
     batch = max(batch, 8 * extent.columns, 1)
-    loose = COPIES * batch + extent.overhead(batch) + _COLUMN_BYTES * extent.columns
+    loose += COPIES * batch + extent.overhead(batch)
     if format in (PARTS, ".parquet"):
         loose += _FOOTER_BYTES * extent.columns * ceil_div(8 * extent.columns * part_rows, batch)
     name = {PARTS: "parts", ".zarr": "table"}.get(format, format[1:])

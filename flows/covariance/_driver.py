@@ -81,7 +81,7 @@ def _admit(job: Job, source: Source, dtype: np.dtype) -> CovPlan:
     layout = saved and Layout(**saved)
     if layout and plan_cov(source, dtype, layout, job.budget) is None:
         layout = None
-    extent = Extent(columns, columns, columns * columns * dtype.itemsize)
+    extent = Extent(columns, columns, columns * columns * dtype.itemsize, matrix=True)
     plan = job.admit(partial(plan_cov, source, dtype, layout), extent)
     tile = plan.layout.tile
     job.remarks.append(f"Tiles are {tile:,} x {tile:,}; passes over the input: {plan.passes:,}.")
