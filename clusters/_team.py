@@ -1,5 +1,6 @@
 """The client's side of a job: its workers, their budget, and the dealing out of its tasks."""
 
+import pickle
 import threading
 import time
 import uuid
@@ -94,7 +95,7 @@ class Team:
         """Start `work(workspace, *the inputs' values)`. If the worker is lost, another does it."""
         self.units += 1
         future = self._client.submit(
-            Task(self._job, stage.name, unit, stage.buffers, work),
+            Task(self._job, stage.name, unit, stage.buffers, pickle.dumps(work)),
             *inputs,
             key=self._key(stage.name),
             workers=[self._workers[worker]],

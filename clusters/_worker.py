@@ -2,10 +2,10 @@
 
 import asyncio
 import ctypes
+import pickle
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -109,16 +109,16 @@ class Outcome(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Task(Generic[T]):
+class Task:
     """`work(workspace, *values of earlier tasks)`, alone on its worker."""
 
     job: str
     stage: str
     unit: int
     buffers: Buffers
-    work: Callable[..., T]
+    work: bytes  # pickled: Dask keeps a task after it has run, and with it all that it has cached
 
-    def __call__(self, *inputs: Outcome[Any]) -> Outcome[T]:
+    def __call__(self, *inputs: Outcome[Any]) -> Outcome[Any]:
         worker = get_worker()
         plugin = plugin_of(worker)
         with plugin.lock:
@@ -135,7 +135,7 @@ class Task(Generic[T]):
             failure.__context__ = None
             return Outcome(error=failure)
 
-    def _run(self, worker: Worker, plugin: Plugin, inputs: list[Any]) -> Outcome[T]:
+    def _run(self, worker: Worker, plugin: Plugin, inputs: list[Any]) -> Outcome[Any]:
         space = plugin.workspace(self.job, self.stage, self.buffers)
         last = time.monotonic()
 
@@ -147,7 +147,7 @@ class Task(Generic[T]):
 
         space.report = report
         with space.backend.active():
-            value = self.work(space, *inputs)
+            value = pickle.loads(self.work)(space, *inputs)
             space.pipeline.drain()
         return Outcome(value, peak=(space.peak, self.buffers.gpu_bytes))
 
