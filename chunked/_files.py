@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,6 +38,13 @@ def files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder of our own, if it is there."""
+    if path.is_file() or path.is_symlink():
+        path.unlink(missing_ok=True)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def sync(path: Path) -> None:

@@ -1,6 +1,7 @@
 """What a path holds, and how to tell that it has changed."""
 
 import hashlib
+import re
 from pathlib import Path
 
 from ._columns import Column
@@ -20,11 +21,12 @@ Stream = TextFile | ParquetFiles  # read from top to bottom
 Dataset = Matrix | Table | Graph | Stream
 
 _STORES = {"matrix": Matrix, "table": Table, "graph": Graph}
-# These would parse as text, or half parse, and give a wrong answer.
-_NOT_READ = {".mtx", ".col", ".npz", ".xlsx", ".xls", ".h5", ".hdf5", ".pkl", ".json", ".zip"}
+# Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
+_NOT_READ = {".mtx", ".col", ".json"}
+_NOT_READ |= {".arrow", ".feather", ".h5", ".hdf5", ".npz", ".pkl", ".xls", ".xlsx", ".xz", ".zip"}
 
 
-def open_dataset(path: Path, encoding: str = "utf-8") -> Dataset:
+def open_dataset(path: Path, encoding: str = "utf-8", header: bool | None = None) -> Dataset:
     """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -39,7 +41,7 @@ def open_dataset(path: Path, encoding: str = "utf-8") -> Dataset:
     if path.suffix.lower() in (".parquet", ".pq"):
         return ParquetFiles.open([path])
     if path.suffix.lower() != ".npy":
-        return TextFile.open(path, encoding)
+        return TextFile.open(path, encoding, header)
     array = NpyArray.open(path)
     if array.stored.names:
         return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
@@ -53,11 +55,18 @@ def _open_folder(path: Path) -> Dataset:
         return _STORES[root["kind"]].open(path)
     if is_zarr(path):
         return _of_array(open_plain(path))
-    if parts := sorted(path.glob("*.parquet")):
+    if parts := sorted(path.glob("*.parquet"), key=_natural_order):
         return ParquetFiles.open(parts)
     if path.suffix == ".partial":
         raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
-    raise InputError(f"{path} is a folder with no Zarr metadata and no Parquet files.")
+    raise InputError(
+        f"{path} is a folder with no Zarr metadata and no Parquet files directly in it."
+    )
+
+
+def _natural_order(path: Path) -> str:
+    """So that part.2 comes before part.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def _of_array(array: Source) -> Dataset:

@@ -1,14 +1,13 @@
 """An output is built in `OUT.partial` and renamed into place, so no half of one is ever seen."""
 
 import os
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import locket
 
 from ._errors import OutputError
-from ._files import sync
+from ._files import remove, sync
 from ._store import is_zarr
 
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")
@@ -29,12 +28,13 @@ class Output:
                 "or / for a folder of Parquet parts."
             )
         self.partial = Path(f"{self.path}.partial")
+        self._lock_file, self._replaced = self.partial / "outcore.lock", self.partial / "replaced"
         self._overwrite, self._durable = overwrite, durable
         self._lock = ExitStack()
         self._check_place()
 
     def begin(self) -> None:
-        lock = self.partial / "outcore.lock"
+        lock = self._lock_file
         if self.partial.exists() and not lock.exists() and not _is_empty_folder(self.partial):
             raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")
         try:
@@ -44,7 +44,7 @@ class Output:
             raise OutputError(f"another run is writing {self.path}. Wait for it to end.") from None
         except OSError as error:
             raise OutputError(f"{self.path} cannot be written: {error.strerror}.") from None
-        self._restore()
+        self._settle()
 
     def commit(self, built: Path) -> None:
         """Rename `built`, which is inside `partial`, into place."""
@@ -57,25 +57,31 @@ class Output:
                 sync(path)
         # A folder cannot be renamed over, nor be renamed over a file.
         if os.path.lexists(self.path) and (self.path.is_dir() or built.is_dir()):
-            os.rename(self.path, self.partial / "replaced")
+            os.rename(self.path, self._replaced)
         os.replace(built, self.path)
+        self._settle()
         if flush:
             sync(self.path.parent)
 
     def release(self) -> None:
         """Stop, and leave `partial` for the next run."""
-        self._restore()
+        self._settle()
         self._lock.close()
 
     def remove_partial(self) -> None:
-        self.release()
-        shutil.rmtree(self.partial, ignore_errors=True)
+        self._settle()
+        for path in self.partial.glob("*"):
+            if path != self._lock_file:  # it goes last: it marks the folder as ours
+                remove(path)
+        self._lock.close()
+        remove(self.partial)
 
-    def _restore(self) -> None:
-        """Put the old output back if a run stopped between its two renames."""
-        replaced = self.partial / "replaced"
-        if os.path.lexists(replaced) and not os.path.lexists(self.path):
-            os.rename(replaced, self.path)
+    def _settle(self) -> None:
+        """An old output that was set aside goes back if nothing took its place; else it goes."""
+        if os.path.lexists(self._replaced):
+            trash = self.partial / "trash"  # renamed first, so that half of it never comes back
+            remove(trash)
+            os.rename(self._replaced, trash if os.path.lexists(self.path) else self.path)
 
     def _check_place(self) -> None:
         if not os.path.lexists(self.path) or _is_empty_folder(self.path):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +24,30 @@ class ParquetFiles:
     rows: int
     _row_bytes: int
     _page_bytes: int
+    index: tuple[str, ...]  # the columns that pandas saved as its index
 
     @classmethod
     def open(cls, paths: Sequence[Path]) -> "ParquetFiles":
         schema, rows, row_bytes, page_bytes = None, 0, 1, 0
+        index = ()
         for path in paths:
             with _opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
+                saved = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+                index = tuple(name for name in saved if isinstance(name, str))
                 if schema is not None and not found.equals(schema):
                     raise InputError(f"{path} and {paths[0]} have different columns.")
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
                 schema, rows = found, rows + file.metadata.num_rows
+                if any(column.physical_type == "BYTE_ARRAY" for column in file.schema):
+                    # Stored sizes say nothing of text that a dictionary repeats, so take a look.
+                    for head in islice(file.iter_batches(64, use_threads=False), 1):
+                        row_bytes = max(row_bytes, _decoded_bytes(head) // len(head))
                 for group in map(file.metadata.row_group, range(file.num_row_groups)):
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
                     page_bytes = max(page_bytes, group.total_byte_size // len(found))
-        return cls(tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES))
+        return cls(tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES), index)
 
     @property
     def overhead(self) -> int:
@@ -56,6 +65,13 @@ class ParquetFiles:
             with _opened(path) as file:
                 for batch in file.iter_batches(rows, columns=names, use_threads=False):
                     yield batch.select(names)
+
+
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    return sum(
+        (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).nbytes
+        for column in batch.columns
+    )
 
 
 @contextmanager

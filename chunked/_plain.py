@@ -43,6 +43,8 @@ def open_plain(path: Path) -> Source:
 def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if len(shape) not in (1, 2):
         raise InputError(f"{name} has shape {shape}. Reshape it to one or two dimensions.")
+    if shape[1:] == (0,):
+        raise InputError(f"{name} has no columns.")
     if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
         raise InputError(f"{name} holds {dtype}. Convert it to integers or floats of 8 to 64 bits.")
 

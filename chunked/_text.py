@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from ._errors import InputError, first_line
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 MAX_LINE = 16 << 20  # characters
-NULLS = ("", "NA", "N/A", "#N/A", "NULL", "null")
+NULLS = ("", "NA", "N/A", "#N/A", "n/a", "NULL", "null")
 _SAMPLE = 64 << 10
 _COMMENT = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]).*", re.M)  # but not a spreadsheet's #VALUE!
 _NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
@@ -46,10 +47,11 @@ class TextFile:
     sample: pa.Table | None = None  # the first rows, as text
     may_widen: bool = True
     blanks: bool = False  # whether tabs and spaces both part fields, as in SNAP's files
+    doubt: str = ""  # a guess that the user should hear of
     overhead = 0
 
     @classmethod
-    def open(cls, path: Path, encoding: str) -> "TextFile":
+    def open(cls, path: Path, encoding: str, header: bool | None) -> "TextFile":
         """Find the delimiter, the header and the columns' types from the first lines."""
         lines = _first_lines(path, encoding)
         number, first = lines[0]
@@ -57,7 +59,11 @@ class TextFile:
         delimiter = next((mark for mark in "\t;, " if mark in bare), ",")
         blank = cls(path, encoding, delimiter, (), 0, False, pa.schema([]))
         cells = blank._cells(first, number)
-        header = _is_header(first, cells, lines[1][1] if len(lines) > 1 else "")
+        if header is None:
+            header = blank._is_header(lines, cells)
+            if not header and delimiter == "," and _counts_up(cells):
+                doubt = f"line {number} is read as data. If it is column names, pass --header."
+                blank = replace(blank, doubt=doubt)
         names = tuple(cells) if header else tuple(map(str, range(len(cells))))
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
@@ -70,7 +76,7 @@ class TextFile:
         block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
         sample = file._parse(block, file.skip + 1)
         schema = pa.schema([(name, _type_of(sample[name])) for name in names])
-        comments = schema.types[0] != pa.string() or delimiter in "\t "
+        comments = schema.types[0] != pa.string() or (delimiter in "\t " and not header)
         return replace(file, schema=schema, comments=comments, sample=sample.slice(0, 100))
 
     def select(self, names: Sequence[str], kind: pa.DataType | None = None) -> "TextFile":
@@ -80,13 +86,40 @@ class TextFile:
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
-        for line, block in _blocks(self.path, self.encoding, max(1, nbytes // 4), self.skip):
+        size = max(1, nbytes // 4)
+        for line, block in _blocks(self.path, self.encoding, size, self.skip, self.delimiter):
             if self.comments and "#" in block:
                 block = _COMMENT.sub("", block)
             yield from self._parse(block, line).to_batches()
 
+    def _is_header(self, lines: list[tuple[int, str]], cells: list[str]) -> bool:
+        """Whether the first row is names, judged by the row below it."""
+        (number, first), (_, second) = lines[0], lines[min(1, len(lines) - 1)]
+        if not any(map(is_numeral, cells)):
+            return not set(cells) <= set(NULLS)
+        below = self._cells(second, number) if second.count('"') % 2 == 0 else cells
+        words = [
+            (cell, under)
+            for cell, under in zip(cells, below, strict=False)
+            if cell not in NULLS and not is_numeral(cell)
+        ]
+        if any(is_numeral(under) for _, under in words):
+            return True
+        # Dates, and labels such as x1 above x2, are values.
+        if any(cell.isalpha() or _shape(cell) != _shape(under) for cell, under in words):
+            raise InputError(
+                f"{self.path}, line {number}, could be column names or a row of data. "
+                "Say which with --header or --no-header."
+            )
+        if first.startswith('"') and not second.startswith('"'):
+            return True
+        counted = cells[cells[0] == "" :]  # unnamed columns, as pandas saves them
+        counting = len(cells) > 1 and counted == [str(index) for index in range(len(counted))]
+        labelled = cells[0] == "" and below[0] not in NULLS and not is_numeral(below[0])
+        return labelled or (counting and (cells[0] == "" or "." in below[0]))
+
     def _cells(self, line: str, number: int) -> list[str]:
-        most = [str(index) for index in range(line.count(self.delimiter) + 1)]
+        most = [str(index) for index in range(line.count(self.delimiter) + line.count("\t") + 1)]
         row = self._read(line, number, None, {f"f{index}": pa.string() for index in most})
         return [column[0].as_py().strip() for column in row.columns]
 
@@ -140,7 +173,7 @@ class TextFile:
         name, value = self.names[int(cell[1])], cell[2]
         kind, wider = self.schema.field(name).type, _type_of(pa.array([value]))
         wanted = "a number" if kind == pa.float64() or self.may_widen else "a 64-bit integer"
-        message = f"{where}: {value[:40]!r} in column {name!r} is not {wanted}. Mend that cell."
+        message = f"{where}: {value[:40]!r} in column {name!r} is not {wanted}."
         if not self.may_widen or wider == pa.string() or kind == pa.float64():
             return InputError(message)
         wider = _NUMBER_TYPES[max(_NUMBER_TYPES.index(wider), _NUMBER_TYPES.index(kind) + 1)]
@@ -152,20 +185,24 @@ def is_numeral(cell: str) -> bool:
     return bool(re.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", cell))
 
 
-def _is_header(line: str, cells: list[str], following: str) -> bool:
-    """A first row is names if it holds a word, or is the 0, 1, 2 that unnamed columns get."""
-    if not all(cell in NULLS or is_numeral(cell) for cell in cells):
-        return True
-    if line.startswith('"') and not following.startswith('"'):
-        return True
-    counted = cells[1:] if cells[0] == "" else cells
-    counting = len(cells) > 1 and counted == [str(index) for index in range(len(counted))]
-    return counting and (cells[0] == "" or bool(re.match(r"[-+]?\d*\.", following)))
+def _counts_up(cells: list[str]) -> bool:
+    """Whether a row is 0, 1 and so on, or three or more numbers in a row, such as years."""
+    if not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
+        return False
+    numbers = list(map(int, cells))
+    steady = all(after == before + 1 for before, after in pairwise(numbers))
+    return steady and len(numbers) > (1 if numbers[0] == 0 else 2)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
 
 
 def _type_of(cells: pa.Array | pa.ChunkedArray) -> pa.DataType:
     """The narrowest type that holds every cell. PyArrow's own guess rounds large integers."""
     values = [cell for cell in map(str.strip, cells.to_pylist()) if cell not in NULLS]
+    if any(re.fullmatch(r"-?(0\d+|\d{21,})", value) for value in values):
+        return pa.string()  # codes, which a number would alter
     for kind in _NUMBER_TYPES if values else _NUMBER_TYPES[-1:]:
         try:
             pa.array(values, pa.string()).cast(kind)
@@ -178,7 +215,7 @@ def _type_of(cells: pa.Array | pa.ChunkedArray) -> pa.DataType:
 def _first_lines(path: Path, encoding: str) -> list[tuple[int, str]]:
     """The first lines that are neither blank nor comments, with their numbers."""
     lines: list[tuple[int, str]] = []
-    for first, block in _blocks(path, encoding, _SAMPLE, 0):
+    for first, block in _blocks(path, encoding, _SAMPLE, 0, "\t;,"):
         for number, text in enumerate(block.split("\n"), first):
             if text.strip() and not _COMMENT.match(text):
                 lines.append((number, text))
@@ -189,7 +226,9 @@ def _first_lines(path: Path, encoding: str) -> list[tuple[int, str]]:
     return lines
 
 
-def _blocks(path: Path, encoding: str, size: int, skip: int) -> Iterator[tuple[int, str]]:
+def _blocks(
+    path: Path, encoding: str, size: int, skip: int, delimiters: str
+) -> Iterator[tuple[int, str]]:
     """Whole rows, about `size` characters at a time, with the number of the first line."""
     line = skip + 1
     try:
@@ -198,27 +237,32 @@ def _blocks(path: Path, encoding: str, size: int, skip: int) -> Iterator[tuple[i
             for _ in range(skip):
                 text.readline(MAX_LINE)
             while block := text.read(size):
-                block += _rest_of_row(text, block, f"{path} has a row after line {line}")
+                rest = _rest_of_row(text, block, delimiters)
+                if len(rest) >= MAX_LINE:
+                    line += block.count("\n")
+                    raise InputError(
+                        f"{path} has an unclosed quote, or a row of more than {MAX_LINE:,} "
+                        f"characters, at or before line {line}."
+                    )
+                block += rest
                 yield line, block.removeprefix("\ufeff") if line == 1 else block
                 line += block.count("\n")
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding."
+            f"{path} is not {encoding} text. If it is text, name its encoding with --encoding."
         ) from None
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read past line {line}: {first_line(error)}") from None
 
 
-def _rest_of_row(text: io.TextIOWrapper, block: str, where: str) -> str:
-    """Read on to a line's end that is not inside quotes."""
-    parts = [text.readline(MAX_LINE)]
-    length = len(parts[0])
-    quoted = '"' in block or '"' in parts[0]
-    open_quote = quoted and _COMMENT.sub("", block + parts[0]).count('"') % 2
-    while open_quote and parts[-1] and length < MAX_LINE:
-        parts.append(text.readline(MAX_LINE))
-        length += len(parts[-1])
-        open_quote ^= parts[-1].count('"') % 2
-    if length >= MAX_LINE:
-        raise InputError(f"{where} of more than {MAX_LINE:,} characters, or an unclosed quote.")
-    return "".join(parts)
+def _rest_of_row(text: io.TextIOWrapper, block: str, delimiters: str) -> str:
+    """Read on to a line's end that is not inside quotes. Only a field's first quote opens any."""
+    inside = f"[^{delimiters}\\n\ufeff]"
+    closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+').fullmatch
+    rest, line = io.StringIO(), text.readline(MAX_LINE)
+    rest.write(line)
+    open_quote = ('"' in block or '"' in line) and not closed(_COMMENT.sub("", block + line))
+    while open_quote and line and rest.tell() < MAX_LINE:
+        rest.write(line := text.readline(MAX_LINE))
+        open_quote = not closed('"' + line)
+    return rest.getvalue()

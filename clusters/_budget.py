@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -107,6 +108,7 @@ class Budget:
     gpu_memory: int | None = None
     workers: int = 1
     threads: int = 1
+    slot: int = _LARGEST_SLOT  # the most bytes in one transfer
 
     @property
     def device(self) -> Device:
@@ -151,14 +153,22 @@ class Budget:
         share = self.host_room // (4 if self.device == "cpu" else 2)
         threads = min(self.threads, 16) + 1
         size = max(share // (2 * threads), min(_GOOD_SLOT, share // 6))
-        size = min(size, _LARGEST_SLOT, self.device_room // 24, 2 * largest - 1)
+        size = min(size, self.slot, self.device_room // 24, 2 * largest - 1)
         size = max(_SMALLEST_SLOT, power_of_two_below(size))
         each = 2 * size + overhead(size)
         return Ring(min(threads, max(share // each, 2 if 4 * each <= self.host_room else 1)), size)
 
 
+def attempt(planner: Callable[[Budget], T | None], budget: Budget) -> T | None:
+    """The plan with the largest transfers that leave room for the rest."""
+    while (plan := planner(budget)) is None and budget.slot > _SMALLEST_SLOT:
+        budget = replace(budget, slot=budget.slot // 2)
+    return plan
+
+
 def fit(planner: Callable[[Budget], T | None], budget: Budget, job: str) -> T:
     """The planner's plan, or an error with the smallest budget for which it has one."""
+    planner = partial(attempt, planner)
     if (plan := planner(budget)) is not None:
         return plan
     enough, flags = budget, []

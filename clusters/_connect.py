@@ -1,6 +1,7 @@
 """Starting a cluster on this machine, or joining one. All that we start listens on loopback."""
 
 import logging
+import signal
 import sys
 import threading
 import types
@@ -9,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar
 
 from distributed import Client, LocalCluster, Nanny, default_client
+from distributed.comm import get_address_host
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
@@ -69,7 +71,10 @@ def _cards(device: str, workers: int | None) -> int:
 
 
 def _join(address: str) -> Client:
+    if not isinstance(address, str):
+        raise InputError("cluster= takes an address. A Client that is current is used without it.")
     try:
+        get_address_host(address)  # a Client takes its whole time-out over a misspelt one
         return Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(
@@ -104,7 +109,14 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
         cluster = LocalCluster(host=_LOOPBACK, worker_class=_Nanny, **settings)
     else:
         cluster = LocalCluster(processes=False, **settings)
-    return _OwningClient(cluster, set_as_default=default)
+    client = _OwningClient(cluster, set_as_default=default)
+    if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
+        client.run(_ignore_interrupts)
+    return client
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class _OwningClient(Client):

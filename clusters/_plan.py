@@ -58,7 +58,14 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         totals = ("flow", "device", "workers", "units", "planned_bytes", "planned_gpu_bytes")
-        names = ("name", "units", "read_bytes", "written_bytes", "bytes", "gpu_bytes")
+        names = (
+            "name",
+            "units",
+            "read_bytes",
+            "written_bytes",
+            "planned_bytes",
+            "planned_gpu_bytes",
+        )
         return {
             **{name: getattr(self, name) for name in (*totals, "read_bytes", "written_bytes")},
             "stages": [dict(zip(names, _figures(stage), strict=True)) for stage in self._stages],

@@ -11,9 +11,10 @@ from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from distributed import Client, Future, as_completed
+from distributed import CancelledError, Client, Future, KilledWorker, as_completed
 
-from ..chunked import InputError
+from ..chunked import InputError, OutcoreError
+from ..chunked._errors import first_line
 from ._plan import Stage
 from ._progress import Progress
 from ._survey import budget_for, survey
@@ -108,7 +109,12 @@ class Team:
         """A task's value or, so that the bulk of it stays on its worker, only `part(value)`."""
         if part:
             future = self._client.submit(partial(_part_of, part), future, key=self._key("report"))
-        outcome: Any = future.result()
+        try:
+            outcome: Any = future.result()
+        except (KilledWorker, CancelledError) as error:
+            raise OutcoreError(
+                f"the cluster lost a task ({first_line(error)}). See the workers' logs."
+            ) from None
         self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
         return outcome.unwrap()
 

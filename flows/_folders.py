@@ -6,7 +6,8 @@ import uuid
 import weakref
 from pathlib import Path
 
-from ..chunked import OutputError
+from ..chunked import InputError, OutputError
+from ..chunked._files import remove
 from ..chunked._output import Output
 from ..clusters._record import Record
 from ._options import Options, PathLike
@@ -44,19 +45,33 @@ class Folders:
         self.state = output.partial / "state"  # what a resumed run needs besides the result
         self.record = Record(self.state / "record")
         self.scratch = output.partial / "scratch"
+        self.begun = False
+
+    def check_apart(self, input: Path) -> None:
+        """Refuse paths that lie inside one another, where making the output would harm the rest."""
+        output, input = self._output, input.resolve()
+        if input.is_dir() and input in output.path.resolve().parents:
+            raise InputError(f"{output.path} is inside the input. Put the output somewhere else.")
+        scratch = Path(self._scratch_root or input.anchor).expanduser().resolve()
+        for folder in (output.path.resolve(), output.partial.resolve()):
+            if folder in input.parents:
+                raise InputError(f"the input is inside {folder}. Put the output somewhere else.")
+            if scratch.is_relative_to(folder):
+                raise InputError(f"--scratch is inside {folder}. Choose another folder.")
 
     def begin(self, fingerprint: str, resume: bool) -> None:
         """Keep an earlier run's work if it was this same job; clear it otherwise."""
         root = scratch_root(self._scratch_root)
         self._output.begin()
+        self.begun = True
         earlier = self.record.get("job") or {}
         if name := earlier.get("scratch"):
             # Only a name of our own making is ever removed, whatever the record says.
             self.scratch = Path(earlier["scratch_root"], f"outcore-{uuid.UUID(name).hex}")
-        _remove(self.file)
+        remove(self.file)
         if resume and earlier.get("fingerprint") == fingerprint and self.scratch.is_dir():
             return
-        _remove(self.scratch)
+        remove(self.scratch)
         if not resume or earlier.get("fingerprint") != fingerprint:
             self.clear_work()
         name = root and uuid.uuid4().hex
@@ -68,17 +83,11 @@ class Folders:
 
     def clear_work(self) -> None:
         job = self.record.get("job")
-        _remove(self.store)
-        _remove(self.state)
+        remove(self.store)
+        remove(self.state)
         if job:
             self.record.put("job", job)
 
     def remove(self) -> None:
-        _remove(self.scratch)
+        remove(self.scratch)
         self._output.remove_partial()
-
-
-def _remove(path: Path) -> None:
-    if path.is_file():
-        path.unlink()
-    shutil.rmtree(path, ignore_errors=True)

@@ -5,17 +5,17 @@ from typing import Any, Unpack
 from ..chunked import Graph, Matrix, Table
 from ..chunked._columns import describe_type
 from ..chunked._files import files_under
-from ..chunked._open import Dataset, open_dataset
+from ..chunked._open import Dataset
 from ..chunked._store import read_root
 from ..chunked._text import TextFile
-from ._locating import checked_encoding, locate
+from ._locating import locate, open_input
 from ._options import Options
 
 
 def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
     path, _, _owner = locate(data, options.get("scratch"))
-    dataset = open_dataset(path, checked_encoding(options))
+    dataset = open_input(path, options)
     kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")
     description: dict[str, Any] = {"kind": kind}
     if path.is_dir() and (root := read_root(path)):

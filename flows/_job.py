@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 from ..chunked import InputError, OutcoreError
 from ..chunked._open import identity, open_dataset
 from ..chunked._output import Output
+from ..chunked._text import TextFile
 from ..clusters import Plan
 from ..clusters._budget import Budget, fit, parse_size
 from ..clusters._connect import client_for
@@ -22,7 +23,7 @@ from ..clusters._record import fingerprint
 from ..clusters._team import Team
 from ..clusters._worker import disk_error
 from ._folders import Folders, Temporary
-from ._locating import checked_encoding, locate
+from ._locating import locate, open_input
 from ._options import Options, PathLike
 from ._report import Report
 from ._results import Result, result_at
@@ -80,7 +81,7 @@ class Job:
             name: size if (size := options.get(name)) is None else parse_size(size, flag)
             for name, flag in (("memory", "--memory"), ("gpu_memory", "--gpu-memory"))
         }
-        self._stack, self._begun = ExitStack(), False
+        self._stack = ExitStack()
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
@@ -90,16 +91,17 @@ class Job:
         self.path, self.name, self._input_owner = locate(data, options.get("scratch"))
         try:
             self._identity = identity(self.path) if self.path.exists() else None
-            self.input = open_dataset(self.path, checked_encoding(options))
+            self.input = open_input(self.path, options)
             self._temporary = Temporary(options.get("scratch")) if out is None else None
             name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
             replace = self.planning or options.get("overwrite", False)
             self.output = Output(name, replace, options.get("durable", False))
         except OSError as error:
             raise disk_error(error) from None
-        if self.path.is_dir() and self.path in self.output.path.parents:
-            raise InputError(f"{name} is inside the input. Put the output somewhere else.")
         self._folders = Folders(self.output, options)
+        self._folders.check_apart(self.path)
+        if isinstance(self.input, TextFile) and self.input.doubt:
+            self.notice(f"{self.name}: {self.input.doubt}")
 
     def __enter__(self) -> "Job":
         return self
@@ -108,12 +110,12 @@ class Job:
         try:
             self._stack.close()  # the workers stop before their files are removed
         finally:
-            if self._begun and error and self._worth_keeping(error):
+            if self._folders.begun and error and self._worth_keeping(error):
                 self.output.release()
                 error.add_note(
                     f"{self.output.partial} keeps the finished work. To resume, run this again."
                 )
-            elif self._begun:
+            elif self._folders.begun:
                 self._folders.remove()
             if error and self._temporary:
                 self._temporary.remove()
@@ -154,13 +156,11 @@ class Job:
 
     @property
     def folders(self) -> Folders:
-        if not self._begun and not self.planning:
+        if not self._folders.begun and not self.planning:
             _ = self.team  # a cluster that fails to start must not cost an earlier run its work
-            job = fingerprint(
-                self._flow, self._recipe, self._identity, self._options.get("encoding")
-            )
+            reading = self._options.get("encoding"), self._options.get("header")
+            job = fingerprint(self._flow, self._recipe, self._identity, reading)
             self._folders.begin(job, resume=self._recipe is not None)
-            self._begun = True
         return self._folders
 
     def notice(self, message: str) -> None:

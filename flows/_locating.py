@@ -1,6 +1,5 @@
 """Turning what the user passed into a path that the workers can read."""
 
-import codecs
 import os
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, Table
+from ..chunked._open import Dataset, open_dataset
 from ..chunked._plain import check_array
 from ._folders import Temporary
 from ._options import Options, PathLike
@@ -29,7 +29,8 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
         return Path(os.path.abspath(os.path.expanduser(name))), name, data
     if not isinstance(data, np.ndarray | list | tuple) or np.ma.isMaskedArray(data):
         raise InputError(
-            f"a {type(data).__name__} is not read. Pass a path, a result, a Zarr or NumPy array."
+            f"{type(data).__module__}.{type(data).__name__} is not read. Pass a path, a result, "
+            "or a Zarr or NumPy array."
         )
     try:
         array = np.asarray(data)
@@ -41,10 +42,10 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
     return folder.path / "array.npy", "the array", folder
 
 
-def checked_encoding(options: Options) -> str:
+def open_input(path: Path, options: Options) -> Dataset:
     encoding = options.get("encoding", "utf-8")
     try:
         "".encode(encoding)
-        return codecs.lookup(encoding).name
     except LookupError:
         raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
+    return open_dataset(path, encoding, options.get("header"))

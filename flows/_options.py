@@ -1,6 +1,7 @@
 """The options that every flow takes, declared once for both Python and the command line."""
 
 import os
+from argparse import BooleanOptionalAction
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -37,5 +38,8 @@ class Options(TypedDict, total=False):
         PathLike | None, Flag("a folder for temporary data (default: beside OUT)", metavar="DIR")
     ]
     encoding: Annotated[str, Flag("of text input (default: utf-8)", metavar="NAME")]
+    header: Annotated[
+        bool | None, Flag("whether text starts with column names", action=BooleanOptionalAction)
+    ]
     raw_text: Annotated[bool, switch("in CSV output, do not escape text that looks like a formula")]
     progress: bool | Callable[[Any], None] | None

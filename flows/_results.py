@@ -47,9 +47,10 @@ class Result:
 
     def _read(self, schema: pa.Schema, nbytes: int = _BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         if self.path.suffix.lower() == ".csv":
-            data = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, schema)
-        else:
-            data = open_dataset(self.path)
+            wide = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in schema]
+            text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
+            return (batch.cast(schema) for batch in text.batches(nbytes))
+        data = open_dataset(self.path)
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
 
 
@@ -76,7 +77,7 @@ class TableResult(Result):
         return pa.Table.from_batches(batches) if batches else self.schema.empty_table()
 
     def to_pandas(self) -> Any:
-        return self.to_arrow().to_pandas()
+        return self.to_arrow().to_pandas(integer_object_nulls=True)  # floats would round them
 
     def to_numpy(self) -> np.ndarray:
         """1-D for one column, 2-D for columns of one dtype, else records. Null becomes NaN."""

@@ -1,6 +1,7 @@
 """Running a command: a thin call of the function of the same name."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,7 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _run(arguments.pop("command"), arguments)
-    except OutcoreError as error:
+    except BrokenPipeError:  # the reader has gone; Python's last flush must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (OutcoreError, OSError) as error:
         _complain(str(error), error)
         return 1
     except KeyboardInterrupt as interrupt:
@@ -49,7 +53,7 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
         if not as_json:
             _print(_summary(facts, arguments.get("out")), aside=True)
     if as_json:
-        print(json.dumps(facts))
+        _print(json.dumps(facts))
     elif view is not None:
         _print(str(view))
 

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import NoReturn, get_type_hints
 
 from .._options import Flag, Options, switch
@@ -69,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Covariance, PageRank and sorting on data larger than the GPU, or than RAM.",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action="version", version=f"outcore {version('outcore')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     hints = get_type_hints(Options, include_extras=True)
     common = {name: hint.__metadata__[0] for name, hint in hints.items() if name != "progress"}

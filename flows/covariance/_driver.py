@@ -75,19 +75,16 @@ def cov(
 
 
 def _admit(job: Job, source: Source, dtype: np.dtype) -> CovPlan:
-    """Keep an interrupted run's tiles, if the budget can hold tiles of their size."""
+    """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
     record, columns = job.folders.record, source.shape[1]
     saved = None if job.planning else record.get("layout")
+    saved = saved if any(record.entries("unit")) else None
     layout = saved and Layout(**saved)
-    if layout and plan_cov(source, dtype, layout, job.budget) is None:
-        layout = None
     extent = Extent(columns, columns, columns * columns * dtype.itemsize, matrix=True)
     plan = job.admit(partial(plan_cov, source, dtype, layout), extent)
     tile = plan.layout.tile
     job.remarks.append(f"Tiles are {tile:,} x {tile:,}; passes over the input: {plan.passes:,}.")
     if not job.planning and layout is None:
-        if saved:
-            job.notice("the interrupted run's tiles do not fit this budget; starting again.")
         job.folders.clear_work()
         record.put("layout", asdict(plan.layout))
     return plan

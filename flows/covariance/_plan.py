@@ -84,7 +84,7 @@ def plan_cov(
 ) -> CovPlan | None:
     """With a `layout`, the plan keeps to it."""
     columns = source.shape[1]
-    room = min(budget.device_room // 32, budget.host_room // 32)
+    room = min(budget.device_room // 32, budget.host_room // 32, 2 * budget.slot)
     largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // dtype.itemsize)))
     largest = max(largest, _SMALLEST_TILE)
     even = ceil_div(columns, ceil_div(columns, largest))  # so that the last tile is not all padding

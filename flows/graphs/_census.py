@@ -41,12 +41,12 @@ class Census:
         """`ids` are distinct and ascending."""
         with self._lock:
             while len(ids):
+                if self._waiting == len(self._new_ids):  # so it still is, if another thread failed
+                    self._admit()
                 table = self._ids[: self._size], self._counts
                 newcomers = self._new_ids, self._new_counts, self._waiting
                 taken, self._waiting = _count_known(ids, counts, *table, *newcomers)
                 ids, counts = ids[taken:], counts[taken:]
-                if self._waiting == len(self._new_ids):
-                    self._admit()
 
     def add_sorted(self, ids: np.ndarray, row: int) -> None:
         """`ids` are ascending, and are overwritten."""
@@ -69,7 +69,8 @@ class Census:
         if size > len(self._ids):
             raise BudgetError(
                 f"{self._name} has more than the {len(self._ids):,} vertices whose ids fit in "
-                f"{show_size(self._memory)}. Raise --memory to 40 bytes for each vertex."
+                f"{show_size(self._memory)}. Raise --memory: allow 40 bytes for each vertex, "
+                f"so more than {show_size(40 * size)}."
             )
         _merge(self._ids[:size], self._counts[:size], ids[:distinct], counts[:distinct])
         self._size, self._waiting = size, 0

@@ -74,11 +74,16 @@ def edges_of(job: Job, source_column: str | int | None, target_column: str | int
     if isinstance(data, Matrix) and data.shape[1] != 2 and not named:
         raise InputError(
             f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). "
-            "Transpose it, or pick two with --source-column and --target-column."
+            "Reshape it, or pick two columns with --source-column and --target-column."
         )
     names = _end_names(job, source_column, target_column)
     for field in map(data.schema.field, names):
-        if not pa.types.is_integer(field.type) and not isinstance(data, TextFile):
+        if isinstance(data, TextFile) and field.type == pa.string():
+            raise InputError(
+                f"{job.name} has text or leading zeros in column {field.name!r}, and vertex ids "
+                "must be plainly written integers."
+            )
+        if not isinstance(data, TextFile) and not pa.types.is_integer(field.type):
             raise InputError(
                 f"{job.name} has {field.type} in column {field.name!r}, and vertex ids must be "
                 "integers."
@@ -109,12 +114,18 @@ def _end_names(job: Job, source: str | int | None, target: str | int | None) -> 
         None if name is None else column_named(job, name, option)
         for name, option in ((source, "--source-column"), (target, "--target-column"))
     ]
-    others = (name for name in data_columns(job.input.schema) if name not in asked)
+    others = (name for name in data_columns(job.input) if name not in asked)
     names = [next(others, None) if name is None else name for name in asked]
     if None in names or names[0] == names[1]:
         raise InputError(
             f"an edge list needs two columns, a source and a target; {job.name} has "
             f"{listing(job.input.schema.names)}."
+        )
+    usual = ["source", "target"]
+    if asked == [None, None] and names != usual and set(usual) <= set(job.input.schema.names):
+        job.notice(
+            f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
+            "--source-column and --target-column pick others."
         )
     return [str(name) for name in names]
 

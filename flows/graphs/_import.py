@@ -34,12 +34,12 @@ class EdgeRules:
     """How rows become edges."""
 
     undirected: bool = False
-    duplicates: str = "merge"
+    duplicates: str | None = None  # as the store has them; for an edge list, merged
     source_column: str | int | None = None
     target_column: str | int | None = None
 
     def __post_init__(self) -> None:
-        if self.duplicates not in ("merge", "keep"):
+        if self.duplicates not in (None, "merge", "keep"):
             raise InputError(f"--duplicates {self.duplicates} is not known. Choose merge or keep.")
 
 
@@ -74,7 +74,7 @@ def as_graph(job: Job, rules: EdgeRules) -> Graph:
     graph = job.input
     if (
         (rules.undirected and not graph.undirected)
-        or rules.duplicates not in ("merge", graph.duplicates)
+        or rules.duplicates not in (None, graph.duplicates)
         or (rules.source_column, rules.target_column) != (None, None)
     ):
         raise InputError(
@@ -90,7 +90,7 @@ def _import(job: Job, edges: Edges, rules: EdgeRules, store: Path) -> Graph:
     keys = Records((EdgeKeys(edges, ids, numbers, rules.undirected),), held=LOOKUP_BYTES * vertices)
     plan = job.admit(partial(plan_partitions, keys, vertices))
     in_order = sort_into(job, keys, plan.sort, {0: scratch / "sorted"})[0]
-    ordered = SortedEdges(in_order, plan.block, rules.duplicates == "merge")
+    ordered = SortedEdges(in_order, plan.block, rules.duplicates != "keep")
 
     counting = [
         partial(count_edges, ordered, blocks, vertices, scratch / f"degrees-{unit}")
@@ -112,7 +112,7 @@ def _import(job: Job, edges: Edges, rules: EdgeRules, store: Path) -> Graph:
 
     stored = sum(cut.edges for cut in cuts)
     count = (stored + sum(loops)) // 2 if rules.undirected else stored
-    finish_graph(store, partitions, count, rules.undirected, rules.duplicates)
+    finish_graph(store, partitions, count, rules.undirected, rules.duplicates or "merge")
     return Graph.open(store)
 
 

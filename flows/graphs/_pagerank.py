@@ -47,7 +47,7 @@ def pagerank(
     max_iterations: int = 1000,
     dtype: Any = "float64",
     undirected: bool = False,
-    duplicates: Literal["merge", "keep"] = "merge",
+    duplicates: Literal["merge", "keep"] | None = None,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
     **options: Unpack[Options],

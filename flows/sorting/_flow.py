@@ -31,7 +31,7 @@ def sort(
     out: PathLike | None = None,
     *,
     by: str | int | Sequence[str | int] | None = None,
-    descending: bool = False,
+    descending: bool | Sequence[bool] = False,
     argsort: bool = False,
     **options: Unpack[Options],
 ) -> TableResult:
@@ -42,6 +42,10 @@ def sort(
     """
     with Job("sort", data, out, options) as job:
         names = _key_names(job, by)
+        each = descending if isinstance(descending, Sequence) else [descending] * len(names)
+        if len(each) != len(names):
+            raise InputError(f"descending has {len(each)} values for {len(names)} keys.")
+        directions = dict(zip(names, map(bool, each), strict=True))
         columns = _columns(job, names, argsort)
         wanted = [Column.of("row", RowNumbers((columns[0].rows,)))] if argsort else columns
         if job.output.format == ".npy":
@@ -55,7 +59,7 @@ def sort(
             place = [column.name for column in columns].index(name)
             if columns[place].validity:
                 keys.append(Key(index[place, "validity"], descending=True))
-            keys.append(Key(index[place, "values"], bool(descending)))
+            keys.append(Key(index[place, "values"], directions[name]))
         records = Records(
             tuple(everything[place].arrays[part] for place, part in parts), tuple(keys)
         )
@@ -100,6 +104,8 @@ def _columns(job: Job, keys: Sequence[str], only_keys: bool) -> list[Column]:
             f"{job.name} has text in {listing(text)}, and sort moves only numbers and times. "
             f"{remedy}."
         )
+    if isinstance(data, Matrix) and len(schema) > 2:  # each column's read would take them all
+        data = as_table(job, data)
     if isinstance(data, Matrix):
         names = data.schema.names
         return [Column.of(name, ColumnOf(data._values, names.index(name))) for name in schema.names]

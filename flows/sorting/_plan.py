@@ -60,7 +60,9 @@ def cpu_block(rows: int) -> int:
 def plan_sorter(records: Records, most: int, budget: Budget) -> Sorter | None:
     """Room for batches of up to `most` rows: all of them, or a whole number of pieces."""
     widest = max(array.dtype.itemsize for array in records.arrays)
-    ring = budget.less(records.held).ring(most * widest, records.overhead)
+    left = budget.less(records.held)
+    longest = min(most, left.device_room // (16 * records.row_bytes))  # a batch is several pieces
+    ring = left.ring(longest * widest, records.overhead)
     piece, alone = ring.size // widest, len(records.arrays) == 1
 
     def buffers(rows: int) -> Buffers:
@@ -96,9 +98,11 @@ def plan_sort(records: Records, written: int, budget: Budget) -> SortPlan | None
         return SortPlan(rows, piece, max(1, rows), 0, 0, (only,))
 
     share = ceil_div(rows, budget.workers * piece) * piece
-    sorter = plan_sorter(records, share + max(piece, share // 32), budget)
-    if sorter is None or sorter.piece != piece:
+    fenced = replace(records, held=records.held + budget.host_room // 16)
+    sorter = plan_sorter(fenced, share + max(piece, share // 32), budget)
+    if sorter is None or share % sorter.piece:
         return None
+    piece = sorter.piece
     run_rows = min(share, sorter.capacity // piece * piece)
     runs = ceil_div(rows, run_rows)
 
@@ -116,10 +120,11 @@ def plan_sort(records: Records, written: int, budget: Budget) -> SortPlan | None
             return None
         fences, batches = rows // step, ceil_div(rows, batch_rows)
         loose = fences * (2 * key_bytes + 17) + 48 * cpu_block(fences) + 48 * batches * runs
-        if budget.holds(Buffers(loose=loose)):
-            merging = replace(sorter.buffers, loose=sorter.buffers.loose - records.held)
+        merging = replace(sorter.buffers, loose=sorter.buffers.loose - fenced.held)
+        making = replace(merging, loose=merging.loose + records.held + fences * key_bytes)
+        if budget.holds(Buffers(loose=loose)) and budget.holds(making):
             stages = (
-                stage("sort runs", runs, sorter.buffers, nbytes),
+                stage("sort runs", runs, making, nbytes),
                 Stage("sort cuts", 1, Buffers(loose=loose), fences * key_bytes),
                 stage("sort merge", batches, merging, rows * written),
             )

@@ -49,6 +49,13 @@ def test_ways_to_save_two_rows(content, name, tmp_path):
     ("content", "columns"),
     [
         ("a,b\n", {"a": [], "b": []}),
+        ("1,2020-01-01\n2,2020-01-02\n", {"0": [1, 2], "1": ["2020-01-01", "2020-01-02"]}),
+        ("zip\n01234\n", {"zip": ["01234"]}),
+        ("tag\ta\nx\t1\n#y\t2\n", {"tag": ["x", "#y"], "a": [1, 2]}),
+        ("1 2 {}\n2 3 {}\n", {"0": [1, 2], "1": [2, 3], "2": ["{}", "{}"]}),
+        ("id,2019\n1,2\n", {"id": [1], "2019": [2]}),
+        (",2019\nx,2\n", {"": ["x"], "2019": [2]}),
+        ('a,b\n1,12" pipe\n2,x\n3,"y\nz"\n', {"a": [1, 2, 3], "b": ['12" pipe', "x", "y\nz"]}),
         ("0,1\n1,2\n", {"0": [0, 1], "1": [1, 2]}),
         ("0,1\n1.5,2\n", {"0": [1.5], "1": [2]}),
         ("a,b\n1,NA\n,2.5\n", {"a": [1, None], "b": [None, 2.5]}),
@@ -60,6 +67,19 @@ def test_ways_to_save_two_rows(content, name, tmp_path):
 )
 def test_names_types_and_missing_cells(content, columns, tmp_path):
     assert read(text(tmp_path, content), nbytes=8) == columns
+
+
+def test_a_first_row_that_could_be_either_needs_the_option(tmp_path):
+    path = text(tmp_path, "gene,2019\nbrca,7\n")
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read(path)
+    assert read(path, header=True) == {"gene": ["brca"], "2019": [7]}
+    assert read(path, header=False) == {"0": ["gene", "brca"], "1": [2019, 7]}
+
+
+def test_repeated_text_in_parquet_comes_in_batches_of_its_real_size(tmp_path):
+    pq.write_table(pa.table({"a": ["x" * 1000] * 5000}), tmp_path / "a.parquet")
+    assert max(b.nbytes for b in open_dataset(tmp_path / "a.parquet").batches(50_000)) < 51_000
 
 
 def test_another_encoding_is_read_when_named_and_never_guessed(tmp_path):
@@ -135,6 +155,12 @@ def test_parquet_streams_in_batches(tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=300)
     assert read(tmp_path / "a.parquet") == table.to_pydict()
     assert max(map(len, open_dataset(tmp_path / "a.parquet").batches(1600))) <= 100
+
+
+def test_parts_are_read_in_natural_order(tmp_path):
+    for part in range(12):
+        pq.write_table(pa.table({"a": [part]}), tmp_path / f"part.{part}.parquet")
+    assert read(tmp_path) == {"a": list(range(12))}
 
 
 def test_a_format_that_would_half_parse_is_refused(tmp_path):

@@ -1,5 +1,6 @@
 import datetime
 import json
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -143,6 +144,17 @@ def test_an_output_set_aside_by_a_killed_run_comes_back(matrix):
     output.begin()
     output.remove_partial()
     assert Matrix.open(matrix).shape == (2, 2)
+
+
+def test_an_old_output_that_was_replaced_never_comes_back(matrix):
+    output = Output(str(matrix), overwrite=True)
+    output.begin()
+    (output.partial / "replaced" / "half").mkdir(parents=True)
+    output.release()
+    shutil.rmtree(matrix)
+    output.begin()
+    output.remove_partial()
+    assert list(matrix.parent.iterdir()) == []
 
 
 def test_a_strangers_folder_is_never_taken(tmp_path):

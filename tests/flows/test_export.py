@@ -97,3 +97,19 @@ def test_a_result_with_no_output_lasts_as_long_as_it_is_used(tmp_path):
     del lazy
     gc.collect()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_output_never_swallows_the_input_or_scratch(tmp_path):
+    zarr.open_group(tmp_path / "g.zarr", mode="w")["x"] = np.eye(3)
+    with pytest.raises(InputError, match="the input is inside"):
+        flows.cov(tmp_path / "g.zarr" / "x", tmp_path / "g.zarr", overwrite=True)
+    with pytest.raises(InputError, match="is inside the input"):
+        flows.cov(tmp_path / "g.zarr" / "x", tmp_path / "g.zarr" / "x" / "c.zarr")
+    with pytest.raises(InputError, match="--scratch is inside"):
+        flows.cov(tmp_path / "g.zarr" / "x", tmp_path / "s.zarr", scratch=tmp_path / "s.zarr")
+    assert [path.name for path in tmp_path.iterdir()] == ["g.zarr"]
+
+
+def test_float16_through_csv(tmp_path):
+    values = np.array([0.1, -2, 65504], "float16")
+    np.testing.assert_array_equal(flows.export(values, tmp_path / "a.csv").to_numpy(), values)

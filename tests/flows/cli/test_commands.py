@@ -17,7 +17,7 @@ from tests.support import outcore
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
-    np.save("x.npy", random.standard_normal((3000, 300)))
+    np.save("x.npy", random.standard_normal((600, 60)))
     np.save("keys.npy", random.integers(0, 99, 500_000))
     np.save("cube.npy", np.zeros((2, 2, 2)))
     np.save("words.npy", np.array([["a", "b"]]))
@@ -53,7 +53,7 @@ def test_without_an_output_a_short_view_is_printed(run):
     assert status == 0
     assert [line.split()[0] for line in out.splitlines()] == ["top", "vertex", "20", "10"]
     assert "vertices 2, edges 1" in err
-    assert run("cov x.npy")[1].startswith("300 x 300 float64 matrix")
+    assert run("cov x.npy")[1].startswith("60 x 60 float64 matrix")
     assert run("sort keys.npy")[1].startswith("500,000 rows")
 
 
@@ -67,7 +67,7 @@ def test_json_is_one_object(run):
     assert err == ""
     described = json.loads(run("info g.zarr --json")[1])
     assert described.items() >= {"kind": "graph", "format_version": 1, "vertices": 2}.items()
-    assert "rows: 3000" in run("info x.npy")[1]
+    assert "rows: 600" in run("info x.npy")[1]
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_the_budget_that_a_refusal_names_does(line, run, device):
 def test_overwrite_replaces_a_result_and_a_failed_run_does_not(run):
     run("cov x.npy -o out.zarr")
     assert run("cov keys.npy -o out.zarr --overwrite")[0] == 1
-    assert flows.open("out.zarr").shape == (300, 300)
+    assert flows.open("out.zarr").shape == (60, 60)
     assert run("cov out.zarr -o out.zarr --overwrite --durable")[0] == 0
-    assert flows.open("out.zarr").facts["observations"] == 300
+    assert flows.open("out.zarr").facts["observations"] == 60
 
 
 def test_device_gpu_never_falls_back(run):

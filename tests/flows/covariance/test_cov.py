@@ -136,6 +136,16 @@ def test_a_table_gives_its_names_and_leaves_out_text(suffix, one, tmp_path):
     assert "'kind'" in result.report.notices[0]
 
 
+def test_decimal_commas_are_named_and_a_pandas_index_is_not_a_variable(one, tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1;2,5\n3;4\n")
+    with pytest.raises(InputError, match="'2,5' in column 'b'"):
+        flows.cov(tmp_path / "t.csv", **one)
+    pd.DataFrame({"x": [1, 4, 2]}, pd.Index([5, 9, 6], name="id")).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    assert flows.cov(tmp_path / "t.parquet", **one).names == ("x",)
+
+
 def test_one_odd_cell_is_an_error_and_not_a_lost_column(one, tmp_path):
     (tmp_path / "t.csv").write_text("a,b\n1,2\n3,4o\n5,6\n7,8\n")
     with pytest.raises(InputError, match="line 3: '4o' in column 'b'"):

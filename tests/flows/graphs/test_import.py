@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
+from outcore.flows.graphs._census import Census
 from tests.support import plain_zarr, within
 
 IDS = {
@@ -98,9 +99,10 @@ def test_columns_by_default_and_by_name(suffix, one, tmp_path):
         (np.zeros((0, 2), int), "no edges"),
         (np.array([[1, 2**63]], "uint64"), "id 9223372036854775808"),
         ("a,b\n", "no edges"),
+        ("007,7\n", "must be plainly written integers"),
         ("1,2\n3,\n", "edge 2 has no id"),
         ("1,2\n3,4.5\n", "line 2: '4.5'.*integer"),
-        ("from,to\nann,bob\n", "line 2: 'ann'.*integer"),
+        ("from,to\nann,bob\n", "must be plainly written integers"),
     ],
 )
 def test_what_is_not_an_edge_list(data, message, one, tmp_path):
@@ -114,7 +116,22 @@ def test_what_is_not_an_edge_list(data, message, one, tmp_path):
 
 def test_more_vertices_than_the_memory_holds(one, tmp_path):
     edges = np.arange(400_000).reshape(-1, 2)
-    with pytest.raises(BudgetError, match="Raise --memory to 40 bytes for each vertex"):
+    with pytest.raises(BudgetError, match="Raise --memory: allow 40 bytes for each vertex"):
         flows.import_graph(edges, tmp_path / "g.zarr", **within("2MiB", one))
     assert list(tmp_path.iterdir()) == []
     assert flows.import_graph(edges, **within(40 * 400_000, one)).vertices == 400_000
+
+
+def test_a_full_census_refuses_every_thread():
+    census = Census(100, "edges", 1000)
+    for start in (0, 1000, 2000):
+        with pytest.raises(BudgetError):
+            census.add_sorted(np.arange(start, start + 1000), 0)
+
+
+def test_columns_that_look_mistaken_get_a_notice(one, tmp_path):
+    (tmp_path / "e.csv").write_text("id,source,target\n1,2,3\n")
+    assert "'id' to 'source'" in flows.import_graph(tmp_path / "e.csv", **one).report.notices[0]
+    (tmp_path / "e.csv").write_text("0,1\n5,6\n")
+    assert "--header" in flows.import_graph(tmp_path / "e.csv", **one).report.notices[0]
+    assert edge_list(flows.import_graph(tmp_path / "e.csv", header=True, **one)) == [(5, 6)]

@@ -131,7 +131,14 @@ def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
 
 @pytest.mark.parametrize(
     "keywords",
-    [{"damping": 1}, {"damping": np.nan}, {"tol": 0}, {"iterations": 0}, {"undirected": True}],
+    [
+        {"damping": 1},
+        {"damping": np.nan},
+        {"tol": 0},
+        {"iterations": 0},
+        {"undirected": True},
+        {"duplicates": "merge"},
+    ],
 )
 def test_options_that_make_no_sense(keywords, web):
     with pytest.raises(InputError):

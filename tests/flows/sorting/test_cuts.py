@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outcore.chunked._zarr import ChunkedArray
-from outcore.clusters._budget import Budget
+from outcore.clusters._budget import Budget, attempt
 from outcore.flows.sorting._cuts import merge_batches
 from outcore.flows.sorting._plan import SortPlan, plan_sort
 from outcore.flows.sorting._records import Records
@@ -46,8 +47,16 @@ def test_plans_hold_their_largest_batch_within_the_budget(rows, host, gpu, worke
     rows = (1 << min(rows, host + 4, (gpu or 99) + 4)) + 12345
     keys = ChunkedArray.new(Path(), (rows,), (1 << 21,), np.dtype("uint64"))
     budget = Budget(1 << host, gpu and 1 << gpu, workers, threads=16)
-    plan = plan_sort(Records((keys,)), 8, budget)
+    plan = attempt(partial(plan_sort, Records((keys,)), 8), budget)
     assert all(budget.holds(stage.buffers) for stage in plan.stages)
     (capacity,) = plan.stages[-1].buffers.arrays[0].shape
     loaded = plan.batch_rows + (2 * plan.runs + 2) * plan.fence_step
     assert max(plan.run_rows, loaded) <= capacity <= 1 << 31
+
+
+@given(st.integers(1, 100), st.integers(32, 4096), st.booleans())
+def test_a_table_twenty_times_the_budget_has_a_plan(columns, mebibytes, gpu):
+    size = mebibytes << 20
+    keys = ChunkedArray.new(Path(), (20 * size // (8 * columns),), (1 << 21,), np.dtype("float64"))
+    planner = partial(plan_sort, Records((keys,) * columns), 8 * columns)
+    assert attempt(planner, Budget(size, size if gpu else None, threads=16))

@@ -85,6 +85,11 @@ def test_a_table_by_two_keys_with_nulls_matches_arrow(descending, anywhere, tmp_
     assert result.report.facts["runs"] > 1
 
 
+def test_each_key_may_have_its_own_direction(one):
+    result = flows.sort([[1, 1], [0, 1], [1, 2]], by=[0, 1], descending=[False, True], **one)
+    assert result.to_numpy().tolist() == [[0, 1], [1, 2], [1, 1]]
+
+
 def test_the_rows_of_a_matrix(one):
     values = np.random.default_rng(0).integers(0, 9, (500, 3))
     expected = values[np.lexsort([values[:, 0], values[:, 2]])]
