@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar
 
 from distributed import Client, LocalCluster, Nanny, default_client
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
