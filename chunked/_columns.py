@@ -90,6 +90,14 @@ def _slice(source: Source, start: int, stop: int) -> np.ndarray:
     return out
 
 
+def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
+    """Each value's place in `known`, or -1."""
+    import pyarrow.compute as compute
+
+    places = compute.call_function("index_in", [values], compute.SetLookupOptions(known))
+    return places.fill_null(-1).to_numpy()
+
+
 class ColumnWriter:
     """Stores a column that arrives as Arrow arrays. A null is stored as zero, or as no text."""
 

@@ -13,6 +13,7 @@ from ._matrix import bands
 from ._packing import ENCODING, GROUP, unpack
 from ._sources import read_all, spans
 from ._store import opening, write_group, write_root
+from ._table import Table
 from ._zarr import ChunkedArray, save_array
 
 MAX_VERTICES = (1 << 32) - 1
@@ -48,6 +49,7 @@ class Graph:
     _numbers: ChunkedArray  # the vertex number of each id; the busiest vertex is 0
     _out_degrees: ChunkedArray  # by vertex number
     _partitions: tuple[Partition, ...]
+    _labels: Table | None  # where the user's ids are text: they, in order, and `_ids` is 0, 1, 2
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Graph":
@@ -61,7 +63,8 @@ class Graph:
             )
             partitions = tuple(Partition(*row) for row in read_all(index).tolist())
             facts = root["edges"], root["undirected"], root["duplicates"]
-            return cls(path, *facts, ids, numbers, degrees, partitions)
+            labels = Table.open(path / "labels") if root["labelled"] else None
+            return cls(path, *facts, ids, numbers, degrees, partitions, labels)
 
     @property
     def vertices(self) -> int:
@@ -78,7 +81,8 @@ class Graph:
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([("source", pa.int64()), ("target", pa.int64())])
+        kind = pa.large_string() if self._labels else pa.int64()
+        return pa.schema([("source", kind), ("target", kind)])
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
@@ -87,21 +91,26 @@ class Graph:
         pieces = zip(bands(self._numbers, 4 * step), bands(self._ids, 8 * step), strict=True)
         for numbers, values in pieces:
             ids[numbers] = values
+        labels = self._labels and self._labels._columns[0].read(0, self.vertices)
         for partition in self._partitions:
             packed = read_all(partition.array(self.path))
             for start, stop in spans(0, partition.edges, step):
                 ends = unpack(packed, partition.edges, partition.rows, start, stop)
                 sources, targets = ids[ends[:, 0]], ids[ends[:, 1]]
                 keep = sources <= targets if self.undirected else slice(None)
-                yield pa.record_batch([sources[keep], targets[keep]], schema=self.schema)
+                ends = [sources[keep], targets[keep]]
+                ends = ends if labels is None else [labels.take(each) for each in ends]
+                yield pa.record_batch(ends, schema=self.schema)
 
 
 def finish_graph(
     path: Path, partitions: Sequence[Partition], edges: int, undirected: bool, duplicates: str
 ) -> None:
     """Make a store of the vertex arrays and partitions that have been written under `path`."""
-    save_array(path / "in" / "partitions", np.array([astuple(p) for p in partitions], np.int64))
-    write_group(path / "in", {"columns": [column.name for column in fields(Partition)]})
-    write_root(
-        path, "graph", edges=edges, undirected=undirected, duplicates=duplicates, encoding=ENCODING
-    )
+    names = [column.name for column in fields(Partition)]
+    index = np.array([astuple(each) for each in partitions], np.int64).reshape(-1, len(names))
+    save_array(path / "in" / "partitions", index)
+    write_group(path / "in", {"columns": names})
+    rules = {"undirected": undirected, "duplicates": duplicates}
+    labelled = (path / "labels").is_dir()
+    write_root(path, "graph", edges=edges, **rules, encoding=ENCODING, labelled=labelled)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +15,44 @@ from ._errors import InputError
 from ._records import to_array
 from ._sources import Source, spans
 from ._store import opening, write_root
+from ._views import Layers
 from ._zarr import ChunkedArray
 
-_STATISTICS = ("means", "variances", "counts")
+Name = str | int
+_STATISTICS = ("means", "mean_errors", "variances", "counts")
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """A Matrix store, or any other 2-D array seen as one. Opening it reads no values."""
+    """A Matrix store, or any other 2-D array seen as one. Opening it reads no values.
+
+    A store may hold one matrix for each of its `classes`. Its rows are then all of theirs in turn.
+    """
 
     _values: Source
-    names: tuple[str, ...] | None = None
+    names: tuple[Name, ...] | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
     _statistics: Mapping[str, Source] = field(default_factory=dict)
     path: Path | None = None  # None unless it is a store
+    classes: tuple[Any, ...] | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
         path = Path(path).absolute()
         with opening(path, "matrix") as root:
-            names = None if root["names"] is None else tuple(root["names"])
+            names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
-            return cls(ChunkedArray.open(path / "values"), names, root["facts"], statistics, path)
+            array = ChunkedArray.open(path / "values")
+            values = Layers(array) if len(array.shape) == 3 else array
+            return cls(values, names, root["facts"], statistics, path, classes)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._values.shape
+        return (self._values.source if isinstance(self._values, Layers) else self._values).shape
 
     @property
     def rows(self) -> int:
-        return self.shape[0]
+        return self._values.shape[0]
 
     @property
     def dtype(self) -> np.dtype:
@@ -51,16 +60,36 @@ class Matrix:
 
     @property
     def schema(self) -> pa.Schema:
-        if self.dtype.kind == "c":
-            raise InputError("complex numbers have no column type. Use .zarr or .npy.")
-        kind = pa.from_numpy_dtype(self.dtype)
-        return pa.schema([(str(name), kind) for name in self.names or range(self.shape[1])])
+        return matrix_schema(self.shape, self.dtype, self.names, self.classes)
 
     def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
-        schema = self.schema
+        schema, row = self.schema, rows.start if rows else 0
         for band in bands(self._values, nbytes, rows):
-            yield pa.record_batch(list(np.ascontiguousarray(band.T)), schema=schema)
+            columns = list(np.ascontiguousarray(band.T))
+            if len(self.shape) == 3:
+                layers = np.arange(row, row + len(band)) // self.shape[1]
+                columns.insert(0, pa.array(self.classes, schema.types[0]).take(layers))
+            yield pa.record_batch(columns, schema=schema)
+            row += len(band)
+
+
+def matrix_schema(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    names: Sequence[Name] | None,
+    classes: Sequence[Any] | None,
+) -> pa.Schema:
+    """A matrix's columns as a table's. With a matrix for each class, the class comes first."""
+    if dtype.kind == "c":
+        raise InputError("complex numbers have no column type. Use .zarr or .npy.")
+    kind = pa.from_numpy_dtype(dtype)
+    fields = {str(name): kind for name in names or range(shape[-1])}
+    if len(shape) == 3 and classes:
+        label = next(name for n in count() if (name := "class" + "_" * n) not in fields)
+        large = isinstance(classes[-1], int) and classes[-1] >= 1 << 63
+        fields = {label: pa.uint64() if large else pa.array(classes).type, **fields}
+    return pa.schema(list(fields.items()))
 
 
 def bands(source: Source, nbytes: int, rows: range | None = None) -> Iterator[np.ndarray]:
@@ -74,11 +103,15 @@ def bands(source: Source, nbytes: int, rows: range | None = None) -> Iterator[np
 
 
 def finish_matrix(
-    path: Path, names: Sequence[str] | None, facts: Mapping[str, Any] | None = None
+    path: Path,
+    names: Sequence[Name] | None,
+    facts: Mapping[str, Any] | None = None,
+    classes: Sequence[Any] | None = None,
 ) -> None:
     """Make a store of the arrays that have been written under `path`."""
     statistics = [name for name in _STATISTICS if (path / name / "zarr.json").is_file()]
-    write_root(path, "matrix", names=names, statistics=statistics, facts=dict(facts or {}))
+    described = {"names": names, "classes": classes, "statistics": statistics}
+    write_root(path, "matrix", **described, facts=dict(facts or {}))
 
 
 def common_dtype(schema: pa.Schema) -> np.dtype:

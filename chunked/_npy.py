@@ -24,17 +24,19 @@ class NpyArray:
     fortran: bool
 
     @classmethod
-    def open(cls, path: Path) -> "NpyArray":
+    def open(cls, path: Path, shape: tuple[int, ...] | None = None) -> "NpyArray":
+        """With a `shape`, the file's values are seen in that one instead of its own."""
         try:  # Mapping reads the header alone, checks the file's length, and never unpickles.
             mapped = npy_format.open_memmap(path, mode="r")
         except (ValueError, OverflowError, EOFError) as error:
             raise InputError(
                 f"{path} is not a whole .npy file of numbers ({first_line(error)}). Save it again."
             ) from None
+        shape = shape or mapped.shape
         dtype, records = mapped.dtype, mapped.ndim == 1 and mapped.dtype.names
         for part in [dtype[name] for name in records] if records else [dtype]:
-            check_array(str(path), mapped.shape, part)
-        return cls(path, mapped.shape, dtype, mapped.offset, not mapped.flags.c_contiguous)
+            check_array(str(path), shape, part)
+        return cls(path, shape, dtype, mapped.offset, not mapped.flags.c_contiguous)
 
     @property
     def dtype(self) -> np.dtype:

@@ -1,6 +1,7 @@
 """An output is built in `OUT.partial` and renamed into place, so no half of one is ever seen."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -53,8 +54,8 @@ class Output:
             draft.unlink()
         flush = self._durable or self.path.exists()
         if flush:
-            for path in [*built.rglob("*"), built]:
-                sync(path)
+            with ThreadPoolExecutor(16) as threads:  # a disk needs many requests at once
+                list(threads.map(sync, [*built.rglob("*"), built]))
         # A folder cannot be renamed over, nor be renamed over a file.
         if os.path.lexists(self.path) and (self.path.is_dir() or built.is_dir()):
             os.rename(self.path, self._replaced)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ._errors import InputError, first_line
+from ._network import Network
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 
@@ -33,6 +34,8 @@ class ParquetFiles:
         for path in paths:
             with _opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
+                if network := Network.of(file.schema_arrow):
+                    found = network.attach(found)
                 saved = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
                 index = tuple(name for name in saved if isinstance(name, str))
                 if schema is not None and not found.equals(schema):

@@ -58,32 +58,6 @@ def ceil_div(a: int, b: int) -> int:
 
 
 @dataclass(frozen=True)
-class ColumnOf:
-    """One column of a 2-D source."""
-
-    source: Source
-    index: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.source.shape[:1]
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.source.dtype
-
-    @property
-    def grain(self) -> tuple[int, int]:
-        return self.source.grain[0], 1
-
-    def overhead(self, nbytes: int) -> int:
-        return self.source.overhead(nbytes)
-
-    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        self.source.read(as_2d(out), row, self.index)
-
-
-@dataclass(frozen=True)
 class RowNumbers:
     """The column 0, 1, 2, and so on."""
 

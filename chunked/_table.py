@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ._columns import Column, ColumnWriter, describe_type, parse_type
+from ._network import Network
 from ._sources import Source
 from ._store import opening, write_group, write_root
 from ._zarr import ChunkedArray
@@ -23,6 +24,7 @@ class Table:
     _columns: tuple[Column, ...]
     facts: Mapping[str, Any] = field(default_factory=dict)
     path: Path | None = None  # None unless it is a store
+    _network: Network | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Table":
@@ -33,7 +35,7 @@ class Table:
                 folder = path / entry["group"]
                 arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}
                 columns.append(Column(entry["name"], parse_type(entry), **arrays))
-            return cls(tuple(columns), root["facts"], path)
+            return cls(tuple(columns), root["facts"], path, Network.parse(root["network"]))
 
     @property
     def rows(self) -> int:
@@ -41,7 +43,8 @@ class Table:
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([(column.name, column.type) for column in self._columns])
+        schema = pa.schema([(column.name, column.type) for column in self._columns])
+        return self._network.attach(schema) if self._network else schema
 
     def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
@@ -98,7 +101,10 @@ def column_groups(names: Sequence[str]) -> list[str]:
 
 
 def finish_table(
-    path: Path, columns: Sequence[Column], facts: Mapping[str, Any] | None = None
+    path: Path,
+    columns: Sequence[Column],
+    facts: Mapping[str, Any] | None = None,
+    network: Network | None = None,
 ) -> None:
     """Make a store of columns whose arrays have been written under their `column_groups`."""
     entries = []
@@ -106,7 +112,9 @@ def finish_table(
         write_group(path / group)
         entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
         entries.append(entry | describe_type(column.type))
-    write_root(path, "table", columns=entries, facts=dict(facts or {}))
+    write_root(
+        path, "table", columns=entries, facts=dict(facts or {}), network=network and asdict(network)
+    )
 
 
 def write_table(
@@ -120,4 +128,4 @@ def write_table(
     for batch in batches:
         for writer, array in zip(writers, batch.columns, strict=True):
             writer.append(array)
-    finish_table(path, [writer.close() for writer in writers], facts)
+    finish_table(path, [writer.close() for writer in writers], facts, Network.of(schema))

@@ -10,7 +10,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import FileIO
 from pathlib import Path
 from typing import Any, Literal
@@ -55,6 +55,7 @@ class ChunkedArray:
     fill: Any = None  # what a missing chunk holds; with None, a missing chunk is an error
     prefix: tuple[str, ...] = ("c",)
     separator: str = "/"
+    verify: bool = True  # whether a chunk is checked before a part of it is used
     _checked: _Checked = field(default_factory=_Checked, init=False, compare=False, repr=False)
 
     @classmethod
@@ -101,6 +102,11 @@ class ChunkedArray:
     def chunk_bytes(self) -> int:
         return math.prod(self.chunks) * self.stored.itemsize
 
+    def layer(self, index: int) -> "ChunkedArray":
+        """One matrix of a 3-D array whose chunks are one deep. Only layers are read or written."""
+        prefix = (*self.prefix, str(index))
+        return replace(self, shape=self.shape[1:], chunks=self.chunks[1:], prefix=prefix)
+
     def chunk_path(self, index: Index) -> Path:
         return self.path / self.separator.join([*self.prefix, *map(str, index[: len(self.shape)])])
 
@@ -126,7 +132,7 @@ class ChunkedArray:
         if self.checksum and self._is_whole(part):
             self._read_checked(file, index, as_bytes(part))
             return
-        if self.checksum:
+        if self.checksum and self.verify:
             with self._checked.locks.setdefault(index, threading.Lock()):
                 if index not in self._checked.good:
                     self._read_checked(file, index, np.empty(staging_bytes(part.nbytes), np.uint8))

@@ -12,23 +12,25 @@ if TYPE_CHECKING:
     from ._export import export, import_matrix
     from ._info import info
     from ._job import plan
+    from ._matrix_result import MatrixResult
     from ._options import Options
     from ._report import Report
-    from ._results import GraphResult, MatrixResult, TableResult, VertexResult, open
-    from .covariance._driver import cov
+    from ._results import open
+    from ._table_results import GraphResult, TableResult, VertexResult
+    from .covariance._flow import cov
     from .graphs._import import import_graph
     from .graphs._pagerank import pagerank
     from .sorting._flow import sort
 
 _HOMES = {
-    "GraphResult": "._results",
-    "MatrixResult": "._results",
+    "GraphResult": "._table_results",
+    "MatrixResult": "._matrix_result",
     "Options": "._options",
     "OutcoreError": "..chunked",
     "Report": "._report",
-    "TableResult": "._results",
-    "VertexResult": "._results",
-    "cov": ".covariance._driver",
+    "TableResult": "._table_results",
+    "VertexResult": "._table_results",
+    "cov": ".covariance._flow",
     "demo": "._demo",
     "export": "._export",
     "import_graph": ".graphs._import",

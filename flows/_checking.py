@@ -20,6 +20,12 @@ def fraction(value: Any, option: str) -> float:
     return float(value)
 
 
+def choice(value: Any, option: str, *allowed: str) -> str:
+    if value not in allowed:
+        raise InputError(f"{option} {value} is not known. Choose from {', '.join(allowed)}.")
+    return value
+
+
 def float_dtype(dtype: Any) -> np.dtype:
     try:
         if (name := np.dtype(dtype).name) in ("float32", "float64"):

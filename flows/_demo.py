@@ -12,7 +12,7 @@ from ..clusters._survey import count_gpus
 from ._folders import Temporary
 from ._options import Options
 from ._report import Report
-from .covariance._driver import cov
+from .covariance._flow import cov
 from .graphs._pagerank import pagerank
 from .sorting._flow import sort
 

@@ -1,7 +1,6 @@
 """`import_matrix` and `export`: the same values in another format, in one or two passes."""
 
 import shutil
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -21,10 +20,12 @@ from ..clusters._pipeline import view
 from ..clusters._plan import Stage
 from ..clusters._workspace import Workspace
 from ._info import facts_of
-from ._job import Job
+from ._job import Job, OneStage
+from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
 from ._reading import as_matrix, as_table
-from ._results import GraphResult, MatrixResult, TableResult, kind_of
+from ._results import kind_of
+from ._table_results import GraphResult, TableResult
 from ._writing import Extent, counted, npy_layout, plan_writing
 
 
@@ -68,11 +69,11 @@ def export(
 
 def extent_of(data: Matrix | Table | Graph) -> Extent:
     if isinstance(data, Matrix):
-        rows, columns = data.shape
+        rows, columns = data._values.shape
         nbytes = rows * columns * data.dtype.itemsize
         return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
     if isinstance(data, Graph):
-        held = 8 * data.vertices + 2 * max(partition.nbytes for partition in data._partitions)
+        held = 8 * data.vertices + 2 * max((p.nbytes for p in data._partitions), default=0)
         return Extent(data.edges, 2, 16 * data.edges, lambda _: held, divisible=False)
     arrays = [array for column in data._columns for array in column.arrays.values()]
     nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
@@ -81,29 +82,26 @@ def extent_of(data: Matrix | Table | Graph) -> Extent:
     )
 
 
-@dataclass(frozen=True)
-class _CopyPlan:
-    stages: tuple[Stage, ...] = ()
-
-
 def admit_writing(job: Job, data: Matrix | Table | Graph) -> None:
     """Plan to write data that exists already in the job's format, which is not Zarr."""
-    if job.output.format == ".npy" and isinstance(data, Table):
+    if job.output.format != ".npy":
+        _ = data.schema  # refuses complex numbers before any work
+    elif not isinstance(data, Matrix):
         npy_layout(data)  # refuses text before any work
-    job.admit(lambda budget: _CopyPlan(), extent_of(data))
+    job.admit_result(extent_of(data))
 
 
 def _rechunk(job: Job, matrix: Matrix) -> None:
     source = matrix._values
     nbytes = source.shape[0] * source.shape[1] * source.dtype.itemsize
 
-    def planner(budget: Budget) -> _CopyPlan | None:
+    def planner(budget: Budget) -> OneStage | None:
         ring = budget.on_cpu().ring(nbytes, source.overhead)
         row = chunks_for(source.shape[1:], source.dtype)[1] * source.dtype.itemsize
         buffers = Buffers(inbound=ring, loose=ring.slots * source.overhead(ring.size))
         units = max(1, min(budget.workers, ceil_div(nbytes, ring.size)))
         stage = Stage("copy chunks", units, buffers, nbytes, nbytes)
-        return _CopyPlan((stage,)) if row <= ring.size and budget.holds(buffers) else None
+        return OneStage(stage) if row <= ring.size and budget.holds(buffers) else None
 
     (stage,) = job.admit(planner).stages
     chunks = chunks_for(source.shape[1:], source.dtype, stage.buffers.inbound.size)
@@ -135,7 +133,7 @@ def _copy_store(job: Job, path: Path) -> None:
     """Chunks are copied with their checksums, so damage stays as plain in the copy."""
     nbytes = sum(file.stat().st_size for file in files_under(path))
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
-    job.admit(lambda budget: _CopyPlan((stage,)))
+    job.admit(lambda budget: OneStage(stage))
     job.run(stage, [partial(_copy_files, path, job.folders.store)])
 
 

@@ -24,12 +24,13 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     if isinstance(dataset, Matrix):
         description["dtype"] = dataset.dtype.name
         description["names"] = dataset.names and list(dataset.names)
+        description |= {"classes": list(dataset.classes)} if dataset.classes else {}
     elif isinstance(dataset, Graph):
         description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._partitions)}
     else:
         description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
     if isinstance(dataset, Matrix | Table):
-        description |= dataset.facts
+        description = {**description, **dataset.facts, **description}
     return description | {"bytes": sum(file.stat().st_size for file in files_under(path))}
 
 
@@ -39,5 +40,5 @@ def facts_of(data: Dataset) -> dict[str, Any]:
     rows = None if isinstance(data, TextFile) else data.rows
     return {
         "rows": rows,
-        "columns": data.shape[1] if isinstance(data, Matrix) else len(data.schema),
+        "columns": data.shape[-1] if isinstance(data, Matrix) else len(data.schema),
     }

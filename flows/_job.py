@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from ..chunked import InputError, OutcoreError
@@ -26,7 +28,8 @@ from ._folders import Folders, Temporary
 from ._locating import locate, open_input
 from ._options import Options, PathLike
 from ._report import Report
-from ._results import Result, result_at
+from ._result import Result
+from ._results import result_at
 from ._writing import Extent, WritePlan, plan_writing, writing_units
 
 P = ParamSpec("P")
@@ -43,6 +46,17 @@ class HasStages(Protocol):
 
 
 S = TypeVar("S", bound=HasStages)
+
+
+@dataclass(frozen=True)
+class OneStage:
+    """A plan that has nothing to say beyond its stage."""
+
+    stage: Stage
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return (self.stage,)
 
 
 class _Planned(Exception):
@@ -64,19 +78,12 @@ def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Pl
 class Job:
     """The cluster starts when `budget` is first needed, and `OUT.partial` when `folders` is."""
 
-    def __init__(
-        self,
-        flow: str,
-        data: object,
-        out: PathLike | None,
-        options: Options,
-        recipe: Mapping[str, Any] | None = None,
-    ) -> None:
-        """A flow that can resume gives its `recipe`: the options that affect its result."""
+    def __init__(self, flow: str, data: object, out: PathLike | None, options: Options) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
         self._started, self.planning = time.perf_counter(), _planning.get()
-        self._flow, self._options, self._recipe = flow, options, recipe
+        self._flow, self.options = flow, options
+        self._recipe: Callable[[], Any] | None = None
         self._limits = {
             name: size if (size := options.get(name)) is None else parse_size(size, flag)
             for name, flag in (("memory", "--memory"), ("gpu_memory", "--gpu-memory"))
@@ -131,7 +138,7 @@ class Job:
 
     @cached_property
     def team(self) -> Team:
-        options = self._options
+        options = self.options
         device, workers = options.get("device", "auto"), options.get("workers")
         client = self._stack.enter_context(client_for(options.get("cluster"), device, workers))
         subscriber = options.get("progress")
@@ -158,10 +165,23 @@ class Job:
     def folders(self) -> Folders:
         if not self._folders.begun and not self.planning:
             _ = self.team  # a cluster that fails to start must not cost an earlier run its work
-            reading = self._options.get("encoding"), self._options.get("header")
-            job = fingerprint(self._flow, self._recipe, self._identity, reading)
-            self._folders.begin(job, resume=self._recipe is not None)
+            self._fingerprint = self._current_fingerprint()
+            self._folders.begin(self._fingerprint, resume=self._recipe is not None)
         return self._folders
+
+    def resume_by(self, recipe: Callable[[], Any]) -> None:
+        """Let the job resume. `recipe()` is all that decides its result, besides its input."""
+        self._recipe = recipe
+
+    def _current_fingerprint(self) -> str:
+        reading = self.options.get("encoding"), self.options.get("header")
+        return fingerprint(self._flow, self._recipe and self._recipe(), self._identity, reading)
+
+    def temporary(self) -> Path:
+        """A folder that lasts as long as the job, even one that is only being planned."""
+        folder = Temporary(self.options.get("scratch"))
+        self._stack.callback(folder.remove)
+        return folder.path
 
     def notice(self, message: str) -> None:
         self._notices.append(message)
@@ -181,6 +201,11 @@ class Job:
         self._stages += [*own.stages, *(self._writing.stages if self._writing else ())]
         return own
 
+    def admit_result(self, result: Extent) -> None:
+        """Plan to write a result that exists already in a format that is not Zarr, or refuse."""
+        planner = partial(plan_writing, format=self.output.format, extent=result)
+        self._writing = self.admit(planner)
+
     def start(self) -> None:
         """Work is about to begin."""
         if self.planning:
@@ -197,10 +222,12 @@ class Job:
         built = self.folders.store
         source = source or open_dataset(built)
         if self._writing:
-            built, raw_text = self.folders.file, self._options.get("raw_text", False)
+            built, raw_text = self.folders.file, self.options.get("raw_text", False)
             self.run(self._writing.stages[0], writing_units(self._writing, source, built, raw_text))
         if not self.path.exists() or identity(self.path) != self._identity:
             raise InputError(f"{self.name} changed while it was being read. Run this again.")
+        if self._current_fingerprint() != self._fingerprint:
+            raise InputError("a second input changed while it was being read. Run this again.")
         result = result_at(kind, self.output.path, source, self._temporary)
         self.output.commit(built)
         plan, (peak, gpu_peak) = self._plan, self.team.peak

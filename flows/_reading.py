@@ -5,15 +5,15 @@ Flows read their input out of order and more than once, which only an array allo
 
 import re
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from ..chunked import InputError, Matrix, Table
+from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
 from ..chunked._columns import Column, is_number, storage_of
 from ..chunked._errors import listing
@@ -24,6 +24,7 @@ from ..chunked._parquet import ParquetFiles
 from ..chunked._store import read_root
 from ..chunked._table import Stacked, write_table
 from ..chunked._text import NULLS, NeedsWiderType, TextFile, is_numeral
+from ..chunked._views import Picked
 from ..chunked._zarr import ChunkedArray
 from ..clusters._budget import Budget, Buffers
 from ..clusters._plan import Stage
@@ -44,40 +45,70 @@ class _ReadPlan:
 
 def data_columns(data: Dataset) -> list[str]:
     labels = _INDEX_NAMES + (data.index if isinstance(data, ParquetFiles) else ())
-    return [name for name in data.schema.names if name not in labels]
+    return [name for name in column_names(data) if name not in labels]
 
 
-def column_named(job: Job, name: str | int, option: str) -> str:
-    names = job.input.schema.names
-    if str(name) not in names:
-        raise InputError(f"{option}: {job.name} has no column {name!r}. It has {listing(names)}.")
-    return str(name)
+def column_names(data: Dataset) -> list[str]:
+    if isinstance(data, Matrix):  # which may be complex, and so have no schema
+        return [str(name) for name in data.names or range(data.shape[-1])]
+    return data.schema.names
 
 
-def as_matrix(job: Job, into: Path | None = None) -> Matrix:
-    """The input as a matrix of real numbers. A stream is stored in `into`, or else in scratch."""
+def columns_named(job: Job, wanted: object, option: str) -> list[str]:
+    """One name, a list of them, or text with commas between them. Each must be the input's."""
+    names = column_names(job.input)
+    known = set(names)
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in known else wanted.split(",")
+    found = [str(name) for name in (wanted if isinstance(wanted, Iterable) else [wanted])]
+    if unknown := [name for name in found if name not in known]:
+        raise InputError(
+            f"{option}: {job.name} has no column {unknown[0]!r}. It has {listing(names)}."
+        )
+    if not found or len(set(found)) < len(found):
+        raise InputError(f"{option} needs one or more columns, each named once.")
+    return found
+
+
+def as_matrix(
+    job: Job, into: Path | None = None, columns: Sequence[str] | None = None, but: str | None = None
+) -> Matrix:
+    """The input's `columns`, or else all that hold numbers `but` one, as a matrix.
+
+    A stream is stored in `into`, or else in scratch.
+    """
     data = job.input
+    if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
+        kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
+        raise InputError(f"{job.name} is {kind}, and this needs one matrix or a table.")
     if isinstance(data, Matrix):
-        return data
+        if columns is None and but is None:
+            return data
+        known = data.names or range(data.shape[1])
+        places = {str(name): place for place, name in enumerate(known) if str(name) != but}
+        picked = tuple(places[name] for name in columns or places)
+        if not picked:
+            raise InputError(f"{job.name} has no column besides {but!r}.")
+        return Matrix(Picked(data._values, picked), tuple(known[place] for place in picked))
     if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
         raise InputError(
             f"{job.name} has shape ({data.rows},), and a matrix has two dimensions. "
             "For one variable, reshape it to (-1, 1)."
         )
-    if not isinstance(data, Table | Stream):
-        raise InputError(f"{job.name} is a graph, and this needs a matrix or a table.")
 
-    schema = _numeric_columns(job, data)
-    dtype = common_dtype(schema)
+    schema = _numeric_columns(job, data, columns, but)
+    dtype, names = common_dtype(schema), tuple(schema.names)
+    if column_names(data) == [str(place) for place in range(len(data.schema))]:
+        names = tuple(map(int, names))
     if isinstance(data, Table):
-        columns = tuple(column for column in data._columns if column.name in schema.names)
-        return Matrix(Stacked(columns, dtype), tuple(schema.names))
+        by_name = {column.name: column for column in data._columns}
+        return Matrix(Stacked(tuple(by_name[name] for name in schema.names), dtype), names)
     stream = data.select(schema.names, pa.float64())
     path, rows = _store(job, stream, write_matrix, into)
     if rows is None:
-        return Matrix.open(path)
+        return replace(Matrix.open(path), names=names)
     shape = rows, len(schema)
-    return Matrix(ChunkedArray.new(path, shape, chunks_for(shape[1:], dtype), dtype))
+    return Matrix(ChunkedArray.new(path, shape, chunks_for(shape[1:], dtype), dtype), names)
 
 
 def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
@@ -93,14 +124,18 @@ def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Tab
     )
 
 
-def _numeric_columns(job: Job, data: Table | Stream) -> pa.Schema:
+def _numeric_columns(
+    job: Job, data: Table | Stream, columns: Sequence[str] | None, but: str | None
+) -> pa.Schema:
     schema, kept = data.schema, []
-    for field in map(schema.field, data_columns(data)):
+    for field in (schema.field(name) for name in columns or data_columns(data) if name != but):
         if is_number(field.type):
             kept.append(field)
         elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, data, field.name):
             kept.append(field.with_type(pa.float64()))
-    left_out = sorted(set(schema.names) - {field.name for field in kept})
+        elif columns:
+            raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
+    left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
     if not kept:
         raise InputError(f"{job.name} has no column of numbers, only {listing(left_out)}.")
     if left_out:

@@ -59,7 +59,7 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
 
 
 def _summary(report: dict[str, Any], out: str | None) -> str:
-    counted = ("observations", "variables", "rows", "vertices", "edges", "iterations")
+    counted = ("observations", "variables", "classes", "rows", "vertices", "edges", "iterations")
     counts = ", ".join(f"{name} {report[name]:,}" for name in counted if name in report)
     line = (
         f"{report['flow']}: {counts}; {report['seconds']:.1f} s on the {report['device'].upper()}"
@@ -74,7 +74,7 @@ def _brief(value: Any) -> str:
         value = [f"{name} ({kind})" for name, kind in value.items()]
     if isinstance(value, list):
         more = f" and {len(value) - 20:,} more" if len(value) > 20 else ""
-        return printable(", ".join(value[:20])) + more
+        return printable(", ".join(map(str, value[:20]))) + more
     return "-" if value is None else printable(str(value))
 
 

@@ -26,10 +26,23 @@ class Command:
 
 COMMANDS = {
     "cov": Command(
-        "the covariance matrix of the columns",
+        "the covariance or correlation matrix of the columns",
         {
+            "corr": switch("correlations instead"),
             "ddof": Flag("divide by the rows less this (default: 1)", metavar="N", type=int),
+            "variables": Flag("default: columns", choices=("columns", "rows")),
+            "columns": Flag("use only these", metavar="A,B"),
+            "by": Flag("a matrix for each class in this column, or file", metavar="COL"),
+            "pooled": switch("with --by, the one matrix of the spread within classes"),
+            "missing": Flag("default: propagate", choices=("propagate", "drop", "pairwise")),
+            "threshold": Flag("write the pairs this strong as edges", metavar="T", type=float),
+            "top": Flag("write each column's strongest others as edges", metavar="K", type=int),
+            "sign": Flag("of the edges (default: both)", choices=("both", "positive", "negative")),
+            "start": Flag("add the rows to this earlier result's", metavar="RESULT"),
             "dtype": Flag("default: float32 for float32 input, else float64", choices=_DTYPES),
+            "tensor_cores": Flag(
+                "for float32 (default: yes)", action=argparse.BooleanOptionalAction
+            ),
         },
     ),
     "pagerank": Command(

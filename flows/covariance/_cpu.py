@@ -1,45 +1,86 @@
-"""Covariance kernels for the CPU. `_gpu.py` has the same functions."""
+"""Covariance kernels for the CPU. `_gpu.py` has the same functions.
 
+They share a float64 array of `moments`, with a column for each of the panel's and the rows named
+below.
+"""
+
+import math
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import overload
 
+from ._plan import SUM_ROWS
+
+MEANS = 0  # of the rows so far, less the column's shift
+SQUARES = 1  # their summed squared deviations
+SUMS, ADDED = 2, 3  # zeros, in which to add up one piece's values and squares
+SCALES = 4  # the power of two that the column is multiplied by in the tiles; 0 if it is constant
+RATIOS = 5  # that scale over the one before
+FACTORS = 6  # from the tiles' units to the result's
+
 
 def centre(
     piece: np.ndarray, shifts: np.ndarray, moments: np.ndarray, seen: int, panel: np.ndarray
 ) -> None:
-    """Add a piece's rows to `moments`, and put them in `panel` less their own mean.
+    """Add a piece's rows to the `seen` rows' moments, and put them in `panel` less their own mean.
 
-    `moments` has three rows: the means of the `seen` rows so far, less `shifts`; their summed
-    squared deviations; and zeros, to work in. `panel` has one row more than the piece. That row is
-    Chan's correction, so that `panel.T @ panel` is just what the piece adds to the co-moments.
+    `panel` has one row more than the piece. That row is Chan's correction, so that
+    `panel.T @ panel` is just what the piece adds to the co-moments.
     """
-    _centre(piece, shifts, moments[0], moments[1], moments[2], seen, panel)
+    means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
+    _centre(piece, shifts, means, squares, sums, added, seen, panel)
 
 
-def multiply(down: np.ndarray, across: np.ndarray, scale: float, tile: np.ndarray) -> None:
-    """`tile += scale * down.T @ across`. Where the two are one, only the lower triangle counts."""
-    with np.errstate(all="ignore"):
-        product = down.T @ across  # NumPy calls SYRK when both are the same memory
-        product *= scale
-        tile[: down.shape[1], : across.shape[1]] += product
+class Products:
+    """Sums `panel.T @ panel` into tiles. The panel is strips, each as wide as a tile.
+
+    Each column is scaled so that its squares sum to just under 2^30. So no tile overflows or
+    underflows, whatever the data's units.
+    """
+
+    def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
+        self._moments, self._product, self._side = moments, work[0], side
+
+    def prepare(self, panel: np.ndarray, corr: bool) -> None:
+        """Bring the scales up to date and apply them to the panel, which is then only for `add`."""
+        _rescale(self._moments[:, : panel.shape[1]], corr, panel)
+
+    def add(self, panel: np.ndarray, down: int, across: int, tiles: np.ndarray) -> None:
+        """Add to the tiles of strip `down` by strips `across` and on.
+
+        Of a strip by itself, only the lower triangle counts.
+        """
+        side = self._side
+        for strip, tile in enumerate(tiles, across):
+            rows, columns = (slice(each * side, (each + 1) * side) for each in (down, strip))
+            ratios = self._moments[RATIOS, rows], self._moments[RATIOS, columns]
+            for start in range(0, len(panel), 2 * SUM_ROWS):
+                part = panel[start : start + 2 * SUM_ROWS]
+                with np.errstate(all="ignore"):  # NumPy calls SYRK for a strip by itself
+                    np.matmul(part[:, rows].T, part[:, columns], out=self._product)
+                _accumulate(self._product, *ratios, start == 0, tile)
 
 
-def copy_tile(tile: np.ndarray, mirrored: bool, out: np.ndarray) -> None:
-    out[...] = tile.T if mirrored else tile
-
-
-def copy_diagonal_tile(
-    tile: np.ndarray, squares: np.ndarray, scale: float, out: np.ndarray
+def finish(
+    tile: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    corr: bool,
+    divisor: float,
+    place: str,
+    out: np.ndarray,
 ) -> None:
-    """Mirror the lower triangle, and take the diagonal from the float64 `squares`."""
-    out[...] = tile
-    for row in range(len(out)):
-        out[row, row + 1 :] = tile[row + 1 :, row]
-    with np.errstate(over="ignore"):
-        np.fill_diagonal(out, squares * scale)
+    """A tile in the result's units, given the moments of its two strips, over `divisor`.
+
+    Its `place` is "below" the diagonal, "above" it (so mirrored), or on the "diagonal". There the
+    lower triangle is mirrored, and the diagonal itself comes from the float64 squares.
+    """
+    target = out.T if place == "above" else out
+    _finish(tile, down[FACTORS], across[FACTORS], corr, divisor, target)
+    if place == "diagonal":
+        _finish_diagonal(down[SQUARES], corr, divisor, out)
 
 
 def _offset(value: Any, shift: Any) -> float:
@@ -67,25 +108,83 @@ def _centre(
     means: np.ndarray,
     squares: np.ndarray,
     sums: np.ndarray,
+    added: np.ndarray,
     seen: int,
     panel: np.ndarray,
 ) -> None:
     rows, columns = piece.shape
-    for row in range(rows):
+    short = np.zeros(columns)  # even in float64, a long sum of like values drifts
+    for first in range(0, rows, 256):
+        for row in range(first, min(rows, first + 256)):
+            for column in range(columns):
+                short[column] += _offset(piece[row, column], shifts[column])
         for column in range(columns):
-            sums[column] += _offset(piece[row, column], shifts[column])
+            sums[column], short[column] = sums[column] + short[column], 0
     for column in range(columns):
         sums[column] /= rows
-    for row in range(rows):
+    for first in range(0, rows, 256):
+        for row in range(first, min(rows, first + 256)):
+            for column in range(columns):
+                deviation = _offset(piece[row, column], shifts[column]) - sums[column]
+                panel[row, column] = deviation
+                short[column] += deviation * deviation
         for column in range(columns):
-            deviation = _offset(piece[row, column], shifts[column]) - sums[column]
-            panel[row, column] = deviation
-            squares[column] += deviation * deviation
+            added[column], short[column] = added[column] + short[column], 0
     share = rows / (seen + rows)
     for column in range(columns):
         step = sums[column] - means[column]
         correction = step * np.sqrt(seen * share)
         panel[rows, column] = correction
-        squares[column] += correction * correction
+        squares[column] += added[column] + correction * correction
         means[column] += step * share
-        sums[column] = 0
+        sums[column] = added[column] = 0
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _rescale(moments: np.ndarray, corr: bool, panel: np.ndarray) -> None:
+    for column in range(panel.shape[1]):
+        square, before = moments[SQUARES, column], moments[SCALES, column]
+        scale = 0.0 if square == 0 else np.nan
+        if 0 < square < np.inf:
+            scale = 2.0 ** (15 - (math.frexp(square)[1] + 1 >> 1))
+        moments[SCALES, column], moments[RATIOS, column] = scale, scale / before if before else 0
+        plain = 1 / scale if scale else 0.0
+        moments[FACTORS, column] = plain / np.sqrt(square) if corr else plain
+    for row in range(len(panel)):
+        for column in range(panel.shape[1]):
+            panel[row, column] *= moments[SCALES, column]
+
+
+@numba.njit(nogil=True, cache=True)
+def _accumulate(
+    product: np.ndarray, down: np.ndarray, across: np.ndarray, rescale: bool, tile: np.ndarray
+) -> None:
+    for row in range(len(tile)):
+        for column in range(len(tile)):
+            ratio = down[row] * across[column] if rescale else 1.0
+            tile[row, column] = tile[row, column] * ratio + product[row, column]
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _finish(
+    tile: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    corr: bool,
+    divisor: float,
+    out: np.ndarray,
+) -> None:
+    rows, columns = out.shape
+    for left in range(0, columns, 16):  # narrow bands, so that a mirrored tile stays in the cache
+        for row in range(rows):
+            for column in range(left, min(columns, left + 16)):
+                value = tile[row, column] * down[row] * across[column] / divisor
+                out[row, column] = np.sign(value) if corr and abs(value) > 1 else value
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _finish_diagonal(squares: np.ndarray, corr: bool, divisor: float, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row, row] = (squares[row] / squares[row] if corr else squares[row]) / divisor
+        for column in range(row):
+            out[column, row] = out[row, column]

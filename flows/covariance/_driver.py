@@ -1,102 +1,201 @@
-"""The covariance of a matrix's columns.
+"""Planning a covariance, running its stages, and saying what became of the rows."""
 
-Only the tiles of one triangle are computed, by SYRK and GEMM on centred panels, and each is written
-twice. The input is read once if that triangle fits on the device, and otherwise once for each row
-of blocks. Finished tiles are recorded, so a run that is killed resumes.
-"""
-
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from ...chunked import InputError
+from ...chunked._errors import listing
 from ...chunked._matrix import finish_matrix
 from ...chunked._sources import Source
-from .._checking import float_dtype, whole_number
 from .._job import Job
-from .._options import Options, PathLike
-from .._reading import as_matrix
-from .._results import MatrixResult
+from .._matrix_result import MatrixResult
+from .._table_results import TableResult
 from .._writing import Extent
-from ._merging import merge_strips, statistic
-from ._plan import CovPlan, Layout, plan_cov
-from ._tiles import Problem, compute_tiles
+from ._centres import find_centres
+from ._classes import regroup
+from ._edge_table import write_edges
+from ._edges import EdgeRule
+from ._measures import Complex, Measure, Pairwise
+from ._merging import merge, unmerged
+from ._plan import CovPlan, Layout, Shape, plan_cov
+from ._problem import Problem
+from ._samples import Samples
+from ._start import Earlier
+from ._tiles import compute_tiles
+
+_NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
 
 
-def cov(
-    data: object,
-    out: PathLike | None = None,
-    *,
-    ddof: int = 1,
-    dtype: Any = None,
-    **options: Unpack[Options],
-) -> MatrixResult:
-    """The covariance matrix of the columns of `data`; rows are observations.
+@dataclass(frozen=True)
+class Request:
+    corr: bool
+    ddof: int
+    pooled: bool
+    missing: str
+    edges: EdgeRule | None
+    dtype: np.dtype | None
+    tensor: bool
 
-    The divisor is `rows - ddof`. The result is float32 for float32 input and otherwise float64,
-    unless `dtype` says which. A column with a missing value gives NaN.
-    """
-    ddof = whole_number(ddof, "--ddof", least=0)
-    asked = None if dtype is None else float_dtype(dtype)
-    with Job("cov", data, out, options, recipe={"ddof": ddof, "dtype": str(asked)}) as job:
-        matrix = as_matrix(job)
-        rows, columns = matrix.shape
-        if matrix.dtype.kind == "c":
-            raise InputError(f"{job.name} holds {matrix.dtype}, and cov takes real numbers.")
-        if rows <= ddof:
-            raise InputError(
-                f"{job.name} has too few rows: {rows}, and --ddof {ddof} needs {ddof + 1} or more."
-            )
-        result = asked or np.dtype("float32" if matrix.dtype == np.float32 else "float64")
-        plan = _admit(job, matrix._values, result)
-        job.start()
 
-        folders = job.folders
-        problem = Problem(
-            matrix._values, result, ddof, plan, folders.store, folders.state, folders.record
+def compute(
+    job: Job, request: Request, samples: Samples, earlier: Earlier | None
+) -> MatrixResult | TableResult:
+    names = samples.names or range(samples.source.shape[1])
+    _check(job, request, samples)
+    if earlier:
+        earlier.check(names, samples.source.dtype, samples.labels is not None, request.pooled)
+    classes = _classes(job, samples, earlier)
+    earlier = earlier.among(classes) if earlier and classes else earlier
+    sources = _by_class(job, request, samples, classes)
+    measure = _measure(job, request, sources)
+    sources = [measure.expand(source, index) for index, source in enumerate(sources)]
+    shape = _shape(request, samples.source.dtype, sources, measure, earlier)
+    observations = sum(shape.counts) + sum(earlier.counts if earlier else ())
+    if observations <= request.ddof:
+        raise InputError(
+            f"{job.name} has too few rows: {observations} to use, and --ddof {request.ddof} "
+            f"needs {request.ddof + 1} or more."
         )
-        multiply, merge = plan.stages
-        job.run(multiply, _unfinished(job, problem))
-        shares = [range(plan.strips)[unit :: merge.units] for unit in range(merge.units)]
-        if undefined := sum(job.run(merge, [partial(merge_strips, problem, s) for s in shares])):
-            job.notice(
-                f"{job.name} has missing or infinite values in {undefined:,} of its {columns:,} "
-                "columns. Their covariances are NaN."
-            )
+    plan = _admit(job, shape, request.edges is not None)
+    job.start()
 
-        problem.result().write_metadata()
-        for name in ("means", "variances", "counts"):
-            statistic(problem, name).write_metadata()
-        facts = {"variables": columns, "observations": rows, "ddof": ddof}
-        finish_matrix(folders.store, matrix.names, {"flow": "cov", **facts})
-        return job.finish(MatrixResult, facts | {"passes": plan.passes})
+    folders, layered = job.folders, bool(classes) and not request.pooled
+    problem = Problem(
+        *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
+        *(folders.store, folders.state, folders.record),
+    )
+    _run(job, problem)
+    short = [label for i, label in enumerate(classes or ()) if np.isnan(problem.freedom(i))]
+    if short:
+        job.notice(
+            f"too few rows for --ddof {request.ddof}, so NaN, in the classes "
+            f"{listing([str(label) for label in short])}."
+        )
+
+    facts = {"variables": len(names), "observations": observations, "ddof": request.ddof}
+    facts |= {"corr": request.corr, "missing": request.missing, "pooled": request.pooled}
+    facts |= {"classes": len(classes)} if classes else {}
+    if request.edges:
+        table = write_edges(job, problem, request.edges, names, {"flow": "cov", **facts})
+        return job.finish(TableResult, facts | {"edges": table.rows, "passes": plan.passes})
+    problem.result().write_metadata()
+    finish_matrix(folders.store, samples.names, {"flow": "cov", **facts}, classes)
+    return job.finish(MatrixResult, facts | {"passes": plan.passes})
 
 
-def _admit(job: Job, source: Source, dtype: np.dtype) -> CovPlan:
+def _check(job: Job, request: Request, samples: Samples) -> None:
+    format, is_complex = job.output.format, samples.source.dtype.kind == "c"
+    if is_complex and (request.edges or request.missing == "pairwise"):
+        raise InputError(f"{job.name} is complex; edges and --missing pairwise need real numbers.")
+    if is_complex and format not in (".zarr", ".npy"):
+        raise InputError(f"{job.name} is complex, so its result must be .zarr or .npy.")
+    if request.edges and format == ".npy" and isinstance((samples.names or [0])[0], str):
+        raise InputError("edges between named columns hold text, so they cannot be .npy.")
+    if request.edges and format in (".csv", ".npy"):
+        job.notice(f"{format} does not record the graph's vertices, nor that it is undirected.")
+
+
+def _classes(job: Job, samples: Samples, earlier: Earlier | None) -> list[Any] | None:
+    if samples.counts is None:
+        return None
+    if unlabelled := samples.source.shape[0] - samples.counts.total():
+        job.notice(f"left out {unlabelled:,} rows that have no class.")
+    labels = {*samples.counts, *((earlier and earlier.matrix.classes) or ())}
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise InputError("the classes of --start and of --by are not both text, nor both numbers.")
+    if not labels:
+        raise InputError(f"--by gives none of the rows of {job.name} a class.")
+    return sorted(labels)
+
+
+def _by_class(
+    job: Job, request: Request, samples: Samples, classes: Sequence[Any] | None
+) -> Sequence[Source]:
+    rows = samples.source.shape[0]
+    drop = request.missing == "drop" and samples.source.dtype.kind in "fc"
+    if not classes and not drop:
+        return [samples.source]
+    found = samples.counts
+    counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
+    sources = regroup(job, samples.source, samples.labels, counts, drop)
+    if dropped := sum(counts.values()) - sum(source.count for source in sources):
+        job.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+    return sources
+
+
+def _measure(job: Job, request: Request, sources: Sequence[Source]) -> Measure:
+    if request.missing == "pairwise":
+        return Pairwise(request.corr, request.ddof, find_centres(job, sources))
+    return (Complex if sources[0].dtype.kind == "c" else Measure)(request.corr, request.ddof)
+
+
+def _shape(
+    request: Request,
+    given: np.dtype,
+    sources: Sequence[Source],
+    measure: Measure,
+    earlier: Earlier | None,
+) -> Shape:
+    dtypes = [given, earlier.matrix.dtype] if earlier else [given]
+    single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
+    result = request.dtype or np.dtype("float32" if single else "float64")
+    exact = isinstance(measure, Pairwise) or sources[0].shape[1] < _NARROW
+    return Shape(
+        source=sources[0],
+        counts=tuple(source.shape[0] for source in sources),
+        pooled=request.pooled,
+        dtype=np.dtype("float64") if exact else result,
+        result=np.result_type(result, "complex64") if given.kind == "c" else result,
+        expansion=measure.expansion,
+        merged=earlier is not None,
+    )
+
+
+def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
-    record, columns = job.folders.record, source.shape[1]
-    saved = None if job.planning else record.get("layout")
-    saved = saved if any(record.entries("unit")) else None
-    layout = saved and Layout(**saved)
-    extent = Extent(columns, columns, columns * columns * dtype.itemsize, matrix=True)
-    plan = job.admit(partial(plan_cov, source, dtype, layout), extent)
-    tile = plan.layout.tile
-    job.remarks.append(f"Tiles are {tile:,} x {tile:,}; passes over the input: {plan.passes:,}.")
-    if not job.planning and layout is None:
+    record, variables = job.folders.record, shape.columns // shape.expansion
+    saved = record.get("layout") if not job.planning and any(record.entries("unit")) else None
+    rows = len(shape.matrices) * variables
+    extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
+    planner = partial(plan_cov, shape, saved and Layout(**saved))
+    plan = job.admit(planner, None if as_edges else extent)
+    side = plan.layout.tile // shape.expansion
+    job.remarks.append(
+        f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
+        f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
+    )
+    job.remarks += ["Only the edges are written, not the matrix; they are then sorted."] * as_edges
+    if not job.planning and not saved:
         job.folders.clear_work()
         record.put("layout", asdict(plan.layout))
     return plan
 
 
+def _run(job: Job, problem: Problem) -> None:
+    multiply, merging = problem.plan.stages
+    job.run(multiply, _unfinished(job, problem))
+    rows, count = unmerged(problem), merging.units
+    units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
+    if undefined := sum(job.run(merging, units)):
+        job.notice(
+            f"{job.name} has missing or infinite values in {undefined:,} of its "
+            f"{problem.variables:,} variables, whose results are NaN. See --missing."
+        )
+
+
 def _unfinished(job: Job, problem: Problem) -> list[partial[None]]:
+    parts = problem.plan.parts
     recorded = {tuple(tile) for entry in problem.record.entries("unit") for tile in entry}
-    done = {(split, i, j) for split, i, j in recorded if problem.finished(split, (i, j))}
+    done = {(part, i, j) for part, i, j in recorded if problem.finished(parts[part], (i, j))}
     units = []
     for unit in problem.plan.units():
-        if tiles := [tile for tile in unit.tiles if (unit.split, *tile) not in done]:
-            units.append(partial(compute_tiles, problem, unit, tiles))
+        work = [(part, [t for t in unit.tiles if (part, *t) not in done]) for part in unit.parts]
+        if work := [(part, tiles) for part, tiles in work if tiles]:
+            units.append(partial(compute_tiles, problem, unit, work))
         else:
             job.units_resumed += 1
     return units

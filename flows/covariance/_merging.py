@@ -1,68 +1,115 @@
-"""Joining the ranges of rows by Chan's formula, in float64, and the columns' statistics."""
+"""Joining a matrix's parts, and an earlier result, in float64; and the variables' statistics."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...chunked._zarr import ChunkedArray
+from ...chunked._zarr import save_array
 from ...clusters._workspace import Workspace
-from ._cpu import copy_diagonal_tile
-from ._tiles import Problem
+from ._moments import Moments, join
+from ._plan import Part
+from ._problem import Problem
 
 
-def merge_moments(
-    counts: np.ndarray, means: np.ndarray, squares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row is one part. Returns the whole's means and summed squares, and a matrix `between`.
+@dataclass(frozen=True)
+class _Strip:
+    classes: list[Moments]
+    whole: Moments  # for pooled classes, only its squares mean anything
+    between: np.ndarray
 
-    The whole's co-moments are the sum of the parts' and `between.T @ between`.
+
+def unmerged(problem: Problem) -> list[tuple[int, int]]:
+    """The (matrix, strip) of each row of tiles that no unit has finished alone."""
+    finished = {part.matrix for part in problem.plan.parts if part.alone}
+    matrices = (index for index in range(len(problem.shape.matrices)) if index not in finished)
+    return [(matrix, strip) for matrix in matrices for strip in range(problem.plan.strips)]
+
+
+def merge(problem: Problem, rows: Sequence[tuple[int, int]], first: bool, space: Workspace) -> int:
+    """Finish these rows of tiles.
+
+    The `first` unit also writes the statistics, and returns how many variables have no mean.
     """
-    mean = counts / counts.sum() @ means
-    between = np.sqrt(counts)[:, None] * (means - mean)
-    return mean, squares.sum(axis=0) + (between * between).sum(axis=0), between
+    parts: dict[int, list[Part]] = defaultdict(list)
+    for part in problem.plan.parts:
+        parts[part.matrix].append(part)
 
+    def merge_row(row: tuple[int, int], _: np.ndarray) -> None:
+        matrix, i = row
+        with np.errstate(all="ignore"):
+            down = _strip(problem, matrix, parts[matrix], i)
+            for j in range(i + 1):
+                across = _strip(problem, matrix, parts[matrix], j) if j < i else down
+                _merge_tile(problem, matrix, parts[matrix], (i, j), down, across)
 
-def statistic(problem: Problem, name: str) -> ChunkedArray:
-    shape, chunks = (problem.plan.columns,), (problem.plan.layout.tile,)
-    dtype = np.dtype("int64" if name == "counts" else "float64")
-    return ChunkedArray.new(problem.store / name, shape, chunks, dtype)
-
-
-def merge_strips(problem: Problem, strips: range, space: Workspace) -> int:
-    """Finish these rows of tiles. Returns how many of their columns have no variance."""
-    side, undefined = problem.plan.layout.tile, 0
+    for done, _ in enumerate(space.pipeline.map(merge_row, rows)):
+        space.progress(done / len(rows))
     with np.errstate(all="ignore"):
-        for done, i in enumerate(strips):
-            means, squares, between = _moments(problem, i)
-            statistic(problem, "means").write(means, i * side)
-            statistic(problem, "variances").write(squares * problem.scale, i * side)
-            statistic(problem, "counts").write(np.full(len(means), problem.plan.rows), i * side)
-            undefined += int(np.isnan(squares).sum())
-            for j in range(i + 1) if problem.plan.layout.splits > 1 else ():
-                space.progress(done / len(strips))
-                _merge_tile(problem, i, j, between, squares)
-    return undefined
+        return _write_statistics(problem, parts) if first else 0
 
 
-def _moments(problem: Problem, strip: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    plan = problem.plan
-    columns = plan.columns_of(range(strip, strip + 1))
-    parts = np.empty((3 * plan.layout.splits, len(columns)))
-    problem.moments().read(parts, 0, columns.start)
-    counts = np.array([len(plan.rows_of(split)) for split in range(plan.layout.splits)], np.int64)
-    offsets, squares, between = merge_moments(counts, parts[1::3], parts[2::3])
-    return parts[0] + offsets, squares, between
+def _strip(problem: Problem, matrix: int, parts: Sequence[Part], strip: int) -> _Strip:
+    columns = problem.plan.columns_of(strip)
+    classes = range(len(problem.sources)) if problem.shape.pooled else [matrix]
+    found: dict[int, list[Moments]] = {index: [] for index in classes}
+    for part in parts:
+        for (index, _), moments in zip(
+            part.segments, problem.load_moments(part, strip), strict=True
+        ):
+            found[index].append(moments)
+    if earlier := problem.earlier:
+        for index in filter(earlier.count, classes):
+            found[index].append(earlier.moments(index, columns, problem.measure))
+
+    nothing = Moments.empty(len(columns)), np.zeros((0, len(columns)))
+    joined = [join(each) if each else nothing for each in found.values()]
+    whole = replace(joined[0][0], squares=np.sum([each.squares for each, _ in joined], axis=0))
+    return _Strip([each for each, _ in joined], whole, np.concatenate([rows for _, rows in joined]))
 
 
-def _merge_tile(problem: Problem, i: int, j: int, between: np.ndarray, squares: np.ndarray) -> None:
-    row, column = i * problem.plan.layout.tile, j * problem.plan.layout.tile
-    total = between.T @ _moments(problem, j)[2]
-    total *= problem.scale
-    part = np.empty(total.shape, problem.dtype)
-    for split in range(problem.plan.layout.splits):
-        problem.tiles_of(split).read(part, row, column)
-        total += part
-    if i == j:
-        copy_diagonal_tile(total, squares, problem.scale, part)
-    else:
-        part[...] = total
-        problem.result().write(part.T, column, row)
-    problem.result().write(part, row, column)
+def _merge_tile(
+    problem: Problem,
+    matrix: int,
+    parts: Sequence[Part],
+    tile: tuple[int, int],
+    down: _Strip,
+    across: _Strip,
+) -> None:
+    rows, columns = map(problem.plan.columns_of, tile)
+    total, partial = down.between.T @ across.between, np.empty((len(rows), len(columns)))
+    for part in parts:
+        problem.partial_tiles(part).read(partial, rows.start, columns.start)
+        total += partial
+    if problem.earlier:
+        total += problem.earlier.tile(matrix, rows, columns, problem.measure)
+    if diagonal := rows == columns:
+        total = np.where(np.tri(len(rows), dtype=bool), total, total.T)
+        np.fill_diagonal(total, down.whole.squares)
+    values = problem.measure.fold(
+        total, down.whole, across.whole, problem.freedom(matrix), diagonal
+    )
+    problem.deliver(matrix, tile, values)
+
+
+def _write_statistics(problem: Problem, parts: dict[int, list[Part]]) -> int:
+    arrays: dict[str, np.ndarray] = {}
+    for matrix, classes in enumerate(problem.shape.matrices):
+        freedom = problem.freedom(matrix)
+        for strip in range(problem.plan.strips):
+            found = _strip(problem, matrix, parts[matrix], strip)
+            at = slice(strip * problem.side, (strip + 1) * problem.side)
+            for index, moments in zip(classes, found.classes, strict=True):
+                moments = replace(moments, squares=found.whole.squares)
+                for name, values in problem.measure.statistics(moments, freedom, index, at).items():
+                    if name not in arrays:
+                        arrays[name] = np.empty(
+                            (len(problem.sources), problem.variables), values.dtype
+                        )
+                    arrays[name][index, at] = values
+    for name, values in arrays.items() if not problem.edges else ():
+        by_class = problem.layered or (problem.shape.pooled and name != "variances")
+        save_array(problem.store / name, values if by_class else values[0])
+    undefined = ~np.isfinite(arrays["means"]) & (arrays["counts"] > 0)
+    return int(undefined.any(axis=0).sum())

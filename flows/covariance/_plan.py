@@ -1,26 +1,50 @@
-"""How a covariance is cut into units: a block of tiles over a range of rows.
+"""How a covariance is cut into units: a block of tiles over a part of the rows.
 
-A block holds as many tiles as fit on the device, because the input is read once for each row of
-blocks. The rows are split only where the partial tiles are small beside the input that they save
-reading: that is, for a tall matrix.
+A wide matrix is divided by tiles, and its input is read once for each row of blocks. A tall one is
+divided by rows, which costs a set of partial tiles for each part. The plan takes the cheapest mix.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
-from ...chunked._sources import Source, ceil_div, whole_grains
+from ...chunked._sources import Source, ceil_div, spans, whole_grains
 from ...clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
 from ...clusters._plan import Stage
 
-SUM_ROWS = 4096  # rows in one product: a longer float32 sum loses digits
-_LARGEST_TILE, _SMALLEST_TILE = 2048, 16
-_SPLIT_ROWS = 1 << 22  # float32 tiles take a thousand additions before they go on in float64
-# A unit is the most that a kill loses, so it gets a few seconds' arithmetic, or reading.
-_UNIT_FLOPS = {"cpu": 2e11, "gpu": 1e15}
-_UNIT_BYTES = 32e9
+SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
+_LARGEST_TILE = 2048
+_PANEL_ROWS = {"cpu": SUM_ROWS, "gpu": 4 * SUM_ROWS}
+_WORK_BYTES = 32 << 20  # of products that should stay in a GPU's cache
+_FLOPS = {"cpu": 5e10, "gpu": 5e13}  # rough rates, which only have to rank plans
+_READ_RATE, _WRITE_RATE, _TASK_SECONDS = 2e9, 1e9, 0.02
+_UNIT_SECONDS = {"cpu": 4, "gpu": 20}  # the most that a kill should lose
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a plan depends on, besides the budget."""
+
+    source: Source  # any class's rows, as the real columns that are multiplied
+    counts: tuple[int, ...]  # each class's rows
+    pooled: bool
+    dtype: np.dtype  # of the products
+    result: np.dtype
+    expansion: int = 1  # columns that are multiplied for each variable
+    merged: bool = False  # whether an earlier result is added
+
+    @property
+    def columns(self) -> int:
+        return self.source.shape[1]
+
+    @property
+    def matrices(self) -> list[range]:
+        """The classes that go into each matrix of the result."""
+        classes = range(len(self.counts))
+        return [classes] if self.pooled else [classes[index : index + 1] for index in classes]
 
 
 @dataclass(frozen=True)
@@ -28,12 +52,22 @@ class Layout:
     """What a resumed run must share with the run before it."""
 
     tile: int
-    splits: int
+    part_rows: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows that are summed into one set of tiles: a range of each of some classes' rows."""
+
+    number: int
+    matrix: int
+    segments: tuple[tuple[int, range], ...]
+    alone: bool  # whether its tiles are the matrix's, with nothing to merge
 
 
 @dataclass(frozen=True)
 class Unit:
-    split: int
+    parts: range  # several, where classes are too small to be worth a task each
     down: range  # strips: a strip is one tile's columns of the input
     across: range
 
@@ -44,12 +78,13 @@ class Unit:
 
 @dataclass(frozen=True)
 class CovPlan:
-    rows: int
     columns: int
     layout: Layout
+    parts: tuple[Part, ...]
+    parts_in_unit: int
     block: int  # tiles along a block's side
     piece: tuple[int, int]  # the rows and columns of one read
-    stages: tuple[Stage, Stage]
+    stages: tuple[Stage, ...]  # the tiles, and their merging
 
     @property
     def strips(self) -> int:
@@ -59,19 +94,16 @@ class CovPlan:
     def passes(self) -> int:
         return ceil_div(self.strips, self.block)
 
-    def rows_of(self, split: int) -> range:
-        start, stop = (self.rows * each // self.layout.splits for each in (split, split + 1))
-        return range(start, stop)
-
-    def columns_of(self, strips: range) -> range:
+    def columns_of(self, strips: range | int) -> range:
+        strips = range(strips, strips + 1) if isinstance(strips, int) else strips
         tile = self.layout.tile
         return range(strips.start * tile, min(strips.stop * tile, self.columns))
 
     def units(self) -> Iterator[Unit]:
-        sides = [range(self.strips)[i : i + self.block] for i in range(0, self.strips, self.block)]
-        for split in range(self.layout.splits):
+        sides = [range(*span) for span in spans(0, self.strips, self.block)]
+        for parts in spans(0, len(self.parts), self.parts_in_unit):
             for index, down in enumerate(sides):
-                yield from (Unit(split, down, across) for across in sides[: index + 1])
+                yield from (Unit(range(*parts), down, across) for across in sides[: index + 1])
 
 
 def raw_dtype(dtype: np.dtype) -> np.dtype:
@@ -79,94 +111,166 @@ def raw_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
 
 
-def plan_cov(
-    source: Source, dtype: np.dtype, layout: Layout | None, budget: Budget
-) -> CovPlan | None:
+def plan_cov(shape: Shape, layout: Layout | None, budget: Budget) -> CovPlan | None:
     """With a `layout`, the plan keeps to it."""
-    columns = source.shape[1]
+    tile = layout.tile if layout else _tile_side(shape, budget)
+    strips, rows = ceil_div(shape.columns, tile), max(1, sum(shape.counts))
+    most = min(strips, math.isqrt(2 * budget.device_room // (tile * tile * shape.dtype.itemsize)))
+    while most and not budget.holds(_buffers(shape, tile, most, shape.merged, budget)[0]):
+        most -= 1
+
+    # A float32 tile takes a few thousand additions; after that, sums go on in float64.
+    longest = rows if shape.dtype == np.float64 else 1 << (20 if tile > 1024 else 24)
+    seconds = _seconds(shape, 1, budget)
+    wanted = math.ceil(seconds / _UNIT_SECONDS[budget.device] / budget.workers) * budget.workers
+    candidates: list[tuple[int, Layout]] = []
+    sides = {ceil_div(strips, passes) for passes in range(1, strips + 1)}
+    for block in sorted((side for side in sides if side <= most), reverse=True):
+        blocks = _triangle(ceil_div(strips, block))
+        for splits in {1, ceil_div(wanted, blocks), max(budget.workers, ceil_div(wanted, blocks))}:
+            splits = max(splits, ceil_div(rows, longest))
+            part_rows = max(ceil_div(rows, splits), 4 * shape.columns)  # so partial tiles are small
+            candidates.append((block, layout or Layout(tile, part_rows)))
+        if blocks >= wanted:
+            break
+    ranked = sorted(candidates, key=lambda each: _cost(shape, *each, budget))
+    return next(filter(None, (_plan(shape, *each, budget) for each in ranked)), None)
+
+
+def _tile_side(shape: Shape, budget: Budget) -> int:
     room = min(budget.device_room // 32, budget.host_room // 32, 2 * budget.slot)
-    largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // dtype.itemsize)))
-    largest = max(largest, _SMALLEST_TILE)
-    even = ceil_div(columns, ceil_div(columns, largest))  # so that the last tile is not all padding
-    tile = layout.tile if layout else min(columns, ceil_div(even, 16) * 16)
-    strips = ceil_div(columns, tile)
-
-    most = min(strips, math.isqrt(2 * budget.device_room // (tile * tile * dtype.itemsize)))
-    for block in range(most, 0, -1):
-        if budget.holds(_buffers(source, dtype, tile, block, budget)[0]):
-            return _plan(source, dtype, tile, block, layout, budget)
-    return None
+    largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // shape.dtype.itemsize)))
+    step = math.lcm(16, shape.expansion)  # tensor cores need 16, and a variable stays in one tile
+    even = ceil_div(shape.columns, ceil_div(shape.columns, max(step, largest // step * step)))
+    return shape.columns if shape.columns <= step else ceil_div(even, step) * step
 
 
-def _plan(
-    source: Source, dtype: np.dtype, tile: int, block: int, layout: Layout | None, budget: Budget
-) -> CovPlan | None:
-    rows, columns = source.shape
-    strips, input_bytes = ceil_div(columns, tile), rows * columns * source.dtype.itemsize
+def _triangle(side: int) -> int:
+    return side * (side + 1) // 2
 
-    def blocks(side: int) -> int:
-        return math.comb(ceil_div(strips, side) + 1, 2)
 
-    work = max(rows * columns * columns / _UNIT_FLOPS[budget.device], input_bytes / _UNIT_BYTES)
-    wanted = math.ceil(work / budget.workers) * budget.workers
-    splits = max(ceil_div(wanted, blocks(block)), ceil_div(rows, _SPLIT_ROWS))
-    splits = layout.splits if layout else max(1, min(splits, rows // (4 * columns)))
-    while block > 1 and blocks(block) * splits < wanted:
-        block -= 1
-    block = ceil_div(strips, ceil_div(strips, block))  # the same passes, with even blocks
+def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
+    values = max(1, sum(shape.counts)) * shape.columns
+    reading = passes * values * shape.source.dtype.itemsize / _READ_RATE
+    return reading + values * shape.columns / _FLOPS[budget.device]
 
-    buffers, piece = _buffers(source, dtype, tile, block, budget)
-    tile_bytes = tile * tile * dtype.itemsize
-    result, partials = strips * strips * tile_bytes, splits * blocks(1) * tile_bytes * (splits > 1)
-    read = input_bytes * ceil_div(strips, block)
-    multiply = Stage("cov tiles", blocks(block) * splits, buffers, read, partials or result)
-    merging = 32 * tile * tile * (splits > 1) + 80 * tile * splits
-    units = min(budget.workers, strips) if splits > 1 else 1
-    merge = Stage("cov merge", units, Buffers(loose=merging), partials, result * (splits > 1))
-    if not (budget.holds(buffers) and budget.holds(merge.buffers)):
+
+def _splits(shape: Shape, layout: Layout) -> list[int]:
+    """The number of parts of each matrix."""
+    totals = [sum(shape.counts)] if shape.pooled else shape.counts
+    return [ceil_div(total, layout.part_rows) for total in totals]
+
+
+def _partial_bytes(shape: Shape, layout: Layout) -> int:
+    parts = sum(count for count in _splits(shape, layout) if count > 1 or shape.merged)
+    return parts * _triangle(ceil_div(shape.columns, layout.tile)) * 8 * layout.tile**2
+
+
+def _cost(shape: Shape, block: int, layout: Layout, budget: Budget) -> tuple[float, float]:
+    """First, by how much a unit is too long; then the seconds until the last worker is done."""
+    passes = ceil_div(ceil_div(shape.columns, layout.tile), block)
+    units = max(1, _triangle(passes) * sum(_splits(shape, layout)))
+    each = _seconds(shape, passes, budget) / units
+    partials = _partial_bytes(shape, layout) * (1 / _WRITE_RATE + 1 / _READ_RATE)
+    seconds = ceil_div(units, budget.workers) * (each + _TASK_SECONDS) + partials / budget.workers
+    return max(2, each / _UNIT_SECONDS[budget.device]), seconds
+
+
+def _parts(shape: Shape, layout: Layout) -> tuple[Part, ...]:
+    parts: list[Part] = []
+    for matrix, (classes, count) in enumerate(
+        zip(shape.matrices, _splits(shape, layout), strict=True)
+    ):
+        ends = list(accumulate(shape.counts[index] for index in classes))
+        for split in range(count):
+            start, stop = (ends[-1] * each // count for each in (split, split + 1))
+            segments = []
+            for index, end in zip(classes, ends, strict=True):
+                first = end - shape.counts[index]
+                if rows := range(max(start, first) - first, min(stop, end) - first):
+                    segments.append((index, rows))
+            parts.append(Part(len(parts), matrix, tuple(segments), count == 1 and not shape.merged))
+    return tuple(parts)
+
+
+def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan | None:
+    tile, partials = layout.tile, _partial_bytes(shape, layout)
+    strips = ceil_div(shape.columns, tile)
+    buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
+    parts, passes = _parts(shape, layout), ceil_div(strips, block)
+    seconds = _seconds(shape, passes, budget) / _triangle(passes)
+    tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
+    together = max(1, len(parts) // tasks) if len(shape.matrices) > 1 else 1
+
+    variables = shape.columns // shape.expansion
+    result = len(shape.matrices) * variables * variables * shape.result.itemsize
+    read = passes * sum(shape.counts) * shape.columns * shape.source.dtype.itemsize
+    units = _triangle(passes) * ceil_div(len(parts), together)
+    multiply = Stage("cov tiles", units, buffers, read, partials or result)
+
+    # Merging holds a tile in float64 a few times over, and every segment's moments for two strips.
+    segments = max((len(part.segments) for part in parts), default=0) + len(parts)
+    unfinished = partials or shape.merged or not all(_splits(shape, layout))
+    each = 64 * tile * tile * bool(unfinished) + 160 * tile * (segments + 2)
+    statistics = 96 * len(shape.counts) * variables
+    threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
+    merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
+    units = min(budget.workers, len(shape.matrices) * strips) if unfinished else 1
+    merge = Stage("cov merge", units, merging, partials, result * bool(partials))
+    if not (budget.holds(buffers) and budget.holds(merging)):
         return None
-    return CovPlan(rows, columns, Layout(tile, splits), block, piece, (multiply, merge))
+    return CovPlan(shape.columns, layout, parts, together, block, piece, (multiply, merge))
 
 
 def _buffers(
-    source: Source, dtype: np.dtype, tile: int, block: int, budget: Budget
+    shape: Shape, tile: int, block: int, partial: bool, budget: Budget
 ) -> tuple[Buffers, tuple[int, int]]:
-    rows, columns = source.shape
-    raw, strips = raw_dtype(source.dtype), ceil_div(columns, tile)
+    source, columns, size, gpu = (
+        shape.source,
+        shape.columns,
+        shape.dtype.itemsize,
+        budget.device == "gpu",
+    )
+    rows, raw, strips = max(1, *shape.counts), raw_dtype(source.dtype), ceil_div(columns, tile)
     whole = block >= strips
-    tiles = math.comb(strips + 1, 2) if whole else block * block
+    tiles = _triangle(strips) if whole else block * block
     width = tile * (strips if whole else 2 * block)
     inbound = budget.ring(rows * columns * raw.itemsize, source.overhead)
-    tile_bytes = tile * tile * dtype.itemsize
-    writers = min(inbound.slots * inbound.size // tile_bytes, inbound.slots, 2 * tiles)
-    outbound = Ring(max(2, writers), max(tile_bytes, 24 * tile), depth=2)
 
-    # The panel is deep enough for one product, and takes up to a fifth of the device.
-    slot, span = inbound.size // raw.itemsize, min(columns, block * tile)
-    depth = min(max(SUM_ROWS, slot // span), budget.device_room // (5 * width * dtype.itemsize))
-    depth = max(1, min(depth, rows))
-    height, across = _piece(source.grain, span, depth, slot)
-    bands = max(1, depth // height)
+    # Tiles leave as the result's values, or else in float64 for the host to go on with.
+    folded = shape.expansion > 1
+    leaving = tile * tile * (8 if partial or folded else shape.result.itemsize)
+    writing = (6 * leaving if folded else 0) + 2048 * tile
+    writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
+    outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
 
-    # BLAS packs its operands, and the CPU's kernel keeps one product.
-    blas = tile_bytes + 2 * tile * min(depth, 512) * dtype.itemsize
-    loose = inbound.slots * source.overhead(inbound.size) + blas * (budget.device == "cpu")
-    arrays = (
-        Buffer("tiles", (tiles, tile, tile), dtype.name),
-        Buffer("panel", (bands * (height + 1), width), dtype.name),
-        Buffer("shifts", (width,), raw.name),
-        Buffer("moments", (3, width), "float64"),
+    # A GPU fills one panel while it multiplies the other. They take up to a fifth of the device.
+    panels, slot, span = 1 + gpu, inbound.size // raw.itemsize, min(columns, block * tile)
+    depth = max(_PANEL_ROWS[budget.device], (1 + 3 * gpu) * slot // span)
+    depth = max(1, min(depth, rows, budget.device_room // (5 * panels * width * size)))
+    height, across = _piece(source.grain, span, depth, slot, shape.expansion)
+    depth = max(1, depth // height) * (height + 1)
+
+    sums = min(
+        depth // SHORT_SUM, min(_WORK_BYTES, budget.device_room // 16) // (tile * tile * size)
     )
-    buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose)
-    # Spare room lets the whole of the next panel arrive while this one is multiplied.
-    pieces = bands * ceil_div(min(width, columns), across)
-    more = min(pieces, max(0, budget.spare_on_device(buffers)) // inbound.size)
-    return replace(buffers, inbound=replace(inbound, depth=inbound.depth + more)), (height, across)
+    products = 1 if not gpu else sums if sums >= 4 else 0
+    packing = 0 if gpu else 2 * tile * min(depth, 512) * size  # what BLAS takes for itself
+    loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
+    arrays = (
+        Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
+        Buffer("panels", (panels, depth, width), shape.dtype.name),
+        Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
+        Buffer("shifts", (width,), raw.name),
+        Buffer("moments", (7, width), "float64"),
+    )
+    buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose + 64 * width)
+    return buffers, (height, across)
 
 
-def _piece(grain: tuple[int, int], span: int, depth: int, slot: int) -> tuple[int, int]:
+def _piece(grain: tuple[int, int], span: int, depth: int, slot: int, step: int) -> tuple[int, int]:
     """The largest read of up to `depth` x `span`, and `slot` values, that follows the grain."""
     height, width = grain
     across = max(min(width, slot // min(depth, 32)), slot // depth // width * width)
-    across = max(1, min(across, span))
+    across = max(step, min(across, span) // step * step)
     return whole_grains(min(depth, slot // across), height), across

@@ -1,160 +1,180 @@
-"""One unit of a covariance, on a worker: stream its rows through its tiles, and write them."""
+"""One unit of a covariance, on a worker: stream its rows through its tiles, and hand them on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 
-from ...chunked._sources import Source, ceil_div, spans
-from ...chunked._zarr import ChunkedArray
+from ...chunked._sources import ceil_div, spans
+from ...clusters._backend import Array
 from ...clusters._pipeline import Load
-from ...clusters._record import Record
 from ...clusters._workspace import Workspace
-from ._plan import SUM_ROWS, CovPlan, Unit, raw_dtype
+from ._cpu import MEANS, SQUARES
+from ._moments import Moments
+from ._plan import Part, Unit, raw_dtype
+from ._problem import Problem, Tile
 
-Tile = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Problem:
-    source: Source
-    dtype: np.dtype
-    ddof: int
-    plan: CovPlan
-    store: Path
-    state: Path
-    record: Record
-
-    @property
-    def scale(self) -> float:
-        """Tiles are scaled as they are summed, so they overflow only if the covariance does."""
-        return 1 / (self.plan.rows - self.ddof)
-
-    def result(self) -> ChunkedArray:
-        return self._tiled(self.store / "values")
-
-    def tiles_of(self, split: int) -> ChunkedArray:
-        """Where a range of rows leaves its tiles."""
-        whole = self.plan.layout.splits == 1
-        return self.result() if whole else self._tiled(self.state / "tiles" / str(split))
-
-    def moments(self) -> ChunkedArray:
-        """Three rows for each split: the shifts, the means less those, and the summed squares."""
-        shape = 3 * self.plan.layout.splits, self.plan.columns
-        return ChunkedArray.new(
-            self.state / "moments", shape, (3, self.plan.layout.tile), np.dtype("float64")
-        )
-
-    def finished(self, split: int, tile: Tile) -> bool:
-        """Whether a tile that the record lists is really there."""
-        tiles, (i, j) = self.tiles_of(split), tile
-        mirrored = self.plan.layout.splits > 1 or tiles.has((j, i))
-        return tiles.has(tile) and mirrored and (i != j or self.moments().has((split, i)))
-
-    def _tiled(self, path: Path) -> ChunkedArray:
-        columns, tile = self.plan.columns, self.plan.layout.tile
-        return ChunkedArray.new(path, (columns, columns), (tile, tile), self.dtype)
+_TILES_AT_ONCE = 2  # as many full tiles as stay in a GPU's cache
 
 
-def compute_tiles(problem: Problem, unit: Unit, tiles: Sequence[Tile], space: Workspace) -> None:
-    block = _Block(problem, unit, tiles, space)
-    block.accumulate()
-    block.write()
-    space.pipeline.drain()
-    name = f"unit-{unit.split}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
-    problem.record.put(name, [[unit.split, i, j] for i, j in tiles])
+def compute_tiles(
+    problem: Problem, unit: Unit, work: Sequence[tuple[int, Sequence[Tile]]], space: Workspace
+) -> None:
+    """`work` is the unit's unfinished tiles, for each of its parts that has any."""
+    for done, (number, tiles) in enumerate(work):
+        block = _Block(problem, problem.plan.parts[number], unit, tiles, space)
+        block.run(lambda fraction, done=done: space.progress((done + fraction) / len(work)))
+        space.pipeline.drain()
+        name = f"unit-{number}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
+        problem.record.put(name, [[number, i, j] for i, j in tiles])
 
 
 class _Block:
-    """The unit's strips lie side by side in the panel, and in its shifts and moments."""
+    """The unit's strips lie side by side in the panels, and in its shifts and moments."""
 
     def __init__(
-        self, problem: Problem, unit: Unit, tiles: Sequence[Tile], space: Workspace
+        self, problem: Problem, part: Part, unit: Unit, tiles: Sequence[Tile], space: Workspace
     ) -> None:
-        self._problem, self._unit, self._space = problem, unit, space
-        self._kernels = space.kernels(__package__)
-        self._panel, self._shifts = space.arrays["panel"], space.arrays["shifts"]
-        self._moments = space.arrays["moments"]
-        space.arrays["tiles"][: len(tiles)].fill(0)
-        self._moments.fill(0)
-        self._tiles = {tile: space.arrays["tiles"][index] for index, tile in enumerate(tiles)}
-
-        plan = problem.plan
-        side = plan.layout.tile
+        self._problem, self._part, self._space, self._names = problem, part, space, list(tiles)
+        self._kernels, plan = space.kernels(__package__), problem.plan
+        self._side = plan.layout.tile
         sides = list(dict.fromkeys([unit.across, unit.down]))
-        strips = [strip for each in sides for strip in each]
-        self._starts = {strip: index * side for index, strip in enumerate(strips)}
+        self._slots = {strip: slot for slot, strip in enumerate(s for each in sides for s in each)}
         self._pieces: list[tuple[int, slice]] = []  # a column of the input, and where it goes
         for each in sides:
             columns = plan.columns_of(each)
-            move = self._starts[each.start] - columns.start
+            move = self._slots[each.start] * self._side - columns.start
             for left, right in spans(columns.start, columns.stop, plan.piece[1]):
                 self._pieces.append((left, slice(left + move, right + move)))
 
-    def accumulate(self) -> None:
-        plan, pipeline = self._problem.plan, self._space.pipeline
-        for piece, (_, place) in zip(pipeline.feed(self._loads(0, 1)), self._pieces, strict=True):
-            self._shifts[place] = piece[0]  # the first row: so a constant column is exactly zero
-
-        rows = plan.rows_of(self._unit.split)
-        bands = list(spans(rows.start, rows.stop, plan.piece[0]))
-        pieces = pipeline.feed(load for band in bands for load in self._loads(*band))
-        filled = 0
-        for start, stop in bands:
-            if filled + stop - start + 1 > len(self._panel):
-                self._multiply(filled)
-                filled = 0
-            panel = self._panel[filled : filled + stop - start + 1]
-            for _, place in self._pieces:
-                statistics = self._shifts[place], self._moments[:, place], start - rows.start
-                self._kernels.centre(next(pieces), *statistics, panel[:, place])
-            filled += len(panel)
-            self._space.progress((start - rows.start) / len(rows))
-        next(pieces, None)  # ends the feed, which frees the last piece's slot
-        self._multiply(filled)
-
-    def write(self) -> None:
-        problem, split = self._problem, self._unit.split
-        target, side, emit = (
-            problem.tiles_of(split),
-            problem.plan.layout.tile,
-            self._space.pipeline.emit,
+        arrays, width = space.arrays, len(self._slots) * self._side
+        self._tiles, self._moments = arrays["tiles"][: len(tiles)], arrays["moments"]
+        self._shifts, self._panels = arrays["shifts"], [p[:, :width] for p in arrays["panels"]]
+        self._tiles.fill(0)
+        self._moments.fill(0)
+        for panel in self._panels:  # the last strip may be narrow
+            panel[:, self._pieces[-1][1].stop :] = 0
+        self._products = self._kernels.Products(
+            self._moments, arrays["work"], self._side, problem.tensor
         )
-        for (i, j), tile in self._tiles.items():
-            mirror = i != j and problem.plan.layout.splits == 1
-            for row, column in [(i, j), (j, i)][: 1 + mirror]:
-                write = partial(target.write, row=row * side, column=column * side)
-                with emit(tile.shape, tile.dtype, write) as out:
-                    if i != j:
-                        self._kernels.copy_tile(tile, row != i, out)
-                    else:
-                        squares = self._moments[1, self._starts[i] :][:side]
-                        self._kernels.copy_diagonal_tile(tile, squares, problem.scale, out)
-        for i, j in self._tiles:
-            if i == j:
-                place = self._place(i)
-                write = partial(problem.moments().write, row=3 * split, column=i * side)
-                with emit((3, place.stop - place.start), "float64", write) as out:
-                    out[0], out[1:] = self._shifts[place], self._moments[:2, place]
+        # The device finishes real tiles that have nothing to merge with; the host, all others.
+        self._direct = part.alone and problem.measure.expansion == 1
+        self._corr = self._direct and problem.measure.corr
+        self._groups = list(self._neighbours())
 
-    def _loads(self, start: int, stop: int) -> list[Load]:
-        source = self._problem.source
-        return [
+    def run(self, progress: Callable[[float], None]) -> None:
+        """While a panel fills, the one before is multiplied, a few tiles after each piece."""
+        problem, segments, height = self._problem, self._part.segments, self._problem.plan.piece[0]
+        bands = [list(spans(rows.start, rows.stop, height)) for _, rows in segments]
+        pieces = self._space.pipeline.feed(
             Load.of(
                 source, (stop - start, at.stop - at.start), start, left, raw_dtype(source.dtype)
             )
+            for (index, _), each in zip(segments, bands, strict=True)
+            for source in [problem.sources[index]]
+            for start, stop in each
             for left, at in self._pieces
-        ]
+        )
+        depth, total = len(self._panels[0]), sum(len(rows) for _, rows in segments)
+        pace = ceil_div(len(self._groups), depth // (height + 1) * len(self._pieces))
+        pending: Iterator[range] = iter(())
+        filled = seen = 0
+        for segment, (_, rows) in enumerate(segments):
+            self._moments[MEANS].fill(0)
+            for start, stop in bands[segment]:
+                if filled + stop - start + 1 > depth:
+                    pending, filled = self._multiply(pending, filled), 0
+                    if len(self._panels) == 1:
+                        _exhaust(pending)
+                panel = self._panels[0][filled : filled + stop - start + 1]
+                for _, place in self._pieces:
+                    piece = next(pieces)
+                    if start == rows.start:  # by its first row, so a constant column is exactly 0
+                        self._shifts[place] = piece[0]
+                    statistics = self._shifts[place], self._moments[:, place], start - rows.start
+                    self._kernels.centre(piece, *statistics, panel[:, place])
+                    _exhaust(islice(pending, pace))
+                filled, seen = filled + len(panel), seen + stop - start
+                progress(seen / total)
+            moments = self._save_moments(segment, len(rows))
+        next(pieces, None)  # ends the feed, which frees the last piece's slot
 
-    def _multiply(self, rows: int) -> None:
-        sums = max(1, round(rows / SUM_ROWS))
-        for start, stop in spans(0, rows, ceil_div(rows, sums)):
-            strips = {strip: self._panel[start:stop, self._place(strip)] for strip in self._starts}
-            for (i, j), tile in self._tiles.items():
-                self._kernels.multiply(strips[i], strips[j], self._problem.scale, tile)
+        for group in self._multiply(pending, filled):  # each tile leaves as soon as it is whole
+            for index in group:
+                self._emit(index, replace(moments, count=total))  # pyright: ignore[reportPossiblyUnboundVariable]
+
+    def _neighbours(self) -> Iterator[range]:
+        start = 0
+        for index, (i, j) in enumerate([*self._names, (-1, -1)]):
+            first = self._names[start]
+            if index - start == _TILES_AT_ONCE or (i, j) != (first[0], first[1] + index - start):
+                yield range(start, index)
+                start = index
+
+    def _multiply(self, earlier: Iterator[range], rows: int) -> Iterator[range]:
+        """Finish the earlier panel and turn to this one. Each step adds it to a group of tiles."""
+        _exhaust(earlier)
+        panel = self._panels[0][:rows]
+        self._panels.reverse()
+        self._products.prepare(panel, self._corr)
+
+        def steps() -> Iterator[range]:
+            for group in self._groups:
+                slots = (self._slots[strip] for strip in self._names[group.start])
+                self._products.add(panel, *slots, self._tiles[group.start : group.stop])
+                yield group
+
+        return steps()
+
+    def _save_moments(self, segment: int, rows: int) -> Moments:
+        fetch = self._space.pipeline.fetch
+        means, squares = fetch(self._moments[: SQUARES + 1].reshape(-1)).reshape(2, -1)
+        moments = Moments.of(rows, fetch(self._shifts), means, squares)
+        for i, j in self._names:
+            if i == j:
+                self._problem.save_moments(self._part, segment, i, moments[self._place(i)])
+        return moments
+
+    def _emit(self, index: int, moments: Moments) -> None:
+        problem, part, (i, j) = self._problem, self._part, self._names[index]
+        down, across = self._place(i), self._place(j)
+        freedom = problem.freedom(part.matrix)
+        shape = down.stop - down.start, across.stop - across.start
+
+        def send(place: str, shape: tuple[int, ...], write: Callable[[Array], object]) -> None:
+            dtype = problem.shape.result if self._direct else "float64"
+            divisor = (freedom / freedom if self._corr else freedom) if self._direct else 1.0
+            strips = self._moments[:, down], self._moments[:, across]
+            with self._space.pipeline.emit(shape, dtype, write) as out:
+                self._kernels.finish(self._tiles[index], *strips, self._corr, divisor, place, out)
+
+        def fold(tile: np.ndarray) -> None:
+            with np.errstate(all="ignore"):
+                values = problem.measure.fold(tile, moments[down], moments[across], freedom, i == j)
+                problem.deliver(part.matrix, (i, j), values)
+
+        place = "diagonal" if i == j else "below"
+        if not part.alone:
+            target = problem.partial_tiles(part)
+            send(place, shape, partial(target.write, row=i * self._side, column=j * self._side))
+        elif not self._direct:
+            send(place, shape, fold)
+        else:
+            send(place, shape, partial(problem.deliver, part.matrix, (i, j), mirror=False))
+            if i != j and not problem.edges:
+                send(
+                    "above",
+                    shape[::-1],
+                    partial(problem.deliver, part.matrix, (j, i), mirror=False),
+                )
 
     def _place(self, strip: int) -> slice:
-        width = len(self._problem.plan.columns_of(range(strip, strip + 1)))
-        return slice(self._starts[strip], self._starts[strip] + width)
+        start = self._slots[strip] * self._side
+        return slice(start, start + len(self._problem.plan.columns_of(strip)))
+
+
+def _exhaust(steps: Iterator[range]) -> None:
+    for _ in steps:
+        pass

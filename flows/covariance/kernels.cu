@@ -1,8 +1,8 @@
 // Covariance kernels. _cpu.py says what each computes; cuBLAS does the products.
 
 #ifndef RAW
-#define RAW float   // the input's type
-#define REAL float  // the result's
+#define RAW float   // the input's type, or the output's
+#define REAL float  // the panel's and the tiles'
 #endif
 
 typedef long long Index;
@@ -39,7 +39,7 @@ extern "C" __global__ void sum_columns(const RAW* piece, Index rows, Index colum
 }
 
 extern "C" __global__ void centre(const RAW* piece, Index rows, Index columns, Index lanes,
-                                  const RAW* shifts, const double* sums, double* squares,
+                                  const RAW* shifts, const double* sums, double* added,
                                   REAL* panel, Index pitch) {
     const Place at(columns);
     if (at.row >= lanes) return;
@@ -51,34 +51,114 @@ extern "C" __global__ void centre(const RAW* piece, Index rows, Index columns, I
         panel[row * pitch + at.column] = REAL(deviation);
         square += deviation * deviation;
     }
-    atomicAdd(squares + at.column, square);
+    atomicAdd(added + at.column, square);
 }
 
 extern "C" __global__ void merge_means(Index rows, Index columns, Index seen, double* means,
-                                       double* squares, double* sums, REAL* last_row) {
+                                       double* squares, double* sums, double* added,
+                                       REAL* last_row) {
     const Place at(columns);
     if (at.row > 0) return;
     const double share = double(rows) / double(seen + rows);
     const double step = sums[at.column] / rows - means[at.column];
     const double correction = step * sqrt(seen * share);
     last_row[at.column] = REAL(correction);
-    squares[at.column] += correction * correction;
+    squares[at.column] += added[at.column] + correction * correction;
     means[at.column] += step * share;
-    sums[at.column] = 0;
+    sums[at.column] = added[at.column] = 0;
 }
 
-extern "C" __global__ void copy_tile(const REAL* tile, Index side, Index mirrored, REAL* out) {
-    const Place at(side);
-    if (at.row >= side) return;
-    out[at.row * side + at.column] =
-        mirrored ? tile[at.column * side + at.row] : tile[at.row * side + at.column];
+extern "C" __global__ void update_scales(Index columns, Index corr, const double* squares,
+                                         double* scales, double* ratios, double* factors) {
+    const Place at(columns);
+    if (at.row > 0) return;
+    const double square = squares[at.column], before = scales[at.column];
+    double scale = square * 0;  // 0 for a constant column, and NaN for one that is not finite
+    if (square > 0 && scale == 0) {
+        int exponent;
+        frexp(square, &exponent);
+        scale = ldexp(1.0, 15 - ((exponent + 1) >> 1));
+    }
+    const double plain = scale != 0 ? 1 / scale : 0;
+    scales[at.column] = scale;
+    ratios[at.column] = before != 0 ? scale / before : 0;
+    factors[at.column] = corr ? plain / sqrt(square) : plain;
 }
 
-extern "C" __global__ void copy_diagonal_tile(const REAL* tile, Index side, const double* squares,
-                                              double scale, REAL* out) {
-    const Place at(side);
-    if (at.row >= side) return;
-    out[at.row * side + at.column] =
-        at.row == at.column ? REAL(squares[at.row] * scale)
-                            : tile[max(at.row, at.column) * side + min(at.row, at.column)];
+extern "C" __global__ void scale_panel(REAL* panel, Index rows, Index columns, Index pitch,
+                                       const double* scales) {
+    const Place at(columns);
+    if (at.row < rows) panel[at.row * pitch + at.column] *= scales[at.column];
+}
+
+__device__ inline unsigned short to_half(float value) {
+    unsigned short half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+}
+
+__device__ inline float from_half(unsigned short half) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+}
+
+// Scales the panel and splits each value into two float16s, in place: a strip's row of `side`
+// floats becomes its high halves and then its low halves. One block takes one such row.
+extern "C" __global__ void split_panel(float* panel, Index strips, Index side, Index pitch,
+                                       const double* scales) {
+    constexpr int THREADS = 256, ITEMS = 8;  // so a side may be up to 2,048
+    const Index first = blockIdx.x % strips * side;
+    float* row = panel + blockIdx.x / strips * pitch + first;
+    float values[ITEMS];
+#pragma unroll
+    for (int item = 0; item < ITEMS; item++) {
+        const int column = item * THREADS + threadIdx.x;
+        if (column < side) values[item] = row[column] * scales[first + column];
+    }
+    __syncthreads();
+    unsigned short* halves = reinterpret_cast<unsigned short*>(row);
+#pragma unroll
+    for (int item = 0; item < ITEMS; item++) {
+        const int column = item * THREADS + threadIdx.x;
+        if (column >= side) break;
+        const unsigned short high = to_half(values[item]);
+        halves[column] = high;
+        halves[side + column] = to_half(values[item] - from_half(high));
+    }
+}
+
+// Brings `count` tiles, side by side, to the new scales.
+extern "C" __global__ void rescale_tiles(REAL* tiles, Index count, Index side, const double* down,
+                                         const double* across) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, width = side, row = i / width;
+    if (row >= count * side) return;
+    const double ratio = down[row % width] * across[row / width * width + i % width];
+    if (ratio != 1) tiles[i] *= ratio;
+}
+
+extern "C" __global__ void add_products(const REAL* products, Index count, Index size, REAL* tile) {
+    const Index i = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (i >= size) return;
+    double sum = tile[i];
+#pragma unroll 8
+    for (Index each = 0; each < count; each++) sum += products[each * size + i];
+    tile[i] = sum;
+}
+
+enum Side { BELOW, ABOVE, DIAGONAL };
+
+// `out` is `rows` by `columns`, and of the type RAW.
+extern "C" __global__ void finish(const REAL* tile, Index side, const double* down,
+                                  const double* across, const double* squares, Index corr,
+                                  double divisor, Index place, Index rows, Index columns, RAW* out) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    const unsigned row = i / unsigned(columns), column = i % unsigned(columns);
+    if (row >= rows) return;
+    const bool mirrored = place == ABOVE || (place == DIAGONAL && column > row);
+    const unsigned a = mirrored ? column : row, b = mirrored ? row : column;
+    double value = tile[a * side + b] * down[a] * across[b];
+    if (place == DIAGONAL && a == b) value = corr ? squares[a] / squares[a] : squares[a];
+    value /= divisor;
+    out[i] = RAW(corr && fabs(value) > 1 ? copysign(1.0, value) : value);
 }

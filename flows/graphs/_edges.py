@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._columns import Column, places_in
 from ...chunked._errors import listing
 from ...chunked._matrix import bands
+from ...chunked._network import Network
 from ...chunked._sources import Source, ceil_div
 from ...chunked._table import Stacked
 from ...chunked._text import TextFile
 from .._job import Job
-from .._reading import as_table, column_named, data_columns
+from .._reading import as_table, columns_named, data_columns
 
 INT64 = np.dtype("int64")
 
@@ -25,7 +27,19 @@ class Edges:
     table: Source
     columns: tuple[int, int]
     unsigned: tuple[int, ...]  # which of the two are uint64, and so may be out of range
+    network: Network | None = None
     dtype = INT64
+
+    @property
+    def labels(self) -> list[str] | None:
+        """Text ids, in order. Each is read as its place in this list."""
+        return _labels(self.network)
+
+    @property
+    def declared(self) -> np.ndarray:
+        """Ids that are vertices even if they have no edge, in ascending order."""
+        vertices = self.network.vertices if self.network else ()
+        return np.arange(len(vertices)) if self.labels else np.sort(np.array(vertices, INT64))
 
     @property
     def count(self) -> int:
@@ -64,6 +78,39 @@ class Edges:
                 )
 
 
+def _labels(network: Network | None) -> list[str] | None:
+    text = [vertex for vertex in network.vertices if isinstance(vertex, str)] if network else []
+    return sorted(text) or None
+
+
+@dataclass(frozen=True)
+class _Coded:
+    """A column of text ids, as their places among `labels`."""
+
+    column: Column
+    labels: pa.Array
+    name: str
+    dtype = INT64
+    grain = (1, 1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.column.rows,)
+
+    def overhead(self, nbytes: int) -> int:
+        return 4 * self.labels.nbytes + 48 * len(self.labels) + 8 * nbytes
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        text = self.column.read(row, row + len(out))
+        places = places_in(text, self.labels)
+        if (places < 0).any():
+            stranger = text[int(places.argmin())].as_py()
+            raise InputError(
+                f"{self.name} has the id {stranger!r}, which is not among its vertices."
+            )
+        out[:] = places
+
+
 def edges_of(job: Job, source_column: str | int | None, target_column: str | int | None) -> Edges:
     data = job.input
     if isinstance(data, Graph):
@@ -77,7 +124,9 @@ def edges_of(job: Job, source_column: str | int | None, target_column: str | int
             "Reshape it, or pick two columns with --source-column and --target-column."
         )
     names = _end_names(job, source_column, target_column)
-    for field in map(data.schema.field, names):
+    network = Network.of(data.schema)
+    labels = _labels(network)
+    for field in () if labels else map(data.schema.field, names):
         if isinstance(data, TextFile) and field.type == pa.string():
             raise InputError(
                 f"{job.name} has text or leading zeros in column {field.name!r}, and vertex ids "
@@ -102,8 +151,11 @@ def edges_of(job: Job, source_column: str | int | None, target_column: str | int
                     "Fill it in, or remove the row."
                 )
         unsigned = tuple(end for end in (0, 1) if columns[end].type == pa.uint64())
-        edges = Edges(job.name, Stacked(columns, INT64), (0, 1), unsigned)
-    if not edges.count:
+        if labels:
+            known = pa.array(labels, pa.large_string())
+            columns = tuple(Column.of(c.name, _Coded(c, known, job.name)) for c in columns)
+        edges = Edges(job.name, Stacked(columns, INT64), (0, 1), unsigned, network)
+    if not edges.count and not network:
         raise InputError(f"{job.name} has no edges.")
     return edges
 
@@ -111,7 +163,7 @@ def edges_of(job: Job, source_column: str | int | None, target_column: str | int
 def _end_names(job: Job, source: str | int | None, target: str | int | None) -> list[str]:
     """The columns asked for, and otherwise the first that are not row labels."""
     asked = [
-        None if name is None else column_named(job, name, option)
+        None if name is None else columns_named(job, [name], option)[0]
         for name, option in ((source, "--source-column"), (target, "--target-column"))
     ]
     others = (name for name in data_columns(job.input) if name not in asked)

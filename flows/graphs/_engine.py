@@ -13,7 +13,7 @@ from ._plan import Share
 
 def keep_resident(graph: Path, share: Share, space: Workspace) -> dict[int, Array]:
     """The partitions that stay in memory, by number. They are read if the worker lacks them."""
-    first = share.partitions[0].number
+    first = share.partitions[:1]
     if space.resident.get("share") != first:
         space.resident.pop("share", None)
         kept = _places(share.within("device"), space.arrays["partitions"])

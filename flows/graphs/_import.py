@@ -6,19 +6,25 @@ to fit in a worker's memory.
 """
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, Unpack
 
+import numpy as np
+import pyarrow as pa
+
 from ...chunked import Graph, InputError
 from ...chunked._graph import finish_graph
 from ...chunked._sources import spans
+from ...chunked._table import write_table
+from ...chunked._zarr import save_array
+from .._checking import choice
 from .._export import admit_writing
 from .._info import facts_of
 from .._job import Job
 from .._options import Options, PathLike
-from .._results import GraphResult
+from .._table_results import GraphResult
 from ..sorting._batches import Batch
 from ..sorting._driver import shares, sort_into
 from ..sorting._records import Records
@@ -39,8 +45,7 @@ class EdgeRules:
     target_column: str | int | None = None
 
     def __post_init__(self) -> None:
-        if self.duplicates not in (None, "merge", "keep"):
-            raise InputError(f"--duplicates {self.duplicates} is not known. Choose merge or keep.")
+        choice(self.duplicates or "merge", "--duplicates", "merge", "keep")
 
 
 def import_graph(
@@ -85,7 +90,12 @@ def as_graph(job: Job, rules: EdgeRules) -> Graph:
 
 
 def _import(job: Job, edges: Edges, rules: EdgeRules, store: Path) -> Graph:
+    if edges.network and edges.network.undirected:
+        rules = replace(rules, undirected=True)
     ids, numbers = _find_vertices(job, edges, store)
+    if edges.labels:
+        labels = pa.table({"vertex": edges.labels})
+        write_table(store / "labels", labels.schema, labels.to_batches())
     (vertices,), scratch = ids.shape, job.folders.scratch / "edges"
     keys = Records((EdgeKeys(edges, ids, numbers, rules.undirected),), held=LOOKUP_BYTES * vertices)
     plan = job.admit(partial(plan_partitions, keys, vertices))
@@ -128,6 +138,11 @@ def _find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
         for unit, share in enumerate(shares(batches, counting.units))
     ]
     tallies = job.run(counting, units)
+    if len(declared := edges.declared):
+        unseen = np.zeros(len(declared), np.uint32)
+        tallies.append(
+            (save_array(folder / "ids", declared), save_array(folder / "counts", unseen))
+        )
     (vertices,) = job.run(numbering, [partial(number_vertices, tallies, limits, plan.piece, store)])
     shutil.rmtree(folder)
     return vertices

@@ -38,7 +38,7 @@ class PartitionPlan:
 
 def plan_census(edges: Edges, budget: Budget) -> CensusPlan | None:
     ids = 2 * edges.count
-    capacity = max(1, min(ids, budget.host_room * 5 // 8 // VERTEX_BYTES))
+    capacity = max(1, min(ids + len(edges.declared), budget.host_room * 5 // 8 // VERTEX_BYTES))
     table = VERTEX_BYTES * capacity
     share = ceil_div(ids, budget.workers)
     sorter = plan_sorter(Records((edges,), held=table), share, budget)
@@ -62,7 +62,7 @@ def plan_partitions(keys: Records, vertices: int, budget: Budget) -> PartitionPl
         return None
     # Many partitions spread over workers, and stream under a budget far below this one.
     size = min(max(power_of_two_below(keys.rows // 64), _SMALL_PARTITION), _LARGEST_PARTITION)
-    threads = min(budget.threads, 16, ceil_div(keys.rows, size))
+    threads = min(budget.threads, 16, ceil_div(keys.rows + 1, size))
     while size >= GROUP:
         block = min(sort.piece, size)
         slot = 8 * (size + 2 * block) + packed_bound(size)
@@ -75,7 +75,7 @@ def plan_partitions(keys: Records, vertices: int, budget: Budget) -> PartitionPl
             )
             packing = Buffers(inbound=Ring(slots, slot), loose=slots * each)
             if budget.holds(counting) and budget.holds(packing):
-                units = min(budget.workers, ceil_div(keys.rows, size))
+                units = min(budget.workers, ceil_div(keys.rows + 1, size))
                 count = Stage("count edges", units, counting, 8 * keys.rows, 8 * vertices * units)
                 pack = Stage(
                     "pack partitions", units, packing, 8 * keys.rows, packed_bound(keys.rows)

@@ -5,6 +5,7 @@ rest are copied in while the others are multiplied. Three vertex vectors stay on
 rank of vertices with no edge out is one number, spread evenly.
 """
 
+import shutil
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +23,7 @@ from ...clusters._plan import Stage
 from .._checking import float_dtype, fraction, whole_number
 from .._job import Job
 from .._options import Options, PathLike
-from .._results import VertexResult
+from .._table_results import VertexResult
 from .._writing import Extent
 from ._import import EdgeRules, as_graph
 from ._plan import EnginePlan, plan_engine
@@ -69,9 +70,15 @@ def pagerank(
 
     with Job("pagerank", data, out, options) as job:
         graph = as_graph(job, rules)
+        if graph._labels and job.output.format == ".npy":
+            raise InputError(
+                f"{job.name} has text ids, which .npy cannot hold. Use another format."
+            )
         extent = Extent(graph.vertices, 2, graph.vertices * (8 + real.itemsize))
         plan = job.admit(partial(_plan_pagerank, graph, real), extent)
-        streamed = sum(p.edges for p in plan.engine.within("pinned", "disk")) / graph.stored_edges
+        streamed = sum(p.edges for p in plan.engine.within("pinned", "disk")) / max(
+            1, graph.stored_edges
+        )
         job.remarks.append(
             f"pagerank's figures are for one iteration, which streams {streamed:.0%} of the edges."
         )
@@ -97,6 +104,11 @@ def pagerank(
             )
         ids.write_metadata()
         ranks.write_metadata()
+        vertex = Column.of("vertex", ids)
+        if graph._labels:  # they are in the same order as the numbers that stood for them
+            shutil.rmtree(ids.path.parent)
+            shutil.copytree(graph.path / "labels" / "vertex", ids.path.parent)
+            vertex = graph._labels._columns[0]
         facts = {
             "vertices": graph.vertices,
             "edges": graph.edges,
@@ -104,7 +116,7 @@ def pagerank(
             "converged": converged,
             "residual": state.change,
         }
-        columns = Column.of("vertex", ids), Column.of("pagerank", ranks)
+        columns = vertex, Column.of("pagerank", ranks)
         finish_table(job.folders.store, columns, {"flow": "pagerank", "damping": damping, **facts})
         timing = {"load_seconds": load_seconds, "iteration_seconds": iteration_seconds}
         return job.finish(VertexResult, {**facts, "streamed": streamed, **timing})

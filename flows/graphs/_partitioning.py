@@ -85,7 +85,7 @@ class Cut:
 def cut_evenly(counts: Sequence[int], size: int) -> list[Cut]:
     ends = np.cumsum(counts, dtype=np.int64)
     cuts = []
-    for number, (start, stop) in enumerate(spans(0, int(ends[-1]), size)):
+    for number, (start, stop) in enumerate(spans(0, sum(counts), size)):
         block = int(np.searchsorted(ends, start, side="right"))
         cuts.append(Cut(number, block, start - int(ends[block]) + counts[block], stop - start))
     return cuts

@@ -47,11 +47,11 @@ def plan_engine(
     The partitions that stay are a fixed set: every pass reads them all, so a cache that evicted
     the oldest would never hit.
     """
-    workers = min(budget.workers, len(partitions))
+    workers = max(1, min(budget.workers, len(partitions)))
     cuts = (len(partitions) * worker // workers for worker in range(workers + 1))
     parts = [tuple(partitions[start:stop]) for start, stop in pairwise(cuts)]
     need = max(sum(aligned(partition.nbytes) for partition in part) for part in parts)
-    largest = max(aligned(partition.nbytes) for partition in partitions)
+    largest = max((aligned(partition.nbytes) for partition in partitions), default=0)
     vector = max(each.nbytes for each in vectors)
 
     outbound = replace(budget.less(budget.host_room // 2).ring(vector), depth=2)

@@ -55,7 +55,7 @@ def sort_into(
 
 def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
     """`count` stretches of nearly equal length."""
-    cuts = (len(items) * share // count for share in range(count + 1))
+    cuts = (len(items) * share // max(1, count) for share in range(count + 1))
     return [items[start:stop] for start, stop in pairwise(cuts)]
 
 

@@ -14,12 +14,13 @@ import pyarrow as pa
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._columns import Column, storage_of
 from ...chunked._errors import listing
-from ...chunked._sources import ColumnOf, RowNumbers
+from ...chunked._sources import RowNumbers
 from ...chunked._table import column_groups, finish_table
+from ...chunked._views import ColumnOf
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import as_table, column_named
-from .._results import TableResult
+from .._reading import as_table, columns_named
+from .._table_results import TableResult
 from .._writing import Extent, npy_layout
 from ._driver import sort_into
 from ._plan import plan_sort
@@ -81,17 +82,14 @@ def sort(
 def _key_names(job: Job, by: str | int | Sequence[str | int] | None) -> list[str]:
     if isinstance(job.input, Graph):
         raise InputError(f"{job.name} is a graph. Export its edges to sort them.")
+    if isinstance(job.input, Matrix) and len(job.input.shape) == 3:
+        raise InputError(f"{job.name} is a matrix for each class. Export it to sort its rows.")
     if isinstance(job.input, Matrix) and job.input.dtype.kind == "c":
         raise InputError(f"{job.name} holds {job.input.dtype}, which has no order.")
     known = job.input.schema.names
-    if by is None and len(known) == 1:
-        return known
-    if isinstance(by, str) and by not in known:
-        by = by.split(",")
-    wanted = [] if by is None else by if isinstance(by, list | tuple) else [by]
-    if not wanted:
+    if by is None and len(known) > 1:
         raise InputError(f"{job.name} has the columns {listing(known)}. Name the key with --by.")
-    return list(dict.fromkeys(column_named(job, str(name), "--by") for name in wanted))
+    return known if by is None else columns_named(job, by, "--by")
 
 
 def _columns(job: Job, keys: Sequence[str], only_keys: bool) -> list[Column]:
@@ -110,4 +108,8 @@ def _columns(job: Job, keys: Sequence[str], only_keys: bool) -> list[Column]:
         names = data.schema.names
         return [Column.of(name, ColumnOf(data._values, names.index(name))) for name in schema.names]
     table = data if isinstance(data, Table) else as_table(job, data.select(schema.names))
-    return [column for column in table._columns if column.name in schema.names]
+    return (
+        [table._columns[table.schema.get_field_index(name)] for name in keys]
+        if only_keys
+        else list(table._columns)
+    )

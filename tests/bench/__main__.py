@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tests.bench.harness import Bench, hardware
 
-NAMES = ("cov", "pagerank", "sort", "budget", "startup")
+NAMES = ["cov", "pagerank", "sort", "budget", "startup"]
+NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 
 
 def main():
@@ -18,7 +19,7 @@ def main():
     print(f"hardware: {hardware(arguments.device)}", flush=True)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         bench = Bench(arguments.device, arguments.quick, Path(folder))
-        import_module(f"tests.bench.{arguments.name}").run(bench)
+        import_module(f"tests.bench.{arguments.name.replace('-', '_')}").run(bench)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def run(bench):
         worst = max(worst, *shares)
         on_gpu = f", GPU memory {shares[1]:.0%}" if bench.device == "gpu" else ""
         print(f"{label}: memory {shares[0]:.0%}{on_gpu} ({report['seconds']:.1f} s)", flush=True)
-    print(f"worst: {worst:.0%} of the budget; the limit is 110%. Every answer is right.")
+    print(f"worst: {worst:.0%} of the budget; the limit is 110%. Every check passed.")
     assert worst <= 1.1
 
 
@@ -76,7 +76,7 @@ def cases(bench):
 
     def matrix(store, columns=None):
         def make(nbytes):
-            width = columns or int((nbytes // 4) ** 0.5)
+            width = min(columns or nbytes, int((nbytes // 4) ** 0.5))
             values = random.standard_normal((nbytes // 4 // width, width), "float32")
             return store(values), to_host(xp.cov(values[:, :8].astype("float64").T))
 
@@ -134,6 +134,10 @@ def cases(bench):
     def check_cov(out, expected):
         np.testing.assert_allclose(flows.open(out)[:8, :8], expected, atol=1e-5)
 
+    def check_top(out, _):
+        edges = flows.open(out)
+        assert edges.rows == 5 * edges.facts["variables"]
+
     def check_sort(out, expected):
         assert (flows.open(out).to_numpy() == expected).all()
 
@@ -145,9 +149,18 @@ def cases(bench):
     yield "sort", ["sort", "out.zarr"], keys(ours), check_sort
     yield "pagerank of an edge list", ["pagerank", "out.zarr"], edges(ours), check_ranks
     yield "pagerank of a store", ["pagerank", "out.zarr"], packed_graph, check_ranks
+    yield "cov, top 5", ["cov", "--corr", "--top", "5", "out.zarr"], matrix(ours), check_top
     if bench.device == "cpu":  # reading and writing files is the host's work on either device
         yield "cov, zstd to .npy", ["cov", "out.npy"], matrix(zstd), check_cov
         yield "cov, tall .npy", ["cov", "out.zarr"], matrix(npy, 16), check_cov
+        pairwise = ["cov", "--missing", "pairwise", "out.zarr"]
+        yield "cov, pairwise", pairwise, matrix(ours, 1024), check_cov
+        yield (
+            "cov, rows dropped",
+            ["cov", "--missing", "drop", "out.zarr"],
+            matrix(ours, 64),
+            check_cov,
+        )
         yield "cov, CSV", ["cov", "out.zarr"], matrix(text, 16), check_cov
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
         yield "pagerank, CSV to Parquet", ["pagerank", "out.parquet"], edges(text), check_ranks

@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import zarr
 from distributed import Client, LocalCluster
+from numcodecs import Zstd
 
 from outcore import clusters, flows
 from outcore.chunked._plain import open_plain
@@ -15,16 +16,45 @@ from tests.conftest import QUIET
 from tests.support import to_host
 
 
-def run(bench):
+def run(bench, compressed=False):
     rows, columns = bench.pick((65_536, 32_768), (16_384, 8192), (2048, 1024))
+    source, check = sample(bench, rows, columns)
+    out = bench.folder / "cov.zarr"
+    if compressed:
+        compress(source)
+
+    with clusters.connect(device=bench.device), stage_times() as progress:
+        options = {"device": bench.device, "progress": progress}
+        ours, _ = timed("outcore", lambda: flows.cov(source.path, out, **options), out, runs=3)
+    check(out / "values")
+
+    if not compressed:
+        strip_checksums(source)
+    seconds = []
+    with peer_cluster(bench.device) as cluster, Client(cluster):
+        side = source.chunks[1]
+        with_dask(source.path, out / "warm-up", (side, side), bench.device, np.s_[:side, :side])
+        for block in [(rows // 8, columns // 2), (rows // 4, columns // 4)][: 2 - compressed]:
+            work = lambda: with_dask(source.path, out, block, bench.device)  # noqa: B023, E731
+            seconds.append(timed(f"dask.array, blocks of {block}", work, out)[0])
+    check(out)
+    remove(out)
+    verdict(ours, min(seconds), "dask.array")
+
+
+def sample(bench, rows, columns, folder=None):
+    """A stored float32 input, and a function that checks entries of its covariance in float64."""
     print(f"covariance of {rows:,} x {columns:,} float32")
-    xp, out = bench.xp, bench.folder / "cov.zarr"
-    values = xp.random.default_rng(0).standard_normal((rows, columns), "float32")
-    values += values[:, :1] + 10
-    source = save(bench.folder / "x.zarr", values)
-    picked = np.sort(np.random.default_rng(0).choice(columns, 128, replace=False))
+    xp = bench.xp
+    values = xp.empty((rows, columns), "float32")
+    random = xp.random.default_rng(0)
+    for part in xp.array_split(values, 16):
+        part[...] = random.standard_normal(part.shape, "float32")
+        part += part[:, :1] + 10
+    source = save((folder or bench.folder) / "x.zarr", values)
+    picked = np.sort(np.random.default_rng(0).choice(columns, 32, replace=False))
     expected = to_host(xp.cov(values[:, xp.asarray(picked)].astype("float64").T))
-    del values
+    del values, part
     bench.free_device()
 
     def check(path):
@@ -40,33 +70,31 @@ def run(bench):
             np.abs(np.stack(in_threads(row, picked)) - expected) / np.outer(scale, scale)
         ).max()
         print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
-        assert error < 1e-4
+        assert error < 1e-5
 
-    with clusters.connect(device=bench.device), stage_times() as progress:
-        options = {"device": bench.device, "progress": progress}
-        ours, _ = timed("outcore", lambda: flows.cov(source.path, out, **options), out, runs=3)
-    check(out / "values")
-
-    strip_checksums(source)
-    seconds = []
-    with peer_cluster(bench.device) as cluster, Client(cluster):
-        side = source.chunks[1]
-        with_dask(source.path, out / "warm-up", (side, side), bench.device, np.s_[:side, :side])
-        for block in [(rows // 4, columns // 4), (rows // 8, columns // 2)]:
-            work = lambda: with_dask(source.path, out, block, bench.device)  # noqa: B023, E731
-            seconds.append(timed(f"dask.array, blocks of {block}", work, out)[0])
-    check(out)
-    remove(out)
-    verdict(ours, min(seconds), "dask.array")
+    return source, check
 
 
-def strip_checksums(array):
+def strip_checksums(array, codecs=()):
     """Leave bare bytes, which is the form that zarr-python reads fastest."""
     for index in np.ndindex(array.grid):
         os.truncate(array.chunk_path(index), array.chunk_bytes)
     file = array.path / "zarr.json"
     metadata = json.loads(file.read_text())
-    file.write_text(json.dumps(metadata | {"codecs": metadata["codecs"][:1], "attributes": {}}))
+    codecs = [metadata["codecs"][0], *codecs]
+    file.write_text(json.dumps(metadata | {"codecs": codecs, "attributes": {}}))
+
+
+def compress(array):
+    """Give the array zarr-python's default codec, quicker than zarr-python would."""
+    (default,) = zarr.create_array({}, shape=(1,), dtype="float32").compressors
+    assert default.to_dict()["name"] == "zstd"
+    strip_checksums(array, [default.to_dict()])
+    codec, files = (
+        Zstd(default.level, default.checksum),
+        map(array.chunk_path, np.ndindex(array.grid)),
+    )
+    in_threads(lambda file: file.write_bytes(codec.encode(file.read_bytes())), files)
 
 
 def peer_cluster(device):

@@ -76,8 +76,8 @@ def verdict(ours, peer, name):
     print(f"outcore {ours:.2f} s, {name} {peer:.2f} s: {peer / ours:.1f}x. Both answers are right.")
 
 
-def in_threads(work, items):
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+def in_threads(work, items, count=None):
+    with ThreadPoolExecutor(count or os.cpu_count()) as threads:
         return list(threads.map(work, items))
 
 

@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.flows.covariance._merging import merge_moments
+from outcore.flows.covariance._moments import Moments, join
 from tests.support import plain_zarr, within
 
 
 def assert_close(found, samples, tolerance, ddof=1):
     """Each entry's error over sqrt(Cii Cjj), against a float64 two-pass reference."""
-    samples = samples.astype("float64")
+    samples = samples.astype(np.result_type(samples, "float64"))
     expected = np.atleast_2d(np.cov(samples - samples[0], rowvar=False, ddof=ddof))
-    scale = np.sqrt(np.diag(expected))
-    assert (np.abs(found - expected) <= tolerance * np.outer(scale, scale)).all()
-    np.testing.assert_array_equal(found, found.T)
+    scale = np.sqrt(np.diag(expected).real)
+    assert (np.abs(found - expected) / np.outer(scale, scale)).max() <= tolerance
+    np.testing.assert_array_equal(found, found.conj().T)
 
 
 def samples(rows, columns, dtype, seed=0):
@@ -70,9 +70,9 @@ def test_seventeen_million_float32_ones(one):
 
 
 def test_counts_past_32_bits_merge():
-    counts = np.array([4 * 10**9] * 2)
-    mean, squares, _ = merge_moments(counts, np.array([[0.0], [2.0]]), np.zeros((2, 1)))
-    assert (mean[0], squares[0] / counts.sum()) == pytest.approx((1, 1), rel=1e-15)
+    zero = np.zeros(1)
+    whole, _ = join([Moments(4 * 10**9, zero + mean, zero, zero) for mean in (0, 2)])
+    assert (whole.means[0], whole.squares[0] / whole.count) == pytest.approx((1, 1), rel=1e-15)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
@@ -122,7 +122,7 @@ def test_a_missing_value_spoils_only_its_own_column(one):
     values[7, 1] = np.nan
     result = flows.cov(values, **one)
     np.testing.assert_allclose(result.to_numpy(), np.cov(values, rowvar=False), rtol=1e-9)
-    assert "in 1 of its 3 columns" in result.report.notices[0]
+    assert "in 1 of its 3 variables" in result.report.notices[0]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".zarr"])
@@ -160,7 +160,6 @@ def test_one_odd_cell_is_an_error_and_not_a_lost_column(one, tmp_path):
         (np.zeros((3, 0)), {}, "no columns"),
         ([1, 2, 3], {}, r"shape \(3,\)"),
         (np.zeros((2, 2, 2)), {}, r"shape \(2, 2, 2\)"),
-        (np.zeros((3, 2), complex), {}, "complex128"),
         (np.zeros((3, 2)), {"ddof": -1}, "--ddof"),
         (np.zeros((3, 2)), {"dtype": "int8"}, "--dtype"),
     ],

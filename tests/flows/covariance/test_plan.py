@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +9,16 @@ from hypothesis import strategies as st
 
 from outcore.chunked._append import chunks_for
 from outcore.chunked._zarr import ChunkedArray
-from outcore.clusters._budget import Budget
-from outcore.flows.covariance._plan import plan_cov
+from outcore.clusters._budget import Budget, attempt
+from outcore.flows.covariance._plan import Shape, plan_cov
 
 GIB, FLOAT32 = 1 << 30, np.dtype("float32")
 
 
 def plan(rows, columns, budget):
     chunks = chunks_for((columns,), FLOAT32)
-    return plan_cov(
-        ChunkedArray.new(Path(), (rows, columns), chunks, FLOAT32), FLOAT32, None, budget
-    )
+    source = ChunkedArray.new(Path(), (rows, columns), chunks, FLOAT32)
+    return attempt(partial(plan_cov, Shape(source, (rows,), False, FLOAT32, FLOAT32), None), budget)
 
 
 @given(
@@ -34,7 +34,8 @@ def test_units_cover_the_triangle_once_within_the_budget(rows, columns, host, gp
     assert all(budget.holds(stage.buffers) for stage in made.stages)
     covered = Counter()
     for unit in made.units():
-        covered.update(dict.fromkeys(unit.tiles, len(made.rows_of(unit.split))))
+        for _, span in (each for part in unit.parts for each in made.parts[part].segments):
+            covered.update(dict.fromkeys(unit.tiles, len(span)))
     assert covered == {(i, j): rows for i in range(made.strips) for j in range(i + 1)}
 
 
@@ -49,6 +50,6 @@ def test_the_input_is_read_few_times(rows, columns, gpu, passes):
 def test_a_tall_matrix_is_split_by_rows_and_a_wide_one_by_tiles():
     budget = Budget(16 * GIB, 16 * GIB, workers=8, threads=16)
     tall, wide = plan(16_000_000, 256, budget), plan(10_000, 100_000, budget)
-    assert (tall.layout.splits, tall.passes) == (8, 1)
-    assert wide.layout.splits == 1
-    assert wide.stages[0].units >= 8
+    assert (len(tall.parts), tall.passes) == (8, 1)
+    assert len(wide.parts) == 1
+    assert wide.stages[0].units == 6  # the next step up, 10, would leave two for a second round

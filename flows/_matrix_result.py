@@ -1,0 +1,134 @@
+"""A matrix as a result, or a stack of them with one for each class."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..chunked import Matrix
+from ..chunked._matrix import Name, matrix_schema
+from ..chunked._npy import NpyArray
+from ..chunked._open import open_dataset
+from ..chunked._records import to_array
+from ..chunked._sources import read_all, spans
+from ._result import Result
+from ._showing import grid
+
+_SHOWN = 6
+_DASK_BLOCK = 2048
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class MatrixResult(Result):
+    """A matrix. A covariance also has `means`, `variances` and `counts`, and may have `classes`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    names: tuple[Name, ...] | None
+    classes: tuple[Any, ...] | None = None
+    means: np.ndarray | None = None
+    variances: np.ndarray | None = None
+    counts: np.ndarray | int | None = None
+    _grain: tuple[int, int] = (1, 1)
+
+    @classmethod
+    def _describe(cls, data: Matrix) -> dict[str, Any]:
+        wanted = data._statistics.keys() & {"means", "variances", "counts"}
+        fields: dict[str, Any] = {name: read_all(data._statistics[name]) for name in wanted}
+        if "counts" in fields and data.facts.get("missing") != "pairwise":  # so all are equal
+            fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
+        fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": data._values.grain}
+        return fields | {"names": data.names, "classes": data.classes}
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, where: Any) -> np.ndarray:
+        """Integers and slices, as in NumPy. Only the rectangles that they span are read."""
+        where = where if isinstance(where, tuple) else (where,)
+        plain = all(isinstance(each, int | np.integer | slice) for each in where)
+        if len(where) > self.ndim or not plain:
+            raise IndexError(f"index this result with up to {self.ndim} integers or slices")
+        read, picks = zip(*map(_span, (*where, *[slice(None)] * 3), self.shape), strict=False)
+        out = np.empty([len(each) for each in read], self.dtype)
+        *layers, rows, columns = read
+        if out.size:
+            matrices = out.reshape(-1, len(rows), len(columns))
+            for layer, matrix in zip(layers[0] if layers else [0], matrices, strict=True):
+                self._fill(matrix, layer * self.shape[-2] + rows.start, columns.start)
+        return out[picks]
+
+    def _fill(self, out: np.ndarray, row: int, column: int) -> None:
+        """`row` counts on from one class's matrix to the next."""
+        if self.path.is_file() and self.path.suffix.lower() == ".npy":
+            NpyArray.open(self.path, (math.prod(self.shape[:-1]), self.shape[-1])).read(
+                out, row, column
+            )
+            return
+        if self.path.is_dir() and isinstance(matrix := open_dataset(self.path), Matrix):
+            matrix._values.read(out, row, column)
+            return
+        layered = self.ndim == 3
+        schema: pa.Schema = matrix_schema(self.shape, self.dtype, self.names, self.classes)
+        start = -row
+        for batch in self._read(schema):
+            part = batch.slice(max(0, -start), len(out) - max(0, start))
+            part = part.select(range(layered + column, layered + column + out.shape[1]))
+            out[max(0, start) :][: len(part)] = to_array(part, out.shape[1:], self.dtype)
+            start += len(batch)
+            if start >= len(out):
+                break
+
+    def to_numpy(self) -> np.ndarray:
+        return self[:]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.to_numpy(), dtype)
+
+    def to_pandas(self) -> Any:
+        """With a matrix for each class, the index is (class, variable), as `groupby` gives."""
+        import pandas
+
+        names: Any = list(self.names or range(self.shape[-1]))
+        index = names if self.variances is not None else None
+        if self.ndim == 3:
+            index = pandas.MultiIndex.from_product([self.classes or (), names])
+        values = self.to_numpy().reshape(-1, len(names))
+        return pandas.DataFrame(values, index=index, columns=names, copy=False)
+
+    def to_dask(self) -> Any:
+        """A lazy array whose blocks are whole chunks of the output."""
+        import dask.array
+
+        steps = [grain * max(1, _DASK_BLOCK // grain) for grain in self._grain]
+        sizes = zip(self.shape, [1] * (self.ndim - 2) + steps, strict=True)
+        blocks: Any = tuple(
+            tuple(b - a for a, b in spans(0, size, step)) or (0,) for size, step in sizes
+        )
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return dask.array.from_array(self, blocks, name=False, fancy=False, meta=meta)
+
+    def __repr__(self) -> str:
+        corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]
+        names = [str(name) for name in (self.names or range(self.shape[-1]))[:_SHOWN]]
+        labels = names if self.variances is not None else range(len(corner))
+        rows = [(label, *row) for label, row in zip(labels, corner.tolist(), strict=True)]
+        title = f"{' x '.join(f'{size:,}' for size in self.shape)} {self.dtype} matrix"
+        if self.ndim == 3 and self.classes:
+            title += f", class {self.classes[0]!r}"
+        title += ", its first corner" * (corner.shape != self.shape[-2:])
+        return grid(title, ["", *names], rows)
+
+
+def _span(index: Any, length: int) -> tuple[range, Any]:
+    """The range to read for an index, and the index into what was read."""
+    picked = range(length)[index]
+    if isinstance(picked, int):
+        return range(picked, picked + 1), 0
+    if not picked:
+        return range(0), slice(None)
+    first, last = sorted((picked[0], picked[-1]))
+    return range(first, last + 1), slice(None, None, picked.step)

@@ -1,0 +1,47 @@
+"""What all results share. Each is a small frozen handle that reads its output only when asked."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from ..chunked._open import open_dataset
+from ..chunked._text import TextFile
+from ._options import Options, PathLike
+from ._report import Report
+
+BATCH_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """`path` is the output or, without `out=`, scratch that goes when the result does."""
+
+    path: Path
+    facts: Mapping[str, Any]
+    report: Report | None = None  # None for a result that was opened
+    _owner: object = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def save(self, out: PathLike, **options: Unpack[Options]) -> "Result":
+        """Write the result in the format that `out` names: `flows.export(self, out)`."""
+        from ._export import export
+
+        return export(self, out, **options)
+
+    @classmethod
+    def _describe(cls, data: Any) -> dict[str, Any]:
+        """The fields to keep, because not every output format can give them back."""
+        raise NotImplementedError
+
+    def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+        if self.path.suffix.lower() == ".csv":
+            wide = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in schema]
+            text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
+            return (batch.cast(schema) for batch in text.batches(nbytes))
+        data = open_dataset(self.path)
+        return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))

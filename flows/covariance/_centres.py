@@ -1,0 +1,55 @@
+"""A value near the middle of each variable, which pairwise sums are taken about."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ...chunked._sources import Source, spans
+from ...clusters._budget import Budget, Buffers
+from ...clusters._pipeline import view
+from ...clusters._plan import Stage
+from ...clusters._workspace import Workspace
+from .._job import Job, OneStage
+
+_MOST_ROWS = (
+    1024  # in one read. No budget changes it, because a resumed run needs the same centres.
+)
+
+
+def find_centres(job: Job, sources: Sequence[Source]) -> np.ndarray:
+    """For each class and column, the median of the first few values that are there."""
+    shape, overhead = (len(sources), sources[0].shape[1]), sources[0].overhead
+
+    def planner(budget: Budget) -> OneStage | None:
+        ring = budget.on_cpu().ring(8 * _MOST_ROWS * shape[1], overhead)
+        loose = ring.slots * (overhead(ring.size) + ring.size // 2) + 16 * shape[0] * shape[1]
+        stage = Stage("find centres", 1, Buffers(inbound=ring, loose=loose))
+        return OneStage(stage) if budget.holds(stage.buffers) else None
+
+    stage = job.admit(planner).stage
+    return np.zeros(shape) if job.planning else job.run(stage, [partial(_find, sources)])[0]
+
+
+def _find(sources: Sequence[Source], space: Workspace) -> np.ndarray:
+    centres = np.zeros((len(sources), sources[0].shape[1]))
+
+    def find(where: tuple[int, int, int], slot: np.ndarray) -> None:
+        index, left, right = where
+        source, waiting = sources[index], np.ones(right - left, bool)
+        start, step = 0, 64
+        while start < source.shape[0] and waiting.any():
+            values = view(slot, (min(step, source.shape[0] - start), right - left), "float64")
+            source.read(values, start, left)
+            values[~np.isfinite(values)] = np.nan
+            values.sort(axis=0)
+            counts = (~np.isnan(values)).sum(axis=0)
+            found = waiting & (counts > 0)
+            centres[index, left:right][found] = values[counts[found] // 2, found]
+            waiting, start, step = waiting & ~found, start + step, min(2 * step, _MOST_ROWS)
+
+    width = space.buffers.inbound.size // (8 * _MOST_ROWS)
+    strips = [(i, *span) for i in range(len(sources)) for span in spans(0, centres.shape[1], width)]
+    for done, _ in enumerate(space.pipeline.map(find, strips)):
+        space.progress(done / len(strips))
+    return centres

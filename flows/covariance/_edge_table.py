@@ -1,0 +1,102 @@
+"""From the tiles' edges to one table, in an order that no budget changes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Table
+from ...chunked._append import Appender
+from ...chunked._matrix import Name, bands
+from ...chunked._network import Network
+from ...chunked._sources import Source
+from ...chunked._table import write_table
+from ...chunked._zarr import ChunkedArray
+from ...clusters._workspace import Workspace
+from .._export import admit_writing
+from .._job import Job
+from .._writing import Extent, counted, plan_writing
+from ..sorting._driver import sort_into
+from ..sorting._plan import plan_sort
+from ..sorting._records import Key, Records
+from ._edges import EDGE, EdgeRule
+from ._problem import Problem
+
+
+def write_edges(
+    job: Job, problem: Problem, rule: EdgeRule, names: Sequence[Name], facts: Mapping[str, Any]
+) -> Table:
+    """By source, and then by target or, for `top`, from the strongest down."""
+    strips, folder = range(problem.plan.strips), job.folders.scratch / "edges"
+    files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
+    nbytes = sum(file.stat().st_size for file in files)
+    longest = max(len(str(name).encode()) for name in names)
+    extent = Extent(nbytes // EDGE.itemsize, 4, nbytes, lambda _: len(names) * (longest + 160))
+    writing = job.admit(partial(plan_writing, format=".zarr", extent=extent))
+    (stage,), rows = writing.stages, max(1, writing.batch_bytes // (32 + 2 * longest))
+    (arrays,) = job.run(stage, [partial(_gather, files, rule, rows, folder)])
+
+    keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
+    records = Records(arrays, keys)
+    plan = job.admit(partial(plan_sort, records, EDGE.itemsize))
+    ordered = sort_into(job, records, plan, {i: folder / f"sorted-{i}" for i in range(3)})
+
+    kind = pa.from_numpy_dtype(problem.shape.result)
+    write = partial(
+        _write, list(ordered.values()), rule, names, kind, facts, rows, job.folders.store
+    )
+    job.run(stage, [write])
+    table = Table.open(job.folders.store)
+    if job.output.format != ".zarr":
+        admit_writing(job, table)
+    return table
+
+
+def _gather(
+    files: Sequence[Path], rule: EdgeRule, rows: int, folder: Path, space: Workspace
+) -> tuple[ChunkedArray, ...]:
+    """Sources, targets, weights and, for `top`, strengths."""
+    dtypes = [EDGE[0], EDGE[1], EDGE[2]] + [EDGE[2]] * bool(rule.top)
+    arrays = [Appender(folder / str(index), dtype) for index, dtype in enumerate(dtypes)]
+    for done, path in enumerate(files):
+        space.progress(done / len(files))
+        with path.open("rb") as file:
+            while len(block := file.read(rows * EDGE.itemsize)) >= EDGE.itemsize:
+                edges = np.frombuffer(block, EDGE, len(block) // EDGE.itemsize)
+                columns = edges["source"], edges["target"], edges["weight"], abs(edges["weight"])
+                for array, values in zip(arrays, columns, strict=False):
+                    array.append(values)
+    return tuple(array.close() for array in arrays)
+
+
+def _write(
+    arrays: Sequence[Source],
+    rule: EdgeRule,
+    names: Sequence[Name],
+    weight: pa.DataType,
+    facts: Mapping[str, Any],
+    rows: int,
+    store: Path,
+    space: Workspace,
+) -> None:
+    vertices: Any = tuple(names)
+    ids = pa.array(vertices)
+    schema = pa.schema([("source", ids.type), ("target", ids.type), ("weight", weight)])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        taken = np.zeros(len(ids), np.int64)
+        pieces = (bands(array, rows * array.dtype.itemsize) for array in arrays)
+        for sources, targets, weights in zip(*pieces, strict=True):
+            keep = slice(None)
+            if rule.top:
+                ranks = np.arange(len(sources)) - np.searchsorted(sources, sources)
+                keep = taken[sources] + ranks < rule.top
+                np.add.at(taken, sources, 1)
+            ends = [ids.take(each[keep]) for each in (sources, targets)]
+            yield pa.record_batch([*ends, pa.array(weights[keep]).cast(weight)], schema=schema)
+
+    described = Network(True, vertices).attach(schema)
+    write_table(store, described, counted(batches(), arrays[0].shape[0], space), facts)

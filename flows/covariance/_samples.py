@@ -1,0 +1,155 @@
+"""A job's input as observations of named variables, with a label for each if there are classes."""
+
+import hashlib
+import os
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._columns import Column, is_number
+from ...chunked._matrix import Name
+from ...chunked._open import Stream, identity
+from ...chunked._sources import Source
+from ...chunked._table import write_table
+from ...chunked._views import ColumnOf, Transposed
+from ...clusters._budget import Budget, Buffers
+from ...clusters._plan import Stage
+from ...clusters._workspace import Workspace
+from .._job import Job, OneStage
+from .._locating import open_input
+from .._reading import as_matrix, as_table, column_names, columns_named, data_columns
+from ._classes import count_classes
+
+_BATCH_BYTES = 1 << 15
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What `by` stands for: one of the input's columns, a file of one column, or an array."""
+
+    column: str | None = None
+    path: Path | None = None
+    values: pa.Array | None = None
+
+    @classmethod
+    def of(cls, job: Job, by: Any) -> "Labels":
+        named = isinstance(by, str | int | np.integer)
+        if named and (str(by) in column_names(job.input) or not os.path.exists(str(by))):
+            return cls(column=columns_named(job, [by], "--by")[0])
+        if isinstance(by, str | os.PathLike):
+            return cls(path=Path(by).absolute())
+        try:
+            values = pa.array(
+                by if isinstance(by, list | tuple | pa.Array) else np.asarray(by), from_pandas=True
+            )
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            values = None
+        if values is None or pa.types.is_nested(values.type):
+            raise InputError(
+                "by needs a column's name, or one label for each row, all of one type."
+            )
+        return cls(values=values)
+
+    @property
+    def identity(self) -> str | None:
+        if self.values is not None:
+            buffers = [bytes(each or b"") for each in pa.concat_arrays([self.values]).buffers()]
+            return hashlib.sha256(b"".join([str(self.values.type).encode(), *buffers])).hexdigest()
+        return identity(self.path) if self.path and self.path.exists() else self.column
+
+
+@dataclass(frozen=True)
+class Samples:
+    source: Source
+    names: tuple[Name, ...] | None
+    labels: Column | None = None
+    counts: Counter[Any] | None = None  # of the rows with each label
+
+
+def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) -> Samples:
+    wanted = None if columns is None else columns_named(job, columns, "--columns")
+    but = labels.column if labels else None
+    if but is not None and (by_rows or but in (wanted or ())):
+        reason = "with --variables rows, give a file or an array" if by_rows else "not a variable"
+        raise InputError(f"--by {but} must label the observations: {reason}.")
+    naming = _naming_column(job) if by_rows else None
+    matrix = as_matrix(job, columns=wanted, but=but if naming is None else naming)
+    source, names = matrix._values, matrix.names
+    if by_rows:
+        source, names = Transposed(source), None if naming is None else _row_names(job, naming)
+        if source.shape[1] == 0:
+            raise InputError(f"{job.name} has no rows, and so no variables.")
+    names = None if not names or names == tuple(range(source.shape[1])) else names
+    if labels is None:
+        return Samples(source, names)
+
+    data = _label_table(job, labels)
+    table = (
+        as_table(job, data, job.folders.scratch / "labels") if isinstance(data, Stream) else data
+    )
+    if table.rows != source.shape[0]:
+        raise InputError(f"--by has {table.rows:,} labels for {source.shape[0]:,} observations.")
+
+    def planner(budget: Budget) -> OneStage | None:
+        overhead = table._columns[0].values.overhead(_BATCH_BYTES)
+        stage = Stage(
+            "find classes", 1, Buffers(loose=overhead + max(1 << 18, budget.host_room // 2))
+        )
+        return OneStage(stage) if budget.holds(stage.buffers) else None
+
+    stage = job.admit(planner).stage
+    if job.planning:
+        counts = count_classes(job.name, data.batches(1 << 20))
+    else:
+        (counts,) = job.run(stage, [partial(_count, job.name, table)])
+    return Samples(source, names, table._columns[0], counts)
+
+
+def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
+    return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
+
+
+def _label_table(job: Job, labels: Labels) -> Table | Stream:
+    if labels.values is not None:
+        path, table = job.temporary() / "labels", pa.table({"label": labels.values})
+        write_table(path, table.schema, table.to_batches())
+        return Table.open(path)
+    data = open_input(labels.path, job.options) if labels.path else job.input
+    names = [labels.column] if labels.column is not None else data_columns(data)
+    if len(names) != 1 or isinstance(data, Graph):
+        raise InputError(f"--by {labels.path} must hold one column of labels.")
+    if isinstance(data, Stream):
+        return data.select(names)
+    place = column_names(data).index(names[0])
+    if isinstance(data, Matrix):
+        return Table((Column.of(names[0], ColumnOf(data._values, place)),))
+    return Table((data._columns[place],))
+
+
+def _naming_column(job: Job) -> str | None:
+    """Where each row is a variable, its name is in the row labels, or else in the first text."""
+    data = job.input
+    if isinstance(data, Matrix | Graph):
+        return None
+    values = set(data_columns(data))
+    labels = [name for name in data.schema.names if name not in values]
+    text = [
+        f.name for f in data.schema if not is_number(f.type) and not pa.types.is_decimal(f.type)
+    ]
+    return next(iter(labels + text), None)
+
+
+def _row_names(job: Job, column: str) -> tuple[Name, ...]:
+    data, names = _label_table(job, Labels(column)), []
+    for batch in data.batches(1 << 20):
+        names += batch.column(0).to_pylist()
+    names = names if all(type(name) is int for name in names) else [str(name) for name in names]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{job.name} has two rows named {repeated[0]!r}. Give each its own name.")
+    return tuple(names)
