@@ -5,13 +5,21 @@ below.
 """
 
 import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from queue import SimpleQueue
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import overload
 
+from ...clusters._backend import Array
+from ...clusters._blas import single_threaded_blas
 from ._plan import SUM_ROWS
+
+Group = tuple[int, int, Array]  # a strip, another, and the tiles of the first by the other and on
 
 MEANS = 0  # of the rows so far, less the column's shift
 SQUARES = 1  # their summed squared deviations
@@ -41,26 +49,45 @@ class Products:
     """
 
     def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
-        self._moments, self._product, self._side = moments, work[0], side
+        self._moments, self._work, self._side = moments, work, side
 
     def prepare(self, panel: np.ndarray, corr: bool) -> None:
         """Bring the scales up to date and apply them to the panel, which is then only for `add`."""
         _rescale(self._moments[:, : panel.shape[1]], corr, panel)
 
-    def add(self, panel: np.ndarray, down: int, across: int, tiles: np.ndarray) -> None:
-        """Add to the tiles of strip `down` by strips `across` and on.
+    def add(self, panel: np.ndarray, groups: Sequence[Group]) -> Iterator[None]:
+        """Add the panel to every group, with a step as each is done. Take all of the steps.
 
         Of a strip by itself, only the lower triangle counts.
         """
-        side = self._side
-        for strip, tile in enumerate(tiles, across):
-            rows, columns = (slice(each * side, (each + 1) * side) for each in (down, strip))
+        products: SimpleQueue[np.ndarray] = SimpleQueue()
+        for product in self._work:
+            products.put(product)
+
+        def add_one(down: int, across: int, tile: np.ndarray) -> None:
+            rows, columns = (slice(i * self._side, (i + 1) * self._side) for i in (down, across))
             ratios = self._moments[RATIOS, rows], self._moments[RATIOS, columns]
-            for start in range(0, len(panel), 2 * SUM_ROWS):
-                part = panel[start : start + 2 * SUM_ROWS]
-                with np.errstate(all="ignore"):  # NumPy calls SYRK for a strip by itself
-                    np.matmul(part[:, rows].T, part[:, columns], out=self._product)
-                _accumulate(self._product, *ratios, start == 0, tile)
+            product = products.get()
+            try:
+                for start in range(0, len(panel), 2 * SUM_ROWS):
+                    part = panel[start : start + 2 * SUM_ROWS]
+                    with np.errstate(all="ignore"):  # NumPy calls SYRK for a strip by itself
+                        np.matmul(part[:, rows].T, part[:, columns], out=product)
+                    _accumulate(product, *ratios, start == 0, tile)
+            finally:
+                products.put(product)
+
+        # A tile to a thread is quicker than BLAS's own threads on one small tile at a time.
+        limit = single_threaded_blas() if len(self._work) > 1 else nullcontext()
+        with limit, ThreadPoolExecutor(len(self._work), "outcore") as threads:
+            started = [
+                [threads.submit(add_one, down, *each) for each in enumerate(tiles, across)]
+                for down, across, tiles in groups
+            ]
+            for group in started:
+                for tile in group:
+                    tile.result()
+                yield
 
 
 def finish(

@@ -1,6 +1,6 @@
 """Covariance kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from cupy.cuda import cublas, device  # pyright: ignore[reportMissingImports]
 from ...chunked._sources import ceil_div, spans
 from ...clusters._backend import Array
 from ...clusters._cuda import C_TYPES, kernel
-from ._cpu import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS
+from ._cpu import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
 from ._plan import SHORT_SUM, SUM_ROWS
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
@@ -67,7 +67,12 @@ class Products:
             scale = _kernel("scale_panel", panel, panel, rows * columns)
             scale(panel, rows, columns, _pitch(panel), moments[SCALES])
 
-    def add(self, panel: Array, down: int, across: int, tiles: Array) -> None:
+    def add(self, panel: Array, groups: Sequence[Group]) -> Iterator[None]:
+        for group in groups:
+            self._add(panel, *group)
+            yield
+
+    def _add(self, panel: Array, down: int, across: int, tiles: Array) -> None:
         side, count, ratios = self._side, len(tiles), self._moments[RATIOS]
         rescale = _kernel("rescale_tiles", tiles, tiles, tiles.size)
         rescale(tiles, count, side, ratios[down * side :], ratios[across * side :])

@@ -254,8 +254,11 @@ def _buffers(
     sums = min(
         depth // SHORT_SUM, min(_WORK_BYTES, budget.device_room // 16) // (tile * tile * size)
     )
-    products = 1 if not gpu else sums if sums >= 4 else 0
-    packing = 0 if gpu else 2 * tile * min(depth, 512) * size  # what BLAS takes for itself
+    threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
+    products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
+    packing = (
+        0 if gpu else 2 * products * tile * min(depth, 512) * size
+    )  # what BLAS takes for itself
     loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
     arrays = (
         Buffer("tiles", (tiles, tile, tile), shape.dtype.name),

@@ -120,13 +120,15 @@ class _Block:
         self._panels.reverse()
         self._products.prepare(panel, self._corr)
 
-        def steps() -> Iterator[range]:
-            for group in self._groups:
-                slots = (self._slots[strip] for strip in self._names[group.start])
-                self._products.add(panel, *slots, self._tiles[group.start : group.stop])
-                yield group
-
-        return steps()
+        groups = [
+            (
+                *(self._slots[strip] for strip in self._names[each.start]),
+                self._tiles[each.start : each.stop],
+            )
+            for each in self._groups
+        ]
+        steps = self._products.add(panel, groups)
+        return (group for _, group in zip(steps, self._groups, strict=True))
 
     def _save_moments(self, segment: int, rows: int) -> Moments:
         fetch = self._space.pipeline.fetch

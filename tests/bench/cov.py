@@ -52,7 +52,7 @@ def sample(bench, rows, columns, folder=None):
         part[...] = random.standard_normal(part.shape, "float32")
         part += part[:, :1] + 10
     source = save((folder or bench.folder) / "x.zarr", values)
-    picked = np.sort(np.random.default_rng(0).choice(columns, 32, replace=False))
+    picked = np.sort(np.random.default_rng(0).choice(columns, 128, replace=False))
     expected = to_host(xp.cov(values[:, xp.asarray(picked)].astype("float64").T))
     del values, part
     bench.free_device()

@@ -1,4 +1,4 @@
-"""Our kernels on data that is on the card, centring and splitting included, beside one cuBLAS SYRK."""
+"""Our kernels on data on the card, centring and splitting included, beside one cuBLAS SYRK."""
 
 import time
 
@@ -74,10 +74,9 @@ class Tiles:
         self.moments.fill(0)
         self.kernels.centre(self.values, self.values[0], self.moments, 0, self.panel)
         self.products.prepare(self.panel, False)
-        for i in range(self.strips):
-            row = self.tiles[i * (i + 1) // 2 :][: i + 1]
-            for j in range(0, i + 1, 2):
-                self.products.add(self.panel, i, j, row[j : j + 2])
+        rows = [self.tiles[i * (i + 1) // 2 :][: i + 1] for i in range(self.strips)]
+        groups = [(i, j, row[j : j + 2]) for i, row in enumerate(rows) for j in range(0, i + 1, 2)]
+        list(self.products.add(self.panel, groups))
 
     def corner(self):
         out, strips = self.xp.empty((SIDE, SIDE)), (self.moments[:, -SIDE:], self.moments[:, :SIDE])

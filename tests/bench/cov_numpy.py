@@ -21,6 +21,4 @@ def run(bench):
         )
     peer, _ = timed("numpy.cov", lambda: np.save(peer_out, np.cov(np.load(source).T)), peer_out, 2)
     assert np.abs(np.load(ours_out) - np.load(peer_out)).max() < 1e-12
-    print(
-        f"outcore {ours:.2f} s, numpy.cov {peer:.2f} s: {ours / peer:.2f} times as long. They agree."
-    )
+    print(f"outcore {ours:.2f} s, numpy.cov {peer:.2f} s: {ours / peer:.2f} times as long.")
