@@ -160,5 +160,5 @@ extern "C" __global__ void finish(const REAL* tile, Index side, const double* do
     double value = tile[a * side + b] * down[a] * across[b];
     if (place == DIAGONAL && a == b) value = corr ? squares[a] / squares[a] : squares[a];
     value /= divisor;
-    out[i] = RAW(corr && fabs(value) > 1 ? copysign(1.0, value) : value);
+    out[i] = corr && fabs(value) > 1 ? copysign(1.0, value) : value;
 }

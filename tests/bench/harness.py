@@ -73,7 +73,7 @@ def stage_times():
 
 
 def verdict(ours, peer, name):
-    print(f"outcore {ours:.2f} s, {name} {peer:.2f} s: {peer / ours:.1f}x. Both answers are right.")
+    print(f"outcore {ours:.3g} s, {name} {peer:.3g} s: {peer / ours:.2f}x. Both answers are right.")
 
 
 def in_threads(work, items, count=None):
