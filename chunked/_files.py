@@ -5,9 +5,9 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 
 def draft_of(path: Path) -> Path:
@@ -45,6 +45,15 @@ def remove(path: Path) -> None:
     if path.is_file() or path.is_symlink():
         path.unlink(missing_ok=True)
     shutil.rmtree(path, ignore_errors=True)
+
+
+def advise(path: Path, advice: Literal["WILLNEED", "DONTNEED"]) -> None:
+    """Have the system start reading a file, or start writing it out, where it takes such hints."""
+    with suppress(AttributeError, OSError), path.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        step = 1 << 20 if advice == "WILLNEED" else max(1, size)  # Linux reads little at one asking
+        for start in range(0, size, step):
+            os.posix_fadvise(file.fileno(), start, step, getattr(os, f"POSIX_FADV_{advice}"))
 
 
 def sync(path: Path) -> None:

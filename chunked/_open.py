@@ -1,12 +1,12 @@
 """What a path holds, and how to tell that it has changed."""
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
 from ._columns import Column
 from ._errors import InputError, StoreError
-from ._files import files_under
 from ._graph import Graph
 from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
@@ -77,8 +77,10 @@ def identity(path: Path) -> str:
     """A store's snapshot, or else a digest of each file's name, size and modification time."""
     if path.is_dir() and (root := read_root(path)):
         return root["snapshot"]
-    digest = hashlib.sha256(path.name.encode(errors="replace"))
-    for file in files_under(path):
-        status = file.stat()
-        digest.update(ascii((file.relative_to(path), status.st_size, status.st_mtime_ns)).encode())
+    digest = hashlib.sha256(os.fsencode(path.name))
+    top = str(path)
+    below = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
+    for file in sorted(below) or [top]:  # as text: an array may have a million chunks
+        status = os.stat(file)
+        digest.update(ascii((file[len(top) :], status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()

@@ -34,6 +34,11 @@ class Output:
         self._lock = ExitStack()
         self._check_place()
 
+    @property
+    def durable(self) -> bool:
+        """Whether the commit flushes: it does if asked to, and before it replaces anything."""
+        return self._durable or self.path.exists()
+
     def begin(self) -> None:
         lock = self._lock_file
         if self.partial.exists() and not lock.exists() and not _is_empty_folder(self.partial):
@@ -52,7 +57,7 @@ class Output:
         self._check_place()
         for draft in list(built.rglob("*.draft")):  # left by a task that was killed
             draft.unlink()
-        flush = self._durable or self.path.exists()
+        flush = self.durable
         if flush:
             with ThreadPoolExecutor(16) as threads:  # a disk needs many requests at once
                 list(threads.map(sync, [*built.rglob("*"), built]))

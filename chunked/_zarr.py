@@ -19,14 +19,14 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ._errors import InputError, StoreError, first_line
-from ._files import replacing, write_json
+from ._files import advise, replacing, write_json
 from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
 from ._sources import as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
 OUR_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
-_STEP = 2 << 20  # summed while still in the processor's cache
+_STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
 
 Index = tuple[int, int]
 
@@ -55,6 +55,7 @@ class ChunkedArray:
     fill: Any = None  # what a missing chunk holds; with None, a missing chunk is an error
     prefix: tuple[str, ...] = ("c",)
     separator: str = "/"
+    durable: bool = False  # whether it will be flushed, so that chunks should start for the disk
     verify: bool = True  # whether a chunk is checked before a part of it is used
     _checked: _Checked = field(default_factory=_Checked, init=False, compare=False, repr=False)
 
@@ -135,6 +136,8 @@ class ChunkedArray:
         if self.checksum and self.verify:
             with self._checked.locks.setdefault(index, threading.Lock()):
                 if index not in self._checked.good:
+                    # The disk would be idle while this chunk's other parts come from the cache.
+                    advise(self.chunk_path((index[0] + 1, index[1])), "WILLNEED")
                     self._read_checked(file, index, np.empty(staging_bytes(part.nbytes), np.uint8))
         read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
 
@@ -196,6 +199,8 @@ class ChunkedArray:
                 crc = crc32c(piece.data, crc)
                 file.write(piece.data)
             file.write(crc.to_bytes(4, "little"))
+        if self.durable:
+            advise(path, "DONTNEED")
 
     def write_all(self, values: np.ndarray) -> None:
         for (i, j), part, _ in overlaps(self.grain, as_2d(values), 0, 0):

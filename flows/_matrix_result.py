@@ -1,6 +1,7 @@
 """A matrix as a result, or a stack of them with one for each class."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,10 @@ from ..chunked._npy import NpyArray
 from ..chunked._open import open_dataset
 from ..chunked._records import to_array
 from ..chunked._sources import read_all, spans
-from ._result import Result
+from ._result import BATCH_BYTES, Result
 from ._showing import grid
+
+Fill = Callable[[np.ndarray, int, int], None]
 
 _SHOWN = 6
 _DASK_BLOCK = 2048
@@ -47,30 +50,35 @@ class MatrixResult(Result):
         return len(self.shape)
 
     def __getitem__(self, where: Any) -> np.ndarray:
-        """Integers and slices, as in NumPy. Only the rectangles that they span are read."""
+        """Integers and slices, as in NumPy. Little more than is returned is ever held."""
         where = where if isinstance(where, tuple) else (where,)
         plain = all(isinstance(each, int | np.integer | slice) for each in where)
         if len(where) > self.ndim or not plain:
             raise IndexError(f"index this result with up to {self.ndim} integers or slices")
-        read, picks = zip(*map(_span, (*where, *[slice(None)] * 3), self.shape), strict=False)
-        out = np.empty([len(each) for each in read], self.dtype)
-        *layers, rows, columns = read
+        picked = [
+            range(n)[each]
+            for n, each in zip(self.shape, (*where, *[slice(None)] * 3), strict=False)
+        ]
+        *layers, rows, columns = (range(p, p + 1) if isinstance(p, int) else p for p in picked)
+        out = np.empty([len(each) for each in (*layers, rows, columns)], self.dtype)
         if out.size:
-            matrices = out.reshape(-1, len(rows), len(columns))
+            fill, matrices = self._reader(), out.reshape(-1, len(rows), len(columns))
             for layer, matrix in zip(layers[0] if layers else [0], matrices, strict=True):
-                self._fill(matrix, layer * self.shape[-2] + rows.start, columns.start)
-        return out[picks]
+                top = layer * self.shape[-2]
+                _read_every(
+                    fill, range(top + rows.start, top + rows.stop, rows.step), columns, matrix
+                )
+        return out[tuple(0 if isinstance(each, int) else slice(None) for each in picked)]
 
-    def _fill(self, out: np.ndarray, row: int, column: int) -> None:
-        """`row` counts on from one class's matrix to the next."""
+    def _reader(self) -> Fill:
+        """It counts rows on from one class's matrix to the next."""
         if self.path.is_file() and self.path.suffix.lower() == ".npy":
-            NpyArray.open(self.path, (math.prod(self.shape[:-1]), self.shape[-1])).read(
-                out, row, column
-            )
-            return
+            return NpyArray.open(self.path, (math.prod(self.shape[:-1]), self.shape[-1])).read
         if self.path.is_dir() and isinstance(matrix := open_dataset(self.path), Matrix):
-            matrix._values.read(out, row, column)
-            return
+            return matrix._values.read
+        return self._read_table
+
+    def _read_table(self, out: np.ndarray, row: int, column: int) -> None:
         layered = self.ndim == 3
         schema: pa.Schema = matrix_schema(self.shape, self.dtype, self.names, self.classes)
         start = -row
@@ -123,12 +131,15 @@ class MatrixResult(Result):
         return grid(title, ["", *names], rows)
 
 
-def _span(index: Any, length: int) -> tuple[range, Any]:
-    """The range to read for an index, and the index into what was read."""
-    picked = range(length)[index]
-    if isinstance(picked, int):
-        return range(picked, picked + 1), 0
-    if not picked:
-        return range(0), slice(None)
-    first, last = sorted((picked[0], picked[-1]))
-    return range(first, last + 1), slice(None, None, picked.step)
+def _read_every(fill: Fill, rows: range, columns: range, out: np.ndarray) -> None:
+    """Read rows and columns that may go in steps, through a buffer of bounded size."""
+    if rows.step == columns.step == 1:
+        fill(out, rows.start, columns.start)
+        return
+    left, right = sorted((columns[0], columns[-1]))
+    row_bytes = abs(rows.step) * (right + 1 - left) * out.itemsize
+    for start, stop in spans(0, len(rows), max(1, BATCH_BYTES // row_bytes)):
+        top, bottom = sorted((rows[start], rows[stop - 1]))
+        band = np.empty((bottom + 1 - top, right + 1 - left), out.dtype)
+        fill(band, top, left)
+        out[start:stop] = band[:: rows.step, :: columns.step]

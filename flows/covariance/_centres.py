@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _MOST_ROWS = (
 
 
 def find_centres(job: Job, sources: Sequence[Source]) -> np.ndarray:
-    """For each class and column, the median of the first few values that are there."""
+    """For each class and column, the median of a sample, or else of the first values there are."""
     shape, overhead = (len(sources), sources[0].shape[1]), sources[0].overhead
 
     def planner(budget: Budget) -> OneStage | None:
@@ -37,16 +38,22 @@ def _find(sources: Sequence[Source], space: Workspace) -> np.ndarray:
     def find(where: tuple[int, int, int], slot: np.ndarray) -> None:
         index, left, right = where
         source, waiting = sources[index], np.ones(right - left, bool)
-        start, step = 0, 64
-        while start < source.shape[0] and waiting.any():
-            values = view(slot, (min(step, source.shape[0] - start), right - left), "float64")
-            source.read(values, start, left)
+        rows = source.shape[0]
+        sample = [(start, min(start + 8, rows)) for start in range(0, rows, max(8, rows // 15 + 1))]
+        for ranges in chain([sample], ([span] for span in spans(0, rows, _MOST_ROWS))):
+            if not waiting.any():
+                return
+            values = view(slot, (sum(b - a for a, b in ranges), right - left), "float64")
+            rest = values
+            for start, stop in ranges:
+                source.read(rest[: stop - start], start, left)
+                rest = rest[stop - start :]
             values[~np.isfinite(values)] = np.nan
             values.sort(axis=0)
             counts = (~np.isnan(values)).sum(axis=0)
             found = waiting & (counts > 0)
             centres[index, left:right][found] = values[counts[found] // 2, found]
-            waiting, start, step = waiting & ~found, start + step, min(2 * step, _MOST_ROWS)
+            waiting &= ~found
 
     width = space.buffers.inbound.size // (8 * _MOST_ROWS)
     strips = [(i, *span) for i in range(len(sources)) for span in spans(0, centres.shape[1], width)]

@@ -77,6 +77,8 @@ def plain_labels(labels: pa.Array) -> pa.Array:
         labels = labels.dictionary_decode()
     if pa.types.is_floating(labels.type):
         return pa.array(labels.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0)
+    if pa.types.is_duration(labels.type):  # as text, they would sort wrongly
+        return labels.cast(pa.int64())
     exact = pa.types.is_integer(labels.type) or pa.types.is_boolean(labels.type)
     return labels if exact else labels.cast(pa.large_string())
 

@@ -30,15 +30,21 @@ FACTORS = 6  # from the tiles' units to the result's
 
 
 def centre(
-    piece: np.ndarray, shifts: np.ndarray, moments: np.ndarray, seen: int, panel: np.ndarray
+    piece: np.ndarray,
+    shifts: np.ndarray,
+    moments: np.ndarray,
+    seen: int,
+    centred: bool,
+    panel: np.ndarray,
 ) -> None:
     """Add a piece's rows to the `seen` rows' moments, and put them in `panel` less their own mean.
 
     `panel` has one row more than the piece. That row is Chan's correction, so that
-    `panel.T @ panel` is just what the piece adds to the co-moments.
+    `panel.T @ panel` is just what the piece adds to the co-moments. Unless `centred`, the squares
+    and the panel are about the shifts instead.
     """
     means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
-    _centre(piece, shifts, means, squares, sums, added, seen, panel)
+    _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
 
 
 class Products:
@@ -137,6 +143,7 @@ def _centre(
     sums: np.ndarray,
     added: np.ndarray,
     seen: int,
+    centred: bool,
     panel: np.ndarray,
 ) -> None:
     rows, columns = piece.shape
@@ -152,7 +159,7 @@ def _centre(
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
             for column in range(columns):
-                deviation = _offset(piece[row, column], shifts[column]) - sums[column]
+                deviation = _offset(piece[row, column], shifts[column]) - centred * sums[column]
                 panel[row, column] = deviation
                 short[column] += deviation * deviation
         for column in range(columns):
@@ -160,7 +167,7 @@ def _centre(
     share = rows / (seen + rows)
     for column in range(columns):
         step = sums[column] - means[column]
-        correction = step * np.sqrt(seen * share)
+        correction = centred * step * np.sqrt(seen * share)
         panel[rows, column] = correction
         squares[column] += added[column] + correction * correction
         means[column] += step * share

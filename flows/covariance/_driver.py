@@ -17,7 +17,7 @@ from .._table_results import TableResult
 from .._writing import Extent
 from ._centres import find_centres
 from ._classes import regroup
-from ._edge_table import write_edges
+from ._edge_table import check_room, write_edges
 from ._edges import EdgeRule
 from ._measures import Complex, Measure, Pairwise
 from ._merging import merge, unmerged
@@ -60,16 +60,25 @@ def compute(
             f"{job.name} has too few rows: {observations} to use, and --ddof {request.ddof} "
             f"needs {request.ddof + 1} or more."
         )
+    if request.edges:
+        check_room(job, names)
     plan = _admit(job, shape, request.edges is not None)
     job.start()
 
     folders, layered = job.folders, bool(classes) and not request.pooled
     problem = Problem(
         *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
-        *(folders.store, folders.state, folders.record),
+        *(
+            folders.store,
+            folders.state,
+            folders.record,
+            job.output.durable and job.output.format == ".zarr",
+        ),
     )
     _run(job, problem)
-    short = [label for i, label in enumerate(classes or ()) if np.isnan(problem.freedom(i))]
+    short = [
+        label for i, label in enumerate(classes or ()) if layered and np.isnan(problem.freedom(i))
+    ]
     if short:
         job.notice(
             f"too few rows for --ddof {request.ddof}, so NaN, in the classes "
@@ -152,6 +161,7 @@ def _shape(
         result=np.result_type(result, "complex64") if given.kind == "c" else result,
         expansion=measure.expansion,
         merged=earlier is not None,
+        edges=request.edges and (request.edges.top or 0),
     )
 
 
@@ -168,7 +178,9 @@ def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
         f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
     )
-    job.remarks += ["Only the edges are written, not the matrix; they are then sorted."] * as_edges
+    job.remarks += [
+        "The edges are then gathered and sorted, in up to three times their bytes."
+    ] * as_edges
     if not job.planning and not saved:
         job.folders.clear_work()
         record.put("layout", asdict(plan.layout))

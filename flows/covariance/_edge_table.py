@@ -15,15 +15,26 @@ from ...chunked._network import Network
 from ...chunked._sources import Source
 from ...chunked._table import write_table
 from ...chunked._zarr import ChunkedArray
+from ...clusters._budget import Budget, fit
 from ...clusters._workspace import Workspace
 from .._export import admit_writing
 from .._job import Job
-from .._writing import Extent, counted, plan_writing
+from .._writing import Extent, WritePlan, counted, plan_writing
 from ..sorting._driver import sort_into
 from ..sorting._plan import plan_sort
 from ..sorting._records import Key, Records
 from ._edges import EDGE, EdgeRule
 from ._problem import Problem
+
+
+def check_room(job: Job, names: Sequence[Name]) -> None:
+    """Refuse now, and not after the tiles, a budget that cannot hold the vertices."""
+    fit(partial(_plan_table, names, 1 << 30), job.budget, f"the edge table of {job.name}")
+
+
+def _plan_table(names: Sequence[Name], nbytes: int, budget: Budget) -> WritePlan | None:
+    held = sum(len(str(name).encode()) + 160 for name in names)
+    return plan_writing(budget, ".zarr", Extent(nbytes // EDGE.itemsize, 4, nbytes, lambda _: held))
 
 
 def write_edges(
@@ -34,8 +45,7 @@ def write_edges(
     files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
     nbytes = sum(file.stat().st_size for file in files)
     longest = max(len(str(name).encode()) for name in names)
-    extent = Extent(nbytes // EDGE.itemsize, 4, nbytes, lambda _: len(names) * (longest + 160))
-    writing = job.admit(partial(plan_writing, format=".zarr", extent=extent))
+    writing = job.admit(partial(_plan_table, names, nbytes))
     (stage,), rows = writing.stages, max(1, writing.batch_bytes // (32 + 2 * longest))
     (arrays,) = job.run(stage, [partial(_gather, files, rule, rows, folder)])
 

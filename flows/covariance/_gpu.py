@@ -24,16 +24,20 @@ def _kernel(name: str, raw: Array, real: Array, threads: int) -> Callable[..., N
     return partial(launch, ceil_div(threads, _BLOCK), _BLOCK)
 
 
-def centre(piece: Array, shifts: Array, moments: Array, seen: int, panel: Array) -> None:
+def centre(
+    piece: Array, shifts: Array, moments: Array, seen: int, centred: bool, panel: Array
+) -> None:
     rows, columns = piece.shape
     means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
     # Each lane ends in an atomic add to its column, so narrow pieces get no more than 2,048.
     lanes = max(1, min(rows // 8, _THREADS // columns, 2048))
     spread = piece, rows, columns, lanes, shifts, sums
     _kernel("sum_columns", piece, panel, lanes * columns)(*spread)
-    _kernel("centre", piece, panel, lanes * columns)(*spread, added, panel, _pitch(panel))
+    _kernel("centre", piece, panel, lanes * columns)(
+        *spread, int(centred), added, panel, _pitch(panel)
+    )
     merge = _kernel("merge_means", piece, panel, columns)
-    merge(rows, columns, seen, means, squares, sums, added, panel[rows])
+    merge(rows, columns, seen, int(centred), means, squares, sums, added, panel[rows])
 
 
 class Products:

@@ -5,7 +5,7 @@ back into the result's values. So all three share the kernels, the plans and the
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Measure:
 
     corr: bool
     ddof: int
+    centred: ClassVar[bool] = True  # whether tiles are sums about the means
 
     @property
     def expansion(self) -> int:
@@ -107,11 +108,12 @@ class Pairwise(Measure):
     """Each pair over the rows that have both.
 
     A variable becomes x, which is 0 where missing; a mask; and, for correlations, x squared. Their
-    products are each pair's count and sums. Those sums are not centred on the pair's own means, so
-    x is first moved to near its middle.
+    products are each pair's count and sums, to which a row that one of the two lacks adds exactly
+    nothing. They cannot be centred on each pair's own means, so x is first moved to its middle.
     """
 
     centres: np.ndarray  # for each class and variable
+    centred: ClassVar[bool] = False
 
     @property
     def expansion(self) -> int:
@@ -124,9 +126,8 @@ class Pairwise(Measure):
         self, tile: np.ndarray, down: Moments, across: Moments, freedom: float, diagonal: bool
     ) -> np.ndarray:
         step = self.expansion
-        tile += down.count * np.outer(down.means, across.means)
         counts, sums, others = (
-            np.rint(tile[1::step, 1::step]),
+            tile[1::step, 1::step].copy(),
             tile[::step, 1::step],
             tile[1::step, ::step],
         )
@@ -137,15 +138,14 @@ class Pairwise(Measure):
         spreads = tile[2::step, 1::step] - sums * sums / counts
         their_spreads = tile[1::step, 2::step] - others * others / counts
         # What is within the sums' rounding of zero is a variable that is constant in these rows.
-        spreads[spreads <= 1e-14 * down.count * down.means[2::step, None]] = np.nan
-        their_spreads[their_spreads <= 1e-14 * down.count * across.means[2::step]] = np.nan
+        spreads[spreads <= 1e-13 * tile[2::step, 1::step]] = np.nan
+        their_spreads[their_spreads <= 1e-13 * tile[1::step, 2::step]] = np.nan
         return _correlations(values, np.sqrt(spreads) * np.sqrt(their_spreads), diagonal)
 
     def statistics(self, moments: Moments, freedom: float, matrix: int, at: slice) -> Statistics:
         step, rows = self.expansion, moments.count
-        counts = np.rint(rows * np.nan_to_num(moments.means[1::step]))
-        sums = rows * moments.means[::step]
-        squares = moments.squares[::step] + sums * sums / max(1, rows) - sums * sums / counts
+        counts, sums = moments.squares[1::step], rows * moments.means[::step]
+        squares = moments.squares[::step] - sums * sums / counts
         return {
             "means": self.centres[matrix, at] + sums / counts,
             "variances": squares / np.where(counts > self.ddof, counts - self.ddof, np.nan),

@@ -64,7 +64,7 @@ def _strip(problem: Problem, matrix: int, parts: Sequence[Part], strip: int) -> 
             found[index].append(earlier.moments(index, columns, problem.measure))
 
     nothing = Moments.empty(len(columns)), np.zeros((0, len(columns)))
-    joined = [join(each) if each else nothing for each in found.values()]
+    joined = [join(each, problem.measure.centred) if each else nothing for each in found.values()]
     whole = replace(joined[0][0], squares=np.sum([each.squares for each, _ in joined], axis=0))
     return _Strip([each for each, _ in joined], whole, np.concatenate([rows for _, rows in joined]))
 

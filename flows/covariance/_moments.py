@@ -36,14 +36,15 @@ class Moments:
         return self.shifts + self.offsets
 
 
-def join(parts: Sequence[Moments]) -> tuple[Moments, np.ndarray]:
+def join(parts: Sequence[Moments], centred: bool = True) -> tuple[Moments, np.ndarray]:
     """The whole's moments by Chan's formula, and a matrix `between`.
 
-    The whole's co-moments are the sum of the parts' and `between.T @ between`.
+    The whole's co-moments are the sum of the parts' and `between.T @ between`. Sums that are not
+    `centred` simply add.
     """
     counts, shifts = np.array([part.count for part in parts], np.int64), parts[0].shifts
     means = np.stack([part.shifts - shifts + part.offsets for part in parts])
     mean = means[0] + counts / counts.sum() @ (means - means[0])  # exact if all are equal
-    between = np.sqrt(counts)[:, None] * (means - mean)
+    between = centred * np.sqrt(counts)[:, None] * (means - mean)
     squares = np.sum([part.squares for part in parts], axis=0) + (between * between).sum(axis=0)
     return Moments(int(counts.sum()), shifts, mean, squares), between

@@ -19,6 +19,7 @@ SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's fl
 _LARGEST_TILE = 2048
 _PANEL_ROWS = {"cpu": SUM_ROWS, "gpu": 4 * SUM_ROWS}
 _WORK_BYTES = 32 << 20  # of products that should stay in a GPU's cache
+_CLASS_BYTES = 6 << 10  # the Python objects that describe a class, in a task and in its copies
 _FLOPS = {"cpu": 5e10, "gpu": 5e13}  # rough rates, which only have to rank plans
 _READ_RATE, _WRITE_RATE, _TASK_SECONDS = 2e9, 1e9, 0.02
 _UNIT_SECONDS = {"cpu": 4, "gpu": 20}  # the most that a kill should lose
@@ -35,6 +36,7 @@ class Shape:
     result: np.dtype
     expansion: int = 1  # columns that are multiplied for each variable
     merged: bool = False  # whether an earlier result is added
+    edges: int | None = None  # in place of a matrix: how many for each variable, or 0 if unknown
 
     @property
     def columns(self) -> int:
@@ -197,6 +199,10 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
     tile, partials = layout.tile, _partial_bytes(shape, layout)
     strips = ceil_div(shape.columns, tile)
     buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
+    deeper = _buffers(
+        shape, tile, block, partials > 0, budget, budget.spare_on_device(buffers) * 3 // 4
+    )
+    buffers, piece = deeper if budget.holds(deeper[0]) else (buffers, piece)
     parts, passes = _parts(shape, layout), ceil_div(strips, block)
     seconds = _seconds(shape, passes, budget) / _triangle(passes)
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
@@ -204,6 +210,8 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
 
     variables = shape.columns // shape.expansion
     result = len(shape.matrices) * variables * variables * shape.result.itemsize
+    if shape.edges is not None:  # each tile keeps its own best, in 16 bytes each
+        result = 16 * variables * strips * min(shape.edges, tile)
     read = passes * sum(shape.counts) * shape.columns * shape.source.dtype.itemsize
     units = _triangle(passes) * ceil_div(len(parts), together)
     multiply = Stage("cov tiles", units, buffers, read, partials or result)
@@ -212,7 +220,7 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
     segments = max((len(part.segments) for part in parts), default=0) + len(parts)
     unfinished = partials or shape.merged or not all(_splits(shape, layout))
     each = 64 * tile * tile * bool(unfinished) + 160 * tile * (segments + 2)
-    statistics = 96 * len(shape.counts) * variables
+    statistics = len(shape.counts) * (48 * variables + _CLASS_BYTES)
     threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
     merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
     units = min(budget.workers, len(shape.matrices) * strips) if unfinished else 1
@@ -223,7 +231,7 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
 
 
 def _buffers(
-    shape: Shape, tile: int, block: int, partial: bool, budget: Budget
+    shape: Shape, tile: int, block: int, partial: bool, budget: Budget, spare: int = 0
 ) -> tuple[Buffers, tuple[int, int]]:
     source, columns, size, gpu = (
         shape.source,
@@ -244,10 +252,10 @@ def _buffers(
     writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
     outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
 
-    # A GPU fills one panel while it multiplies the other. They take up to a fifth of the device.
-    panels, slot, span = 1 + gpu, inbound.size // raw.itemsize, min(columns, block * tile)
+    # One panel fills while the other is multiplied. They take a fifth of the device, and any spare.
+    slot, span = inbound.size // raw.itemsize, min(columns, block * tile)
     depth = max(_PANEL_ROWS[budget.device], (1 + 3 * gpu) * slot // span)
-    depth = max(1, min(depth, rows, budget.device_room // (5 * panels * width * size)))
+    depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
     height, across = _piece(source.grain, span, depth, slot, shape.expansion)
     depth = max(1, depth // height) * (height + 1)
 
@@ -260,9 +268,10 @@ def _buffers(
         0 if gpu else 2 * products * tile * min(depth, 512) * size
     )  # what BLAS takes for itself
     loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
+    loose += _CLASS_BYTES * len(shape.counts)
     arrays = (
         Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
-        Buffer("panels", (panels, depth, width), shape.dtype.name),
+        Buffer("panels", (2, depth, width), shape.dtype.name),
         Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
         Buffer("shifts", (width,), raw.name),
         Buffer("moments", (7, width), "float64"),

@@ -1,7 +1,7 @@
 """A covariance job as its tasks see it, and where they put what they make."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,7 @@ class Problem:
     store: Path
     state: Path
     record: Record
+    durable: bool
 
     @property
     def side(self) -> int:
@@ -55,7 +56,8 @@ class Problem:
     def result(self) -> ChunkedArray:
         layers = (len(self.sources),) * self.layered
         shape, chunks = (self.variables,) * 2, (1,) * self.layered + (self.side,) * 2
-        return ChunkedArray.new(self.store / "values", layers + shape, chunks, self.shape.result)
+        array = ChunkedArray.new(self.store / "values", layers + shape, chunks, self.shape.result)
+        return replace(array, durable=self.durable)
 
     def matrix(self, index: int) -> ChunkedArray:
         return self.result().layer(index) if self.layered else self.result()

@@ -17,6 +17,7 @@ from ...chunked._matrix import Name
 from ...chunked._open import Stream, identity
 from ...chunked._sources import Source
 from ...chunked._table import write_table
+from ...chunked._text import NULLS, TextFile
 from ...chunked._views import ColumnOf, Transposed
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
@@ -24,7 +25,7 @@ from ...clusters._workspace import Workspace
 from .._job import Job, OneStage
 from .._locating import open_input
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns
-from ._classes import count_classes
+from ._classes import MAX_CLASSES, count_classes, plain_labels
 
 _BATCH_BYTES = 1 << 15
 
@@ -45,12 +46,13 @@ class Labels:
         if isinstance(by, str | os.PathLike):
             return cls(path=Path(by).absolute())
         try:
-            values = pa.array(
-                by if isinstance(by, list | tuple | pa.Array) else np.asarray(by), from_pandas=True
-            )
+            known = isinstance(by, list | tuple | np.ndarray | pa.Array) or hasattr(by, "iloc")
+            values = pa.array(by if known else np.asarray(by), from_pandas=True)
+            values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            values = plain_labels(values)
         except (pa.ArrowException, ValueError, TypeError, OverflowError):
             values = None
-        if values is None or pa.types.is_nested(values.type):
+        if values is None:
             raise InputError(
                 "by needs a column's name, or one label for each row, all of one type."
             )
@@ -98,9 +100,8 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
 
     def planner(budget: Budget) -> OneStage | None:
         overhead = table._columns[0].values.overhead(_BATCH_BYTES)
-        stage = Stage(
-            "find classes", 1, Buffers(loose=overhead + max(1 << 18, budget.host_room // 2))
-        )
+        wanted = max(1 << 18, min(budget.host_room // 2, 400 * min(table.rows, 2 * MAX_CLASSES)))
+        stage = Stage("find classes", 1, Buffers(loose=overhead + wanted))
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
     stage = job.admit(planner).stage
@@ -108,6 +109,8 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
         counts = count_classes(job.name, data.batches(1 << 20))
     else:
         (counts,) = job.run(stage, [partial(_count, job.name, table)])
+    for cell in NULLS if isinstance(data, TextFile) else ():
+        del counts[cell]
     return Samples(source, names, table._columns[0], counts)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,18 @@ class Earlier:
         if facts["missing"] == "pairwise":
             raise InputError(f"--start {name} is pairwise, and does not keep each pair's sums.")
         counts = read_all(matrix._statistics["counts"]).reshape(-1, matrix.shape[-1])[:, 0]
+        if ((counts > 1) & (counts <= facts["ddof"])).any():
+            raise InputError(
+                f"--start {name} has a class too small for its ddof, whose sums are lost."
+            )
+        if not facts["corr"]:
+            variances, limits = read_all(matrix._statistics["variances"]), np.finfo(matrix.dtype)
+            small = (variances > 0) & (variances < float(limits.tiny / limits.eps))
+            if (small | (np.isfinite(variances) & (variances > float(limits.max)))).any():
+                raise InputError(
+                    f"--start {name} has values beyond the range of {matrix.dtype}. Make it again "
+                    "with --dtype float64."
+                )
         return cls(name, matrix, tuple(counts.tolist()))
 
     def check(self, names: Sequence[Name], dtype: np.dtype, classed: bool, pooled: bool) -> None:
@@ -66,7 +79,7 @@ class Earlier:
             self._read(name, place, at).view("f8") for name in ("means", "mean_errors")
         )
         squares = np.zeros(len(columns))
-        if not self.matrix.facts["pooled"] or place == np.argmax(self.counts):
+        if not self.matrix.facts["pooled"] or place == self._largest:
             squares[:: measure.expansion] = self._squares(place, at)
         return Moments(self.count(index), means, errors, squares)
 
@@ -83,11 +96,14 @@ class Earlier:
         spreads = np.outer(*(np.sqrt(self._squares(place, each)) for each in (rows, columns)))
         return measure.unfold(np.where(spreads == 0, 0, values * spreads))
 
+    @cached_property
+    def _largest(self) -> int:
+        return int(np.argmax(self.counts))
+
     def _freedom(self, place: int) -> float:
-        """What its co-moments were divided by; 0 if they are all zero; NaN if they are lost."""
+        """What its co-moments were divided by, or 0 if they are all zero."""
         counts = self.counts if self.matrix.facts["pooled"] else [self.counts[place]]
-        freedom = sum(max(0, count - self.matrix.facts["ddof"]) for count in counts)
-        return freedom or (0 if max(counts) <= 1 else np.nan)
+        return sum(max(0, count - self.matrix.facts["ddof"]) for count in counts)
 
     def _squares(self, place: int, at: range) -> np.ndarray | int:
         freedom = self._freedom(place)

@@ -54,6 +54,7 @@ class _Block:
         self._shifts, self._panels = arrays["shifts"], [p[:, :width] for p in arrays["panels"]]
         self._tiles.fill(0)
         self._moments.fill(0)
+        self._shifts.fill(0)
         for panel in self._panels:  # the last strip may be narrow
             panel[:, self._pieces[-1][1].stop :] = 0
         self._products = self._kernels.Products(
@@ -80,21 +81,19 @@ class _Block:
         depth, total = len(self._panels[0]), sum(len(rows) for _, rows in segments)
         pace = ceil_div(len(self._groups), depth // (height + 1) * len(self._pieces))
         pending: Iterator[range] = iter(())
-        filled = seen = 0
+        filled, seen, centred = 0, 0, problem.measure.centred
         for segment, (_, rows) in enumerate(segments):
             self._moments[MEANS].fill(0)
             for start, stop in bands[segment]:
                 if filled + stop - start + 1 > depth:
                     pending, filled = self._multiply(pending, filled), 0
-                    if len(self._panels) == 1:
-                        _exhaust(pending)
                 panel = self._panels[0][filled : filled + stop - start + 1]
                 for _, place in self._pieces:
                     piece = next(pieces)
-                    if start == rows.start:  # by its first row, so a constant column is exactly 0
+                    if centred and start == rows.start:  # so that a constant column is exactly 0
                         self._shifts[place] = piece[0]
                     statistics = self._shifts[place], self._moments[:, place], start - rows.start
-                    self._kernels.centre(piece, *statistics, panel[:, place])
+                    self._kernels.centre(piece, *statistics, centred, panel[:, place])
                     _exhaust(islice(pending, pace))
                 filled, seen = filled + len(panel), seen + stop - start
                 progress(seen / total)

@@ -39,12 +39,12 @@ extern "C" __global__ void sum_columns(const RAW* piece, Index rows, Index colum
 }
 
 extern "C" __global__ void centre(const RAW* piece, Index rows, Index columns, Index lanes,
-                                  const RAW* shifts, const double* sums, double* added,
-                                  REAL* panel, Index pitch) {
+                                  const RAW* shifts, const double* sums, Index centred,
+                                  double* added, REAL* panel, Index pitch) {
     const Place at(columns);
     if (at.row >= lanes) return;
     const RAW shift = shifts[at.column];
-    const double mean = sums[at.column] / rows;
+    const double mean = centred ? sums[at.column] / rows : 0;
     double square = 0;
     for (Index row = at.row; row < rows; row += lanes) {
         const double deviation = offset(piece[row * columns + at.column], shift) - mean;
@@ -54,14 +54,14 @@ extern "C" __global__ void centre(const RAW* piece, Index rows, Index columns, I
     atomicAdd(added + at.column, square);
 }
 
-extern "C" __global__ void merge_means(Index rows, Index columns, Index seen, double* means,
-                                       double* squares, double* sums, double* added,
+extern "C" __global__ void merge_means(Index rows, Index columns, Index seen, Index centred,
+                                       double* means, double* squares, double* sums, double* added,
                                        REAL* last_row) {
     const Place at(columns);
     if (at.row > 0) return;
     const double share = double(rows) / double(seen + rows);
     const double step = sums[at.column] / rows - means[at.column];
-    const double correction = step * sqrt(seen * share);
+    const double correction = centred ? step * sqrt(seen * share) : 0;
     last_row[at.column] = REAL(correction);
     squares[at.column] += added[at.column] + correction * correction;
     means[at.column] += step * share;

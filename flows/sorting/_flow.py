@@ -14,6 +14,7 @@ import pyarrow as pa
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._columns import Column, storage_of
 from ...chunked._errors import listing
+from ...chunked._network import Network
 from ...chunked._sources import RowNumbers
 from ...chunked._table import column_groups, finish_table
 from ...chunked._views import ColumnOf
@@ -75,7 +76,8 @@ def sort(
             for part in everything[place].arrays
         }
         sort_into(job, records, plan, paths)
-        finish_table(job.folders.store, wanted, {"flow": "sort"})
+        network = None if argsort else Network.of(job.input.schema)
+        finish_table(job.folders.store, wanted, {"flow": "sort"}, network)
         return job.finish(TableResult, {"rows": records.rows, "runs": plan.runs})
 
 

@@ -56,6 +56,7 @@ def sample(bench, rows, columns, folder=None):
     expected = to_host(xp.cov(values[:, xp.asarray(picked)].astype("float64").T))
     del values, part
     bench.free_device()
+    os.sync()  # so that nothing is timed while the system writes the input out
 
     def check(path):
         matrix = open_plain(path)

@@ -27,7 +27,6 @@ def run(bench):
     with clusters.connect(device=bench.device):
         flows.cov(source.path, **options | {"durable": False})  # compiles the kernels
         plan = flows.plan(flows.cov, source.path, **options)
-        os.sync()
         ours, _ = timed(
             "outcore", lambda: flows.cov(source.path, out, progress=evict_for_each_unit, **options)
         )

@@ -72,7 +72,7 @@ class Tiles:
     def run(self):
         self.tiles.fill(0)
         self.moments.fill(0)
-        self.kernels.centre(self.values, self.values[0], self.moments, 0, self.panel)
+        self.kernels.centre(self.values, self.values[0], self.moments, 0, True, self.panel)
         self.products.prepare(self.panel, False)
         rows = [self.tiles[i * (i + 1) // 2 :][: i + 1] for i in range(self.strips)]
         groups = [(i, j, row[j : j + 2]) for i, row in enumerate(rows) for j in range(0, i + 1, 2)]

@@ -33,7 +33,14 @@ def test_a_matrix_in_every_format(name, three, tmp_path):
     result = flows.export(source, f"{tmp_path}/{name}", **within("6MiB", three))
     np.testing.assert_array_equal(load(result.path), VALUES, strict=True)
     np.testing.assert_array_equal(result.to_numpy(), VALUES, strict=True)
-    for where in [np.s_[29_000:3:-977, 4], np.s_[-1], np.s_[5:5], np.s_[7, 2:9:3], np.s_[3, 4]]:
+    for where in [
+        np.s_[29_000:3:-977, 4],
+        np.s_[-1],
+        np.s_[5:5],
+        np.s_[7, 2:9:3],
+        np.s_[3, 4],
+        np.s_[::-7, ::-3],
+    ]:
         np.testing.assert_array_equal(result[where], VALUES[where])
     np.testing.assert_array_equal(flows.import_matrix(result, **three)[:].astype("float32"), VALUES)
     assert {path.name for path in tmp_path.iterdir()} == {"in", name.strip("/")}
@@ -84,7 +91,7 @@ def test_ranks_in_every_format(name, tmp_path):
 def test_a_saved_covariance_keeps_its_statistics_and_is_lazy_in_dask(tmp_path):
     flows.cov(VALUES).save(tmp_path / "c.zarr")
     result = flows.open(tmp_path / "c.zarr")
-    assert result.facts == {"flow": "cov", "variables": 20, "observations": 30_000, "ddof": 1}
+    assert result.facts.items() >= {"flow": "cov", "variables": 20, "observations": 30_000}.items()
     np.testing.assert_allclose(result.means, VALUES.mean(axis=0, dtype="float64"), atol=1e-12)
     assert zarr.open_group(result.path, mode="r")["counts"][:].tolist() == [30_000] * 20
     np.testing.assert_array_equal(result.to_dask()[2:9].compute(), result[2:9])

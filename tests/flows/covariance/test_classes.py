@@ -91,6 +91,23 @@ def test_small_classes_and_rows_with_none_in_every_format(name, table, one, tmp_
     assert "class 'a'" in repr(result)
 
 
+def test_labels_keep_their_type_and_their_gaps(one, tmp_path):
+    values = samples(5, 2, "float64")
+    wide = pd.Series([None, 2**53, 2**53 + 1, 2**53, 2**53 + 1], dtype="Int64")
+    assert flows.cov(values, by=wide, **one).classes == (2**53, 2**53 + 1)
+    masked = np.ma.array([1, 1, 2, 2, 3], mask=[0, 0, 0, 0, 1])
+    assert flows.cov(values, by=masked, **one).classes == (1, 2)
+    (tmp_path / "t.csv").write_text("x,sex\n1,f\n2,f\n3,NA\n4,\n")
+    assert flows.cov(tmp_path / "t.csv", by="sex", **one).classes == ("f",)
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_a_float32_result_that_lost_its_values_cannot_be_added_to(scale):
+    values = (scale * np.random.default_rng(0).standard_normal((20, 3))).astype("float32")
+    with pytest.raises(InputError, match="beyond the range"):
+        flows.cov(values, start=flows.cov(values))
+
+
 def test_labels_from_a_file(one, tmp_path):
     values, labels = labelled(50, 3, 2)
     np.save(tmp_path / "labels.npy", labels)

@@ -89,3 +89,9 @@ def test_a_run_for_edges_resumes(one, tmp_path):
     assert result.report.units_resumed >= 2
     expected = flows.cov(paths[0], **options).to_numpy()
     np.testing.assert_allclose(abs(result.to_numpy()["weight"]), abs(expected["weight"]))
+
+
+def test_sorted_edges_are_the_same_graph(one):
+    edges = flows.sort(flows.cov(VALUES, corr=True, threshold=0.55, **one), by="weight", **one)
+    graph = flows.import_graph(edges, **one)
+    assert (graph.vertices, graph.report.facts["undirected"]) == (300, True)

@@ -74,6 +74,13 @@ def test_pairwise_is_as_pandas(shape, corr, anywhere):
     np.testing.assert_allclose(result.variances, moved.var(), rtol=1e-11)
 
 
+@pytest.mark.parametrize("rows", [4, 30_000])
+def test_a_huge_value_in_a_row_that_the_other_lacks_changes_nothing(rows, anywhere):
+    values = np.random.default_rng(0).standard_normal((rows, 2)) @ [[1, 1], [0, 1]]
+    found = flows.cov(np.r_[[[1e12, NAN]], values], missing="pairwise", corr=True, **anywhere)
+    assert found[0, 1] == pytest.approx(np.corrcoef(values.T)[0, 1], rel=1e-12)
+
+
 @pytest.mark.parametrize(("ddof", "expected"), [(1, 3.5), (0, 7 / 3)])
 def test_ddof_with_missing_values(ddof, expected, one):
     values = np.array([[1, 2, 3, NAN, 9], [2, 4, 9, 5, NAN]]).T
