@@ -61,10 +61,13 @@ def backend_for(device: Device) -> Backend:
     return CudaBackend()
 
 
-def pages(nbytes: int) -> np.ndarray:
-    """Zeroed bytes that cost nothing until touched, and return to the system when dropped."""
+def pages(nbytes: int, dense: bool = False) -> np.ndarray:
+    """Zeroed bytes that cost nothing until touched, and return to the system when dropped.
+
+    `dense` says that all will be touched, so that huge pages waste nothing.
+    """
     memory = mmap.mmap(-1, max(1, nbytes), access=mmap.ACCESS_COPY)
-    if nbytes >= 256 << 20:  # below this, rounding to huge pages would show in a budget
+    if dense or nbytes >= 256 << 20:
         with suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint8)[:nbytes]
@@ -76,10 +79,10 @@ class CpuBackend:
     shares_memory = True
 
     def allocate(self, nbytes: int) -> Array:
-        return pages(nbytes)
+        return pages(nbytes, dense=True)
 
     def allocate_host(self, nbytes: int) -> np.ndarray:
-        return pages(nbytes)
+        return pages(nbytes, dense=True)
 
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()

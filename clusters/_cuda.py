@@ -57,7 +57,7 @@ class CudaBackend:
     def allocate_host(self, nbytes: int) -> np.ndarray:
         # Touching pages from many threads and then registering them is ten times quicker than
         # asking CUDA for pinned memory.
-        host = pages(max(1, nbytes))
+        host = pages(max(1, nbytes), dense=True)
         with ThreadPoolExecutor(min(16, 1 + (nbytes >> 24))) as threads:
             list(threads.map(lambda part: part[::4096].fill(0), np.array_split(host, 16)))
         try:
