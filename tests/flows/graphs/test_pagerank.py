@@ -77,7 +77,10 @@ def web():
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-7), ("float32", 2e-5)])
 @pytest.mark.parametrize("budget", ["1MiB", "64MiB"])
 def test_no_budget_or_worker_count_changes_it(web, budget, dtype, tolerance, anywhere):
-    result = flows.pagerank(web[0], dtype=dtype, **within(budget, anywhere))
+    options = within(budget, anywhere)
+    if "gpu_memory" in options:
+        options["memory"] = "2MiB"  # for the rings, and the vectors that the workers exchange
+    result = flows.pagerank(web[0], dtype=dtype, **options)
     assert ranks_of(result) == pytest.approx(web[1], rel=tolerance)
     assert result.to_numpy()["pagerank"].dtype == dtype
     assert result.facts["converged"]
