@@ -68,14 +68,20 @@ class Column:
 
     def read(self, start: int, stop: int) -> pa.Array:
         valid = _slice(self.validity, start, stop) if self.validity else None
+        buffers = [None if valid is None else np.packbits(valid, bitorder="little")]
         if self.offsets is None:
             values = _slice(self.values, start, stop)
-            return pa.array(values, mask=None if valid is None else ~valid).view(self.type)
-        offsets = _slice(self.offsets, start, stop + 1)
-        text = _slice(self.values, int(offsets[0]), int(offsets[-1]))
-        bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-        buffers = [bitmap, pa.py_buffer(offsets - offsets[0]), pa.py_buffer(text)]
-        return pa.Array.from_buffers(self.type, stop - start, buffers)
+            buffers.append(
+                np.packbits(values, bitorder="little") if values.dtype == bool else values
+            )
+        else:
+            offsets = _slice(self.offsets, start, stop + 1)
+            buffers += [
+                offsets - offsets[0],
+                _slice(self.values, int(offsets[0]), int(offsets[-1])),
+            ]
+        shared = [None if each is None else pa.py_buffer(each) for each in buffers]
+        return pa.Array.from_buffers(self.type, stop - start, shared)
 
     def text_bytes(self, start: int, stop: int) -> int:
         if self.offsets is None:
@@ -88,6 +94,17 @@ def _slice(source: Source, start: int, stop: int) -> np.ndarray:
     out = np.empty(stop - start, source.dtype)
     source.read(out, start)
     return out
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """An array's values, whatever lies under its nulls. PyArrow's own method imports pandas."""
+    kind, dtype = storage_of(pa.field("", array.type))
+    if kind == pa.large_string():
+        return array.to_numpy(zero_copy_only=False)
+    data = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+    if array.type == pa.bool_():
+        return np.unpackbits(data, bitorder="little").view(bool)[array.offset :][: len(array)]
+    return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
 
 
 def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
@@ -113,21 +130,20 @@ class ColumnWriter:
             self._offsets.append(np.zeros(1, "int64"))
 
     def append(self, array: pa.Array) -> None:
-        array = array.cast(self._type)
+        array = array if array.type == self._type else array.cast(self._type)
         if array.null_count and self._validity is None:
             self._validity = Appender(self._path / "validity", np.dtype("bool"))
             for start, stop in spans(0, self._rows, 1 << 16):
                 self._validity.append(np.ones(stop - start, "bool"))
         if self._validity:
-            self._validity.append(array.is_valid().to_numpy(zero_copy_only=False))
+            self._validity.append(to_numpy(array.is_valid()))
         self._rows += len(array)
 
         if self._offsets is None:
-            if array.type != pa.bool_():  # as bits, so that no NaN is altered
-                array = array.view(pa.type_for_alias(f"uint{self._type.bit_width}"))
-            zero = pa.scalar(0).cast(array.type)
-            values = array.fill_null(zero) if array.null_count else array
-            self._values.append(values.to_numpy(zero_copy_only=False).view(self._dtype))
+            values = to_numpy(array)
+            if array.null_count:
+                values = np.where(to_numpy(array.is_valid()), values, self._dtype.type(0))
+            self._values.append(values)
         elif len(array):
             array = array.fill_null("")
             _, offsets, text = array.buffers()

@@ -6,7 +6,7 @@ dozens of blocks and knows no comments.
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -21,6 +21,8 @@ MAX_LINE = 16 << 20  # characters
 NULLS = ("", "NA", "N/A", "#N/A", "n/a", "NULL", "null")
 _SAMPLE = 64 << 10
 _COMMENT = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]).*", re.M)  # but not a spreadsheet's #VALUE!
+_NUMERAL = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
+_CODE = re.compile(r"-?(0\d+|\d{21,})")  # digits that a number would alter
 _NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
 
 
@@ -75,7 +77,7 @@ class TextFile:
         rows = dict(lines[header:])
         block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
         sample = file._parse(block, file.skip + 1)
-        schema = pa.schema([(name, _type_of(sample[name])) for name in names])
+        schema = pa.schema([(name, _type_of(sample[name].to_pylist())) for name in names])
         comments = schema.types[0] != pa.string() or (delimiter in "\t " and not header)
         return replace(file, schema=schema, comments=comments, sample=sample.slice(0, 100))
 
@@ -171,7 +173,7 @@ class TextFile:
         if not cell:
             return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
         name, value = self.names[int(cell[1])], cell[2]
-        kind, wider = self.schema.field(name).type, _type_of(pa.array([value]))
+        kind, wider = self.schema.field(name).type, _type_of([value])
         wanted = "a number" if kind == pa.float64() or self.may_widen else "a 64-bit integer"
         message = f"{where}: {value[:40]!r} in column {name!r} is not {wanted}."
         if not self.may_widen or wider == pa.string() or kind == pa.float64():
@@ -182,7 +184,7 @@ class TextFile:
 
 
 def is_numeral(cell: str) -> bool:
-    return bool(re.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", cell))
+    return bool(_NUMERAL.fullmatch(cell))
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -198,18 +200,17 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-def _type_of(cells: pa.Array | pa.ChunkedArray) -> pa.DataType:
+def _type_of(cells: Iterable[str]) -> pa.DataType:
     """The narrowest type that holds every cell. PyArrow's own guess rounds large integers."""
-    values = [cell for cell in map(str.strip, cells.to_pylist()) if cell not in NULLS]
-    if any(re.fullmatch(r"-?(0\d+|\d{21,})", value) for value in values):
-        return pa.string()  # codes, which a number would alter
-    for kind in _NUMBER_TYPES if values else _NUMBER_TYPES[-1:]:
-        try:
-            pa.array(values, pa.string()).cast(kind)
-        except pa.ArrowInvalid:
-            continue
-        return kind
-    return pa.string()
+    values = {cell.strip() for cell in cells}.difference(NULLS)
+    if not all(map(is_numeral, values)) or any(map(_CODE.fullmatch, values)):
+        return pa.string()
+    if values and all(value.removeprefix("-").isdecimal() for value in values):
+        numbers = list(map(int, values))
+        for kind, start in ((pa.int64(), -(1 << 63)), (pa.uint64(), 0)):
+            if start <= min(numbers) and max(numbers) < start + (1 << 64):
+                return kind
+    return pa.float64()
 
 
 def _first_lines(path: Path, encoding: str) -> list[tuple[int, str]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
+from ..chunked._columns import to_numpy
 from ..chunked._records import array_layout, to_array
 from ._result import BATCH_BYTES, Result
 from ._showing import grid
@@ -61,7 +62,7 @@ class VertexResult(TableResult):
             raise InputError(f"top({k}) will not do. Ask for 0 or more vertices.")
         best: list[np.ndarray] = []
         for batch in self.batches():
-            ids, values = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+            ids, values = map(to_numpy, batch.columns)
             if 0 < k < len(values):
                 keep = values >= np.partition(values, -k)[-k]
                 ids, values = ids[keep], values[keep]
