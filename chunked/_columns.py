@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -107,12 +108,18 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
 
 
-def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
-    """Each value's place in `known`, or -1."""
+def computed(function: str, *arrays: Any, options: str = "", **settings: Any) -> Any:
+    """One of PyArrow's compute functions. Their module is slow to import, so that is put off."""
     import pyarrow.compute as compute
 
-    places = compute.call_function("index_in", [values], compute.SetLookupOptions(known))
-    return places.fill_null(-1).to_numpy()
+    chosen = getattr(compute, options)(**settings) if options else None
+    return compute.call_function(function, arrays, chosen)
+
+
+def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
+    """Each value's place in `known`, or -1."""
+    places = computed("index_in", values, options="SetLookupOptions", value_set=known)
+    return np.where(to_numpy(places.is_valid()), to_numpy(places), -1)
 
 
 class ColumnWriter:

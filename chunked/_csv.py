@@ -6,6 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv as csv
 
+from ._columns import computed
+
 _FORMULA = r"^([=+\-@\t\r])"  # what a spreadsheet would run
 
 
@@ -36,7 +38,5 @@ def _printable(column: pa.Array, raw_text: bool) -> pa.Array:
 
 
 def _escaped(text: pa.Array) -> pa.Array:
-    import pyarrow.compute as compute
-
-    options = compute.ReplaceSubstringOptions(_FORMULA, r"'\1", max_replacements=1)
-    return compute.call_function("replace_substring_regex", [text], options)
+    settings = {"pattern": _FORMULA, "replacement": r"'\1", "max_replacements": 1}
+    return computed("replace_substring_regex", text, options="ReplaceSubstringOptions", **settings)

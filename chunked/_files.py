@@ -5,6 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -66,3 +67,9 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_all(path: Path) -> None:
+    """Flush a file, or a folder and all that is in it."""
+    with ThreadPoolExecutor(16) as threads:  # a disk needs many requests at once
+        list(threads.map(sync, [*path.rglob("*"), path]))

@@ -1,14 +1,13 @@
 """An output is built in `OUT.partial` and renamed into place, so no half of one is ever seen."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import locket
 
 from ._errors import OutputError
-from ._files import remove, sync
+from ._files import remove, sync, sync_all
 from ._store import is_zarr
 
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")
@@ -59,8 +58,7 @@ class Output:
             draft.unlink()
         flush = self.durable
         if flush:
-            with ThreadPoolExecutor(16) as threads:  # a disk needs many requests at once
-                list(threads.map(sync, [*built.rglob("*"), built]))
+            sync_all(built)
         # A folder cannot be renamed over, nor be renamed over a file.
         if os.path.lexists(self.path) and (self.path.is_dir() or built.is_dir()):
             os.rename(self.path, self._replaced)

@@ -9,11 +9,15 @@ from typing import Any
 import numba
 import numpy as np
 
+from ._intrinsics import trailing_zeros
+
 ENCODING = "gap512"
 GROUP = 512  # edges
 HEADER_WORDS = 2  # a group's first gap byte, and the rows that start before it
 PLANE_WORDS = 48  # 16 words each: the length's low bit, its high bit, "starts a row"
 _TAIL = 8  # spare bytes, so that decoders may load whole words
+
+Sections = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def group_count(edges: int) -> int:
@@ -25,9 +29,13 @@ def packed_bound(edges: int) -> int:
     return group_count(edges) * 4 * (HEADER_WORDS + PLANE_WORDS + 2 * GROUP) + 2 * _TAIL
 
 
-def sections(
-    packed: np.ndarray, edges: int, rows: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def packed_size(edges: int, rows: int, gap_bytes: int) -> int:
+    """The last group is filled out with zero gaps."""
+    words = (HEADER_WORDS + PLANE_WORDS) * group_count(edges) + rows
+    return (4 * words + gap_bytes + -edges % GROUP + _TAIL + 7) // 8 * 8
+
+
+def sections(packed: np.ndarray, edges: int, rows: int) -> Sections:
     """A partition's headers, bit planes, targets and gap bytes, as views."""
     planes = 4 * HEADER_WORDS * group_count(edges)
     targets = planes + 4 * PLANE_WORDS * group_count(edges)
@@ -45,28 +53,57 @@ def pack(edges: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, int]:
     rows = _count_rows(edges.view(np.int64))
     headers, planes, targets, gaps = sections(room, len(edges), rows)
     planes[...] = 0
-    start = len(room) - len(gaps)
-    used = start + _pack(edges.view(np.int64), headers, planes, targets, gaps)
-    size = (used + -len(edges) % GROUP + _TAIL + 7) // 8 * 8  # the last group is filled with zeros
-    room[used:size] = 0
+    gap_bytes = _pack(edges.view(np.int64), headers, planes, targets, gaps)
+    size = packed_size(len(edges), rows, gap_bytes)
+    room[len(room) - len(gaps) + gap_bytes : size] = 0
     return room[:size], rows
 
 
 def unpack(packed: np.ndarray, edges: int, rows: int, start: int, stop: int) -> np.ndarray:
-    """Edges `start` (a restart point) to `stop` of a partition, as (source, target) rows."""
+    """Edges `start` to `stop` of a partition, as (source, target) rows."""
     out = np.empty((stop - start, 2), np.uint32)
-    _unpack(*sections(packed, edges, rows), start, out)
+    _unpack(sections(packed, edges, rows), start, out)
     return out
 
 
+@numba.njit(nogil=True, cache=True)
+def decode_sources(parts: Sections, group: int, sources: np.ndarray) -> None:
+    """Put a group's 512 sources in the uint32 `sources`."""
+    headers, planes, _, gaps = parts
+    at, source = np.uint64(headers[group, 0]), np.uint64(0)
+    for word in range(16):
+        low, high = np.uint64(planes[group, word]), np.uint64(planes[group, 16 + word])
+        starts = np.uint64(planes[group, 32 + word])
+        for bit in range(32):
+            gap, at = next_gap(gaps, at, low >> np.uint64(bit), high >> np.uint64(bit))
+            source = gap if starts >> np.uint64(bit) & np.uint64(1) else source + gap
+            sources[np.uint64(32 * word + bit)] = source
+
+
+@numba.njit(nogil=True, cache=True)
+def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> np.ndarray:
+    """The targets of a group's rows. Row `r` is its edges `bounds[r]` to `bounds[r + 1]`."""
+    headers, planes, targets, _ = parts
+    first, count = np.int64(headers[group, 1]), 0
+    if not planes[group, 32] & 1:  # a row runs on from the group before
+        first, count, bounds[0] = first - 1, 1, 0
+    for word in range(16):
+        starts = np.int64(planes[group, 32 + word])
+        while starts:
+            bounds[count] = 32 * word + trailing_zeros(starts)
+            count, starts = count + 1, starts & starts - 1
+    bounds[count] = min(GROUP, edges - GROUP * group)
+    return targets[first : first + count]
+
+
 @numba.njit(inline="always")
-def next_gap(gaps: np.ndarray, at: Any, low: Any, high: Any) -> tuple[int, int]:
-    """The gap at byte `at`, given the two bits of its length, and the byte after it."""
-    word = 0
+def next_gap(gaps: np.ndarray, at: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """The gap at byte `at`, given the bits of its length, and the byte after it. All are uint64."""
+    one, word = np.uint64(1), np.uint64(0)
     for byte in range(4):  # unsigned indices let these become one load
-        word |= np.int64(gaps[np.uint64(at) + np.uint64(byte)]) << (8 * byte)
-    length = 1 + low + 2 * high
-    return int(word & ((1 << (8 * length)) - 1)), at + length
+        word |= np.uint64(gaps[at + np.uint64(byte)]) << np.uint64(8 * byte)
+    length = one + (low & one) + np.uint64(2) * (high & one)
+    return word & (one << np.uint64(8) * length) - one, at + length
 
 
 @numba.njit(nogil=True, cache=True)
@@ -107,22 +144,12 @@ def _pack(
 
 
 @numba.njit(nogil=True, cache=True)
-def _unpack(
-    headers: np.ndarray,
-    planes: np.ndarray,
-    targets: np.ndarray,
-    gaps: np.ndarray,
-    start: int,
-    out: np.ndarray,
-) -> None:
-    at, row, source = 0, 0, 0
-    for index in range(start, start + len(out)):
-        group, word, bit = index >> 9, index >> 5 & 15, index & 31
-        if index & 511 == 0:
-            at, row, source = np.int64(headers[group, 0]), np.int64(headers[group, 1]), 0
-        if planes[group, 32 + word] >> bit & 1:
-            row, source = row + 1, 0
-        low, high = planes[group, word] >> bit & 1, planes[group, 16 + word] >> bit & 1
-        gap, at = next_gap(gaps, at, low, high)
-        source += gap
-        out[index - start, 0], out[index - start, 1] = source, targets[row - 1]
+def _unpack(parts: Sections, start: int, out: np.ndarray) -> None:
+    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    stop = start + len(out)
+    for group in range(start // GROUP, (stop + GROUP - 1) // GROUP):
+        decode_sources(parts, group, sources)
+        first = GROUP * group - start
+        for row, target in enumerate(decode_rows(parts, group, stop, bounds)):
+            for edge in range(max(bounds[row], -first), min(bounds[row + 1], len(out) - first)):
+                out[first + edge, 0], out[first + edge, 1] = sources[edge], target

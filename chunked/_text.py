@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from ._errors import InputError, first_line
+from ._ids import first_whole_float, plain_integers, trimmed
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 MAX_LINE = 16 << 20  # characters
@@ -50,6 +51,7 @@ class TextFile:
     may_widen: bool = True
     blanks: bool = False  # whether tabs and spaces both part fields, as in SNAP's files
     doubt: str = ""  # a guess that the user should hear of
+    ids: tuple[str, ...] = ()  # columns that are int64 only while all are plainly written integers
     overhead = 0
 
     @classmethod
@@ -85,6 +87,11 @@ class TextFile:
         """Read only these columns and, given a `kind`, as exactly that type."""
         schema = pa.schema([(name, kind or self.schema.field(name).type) for name in names])
         return replace(self, schema=schema, sample=None, may_widen=kind is None)
+
+    def select_ids(self, ids: Sequence[str], numbers: Sequence[str] = ()) -> "TextFile":
+        """Read only these columns: `ids` that are never altered, and `numbers` as float64."""
+        fields = [(name, pa.int64()) for name in ids] + [(name, pa.float64()) for name in numbers]
+        return replace(self, schema=pa.schema(fields), sample=None, may_widen=False, ids=tuple(ids))
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
@@ -128,7 +135,28 @@ class TextFile:
     def _parse(self, block: str, line: int) -> pa.Table:
         if not block or block.isspace():
             return self.schema.empty_table()
-        return self._read(block, line, self.names, {f.name: f.type for f in self.schema})
+        types = {f.name: pa.string() if f.name in self.ids else f.type for f in self.schema}
+        table = self._read(block, line, self.names, types)
+        for name in self.ids:
+            ids = self._as_ids(name, table[name].combine_chunks(), block, line)
+            table = table.set_column(table.column_names.index(name), name, ids)
+        return table
+
+    def _as_ids(self, name: str, cells: pa.Array, block: str, line: int) -> pa.Array:
+        cells = trimmed(cells)
+        if self.schema.field(name).type == pa.int64():
+            if (numbers := plain_integers(cells)) is not None:
+                return numbers
+            if (row := first_whole_float(cells)) is not None:
+                raise InputError(
+                    f"{self.path}, line {_line_of(row + 1, block, line)}: the id "
+                    f"{cells[row].as_py()[:40]!r} in column {name!r} has been through a float, "
+                    "which may have rounded it. Write ids as plain integers."
+                )
+            fields = [f.with_type(pa.string()) if f.name in self.ids else f for f in self.schema]
+            as_text = replace(self, schema=pa.schema(fields))
+            raise NeedsWiderType(f"{self.path} has text ids in column {name!r}.", as_text)
+        return cells
 
     def _read(
         self, block: str, line: int, names: Sequence[str] | None, types: dict[str, pa.DataType]
@@ -160,9 +188,8 @@ class TextFile:
             raise self._explain(str(error), block, line) from None
 
     def _explain(self, error: str, block: str, line: int) -> InputError:
-        if row := re.search(r"Row #(\d+)", error):  # PyArrow does not count empty lines
-            filled = [index for index, text in enumerate(block.split("\n")) if text]
-            line += filled[min(int(row[1]), len(filled)) - 1]
+        if row := re.search(r"Row #(\d+)", error):
+            line = _line_of(int(row[1]), block, line)
         where = f"{self.path}, line {line}"
         if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
             return InputError(
@@ -181,6 +208,12 @@ class TextFile:
         wider = _NUMBER_TYPES[max(_NUMBER_TYPES.index(wider), _NUMBER_TYPES.index(kind) + 1)]
         schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, wider))
         return NeedsWiderType(message, replace(self, schema=schema))
+
+
+def _line_of(row: int, block: str, first: int) -> int:
+    """PyArrow counts rows from 1, and leaves out empty lines."""
+    filled = [index for index, text in enumerate(block.split("\n")) if text]
+    return first + filled[min(row, len(filled)) - 1]
 
 
 def is_numeral(cell: str) -> bool:

@@ -7,10 +7,13 @@ buffer, so an array with large chunks can be read under a small budget.
 
 import json
 import math
+import mmap
 import os
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from typing import Any, Literal
@@ -134,12 +137,32 @@ class ChunkedArray:
             self._read_checked(file, index, as_bytes(part))
             return
         if self.checksum and self.verify:
-            with self._checked.locks.setdefault(index, threading.Lock()):
-                if index not in self._checked.good:
-                    # The disk would be idle while this chunk's other parts come from the cache.
-                    advise(self.chunk_path((index[0] + 1, index[1])), "WILLNEED")
-                    self._read_checked(file, index, np.empty(staging_bytes(part.nbytes), np.uint8))
+            self._check_once(file, index, staging_bytes(part.nbytes))
         read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
+
+    def mapped(self) -> np.ndarray:
+        """The values of one of our arrays of one chunk. Only the pages that are used are read."""
+        try:
+            file = open(self._only_chunk, "rb", buffering=0)  # noqa: SIM115
+        except FileNotFoundError:
+            raise self._damaged((0, 0), "is missing") from None
+        with file:
+            if os.fstat(file.fileno()).st_size != self.chunk_bytes + 4:
+                raise self._damaged((0, 0), "has the wrong size")
+            self._check_once(file, (0, 0), staging_bytes(0))
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(memory, self.stored, self.shape[0])
+
+    @cached_property
+    def _only_chunk(self) -> str:
+        return str(self.chunk_path((0, 0)))
+
+    def _check_once(self, file: FileIO, index: Index, step: int) -> None:
+        with self._checked.locks.setdefault(index, threading.Lock()):
+            if index not in self._checked.good:
+                # The disk would be idle while this chunk's other parts come from the cache.
+                advise(self.chunk_path((index[0] + 1, index[1])), "WILLNEED")
+                self._read_checked(file, index, np.empty(step, np.uint8))
 
     def _read_checked(self, file: FileIO, index: Index, buffer: np.ndarray) -> None:
         """Read a whole chunk into `buffer`, or through it if it is smaller."""
@@ -202,10 +225,6 @@ class ChunkedArray:
         if self.durable:
             advise(path, "DONTNEED")
 
-    def write_all(self, values: np.ndarray) -> None:
-        for (i, j), part, _ in overlaps(self.grain, as_2d(values), 0, 0):
-            self.write(part, i * self.grain[0], j * self.grain[1])
-
     def write_metadata(self) -> None:
         zero = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.stored.kind, 0)
         metadata = {
@@ -222,11 +241,13 @@ class ChunkedArray:
         write_json(self.path / "zarr.json", metadata)
 
 
-def save_array(path: Path, values: np.ndarray) -> ChunkedArray:
+def save_array(path: Path, values: np.ndarray, threads: int = 1) -> ChunkedArray:
     """Store an array that is in memory, cut by rows."""
     rows = CHUNK_BYTES // (values.itemsize * math.prod(values.shape[1:]))
     array = ChunkedArray.new(path, values.shape, (rows, *values.shape[1:]), values.dtype)
-    array.write_all(values)
+    starts = range(0, len(values), rows)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda row: array.write(values[row : row + rows], row), starts))
     array.write_metadata()
     return array
 

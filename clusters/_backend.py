@@ -20,6 +20,15 @@ class Backend(Protocol):
         """Whether kernels read host memory, so that nothing needs copying."""
         ...
 
+    @property
+    def xp(self) -> Any:
+        """NumPy or CuPy. What its expressions allocate must be planned as `loose_on_device`."""
+        ...
+
+    def address(self, array: Array) -> int:
+        """Where a kernel finds an array that came from `allocate` or `allocate_host`."""
+        ...
+
     def allocate(self, nbytes: int) -> Array: ...
 
     def allocate_host(self, nbytes: int) -> np.ndarray:
@@ -77,6 +86,10 @@ class CpuBackend:
     """Every operation has finished by the time it returns, so there are no events."""
 
     shares_memory = True
+    xp = np
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
 
     def allocate(self, nbytes: int) -> Array:
         return pages(nbytes, dense=True)

@@ -70,6 +70,16 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Kept:
+    """Bytes in the worker's cache. A stage that asks for an equal record finds them as left."""
+
+    content: str
+    device: int
+    pinned: int  # on the host, ready to be copied
+    lasting: bool  # whether a later job could want them
+
+
+@dataclass(frozen=True)
 class Buffers:
     """All the memory of one stage on one worker. Workers allocate from this very record."""
 
@@ -79,6 +89,8 @@ class Buffers:
     arrays: tuple[Buffer, ...] = ()  # on the device
     pinned: int = 0  # on the host, ready to be copied
     loose: int = 0  # what NumPy, PyArrow and the readers allocate for themselves
+    loose_on_device: int = 0  # the temporaries of array expressions
+    kept: Kept | None = None
 
     @property
     def host_slab(self) -> int:
@@ -93,11 +105,16 @@ class Buffers:
 
     @property
     def gpu_bytes(self) -> int:
-        return self.device_slab if self.device == "gpu" else 0
+        return self._device_bytes if self.device == "gpu" else 0
 
     @property
     def host_bytes(self) -> int:
-        return self.host_slab + self.device_slab - self.gpu_bytes + self.loose
+        own = self.host_slab + self.loose + (self.kept.pinned if self.kept else 0)
+        return own + self._device_bytes - self.gpu_bytes
+
+    @property
+    def _device_bytes(self) -> int:
+        return self.device_slab + self.loose_on_device + (self.kept.device if self.kept else 0)
 
 
 @dataclass(frozen=True)

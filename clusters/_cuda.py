@@ -1,5 +1,6 @@
 """The GPU back end, and the launching of our `.cu` kernels. Importing this imports CuPy."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -34,6 +35,7 @@ class CudaBackend:
     """Memory comes straight from CUDA, so a budget does not rest on any library's pool."""
 
     shares_memory = False
+    xp = cupy
 
     def __init__(self) -> None:
         self._inbound, self._kernels, self._outbound = (
@@ -41,6 +43,11 @@ class CudaBackend:
         )
         self._allocations: list[int] = []
         self._pinned: list[np.ndarray] = []
+
+    def address(self, array: Array) -> int:
+        if isinstance(array, np.ndarray):  # kernels read pinned memory across the link
+            return _runtime.pointerGetAttributes(array.ctypes.data).devicePointer
+        return array.data.ptr
 
     def allocate(self, nbytes: int) -> Array:
         try:
@@ -99,6 +106,7 @@ class CudaBackend:
     def close(self) -> None:
         for stream in (self._inbound, self._kernels, self._outbound):
             stream.synchronize()
+        cupy.get_default_memory_pool().free_all_blocks(self._kernels)
         while self._allocations:
             _runtime.free(self._allocations.pop())
         while self._pinned:
@@ -129,4 +137,10 @@ def kernel(file: Path, name: str, **macros: str) -> Callable[..., None]:
 @cache
 def _module(file: Path, macros: tuple[tuple[str, str], ...]) -> Any:
     defines = "".join(f"#define {name} {value}\n" for name, value in macros)
-    return cupy.RawModule(code=defines + file.read_text("utf-8"), options=("--std=c++17",))
+    # CuPy keys its disk cache on the text that it is given, so our headers must be part of it.
+    source = re.sub(
+        r'#include "(.+)"',
+        lambda include: (file.parent / include[1]).read_text("utf-8"),
+        file.read_text("utf-8"),
+    )
+    return cupy.RawModule(code=defines + source, options=("--std=c++17",))

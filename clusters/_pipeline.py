@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..chunked._sources import Source, spans, whole_grains
+from ..chunked._sources import Source, spans
 from ._backend import Array, Backend, Event
 from ._budget import Ring
 
@@ -160,13 +160,31 @@ class Pipeline:
             yield ahead.popleft().result()
             ahead.extend(start(item) for item in islice(items, 1))
 
-    def load(self, source: Source, into: Array) -> None:
-        """Fill a device vector from a 1-D source."""
-        step = whole_grains(self._in.size // into.itemsize, source.grain[0])
-        pieces = list(spans(0, len(into), step))
-        loads = (Load.of(source, (b - a,), a, dtype=into.dtype) for a, b in pieces)
-        for piece, (start, stop) in zip(self.feed(loads), pieces, strict=True):
-            into[start:stop] = piece
+    def apply(
+        self, work: Callable[[T, Array], object], items: Iterable[tuple[T, Array | Load]]
+    ) -> None:
+        """`work(item, its array on the device)` for each, in any order. Arrays are as for `feed`,
+        or on the device already.
+
+        A GPU spreads each call over its own cores. On the CPU, several threads call at once.
+        """
+        items = list(items)
+        if not self._copies:
+
+            def run(pair: tuple[T, Array | Load], slot: np.ndarray) -> None:
+                item, array = pair
+                if isinstance(load := array, Load):
+                    load.fill(array := view(slot, load.shape, load.dtype))
+                work(item, array)
+
+            for _ in self.map(run, items):
+                pass
+            return
+        away = Load | np.ndarray
+        arriving = self.feed(array for _, array in items if isinstance(array, away))
+        for item, array in items:
+            work(item, next(arriving) if isinstance(array, away) else array)
+        next(arriving, None)  # ends the feed, which frees the last slot
 
     def send(self, values: np.ndarray) -> Iterator[tuple[slice, Array]]:
         """A host vector on the device, a piece at a time, each with its place."""

@@ -1,9 +1,19 @@
 """A job's plan: its stages, what they move, and the most that they hold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 from ._budget import Budget, Buffers, show_size
+
+T = TypeVar("T")
+
+
+def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """`count` stretches of nearly equal length."""
+    cuts = (len(items) * share // max(1, count) for share in range(count + 1))
+    return [items[start:stop] for start, stop in pairwise(cuts)]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from distributed.system import MEMORY_LIMIT
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
-from ._budget import Budget, Buffers, show_size
+from ._budget import Budget, show_size
 from ._worker import plugin_of
 
 NO_CUPY = "CuPy is not installed (install outcore with its gpu extra)"
@@ -48,10 +48,10 @@ async def survey(gpu: bool, dask_worker: Worker) -> Survey:
 
 
 def _survey(gpu: bool, worker: Worker) -> Survey:
-    owner = plugin_of(worker).owner
-    held = owner[2] if owner else Buffers()  # another job's, and dropped when ours takes its turn
-    used = max(0, psutil.Process().memory_info().rss - held.host_bytes)
-    host_free = min(psutil.virtual_memory().available + held.host_bytes, MEMORY_LIMIT - used)
+    held = plugin_of(worker).held  # other jobs', and dropped when ours needs the room
+    on_host, on_gpu = sum(each.host_bytes for each in held), sum(each.gpu_bytes for each in held)
+    used = max(0, psutil.Process().memory_info().rss - on_host)
+    host_free = min(psutil.virtual_memory().available + on_host, MEMORY_LIMIT - used)
     limit = worker.memory_manager.memory_limit  # Dask pauses a worker at 80% of this
     own_free = limit * 3 // 4 - used if limit else host_free
     host = socket.gethostname(), CPU_COUNT, host_free, own_free
@@ -60,7 +60,7 @@ def _survey(gpu: bool, worker: Worker) -> Survey:
         return Survey(*host, no_card=why)
     from . import _cuda
 
-    return Survey(*host, _cuda.card(), _cuda.free_memory() + held.gpu_bytes)
+    return Survey(*host, _cuda.card(), _cuda.free_memory() + on_gpu)
 
 
 def budget_for(

@@ -1,6 +1,5 @@
 """The client's side of a job: its workers, their budget, and the dealing out of its tasks."""
 
-import pickle
 import threading
 import time
 import uuid
@@ -8,17 +7,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from distributed import CancelledError, Client, Future, KilledWorker, as_completed
+import cloudpickle
+from distributed import CancelledError, Client, Future, KilledWorker, Lock, as_completed
 
 from ..chunked import InputError, OutcoreError
 from ..chunked._errors import first_line
+from ._exchange import lost_worker
 from ._plan import Stage
 from ._progress import Progress
 from ._survey import budget_for, survey
-from ._worker import TOPIC, Outcome, Plugin, Task, end_job
+from ._worker import TOPIC, Plugin, Task, end_job
 
 T = TypeVar("T")
 _WAIT_FOR_WORKERS = 60  # seconds
@@ -75,40 +77,82 @@ class Team:
 
         def deal(worker: int) -> None:
             if turn := next(waiting, None):
-                future = self.submit(stage, turn[1], worker, unit=turn[0])
+                future = self._submit(stage, turn[1], turn[0], worker)
                 running[future] = turn[0], worker
                 finished.add(future)
 
-        with self.tracking(stage, len(units)) as progress:
+        with self._tracking(stage, len(units)) as progress:
             for worker in range(len(self._workers)):
                 deal(worker)
             for future in finished:
                 assert isinstance(future, Future)
                 unit, worker = running.pop(future)
-                results[unit] = self.value(future)
+                results[unit] = self._value(future)
                 deal(worker)
                 progress(unit, 1.0, "")
         return [results[unit] for unit in range(len(units))]
 
-    def submit(
-        self, stage: Stage, work: Callable[..., Any], worker: int, *inputs: Future, unit: int = 0
+    def run_together(self, stage: Stage, units: Sequence[Callable[..., T]]) -> list[T]:
+        """Run all the units at once, each on a worker of its own, with `workspace.peers` set."""
+        if len(units) == 1:
+            return self.run(stage, units)
+        peers = tuple(self._workers[: len(units)])
+        with self._lease(), self._tracking(stage, len(units)) as progress:
+            futures = [self._submit(stage, work, n, n, peers) for n, work in enumerate(units)]
+            finished: SimpleQueue[Future] = SimpleQueue()
+            for future in futures:
+                future.add_done_callback(finished.put)
+            waiting = len(futures)
+            while waiting:
+                try:
+                    self._value(finished.get(timeout=1))  # an error must not wait for the others
+                    waiting -= 1
+                except Empty:  # a task that is tied to a lost worker would wait for ever
+                    alive: Any = self._client.nthreads()
+                    if lost := set(peers).difference(alive):
+                        raise lost_worker(lost.pop(), "it left the cluster") from None
+            results = [self._value(future) for future in futures]
+            for unit in range(len(units)):
+                progress(unit, 1.0, "")
+        return results
+
+    @contextmanager
+    def _lease(self) -> Iterator[None]:
+        """Two jobs that each held some of the workers would wait on one another for ever."""
+        lock = Lock("outcore-together", self._client.scheduler, self._client.loop)
+        try:
+            while not lock.acquire(timeout=1):
+                pass
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # the scheduler is gone
+                    lock.release()
+        finally:
+            loop: Any = self._client.loop
+            loop.add_callback(lock.refresh_callback.stop)
+
+    def _submit(
+        self,
+        stage: Stage,
+        work: Callable[..., Any],
+        unit: int,
+        worker: int,
+        peers: tuple[str, ...] = (),
     ) -> Future:
-        """Start `work(workspace, *the inputs' values)`. If the worker is lost, another does it."""
+        """If the worker is lost, another does the work, unless it has peers."""
         self.units += 1
+        pickled = cloudpickle.dumps(work)  # it may hold the user's lambdas
         future = self._client.submit(
-            Task(self._job, stage.name, unit, stage.buffers, pickle.dumps(work)),
-            *inputs,
+            Task(self._job, stage.name, unit, stage.buffers, self.budget, pickled, peers),
             key=self._key(stage.name),
             workers=[self._workers[worker]],
-            allow_other_workers=True,
+            allow_other_workers=not peers,
         )
         self._futures[str(future.key)] = future
         return future
 
-    def value(self, future: Future, part: Callable[[Any], Any] | None = None) -> Any:
-        """A task's value or, so that the bulk of it stays on its worker, only `part(value)`."""
-        if part:
-            future = self._client.submit(partial(_part_of, part), future, key=self._key("report"))
+    def _value(self, future: Future) -> Any:
         try:
             outcome: Any = future.result()
         except (KilledWorker, CancelledError) as error:
@@ -119,7 +163,7 @@ class Team:
         return outcome.unwrap()
 
     @contextmanager
-    def tracking(self, stage: Stage, units: int) -> Iterator[Callable[[int, float, str], None]]:
+    def _tracking(self, stage: Stage, units: int) -> Iterator[Callable[[int, float, str], None]]:
         """Yield `progress(unit, fraction, note)`; the stage's running tasks report there too."""
         meter = self._meter = _Meter(self._flow, stage.name, units, self._subscriber)
         try:
@@ -139,10 +183,6 @@ class Team:
     def _key(self, name: str) -> str:
         # The dashboard groups tasks by the words before the first number.
         return f"{name.replace(' ', '-')}-{next(self._serial)}-{self._job}"
-
-
-def _part_of(part: Callable[[Any], Any], outcome: Outcome[Any]) -> Outcome[Any]:
-    return outcome if outcome.error else Outcome(part(outcome.value), peak=outcome.peak)
 
 
 def _on_event(teams: WeakValueDictionary[str, Team], event: tuple[float, Any]) -> None:

@@ -7,13 +7,16 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from distributed import Worker, WorkerPlugin, get_worker
 
 from ..chunked import OutcoreError, OutputError
-from ._budget import Buffers
+from ._budget import Budget, Buffers
+from ._cache import Cache
+from ._exchange import HANDLER, Mailbox, Peers
 from ._workspace import Cancelled, Workspace
 
 T = TypeVar("T")
@@ -24,8 +27,8 @@ _REPORT_SECONDS = 0.2
 class Plugin(WorkerPlugin):
     """Holds one workspace at a time, so that jobs that share a worker cannot add up their budgets.
 
-    The workspace is a cache: when another stage or job takes the worker, it is dropped, and the
-    next task that needs it builds it again.
+    When another stage or job takes the worker, the workspace is dropped, and the next task that
+    needs it builds it again. The cache stays for as long as each stage has room beside it.
     """
 
     name = "outcore"
@@ -35,17 +38,31 @@ class Plugin(WorkerPlugin):
         self.lock = threading.Lock()
         self.ended: deque[str] = deque(maxlen=1000)
         self.owner: tuple[str, str, Buffers] | None = None
+        self.mailbox = Mailbox()
         self._space: Workspace | None = None
+        self._cache: Cache | None = None
+        worker.handlers[HANDLER] = self.mailbox.collect
 
-    def workspace(self, job: str, stage: str, buffers: Buffers) -> Workspace:
-        def check() -> None:
-            if job in self.ended:
-                raise Cancelled
+    @property
+    def held(self) -> list[Buffers]:
+        """All that a new job could have dropped."""
+        stage, cache = self.owner and self.owner[2], getattr(self._cache, "buffers", None)
+        return [stage] if stage and stage.kept else [each for each in (stage, cache) if each]
 
-        check()
+    def check(self, job: str) -> None:
+        if job in self.ended:
+            raise Cancelled
+
+    def workspace(self, job: str, stage: str, buffers: Buffers, budget: Budget) -> Workspace:
+        self.check(job)
         if self._space is None or self.owner != (job, stage, buffers):
             self.drop()
-            self._space, self.owner = Workspace(buffers, check), (job, stage, buffers)
+            if self._cache and not self._cache.may_stay(buffers, budget):
+                self._drop_cache()
+            if buffers.kept and not self._cache:
+                self._cache = Cache(buffers)
+            self._space = Workspace(buffers, partial(self.check, job))
+            self._space.cache, self.owner = buffers.kept and self._cache, (job, stage, buffers)
         return self._space
 
     def drop(self) -> None:
@@ -53,10 +70,18 @@ class Plugin(WorkerPlugin):
         if space:
             space.close()
             _return_freed_memory()
+        if self._cache and not (self._cache.lasting and self._cache.filled):
+            self._drop_cache()
+
+    def _drop_cache(self) -> None:
+        cache, self._cache = self._cache, None
+        if cache:
+            cache.close()
 
     def end(self, job: str) -> None:
         """Stop the job's running task, wait for it, and free its memory."""
         self.ended.append(job)
+        self.mailbox.posts.pop(job, None)
         while not self.lock.acquire(timeout=0.05):
             if (owner := self.owner) and owner[0] != job:
                 return
@@ -69,6 +94,8 @@ class Plugin(WorkerPlugin):
     async def teardown(self, worker: Worker) -> None:
         if self.owner:
             await asyncio.to_thread(self.end, self.owner[0])
+        if not self.owner:
+            self._drop_cache()
 
 
 def _return_freed_memory() -> None:
@@ -104,26 +131,25 @@ class Outcome(Generic[T]):
             raise self.error
         return self.value  # pyright: ignore[reportReturnType]
 
-    def __sizeof__(self) -> int:
-        return getattr(self.value, "nbytes", 64)
-
 
 @dataclass(frozen=True)
 class Task:
-    """`work(workspace, *values of earlier tasks)`, alone on its worker."""
+    """`work(workspace)`, alone on its worker."""
 
     job: str
     stage: str
     unit: int
     buffers: Buffers
+    budget: Budget
     work: bytes  # pickled: Dask keeps a task after it has run, and with it all that it has cached
+    peers: tuple[str, ...] = ()  # the workers, this one among them, whose tasks run together
 
-    def __call__(self, *inputs: Outcome[Any]) -> Outcome[Any]:
+    def __call__(self) -> Outcome[Any]:
         worker = get_worker()
         plugin = plugin_of(worker)
         with plugin.lock:
             try:
-                return self._run(worker, plugin, [each.unwrap() for each in inputs])
+                return self._run(worker, plugin)
             except (OutcoreError, Cancelled) as error:
                 failure = error.with_traceback(None)
             except OSError as error:
@@ -135,8 +161,11 @@ class Task:
             failure.__context__ = None
             return Outcome(error=failure)
 
-    def _run(self, worker: Worker, plugin: Plugin, inputs: list[Any]) -> Outcome[Any]:
-        space = plugin.workspace(self.job, self.stage, self.buffers)
+    def _run(self, worker: Worker, plugin: Plugin) -> Outcome[Any]:
+        space = plugin.workspace(self.job, self.stage, self.buffers, self.budget)
+        if self.peers:
+            check = partial(plugin.check, self.job)
+            space.peers = Peers(worker, plugin.mailbox, self.job, self.peers, check)
         last = time.monotonic()
 
         def report(fraction: float, note: str) -> None:
@@ -147,7 +176,7 @@ class Task:
 
         space.report = report
         with space.backend.active():
-            value = pickle.loads(self.work)(space, *inputs)
+            value = pickle.loads(self.work)(space)
             space.pipeline.drain()
         return Outcome(value, peak=(space.peak, self.buffers.gpu_bytes))
 

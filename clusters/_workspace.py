@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from ._backend import Array, backend_for
 from ._budget import Buffers, aligned
+from ._cache import Cache
+from ._exchange import Peers
 from ._pipeline import Pipeline, view
 
 
@@ -31,6 +33,8 @@ class Workspace:
         self.buffers = buffers
         self.backend = backend_for(buffers.device)
         self.resident: dict[Any, Any] = {}  # whatever a task can rebuild, but would rather keep
+        self.cache: Cache | None = None  # where the buffers have a `kept`
+        self.peers: Peers | None = None  # where several units run together
         self.report: Callable[[float, str], None] = lambda fraction, note: None
         self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
         self._check, self._arrow_before = check, pa.total_allocated_bytes()

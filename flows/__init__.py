@@ -18,11 +18,18 @@ if TYPE_CHECKING:
     from ._results import open
     from ._table_results import GraphResult, TableResult, VertexResult
     from .covariance._flow import cov
+    from .graphs._components import components
+    from .graphs._degrees import degrees
+    from .graphs._diameter import diameter
+    from .graphs._gimv import gimv
     from .graphs._import import import_graph
+    from .graphs._options import GraphOptions
     from .graphs._pagerank import pagerank
+    from .graphs._paths import bfs, sssp
     from .sorting._flow import sort
 
 _HOMES = {
+    "GraphOptions": ".graphs._options",
     "GraphResult": "._table_results",
     "MatrixResult": "._matrix_result",
     "Options": "._options",
@@ -30,9 +37,14 @@ _HOMES = {
     "Report": "._report",
     "TableResult": "._table_results",
     "VertexResult": "._table_results",
+    "bfs": ".graphs._paths",
+    "components": ".graphs._components",
     "cov": ".covariance._flow",
+    "degrees": ".graphs._degrees",
     "demo": "._demo",
+    "diameter": ".graphs._diameter",
     "export": "._export",
+    "gimv": ".graphs._gimv",
     "import_graph": ".graphs._import",
     "import_matrix": "._export",
     "info": "._info",
@@ -40,9 +52,11 @@ _HOMES = {
     "pagerank": ".graphs._pagerank",
     "plan": "._job",
     "sort": ".sorting._flow",
+    "sssp": ".graphs._paths",
 }
 
 __all__ = [
+    "GraphOptions",
     "GraphResult",
     "MatrixResult",
     "Options",
@@ -50,9 +64,14 @@ __all__ = [
     "Report",
     "TableResult",
     "VertexResult",
+    "bfs",
+    "components",
     "cov",
+    "degrees",
     "demo",
+    "diameter",
     "export",
+    "gimv",
     "import_graph",
     "import_matrix",
     "info",
@@ -60,6 +79,7 @@ __all__ = [
     "pagerank",
     "plan",
     "sort",
+    "sssp",
 ]
 
 

@@ -33,3 +33,8 @@ def float_dtype(dtype: Any) -> np.dtype:
     except TypeError:
         pass
     raise InputError(f"--dtype {dtype} will not do. Choose float32 or float64.")
+
+
+def iteration_limit(iterations: Any, max_iterations: Any) -> int:
+    most = whole_number(max_iterations, "--max-iterations", least=1)
+    return most if iterations is None else whole_number(iterations, "--iterations", least=1)

@@ -73,8 +73,12 @@ def extent_of(data: Matrix | Table | Graph) -> Extent:
         nbytes = rows * columns * data.dtype.itemsize
         return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
     if isinstance(data, Graph):
-        held = 8 * data.vertices + 2 * max((p.nbytes for p in data._partitions), default=0)
-        return Extent(data.edges, 2, 16 * data.edges, lambda _: held, divisible=False)
+        held = 8 * data.vertices + 2 * max(map(data._in.size, data._in.partitions), default=0)
+        held += 8 * data.vertices + data._vertex.values.shape[0] if data._labels else 0
+        columns = len(data.schema)
+        return Extent(
+            data.edges, columns, 8 * columns * data.edges, lambda _: held, divisible=False
+        )
     arrays = [array for column in data._columns for array in column.arrays.values()]
     nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
     return Extent(

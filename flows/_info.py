@@ -26,7 +26,7 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description["names"] = dataset.names and list(dataset.names)
         description |= {"classes": list(dataset.classes)} if dataset.classes else {}
     elif isinstance(dataset, Graph):
-        description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._partitions)}
+        description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._in.partitions)}
     else:
         description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
     if isinstance(dataset, Matrix | Table):
@@ -36,7 +36,8 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
 
 def facts_of(data: Dataset) -> dict[str, Any]:
     if isinstance(data, Graph):
-        return {"vertices": data.vertices, "edges": data.edges, "undirected": data.undirected}
+        rules = {"undirected": data.undirected, "weighted": data.weighted}
+        return {"vertices": data.vertices, "edges": data.edges, **rules}
     rows = None if isinstance(data, TextFile) else data.rows
     return {
         "rows": rows,

@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 from ..chunked import InputError, OutcoreError
-from ..chunked._open import identity, open_dataset
+from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
 from ..chunked._text import TextFile
 from ..clusters import Plan
@@ -110,7 +110,7 @@ class Job:
         if isinstance(self.input, TextFile) and self.input.doubt:
             self.notice(f"{self.name}: {self.input.doubt}")
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -182,6 +182,12 @@ class Job:
         folder = Temporary(self.options.get("scratch"))
         self._stack.callback(folder.remove)
         return folder.path
+
+    def open_second(self, data: object, header: bool | None = None) -> tuple[Dataset, str]:
+        """Another input, and its name in messages."""
+        path, name, owner = locate(data, self.options.get("scratch"))
+        self._stack.callback(lambda: isinstance(owner, Temporary) and owner.remove())
+        return open_input(path, self.options | {"header": header}), name
 
     def notice(self, message: str) -> None:
         self._notices.append(message)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._plain import check_array
+from ..chunked._table import write_table
 from ._folders import Temporary
 from ._options import Options, PathLike
 
@@ -36,10 +38,24 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
         array = np.asarray(data)
     except ValueError:
         raise InputError("the rows of this list differ in length. Make them equal.") from None
-    check_array("the array", array.shape, array.dtype)
+    text = array.dtype.kind in "UT"
+    check_array("the array", array.shape, np.dtype("int64") if text else array.dtype)
     folder = Temporary(scratch)  # Dask carries descriptions, so the values go by the disk
+    if text:
+        table = _as_table(data)
+        write_table(folder.path / "table.zarr", table.schema, table.to_batches())
+        return folder.path / "table.zarr", "the array", folder
     np.save(folder.path / "array.npy", array)
     return folder.path / "array.npy", "the array", folder
+
+
+def _as_table(rows: Any) -> pa.Table:
+    """Rows with text in them. Each column keeps its own type."""
+    cells = np.array(rows, object).reshape(len(rows), -1)
+    try:
+        return pa.table({str(n): pa.array(column.tolist()) for n, column in enumerate(cells.T)})
+    except (pa.ArrowException, OverflowError):
+        raise InputError("a column of this list mixes text and numbers. Make it text.") from None
 
 
 def open_input(path: Path, options: Options) -> Dataset:

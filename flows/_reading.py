@@ -160,7 +160,10 @@ def _store(
     job: Job, stream: Stream | Matrix, write: Callable[..., None], into: Path | None
 ) -> tuple[Path, int | None]:
     """The store's path. When only planning, nothing is stored, and the rows are counted."""
-    file_bytes = sum(file.stat().st_size for file in files_under(job.path))
+    files = (
+        stream.paths if isinstance(stream, ParquetFiles) else files_under(stream.path or job.path)
+    )
+    file_bytes = sum(file.stat().st_size for file in files)
     plan = job.admit(partial(_plan_reading, stream, file_bytes))
     path = into or job.folders.scratch / "input"
     if job.planning:

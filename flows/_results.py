@@ -37,6 +37,6 @@ def open(path: PathLike) -> MatrixResult | TableResult:
     if isinstance(data, TextFile):
         raise InputError(f"{path} is text, which keeps no types. Export it to .zarr first.")
     kind = kind_of(data) if isinstance(data, Matrix | Table | Graph) else TableResult
-    if kind is TableResult and data.schema.names == ["vertex", "pagerank"]:
+    if kind is TableResult and data.schema.names[0] == "vertex" and len(data.schema) > 1:
         kind = VertexResult
     return result_at(kind, path, data, None)(None)

@@ -1,7 +1,8 @@
 """Results that are rows: tables, values by vertex, and graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
 from ..chunked._columns import to_numpy
+from ..chunked._errors import listing
 from ..chunked._records import array_layout, to_array
 from ._result import BATCH_BYTES, Result
 from ._showing import grid
@@ -54,32 +56,78 @@ class TableResult(Result):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class VertexResult(TableResult):
-    """One value for each vertex, in ascending order of the user's ids."""
+    """Values for each vertex, in ascending order of the user's ids."""
 
-    def top(self, k: int = 10) -> list[tuple[Any, float]]:
-        """The `k` largest values as (vertex, value) pairs. Ties go to the smaller id."""
-        if k < 0:
+    def top(self, k: int = 10, column: str | None = None) -> list[tuple[Any, Any]]:
+        """The `k` largest values of a column, by default the first, as (vertex, value) pairs.
+
+        Ties go to the smaller id, and nulls are left out. Of components, whose labels have no
+        size, it gives the largest components, as (label, number of vertices).
+        """
+        if not isinstance(k, Integral) or k < 0:
             raise InputError(f"top({k}) will not do. Ask for 0 or more vertices.")
+        column = self._column(column)
+        pairs = [tally(self._values(column))] if column == "component" else self._pairs(column)
         best: list[np.ndarray] = []
-        for batch in self.batches():
-            ids, values = map(to_numpy, batch.columns)
+        for ids, values in pairs:
             if 0 < k < len(values):
                 keep = values >= np.partition(values, -k)[-k]
                 ids, values = ids[keep], values[keep]
             if best:
                 ids, values = np.concatenate([best[0], ids]), np.concatenate([best[1], values])
-            order = np.argsort(-values, kind="stable")[:k]
+            order = len(values) - 1 - np.argsort(values[::-1], kind="stable")[::-1][:k]
             best = [ids[order], values[order]]
-        return list(zip(best[0].tolist(), best[1].tolist(), strict=True))
+        return list(zip(best[0].tolist(), best[1].tolist(), strict=True)) if best else []
+
+    def distribution(self, column: str | None = None) -> dict[Any, int]:
+        """How many vertices have each value of a column, in ascending order of the values."""
+        values, counts = tally(self._values(self._column(column)))
+        return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
     def __repr__(self) -> str:
+        column = self._column(None)
         top = self.top(_SHOWN_ROWS)
+        if column == "component":
+            return grid(f"the largest components of {self.rows:,} vertices", [column, "size"], top)
+        if column == "distance" or len(self.schema) > 2:
+            return super().__repr__()
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
+
+    def _column(self, name: object) -> str:
+        names = self.schema.names[1:]
+        if name is not None and str(name) not in names:
+            raise InputError(f"this result has no column {name!r}. It has {listing(names)}.")
+        return names[0] if name is None else str(name)
+
+    def _pairs(self, column: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for batch in self.batches():
+            ids, values = to_numpy(batch[0]), to_numpy(batch[column])
+            known = to_numpy(batch[column].is_valid()) & (values == values)
+            yield ids[known], values[known]
+
+    def _values(self, column: str) -> Iterator[np.ndarray]:
+        return (values for _, values in self._pairs(column))
+
+
+def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in ascending order, and how often each occurs."""
+
+    def joined() -> tuple[np.ndarray, np.ndarray]:
+        values, counts = map(np.concatenate, zip(*parts, strict=True))
+        distinct, places = np.unique(values, return_inverse=True)
+        return distinct, np.bincount(places, counts).astype(np.int64)
+
+    parts: list[tuple[np.ndarray, np.ndarray]] = []
+    for band in bands:
+        parts.append(np.unique(band, return_counts=True))
+        if sum(len(values) for values, _ in parts) > 2 * len(parts[0][0]):
+            parts = [joined()]
+    return joined()
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class GraphResult(TableResult):
-    """An imported graph. As a table, it is its edges: `source`, `target`."""
+    """An imported graph. As a table, it is its edges: `source`, `target`, any `weight`."""
 
     vertices: int
 

@@ -35,3 +35,8 @@ def array_module(device):
 
 def to_host(array):
     return array.get() if hasattr(array, "get") else np.array(array)
+
+
+def by_vertex(result, column=1):
+    table = result.to_arrow()
+    return dict(zip(table["vertex"].to_pylist(), table[column].to_pylist(), strict=True))

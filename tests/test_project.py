@@ -21,7 +21,11 @@ def test_every_package_is_listed():
     "file", [file for layer in LAYERS for file in layer.rglob("*.cu")], ids=lambda f: f.parent.name
 )
 @pytest.mark.parametrize(
-    "macros", [[], ["-DRAW=long long", "-DREAL=double", "-DWORD=unsigned char", "-DPAIRS=0"]]
+    "macros",
+    [
+        [],
+        ["-DRAW=long long", "-DREAL=double", "-DWORD=unsigned char", "-DPAIRS=0", "-DWEIGHT=float"],
+    ],
 )
 def test_kernels_compile(file, macros, tmp_path):
     command = ["nvcc", "-arch=sm_75", "-cubin", "-Werror", "all-warnings", "-o", tmp_path / "k"]

@@ -60,7 +60,10 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
 
 def _summary(report: dict[str, Any], out: str | None) -> str:
     counted = ("observations", "variables", "classes", "rows", "vertices", "edges", "iterations")
+    counted += ("components", "reached")
     counts = ", ".join(f"{name} {report[name]:,}" for name in counted if name in report)
+    if "effective_diameter" in report:
+        counts += f", effective diameter {report['effective_diameter']:.2f}"
     line = (
         f"{report['flow']}: {counts}; {report['seconds']:.1f} s on the {report['device'].upper()}"
     )

@@ -3,17 +3,13 @@
 import argparse
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import NoReturn, get_type_hints
+from typing import Any, NoReturn, get_type_hints
 
 from .._options import Flag, Options, switch
+from ..graphs._options import GraphOptions
 
 _DTYPES = ("float32", "float64")
-_EDGES = {
-    "undirected": switch("each edge also runs the other way"),
-    "duplicates": Flag("repeated edges (default: merge)", choices=("merge", "keep")),
-    "source_column": Flag("default: the first column", metavar="COL"),
-    "target_column": Flag("default: the second column", metavar="COL"),
-}
+_SOURCE = {"source": Flag("the vertex to start from", metavar="ID", required=True)}
 
 
 @dataclass(frozen=True)
@@ -22,6 +18,7 @@ class Command:
     flags: dict[str, Flag] = field(default_factory=dict)
     reads: bool = True
     writes: bool = True
+    graph: bool = False  # whether it takes the options of import-graph
 
 
 COMMANDS = {
@@ -52,9 +49,35 @@ COMMANDS = {
             "tol": Flag("stop at this L1 change (default: 1e-8; 1e-6 in float32)", type=float),
             "iterations": Flag("run exactly this many", metavar="N", type=int),
             "max_iterations": Flag("default: 1000", metavar="N", type=int),
+            "personalize": Flag(
+                "restart at this vertex; repeat it for more", metavar="ID", action="append"
+            ),
+            "restart_sets": Flag(
+                "a column for this set; repeat it for more", metavar="ID,ID", action="append"
+            ),
+            "start": Flag("begin from these earlier ranks", metavar="RESULT"),
+            "weighted": Flag(
+                "use the graph's weights (default: yes)", action=argparse.BooleanOptionalAction
+            ),
             "dtype": Flag("default: float64", choices=_DTYPES),
-            **_EDGES,
         },
+        graph=True,
+    ),
+    "components": Command("each vertex's weakly connected component", graph=True),
+    "bfs": Command("the fewest edges from one vertex to each other", _SOURCE, graph=True),
+    "sssp": Command("the least total weight from one vertex to each other", _SOURCE, graph=True),
+    "diameter": Command(
+        "each vertex's effective radius, and the graph's effective diameter",
+        {
+            "seed": Flag("default: 0", metavar="N", type=int),
+            "registers": Flag("for each vertex (default: 256 or more)", metavar="N", type=int),
+        },
+        graph=True,
+    ),
+    "degrees": Command(
+        "each vertex's edges in and out",
+        {"distribution": switch("count the vertices of each degree instead")},
+        graph=True,
     ),
     "sort": Command(
         "a stable sort of numbers, or of a table of them",
@@ -64,7 +87,7 @@ COMMANDS = {
             "argsort": switch("write the permutation instead of the rows"),
         },
     ),
-    "import-graph": Command("store an edge list as a graph", _EDGES),
+    "import-graph": Command("store an edge list as a graph", graph=True),
     "import-matrix": Command("store an array, or a table's numeric columns, as a matrix"),
     "export": Command("write any input in another format"),
     "info": Command("describe a store or a file", writes=False),
@@ -77,16 +100,21 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"outcore: {message}. See `{self.prog} --help`.\n")
 
 
+def _flags_of(options: type) -> dict[str, Flag]:
+    hints = get_type_hints(options, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items() if name != "progress"}
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="outcore",
-        description="Covariance, PageRank and sorting on data larger than the GPU, or than RAM.",
+        description="Covariance, graph mining and sorting on data larger than the GPU or RAM.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"outcore {version('outcore')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    hints = get_type_hints(Options, include_extras=True)
-    common = {name: hint.__metadata__[0] for name, hint in hints.items() if name != "progress"}
+    common = _flags_of(Options)
+    of_edges = {name: flag for name, flag in _flags_of(GraphOptions).items() if name not in common}
     for name, command in COMMANDS.items():
         own = commands.add_parser(
             name,
@@ -97,12 +125,15 @@ def build_parser() -> argparse.ArgumentParser:
         )
         if command.reads:
             own.add_argument("data", metavar="IN", help="Zarr, .npy, Parquet or delimited text")
+        groups: list[tuple[Any, dict[str, Flag]]] = [(own, command.flags)]
+        if command.graph:
+            groups.append((own.add_argument_group("options of an edge list"), of_edges))
         shared = own.add_argument_group("options of every command")
         if command.writes:
             formats = ".zarr, .parquet, .csv, .npy, or DIR/ for Parquet parts"
             own.add_argument("-o", "--out", metavar="OUT", help=formats, required=name == "export")
             shared.add_argument("--plan", action="store_true", help="show the plan, and stop")
-        for group, flags in ((own, command.flags), (shared, common)):
+        for group, flags in (*groups, (shared, common)):
             for option, flag in flags.items():
                 group.add_argument("--" + option.replace("_", "-"), **flag.keywords)
         shared.add_argument("--json", action="store_true", help="print one JSON object")

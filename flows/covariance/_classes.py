@@ -21,10 +21,9 @@ from ...chunked._views import View
 from ...chunked._zarr import ChunkedArray, save_array
 from ...clusters._budget import Budget, Buffers
 from ...clusters._pipeline import view
-from ...clusters._plan import Stage
+from ...clusters._plan import Stage, shares
 from ...clusters._workspace import Workspace
 from .._job import Job, OneStage
-from ..sorting._driver import shares
 
 MAX_CLASSES = 100_000
 

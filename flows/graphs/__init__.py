@@ -1,1 +1,1 @@
-"""Graphs: import into packed partitions, the engine that streams them, and PageRank."""
+"""Graph algorithms, a file for each, on one engine that streams packed partitions."""

@@ -1,75 +1,178 @@
-"""Graph kernels for the CPU. `_gpu.py` has the same functions.
+"""The algorithms' own kernels for the CPU. `_gpu.py` has the same functions."""
 
-PageRank keeps no vector of ranks. It keeps each vertex's *share*: its rank over its out-degree,
-which is what each of its edges carries, or its whole rank if it has no edge out.
-"""
+from typing import Any
 
 import numba
 import numpy as np
 
-from ...chunked._graph import Partition
-from ...chunked._packing import next_gap, sections
+from ...chunked._adjacency import Partition
+from ...chunked._intrinsics import compare_and_swap, trailing_zeros
+from ...chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+
+# A counter's tally is its number of zero registers, above the others' sum of 2^(TOP_RANK - rank).
+# It is an integer, so that it is the same in whatever order the registers are added.
+TOP_RANK, TALLY_BITS = 36, 48
 
 
-def multiply(
-    partition: Partition, packed: np.ndarray, values: np.ndarray, sums: np.ndarray
-) -> None:
-    """`sums[target] += values[source]` for each edge, decoded on the way."""
-    _multiply(*sections(packed, partition.edges, partition.rows), partition.edges, values, sums)
-
-
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc"}, error_model="numpy")
 def update_ranks(
-    sums: np.ndarray,
+    ranks: np.ndarray,
     degrees: np.ndarray,
-    damping: float,
+    scale: float,
     base: float,
     shares: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Make each rank `base + damping * sum`, and zero `sums`.
+    """Make each rank `base + scale * rank`, and its share that over its degree, or over 1 if 0.
 
-    `totals` gets the L1 change in the ranks, and the rank of the vertices with no edge out.
+    For each column, add to `totals` the L1 change in the ranks, and the rank that has no way out.
     """
-    change = dangling = 0.0
-    for vertex in range(len(sums)):
-        rank, degree = base + damping * sums[vertex], max(degrees[vertex], 1.0)
-        before, shares[vertex], sums[vertex] = np.float64(shares[vertex]), rank / degree, 0
-        change += abs(shares[vertex] - before) * degree
-        dangling += rank if degrees[vertex] == 0 else 0.0
-    totals[0], totals[1] = change, dangling
+    if ranks.shape[1] == 1:  # the compiler vectorises this one
+        flat_ranks, flat_shares = ranks.reshape(-1), shares.reshape(-1)
+        change = dangling = 0.0
+        for vertex in range(len(degrees)):
+            moved, stuck = _update_rank(
+                flat_ranks, degrees[vertex], scale, base, flat_shares, vertex
+            )
+            change, dangling = change + moved, dangling + stuck
+        totals[0, 0], totals[1, 0] = totals[0, 0] + change, totals[1, 0] + dangling
+        return
+    for vertex, degree in enumerate(degrees):
+        for column in range(ranks.shape[1]):
+            moved, stuck = _update_rank(ranks[vertex], degree, scale, base, shares[vertex], column)
+            totals[0, column], totals[1, column] = (
+                totals[0, column] + moved,
+                totals[1, column] + stuck,
+            )
+
+
+@numba.njit(forceinline=True)
+def _update_rank(
+    ranks: np.ndarray, degree: float, scale: float, base: float, shares: np.ndarray, place: int
+) -> tuple[float, float]:
+    rank, parts = base + scale * ranks[place], degree if degree else 1.0
+    before, ranks[place], shares[place] = np.float64(shares[place]), rank, rank / parts
+    return abs(shares[place] - before) * parts, 0.0 if degree else rank
 
 
 @numba.njit(nogil=True, cache=True)
-def gather_ranks(
-    shares: np.ndarray, degrees: np.ndarray, numbers: np.ndarray, out: np.ndarray
-) -> None:
-    for index, vertex in enumerate(numbers):
-        out[index] = shares[vertex] * max(degrees[vertex], 1.0)
+def plant(parents: np.ndarray) -> None:
+    """Make each vertex a tree of its own."""
+    for vertex in range(len(parents)):
+        parents[vertex] = vertex
+
+
+def unite_edges(parents: np.ndarray, partition: Partition, packed: np.ndarray) -> None:
+    """Join the trees at the two ends of each edge. Threads may call this at once."""
+    _unite_edges(parents, sections(packed, partition.edges, partition.rows), partition.edges)
 
 
 @numba.njit(nogil=True, cache=True)
-def _multiply(
-    headers: np.ndarray,
-    planes: np.ndarray,
-    targets: np.ndarray,
-    gaps: np.ndarray,
-    edges: int,
-    values: np.ndarray,
-    sums: np.ndarray,
+def unite_pairs(parents: np.ndarray, first: int, others: np.ndarray) -> None:
+    """Join vertex `first + i` with `others[i]`."""
+    for index, other in enumerate(others):
+        _unite(parents, first + index, other)
+
+
+@numba.njit(nogil=True, cache=True)
+def measure_trees(parents: np.ndarray, sizes: np.ndarray, totals: np.ndarray) -> None:
+    """Count each root's vertices in `sizes`. `totals` gets the trees, and the largest size."""
+    for vertex in range(len(parents)):
+        root = _root(parents, vertex)
+        sizes[root] += 1
+        totals[0], totals[1] = totals[0] + (root == vertex), max(totals[1], sizes[root])
+
+
+@numba.njit(nogil=True, cache=True)
+def label_roots(
+    parents: np.ndarray, numbers: np.ndarray, ids: np.ndarray, labels: np.ndarray
 ) -> None:
-    at, row, source, total = 0, -1, 0, 0.0
-    for first in range(0, edges, 32):
-        group, word = first >> 9, first >> 5 & 15
-        if word == 0:
-            source = 0
-        low, high = np.int64(planes[group, word]), np.int64(planes[group, 16 + word])
-        starts = np.int64(planes[group, 32 + word])
-        for bit in range(min(32, edges - first)):
-            if starts >> bit & 1:
-                sums[targets[max(row, 0)]] += total
-                row, source, total = row + 1, 0, 0.0
-            gap, at = next_gap(gaps, at, low >> bit & 1, high >> bit & 1)
-            source += gap
-            total += values[np.uint64(source)]
-    sums[targets[row]] += total
+    """Lower each root's label to the least of these ids in its tree."""
+    for index, id in enumerate(ids):
+        root = _root(parents, numbers[index])
+        labels[root] = min(labels[root], id)
+
+
+@numba.njit(nogil=True, cache=True)
+def label_members(parents: np.ndarray, labels: np.ndarray) -> None:
+    for vertex in range(len(parents)):
+        labels[vertex] = labels[_root(parents, vertex)]
+
+
+@numba.njit(forceinline=True)
+def _root(parents: np.ndarray, start: int) -> Any:
+    vertex = np.uint32(start)
+    while True:
+        parent = parents[vertex]
+        above = parents[parent]
+        if above == parent:
+            return parent
+        parents[vertex] = above
+        vertex = parent
+
+
+@numba.njit(forceinline=True)
+def _unite(parents: np.ndarray, first: int, second: int) -> None:
+    one, other = _root(parents, first), _root(parents, second)
+    while one != other:
+        high = max(one, other)
+        if compare_and_swap(parents, high, high, min(one, other)):
+            break
+        one, other = _root(parents, one), _root(parents, other)
+
+
+@numba.njit(nogil=True, cache=True)
+def _unite_edges(parents: np.ndarray, parts: Sections, edges: int) -> None:
+    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    for group in range(len(parts[0])):
+        decode_sources(parts, group, sources)
+        for edge in range(GROUP):  # their parents will do, and these loads overlap
+            sources[edge] = parents[sources[edge]]
+        for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+            for edge in range(bounds[row], bounds[row + 1]):
+                if sources[edge] != parents[target]:
+                    _unite(parents, sources[edge], target)
+
+
+@numba.njit(nogil=True, cache=True)
+def count_self(
+    registers: np.ndarray, first_vertex: int, first_register: int, count: int, seed: int
+) -> None:
+    """Make a slice of counters, of `count` registers in all, that each hold their own vertex."""
+    registers[:] = 0
+    for row in range(len(registers)):
+        hashed = _mix(_mix(np.uint64(seed)) + np.uint64(first_vertex + row))
+        place = np.int64(hashed >> np.uint64(TALLY_BITS)) % count - first_register
+        if 0 <= place < registers.shape[1]:
+            registers[row, place] = 1 + trailing_zeros(hashed | np.uint64(1 << TOP_RANK - 1))
+
+
+@numba.njit(forceinline=True)
+def _mix(bits: np.uint64) -> np.uint64:
+    """SplitMix64's output function."""
+    bits = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@numba.njit(nogil=True, cache=True)
+def absorb(
+    gathered: np.ndarray, registers: np.ndarray, tallies: np.ndarray, changed: np.ndarray
+) -> None:
+    """Raise the registers to those gathered, keep the tallies true, and note any change."""
+    for vertex in range(len(registers)):
+        new, own, grows = gathered[vertex], registers[vertex], False
+        for place in range(len(own)):
+            grows |= new[place] > own[place]
+        if grows:
+            more = 0
+            for place in range(len(own)):
+                rank = max(new[place], own[place])
+                more, own[place] = more + _worth(rank) - _worth(own[place]), rank
+            tallies[vertex], changed[0] = np.int64(tallies[vertex]) + more, 1
+
+
+@numba.njit(forceinline=True)
+def _worth(rank: int) -> int:
+    return 1 << (TOP_RANK - rank if rank else TALLY_BITS)

@@ -1,36 +1,65 @@
-"""Graph kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""The algorithms' own kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
 
 from pathlib import Path
 from typing import Any
 
-from ...chunked._graph import Partition
-from ...chunked._packing import group_count
+from ...chunked._adjacency import Partition
 from ...chunked._sources import ceil_div
 from ...clusters._backend import Array
-from ...clusters._cuda import C_TYPES, kernel
+from ...clusters._cuda import kernel
+from .engine._gpu import BLOCK, over_edges
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
-_BLOCK = 256
 _THREADS = 1 << 18  # enough to fill a card
 
 
-def multiply(partition: Partition, packed: Array, values: Array, sums: Array) -> None:
-    threads = 32 * group_count(partition.edges)
-    _launch("multiply", sums, threads, packed, partition.edges, partition.rows, values, sums)
-
-
 def update_ranks(
-    sums: Array, degrees: Array, damping: float, base: float, shares: Array, totals: Array
+    ranks: Array, degrees: Array, scale: float, base: float, shares: Array, totals: Array
 ) -> None:
-    totals.fill(0)
-    arguments = sums, degrees, len(sums), damping, base, shares, totals
-    _launch("update_ranks", sums, min(len(sums), _THREADS), *arguments)
+    vertices, width = ranks.shape
+    rows = min(vertices, ceil_div(_THREADS, width))
+    launch = kernel(_SOURCE, "update_ranks", REAL="float" if ranks.itemsize == 4 else "double")
+    arguments = ranks, degrees, vertices, width, rows, scale, base, shares, totals
+    launch(ceil_div(rows * width, BLOCK), BLOCK, *arguments)
 
 
-def gather_ranks(shares: Array, degrees: Array, numbers: Array, out: Array) -> None:
-    _launch("gather_ranks", out, len(out), shares, degrees, numbers, len(out), out)
+def plant(parents: Array) -> None:
+    _launch("plant", len(parents), parents)
 
 
-def _launch(name: str, real: Array, threads: int, *arguments: Any) -> None:
-    launch = kernel(_SOURCE, name, REAL=C_TYPES[real.dtype.name])
-    launch(ceil_div(threads, _BLOCK), _BLOCK, *arguments)
+def unite_edges(parents: Array, partition: Partition, packed: Array) -> None:
+    over_edges(kernel(_SOURCE, "unite_edges"), partition, packed, parents)
+
+
+def unite_pairs(parents: Array, first: int, others: Array) -> None:
+    _launch("unite_pairs", len(others), parents, first, others)
+
+
+def measure_trees(parents: Array, sizes: Array, totals: Array) -> None:
+    _launch("measure_trees", len(parents), parents, sizes, totals)
+
+
+def label_roots(parents: Array, numbers: Array, ids: Array, labels: Array) -> None:
+    _launch("label_roots", len(ids), parents, numbers, ids, labels)
+
+
+def label_members(parents: Array, labels: Array) -> None:
+    _launch("label_members", len(parents), parents, labels)
+
+
+def count_self(
+    registers: Array, first_vertex: int, first_register: int, count: int, seed: int
+) -> None:
+    registers.fill(0)
+    place = registers.shape[1], first_vertex, first_register
+    _launch("count_self", len(registers), registers, *place, count, seed)
+
+
+def absorb(gathered: Array, registers: Array, tallies: Array, changed: Array) -> None:
+    words = registers.shape[1] // 4
+    _launch("absorb", len(registers) * words, gathered, registers, words, tallies, changed)
+
+
+def _launch(name: str, count: int, *arguments: Any) -> None:
+    """A thread for each of `count` things."""
+    kernel(_SOURCE, name)(ceil_div(count, BLOCK), BLOCK, count, *arguments)

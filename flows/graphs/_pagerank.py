@@ -1,41 +1,47 @@
-"""PageRank by power iteration.
+"""PageRank by power iteration: one pass over the in-edges for each iteration.
 
-Each iteration is one pass over the in-edge partitions: those that fit stay on the device, and the
-rest are copied in while the others are multiplied. Three vertex vectors stay on the device. The
-rank of vertices with no edge out is one number, spread evenly.
+Between passes a vertex keeps its *share*: its rank over its degree (the total weight of its edges
+out), which is what an edge carries for each unit of weight. The rank of vertices with no way out is
+one number, and restarts like any other. Restart sets are columns of the vectors, so they share
+each pass.
 """
 
-import shutil
-import time
+import math
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from ...chunked import Graph, InputError
-from ...chunked._columns import Column
-from ...chunked._table import finish_table
-from ...chunked._zarr import ChunkedArray
-from ...clusters._budget import Budget, Buffer
-from ...clusters._plan import Stage
-from .._checking import float_dtype, fraction, whole_number
-from .._job import Job
-from .._options import Options, PathLike
+from ...chunked import InputError
+from ...chunked._sources import Source
+from ...chunked._views import View
+from ...clusters._budget import Buffer
+from .._checking import float_dtype, fraction, iteration_limit
+from .._options import PathLike
 from .._table_results import VertexResult
-from .._writing import Extent
-from ._import import EdgeRules, as_graph
-from ._plan import EnginePlan, plan_engine
-from ._ranking import Problem, State, first_state, multiply_share, next_state, solve, write_state
+from ._columns import Output
+from ._job import GraphJob
+from ._options import GraphOptions
+from ._restarts import named_sets, restart_odds
+from ._starting import ENTRY_BYTES, Entries, join_result
+from .engine._engine import Engine
+from .engine._needs import Needs, Step, Vector
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
+_WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would leave the range
 
 
 @dataclass(frozen=True)
-class _Plan:
-    engine: EnginePlan
-    stages: tuple[Stage]
+class _Problem:
+    step: Step
+    degrees: Source
+    damping: float
+    tol: float  # 0 to run exactly `limit` iterations
+    limit: int
+    restarts: Entries | None
+    start: Source | None
 
 
 def pagerank(
@@ -46,113 +52,115 @@ def pagerank(
     tol: float | None = None,
     iterations: int | None = None,
     max_iterations: int = 1000,
+    personalize: object = None,
+    restart_sets: object = None,
+    start: object = None,
+    weighted: bool = True,
     dtype: Any = "float64",
-    undirected: bool = False,
-    duplicates: Literal["merge", "keep"] | None = None,
-    source_column: str | int | None = None,
-    target_column: str | int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
 
     It stops once the ranks' L1 change is under `tol` (1e-8; 1e-6 in float32), or after exactly
-    `iterations`. Reaching `max_iterations` first is reported. The last four named options are
-    `import_graph`'s.
+    `iterations`. Reaching `max_iterations` first is reported. Walks restart anywhere, or at
+    `personalize`: an id, a list of ids, or a mapping of ids to weights. `restart_sets` is a list or
+    a mapping of such sets, and gives a column for each. `start` is an earlier result.
     """
-    rules = EdgeRules(bool(undirected), duplicates, source_column, target_column)
-    real, damping = float_dtype(dtype), fraction(damping, "--damping")
-    tolerance = _TOL[real.name] if tol is None else tol
+    real, damping = float_dtype(dtype).name, fraction(damping, "--damping")
+    tolerance = _TOL[real] if tol is None else tol
     if not isinstance(tolerance, Real) or not tolerance > 0:
         raise InputError(f"--tol {tol} will not do. Give a number above 0.")
-    limit = whole_number(max_iterations, "--max-iterations", least=1)
-    if exact := iterations is not None:
-        limit = whole_number(iterations, "--iterations", least=1)
+    limit, sets = iteration_limit(iterations, max_iterations), named_sets(personalize, restart_sets)
+    names = list(sets) or ["pagerank"]
 
-    with Job("pagerank", data, out, options) as job:
-        graph = as_graph(job, rules)
-        if graph._labels and job.output.format == ".npy":
-            raise InputError(
-                f"{job.name} has text ids, which .npy cannot hold. Use another format."
-            )
-        extent = Extent(graph.vertices, 2, graph.vertices * (8 + real.itemsize))
-        plan = job.admit(partial(_plan_pagerank, graph, real), extent)
-        streamed = sum(p.edges for p in plan.engine.within("pinned", "disk")) / max(
-            1, graph.stored_edges
-        )
-        job.remarks.append(
-            f"pagerank's figures are for one iteration, which streams {streamed:.0%} of the edges."
-        )
-        job.start()
+    with GraphJob("pagerank", data, out, options) as job:
+        graph = job.graph
+        edges, degrees = graph._in.unweighted(), graph._by_number("out_degrees")
+        if weighted and graph.weighted:
+            job.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
+            edges, degrees = graph._in, _InRange(graph._by_number("out_weights"), real)
+        option = "--personalize" if restart_sets is None else "--restart-sets"
+        restarts = restart_odds(job, sets, option) if sets else None
+        fill = 0 if sets else 1 / graph.vertices
+        earlier = None if start is None else join_result(job, start, names, fill, real, ranks=True)
 
-        shape, chunks = (graph.vertices,), (plan.engine.piece // real.itemsize,)
-        ids, ranks = (
-            ChunkedArray.new(job.folders.store / name / "values", shape, chunks, kind)
-            for name, kind in (("vertex", np.dtype("int64")), ("pagerank", real))
+        step = Step("times" if edges.weights else "value", "plus", real, edges.weights)
+        stop_at = float(tolerance) if iterations is None else 0.0
+        problem = _Problem(step, degrees, damping, stop_at, limit, restarts, earlier)
+        vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
+        needs = Needs(
+            "pagerank",
+            graph.vertices,
+            edges,
+            (*vectors, Vector("degrees", real)),
+            (Buffer("totals", (2, len(names)), "float64"),),
+            loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
+            traded="ranks",
         )
-        problem = Problem(graph, damping, float(tolerance), limit, exact, ids, ranks)
-        if len(plan.engine.shares) == 1:
-            (outcome,) = job.run(plan.stages[0], [partial(solve, problem, *plan.engine.shares)])
-        else:
-            outcome = _solve_together(job, problem, plan)
-        state, load_seconds, iteration_seconds = outcome
+        outputs = [Output(name, real, "ranks", column) for column, name in enumerate(names)]
+        residuals = job.mine([needs], partial(_solve, problem), outputs)
 
-        converged = state.change < tolerance
-        if not converged and not exact:
+        converged = residuals[-1] < tolerance
+        if not converged and iterations is None:
             job.notice(
                 f"PageRank did not converge in {limit} iterations: the last change was "
-                f"{state.change:.2g}, and --tol is {tolerance:g}. Raise --max-iterations."
+                f"{residuals[-1]:.2g}, and --tol is {tolerance:g}. Raise either."
             )
-        ids.write_metadata()
-        ranks.write_metadata()
-        vertex = Column.of("vertex", ids)
-        if graph._labels:  # they are in the same order as the numbers that stood for them
-            shutil.rmtree(ids.path.parent)
-            shutil.copytree(graph.path / "labels" / "vertex", ids.path.parent)
-            vertex = graph._labels._columns[0]
-        facts = {
-            "vertices": graph.vertices,
-            "edges": graph.edges,
-            "iterations": state.iterations,
-            "converged": converged,
-            "residual": state.change,
-        }
-        columns = vertex, Column.of("pagerank", ranks)
-        finish_table(job.folders.store, columns, {"flow": "pagerank", "damping": damping, **facts})
-        timing = {"load_seconds": load_seconds, "iteration_seconds": iteration_seconds}
-        return job.finish(VertexResult, {**facts, "streamed": streamed, **timing})
+        facts = {"damping": damping, "iterations": len(residuals), "converged": converged}
+        return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
 
 
-def _plan_pagerank(graph: Graph, real: np.dtype, budget: Budget) -> _Plan | None:
-    vectors = [Buffer(name, (graph.vertices,), real.name) for name in ("shares", "sums", "degrees")]
-    # Between workers: the old shares and the new, the sums, and one of them on its way.
-    exchanged = 4 * vectors[0].nbytes
-    buffers = (*vectors, Buffer("totals", (2,), "float64"))
-    engine = plan_engine(graph._partitions, buffers, exchanged, budget)
-    if engine is None:
-        return None
-    read = sum(partition.nbytes for partition in engine.within("disk"))
-    written = graph.vertices * (8 + real.itemsize)
-    return _Plan(engine, (Stage("pagerank", len(engine.shares), engine.buffers, read, written),))
+def _solve(problem: _Problem, engine: Engine) -> list[float]:
+    """Returns each iteration's change: that of the restart set that changed the most."""
+    vectors, totals, damping = engine.vectors, engine.space.arrays["totals"], problem.damping
+    update_ranks = engine.space.kernels(__package__).update_ranks
+    restarts = problem.restarts and problem.restarts.on_device(engine)
+
+    def update(scale: float, restarting: list[float]) -> tuple[float, list[float]]:
+        """Scale the ranks, and add each column's restarting rank where it goes."""
+        totals.fill(0)
+        changes = "ranks", "shares"
+        for part, (ranks, shares, degrees) in vectors.windows(*changes, "degrees", changes=changes):
+            if restarts:
+                rows, columns, odds = restarts[part.start]
+                ranks *= scale
+                ranks[rows, columns] += odds * engine.xp.asarray(restarting)[columns]
+            even = (1.0, 0.0) if restarts else (scale, restarting[0] / engine.vertices)
+            update_ranks(ranks, degrees, *even, shares, totals)
+        change, dangling = totals.tolist()
+        return max(change), dangling
+
+    vectors.load("degrees", problem.degrees)
+    vectors.fill("shares", 0)
+    vectors.fill("ranks", 0)
+    if problem.start:
+        vectors.load("ranks", problem.start)
+    _, dangling = update(1.0, [float(problem.start is None)] * totals.shape[1])
+
+    residuals: list[float] = []
+    while len(residuals) < problem.limit and not (residuals and residuals[-1] < problem.tol):
+        engine.multiply(problem.step, "shares", "ranks")
+        change, dangling = update(damping, [1 - damping + damping * each for each in dangling])
+        residuals.append(change := engine.agree(change))
+        done = len(residuals) / problem.limit
+        if 0 < problem.tol < change < 1:  # it falls geometrically
+            done = max(done, math.log(change) / math.log(problem.tol))
+        engine.space.progress(done, f"iteration {len(residuals)}, change {change:.1e}")
+    return residuals
 
 
-def _solve_together(job: Job, problem: Problem, plan: _Plan) -> tuple[State, float, float]:
-    """Each iteration is a round of tasks, and Dask moves the vectors between them."""
-    team, (stage,), shares = job.team, plan.stages, plan.engine.shares
-    targets = [share.targets for share in shares]
-    with team.tracking(stage, 1) as progress:
-        started = time.perf_counter()
-        current = team.submit(stage, partial(first_state, problem), 0)
-        state = team.value(current, State.summary)
-        loaded = time.perf_counter()
-        while not problem.finished(state):
-            sums = [
-                team.submit(stage, partial(multiply_share, problem, share), worker, current)
-                for worker, share in enumerate(shares)
-            ]
-            current = team.submit(stage, partial(next_state, problem, targets), 0, current, *sums)
-            state = team.value(current, State.summary)
-            progress(0, *problem.progress(state))
-        iterated = time.perf_counter()
-        team.value(team.submit(stage, partial(write_state, problem), 0, current))
-        progress(0, 1.0, "")
-    return state, loaded - started, iterated - loaded
+@dataclass(frozen=True)
+class _InRange(View):
+    """The vertices' total weights out, which must not overflow their shares or vanish in them."""
+
+    real: str
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(totals := np.empty(len(out)), row)
+        widest = _WIDEST_DEGREE[self.real]
+        if (wild := (totals > widest) | ((totals > 0) & (totals < 1 / widest))).any():
+            raise InputError(
+                f"a vertex's edges weigh {totals[wild][0]:g} in all, and PageRank in {self.real} "
+                f"takes {1 / widest:g} to {widest:g}. Scale the weights."
+            )
+        out[:] = totals

@@ -1,102 +1,135 @@
-// Graph kernels. _cpu.py says what each computes, and docs/formats.md gives the packed layout.
+// The algorithms' own kernels. _cpu.py says what each computes.
+
+#include "engine/groups.cuh"
 
 #ifndef REAL
 #define REAL float
 #endif
 
-typedef long long Index;
+typedef unsigned long long Bits;
 
-constexpr int THREADS = 256, GROUP = 512, STEPS = GROUP / 32;
-constexpr unsigned ALL = 0xffffffffu;
+// PageRank. A thread keeps to one column, and takes every `rows`-th vertex.
 
-// One warp takes a group, 32 edges at a step. Population counts find each edge's bytes, one scan
-// undoes the gaps, a second sums the gathered values by row, and each row's last lane adds the sum.
-// Work is divided by edges, so hubs and empty rows need no special case.
-extern "C" __global__ void __launch_bounds__(THREADS)
-multiply(const unsigned* __restrict__ packed, Index edges, Index rows,
-         const REAL* __restrict__ values, REAL* __restrict__ sums) {
-    const Index groups = (edges + GROUP - 1) / GROUP;
-    const Index group = (Index(blockIdx.x) * THREADS + threadIdx.x) / 32;
-    if (group >= groups) return;
-    const unsigned* planes = packed + 2 * groups + 3 * STEPS * group;
-    const unsigned* targets = packed + (2 + 3 * STEPS) * groups;
-    const unsigned* gaps = targets + rows;
-
-    const int lane = threadIdx.x & 31, size = min(Index(GROUP), edges - group * GROUP);
-    const unsigned before = (1u << lane) - 1, through = before | 1u << lane;
-    const unsigned lengths = planes[lane], all_starts = planes[2 * STEPS + lane % STEPS];
-    unsigned byte = packed[2 * group], last_source = 0;
-
-    // All the gathers are issued before any is needed, so that their latencies overlap.
-    REAL gathered[STEPS];
-#pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-        const unsigned low = __shfl_sync(ALL, lengths, step);
-        const unsigned high = __shfl_sync(ALL, lengths, STEPS + step);
-        const unsigned starts = __shfl_sync(ALL, all_starts, step) & through;
-
-        const unsigned at = byte + lane + __popc(low & before) + 2 * __popc(high & before);
-        const unsigned extra = (low >> lane & 1) + 2 * (high >> lane & 1);
-        const unsigned gap =
-            __funnelshift_r(gaps[at / 4], gaps[at / 4 + 1], 8 * (at % 4)) & ALL >> (24 - 8 * extra);
-        byte += 32 + __popc(low) + 2 * __popc(high);
-
-        unsigned total = gap;
-#pragma unroll
-        for (int reach = 1; reach < 32; reach *= 2) {
-            const unsigned other = __shfl_up_sync(ALL, total, reach);
-            if (lane >= reach) total += other;
-        }
-        const unsigned earlier = __shfl_sync(ALL, total - gap, max(0, 31 - __clz(starts)));
-        const unsigned source = starts ? total - earlier : total + last_source;
-        last_source = __shfl_sync(ALL, source, 31);
-        gathered[step] = 32 * step + lane < size ? values[source] : REAL(0);
-    }
-
-    unsigned rows_before = packed[2 * group + 1];
-    REAL carried = 0;  // what the row that is open has gathered in earlier steps
-#pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-        const unsigned starts = __shfl_sync(ALL, all_starts, step);
-        const unsigned next = step + 1 < STEPS ? __shfl_sync(ALL, all_starts, step + 1) : 1;
-        const int first = max(0, 31 - __clz(starts & through));
-        REAL sum = gathered[step];
-#pragma unroll
-        for (int reach = 1; reach < 32; reach *= 2) {
-            const REAL other = __shfl_up_sync(ALL, sum, reach);
-            if (lane - reach >= first) sum += other;
-        }
-        if (!(starts & through)) sum += carried;
-        if ((starts >> 1 | next << 31) >> lane & 1)
-            atomicAdd(sums + targets[rows_before + __popc(starts & through) - 1], sum);
-        carried = __shfl_sync(ALL, sum, 31);
-        rows_before += __popc(starts);
-    }
-}
-
-__device__ void add_over_warp(double value, double* total) {
-    for (int reach = 16; reach; reach /= 2) value += __shfl_down_sync(ALL, value, reach);
-    if ((threadIdx.x & 31) == 0) atomicAdd(total, value);
-}
-
-extern "C" __global__ void update_ranks(REAL* sums, const REAL* degrees, Index vertices,
-                                        double damping, double base, REAL* shares, double* totals) {
+extern "C" __global__ void update_ranks(REAL* ranks, const REAL* degrees, Index vertices,
+                                        Index width, Index rows, double scale, double base,
+                                        REAL* shares, double* totals) {
+    const Index column = thread_number() % width, first = thread_number() / width;
     double change = 0, dangling = 0;
-    for (Index vertex = Index(blockIdx.x) * THREADS + threadIdx.x; vertex < vertices;
-         vertex += gridDim.x * THREADS) {
-        const double rank = base + damping * sums[vertex], degree = degrees[vertex];
-        const REAL share = REAL(rank / max(degree, 1.0));
-        change += fabs(double(share) - double(shares[vertex])) * max(degree, 1.0);
-        if (degree == 0) dangling += rank;
-        shares[vertex] = share;
-        sums[vertex] = 0;
+    for (Index vertex = first; first < rows && vertex < vertices; vertex += rows) {
+        const Index place = vertex * width + column;
+        const double rank = base + scale * ranks[place], degree = degrees[vertex];
+        const double parts = degree ? degree : 1;
+        const REAL share = REAL(rank / parts);
+        change += fabs(double(share) - double(shares[place])) * parts;
+        if (!degree) dangling += rank;
+        ranks[place] = REAL(rank);
+        shares[place] = share;
     }
-    add_over_warp(change, totals);
-    add_over_warp(dangling, totals + 1);
+    for (int reach = 16; reach && width == 1; reach /= 2) {
+        change += __shfl_down_sync(ALL, change, reach);
+        dangling += __shfl_down_sync(ALL, dangling, reach);
+    }
+    if (width > 1 || threadIdx.x % 32 == 0) {
+        atomicAdd(totals + column, change);
+        atomicAdd(totals + width + column, dangling);
+    }
 }
 
-extern "C" __global__ void gather_ranks(const REAL* shares, const REAL* degrees,
-                                        const unsigned* numbers, Index count, REAL* out) {
-    const Index i = Index(blockIdx.x) * THREADS + threadIdx.x;
-    if (i < count) out[i] = shares[numbers[i]] * max(degrees[numbers[i]], REAL(1));
+// Components. A parent that is read late is still an ancestor, and only a root's is swapped.
+
+__device__ unsigned root_of(unsigned* parents, unsigned vertex) {
+    unsigned parent = parents[vertex], above;
+    while ((above = parents[parent]) != parent) {
+        parents[vertex] = above;
+        vertex = parent;
+        parent = above;
+    }
+    return parent;
+}
+
+__device__ void unite(unsigned* parents, unsigned one, unsigned other) {
+    one = root_of(parents, one);
+    other = root_of(parents, other);
+    while (one != other) {
+        const unsigned high = max(one, other), low = min(one, other);
+        const unsigned found = atomicCAS(parents + high, high, low);
+        if (found == high) break;
+        one = root_of(parents, found);
+        other = low;
+    }
+}
+
+extern "C" __global__ void plant(Index count, unsigned* parents) {
+    if (thread_number() < count) parents[thread_number()] = thread_number();
+}
+
+extern "C" __global__ void unite_edges(PARTITION, unsigned* parents) {
+    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index) {
+        if (parents[source] != parents[target]) unite(parents, source, target);
+    });
+}
+
+extern "C" __global__ void unite_pairs(Index count, unsigned* parents, Index first,
+                                       const unsigned* others) {
+    if (thread_number() < count) unite(parents, first + thread_number(), others[thread_number()]);
+}
+
+extern "C" __global__ void measure_trees(Index count, unsigned* parents, Bits* sizes, Bits* totals) {
+    const bool inside = thread_number() < count;
+    const unsigned root = inside ? root_of(parents, thread_number()) : ALL;
+    const unsigned same = __match_any_sync(ALL, root);
+    const unsigned roots = __ballot_sync(ALL, inside && root == thread_number());
+    if (threadIdx.x % 32 == 0 && roots) atomicAdd(totals, __popc(roots));
+    if (inside && threadIdx.x % 32 == __ffs(same) - 1) {
+        const Bits size = atomicAdd(sizes + root, __popc(same)) + __popc(same);
+        if (size > totals[1]) atomicMax(totals + 1, size);
+    }
+}
+
+extern "C" __global__ void label_roots(Index count, unsigned* parents, const unsigned* numbers,
+                                       const Index* ids, Index* labels) {
+    if (thread_number() >= count) return;
+    const Index id = ids[thread_number()];
+    Index* label = labels + root_of(parents, numbers[thread_number()]);
+    if (id < *label) atomicMin(label, id);
+}
+
+extern "C" __global__ void label_members(Index count, unsigned* parents, Index* labels) {
+    if (thread_number() < count) labels[thread_number()] = labels[root_of(parents, thread_number())];
+}
+
+// HyperLogLog counters.
+
+constexpr int TOP_RANK = 36, TALLY_BITS = 48;
+
+__device__ Bits mix(Bits bits) {
+    bits = (bits + 1) * 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+__device__ Bits worth(unsigned rank) { return Bits(1) << (rank ? TOP_RANK - rank : TALLY_BITS); }
+
+extern "C" __global__ void count_self(Index rows, unsigned char* registers, Index width,
+                                      Index first_vertex, Index first_register, Index count,
+                                      Bits seed) {
+    const Index row = thread_number();
+    const Bits hashed = mix(mix(seed) + first_vertex + row);
+    const Index place = Index(hashed >> TALLY_BITS) % count - first_register;
+    if (row < rows && 0 <= place && place < width)
+        registers[row * width + place] = __ffsll(hashed | Bits(1) << (TOP_RANK - 1));
+}
+
+extern "C" __global__ void absorb(Index count, const unsigned* gathered, unsigned* registers,
+                                  Index words, Bits* tallies, unsigned* changed) {
+    const Index place = thread_number();
+    if (place >= count) return;
+    const unsigned own = registers[place], raised = __vmaxu4(own, gathered[place]);
+    if (raised == own) return;
+    Bits more = 0;
+    for (int bit = 0; bit < 32; bit += 8) more += worth(raised >> bit & 255) - worth(own >> bit & 255);
+    atomicAdd(tallies + place / words, more);
+    registers[place] = raised;
+    *changed = 1;
 }

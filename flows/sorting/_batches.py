@@ -4,10 +4,9 @@ A batch is sorted between two sets of buffers. Afterwards one set is free, so th
 into it while the sorted one streams out.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -37,14 +36,23 @@ class Batch:
         return int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
 
 
+@dataclass(frozen=True)
+class Sorted:
+    """A batch on the device. Without a `permutation`, its one array is in order itself."""
+
+    batch: Batch
+    arrays: Sequence[Array]
+    permutation: Array | None
+    spare: Sequence[Array]  # as long as `arrays`, and free until the first step of a `Consume`
+
+
+# It may do all its work at once, or yield steps that are taken while the next batch streams in.
+Consume = Callable[[Sorted], Iterable[None]]
+
+
 def sort_batches(
-    records: Records,
-    batches: Sequence[Batch],
-    piece: int,
-    deliver: Mapping[int, Deliver],
-    space: Workspace,
+    records: Records, batches: Sequence[Batch], piece: int, consume: Consume, space: Workspace
 ) -> None:
-    """Each array that has a function in `deliver` goes to it, `piece` rows at a time."""
     kernels, work = space.kernels(__package__), space.arrays["work"]
     front, back = (
         [space.arrays[f"{side} {index}"] for index in range(len(records.arrays))]
@@ -81,23 +89,19 @@ def sort_batches(
             permutation, in_front = kernels.order(keys, work), True
         if in_front:
             front, back = back, front
-        leaving = _leave(arrays, permutation, batch, piece, deliver, kernels, space)
+        leaving = iter(consume(Sorted(batch, arrays, permutation, [a[:rows] for a in front])))
     next(arriving, None)  # ends the feed, which frees the last piece's slot
     for _ in leaving:
         pass
     space.pipeline.drain()
 
 
-def _leave(
-    arrays: Sequence[Array],
-    permutation: Array | None,
-    batch: Batch,
-    piece: int,
-    deliver: Mapping[int, Deliver],
-    kernels: Any,
-    space: Workspace,
+def emit_pieces(
+    deliver: Mapping[int, Deliver], piece: int, space: Workspace, done: Sorted
 ) -> Iterator[None]:
-    """Emit one piece at each step."""
+    """A `Consume`: each array that has a function in `deliver` goes to it, a piece at each step."""
+    batch, arrays, permutation = done.batch, done.arrays, done.permutation
+    kernels = space.kernels(__package__)
     move = batch.skip - batch.output.start
     for start, stop in spans(batch.output.start, batch.output.stop, piece):
         for index, function in deliver.items():

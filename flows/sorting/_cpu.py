@@ -5,6 +5,7 @@ The order is stable. NaNs go last in either direction, and the two zeros are equ
 
 from collections.abc import Iterator, Sequence
 
+import numba
 import numpy as np
 
 from ...chunked._sources import spans
@@ -56,6 +57,22 @@ def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarr
 def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
     for start, stop in spans(0, len(out), cpu_block(len(values))):
         out[start:stop] = values[positions[start:stop]]
+
+
+@numba.njit(nogil=True, cache=True)
+def distinct(values: np.ndarray, out: np.ndarray, starts: np.ndarray, work: np.ndarray) -> int:
+    """Put each of the sorted integers once in `out`, and return how many there are.
+
+    Unless the uint32 `starts` is empty, it gets the place where each first appears.
+    """
+    kept = 0
+    for index in range(len(values)):
+        if index == 0 or values[index] != values[index - 1]:
+            out[kept] = values[index]
+            if len(starts):
+                starts[kept] = index
+            kept += 1
+    return kept
 
 
 def _ordered(values: np.ndarray, descending: bool) -> np.ndarray:

@@ -5,6 +5,9 @@ up to any one of them bound its rank to within a block for each run. So for any 
 know a slice of each run that holds it, with at most two blocks to spare, and exactly how many
 records come before the slices. Sorting the slices and dropping the spare ends gives the exact
 range. Ties go by run and position, so repeated keys are no different from distinct ones.
+
+At least one spare record comes before each range but the first, so that a batch can tell whether
+its first key repeats the last batch's.
 """
 
 import numpy as np
@@ -18,7 +21,7 @@ def merge_batches(plan: SortPlan, fence_order: np.ndarray) -> list[Batch]:
     """`fence_order` is the stable permutation that sorts all runs' fences, laid end to end."""
     step, runs = plan.fence_step, plan.runs
     outputs = np.array(list(spans(0, plan.rows, plan.batch_rows)), np.int64)
-    surely_before = np.maximum(0, (outputs[:, 0] - runs * (step - 1)) // step)
+    surely_before = np.maximum(0, (outputs[:, 0] - 1 - runs * (step - 1)) // step)
     surely_enough = -(-outputs[:, 1] // step)
     low, high = (
         _fences_by_run(fence_order, counts, plan.run_rows // step, runs)

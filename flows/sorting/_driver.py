@@ -1,10 +1,9 @@
 """Sorting records into chunked arrays, in one pass if they fit on a device and otherwise in two."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,10 +12,11 @@ import numpy as np
 from ...chunked._files import replacing
 from ...chunked._sources import spans
 from ...chunked._zarr import ChunkedArray
+from ...clusters._plan import shares
 from ...clusters._workspace import Workspace
 from .._job import Job
 from . import _cpu
-from ._batches import Batch, sort_batches
+from ._batches import Batch, emit_pieces, sort_batches
 from ._cuts import merge_batches
 from ._plan import SortPlan, work_bytes
 from ._records import Records
@@ -28,9 +28,21 @@ def sort_into(
     job: Job, records: Records, plan: SortPlan, paths: Mapping[int, Path]
 ) -> dict[int, ChunkedArray]:
     """Write each array that has a path, in the records' order."""
-    job.start()
     outputs = {index: _array(records, plan, index, path) for index, path in paths.items()}
-    deliver = {index: array.write for index, array in outputs.items()}
+    sort_through(job, records, plan, partial(_write_batches, outputs, plan.piece))
+    for array in outputs.values():
+        array.write_metadata()
+    return outputs
+
+
+def sort_through(
+    job: Job,
+    records: Records,
+    plan: SortPlan,
+    finish: Callable[[Records, Sequence[Batch], Workspace], T],
+) -> list[T]:
+    """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
+    job.start()
     batches = [Batch.in_place(*span) for span in spans(0, plan.rows, plan.run_rows)]
     folder = job.folders.scratch / "runs"
     *earlier, last = plan.stages
@@ -45,18 +57,22 @@ def sort_into(
         records = replace(records, arrays=runs)
         (batches,) = job.run(cutting, [partial(_cut, records, plan, fences)])
 
-    units = shares(batches, last.units)
-    job.run(last, [partial(sort_batches, records, each, plan.piece, deliver) for each in units])
+    results = job.run(
+        last, [partial(finish, records, each) for each in shares(batches, last.units)]
+    )
     shutil.rmtree(folder, ignore_errors=True)
-    for array in outputs.values():
-        array.write_metadata()
-    return outputs
+    return results
 
 
-def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
-    """`count` stretches of nearly equal length."""
-    cuts = (len(items) * share // max(1, count) for share in range(count + 1))
-    return [items[start:stop] for start, stop in pairwise(cuts)]
+def _write_batches(
+    outputs: Mapping[int, ChunkedArray],
+    piece: int,
+    records: Records,
+    batches: Sequence[Batch],
+    space: Workspace,
+) -> None:
+    deliver = {index: array.write for index, array in outputs.items()}
+    sort_batches(records, batches, piece, partial(emit_pieces, deliver, piece, space), space)
 
 
 def _array(records: Records, plan: SortPlan, index: int, path: Path) -> ChunkedArray:
@@ -83,7 +99,8 @@ def _make_runs(
             fences[index][(row - first) // step :][: len(found)] = found
 
     deliver = {index: partial(write, index) for index in range(len(runs))}
-    sort_batches(records, batches, plan.piece, deliver, space)
+    emit = partial(emit_pieces, deliver, plan.piece, space)
+    sort_batches(records, batches, plan.piece, emit, space)
     paths = {index: runs[index].path / f"fences-{first}.npy" for index in fences}
     for index, path in paths.items():
         with replacing(path) as draft, draft.open("wb") as file:

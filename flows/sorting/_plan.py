@@ -1,5 +1,6 @@
 """How a sort is cut into runs and merge batches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...chunked._raw import staging_bytes
@@ -12,6 +13,9 @@ RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time
 RADIX_BLOCKS = 1024
 _MOST_ROWS = 1 << 31  # in one batch: positions are 32 bits
 _UNIT_BYTES = 16 << 30
+
+# From the buffers that sort and write a batch, those of a stage that does something else with it.
+Finishing = Callable[[Buffers], Buffers]
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,13 @@ def cpu_block(rows: int) -> int:
     return min(max(rows // 128, 512), 1 << 16)
 
 
-def plan_sorter(records: Records, most: int, budget: Budget) -> Sorter | None:
+def _as_it_is(buffers: Buffers) -> Buffers:
+    return buffers
+
+
+def plan_sorter(
+    records: Records, most: int, budget: Budget, finishing: Finishing = _as_it_is
+) -> Sorter | None:
     """Room for batches of up to `most` rows: all of them, or a whole number of pieces."""
     widest = max(array.dtype.itemsize for array in records.arrays)
     left = budget.less(records.held)
@@ -76,30 +86,35 @@ def plan_sorter(records: Records, most: int, budget: Budget) -> Sorter | None:
         loose = records.held + ring.slots * reading + 48 * cpu_block(rows)
         return Buffers(budget.device, ring, ring, tuple(arrays), loose=loose)
 
+    def fits(rows: int) -> bool:
+        return budget.holds(own := buffers(rows)) and budget.holds(finishing(own))
+
     most = max(1, min(most, _MOST_ROWS))
-    if budget.holds(whole := buffers(most)):
-        return Sorter(whole, piece, most)
+    if fits(most):
+        return Sorter(buffers(most), piece, most)
     low, high = 0, most // piece + 1
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if budget.holds(buffers(middle * piece)) else (low, middle)
+        low, high = (middle, high) if fits(middle * piece) else (low, middle)
     return Sorter(buffers(low * piece), piece, low * piece) if low else None
 
 
-def plan_sort(records: Records, written: int, budget: Budget) -> SortPlan | None:
+def plan_sort(
+    records: Records, written: int, budget: Budget, finishing: Finishing = _as_it_is
+) -> SortPlan | None:
     """`written` is the bytes of each row that go to the output."""
     rows, nbytes = records.rows, records.rows * records.row_bytes
-    sorter = plan_sorter(records, rows, budget)
+    sorter = plan_sorter(records, rows, budget, finishing)
     if sorter is None:
         return None
     piece = sorter.piece
     if sorter.capacity >= rows and (budget.workers == 1 or rows <= piece):
-        only = Stage("sort", 1, sorter.buffers, nbytes, rows * written)
+        only = Stage("sort", 1, finishing(sorter.buffers), nbytes, rows * written)
         return SortPlan(rows, piece, max(1, rows), 0, 0, (only,))
 
     share = ceil_div(rows, budget.workers * piece) * piece
     fenced = replace(records, held=records.held + budget.host_room // 16)
-    sorter = plan_sorter(fenced, share + max(piece, share // 32), budget)
+    sorter = plan_sorter(fenced, share + max(piece, share // 32), budget, finishing)
     if sorter is None or share % sorter.piece:
         return None
     piece = sorter.piece
@@ -126,7 +141,7 @@ def plan_sort(records: Records, written: int, budget: Budget) -> SortPlan | None
             stages = (
                 stage("sort runs", runs, making, nbytes),
                 Stage("sort cuts", 1, Buffers(loose=loose), fences * key_bytes),
-                stage("sort merge", batches, merging, rows * written),
+                stage("sort merge", batches, finishing(merging), rows * written),
             )
             return SortPlan(rows, piece, run_rows, batch_rows, step, stages)
         step *= 2

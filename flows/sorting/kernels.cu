@@ -173,3 +173,31 @@ extern "C" __global__ void gather(const Word* values, const unsigned* positions,
     const Index i = Index(blockIdx.x) * THREADS + threadIdx.x;
     if (i < count) out[i] = values[positions[i]];
 }
+
+__device__ bool is_first(const Word* values, Index i, Index stop) {
+    return i < stop && (i == 0 || values[i] != values[i - 1]);
+}
+
+extern "C" __global__ void count_distinct(const Word* values, Index count, Index span,
+                                          unsigned* counts) {
+    const Index start = blockIdx.x * span, stop = min(count, start + span);
+    unsigned found = 0, total;
+    for (Index i = start + threadIdx.x; i < stop; i += THREADS) found += is_first(values, i, stop);
+    scan_block(found, &total);
+    if (threadIdx.x == 0) counts[blockIdx.x] = total;
+}
+
+extern "C" __global__ void keep_distinct(const Word* values, Index count, Index span,
+                                         const unsigned* counts, Word* out, unsigned* starts,
+                                         Index with_starts) {
+    const Index stop = min(count, (blockIdx.x + 1) * span);
+    unsigned next = counts[blockIdx.x], total;
+    for (Index start = blockIdx.x * span; start < stop; start += THREADS) {
+        const Index i = start + threadIdx.x;
+        const bool first = is_first(values, i, stop);
+        const unsigned place = next + scan_block(first, &total);
+        if (first) out[place] = values[i];
+        if (first && with_starts) starts[place] = i;
+        next += total;
+    }
+}

@@ -17,7 +17,7 @@ from outcore.chunked import InputError, StoreError
 from outcore.chunked._append import Appender
 from outcore.chunked._plain import LibraryArray, open_plain
 from outcore.chunked._sources import read_all
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked._zarr import ChunkedArray, overlaps
 from tests.support import plain_zarr
 
 VALUES = np.random.default_rng(0).integers(-99, 99, (53, 29)).astype("int32")
@@ -48,7 +48,8 @@ BY_LIBRARY = {
 
 def ours(path, values, chunks):
     array = ChunkedArray.new(path, values.shape, chunks, values.dtype)
-    array.write_all(values)
+    for (i, j), part, _ in overlaps(array.grain, values.reshape(len(values), -1), 0, 0):
+        array.write(part, i * array.grain[0], j * array.grain[1])
     array.write_metadata()
     return ChunkedArray.open(path)
 

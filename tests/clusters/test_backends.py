@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from outcore.chunked._zarr import save_array
 from outcore.clusters._backend import backend_for
 from outcore.clusters._budget import Buffer, Buffers, Ring
 from outcore.clusters._pipeline import Load
@@ -108,14 +107,26 @@ def test_pinned_arrays_mix_with_loads(device):
     assert sums == [4096, 5 * 4096] * 6
 
 
-def test_vectors_longer_than_a_slot(device, tmp_path):
+def test_vectors_longer_than_a_slot(device):
     values = np.arange(100_000)
     with workspace(device) as space:
         vector = space.arrays["vector"]
-        space.pipeline.load(save_array(tmp_path / "a", values), vector)
+        vector[...] = space.backend.xp.asarray(values)
         for place, piece in space.pipeline.send(values.astype("float32")):
             vector[place] += piece
         np.testing.assert_array_equal(space.pipeline.fetch(vector), 2 * values)
+
+
+def test_apply_takes_arrays_from_every_tier(device):
+    def work(item, array):
+        totals[item] = int(array.sum())
+
+    totals = {}
+    with workspace(device) as space:
+        space.pinned[:], space.arrays["vector"][:] = 2, 3
+        load = Load((5,), np.dtype("int64"), lambda out: out.fill(1))
+        space.pipeline.apply(work, enumerate([load, space.pinned, space.arrays["vector"]] * 4))
+    assert [totals[item] for item in range(12)] == [5, 2 * 4096, 300_000] * 4
 
 
 def test_map_gives_each_thread_its_own_bytes(device):

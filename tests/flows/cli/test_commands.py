@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import subprocess
@@ -44,7 +45,8 @@ def test_help_imports_no_heavy_library():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_flag_is_a_keyword_of_the_function(command):
-    parameters = getattr(flows, command.replace("-", "_")).__kwdefaults__ or {}
+    signature = inspect.signature(getattr(flows, command.replace("-", "_")))
+    parameters = [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
     assert set(COMMANDS[command].flags) == set(parameters)
 
 

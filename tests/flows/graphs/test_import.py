@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
-from outcore.flows.graphs._census import Census
+from outcore.flows.graphs.importing._census import Census
 from tests.support import plain_zarr, within
 
 IDS = {
@@ -57,16 +57,16 @@ def test_the_store_is_as_documented_whatever_the_budget(one, three, tmp_path):
         np.testing.assert_array_equal(busiest[store["numbers"][:]], ids)
         degrees = np.bincount(distinct[:, 0], minlength=3000)[busiest]
         np.testing.assert_array_equal(store["out_degrees"][:], degrees)
-        sizes = store["in/partitions"][:, 1]
-        assert len(set(sizes[:-1])) == 1
-        assert sizes.sum() == len(distinct)
+        degrees = np.bincount(distinct[:, 1], minlength=3000)[busiest]
+        np.testing.assert_array_equal(store["in_degrees"][:], degrees)
+        assert store["in/partitions"][:, 1].sum() == len(distinct)
         assert store["in/0"].shape == (store["in/partitions"][0, 3],)
 
 
 def test_a_hub_spans_partitions(one):
     edges = np.stack([np.arange(200_000), np.zeros(200_000, int)], axis=1)
     graph = flows.import_graph(edges, **one)
-    partitions = Graph.open(graph)._partitions
+    partitions = Graph.open(graph)._in.partitions
     assert len(partitions) > 2
     assert {(each.target_start, each.target_stop) for each in partitions} == {(0, 1)}
 
@@ -99,10 +99,11 @@ def test_columns_by_default_and_by_name(suffix, one, tmp_path):
         (np.zeros((0, 2), int), "no edges"),
         (np.array([[1, 2**63]], "uint64"), "id 9223372036854775808"),
         ("a,b\n", "no edges"),
-        ("007,7\n", "must be plainly written integers"),
         ("1,2\n3,\n", "edge 2 has no id"),
-        ("1,2\n3,4.5\n", "line 2: '4.5'.*integer"),
-        ("from,to\nann,bob\n", "must be plainly written integers"),
+        ("1,2\n\n3,4.0\n", "line 3: the id '4.0'.*float"),
+        ("1,2\n1e+05,4\n", "line 2: the id '1e\\+05'"),
+        ("from,to\nann,\n", "edge 1 has no id"),
+        ([["a", "b"], [1, "c"]], "mixes text and numbers"),
     ],
 )
 def test_what_is_not_an_edge_list(data, message, one, tmp_path):
@@ -122,11 +123,14 @@ def test_more_vertices_than_the_memory_holds(one, tmp_path):
     assert flows.import_graph(edges, **within(40 * 400_000, one)).vertices == 400_000
 
 
-def test_a_full_census_refuses_every_thread():
-    census = Census(100, "edges", 1000)
-    for start in (0, 1000, 2000):
-        with pytest.raises(BudgetError):
-            census.add_sorted(np.arange(start, start + 1000), 0)
+@given(st.lists(st.lists(st.integers(-40, 40), min_size=1), min_size=1))
+def test_the_census_counts_pieces_in_any_order(pieces):
+    everything = np.unique(np.concatenate(pieces), return_counts=True)
+    census = Census(len(everything[0]), "edges", 1000)
+    for piece in pieces:
+        ids, counts = np.unique(piece, return_counts=True)
+        census.add(ids, counts.astype("uint32"))
+    np.testing.assert_array_equal(census.close(), everything)
 
 
 def test_columns_that_look_mistaken_get_a_notice(one, tmp_path):
@@ -135,3 +139,130 @@ def test_columns_that_look_mistaken_get_a_notice(one, tmp_path):
     (tmp_path / "e.csv").write_text("0,1\n5,6\n")
     assert "--header" in flows.import_graph(tmp_path / "e.csv", **one).report.notices[0]
     assert edge_list(flows.import_graph(tmp_path / "e.csv", header=True, **one)) == [(5, 6)]
+
+
+@settings(max_examples=10)
+@given(
+    st.sampled_from([1, 700, 90_001]),
+    st.booleans(),
+    st.sampled_from([1, 0.1]),
+    st.sampled_from(["2MiB", "64MiB"]),
+    st.integers(1, 3),
+)
+def test_weights_stay_with_their_edges(three, rows, undirected, unit, budget, workers):
+    random = np.random.default_rng(rows)
+    edges = np.c_[random.integers(0, 300, (rows, 2)), unit * random.integers(-9, 9, rows)]
+    options = within(budget, three) | {"workers": workers}
+    graph = flows.import_graph(edges, weight=2, undirected=undirected, **options)
+    edges[:, :2] = np.sort(edges[:, :2]) if undirected else edges[:, :2]
+    assert edge_list(graph) == sorted(map(tuple, edges.tolist()))
+    exact = (edges[:, 2].astype("float32") == edges[:, 2]).all()
+    assert zarr.open_group(graph.path)["in/weights/0"].dtype == ("float32" if exact else "float64")
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "message"),
+    [
+        ("1,2,0.5\n3,4,nan\n", {}, "edge 2 has no weight in column '2'|edge 2, from 3 to 4.*NaN"),
+        ("1,2,0.5\n3,4,\n", {}, "edge 2 has no weight in column '2'"),
+        (
+            "s,t,2\na,b,1\nb,c,inf\n",
+            {"header": True},
+            "edge 2, from 'b' to 'c', has the weight inf",
+        ),
+        ("1,2,0.5\n3,4,heavy\n", {}, "line 2: 'heavy' in column '2' is not a number"),
+        ("1,2,0.5\n", {"duplicates": "merge"}, "would lose weights"),
+        ("1,2,0.5\n", {"source_column": 2}, "beside its weights"),
+        ("1,2\n", {}, "--weight.* no column '2'"),
+    ],
+)
+def test_weights_that_will_not_do(text, keywords, message, one, tmp_path):
+    (tmp_path / "e.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        flows.import_graph(tmp_path / "e.csv", weight=2, **keywords, **one)
+
+
+def test_floats_are_ids_only_where_they_are_exact(one):
+    for id in (0.5, 2.0**53, np.nan):
+        with pytest.raises(InputError, match="must be whole numbers below"):
+            flows.import_graph([[1, id, 1]], weight=2, **one)
+    with pytest.raises(InputError, match="from 1 to 2, has the weight NaN"):
+        flows.import_graph([[1, 2, np.nan]], weight=2, **one)
+
+
+def text_edges(graph):
+    return sorted(zip(*graph.to_arrow().to_pydict().values(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "edges"),
+    [
+        ("007,7\n7,NA\n", [("007", "7"), ("7", "NA")]),
+        ("1,2\n2,0x1\n", [("1", "2"), ("2", "0x1")]),
+        ("1,2\n-0,0\n", [("-0", "0"), ("1", "2")]),
+        ("1,2\n+1,9223372036854775808\n", [("+1", "9223372036854775808"), ("1", "2")]),
+        ("5, 0\n -3 ,5\n", [(-3, 5), (5, 0)]),
+        ("From,To\nann, bob\n", [("ann", "bob")]),
+        ("ann\tbob\nbob\tçé\n", [("ann", "bob"), ("bob", "çé")]),
+        ('source,target\n"a,b",1\n', [("a,b", "1")]),
+    ],
+)
+def test_ids_in_text_come_back_as_written(text, edges, one, tmp_path):
+    (tmp_path / "e.csv").write_text(text, "utf-8")
+    assert text_edges(flows.import_graph(tmp_path / "e.csv", **one)) == edges
+
+
+def test_a_word_far_down_makes_all_ids_text(anywhere, tmp_path):
+    edges = [(str(n), str(n * 7 % 5000)) for n in range(1, 30_000)] + [("5", "007")]
+    (tmp_path / "e.csv").write_text("".join(f"{a},{b}\n" for a, b in edges))
+    graph = flows.import_graph(tmp_path / "e.csv", **within("4MiB", anywhere))
+    assert text_edges(graph) == sorted(edges)
+    assert "'007'" in graph.report.notices[0]
+    with pytest.raises(BudgetError, match="text ids that fit"):
+        flows.import_graph(tmp_path / "e.csv", **within("900KiB", anywhere))
+
+
+def test_a_first_row_of_text_is_never_lost_in_silence(one, tmp_path):
+    path = tmp_path / "e.csv"
+    path.write_text("fan,star\nann,bob\n")
+    assert "--no-header" in flows.import_graph(path, **one).report.notices[0]
+    assert flows.import_graph(path, header=False, **one).edges == 2
+    path.write_text("ann,bob\n" + "cy,dan\n" * 200 + "cy,ann\n")
+    with pytest.raises(InputError, match="could be column names or an edge"):
+        flows.import_graph(path, **one)
+
+
+def test_text_ids_in_parquet_and_in_lists(one, tmp_path):
+    frame = pd.DataFrame({"a": pd.Categorical(["1", ""]), "b": [2, 1], "w": [3, 4]})
+    frame.to_parquet(tmp_path / "e.parquet")
+    expected = [("", "1", 4), ("1", "2", 3)]
+    assert text_edges(flows.import_graph(tmp_path / "e.parquet", weight="w", **one)) == expected
+    assert text_edges(flows.import_graph(expected, weight=2, **one)) == expected
+
+
+@pytest.mark.parametrize(
+    ("vertices", "expected"),
+    [
+        ([2, 9], [1, 2, 9]),
+        (range(3), [0, 1, 2]),
+        ([], [1, 2]),
+        ("9\n0\n9\n", [0, 1, 2, 9]),
+        ("id,colour\n9,red\n", [1, 2, 9]),
+        ("ann\nbob\n", ["1", "2", "ann", "bob"]),
+        ("Name\nann\n", ["1", "2", "ann"]),
+    ],
+)
+def test_vertices_with_no_edge(vertices, expected, one, tmp_path):
+    if isinstance(vertices, str):
+        (tmp_path / "v.csv").write_text(vertices)
+        vertices = tmp_path / "v.csv"
+    result = flows.degrees(np.array([[1, 2]], "uint32"), vertices=vertices, **one)
+    assert result.to_arrow()["vertex"].to_pylist() == expected
+
+
+def test_a_graph_may_have_no_edges_at_all(one):
+    graph = flows.import_graph(np.zeros((0, 3), int), weight=2, vertices=[4, 5], **one)
+    assert flows.pagerank(graph, **one).top() == [(4, 0.5), (5, 0.5)]
+    assert flows.components(graph, **one).facts["components"] == 2
+    assert flows.sssp(graph, source=5, **one).top() == [(5, 0)]
+    assert flows.diameter(graph, **one).facts["effective_diameter"] == 0

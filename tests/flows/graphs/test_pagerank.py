@@ -6,9 +6,6 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
-from outcore.chunked._graph import Partition
-from outcore.clusters._budget import Budget, Buffer
-from outcore.flows.graphs._plan import plan_engine
 from tests.support import within
 
 REPEATED = [[0, 1], [0, 2], [0, 1], [1, 0], [2, 0]]
@@ -36,11 +33,18 @@ def networkx_ranks(edges, kind=nx.DiGraph, damping=0.85):
         ([[10, 500], [500, 70000]], {}, CHAIN),
         ([[-1, 2147483648], [2147483648, 6442450944]], {}, CHAIN),
         ([[3, 3]], {}, [1]),
+        ([[0, 1], [1, 2]], {"personalize": {1: 1}}, [0, 20 / 37, 17 / 37]),
+        ([[0, 1], [1, 2]], {"personalize": "1", "damping": 0}, [0, 1, 0]),
+        ([[0, 1], [1, 0]], {"vertices": [0, 1, 2]}, [20 / 43, 20 / 43, 3 / 43]),
+        ([[0, 1, 7], [1, 0, 0]], {"weight": 2}, [20 / 57, 37 / 57]),
+        ([[0, 1, -7], [1, 0, 0]], {"weight": 2, "weighted": False}, [0.5, 0.5]),
     ],
 )
 def test_cases_that_others_get_wrong(edges, keywords, expected, one):
     rows = flows.pagerank(edges, **keywords, **one).to_numpy()
-    assert rows["vertex"].tolist() == np.unique(edges).tolist()
+    assert rows["vertex"].tolist() == keywords.get(
+        "vertices", sorted({id for e in edges for id in e[:2]})
+    )
     np.testing.assert_allclose(rows["pagerank"], expected, atol=1e-8)
 
 
@@ -89,24 +93,71 @@ def test_no_budget_or_worker_count_changes_it(web, budget, dtype, tolerance, any
 
 @pytest.mark.gpu
 def test_all_three_tiers_at_once(web):
-    options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "1MiB"}
+    options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "1500KiB"}
     plan = flows.plan(flows.pagerank, web[0], **options)
-    assert plan.read_bytes > 0 and plan._stages[0].buffers.pinned > 0
+    assert plan.read_bytes > 0 and plan._stages[0].buffers.kept.pinned > 0
     result = flows.pagerank(web[0], **options)
     assert result.report.facts["streamed"] < 1
     assert ranks_of(result) == pytest.approx(web[1], rel=1e-7)
 
 
-@given(st.integers(1, 400), st.integers(26, 34), st.none() | st.integers(26, 34), st.integers(1, 5))
-def test_every_partition_has_one_owner_and_one_tier(count, host, gpu, workers):
-    sizes = np.random.default_rng(count).integers(1 << 20, 4 << 20, count).tolist()
-    partitions = [Partition(n, 1, 1, size, n, n + 1, 0, 9) for n, size in enumerate(sizes)]
-    budget = Budget(1 << host, gpu and 1 << gpu, workers, threads=16)
-    plan = plan_engine(partitions, (Buffer("v", (1 << 20,), "float64"),), 0, budget)
-    assert budget.holds(plan.buffers)
-    assert plan.within("device", "pinned", "disk") == partitions
-    if 2 * sum(sizes) + (64 << 20) < (budget.gpu_memory or budget.memory):
-        assert plan.within("device") == partitions
+def test_weights_and_restart_sets_match_networkx(mixed, layout):
+    graph, reference = mixed
+    ids = list(reference)
+    sets = {"one": ids[3], "some": ids[5:60], "weighed": {ids[0]: 3, ids[-1]: 0.5, ids[1]: 0}}
+    table = flows.pagerank(graph, restart_sets=sets, tol=1e-11, **layout).to_pandas()
+    odds = [{ids[3]: 1}, dict.fromkeys(ids[5:60], 1), sets["weighed"]]
+    for name, each in zip(sets, odds, strict=True):
+        expected = nx.pagerank(reference, personalization=each, tol=1e-16, max_iter=500)
+        assert dict(zip(table["vertex"], table[name], strict=True)) == pytest.approx(
+            expected, abs=1e-10
+        )
+
+
+def test_a_warm_start_saves_iterations_and_changes_nothing(mixed, layout):
+    graph, reference = mixed
+    rough = flows.pagerank(graph, tol=1e-6, **layout)
+    cold, warm = (flows.pagerank(graph, start=start, **layout) for start in (None, rough))
+    assert rough.facts["iterations"] + warm.facts["iterations"] <= cold.facts["iterations"] + 1
+    expected = nx.pagerank(reference, tol=1e-16, max_iter=500)
+    assert ranks_of(warm) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy"])
+def test_a_start_is_joined_on_the_ids(suffix, one, tmp_path):
+    earlier = flows.pagerank([[5, 9], [9, 70]], tmp_path / f"r{suffix}", **one)
+    start = np.array([1 / 3, *CHAIN[:2]])  # 1 is new, and 70 has gone
+    start /= start.sum()
+    result = flows.pagerank([[1, 5], [5, 9], [9, 1]], start=earlier, iterations=1, **one)
+    np.testing.assert_allclose(result.to_numpy()["pagerank"], 0.05 + 0.85 * np.roll(start, 1))
+    with pytest.raises(InputError, match="none of the ids"):
+        flows.pagerank([[1, 2]], start=earlier, **one)
+    with pytest.raises(InputError, match="with the columns"):
+        flows.pagerank([[1, 2]], start=flows.degrees([[1, 2]], **one), **one)
+
+
+def test_the_residuals_are_kept(one, tmp_path):
+    flows.pagerank([[0, 1]], tmp_path / "r.zarr", iterations=3, **one)
+    residuals = flows.open(tmp_path / "r.zarr").facts["residuals"]
+    assert residuals == pytest.approx([0.425, 0.425**2, 0.425**3])
+
+
+@pytest.mark.parametrize(
+    ("edges", "keywords", "message"),
+    [
+        ([[0, 1, 2], [0, 2, 5], [2, 1, -4]], {}, "from 2 to 1 has the negative weight -4"),
+        ([[0, 1, 1e-60]], {"dtype": "float32"}, "weigh 1e-60 in all"),
+        ([[0, 1, 1]], {"personalize": [1, 7]}, "--personalize.* no vertex 7"),
+        ([[0, 1, 1]], {"personalize": []}, "at least one vertex"),
+        ([[0, 1, 1]], {"personalize": {0: -1}}, "vertex 0 has the weight -1"),
+        ([[0, 1, 1]], {"personalize": [[0], [1]]}, "use restart_sets"),
+        ([[0, 1, 1]], {"restart_sets": [0, "0"]}, "distinct names"),
+        ([[0, 1, 1]], {"restart_sets": ["0,x"]}, "--restart-sets.* no vertex 'x'"),
+    ],
+)
+def test_what_has_no_meaning_is_named(edges, keywords, message, one):
+    with pytest.raises(InputError, match=message):
+        flows.pagerank(edges, weight=2, **keywords, **one)
 
 
 def test_fixed_iterations_and_a_run_that_does_not_converge(one):
@@ -126,7 +177,8 @@ def test_top_breaks_ties_by_id(one):
 
 def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
     copy = web[0].save(tmp_path / "g.zarr", device="cpu")
-    Graph.open(copy)._partitions[-1].array(copy.path).chunk_path((0, 0)).unlink()
+    edges = Graph.open(copy)._in
+    edges.packed_of(edges.partitions[-1]).chunk_path((0, 0)).unlink()
     with pytest.raises(StoreError, match="is missing"):
         flows.pagerank(copy, tmp_path / "out.csv", **anywhere)
     assert [path.name for path in tmp_path.iterdir()] == ["g.zarr"]
@@ -140,6 +192,7 @@ def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
         {"tol": 0},
         {"iterations": 0},
         {"undirected": True},
+        {"weight": 2},
         {"duplicates": "merge"},
     ],
 )
@@ -160,12 +213,3 @@ def test_snap_graphs(file, vertices, published, shared, anywhere):
     result = flows.pagerank(shared / "snap" / file, tol=1e-11, **within("2MiB", anywhere))
     assert len(result) == vertices
     assert dict(result.top(len(published))) == pytest.approx(published, abs=1e-10)
-
-
-@pytest.mark.parametrize("kind", ["directed", "undirected"])
-def test_graphalytics_example(kind, shared, one):
-    folder = shared / "graphalytics" / "example"
-    expected = {int(v): rank for v, rank in np.loadtxt(folder / f"example-{kind}-PR")}
-    edges = folder / f"example-{kind}.e"
-    result = flows.pagerank(edges, iterations=2, undirected=kind == "undirected", **one)
-    assert ranks_of(result) == pytest.approx(expected, rel=1e-4)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numba
 import numpy as np
 
-from ...chunked._matrix import bands
-from ...chunked._sources import Source, spans
-from ...clusters._backend import pages
+from ....chunked._matrix import bands
+from ....chunked._sources import Source, spans
+from ....clusters._backend import pages
 from ._edges import INT64, Edges
 
 LOOKUP_BYTES = 16  # for each vertex
@@ -42,8 +42,9 @@ def _build(ids: Source, numbers: Source) -> tuple[np.ndarray, int, int, np.ndarr
     ids.read(ends[1:], vertices - 1)
     lowest, spread = int(ends[0]), int(ends[1]) - int(ends[0])
     if spread < 4 * vertices:
-        table = pages(4 * spread + 4).view(np.uint32)
-        for some, theirs in zip(bands(ids, 64 << 10), bands(numbers, 32 << 10), strict=True):
+        table = pages(4 * spread + 4, dense=True).view(np.uint32)
+        step = max(8 << 10, vertices // 512)
+        for some, theirs in zip(bands(ids, 8 * step), bands(numbers, 4 * step), strict=True):
             table[some - lowest] = theirs
         return table, lowest, 0, np.empty(0, INT64), np.empty(0, np.uint32)
 
@@ -82,15 +83,41 @@ class EdgeKeys:
         lookup = self._lookup.parts(self.ids, self.numbers)
         for start, stop in spans(row, row + len(out), self.edges.count):
             reverse, first = divmod(start, self.edges.count)
-            pairs = np.empty((stop - start, 2), INT64)
-            self.edges.read_pairs(pairs, first)
-            _renumber(pairs.reshape(-1), *lookup)
-            _join(pairs, reverse, out[start - row : stop - row].view(INT64))
+            keys, dtype = out[start - row : stop - row].view(INT64), self.edges.dtype
+            pairs = keys.view(dtype) if dtype.itemsize == 4 else np.empty(2 * len(keys), dtype)
+            self.edges.read_pairs(pairs.reshape(-1, 2), first)
+            _renumber(pairs, *lookup)
+            _join(pairs.reshape(-1, 2), reverse, keys)
+
+
+@dataclass(frozen=True)
+class EdgeWeights:
+    """The weight of each of `EdgeKeys`' edges."""
+
+    weights: Source
+    dtype: np.dtype
+    undirected: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.weights.shape[0] * (1 + self.undirected),)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.weights.grain
+
+    def overhead(self, nbytes: int) -> int:
+        return self.weights.overhead(2 * nbytes)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        (count,) = self.weights.shape
+        for start, stop in spans(row, row + len(out), count):
+            self.weights.read(out[start - row : stop - row], start % count)
 
 
 @numba.njit(inline="always")
 def _slot(id: int, lowest: int, shift: int) -> np.uint64:
-    return (np.uint64(id) - np.uint64(lowest)) >> np.uint64(shift)
+    return (np.uint64(np.int64(id)) - np.uint64(lowest)) >> np.uint64(shift)
 
 
 @numba.njit(nogil=True, cache=True)
@@ -128,5 +155,6 @@ def _renumber(
 @numba.njit(nogil=True, cache=True)
 def _join(pairs: np.ndarray, reverse: int, keys: np.ndarray) -> None:
     for index in range(len(pairs)):
-        source, target = pairs[index, reverse], pairs[index, 1 - reverse]
+        source = np.int64(pairs[index, reverse]) & 0xFFFFFFFF
+        target = np.int64(pairs[index, 1 - reverse]) & 0xFFFFFFFF
         keys[index] = NO_EDGE if reverse and source == target else target << 32 | source

@@ -1,0 +1,37 @@
+"""Cells of text as ids, which must come back exactly as they were written."""
+
+import pyarrow as pa
+
+from ._columns import computed, to_numpy
+
+_WHOLE_FLOAT = r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"  # as pandas, R and spreadsheets write them
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Without their padding, and null where nothing else is left."""
+    cells = computed("ascii_trim_whitespace", cells)
+    filled = computed("binary_length", cells).cast(pa.bool_())
+    return computed("if_else", filled, cells, pa.nulls(len(cells), cells.type))
+
+
+def plain_integers(cells: pa.Array) -> pa.Array | None:
+    """The cells as int64, or None if that would alter any: PyArrow reads `007` and `0x7` as 7."""
+    try:
+        numbers = cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    padded = _starts_with(cells, "0")
+    suspects = computed("or", padded, _starts_with(cells, "-0"))
+    return numbers if cells.filter(suspects).unique().to_pylist() in ([], ["0"]) else None
+
+
+def first_whole_float(cells: pa.Array) -> int | None:
+    found = computed(
+        "match_substring_regex", cells, options="MatchSubstringOptions", pattern=_WHOLE_FLOAT
+    )
+    rows = to_numpy(computed("indices_nonzero", found))
+    return int(rows[0]) if len(rows) else None
+
+
+def _starts_with(cells: pa.Array, prefix: str) -> pa.Array:
+    return computed("starts_with", cells, options="MatchSubstringOptions", pattern=prefix)

@@ -1,0 +1,33 @@
+"""Memory on a worker that outlasts a stage, and may outlast its job: a graph's partitions."""
+
+from ._backend import backend_for
+from ._budget import Budget, Buffers
+
+
+class Cache:
+    """The bytes of `buffers.kept`. A task that fills them says with what, in `filled`."""
+
+    def __init__(self, buffers: Buffers) -> None:
+        assert buffers.kept
+        self.buffers, self.filled = Buffers(buffers.device, kept=buffers.kept), ""
+        self.lasting = buffers.kept.lasting
+        self._backend = backend_for(buffers.device)
+        try:
+            self.device = self._backend.allocate(buffers.kept.device)
+            self.pinned = self._backend.allocate_host(buffers.kept.pinned)
+        except BaseException:
+            self._backend.close()
+            raise
+
+    def may_stay(self, stage: Buffers, budget: Budget) -> bool:
+        """Whether the stage wants this very cache, or else has room for it in its job's budget."""
+        if stage.kept:
+            return (stage.device, stage.kept) == (self.buffers.device, self.buffers.kept)
+        on_gpu = stage.gpu_bytes + self.buffers.gpu_bytes
+        return self.buffers.host_bytes <= budget.spare_on_host(stage) and (
+            budget.device == "cpu" or on_gpu <= budget.device_room
+        )
+
+    def close(self) -> None:
+        self._backend.close()
+        self.__dict__.clear()  # a traceback may keep this object alive

@@ -1,0 +1,126 @@
+"""One call of a graph flow: its graph, its plan on the engine, and its values by vertex."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Graph, InputError
+from .._checking import choice
+from .._job import Job
+from .._options import Options, PathLike
+from .._table_results import VertexResult
+from .._writing import Extent
+from ._columns import Output, VertexColumns
+from ._options import GraphOptions
+from .engine._driver import admit_engine, run_engine
+from .engine._engine import Engine
+from .engine._needs import Needs
+from .importing._flow import import_edges
+
+T = TypeVar("T")
+
+_RULES = GraphOptions.__annotations__.keys() - Options.__annotations__.keys()
+
+
+class GraphJob(Job):
+    def __init__(
+        self, flow: str, data: object, out: PathLike | None, options: GraphOptions
+    ) -> None:
+        self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in _RULES})
+        choice(self.rules.get("duplicates") or "merge", "--duplicates", "merge", "keep")
+        common = {key: value for key, value in options.items() if key not in _RULES}
+        super().__init__(flow, data, out, cast(Options, common))
+        self._measures: dict[str, float] = {}
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The input if it is a Graph store; otherwise its edges, imported into scratch."""
+        graph, rules = self.input, self.rules
+        if not isinstance(graph, Graph):
+            graph = import_edges(self, rules, self.folders.scratch / "graph")
+        elif (
+            (rules.get("undirected") and not graph.undirected)
+            or rules.get("duplicates") not in (None, graph.duplicates)
+            or str(rules.get("weight")) not in ("None", graph._weights and graph._weights.column)
+            or any(rules.get(k) is not None for k in ("source_column", "target_column", "vertices"))
+        ):
+            raise InputError(
+                f"{self.name} is imported already, and these options would change it. "
+                "Give them to import-graph, or pass the edge list."
+            )
+        if graph._labels and self.output.format == ".npy":
+            raise InputError(
+                f"{self.name} has text ids, which .npy cannot hold. Use another format."
+            )
+        return graph
+
+    def find(self, ids: Sequence[object]) -> np.ndarray:
+        """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
+        if self.graph._labels:
+            known = [str(id) if isinstance(id, str | Integral) else None for id in ids]
+        else:
+            known = list(map(_as_integer, ids))
+        places = [place for place, id in enumerate(known) if id is not None]
+        numbers = np.full(len(ids), -1, np.int64)
+        wanted = pa.array([known[place] for place in places], self.graph._vertex.type)
+        numbers[places] = self.graph._numbers_of(wanted)
+        return numbers
+
+    def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
+        if (missing := (numbers := self.find(ids)) < 0).any():
+            stranger = ids[int(missing.argmax())]
+            shown = stranger.item() if isinstance(stranger, np.generic) else stranger
+            raise InputError(f"{option}: {self.name} has no vertex {shown!r}.")
+        return numbers
+
+    def refuse_negative_weights(self, remedy: str) -> None:
+        if (weights := self.graph._weights) and weights.lightest and weights.lightest[2] < 0:
+            source, target, weight = weights.lightest
+            raise InputError(
+                f"{self.name}: the edge from {source!r} to {target!r} has the negative weight "
+                f"{weight:g}. {remedy}"
+            )
+
+    def mine(
+        self, choices: Sequence[Needs], solve: Callable[[Engine], T], outputs: Sequence[Output]
+    ) -> T:
+        """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
+        graph = self.graph
+        text = graph._vertex.values.shape[0] if graph._labels else 0
+        nbytes = text + 8 * graph.vertices * (1 + len(outputs))
+        snapshot = graph._snapshot if choices[0].edges.folder.parent == self.path else None
+        plan = admit_engine(
+            self, choices, snapshot, Extent(graph.vertices, 1 + len(outputs), nbytes)
+        )
+        self.remarks.append(
+            f"The figures of {plan.needs.stage} are for one pass, with {plan.streamed:.0%} of the "
+            "edges off the device."
+        )
+        rows = plan.buffers.outbound.size // 8
+        self.columns = VertexColumns(graph, outputs, self.folders.store, rows)
+        run = run_engine(self, plan, solve, self.columns.write)
+        self._measures = {
+            "streamed": plan.streamed,
+            "slices": -(-graph.vertices // (plan.window or graph.vertices)),
+            "load_seconds": run.load_seconds,
+            "iteration_seconds": run.seconds,
+        }
+        return run.value
+
+    def finish_vertices(self, facts: Mapping[str, Any]) -> VertexResult:
+        facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
+        self.columns.finish({"flow": self._flow, **facts})
+        return self.finish(VertexResult, facts | self._measures)
+
+
+def _as_integer(id: object) -> int | None:
+    if isinstance(id, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,18}", id):
+        id = int(id)
+    if isinstance(id, Integral) and not isinstance(id, bool) and -(1 << 63) <= int(id) < 1 << 63:
+        return int(id)
+    return None

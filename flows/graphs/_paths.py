@@ -1,0 +1,45 @@
+"""Distances from one vertex: in edges (`bfs`) or by weight (`sssp`). `frontier/` does the work."""
+
+import math
+from functools import partial
+from typing import Unpack
+
+from .._options import PathLike
+from .._table_results import VertexResult
+from ._columns import Output
+from ._job import GraphJob
+from ._options import GraphOptions
+from .frontier._search import UNREACHED, needs_of_search, search
+from .importing._reversing import out_edges
+
+
+def bfs(
+    data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
+) -> VertexResult:
+    """The fewest edges from `source` to each vertex, or null where there is no path."""
+    with GraphJob("bfs", data, out, options) as job:
+        return _distances(job, "bfs", source, weighted=False, dtype="int64")
+
+
+def sssp(
+    data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
+) -> VertexResult:
+    """The least total weight of a path from `source` to each vertex, or null where none leads."""
+    with GraphJob("sssp", data, out, options) as job:
+        job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
+        if not job.graph.weighted:
+            job.notice(f"{job.name} has no weights, so each edge counts 1. --weight names them.")
+        return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
+
+
+def _distances(
+    job: GraphJob, flow: str, source: object, weighted: bool, dtype: str
+) -> VertexResult:
+    graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
+    edges = out_edges(job, graph)
+    needs = needs_of_search(flow, graph.vertices, edges if weighted else edges.unweighted())
+    reach = graph._weights.mean if weighted and graph._weights else 0
+    solve = partial(search, graph._by_number("out_degrees"), first, reach or math.inf)
+    output = Output("distance", dtype, "distances", null=UNREACHED[needs.vectors[0].dtype])
+    rounds, reached = job.mine([needs], solve, [output])
+    return job.finish_vertices({"reached": reached, "rounds": rounds})

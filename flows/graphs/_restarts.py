@@ -1,0 +1,72 @@
+"""Where personalized PageRank's walks restart: sets of the user's ids, as columns of odds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ...chunked import InputError
+from ._job import GraphJob
+from ._starting import Entries
+
+
+def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
+    """Each set by the name of its column."""
+    if restart_sets is None:
+        return {} if personalize is None else {"pagerank": personalize}
+    if personalize is not None:
+        raise InputError("give --personalize or --restart-sets, not both.")
+    if isinstance(restart_sets, Mapping):
+        pairs = list(restart_sets.items())
+    else:
+        sets = _members(restart_sets)
+        pairs = [(place if _is_many(each) else each, each) for place, each in enumerate(sets)]
+    named = {str(name): members for name, members in pairs}
+    if not named or len(named) < len(pairs) or "vertex" in named:
+        raise InputError("--restart-sets needs one or more sets, with distinct names but 'vertex'.")
+    return named
+
+
+def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries:
+    weighted = [_weighted(job, each, option) for each in sets.values()]
+    ids = [id for members in weighted for id, _ in members]
+    columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
+    weights = np.array([weight for members in weighted for _, weight in members], float)
+    # A vertex that is named twice in a set gets one entry.
+    places, which = np.unique(
+        job.numbers_of(ids, option) * len(sets) + columns, return_inverse=True
+    )
+    odds = np.bincount(which, weights / np.bincount(columns, weights)[columns])
+    return Entries(*np.divmod(places, len(sets)), odds)
+
+
+def _weighted(job: GraphJob, members: Any, option: str) -> list[tuple[object, float]]:
+    if isinstance(members, Mapping):
+        pairs = list(members.items())
+    else:
+        ids = [id for member in _members(members) for id in _split(job, member)]
+        pairs = [(id, 1.0) for id in dict.fromkeys(ids)]
+    for id, weight in pairs:
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise InputError(f"{option}: vertex {id!r} has the weight {weight}. Give 0 or more.")
+    if not (most := max((float(weight) for _, weight in pairs), default=0)):
+        raise InputError(f"{option} needs at least one vertex in each set, with a weight above 0.")
+    return [(id, float(weight) / most) for id, weight in pairs]
+
+
+def _split(job: GraphJob, member: Any) -> list[Any]:
+    """Commas part ids, unless the whole text is an id."""
+    if _is_many(member):
+        raise InputError("a restart set holds ids. For several sets, use restart_sets.")
+    several = isinstance(member, str) and "," in member and job.find([member])[0] < 0
+    return member.split(",") if several else [member]
+
+
+def _is_many(members: object) -> bool:
+    return isinstance(members, Iterable) and not isinstance(members, str)
+
+
+def _members(members: Any) -> list[Any]:
+    return list(members) if _is_many(members) else [members]

@@ -1,0 +1,129 @@
+"""Values that the user gives by id: a few of them, or an earlier result's whole columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._columns import is_number, to_numpy
+from ...chunked._errors import listing
+from ...chunked._open import Stream
+from ...chunked._text import TextFile
+from ...chunked._zarr import ChunkedArray, save_array
+from ...clusters._backend import Array, pages
+from ...clusters._budget import Budget, Buffers
+from ...clusters._plan import Stage
+from ...clusters._workspace import Workspace
+from .._job import OneStage
+from .._reading import as_table
+from .._writing import COPIES
+from ._job import GraphJob
+from .engine._engine import Engine
+
+ENTRY_BYTES = 64  # on the device, with the temporaries of using it
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Some values of a vector, each given once."""
+
+    numbers: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def on_device(self, engine: Engine) -> dict[int, tuple[Array, Array, Array]]:
+        """By the start of each of the engine's slices: rows within it, columns and values."""
+        found = {}
+        for part in engine.vectors.slices:
+            own = (part.start <= self.numbers) & (self.numbers < part.stop)
+            arrays = self.numbers[own] - part.start, self.columns[own], self.values[own]
+            found[part.start] = tuple(map(engine.xp.asarray, arrays))
+        return found
+
+
+def join_result(
+    job: GraphJob, start: object, names: Sequence[str] | None, fill: float, dtype: str, ranks: bool
+) -> ChunkedArray:
+    """An earlier result's columns by vertex number, with the rows end to end.
+
+    With no `names`, it must have one column of values. A vertex that it lacks or has null for gets
+    `fill`, and ids that are no longer vertices are passed over. `ranks` are scaled to sum to 1.
+    """
+    graph, (data, name) = job.graph, job.open_second(start)
+    known = [] if isinstance(data, Graph | Matrix) else data.schema.names
+    names = names or [each for each in known if each != "vertex"][:2]
+    if isinstance(data, Graph | Matrix) or not {"vertex", *names} <= set(known) or not names:
+        wanted = listing(["vertex", *(names or ["value"])])
+        raise InputError(f"--start: {name} must be a table with the columns {wanted}.")
+    if len(names) > 1 and not ranks:
+        raise InputError(f"start: {name} must have one column beside 'vertex', not several.")
+    table = data if isinstance(data, Table) else _stored(job, data, names)
+    columns = {column.name: column for column in table._columns}
+    table = Table(tuple(columns[each] for each in ("vertex", *names)))
+    if not all(map(is_number, table.schema.types[1:])):
+        raise InputError(f"--start: {name} must have numbers in {listing(names)}.")
+
+    nbytes = graph.vertices * len(names) * np.dtype(dtype).itemsize
+
+    def planner(budget: Budget) -> OneStage | None:
+        batch = max(4 << 10, min((budget.host_room - nbytes) // (2 * COPIES), 16 << 20))
+        buffers = Buffers(loose=nbytes + COPIES * batch)
+        stage = Stage("join start", 1, buffers, 8 * table.rows * len(table.schema), nbytes)
+        return OneStage(stage) if budget.holds(buffers) else None
+
+    stage = job.admit(planner).stage
+    batch, path = (stage.buffers.loose - nbytes) // COPIES, job.folders.scratch / "start"
+    if job.planning:
+        return ChunkedArray.new(path, (graph.vertices * len(names),), (1,), np.dtype(dtype))
+    return job.run(stage, [partial(_join, graph, table, name, fill, dtype, ranks, batch, path)])[0]
+
+
+def _stored(job: GraphJob, data: Stream, names: Sequence[str]) -> Table:
+    if isinstance(data, TextFile):
+        stream = data.select_ids(["vertex"], names)
+    else:
+        stream = data.select(["vertex", *names])
+    return as_table(job, stream, job.folders.scratch / "earlier")
+
+
+def _join(
+    graph: Graph,
+    table: Table,
+    name: str,
+    fill: float,
+    dtype: str,
+    ranks: bool,
+    batch_bytes: int,
+    path: Path,
+    space: Workspace,
+) -> ChunkedArray:
+    width, done, matched = len(table.schema) - 1, 0, 0
+    values = pages(graph.vertices * width * np.dtype(dtype).itemsize).view(dtype).reshape(-1, width)
+    values.fill(fill)
+    for batch in table.batches(batch_bytes):
+        space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
+        try:
+            batch = batch.filter(batch[0].is_valid())
+            numbers = graph._numbers_of(batch[0].cast(graph._vertex.type))
+            columns = [
+                each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
+                for each in batch.columns[1:]
+            ]
+        except pa.ArrowException:
+            raise InputError(f"--start: {name} has ids or values of the wrong type.") from None
+        matched += int((numbers >= 0).sum())
+        for place, column in enumerate(columns):
+            given = (numbers >= 0) & to_numpy(column.is_valid())
+            values[numbers[given], place] = to_numpy(column)[given]
+    if not matched:
+        raise InputError(f"--start: none of the ids in {name} is a vertex of this graph.")
+    if ranks:
+        totals = values.sum(axis=0, dtype=np.float64)
+        if not (values.min() >= 0 and np.isfinite(totals).all() and totals.all()):
+            raise InputError(f"--start: {name} has ranks that are negative, not finite, or all 0.")
+        values /= totals.astype(dtype)
+    return save_array(path, values.reshape(-1))

@@ -1,0 +1,1 @@
+"""The engine: vertex vectors and partitions in their tiers, and passes over the edges."""

@@ -1,0 +1,159 @@
+"""The engine's kernels for the CPU. `_gpu.py` has the same functions."""
+
+import threading
+from typing import Any
+
+import numba
+import numpy as np
+
+from ....chunked._adjacency import Partition
+from ....chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+from ._needs import COMBINE2, COMBINE_ALL, Step
+
+_VALUE, _TIMES2, _PLUS2, _MIN2, _MAX2, _AND2 = range(len(COMBINE2))
+_PLUS, _TIMES, _MIN, _MAX, _OR, _AND = range(len(COMBINE_ALL))
+_shared_rows = threading.Lock()
+
+
+def multiply(
+    step: Step,
+    values: np.ndarray,
+    first_source: int,
+    sums: np.ndarray,
+    first_target: int,
+    partition: Partition,
+    packed: np.ndarray,
+) -> None:
+    """Combine a partition's edges into `sums`. The two vectors start at these vertices.
+
+    Threads may call this at once for partitions of one tile: those share only their end rows.
+    """
+    parts = sections(packed, partition.edges, partition.rows)
+    weights = packed[partition.nbytes :].view(step.weights or "float32")[: partition.edges]
+    ends = np.full((2, *sums.shape[1:]), step.identity, sums.dtype)
+    codes = COMBINE2.index(step.combine2), COMBINE_ALL.index(step.combine_all)
+    arrays = values, sums, ends
+    narrow = values.size == len(values)
+    (_multiply if narrow else _multiply_rows)(
+        parts,
+        partition.edges,
+        weights if step.weights else weights[:0],
+        *codes,
+        first_source,
+        first_target,
+        *(array.reshape(-1) if narrow else array for array in arrays),
+    )
+    with _shared_rows, np.errstate(all="ignore"):
+        for end, row in enumerate((int(parts[2][0]), int(parts[2][-1]))):
+            place = sums[row - first_target :][:1]
+            step.ufunc(place, ends[end], out=place)
+
+
+@numba.njit(nogil=True, cache=True)
+def gather(values: np.ndarray, column: int, numbers: np.ndarray, out: np.ndarray) -> None:
+    for index, vertex in enumerate(numbers):
+        out[index] = values[vertex, column]
+
+
+@numba.njit(inline="always")
+def _combine2(code: int, weight: Any, value: Any) -> Any:
+    kind = type(value)
+    if code == _TIMES2:
+        return kind(kind(weight) * value)
+    if code == _PLUS2:
+        return kind(kind(weight) + value)
+    if code == _AND2:
+        return value if weight != 0 else kind(0)
+    return min(kind(weight), value) if code == _MIN2 else max(kind(weight), value)
+
+
+@numba.njit(inline="always")
+def _combine(code: int, one: Any, other: Any) -> Any:
+    kind = type(one)
+    if code == _PLUS:
+        return kind(one + other)
+    if code == _TIMES:
+        return kind(one * other)
+    if code in (_OR, _AND):
+        bits, others = np.int64(one), np.int64(other)
+        return kind(bits | others if code == _OR else bits & others)
+    return min(one, other) if code == _MIN else max(one, other)
+
+
+@numba.njit(nogil=True, cache=True)
+def _multiply(
+    parts: Sections,
+    edges: int,
+    weights: np.ndarray,
+    combine2: int,
+    combine_all: int,
+    first_source: int,
+    first_target: int,
+    values: np.ndarray,
+    sums: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    gathered, first, last = np.empty(GROUP, values.dtype), parts[2][0], parts[2][-1]
+    for group in range(len(parts[0])):
+        decode_sources(parts, group, sources)
+        size = min(GROUP, edges - GROUP * group)
+        for edge in range(size):  # a loop of its own, so that many loads are on their way at once
+            gathered[edge] = values[np.uint64(sources[edge] - first_source)]
+        for edge in range(size if combine2 != _VALUE else 0):
+            weight = weights[GROUP * group + edge] if len(weights) else 1
+            gathered[edge] = _combine2(combine2, weight, gathered[edge])
+        for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+            total = gathered[bounds[row]]
+            if combine_all == _PLUS:
+                for edge in range(np.uint64(bounds[row] + 1), np.uint64(bounds[row + 1])):
+                    total = type(total)(total + gathered[edge])
+            else:
+                for edge in range(np.uint64(bounds[row] + 1), np.uint64(bounds[row + 1])):
+                    total = _combine(combine_all, total, gathered[edge])
+            if target in (first, last):
+                end = int(target != first)
+                ends[end] = _combine(combine_all, ends[end], total)
+            else:
+                place = np.uint64(target - first_target)
+                sums[place] = _combine(combine_all, sums[place], total)
+
+
+@numba.njit(nogil=True, cache=True)
+def _multiply_rows(
+    parts: Sections,
+    edges: int,
+    weights: np.ndarray,
+    combine2: int,
+    combine_all: int,
+    first_source: int,
+    first_target: int,
+    values: np.ndarray,
+    sums: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    total, first, last = np.empty(values.shape[1], values.dtype), parts[2][0], parts[2][-1]
+    kind, weighted = values.dtype.type, combine2 == _TIMES2 and len(weights) > 0
+    for group in range(len(parts[0])):
+        decode_sources(parts, group, sources)
+        for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+            total[:] = 0
+            for edge in range(bounds[row], bounds[row + 1]):
+                source = np.uint64(sources[edge] - first_source)
+                weight = kind(weights[GROUP * group + edge]) if weighted else kind(1)
+                _fold(combine_all, total, weight, values[source])
+            if target in (first, last):
+                _fold(combine_all, ends[int(target != first)], kind(1), total)
+            else:
+                _fold(combine_all, sums[target - first_target], kind(1), total)
+
+
+@numba.njit(inline="always")
+def _fold(combine_all: int, total: np.ndarray, weight: Any, values: np.ndarray) -> None:
+    if combine_all == _MAX:
+        for column in range(len(total)):
+            total[column] = max(total[column], values[column])
+    else:
+        for column in range(len(total)):
+            total[column] += weight * values[column]

@@ -1,0 +1,61 @@
+"""The engine's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from ....chunked._adjacency import Partition
+from ....chunked._packing import group_count
+from ....chunked._sources import ceil_div
+from ....clusters._backend import Array
+from ....clusters._cuda import C_TYPES, kernel
+from ._needs import COMBINE2, COMBINE_ALL, Step
+
+_SOURCE = Path(__file__).with_name("kernels.cu")
+BLOCK = 256
+
+
+def over_edges(
+    launch: Callable[..., None], partition: Partition, packed: Array, *rest: object
+) -> None:
+    """Launch a kernel whose first arguments are `groups.cuh`'s `PARTITION`: a warp for a group."""
+    blocks = ceil_div(32 * group_count(partition.edges), BLOCK)
+    launch(blocks, BLOCK, packed, partition.edges, partition.rows, partition.nbytes, *rest)
+
+
+def weight_macros(weights: str | None) -> dict[str, str]:
+    return {"WEIGHT": C_TYPES[weights]} if weights else {}
+
+
+def multiply(
+    step: Step,
+    values: Array,
+    first_source: int,
+    sums: Array,
+    first_target: int,
+    partition: Partition,
+    packed: Array,
+) -> None:
+    width = values.nbytes // len(values) // max(4, values.itemsize)
+    launch = _multiplier(step, width > 1)
+    over_edges(launch, partition, packed, values, first_source, sums, first_target, width)
+
+
+def gather(values: Array, column: int, numbers: Array, out: Array) -> None:
+    launch = kernel(_SOURCE, "gather", VALUE=C_TYPES[out.dtype.name])
+    launch(
+        ceil_div(len(out), BLOCK), BLOCK, values, values.shape[1], column, numbers, len(out), out
+    )
+
+
+@cache
+def _multiplier(step: Step, rows: bool) -> Callable[..., None]:
+    bytewise = step.dtype == "uint8"  # four to a word, and only their maximum
+    return kernel(
+        _SOURCE,
+        "multiply_rows" if rows else "multiply",
+        VALUE=C_TYPES["uint32" if bytewise else step.dtype],
+        COMBINE2=str(COMBINE2.index(step.combine2)),
+        COMBINE_ALL=str(len(COMBINE_ALL) if bytewise else COMBINE_ALL.index(step.combine_all)),
+        **weight_macros(step.weights),
+    )

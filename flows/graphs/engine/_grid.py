@@ -1,0 +1,83 @@
+"""Cutting partitions into blocks that each lie in one tile of a square grid.
+
+A partition's edges are in order already, and a stable split by tile keeps them so. One pass on the
+host does it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ....chunked._adjacency import Adjacency, Partition
+from ....chunked._packing import pack, unpack
+from ....chunked._sources import spans
+from ....clusters._plan import shares
+from ....clusters._workspace import Workspace
+from ..._job import Job
+from ._plan import GridPlan
+
+Piece = tuple[int, Partition, int, int]  # its own number, and edges start to stop of a partition
+
+
+def cut_grid(job: Job, plan: GridPlan, folder: Path) -> Adjacency:
+    """The blocks, in order of their tiles: by row, then by column."""
+    edges, (stage,) = plan.needs.edges, plan.stages
+    cuts = ((p, *span) for p in edges.partitions for span in spans(0, p.edges, plan.block_edges))
+    pieces = [(number, *cut) for number, cut in enumerate(cuts)]
+    grid = Adjacency(folder, (), edges.weights)
+    units = [partial(_cut_pieces, plan, grid, share) for share in shares(pieces, stage.units)]
+    blocks = [block for share in job.run(stage, units) for block in share]
+    blocks.sort(key=lambda block: (block.target_start // plan.window, block.source_start))
+    return replace(grid, partitions=tuple(blocks))
+
+
+def _cut_pieces(
+    plan: GridPlan, grid: Adjacency, pieces: Sequence[Piece], space: Workspace
+) -> list[Partition]:
+    edges, blocks = plan.needs.edges, []
+    # Each of these checks its chunk once, however many pieces it has.
+    arrays = {p: (edges.packed_of(p), edges.weights_of(p)) for _, p, _, _ in pieces}
+
+    def cut(piece: Piece, room: np.ndarray) -> list[Partition]:
+        number, partition, start, stop = piece
+        packed, weights = arrays[partition]
+        ends = unpack(packed.mapped(), partition.edges, partition.rows, start, stop)
+        values = weights.mapped()[start:stop] if edges.weights else None
+        return _split(plan, grid, number, ends, values, room)
+
+    for done, found in enumerate(space.pipeline.map(cut, pieces)):
+        space.progress(done / len(pieces))
+        blocks += found
+    return blocks
+
+
+def _split(
+    plan: GridPlan,
+    grid: Adjacency,
+    piece: int,
+    ends: np.ndarray,
+    weights: np.ndarray | None,
+    room: np.ndarray,
+) -> list[Partition]:
+    window, slices = plan.window, plan.slices
+    tiles = (ends[:, 1] // window * slices + ends[:, 0] // window).astype(np.uint16)
+    order = np.argsort(tiles, kind="stable")
+    counts = np.bincount(tiles)
+    keys = ends.view(np.uint64)[:, 0]  # little-endian, so the target is the high half
+    blocks, taken = [], 0
+    for tile in np.flatnonzero(counts).tolist():
+        chosen = order[taken : (taken := taken + int(counts[tile]))]
+        own = keys[chosen]
+        packed, rows = pack(own, room)
+        targets = int(own[0] >> 32), int(own[-1] >> 32) + 1
+        first = tile % slices * window
+        sources = first, min(first + window, plan.needs.vertices)
+        block = Partition(piece * slices**2 + tile, len(own), rows, len(packed), *targets, *sources)
+        grid.packed_of(block).write(packed, 0)
+        if weights is not None:
+            grid.weights_of(block).write(weights[chosen], 0)
+        blocks.append(block)
+    return blocks

@@ -1,0 +1,197 @@
+"""Where the vertex vectors live, which worker has which partitions, and where it keeps each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ....chunked._adjacency import Partition
+from ....chunked._packing import GROUP, packed_bound
+from ....chunked._raw import staging_bytes
+from ....chunked._sources import ceil_div
+from ....clusters._budget import Budget, Buffers, Kept, Ring, aligned, attempt
+from ....clusters._plan import Stage, shares
+from ....clusters._record import fingerprint
+from ._needs import Needs
+
+Tier = Literal["device", "pinned", "disk"]
+
+_MOST_SLICES = 64  # a grid has the square of this many tiles
+_CUTTING_BYTES = 64  # for each edge of a piece that is being cut into blocks
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's partitions."""
+
+    partitions: tuple[Partition, ...]
+    tiers: tuple[Tier, ...]
+
+    @property
+    def targets(self) -> slice:
+        starts = (partition.target_start for partition in self.partitions)
+        stops = (partition.target_stop for partition in self.partitions)
+        return slice(min(starts, default=0), max(stops, default=0))
+
+    def within(self, *tiers: Tier) -> list[Partition]:
+        return [p for p, tier in zip(self.partitions, self.tiers, strict=True) if tier in tiers]
+
+
+@dataclass(frozen=True)
+class EnginePlan:
+    needs: Needs
+    shares: tuple[Share, ...]
+    buffers: Buffers
+    window: int | None  # in a grid, the vertices of a slice; the vectors are then on the host
+    piece: int  # vertices that array expressions take at a time
+    threads: int
+
+    def within(self, *tiers: Tier) -> list[Partition]:
+        return [partition for share in self.shares for partition in share.within(*tiers)]
+
+    @property
+    def streamed(self) -> float:
+        """The share of the edges that are not on the device."""
+        return sum(p.edges for p in self.within("pinned", "disk")) / max(1, self.needs.edges.edges)
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The figures are for one pass."""
+        read = sum(map(self.needs.edges.size, self.within("disk")))
+        written = self.needs.vertices * 16
+        return (Stage(self.needs.stage, len(self.shares), self.buffers, read, written),)
+
+
+@dataclass(frozen=True)
+class GridPlan:
+    """The edges must first be cut into blocks that each lie in one tile of the grid."""
+
+    needs: Needs
+    window: int
+    block_edges: int
+    stages: tuple[Stage]
+
+    @property
+    def slices(self) -> int:
+        return ceil_div(self.needs.vertices, self.window)
+
+
+def plan_engine(
+    choices: Sequence[Needs], snapshot: str | None, budget: Budget
+) -> EnginePlan | GridPlan | None:
+    """The first choice whose vectors fit the device; or else the last, with them on the host.
+
+    With the graph's `snapshot`, the partitions that stay may serve later jobs too.
+    """
+    for needs in choices:
+        if plan := attempt(partial(plan_tiers, needs, snapshot, None), budget):
+            return plan
+    if budget.device == "cpu":
+        return None
+    if choices[-1].whole:
+        return plan_tiers(choices[-1], snapshot, None, budget.on_cpu())
+    return plan_grid(choices[-1], budget)
+
+
+def plan_tiers(
+    needs: Needs, snapshot: str | None, window: int | None, budget: Budget
+) -> EnginePlan | None:
+    """The partitions that stay are a fixed set: every pass reads them all, so a cache that
+    evicted the oldest would never hit."""
+    edges = needs.edges
+    workers = max(1, min(budget.workers if needs.traded else 1, len(edges.partitions)))
+    largest = max((aligned(edges.size(partition)) for partition in edges.partitions), default=0)
+    fitted = _fit_buffers(needs, largest, workers, window, budget)
+    if fitted is None:
+        return None
+    buffers, piece = fitted
+
+    parts = shares(edges.partitions, workers)
+    sizes = [[aligned(edges.size(partition)) for partition in part] for part in parts]
+    need = max(map(sum, sizes))
+    resident, pinned = min(need, budget.spare_on_device(buffers)), 0
+    if resident < need and needs.once:
+        resident = 0
+    elif resident < need and budget.device == "gpu":
+        pinned = min(need - resident + 2 * largest, budget.spare_on_host(buffers))
+    tiers = [_tiers(each, resident, pinned) for each in sizes]
+    resident, pinned = (
+        max(
+            sum(size for size, tier in zip(*pair, strict=True) if tier == wanted)
+            for pair in zip(sizes, tiers, strict=True)
+        )
+        for wanted in ("device", "pinned")
+    )
+    if resident or pinned:
+        content = fingerprint(str(edges.folder), snapshot, edges.weights, tiers)
+        buffers = replace(buffers, kept=Kept(content, resident, pinned, snapshot is not None))
+    dealt = tuple(Share(tuple(part), each) for part, each in zip(parts, tiers, strict=True))
+    return EnginePlan(needs, dealt, buffers, window, piece, budget.threads)
+
+
+def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:
+    """As few slices as fit, from `slices` up: each one more sends the sources over again."""
+    edges = needs.edges
+    edge_bytes = packed_bound(GROUP) // GROUP + 1 + edges.weight_bytes
+    room = min(budget.device_room // 12, budget.host_room // 24, 4 * budget.slot)
+    most = max((partition.edges for partition in edges.partitions), default=0)
+    block_edges = max(1, min(ceil_div(most, GROUP), room // edge_bytes // GROUP)) * GROUP
+    largest = aligned(packed_bound(block_edges) + block_edges * edges.weight_bytes)
+
+    each = _CUTTING_BYTES * block_edges + staging_bytes(0)
+    slots = min(budget.threads, 16, budget.host_room // (each + largest))
+    cutting = Buffers(inbound=Ring(slots, largest), loose=slots * each)
+    nbytes = sum(map(edges.size, edges.partitions))
+    units = max(1, min(budget.workers, len(edges.partitions)))
+    stage = Stage("cut grid", units, cutting, nbytes, nbytes)
+    for count in range(slices, _MOST_SLICES + 1):
+        window = ceil_div(needs.vertices, count)
+        if slots and _fit_buffers(needs, largest, budget.workers, window, budget):
+            return GridPlan(needs, window, block_edges, (stage,)) if budget.holds(cutting) else None
+    return None
+
+
+def _fit_buffers(
+    needs: Needs, largest: int, workers: int, window: int | None, budget: Budget
+) -> tuple[Buffers, int] | None:
+    """All but the partitions that stay, and the vertices in a piece."""
+    on_device = window or needs.vertices
+    vectors = [vector.buffer(needs.vertices) for vector in needs.vectors]
+    arrays = (*(vector.buffer(on_device) for vector in needs.vectors), *needs.arrays)
+    pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
+    # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
+    longest = 1 << 16 if budget.device == "cpu" else 1 << 23
+    piece = min(on_device, longest, max(256, budget.device_room // 16 // max(1, needs.temporaries)))
+
+    widest = max(8 * needs.vertices, *(vector.nbytes for vector in vectors))
+    outbound = replace(budget.less(budget.host_room // 2).ring(widest), depth=2)
+    size = max(largest, outbound.size)
+    each = 2 * outbound.size + staging_bytes(outbound.size)  # for a thread with a vector's piece
+    fixed = needs.loose
+    if workers > 1:  # its own part, and the pieces on their way to and from it
+        fixed += sum(vector.nbytes for vector in vectors if vector.name == needs.traded)
+        fixed += (workers + 1) * outbound.size
+    temporaries = needs.loose_on_device + piece * needs.temporaries
+    for slots in range(min(budget.threads, 16) + 1, 1, -1):
+        inbound = Ring(slots, size, depth=min(slots, 3))
+        loose = fixed + max(slots, outbound.slots) * each
+        buffers = Buffers(budget.device, inbound, outbound, arrays, pinned, loose, temporaries)
+        if budget.holds(buffers) and (slots <= 3 or slots * size <= budget.host_room // 3):
+            return buffers, piece
+    return None
+
+
+def _tiers(sizes: Sequence[int], resident: int, pinned: int) -> tuple[Tier, ...]:
+    """Each tier is spread evenly, so that work on resident partitions hides the others' copies."""
+    tiers: list[Tier] = ["disk"] * len(sizes)
+    rooms: dict[Tier, int] = {"device": resident, "pinned": pinned}
+    for tier, room in rooms.items():
+        rest = [index for index, each in enumerate(tiers) if each == "disk"]
+        reached = np.cumsum([sizes[index] for index in rest], dtype=np.int64).tolist()
+        spent = 0
+        for index, so_far in zip(rest, reached, strict=True):
+            if (spent + sizes[index]) * reached[-1] <= room * so_far:
+                tiers[index], spent = tier, spent + sizes[index]
+    return tuple(tiers)

@@ -1,0 +1,141 @@
+"""An algorithm's vertex vectors: whole on the device or, in a grid, a slice at a time."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from ....chunked._sources import Source, spans, whole_grains
+from ....chunked._zarr import ChunkedArray
+from ....clusters._backend import Array
+from ....clusters._budget import aligned
+from ....clusters._pipeline import Load, view
+from ....clusters._workspace import Workspace
+from ._plan import EnginePlan
+
+Deliver = Callable[[np.ndarray, int], object]  # called in a thread with values and their row
+
+
+class Vectors:
+    def __init__(self, plan: EnginePlan, space: Workspace) -> None:
+        vertices, self._space, self._piece = plan.needs.vertices, space, plan.piece
+        self.slices = [slice(*span) for span in spans(0, vertices, plan.window or vertices)]
+        self._homes: dict[str, np.ndarray] = {}  # in a grid, the whole vectors, in pinned memory
+        rest = space.pinned
+        for buffer in (vector.buffer(vertices) for vector in plan.needs.vectors if plan.window):
+            self._homes[buffer.name] = view(rest, buffer.shape, buffer.dtype)
+            rest = rest[aligned(buffer.nbytes) :]
+
+    def room(self, name: str, part: slice) -> Array:
+        """Where a slice goes on the device. It is valid until the vector's next slice."""
+        array = self._space.arrays[name]
+        return array[: part.stop - part.start] if self._homes else array
+
+    def show(self, name: str, part: slice) -> Array:
+        """`room`, with the slice's values in it."""
+        array, backend = self.room(name, part), self._space.backend
+        if self._homes:
+            backend.upload(self._homes[name][part], array, after=backend.mark())
+        return array
+
+    def save(self, name: str, part: slice) -> None:
+        """Keep what was put in `room`."""
+        if self._homes:
+            backend = self._space.backend
+            backend.wait(backend.download(self.room(name, part), self._homes[name][part]))
+
+    def windows(
+        self, *names: str, changes: Collection[str] = ()
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """Each slice, with the vectors' values in it. Only those named in `changes` may change."""
+        for part in self.slices:
+            yield part, [self.show(name, part) for name in names]
+            for name in changes:
+                self.save(name, part)
+
+    def pieces(
+        self, *names: str, changes: Collection[str] = ()
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """`windows`, in pieces short enough for the temporaries of array expressions."""
+        for part, arrays in self.windows(*names, changes=changes):
+            for start, stop in spans(0, part.stop - part.start, self._piece):
+                place = slice(part.start + start, part.start + stop)
+                yield place, [array[start:stop] for array in arrays]
+
+    def fill(self, name: str, value: float) -> None:
+        self._whole(name).fill(value)
+
+    def load(self, name: str, source: Source) -> None:
+        """`source` is 1-D: a vector's rows, end to end."""
+        flat, buffers = self._whole(name).reshape(-1), self._space.buffers
+        step = whole_grains(buffers.outbound.size // 8, source.grain[0])
+        if self._homes:
+            self._in_threads(lambda a, b: source.read(flat[a:b], a), len(flat), step)
+            return
+        pieces = list(spans(0, len(flat), step))
+        loads = (Load.of(source, (b - a,), a, dtype=flat.dtype) for a, b in pieces)
+        for piece, (start, stop) in zip(self._space.pipeline.feed(loads), pieces, strict=True):
+            flat[start:stop] = piece
+
+    def store(self, name: str, target: ChunkedArray) -> None:
+        """The reverse of `load`. A chunk must fit an outbound slot."""
+        flat, pipeline = self._whole(name).reshape(-1), self._space.pipeline
+        if self._homes:
+            self._in_threads(lambda a, b: target.write(flat[a:b], a), len(flat), target.chunks[0])
+            return
+        for start, stop in spans(0, len(flat), target.chunks[0]):
+            with pipeline.emit(
+                (stop - start,), flat.dtype, partial(target.write, row=start)
+            ) as out:
+                out[...] = flat[start:stop]
+        pipeline.drain()
+
+    def fetch(self, name: str, part: slice) -> np.ndarray:
+        """A copy of some rows on the host, end to end."""
+        flat = self._whole(name)[part].reshape(-1)
+        return flat.copy() if self._homes else self._space.pipeline.fetch(flat)
+
+    def fold(self, name: str, ufunc: np.ufunc, row: int, start: int, values: np.ndarray) -> None:
+        """Combine host values into a vector, `start` values after the beginning of a row."""
+        flat = self._whole(name)[row:].reshape(-1)[start : start + len(values)]
+        for place, piece in [(..., values)] if self._homes else self._space.pipeline.send(values):
+            ufunc(flat[place], piece, out=flat[place])
+
+    def gather(
+        self, numbers: Source, step: int, columns: Sequence[tuple[str, int, Deliver]]
+    ) -> None:
+        """Deliver each (vector, column) in the order of `numbers`, `step` values at a time."""
+        vectors = [(self._whole(name), column, deliver) for name, column, deliver in columns]
+        (count,), pipeline = numbers.shape, self._space.pipeline
+        if self._homes:
+
+            def on_host(start: int, stop: int) -> None:
+                numbers.read(wanted := np.empty(stop - start, numbers.dtype), start)
+                for array, column, deliver in vectors:
+                    deliver(array.reshape(count, -1)[wanted, column], start)
+
+            self._in_threads(on_host, count, step)
+            return
+        gather, pieces = self._space.kernels(__package__).gather, list(spans(0, count, step))
+        loads = (Load.of(numbers, (stop - start,), start) for start, stop in pieces)
+        for wanted, (start, _) in zip(pipeline.feed(loads), pieces, strict=True):
+            for array, column, deliver in vectors:
+                with pipeline.emit(
+                    wanted.shape, array.dtype, partial(_call, deliver, start)
+                ) as out:
+                    gather(array.reshape(count, -1), column, wanted, out)
+        pipeline.drain()
+
+    def _whole(self, name: str) -> Array:
+        if not self._homes:
+            return self._space.arrays[name]
+        self._space.backend.wait(self._space.backend.mark())  # no copy may still be reading it
+        return self._homes[name]
+
+    def _in_threads(self, work: Callable[[int, int], object], count: int, step: int) -> None:
+        for _ in self._space.pipeline.map(lambda span, _: work(*span), spans(0, count, step)):
+            pass
+
+
+def _call(deliver: Deliver, row: int, values: np.ndarray) -> None:
+    deliver(values, row)

@@ -1,0 +1,95 @@
+// Decoding packed edges, a warp to a group of 512. docs/formats.md gives the layout.
+
+typedef long long Index;
+
+constexpr int THREADS = 256, GROUP = 512, STEPS = GROUP / 32;
+constexpr unsigned ALL = 0xffffffffu;
+
+// A partition's weights, where WEIGHT names their type, follow its `nbytes` of packed edges.
+#define PARTITION const unsigned *__restrict__ packed, Index edges, Index rows, Index nbytes
+
+__device__ inline Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
+
+__device__ inline auto weight_of(const unsigned* packed, Index nbytes, Index edge) {
+#ifdef WEIGHT
+    return reinterpret_cast<const WEIGHT*>(packed + nbytes / 4)[edge];
+#else
+    return 1;
+#endif
+}
+
+// A step is 32 edges, one for each lane. The whole warp must make every call.
+struct Group {
+    const unsigned *targets, *gaps;
+    unsigned lengths, all_starts, byte, rows_before, last_source = 0;
+    int lane, size;
+
+    __device__ Group(const unsigned* packed, Index edges, Index rows, Index group) {
+        const Index groups = (edges + GROUP - 1) / GROUP;
+        const unsigned* planes = packed + 2 * groups + 3 * STEPS * group;
+        targets = packed + (2 + 3 * STEPS) * groups;
+        gaps = targets + rows;
+        lane = threadIdx.x & 31;
+        size = min(Index(GROUP), edges - group * GROUP);
+        lengths = planes[lane];
+        all_starts = planes[2 * STEPS + lane % STEPS];
+        byte = packed[2 * group];
+        rows_before = packed[2 * group + 1];
+    }
+
+    __device__ unsigned through() const { return ALL >> (31 - lane); }
+
+    // The lanes whose edges start a row.
+    __device__ unsigned starts(int step) const { return __shfl_sync(ALL, all_starts, step); }
+
+    // Pass over the first steps. Sources are right again from the next row's start.
+    __device__ void skip(int steps) {
+        unsigned bytes = lane % STEPS < steps ? __popc(lengths) << lane / STEPS : 0;
+        for (int reach = 16; reach; reach /= 2) bytes += __shfl_xor_sync(ALL, bytes, reach);
+        byte += 32 * steps + bytes;
+    }
+
+    // For each step in turn. Population counts find each edge's bytes, and a scan undoes the gaps.
+    __device__ unsigned next_source(int step) {
+        const unsigned low = __shfl_sync(ALL, lengths, step);
+        const unsigned high = __shfl_sync(ALL, lengths, STEPS + step);
+        const unsigned started = starts(step) & through(), before = through() >> 1;
+
+        const unsigned at = byte + lane + __popc(low & before) + 2 * __popc(high & before);
+        const unsigned extra = (low >> lane & 1) + 2 * (high >> lane & 1);
+        const unsigned gap =
+            __funnelshift_r(gaps[at / 4], gaps[at / 4 + 1], 8 * (at % 4)) & ALL >> (24 - 8 * extra);
+        byte += 32 + __popc(low) + 2 * __popc(high);
+
+        unsigned total = gap;
+#pragma unroll
+        for (int reach = 1; reach < 32; reach *= 2) {
+            const unsigned other = __shfl_up_sync(ALL, total, reach);
+            if (lane >= reach) total += other;
+        }
+        const unsigned earlier = __shfl_sync(ALL, total - gap, max(0, 31 - __clz(started)));
+        const unsigned source = started ? total - earlier : total + last_source;
+        last_source = __shfl_sync(ALL, source, 31);
+        return source;
+    }
+
+    // For each step in turn: the place in `targets` of this lane's edge.
+    __device__ unsigned next_row(int step) {
+        const unsigned here = starts(step), row = rows_before + __popc(here & through()) - 1;
+        rows_before += __popc(here);
+        return row;
+    }
+};
+
+// `work(source, target, the edge's place in the partition)` for each edge of this warp's group.
+template <class Work>
+__device__ void for_each_edge(const unsigned* packed, Index edges, Index rows, Work work) {
+    const Index first = thread_number() / 32 * GROUP;
+    if (first >= edges) return;
+    Group group(packed, edges, rows, first / GROUP);
+    for (int step = 0; 32 * step < group.size; step++) {
+        const unsigned source = group.next_source(step), row = group.next_row(step);
+        const int edge = 32 * step + group.lane;
+        if (edge < group.size) work(source, group.targets[row], first + edge);
+    }
+}

@@ -1,0 +1,139 @@
+// The engine's kernels. _cpu.py says what each computes.
+
+#include "groups.cuh"
+
+#ifndef VALUE
+#define VALUE float
+#endif
+#ifndef COMBINE2  // places in the lists of _needs.py
+#define COMBINE2 0
+#define COMBINE_ALL 0
+#endif
+
+typedef VALUE Value;
+template <int BYTES> struct Unsigned { typedef unsigned Type; };
+template <> struct Unsigned<8> { typedef unsigned long long Type; };
+union Word {
+    Value value;
+    Unsigned<sizeof(Value)>::Type bits;
+};
+
+template <class Weight> __device__ Value combine2(Weight weight, Value value) {
+    switch (COMBINE2) {
+        case 1: return Value(weight) * value;
+        case 2: return Value(weight) + value;
+        case 3: return min(Value(weight), value);
+        case 4: return max(Value(weight), value);
+        case 5: return weight ? value : Value(0);
+        default: return value;
+    }
+}
+
+__device__ Value combine(Value one, Value other) {
+    switch (COMBINE_ALL) {
+        case 1: return one * other;
+        case 2: return min(one, other);
+        case 3: return max(one, other);
+        case 4: return Value(Index(one) | Index(other));
+        case 5: return Value(Index(one) & Index(other));
+        case 6: return Value(__vmaxu4(unsigned(one), unsigned(other)));
+        default: return one + other;
+    }
+}
+
+template <class T> __device__ void add(T* total, T value) { atomicAdd(total, value); }
+template <> __device__ void add(Index* total, Index value) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(total), (unsigned long long)value);
+}
+
+__device__ void combine_into(Value* total, Value value) {
+    if (COMBINE_ALL == 0) return add(total, value);
+    Word seen{*total}, wanted;
+    while (wanted.value = combine(seen.value, value), wanted.bits != seen.bits) {
+        const auto found = atomicCAS(&reinterpret_cast<Word*>(total)->bits, seen.bits, wanted.bits);
+        if (found == seen.bits) break;
+        seen.bits = found;
+    }
+}
+
+#define VECTORS \
+    const Value *__restrict__ values, Index first_source, Value *sums, Index first_target, Index width
+
+// A segmented scan combines each step's values by row, and each row's last lane adds them in.
+// Work is divided by edges, so hubs and empty rows need no special case.
+extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTORS) {
+    const Index first_edge = thread_number() / 32 * GROUP;
+    if (first_edge >= edges) return;
+    Group group(packed, edges, rows, first_edge / GROUP);
+    const int lane = group.lane;
+    values -= first_source;
+    sums -= first_target;
+
+    // All the gathers are issued before any is needed, so that their latencies overlap.
+    Value gathered[STEPS];
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        const unsigned source = group.next_source(step);
+        const int edge = 32 * step + lane;
+        gathered[step] = 0;
+        if (edge < group.size)
+            gathered[step] = combine2(weight_of(packed, nbytes, first_edge + edge), values[source]);
+    }
+
+    Value carried = 0;  // what the row that is open has gathered in earlier steps
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        const unsigned starts = group.starts(step), row = group.next_row(step);
+        const unsigned next = step + 1 < STEPS ? group.starts(step + 1) : 1;
+        const int first = max(0, 31 - __clz(starts & group.through())), edge = 32 * step + lane;
+        Value sum = gathered[step];
+#pragma unroll
+        for (int reach = 1; reach < 32; reach *= 2) {
+            const Value other = __shfl_up_sync(ALL, sum, reach);
+            if (lane - reach >= first) sum = combine(sum, other);
+        }
+        if (step && !(starts & group.through())) sum = combine(sum, carried);
+        const bool ends_row = (starts >> 1 | next << 31) >> lane & 1;
+        if (edge < group.size && (ends_row || edge + 1 == group.size))
+            combine_into(sums + group.targets[row], sum);
+        carried = __shfl_sync(ALL, sum, 31);
+    }
+}
+
+// For rows of values. The warp decodes its group, and then splits into teams that each take a
+// stretch of the edges, with a lane for each column.
+extern "C" __global__ void __launch_bounds__(THREADS) multiply_rows(PARTITION, VECTORS) {
+    __shared__ unsigned all_sources[THREADS / 32][GROUP], all_targets[THREADS / 32][GROUP];
+    unsigned *sources = all_sources[threadIdx.x / 32], *targets = all_targets[threadIdx.x / 32];
+    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index edge) {
+        sources[edge % GROUP] = source - first_source;
+        targets[edge % GROUP] = target - first_target;
+    });
+    __syncwarp();
+
+    const Index first_edge = thread_number() / 32 * GROUP;
+    const int lane = threadIdx.x & 31, team = 1 << (32 - __clz(int(min(width, Index(32))) - 1));
+    const int start = lane / team * team * STEPS;
+    const int stop = min(Index(start + team * STEPS), edges - first_edge);
+    for (Index column = lane % team; column < width && start < stop; column += team) {
+        const auto term = [&](int edge) {
+            const Value value = values[sources[edge] * width + column];
+            return combine2(weight_of(packed, nbytes, first_edge + edge), value);
+        };
+        Value sum = term(start);
+#pragma unroll 4
+        for (int edge = start + 1; edge < stop; edge++) {
+            const Value value = term(edge);
+            const bool starts_row = targets[edge] != targets[edge - 1];
+            if (starts_row) combine_into(sums + targets[edge - 1] * width + column, sum);
+            sum = starts_row ? value : combine(sum, value);
+        }
+        combine_into(sums + targets[stop - 1] * width + column, sum);
+    }
+}
+
+extern "C" __global__ void gather(const Value* values, Index width, Index column,
+                                  const unsigned* numbers, Index count, Value* out) {
+    const Index i = thread_number();
+    if (i < count) out[i] = values[numbers[i] * width + column];
+}

@@ -1,0 +1,1 @@
+"""Shortest paths, by work on the edges of a frontier alone."""

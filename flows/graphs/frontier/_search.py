@@ -1,0 +1,95 @@
+"""The search: each round follows the out-edges of the vertices whose distances last fell.
+
+A row is found in its partition from the running total of the out-degrees, and decoded from there,
+so a round costs what its frontier's edges cost. Kernels read pinned partitions in place, across the
+link. Of a partition on the disk, only the groups that the round needs are read.
+
+With weights, vertices beyond a limit wait, since their distances will mostly fall again (near-far,
+after Davidson et al., 2014). The limit moves on whenever too few are within it.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ....chunked._adjacency import Adjacency
+from ....chunked._packing import GROUP, group_count
+from ....chunked._sources import Source, ceil_div
+from ....clusters._budget import Buffer
+from ..engine._engine import Engine
+from ..engine._needs import Needs, Vector
+from ._excerpts import Excerpts
+from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, State
+
+UNREACHED = {"uint32": 0xFFFFFFFF, "float64": np.inf}
+
+
+def needs_of_search(stage: str, vertices: int, edges: Adjacency) -> Needs:
+    distances = Vector("distances", "float64" if edges.weights else "uint32")
+    queues = Vector("frontier", "uint32"), Vector("following", "uint32")
+    groups = edges.edges // GROUP + len(edges.partitions)
+    arrays = (
+        Buffer("queued", (ceil_div(vertices, 32),), "uint32"),
+        Buffer("table", (len(edges.partitions), COLUMNS), "int64"),
+        Buffer("wanted", (groups,), "uint8"),
+        Buffer("counts", (COUNTS,), "int64"),
+    )
+    vectors = distances, Vector("ends", "int64"), *queues
+    return Needs(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
+
+
+def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[int, int]:
+    """`reach` is a typical weight, or infinite. Returns the rounds, and the vertices reached."""
+    space, kernels = engine.space, engine.space.kernels(__package__)
+    state, table = _prepare(degrees, engine)
+    follow = partial(kernels.follow, engine.edges.weights, state)
+    excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
+    frontier, following = space.arrays["frontier"], space.arrays["following"]
+    frontier[0], state.distances[source] = source, 0
+
+    size, limit, moved, rounds, reached = 1, reach, False, 0, 1
+    while size:
+        state.counts.fill(0)
+        kernels.select(state, frontier[:size], limit, following)
+        follow(frontier[:size], following)
+        queued, near, found, lacking = state.counts.tolist()
+        if lacking:
+            wanted = space.pipeline.fetch(state.wanted)
+            for index, excerpt in space.pipeline.map(excerpts.read, excerpts.split(wanted)):
+                only = index, space.backend.address(excerpt), engine.edges.partitions[index]
+                follow(frontier[:size], following, only)
+                space.backend.wait(space.backend.mark())  # before its slot is filled again
+            state.wanted.fill(0)
+            queued, near, found, _ = state.counts.tolist()
+
+        if moved and not size <= 4 * near <= 3 * size:  # the last move was too short, or too long
+            reach = 2 * reach if 4 * near < size else max(reach / 2, 1e-300)
+        if moved := 4 * near < size:
+            limit += reach
+        frontier, following, size = following, frontier, queued
+        rounds, reached = rounds + 1, reached + found
+        space.progress(reached / engine.vertices, f"round {rounds}")
+    return rounds, reached
+
+
+def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
+    arrays, partitions, total = engine.space.arrays, engine.edges.partitions, 0
+    state = State(*(arrays[name] for name in State._fields))
+    state.distances.fill(UNREACHED[state.distances.dtype.name])
+    state.queued.fill(0)
+    state.wanted.fill(0)
+    engine.vectors.load("ends", degrees)
+    for _, (ends,) in engine.vectors.pieces("ends", changes=["ends"]):
+        ends[...] = engine.xp.cumsum(ends) + total
+        total = int(ends[-1])
+
+    table = np.zeros((len(partitions), COLUMNS), np.int64)
+    first_edge = first_group = 0
+    for row, partition in zip(table, partitions, strict=True):
+        row[:ADDRESS] = first_edge, first_group, partition.edges, partition.rows, partition.nbytes
+        if partition.number in engine.kept:
+            row[ADDRESS] = engine.space.backend.address(engine.kept[partition.number])
+        first_edge += partition.edges
+        first_group += group_count(partition.edges)
+    state.table[...] = engine.xp.asarray(table)
+    return state, table

@@ -1,0 +1,167 @@
+"""Which columns of a job's input are its edges, and which ids `--vertices` adds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph, InputError, Matrix, Table
+from ....chunked._columns import Column, is_number, storage_of
+from ....chunked._errors import listing
+from ....chunked._matrix import bands
+from ....chunked._network import Network
+from ....chunked._open import Dataset
+from ....chunked._sources import Source
+from ....chunked._table import Stacked
+from ....chunked._text import TextFile
+from ....chunked._views import ColumnOf
+from ..._job import Job
+from ..._reading import as_table, columns_named, data_columns
+from .._options import GraphOptions
+from ._edges import INT64, Checked, Edges
+from ._labels import code_labels
+
+# Above text ids, these words are surely column names.
+_USUAL_NAMES = {"source", "target", "src", "dst", "from", "to", "id", "vertex", "node", "name"}
+
+
+def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
+    """Text ids are given numbers, and written to the store's `labels`."""
+    data, names, weight, doubted = _pick_columns(job, rules)
+    by_name = _columns(job, job.name, data, names, weight, job.folders.scratch / "input")
+    ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
+    for column in by_name.values():
+        _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
+    declared = _declared(job, rules.get("vertices"), Network.of(data.schema))
+    if not ends[0].rows and not (declared and declared.rows):
+        raise InputError(f"{job.name} has no edges.")
+
+    labels, id_columns = None, [*ends, declared] if declared else ends
+    if any(column.type == pa.large_string() for column in id_columns):
+        id_columns, labels = code_labels(job, id_columns, doubted, store / "labels")
+    sources = [Checked.of(column.values, job.name) for column in id_columns]
+    narrow = np.result_type(*(source.dtype for source in sources))
+    dtype = narrow if narrow.itemsize == 4 else INT64
+    if isinstance(data, Matrix) and not labels:  # its two columns can be read in one go
+        table = Checked.of(data._values, job.name)
+        source, target = map(data.schema.names.index, names)
+    else:
+        table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
+    extra = sources[2] if declared else None
+    return Edges(job.name, table, (source, target), dtype, extra, weights, labels)
+
+
+def _pick_columns(
+    job: Job, rules: GraphOptions
+) -> tuple[Dataset, list[str], str | None, Sequence[str]]:
+    """The input, its two columns of ids, that of weights, and any names that could be an edge."""
+    data = job.input
+    if isinstance(data, Graph):
+        raise InputError(f"{job.name} is a graph already.")
+    if isinstance(data, Matrix) and (len(data.shape) == 3 or data.dtype.kind == "c"):
+        raise InputError(f"{job.name} is not an edge list: it holds {data.dtype} in {data.shape}.")
+    source, target, weight = (
+        None if (name := rules.get(key)) is None else _one_column(job, name, key)
+        for key in ("source_column", "target_column", "weight")
+    )
+    unnamed = source is None and target is None
+    if isinstance(data, Matrix) and unnamed and weight is None and data.shape[1] != 2:
+        raise InputError(
+            f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
+            "it, or pick columns with --source-column, --target-column and --weight."
+        )
+    others = (name for name in data_columns(data) if name not in (source, target, weight))
+    names = [next(others, None) if name is None else name for name in (source, target)]
+    if None in names or len({*names, weight}) < 3:
+        beside = ", beside its weights" * (weight is not None)
+        raise InputError(
+            f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
+            f"{listing(data.schema.names)}."
+        )
+    names, usual = [str(name) for name in names], ["source", "target"]
+    if unnamed and names != usual and set(usual) <= set(data.schema.names):
+        job.notice(
+            f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
+            "--source-column and --target-column pick others."
+        )
+
+    guessed = unnamed and weight is None and job.options.get("header") is None
+    if not (isinstance(data, TextFile) and data.sample is not None and guessed):
+        return data, names, weight, ()
+    all_text = set(data.schema.types) == {pa.string()}
+    if not all_text or names == ["0", "1"] or {name.lower() for name in names} <= _USUAL_NAMES:
+        return data, names, weight, ()
+    if any(cell.strip() in names for name in names for cell in data.sample[name].to_pylist()):
+        return TextFile.open(data.path, data.encoding, header=False), ["0", "1"], None, ()
+    return data, names, weight, names
+
+
+def _one_column(job: Job, name: object, key: str) -> str:
+    return columns_named(job, [name], "--" + key.replace("_", "-"))[0]
+
+
+def _columns(
+    job: Job, name: str, data: Dataset, ids: list[str], weight: str | None, scratch: Path
+) -> dict[str, Column]:
+    assert not isinstance(data, Graph)
+    numbers = [] if weight is None else [weight]
+    if isinstance(data, TextFile):
+        data = data.select_ids(ids, numbers)
+    for field in map(data.schema.field, ids):
+        kind = storage_of(field)[0]
+        floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
+        if not (pa.types.is_integer(kind) or kind == pa.large_string() or floats_will_do):
+            raise InputError(
+                f"{name} has {field.type} in column {field.name!r}, and vertex ids must be "
+                "integers or text."
+            )
+    for field in map(data.schema.field, numbers):
+        if not is_number(field.type):
+            raise InputError(f"--weight: {name} has {field.type} in {field.name!r}, not numbers.")
+
+    if isinstance(data, Matrix):
+        places = {each: data.schema.names.index(each) for each in ids + numbers}
+        return {each: Column.of(each, ColumnOf(data._values, n)) for each, n in places.items()}
+    if not isinstance(data, Table):
+        stream = data if isinstance(data, TextFile) else data.select(ids + numbers)
+        data = as_table(job, stream, scratch)
+    return {column.name: column for column in data._columns if column.name in ids + numbers}
+
+
+def _declared(job: Job, vertices: object, network: Network | None) -> Column | None:
+    if network and vertices is not None:
+        raise InputError(f"--vertices: {job.name} lists its own vertices.")
+    if network:
+        vertices = list(network.vertices)
+    if isinstance(vertices, range | set | frozenset):
+        vertices = list(vertices)
+    if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
+        return None
+    data, name = job.open_second(vertices)
+    if isinstance(data, Graph):
+        raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
+    if isinstance(data, TextFile) and len(data.names) == 1 and data.schema.types == [pa.string()]:
+        data, _ = job.open_second(vertices, header=data.names[0].lower() in _USUAL_NAMES)
+    first = (data_columns(data) or data.schema.names)[0]
+    column = _columns(job, name, data, [first], None, job.folders.scratch / "vertices")[first]
+    _refuse_nulls(name, "vertex", column, "id")
+    return replace(column, name="vertex")
+
+
+def _refuse_nulls(name: str, row_is: str, column: Column, what: str) -> None:
+    if column.validity and (row := _first_null(column.validity)) is not None:
+        raise InputError(
+            f"{name}: {row_is} {row + 1:,} has no {what} in column {column.name!r} (it is empty "
+            "or NaN). Fill it in, or remove the row."
+        )
+
+
+def _first_null(validity: Source) -> int | None:
+    row = 0
+    for band in bands(validity, 1 << 18):
+        if not band.all():
+            return row + int(band.argmin())
+        row += len(band)
+    return None

@@ -1,0 +1,75 @@
+"""Import's kernels for the CPU. `_gpu.py` has the same functions."""
+
+import numba
+import numpy as np
+
+from ....chunked import _packing
+from ....chunked._adjacency import Partition
+from ....chunked._intrinsics import atomic_add
+from ....chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+
+
+@numba.njit(nogil=True, cache=True)
+def measure(keys: np.ndarray, work: np.ndarray) -> tuple[int, int]:
+    """The rows and the gap bytes that sorted keys will take. `pack` needs `work` as it is left."""
+    rows = gap_bytes = 0
+    for index in range(len(keys)):
+        key, before = np.int64(keys[index]), np.int64(keys[max(index - 1, 0)])
+        starts = index == 0 or key >> 32 != before >> 32
+        gap = (key if starts or index % GROUP == 0 else key - before) & 0xFFFFFFFF
+        rows += starts
+        gap_bytes += 1 + (gap > 0xFF) + (gap > 0xFFFF) + (gap > 0xFFFFFF)
+    return rows, int(gap_bytes)
+
+
+def pack(keys: np.ndarray, work: np.ndarray, rows: int, out: np.ndarray) -> None:
+    """`out` is as long as `packed_size` says."""
+    _packing.pack(keys, out)
+
+
+def count_edges(
+    weights: str | None,
+    in_degrees: np.ndarray,
+    out_degrees: np.ndarray,
+    out_weights: np.ndarray | None,
+    loops: np.ndarray,
+    partition: Partition,
+    packed: np.ndarray,
+) -> None:
+    """Add a partition's edges to the totals. Threads may call this at once."""
+    values = packed[partition.nbytes :].view(weights) if weights else np.empty(0, np.float32)
+    sums = np.empty(0) if out_weights is None else out_weights
+    parts = sections(packed, partition.edges, partition.rows)
+    _count_edges(parts, partition.edges, values, in_degrees, out_degrees, sums, loops)
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_edges(
+    parts: Sections,
+    edges: int,
+    weights: np.ndarray,
+    in_degrees: np.ndarray,
+    out_degrees: np.ndarray,
+    out_weights: np.ndarray,
+    loops: np.ndarray,
+) -> None:
+    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    # The first vertices are the busiest, and threads would fight over their cache lines.
+    own, found = np.zeros(min(len(out_degrees), edges // 32), np.uint32), 0
+    for group in range(len(parts[0])):
+        decode_sources(parts, group, sources)
+        for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+            atomic_add(in_degrees, target, bounds[row + 1] - bounds[row])
+            for edge in range(bounds[row], bounds[row + 1]):
+                source = sources[edge]
+                found += source == target
+                if source < len(own):
+                    own[source] += 1
+                else:
+                    atomic_add(out_degrees, source, 1)
+                if len(out_weights):
+                    atomic_add(out_weights, source, weights[GROUP * group + edge])
+    for source, count in enumerate(own):
+        if count:
+            atomic_add(out_degrees, source, count)
+    atomic_add(loops, 0, found)

@@ -1,0 +1,103 @@
+"""An edge list as sources of integer ids and weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....chunked import InputError
+from ....chunked._columns import Column
+from ....chunked._sources import Source, ceil_div
+
+INT64 = np.dtype("int64")
+
+
+@dataclass(frozen=True)
+class Edges:
+    """As a source, this is every id in turn: source, target, and so on, and then `declared`."""
+
+    name: str
+    table: Source
+    columns: tuple[int, int]
+    dtype: np.dtype  # int64, or 32 bits where those hold every id
+    declared: Source | None = None  # ids that are vertices even if they have no edge
+    weights: Column | None = None
+    labels: Column | None = None  # text ids, in order; the ids here are places among them
+
+    @property
+    def count(self) -> int:
+        return self.table.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (2 * self.count + (self.declared.shape[0] if self.declared else 0),)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return 2 * self.table.grain[0], 1
+
+    def overhead(self, nbytes: int) -> int:
+        sources = (self.table, self.declared) if self.declared else (self.table,)
+        return nbytes + max(source.overhead(nbytes) for source in sources)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        out, rest = np.split(out, [max(0, 2 * self.count - row)])
+        if self.declared and len(rest):
+            self.declared.read(rest, row + len(out) - 2 * self.count)
+        if len(out) and row % 2 == len(out) % 2 == 0:
+            self.read_pairs(out.reshape(-1, 2), row // 2)
+        elif len(out):
+            pairs = np.empty((ceil_div(row + len(out), 2) - row // 2, 2), self.dtype)
+            self.read_pairs(pairs, row // 2)
+            out[:] = pairs.reshape(-1)[row % 2 :][: len(out)]
+
+    def read_pairs(self, out: np.ndarray, row: int) -> None:
+        source, target = self.columns
+        if target == source + 1:
+            self.table.read(out, row, source)
+        else:
+            self.table.read(out[:, :1], row, source)
+            self.table.read(out[:, 1:], row, target)
+
+    def ends(self, row: int) -> tuple[int | str, int | str]:
+        """One edge, by the user's ids."""
+        self.read_pairs(pair := np.empty((1, 2), INT64), row)
+        source, target = pair[0].tolist()
+        if self.labels:
+            source, target = (self.labels.read(id, id + 1)[0].as_py() for id in (source, target))
+        return source, target
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Ids in a type that could hold what int64 cannot: uint64, or floats beside weights."""
+
+    source: Source
+    name: str
+    dtype = INT64
+
+    @classmethod
+    def of(cls, source: Source, name: str) -> Source:
+        return cls(source, name) if source.dtype.kind == "f" or source.dtype == "uint64" else source
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.source.grain
+
+    def overhead(self, nbytes: int) -> int:
+        return 3 * nbytes + self.source.overhead(nbytes)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(values := np.empty(out.shape, self.source.dtype), row, column)
+        if values.dtype.kind == "u":
+            good, rule = values < 1 << 63, "ids must fit in int64"
+        else:
+            exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            good = (np.abs(values) < exact) & (values == np.rint(values))
+            rule = f"ids in {values.dtype} must be whole numbers below {exact:,.0f}"
+        if not good.all():
+            raise InputError(f"{self.name} has the id {values[~good][0]}, and {rule}.")
+        out[...] = values

@@ -1,0 +1,213 @@
+"""Text ids as integers: each one's place among them all, in order of their UTF-8 bytes.
+
+One pass interns the ids in a hash table, which holds each once, and notes their codes in scratch.
+A second pass turns the codes, which are in order of first appearance, into places.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import BudgetError, InputError, Table
+from ....chunked._append import Appender
+from ....chunked._columns import Column, computed, places_in, to_numpy
+from ....chunked._files import remove
+from ....chunked._graph import MAX_VERTICES
+from ....chunked._matrix import bands
+from ....chunked._sources import spans
+from ....chunked._table import write_table
+from ....chunked._zarr import ChunkedArray
+from ....clusters._backend import pages
+from ....clusters._budget import Budget, Buffers, show_size
+from ....clusters._plan import Stage
+from ....clusters._workspace import Workspace
+from ..._job import Job
+
+_LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order
+_COPIES = 10  # of a batch
+
+
+@dataclass(frozen=True)
+class _Plan:
+    batch_bytes: int
+    room: int  # for the distinct ids
+    stages: tuple[Stage]
+
+
+def code_labels(
+    job: Job, columns: Sequence[Column], doubted: Sequence[str], path: Path
+) -> tuple[list[Column], Column]:
+    """The columns as places, and the labels. `doubted` is a header that could be an edge."""
+    plan = job.admit(partial(_plan_coding, columns))
+    limits = job.name, job.budget.memory
+    work = partial(_code, columns, doubted, plan, limits, job.folders.scratch / "codes", path)
+    ((places, is_edge, odd),) = job.run(plan.stages[0], [work])
+    if is_edge:
+        raise InputError(
+            f"{job.name}: its first row, {', '.join(doubted)}, could be column names or an edge. "
+            "Say which with --header or --no-header."
+        )
+    if doubted:
+        job.notice(
+            f"{job.name}: its first row, {', '.join(doubted)}, is read as column names. If it is "
+            "an edge, pass --no-header."
+        )
+    if odd is not None:
+        job.notice(f"{job.name}: ids are text, because {odd[:40]!r} is not a plain 64-bit integer.")
+    coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
+    return coded, Table.open(path)._columns[0]
+
+
+def _plan_coding(columns: Sequence[Column], budget: Budget) -> _Plan | None:
+    rows = sum(column.rows for column in columns)
+    text = sum(c.values.shape[0] if c.offsets else 20 * c.rows for c in columns)
+    batch = max(4 << 10, min(budget.host_room // (8 * _COPIES), 4 << 20))
+    reading = _COPIES * batch + max(column.values.overhead(batch) for column in columns)
+    room = min(budget.host_room - reading, text + _LABEL_BYTES * rows + 4096)
+    stage = Stage("code text ids", 1, Buffers(loose=reading + room), text + 12 * rows, 8 * rows)
+    return _Plan(batch, room, (stage,)) if room >= 4096 else None
+
+
+class _Interned:
+    """Distinct strings end to end, and a table of their codes plus one, at most half full."""
+
+    def __init__(self, room: int, name: str, memory: int) -> None:
+        self._room, self._name, self._memory = room, name, memory
+        self._text, self._offsets = pages(room), pages(room // 24 * 8 + 16).view(np.int64)
+        self._table, self.count = np.zeros(64, np.uint32), 0
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._offsets[self.count]) + _LABEL_BYTES * self.count
+
+    def codes(self, ids: pa.Array) -> np.ndarray:
+        _, offsets, text = ids.buffers()
+        ends = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
+        cells, codes = np.frombuffer(text or b"", np.uint8), np.empty(len(ids), np.uint32)
+        done = 0
+        while True:
+            own = self._text, self._offsets, self._table, self.count, self._room
+            done, self.count = _intern(cells, ends, done, codes, *own)
+            if done == len(ids):
+                return codes
+            if self.count == MAX_VERTICES:
+                raise InputError(
+                    f"{self._name} has more than {MAX_VERTICES:,} vertices, the limit."
+                )
+            if 2 * self.count < len(self._table):
+                raise BudgetError(
+                    f"{self._name} has more than the {self.count:,} text ids that fit in "
+                    f"{show_size(self._memory)}. Raise --memory: allow 40 bytes for each vertex, "
+                    "and its text."
+                )
+            size, self._table = 2 * len(self._table), self._table[:0].copy()
+            self._table = pages(4 * size).view(np.uint32)
+            _rehash(self._text, self._offsets[: self.count + 1], self._table)
+
+    def close(self) -> pa.Array:
+        del self._table
+        buffers = [None, pa.py_buffer(self._offsets), pa.py_buffer(self._text)]
+        return pa.Array.from_buffers(pa.large_string(), self.count, buffers)
+
+
+def _code(
+    columns: Sequence[Column],
+    doubted: Sequence[str],
+    plan: _Plan,
+    limits: tuple[str, int],
+    scratch: Path,
+    path: Path,
+    space: Workspace,
+) -> tuple[list[ChunkedArray], bool, str | None]:
+    """Returns the places; whether a doubted name is an id; and a word among mostly integers."""
+    interned, firsts = _Interned(plan.room, *limits), []
+    for index, column in enumerate(columns):
+        writer = Appender(scratch / f"first-{index}", np.dtype("uint32"))
+        for batch in Table((column,)).batches(plan.batch_bytes):
+            space.progress((index + writer.rows / column.rows) / len(columns), "", interned.nbytes)
+            writer.append(interned.codes(batch[0].cast(pa.large_string())))
+        firsts.append(writer.close())
+
+    labels = interned.close()
+    order = to_numpy(computed("sort_indices", labels))
+    places = np.empty(len(labels), np.uint32)
+    step = max(1, plan.batch_bytes * len(labels) // interned.nbytes)
+    pieces, words, is_edge, odd = list(spans(0, len(labels), step)), 0, False, None
+    for start, stop in pieces:
+        places[order[start:stop]] = np.arange(start, stop)
+        piece, plain = labels[start:stop], {"pattern": r"^(0|-?[1-9]\d{0,17})$"}
+        number = computed("match_substring_regex", piece, options="MatchSubstringOptions", **plain)
+        found = piece.filter(computed("invert", number))
+        words, odd = words + len(found), odd or (found[0].as_py() if len(found) else None)
+        is_edge |= bool(doubted) and (places_in(piece, pa.array(doubted, piece.type)) >= 0).any()
+    schema = pa.schema([("vertex", labels.type)])
+    in_order = (pa.record_batch([labels.take(order[a:b])], schema) for a, b in pieces)
+    write_table(path, schema, in_order)
+
+    coded = []
+    for index, first in enumerate(firsts):
+        writer = Appender(scratch / str(index), np.dtype("uint32"))
+        for codes in bands(first, plan.batch_bytes):
+            writer.append(places[codes])
+        coded.append(writer.close())
+        remove(first.path)
+    return coded, bool(is_edge), odd if 2 * words < len(labels) else None
+
+
+@numba.njit(inline="always")
+def _slot_of(text: np.ndarray, start: int, stop: int, slots: int) -> int:
+    mixed = np.uint64(0xCBF29CE484222325)  # FNV-1a, with its high bits folded down
+    for place in range(start, stop):
+        mixed = (mixed ^ np.uint64(text[place])) * np.uint64(0x100000001B3)
+    return int(np.int64((mixed ^ mixed >> np.uint64(29)) & np.uint64(slots - 1)))
+
+
+@numba.njit(nogil=True, cache=True)
+def _intern(
+    cells: np.ndarray,
+    ends: np.ndarray,
+    done: int,
+    codes: np.ndarray,
+    text: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    count: int,
+    room: int,
+) -> tuple[int, int]:
+    """Code cells until the table or the room is full. Returns the cells done and the count."""
+    for row in range(done, len(codes)):
+        start, length = ends[row], ends[row + 1] - ends[row]
+        slot = _slot_of(cells, start, start + length, len(table))
+        while table[slot]:
+            known, same = offsets[table[slot] - 1], 0
+            if offsets[table[slot]] - known == length:
+                while same < length and text[known + same] == cells[start + same]:
+                    same += 1
+                if same == length:
+                    break
+            slot = slot + 1 & len(table) - 1
+        if not table[slot]:
+            end = offsets[count] + length
+            full = 2 * count >= len(table) or count == MAX_VERTICES
+            if full or end + _LABEL_BYTES * (count + 1) > room:
+                return row, count
+            for place in range(length):
+                text[offsets[count] + place] = cells[start + place]
+            count += 1
+            offsets[count], table[slot] = end, count
+        codes[row] = table[slot] - 1
+    return len(codes), count
+
+
+@numba.njit(nogil=True, cache=True)
+def _rehash(text: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> None:
+    for code in range(1, len(offsets)):
+        slot = _slot_of(text, offsets[code - 1], offsets[code], len(table))
+        while table[slot]:
+            slot = slot + 1 & len(table) - 1
+        table[slot] = code

@@ -1,0 +1,115 @@
+"""From edge keys to partitions: they are sorted, rid of repeats and packed, all on the device."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ....chunked._adjacency import Adjacency, Partition
+from ....chunked._packing import GROUP, group_count, packed_bound, packed_size
+from ....chunked._sources import ceil_div, spans
+from ....clusters._backend import Array
+from ....clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
+from ....clusters._plan import Stage
+from ....clusters._workspace import Workspace
+from ... import sorting
+from ..._job import Job
+from ...sorting._batches import Batch, Sorted, sort_batches
+from ...sorting._driver import sort_through
+from ...sorting._plan import SortPlan, plan_sort
+from ...sorting._records import Records
+
+_LARGEST_PARTITION, _SMALL_PARTITION = 1 << 23, 1 << 16  # edges
+_NO_EDGE = (1 << 64) - 1
+
+
+@dataclass(frozen=True)
+class PartitionPlan:
+    sort: SortPlan
+    size: int  # edges in a partition
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        *earlier, last = self.sort.stages
+        return *earlier, replace(last, name="pack edges")
+
+
+def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
+    """`records` are the keys, and perhaps their weights."""
+    # Many partitions spread over workers, and stream under a budget far below this one.
+    size = min(max(power_of_two_below(records.rows // 64), _SMALL_PARTITION), _LARGEST_PARTITION)
+    room = min(budget.less(records.held).host_room // 6, budget.device_room // 6)
+    while size > GROUP and (2 * packed_bound(size) > room or size >= 2 * records.rows):
+        size //= 2
+    slot = packed_bound(size)
+    writing = Ring(max(1, min(budget.threads + 1, 8, room // slot)), slot, depth=2)
+    headers = Buffer("headers", (2 * group_count(size) + 2,), "uint32")
+
+    def packing(buffers: Buffers) -> Buffers:
+        arrays = (*buffers.arrays, headers, Buffer("keys", (size * weighted,), "uint64"))
+        return replace(buffers, outbound=writing, arrays=arrays)
+
+    weighted = len(records.arrays) > 1
+    sort = plan_sort(records, records.row_bytes - 4, budget, packing)
+    return sort and PartitionPlan(sort, size)
+
+
+def write_partitions(
+    job: Job, records: Records, plan: PartitionPlan, target: Adjacency, vertices: int, merge: bool
+) -> list[Partition]:
+    pack = partial(_pack_batches, plan, target, vertices, merge)
+    shares = sort_through(job, records, replace(plan.sort, stages=plan.stages), pack)
+    return [partition for share in shares for partition in share]
+
+
+def _pack_batches(
+    plan: PartitionPlan,
+    target: Adjacency,
+    vertices: int,
+    merge: bool,
+    records: Records,
+    batches: Sequence[Batch],
+    space: Workspace,
+) -> list[Partition]:
+    kernels, sorter = space.kernels(__package__), space.kernels(sorting.__name__)
+    headers, partitions = space.arrays["headers"], []
+    each = ceil_div(plan.sort.batch_rows or plan.sort.run_rows, plan.size)  # numbers for a batch
+
+    def pack_one(number: int, keys: Array) -> Partition:
+        rows, gap_bytes = kernels.measure(keys, headers)
+        nbytes = packed_size(len(keys), rows, gap_bytes)
+        targets = int(keys[0]) >> 32, (int(keys[-1]) >> 32) + 1
+        partition = Partition(number, len(keys), rows, nbytes, *targets, 0, vertices)
+        with space.pipeline.emit(
+            (nbytes,), "uint8", partial(target.write_packed, partition)
+        ) as out:
+            kernels.pack(keys, headers, rows, out)
+        partitions.append(partition)
+        return partition
+
+    def pack(done: Sorted) -> tuple[()]:
+        batch, (keys, *weights), order = done.batch, done.arrays, done.permutation
+        start, stop = batch.skip, batch.skip + len(batch.output)
+        if merge:  # with the key before it, which an earlier batch has kept
+            before = min(start, 1)
+            some, keys = keys[start - before : stop], done.spare[0]
+            start, stop = before, sorter.distinct(some, keys, headers[:0], space.arrays["work"])
+
+        def key_at(place: int) -> int:
+            return int(keys[place if order is None else int(order[place])])
+
+        stop = bisect_left(range(stop), _NO_EDGE, start, key=key_at)
+        first = batch.output.start // (plan.sort.batch_rows or plan.sort.run_rows) * each
+        for number, (low, high) in enumerate(spans(0, stop - start, plan.size), first):
+            place = slice(start + low, start + high)
+            if order is None:
+                pack_one(number, keys[place])
+                continue
+            sorter.gather(keys, order[place], own := space.arrays["keys"][: high - low])
+            write = partial(target.write_weights, pack_one(number, own))
+            with space.pipeline.emit(own.shape, weights[0].dtype, write) as out:
+                sorter.gather(weights[0], order[place], out)
+        return ()
+
+    sort_batches(records, batches, plan.sort.piece, pack, space)
+    return partitions
