@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -56,6 +57,36 @@ def compare_and_swap(typing: Any, array: Any, index: Any, expected: Any, new: An
     return numba.boolean(array, numba.int64, array.dtype, array.dtype), generate
 
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [arguments[1]])
+@_intrinsic
+def shuffle_bytes(
+    typing: Any, source: Any, start: Any, table: Any, row: Any, out: Any, place: Any
+) -> Any:
+    """Rearrange 16 bytes from `source[start]` into `out[place]` on.
+
+    From `table[row]` come 16 places to pick, and then 16 masks. LLVM makes this one shuffle where
+    the processor has it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, number = ir.VectorType(ir.IntType(8), 16), ir.IntType(32)
+        given, recipe, target = (
+            builder.bitcast(
+                _element(context, builder, signature, arguments, n), vector.as_pointer()
+            )
+            for n in (0, 2, 4)
+        )
+        masks = builder.gep(recipe, [number(1)])
+        values, picks, masks = (builder.load(each, align=1) for each in (given, recipe, masks))
+        result = values
+        for lane in map(number, range(16)):
+            picked = builder.extract_element(values, builder.extract_element(picks, lane))
+            result = builder.insert_element(result, picked, lane)
+        builder.store(builder.and_(result, masks), target, align=1)
+
+    return numba.void(source, numba.int64, table, numba.int64, out, numba.int64), generate
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any, array: int = 0) -> Any:
+    """A pointer into the array that is this argument, at the index that is the next."""
+    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    return builder.gep(data, [arguments[array + 1]])

@@ -4,18 +4,17 @@ An edge is one uint64, `target << 32 | source`, so that sorting edges puts them 
 Sources are stored as gaps of one to four bytes, and every 512th edge is a restart point.
 """
 
-from typing import Any
 
 import numba
 import numpy as np
 
-from ._intrinsics import trailing_zeros
+from ._intrinsics import shuffle_bytes, trailing_zeros
 
 ENCODING = "gap512"
 GROUP = 512  # edges
 HEADER_WORDS = 2  # a group's first gap byte, and the rows that start before it
 PLANE_WORDS = 48  # 16 words each: the length's low bit, its high bit, "starts a row"
-_TAIL = 8  # spare bytes, so that decoders may load whole words
+_TAIL = 16  # spare bytes, so that decoders may load whole vectors
 
 Sections = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -66,18 +65,29 @@ def unpack(packed: np.ndarray, edges: int, rows: int, start: int, stop: int) -> 
     return out
 
 
+def _recipes() -> tuple[np.ndarray, np.ndarray]:
+    """For each 4 low and 4 high length bits: the shuffle that widens four gaps, and their bytes."""
+    bits = np.arange(256)[:, None] >> np.arange(8) & 1
+    lengths = 1 + bits[:, :4] + 2 * bits[:, 4:]
+    picks = (lengths.cumsum(axis=1) - lengths)[:, :, None] + np.arange(4)
+    masks = 255 * (np.arange(4) < lengths[:, :, None])
+    return np.stack([picks, masks], axis=1).astype(np.uint8).ravel(), lengths.sum(axis=1)
+
+
+_SHUFFLES, _LENGTHS = _recipes()
+
+
 @numba.njit(nogil=True, cache=True)
-def decode_sources(parts: Sections, group: int, sources: np.ndarray) -> None:
-    """Put a group's 512 sources in the uint32 `sources`."""
+def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
+    """Put a group's 512 gaps in the uint32 `out`. A row's sources are their running totals."""
     headers, planes, _, gaps = parts
-    at, source = np.uint64(headers[group, 0]), np.uint64(0)
+    at = np.int64(headers[group, 0])
     for word in range(16):
-        low, high = np.uint64(planes[group, word]), np.uint64(planes[group, 16 + word])
-        starts = np.uint64(planes[group, 32 + word])
-        for bit in range(32):
-            gap, at = next_gap(gaps, at, low >> np.uint64(bit), high >> np.uint64(bit))
-            source = gap if starts >> np.uint64(bit) & np.uint64(1) else source + gap
-            sources[np.uint64(32 * word + bit)] = source
+        low, high = np.int64(planes[group, word]), np.int64(planes[group, 16 + word]) << 4
+        for bit in range(0, 32, 4):
+            code = low >> bit & 0x0F | high >> bit & 0xF0
+            shuffle_bytes(gaps, at, _SHUFFLES, 32 * code, out, 32 * word + bit)
+            at += _LENGTHS[code]
 
 
 @numba.njit(nogil=True, cache=True)
@@ -94,16 +104,6 @@ def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> 
             count, starts = count + 1, starts & starts - 1
     bounds[count] = min(GROUP, edges - GROUP * group)
     return targets[first : first + count]
-
-
-@numba.njit(inline="always")
-def next_gap(gaps: np.ndarray, at: Any, low: Any, high: Any) -> tuple[Any, Any]:
-    """The gap at byte `at`, given the bits of its length, and the byte after it. All are uint64."""
-    one, word = np.uint64(1), np.uint64(0)
-    for byte in range(4):  # unsigned indices let these become one load
-        word |= np.uint64(gaps[at + np.uint64(byte)]) << np.uint64(8 * byte)
-    length = one + (low & one) + np.uint64(2) * (high & one)
-    return word & (one << np.uint64(8) * length) - one, at + length
 
 
 @numba.njit(nogil=True, cache=True)
@@ -145,11 +145,14 @@ def _pack(
 
 @numba.njit(nogil=True, cache=True)
 def _unpack(parts: Sections, start: int, out: np.ndarray) -> None:
-    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     stop = start + len(out)
     for group in range(start // GROUP, (stop + GROUP - 1) // GROUP):
-        decode_sources(parts, group, sources)
+        decode_gaps(parts, group, gaps)
         first = GROUP * group - start
         for row, target in enumerate(decode_rows(parts, group, stop, bounds)):
-            for edge in range(max(bounds[row], -first), min(bounds[row + 1], len(out) - first)):
-                out[first + edge, 0], out[first + edge, 1] = sources[edge], target
+            source = 0
+            for edge in range(bounds[row], min(bounds[row + 1], len(out) - first)):
+                source += gaps[edge]
+                if first + edge >= 0:
+                    out[first + edge, 0], out[first + edge, 1] = source, target

@@ -170,21 +170,38 @@ class Pipeline:
         """
         items = list(items)
         if not self._copies:
-
-            def run(pair: tuple[T, Array | Load], slot: np.ndarray) -> None:
-                item, array = pair
-                if isinstance(load := array, Load):
-                    load.fill(array := view(slot, load.shape, load.dtype))
-                work(item, array)
-
-            for _ in self.map(run, items):
-                pass
+            self._apply_in_threads(work, deque(items))
             return
         away = Load | np.ndarray
         arriving = self.feed(array for _, array in items if isinstance(array, away))
         for item, array in items:
             work(item, next(arriving) if isinstance(array, away) else array)
         next(arriving, None)  # ends the feed, which frees the last slot
+
+    def _apply_in_threads(
+        self, work: Callable[[T, Array], object], items: deque[tuple[T, Array | Load]]
+    ) -> None:
+        """Each thread takes its next item itself: waking one costs as much as a small item."""
+
+        def take_turns(slot: _Slot) -> None:
+            try:
+                while True:
+                    self._check()
+                    try:
+                        item, array = items.popleft()
+                    except IndexError:
+                        return
+                    if isinstance(load := array, Load):
+                        load.fill(array := slot.view(load.shape, load.dtype))
+                    work(item, array)
+            finally:
+                items.clear()  # after an error, the others stop too
+
+        own, *others = self._in.host[: max(1, len(items))]
+        helpers = [self._in.threads.submit(take_turns, slot) for slot in others]
+        take_turns(own)
+        for helper in helpers:
+            helper.result()
 
     def send(self, values: np.ndarray) -> Iterator[tuple[slice, Array]]:
         """A host vector on the device, a piece at a time, each with its place."""

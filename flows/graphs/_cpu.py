@@ -7,7 +7,7 @@ import numpy as np
 
 from ...chunked._adjacency import Partition
 from ...chunked._intrinsics import compare_and_swap, trailing_zeros
-from ...chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+from ...chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
 
 # A counter's tally is its number of zero registers, above the others' sum of 2^(TOP_RANK - rank).
 # It is an integer, so that it is the same in whatever order the registers are added.
@@ -112,7 +112,7 @@ def _root(parents: np.ndarray, start: int) -> Any:
 
 
 @numba.njit(forceinline=True)
-def _unite(parents: np.ndarray, first: int, second: int) -> None:
+def _unite(parents: np.ndarray, first: Any, second: Any) -> None:
     one, other = _root(parents, first), _root(parents, second)
     while one != other:
         high = max(one, other)
@@ -123,15 +123,15 @@ def _unite(parents: np.ndarray, first: int, second: int) -> None:
 
 @numba.njit(nogil=True, cache=True)
 def _unite_edges(parents: np.ndarray, parts: Sections, edges: int) -> None:
-    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     for group in range(len(parts[0])):
-        decode_sources(parts, group, sources)
-        for edge in range(GROUP):  # their parents will do, and these loads overlap
-            sources[edge] = parents[sources[edge]]
+        decode_gaps(parts, group, gaps)
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+            source = np.uint64(0)
             for edge in range(bounds[row], bounds[row + 1]):
-                if sources[edge] != parents[target]:
-                    _unite(parents, sources[edge], target)
+                source += gaps[edge]
+                if parents[source] != parents[target]:
+                    _unite(parents, np.uint32(source), target)
 
 
 @numba.njit(nogil=True, cache=True)

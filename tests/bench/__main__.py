@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.bench.harness import Bench, hardware
 
 NAMES = ["cov", "pagerank", "sort", "budget", "startup"]
+NAMES += [f"graph-{name}" for name in ("huge", "small", "grid")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 
 

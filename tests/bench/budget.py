@@ -16,7 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from outcore import flows
-from tests.bench.harness import remove, save
+from tests.bench.harness import gpu_meter, remove, save
 from tests.support import COMMAND, plain_zarr, to_host
 
 MIB = 1 << 20
@@ -60,14 +60,6 @@ def watch(arguments, device):
             time.sleep(0.001)
         assert process.returncode == 0
         return host, gpu, json.loads(process.stdout.read())
-
-
-def gpu_meter():
-    import pynvml
-
-    pynvml.nvmlInit()
-    card = pynvml.nvmlDeviceGetHandleByIndex(0)
-    return lambda: pynvml.nvmlDeviceGetMemoryInfo(card).used
 
 
 def cases(bench):
@@ -131,6 +123,23 @@ def cases(bench):
         pyarrow.csv.write_csv(table(values), folder / "in.csv")
         return folder / "in.csv"
 
+    def labelled(values):
+        pq.write_table(
+            table(values).cast(pa.schema({"c0": "string", "c1": "string"})), folder / "in.parquet"
+        )
+        return folder / "in.parquet"
+
+    def weighted(values):
+        weights = [np.random.default_rng(0).random(len(values))]
+        pyarrow.csv.write_csv(table(values).append_column("w", weights), folder / "in.csv")
+        return folder / "in.csv"
+
+    def check_count(out, ids):
+        assert flows.open(out).rows == len(ids)
+
+    def check_vertices(out, ids):
+        assert (flows.open(out).to_arrow()["vertex"].to_numpy() == ids).all()
+
     def check_cov(out, expected):
         np.testing.assert_allclose(flows.open(out)[:8, :8], expected, atol=1e-5)
 
@@ -149,6 +158,8 @@ def cases(bench):
     yield "sort", ["sort", "out.zarr"], keys(ours), check_sort
     yield "pagerank of an edge list", ["pagerank", "out.zarr"], edges(ours), check_ranks
     yield "pagerank of a store", ["pagerank", "out.zarr"], packed_graph, check_ranks
+    yield "components of a store", ["components", "out.zarr"], packed_graph, check_vertices
+    yield "bfs of a store", ["bfs", "--source", "1", "out.zarr"], packed_graph, check_vertices
     yield "cov, top 5", ["cov", "--corr", "--top", "5", "out.zarr"], matrix(ours), check_top
     if bench.device == "cpu":  # reading and writing files is the host's work on either device
         yield "cov, zstd to .npy", ["cov", "out.npy"], matrix(zstd), check_cov
@@ -163,4 +174,12 @@ def cases(bench):
         )
         yield "cov, CSV", ["cov", "out.zarr"], matrix(text, 16), check_cov
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
+        yield "pagerank, text ids", ["pagerank", "out.zarr"], edges(labelled), check_count
+        yield (
+            "sssp, CSV",
+            ["sssp", "--weight", "w", "--source", "0", "out.zarr"],
+            edges(weighted),
+            check_count,
+        )
+        yield "diameter", ["diameter", "--registers", "64", "out.zarr"], edges(ours), check_vertices
         yield "pagerank, CSV to Parquet", ["pagerank", "out.parquet"], edges(text), check_ranks

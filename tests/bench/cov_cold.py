@@ -9,7 +9,7 @@ import os
 from outcore import clusters, flows
 from outcore.chunked._files import files_under
 from tests.bench.cov import sample
-from tests.bench.harness import in_threads, timed
+from tests.bench.harness import evict, in_threads, read_file, timed
 
 
 def run(bench):
@@ -33,7 +33,7 @@ def run(bench):
     check(out / "values")
 
     in_threads(evict, files)
-    reading, sizes = timed("reading the input", lambda: in_threads(read, files, 16))
+    reading, sizes = timed("reading the input", lambda: in_threads(read_file, files, 16))
     chunks = [(bench.folder / str(n), file.read_bytes()) for n, file in enumerate(files)]
     writing, _ = timed("writing as much", lambda: in_threads(write, chunks, 16))
     disk = (plan.read_bytes * reading + plan.written_bytes * writing) / sum(sizes)
@@ -42,17 +42,6 @@ def run(bench):
         f"outcore {ours:.2f} s, the disk {disk:.2f} s: {disk / ours:.0%} of its rate. "
         "The answer is right."
     )
-
-
-def evict(path):
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def read(path):
-    with path.open("rb", buffering=0) as file:
-        buffer = bytearray(1 << 20)
-        return sum(iter(lambda: file.readinto(buffer), 0))
 
 
 def write(chunk):

@@ -102,3 +102,22 @@ def read(array, start, stop):
     out = np.empty((min(stop, array.shape[0]) - start, *array.shape[1:]), array.dtype)
     array.read(out, start)
     return out
+
+
+def evict(path):
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def read_file(path):
+    with path.open("rb", buffering=0) as file:
+        buffer = bytearray(1 << 20)
+        return sum(iter(lambda: file.readinto(buffer), 0))
+
+
+def gpu_meter():
+    import pynvml
+
+    pynvml.nvmlInit()
+    card = pynvml.nvmlDeviceGetHandleByIndex(0)
+    return lambda: pynvml.nvmlDeviceGetMemoryInfo(card).used

@@ -1,119 +1,116 @@
-"""Twenty float32 PageRank iterations on R-MAT under a budget, beside CSR blocks taken in turn.
+"""Import, twenty PageRank iterations and components on R-MAT, beside CSR in CuPy or SciPy.
 
-On a GPU the peer is CuPy, with its blocks in pinned host memory. On the CPU it is SciPy.
+On a GPU, PageRank runs with the whole graph on the card, then under 1 GiB, and then from the disk.
 """
 
 import numpy as np
-import scipy.sparse
 
 from outcore import clusters, flows
-from tests.bench.harness import remove, save, stage_times, timed, verdict
+from outcore.chunked._adjacency import Adjacency
+from outcore.chunked._files import files_under, sync_all
+from tests.bench import rmat
+from tests.bench.csr import ITERATIONS, Peer
+from tests.bench.harness import evict, in_threads, read_file, remove, save, stage_times, timed
 from tests.support import to_host
-
-ITERATIONS, DAMPING = 20, 0.85
-BLOCK = 1 << 25  # edges: two of the peer's blocks and its vectors fit in the same 1 GiB
-
-
-def rmat(xp, scale):
-    """Graph500's quadrant odds, 16 edges a vertex, and scrambled ids."""
-    random, edges = xp.random.default_rng(0), xp.zeros((16 << scale, 2), "uint32")
-    names = xp.argsort(random.random(1 << scale)).astype("uint32")
-    for start in range(0, len(edges), 1 << 26):
-        part = edges[start : start + (1 << 26)]
-        source, target = xp.zeros((2, len(part)), "uint32")
-        for _ in range(scale):
-            draw = random.random(len(part), dtype="float32")
-            source = source << 1 | (draw >= 0.76)
-            target = target << 1 | ((draw >= 0.57) ^ (draw >= 0.76) ^ (draw >= 0.95))
-        part[:, 0], part[:, 1] = names[source], names[target]
-    return edges
 
 
 def run(bench):
-    scale, xp = bench.pick(26, 21, 14), bench.xp
-    edges = rmat(xp, scale)
-    source = save(bench.folder / "edges.zarr", edges)
-    ids, degrees, blocks = csr_blocks(xp, edges, scale)
+    scale, xp, on_gpu = bench.pick(26, 21, 14), bench.xp, bench.device == "gpu"
+    edges = xp.concatenate(list(rmat.pieces(xp, scale)))
+    source, peer = save(bench.folder / "edges.zarr", edges), Peer(xp, edges, scale)
     del edges
     bench.free_device()
+    options = {"device": bench.device, "scratch": bench.folder}
 
-    budget = {"gpu_memory": "1GiB"} if bench.device == "gpu" else {}
-    with clusters.connect(device=bench.device):
+    def race(label, multiply, **keywords):
+        """Returns the seconds of one of our iterations."""
+        seconds, expected = timed(label, lambda: to_host(peer.pagerank(multiply)), runs=2)
+        products, _ = timed("  its products alone", lambda: multiply_often(multiply, peer), runs=2)
+        print(f"  {rate(seconds):.2f} G edges/s; its products alone {rate(products):.2f}")
+        for dtype in ("float64", "float32"):
+            keywords |= {"dtype": dtype, "iterations": ITERATIONS, **options}
+            results = [flows.pagerank(graph, **keywords) for _ in range(3)]
+            reports = [result.report.to_dict() for result in results]
+            ours = min(report["iteration_seconds"] for report in reports)
+            print(
+                f"  outcore, {dtype}: {rate(ours):.2f} G edges/s, {seconds / ours:.2f}x "
+                f"({products / ours:.2f}x its products); {reports[0]['streamed']:.0%} streamed; "
+                f"loading {', '.join(format(r['load_seconds'], '.2f') for r in reports)} s; "
+                f"whole call {reports[-1]['seconds']:.2f} s; L1 {check(results[-1], expected)}"
+            )
+        return ours / ITERATIONS, expected
+
+    def rate(seconds):
+        return graph.edges * ITERATIONS / seconds / 1e9
+
+    def check(result, expected):
+        found = result.to_arrow()
+        assert (found["vertex"].to_numpy() == peer.ids).all()
+        error = np.abs(found["pagerank"].to_numpy() - expected).sum(dtype="float64")
+        assert error < 1e-4
+        return f"{error:.0e}"
+
+    with clusters.connect(device=bench.device) as client:
         with stage_times() as progress:
-            paths = source.path, bench.folder / "graph.zarr"
-            _, graph = timed(
-                "import", lambda: flows.import_graph(*paths, device=bench.device, progress=progress)
+            paths, own = (source.path, bench.folder / "graph.zarr"), {"progress": progress}
+            seconds, graph = timed(
+                "import", lambda: flows.import_graph(*paths, **own, **options), paths[1], runs=2
             )
         remove(source.path)
-        print(f"R-MAT scale {scale}: {graph}")
-        options = {"dtype": "float32", "iterations": ITERATIONS, "device": bench.device, **budget}
-        reports = []
-        for _ in range(3):
-            result = flows.pagerank(graph, scratch=bench.folder, **options)
-            reports.append(result.report.to_dict())
-            line = "outcore: iterations {iteration_seconds:.2f} s, loading {load_seconds:.2f} s, "
-            print(
-                (line + "whole call {seconds:.2f} s, {streamed:.0%} streamed").format(**reports[-1])
-            )
-    ours = min(report["iteration_seconds"] for report in reports)
+        print(f"R-MAT scale {scale}: {graph}; {source.shape[0] / seconds / 1e6:.0f} M edges/s")
+        assert graph.edges == len(peer.rows)
 
-    name = "CuPy" if bench.device == "gpu" else "SciPy"
-    peer, expected = timed(name, lambda: in_turn(xp, degrees, blocks), runs=2)
-    found = result.to_arrow()
-    assert (found["vertex"].to_numpy() == ids).all()
-    error = np.abs(found["pagerank"].to_numpy() - expected).sum(dtype="float64")
-    print(f"  L1 distance between the two answers: {error:.1e}")
-    assert error < 1e-4
-    rates = (graph.edges * ITERATIONS / seconds / 1e9 for seconds in (ours, peer))
-    print(f"G edges/s: outcore {next(rates):.2f}, {name} {next(rates):.2f}")
-    verdict(ours, peer, name)
+        iteration, expected = race("cuSPARSE" if on_gpu else "SciPy", peer.whole())
+        if on_gpu:
+            options["gpu_memory"] = "1GiB"
+            iteration, _ = race("CuPy in blocks, 1 GiB", peer.in_blocks())
+
+        results = [flows.components(graph, **options) for _ in range(3)]
+        assert (results[-1].to_arrow()["component"].to_numpy() == peer.components()).all()
+        reports = [result.report.to_dict() for result in results]
+        ours = min(report["load_seconds"] + report["iteration_seconds"] for report in reports)
+        print(
+            f"components: {ours:.3f} s with loading, {ours / iteration:.1f} iterations' time; "
+            f"whole call {min(report['seconds'] for report in reports):.2f} s"
+        )
+        if on_gpu:
+            check(cold(client, graph, options), expected)
+    print("All the answers are right.")
 
 
-def csr_blocks(xp, edges, scale):
-    """The ids, their out-degrees, and host blocks of (first row, row offsets, sources)."""
-    present = xp.zeros(1 << scale, bool)
-    present[edges[:, 0]] = present[edges[:, 1]] = True
-    numbers = xp.cumsum(present) - 1
-    keys = numbers[edges[:, 1]] << 32 | numbers[edges[:, 0]]
-    keys.sort()
-    keys = keys[xp.concatenate([xp.ones(1, bool), keys[1:] != keys[:-1]])]
-    degrees, blocks = xp.zeros(int(present.sum()), "float32"), []
-    for start in range(0, len(keys), BLOCK):
-        rows, sources = keys[start : start + BLOCK] >> 32, keys[start : start + BLOCK] & 0xFFFFFFFF
-        first = int(rows[0])
-        offsets = xp.searchsorted(rows, xp.arange(first, int(rows[-1]) + 2))
-        degrees += xp.bincount(sources, minlength=len(degrees))
-        blocks.append((first, on_host(xp, offsets), on_host(xp, sources)))
-    return to_host(xp.flatnonzero(present)), degrees, blocks
-
-
-def on_host(xp, indices):
-    if xp is np:
-        return indices.astype("int32")
-    import cupyx
-
-    return indices.astype("int32").get(out=cupyx.empty_pinned(len(indices), "int32"))
-
-
-def in_turn(xp, degrees, blocks):
-    sparse = scipy.sparse if xp is np else __import__("cupyx.scipy.sparse", fromlist=["csr_matrix"])
-    vertices, ones = len(degrees), xp.ones(max(len(b[2]) for b in blocks), "float32")
-    ranks = xp.full(vertices, 1 / vertices, "float32")
-
-    def bring(host):
-        if xp is np:
-            return host
-        array = xp.empty(host.shape, host.dtype)
-        array.set(host, stream=xp.cuda.get_current_stream())
-        return array
-
+def multiply_often(multiply, peer):
     for _ in range(ITERATIONS):
-        shares, sums = ranks / xp.maximum(degrees, 1), xp.zeros(vertices, "float32")
-        for first, offsets, sources in blocks:
-            parts = ones[: len(sources)], bring(sources), bring(offsets)
-            block = sparse.csr_matrix(parts, shape=(len(offsets) - 1, vertices))
-            block.has_canonical_format = True
-            sums[first : first + block.shape[0]] += block @ shares
-        dangling = float((ranks * (degrees == 0)).sum(dtype="float64"))
-        ranks = DAMPING * sums + (1 - DAMPING + DAMPING * dangling) / vertices
-    return to_host(ranks)
+        sums = multiply(peer.degrees)
+    return float(sums[0])
+
+
+def cold(client, graph, options):
+    """Each partition is evicted as soon as it has been read, so every iteration reads the disk."""
+    files, options = files_under(graph.path / "in"), options | {"memory": "1GiB"}
+    options |= {"dtype": "float32", "iterations": ITERATIONS}
+    sync_all(graph.path)
+    in_threads(evict, files)
+    reading, sizes = timed("reading the edges cold", lambda: in_threads(read_file, files, 16))
+    in_threads(evict, files)
+    client.run(evict_after_reading)
+    result, streamed = (
+        flows.pagerank(graph, **options),
+        flows.plan(flows.pagerank, graph, **options),
+    )
+    ours = result.report.facts["iteration_seconds"] / ITERATIONS
+    disk = streamed.read_bytes * reading / sum(sizes)
+    print(
+        f"cold, with --memory 1GiB: {streamed.read_bytes / 1e9:.2f} GB read in {ours:.2f} s "
+        f"an iteration; the disk alone {disk:.2f} s: {disk / ours:.0%} of its rate"
+    )
+    return result
+
+
+def evict_after_reading():
+    read = Adjacency.read
+
+    def read_and_evict(self, partition, out):
+        read(self, partition, out)
+        evict(self.packed_of(partition).chunk_path((0, 0)))
+
+    Adjacency.read = read_and_evict

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from ....chunked._adjacency import Partition
-from ....chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
 from ._needs import COMBINE2, COMBINE_ALL, Step
 
 _VALUE, _TIMES2, _PLUS2, _MIN2, _MAX2, _AND2 = range(len(COMBINE2))
@@ -58,6 +58,8 @@ def gather(values: np.ndarray, column: int, numbers: np.ndarray, out: np.ndarray
 @numba.njit(inline="always")
 def _combine2(code: int, weight: Any, value: Any) -> Any:
     kind = type(value)
+    if code == _VALUE:
+        return value
     if code == _TIMES2:
         return kind(kind(weight) * value)
     if code == _PLUS2:
@@ -93,24 +95,29 @@ def _multiply(
     sums: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
-    gathered, first, last = np.empty(GROUP, values.dtype), parts[2][0], parts[2][-1]
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    kind, first, last, identity = values.dtype.type, parts[2][0], parts[2][-1], ends[0]
+    plain = combine2 == _VALUE and combine_all == _PLUS
+    weighed = combine2 == _TIMES2 and combine_all == _PLUS and len(weights) > 0
     for group in range(len(parts[0])):
-        decode_sources(parts, group, sources)
-        size = min(GROUP, edges - GROUP * group)
-        for edge in range(size):  # a loop of its own, so that many loads are on their way at once
-            gathered[edge] = values[np.uint64(sources[edge] - first_source)]
-        for edge in range(size if combine2 != _VALUE else 0):
-            weight = weights[GROUP * group + edge] if len(weights) else 1
-            gathered[edge] = _combine2(combine2, weight, gathered[edge])
+        decode_gaps(parts, group, gaps)
+        own = weights[GROUP * group :]
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
-            total = gathered[bounds[row]]
-            if combine_all == _PLUS:
-                for edge in range(np.uint64(bounds[row] + 1), np.uint64(bounds[row + 1])):
-                    total = type(total)(total + gathered[edge])
+            start, stop = np.uint64(bounds[row]), np.uint64(bounds[row + 1])
+            source, total = np.uint64(-first_source), identity
+            if plain:  # PageRank's two steps have loops with no choice in them
+                for edge in range(start, stop):
+                    source += gaps[edge]
+                    total = kind(total + values[source])
+            elif weighed:
+                for edge in range(start, stop):
+                    source += gaps[edge]
+                    total = kind(total + kind(own[edge]) * values[source])
             else:
-                for edge in range(np.uint64(bounds[row] + 1), np.uint64(bounds[row + 1])):
-                    total = _combine(combine_all, total, gathered[edge])
+                for edge in range(start, stop):
+                    source += gaps[edge]
+                    term = _combine2(combine2, own[edge] if len(own) else 1, values[source])
+                    total = _combine(combine_all, total, term)
             if target in (first, last):
                 end = int(target != first)
                 ends[end] = _combine(combine_all, ends[end], total)
@@ -132,15 +139,15 @@ def _multiply_rows(
     sums: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     total, first, last = np.empty(values.shape[1], values.dtype), parts[2][0], parts[2][-1]
     kind, weighted = values.dtype.type, combine2 == _TIMES2 and len(weights) > 0
     for group in range(len(parts[0])):
-        decode_sources(parts, group, sources)
+        decode_gaps(parts, group, gaps)
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
-            total[:] = 0
+            source, total[:] = np.uint64(-first_source), 0
             for edge in range(bounds[row], bounds[row + 1]):
-                source = np.uint64(sources[edge] - first_source)
+                source += gaps[edge]
                 weight = kind(weights[GROUP * group + edge]) if weighted else kind(1)
                 _fold(combine_all, total, weight, values[source])
             if target in (first, last):

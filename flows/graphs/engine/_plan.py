@@ -166,7 +166,7 @@ def _fit_buffers(
     piece = min(on_device, longest, max(256, budget.device_room // 16 // max(1, needs.temporaries)))
 
     widest = max(8 * needs.vertices, *(vector.nbytes for vector in vectors))
-    outbound = replace(budget.less(budget.host_room // 2).ring(widest), depth=2)
+    outbound = replace(budget.less(budget.host_room * 2 // 3).ring(widest), depth=2)
     size = max(largest, outbound.size)
     each = 2 * outbound.size + staging_bytes(outbound.size)  # for a thread with a vector's piece
     fixed = needs.loose
@@ -178,7 +178,7 @@ def _fit_buffers(
         inbound = Ring(slots, size, depth=min(slots, 3))
         loose = fixed + max(slots, outbound.slots) * each
         buffers = Buffers(budget.device, inbound, outbound, arrays, pinned, loose, temporaries)
-        if budget.holds(buffers) and (slots <= 3 or slots * size <= budget.host_room // 3):
+        if budget.holds(buffers) and (slots <= 3 or slots * (size + each) <= budget.host_room // 3):
             return buffers, piece
     return None
 

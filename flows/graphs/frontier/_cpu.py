@@ -6,7 +6,7 @@ from numba.np.numpy_support import carray
 
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import count_ones, pointer_to
-from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS, next_gap
+from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS
 from ._state import (
     ADDRESS,
     EDGES,
@@ -147,13 +147,13 @@ def _decode(
         mask = (1 << min(max(start - 32 * word, 0), 32)) - 1
         at += count_ones(words[planes + word] & mask)
         at += 2 * count_ones(words[planes + 16 + word] & mask)
-    byte, neighbour = np.uint64(at), np.uint64(0)
+    neighbour = 0
     for edge in range(start, stop):
         low, high = words[planes + (edge >> 5)], words[planes + 16 + (edge >> 5)]
-        gap, byte = next_gap(
-            gaps, byte, np.uint64(low >> (edge & 31)), np.uint64(high >> (edge & 31))
-        )
-        neighbour += gap
+        length, gap = 1 + (low >> (edge & 31) & 1) + 2 * (high >> (edge & 31) & 1), 0
+        for byte in range(4):  # unsigned indices let these become one load
+            gap |= np.int64(gaps[np.uint64(at) + np.uint64(byte)]) << 8 * byte
+        neighbour, at = neighbour + (gap & (1 << 8 * length) - 1), at + length
         out[edge - start] = neighbour
 
 

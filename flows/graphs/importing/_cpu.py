@@ -6,7 +6,7 @@ import numpy as np
 from ....chunked import _packing
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import atomic_add
-from ....chunked._packing import GROUP, Sections, decode_rows, decode_sources, sections
+from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
 
 
 @numba.njit(nogil=True, cache=True)
@@ -53,15 +53,16 @@ def _count_edges(
     out_weights: np.ndarray,
     loops: np.ndarray,
 ) -> None:
-    sources, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     # The first vertices are the busiest, and threads would fight over their cache lines.
     own, found = np.zeros(min(len(out_degrees), edges // 32), np.uint32), 0
     for group in range(len(parts[0])):
-        decode_sources(parts, group, sources)
+        decode_gaps(parts, group, gaps)
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
             atomic_add(in_degrees, target, bounds[row + 1] - bounds[row])
+            source = 0
             for edge in range(bounds[row], bounds[row + 1]):
-                source = sources[edge]
+                source += gaps[edge]
                 found += source == target
                 if source < len(own):
                     own[source] += 1
