@@ -4,7 +4,6 @@ An edge is one uint64, `target << 32 | source`, so that sorting edges puts them 
 Sources are stored as gaps of one to four bytes, and every 512th edge is a restart point.
 """
 
-
 import numba
 import numpy as np
 

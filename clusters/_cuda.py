@@ -131,7 +131,11 @@ def card() -> str:
 def kernel(file: Path, name: str, **macros: str) -> Callable[..., None]:
     """`launch(blocks, threads, *arguments)` for a kernel. Python's ints pass as `long long`."""
     function = _module(file, tuple(macros.items())).get_function(name)
-    return lambda blocks, threads, *arguments: function((blocks,), (threads,), arguments)
+
+    def launch(blocks: int | tuple[int, int], threads: int, *arguments: Any) -> None:
+        function(blocks if isinstance(blocks, tuple) else (blocks,), (threads,), arguments)
+
+    return launch
 
 
 @cache

@@ -29,16 +29,22 @@ class Engine:
         self.vectors = Vectors(plan, space)
         self._peers = space.peers if len(plan.shares) > 1 else None
         self.rank = self._peers.rank if self._peers else 0
-        self._share, self._multiply = plan.shares[self.rank], space.kernels(__package__).multiply
+        self._share, kernels = plan.shares[self.rank], space.kernels(__package__)
+        self._multiply = kernels.multiply
         self.kept = self._keep()  # by partition number: its bytes, on the device or pinned
         self._blocks = [(p, self.kept.get(p.number, self._load(p))) for p in self._share.partitions]
 
-        window, slices = plan.window or self.vertices, self.vectors.slices
+        slices, window = self.vectors.slices, plan.window
         self._tiles: list[list[tuple[slice, list[Block]]]] = [[] for _ in slices]
-        for (row, column), blocks in groupby(
-            self._blocks, lambda b: (b[0].target_start // window, b[0].source_start // window)
-        ):
-            self._tiles[row].append((slices[column], list(blocks)))
+        if window:
+            for (row, column), blocks in groupby(
+                self._blocks, lambda b: (b[0].target_start // window, b[0].source_start // window)
+            ):
+                self._tiles[row].append((slices[column], list(blocks)))
+        else:
+            if set(self._share.tiers) == {"device"}:
+                self._blocks = kernels.bundle(self._blocks, space.arrays["bundle"])
+            self._tiles[0].append((slices[0], self._blocks))
 
     def visit(self, work: Callable[[Partition, Array], object]) -> None:
         """`work(partition, its bytes on the device)` for this worker's, perhaps several at once."""

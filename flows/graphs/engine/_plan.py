@@ -11,7 +11,7 @@ from ....chunked._adjacency import Partition
 from ....chunked._packing import GROUP, packed_bound
 from ....chunked._raw import staging_bytes
 from ....chunked._sources import ceil_div
-from ....clusters._budget import Budget, Buffers, Kept, Ring, aligned, attempt
+from ....clusters._budget import Budget, Buffer, Buffers, Kept, Ring, aligned, attempt
 from ....clusters._plan import Stage, shares
 from ....clusters._record import fingerprint
 from ._needs import Needs
@@ -160,6 +160,7 @@ def _fit_buffers(
     on_device = window or needs.vertices
     vectors = [vector.buffer(needs.vertices) for vector in needs.vectors]
     arrays = (*(vector.buffer(on_device) for vector in needs.vectors), *needs.arrays)
+    arrays += (Buffer("bundle", (0 if window else len(needs.edges.partitions), 4), "int64"),)
     pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
     # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
     longest = 1 << 16 if budget.device == "cpu" else 1 << 23

@@ -6,7 +6,15 @@ constexpr int THREADS = 256, GROUP = 512, STEPS = GROUP / 32;
 constexpr unsigned ALL = 0xffffffffu;
 
 // A partition's weights, where WEIGHT names their type, follow its `nbytes` of packed edges.
-#define PARTITION const unsigned *__restrict__ packed, Index edges, Index rows, Index nbytes
+#define PARTITION const unsigned *packed, Index edges, Index rows, Index nbytes
+
+// With no `nbytes`, `packed` is a table of those four, and each row of the grid takes one partition.
+#define UNBUNDLE                                                                  \
+    if (!nbytes) {                                                                \
+        const Index* own = reinterpret_cast<const Index*>(packed) + 4 * blockIdx.y; \
+        packed = reinterpret_cast<const unsigned*>(own[0]);                       \
+        edges = own[1], rows = own[2], nbytes = own[3];                           \
+    }
 
 __device__ inline Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 

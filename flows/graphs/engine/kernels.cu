@@ -62,6 +62,7 @@ __device__ void combine_into(Value* total, Value value) {
 // A segmented scan combines each step's values by row, and each row's last lane adds them in.
 // Work is divided by edges, so hubs and empty rows need no special case.
 extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTORS) {
+    UNBUNDLE
     const Index first_edge = thread_number() / 32 * GROUP;
     if (first_edge >= edges) return;
     Group group(packed, edges, rows, first_edge / GROUP);
@@ -78,6 +79,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
         gathered[step] = 0;
         if (edge < group.size)
             gathered[step] = combine2(weight_of(packed, nbytes, first_edge + edge), values[source]);
+    }
+
+    // Most edges of a skewed graph are in rows that fill whole groups, and these need no scan.
+    if (group.size == GROUP && !__any_sync(ALL, group.all_starts >> (lane % STEPS == 0))) {
+        Value sum = gathered[0];
+#pragma unroll
+        for (int step = 1; step < STEPS; step++) sum = combine(sum, gathered[step]);
+        for (int reach = 16; reach; reach /= 2) sum = combine(sum, __shfl_down_sync(ALL, sum, reach));
+        const unsigned row = group.next_row(0);
+        if (lane == 0) combine_into(sums + group.targets[row], sum);
+        return;
     }
 
     Value carried = 0;  // what the row that is open has gathered in earlier steps
@@ -103,6 +115,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
 // For rows of values. The warp decodes its group, and then splits into teams that each take a
 // stretch of the edges, with a lane for each column.
 extern "C" __global__ void __launch_bounds__(THREADS) multiply_rows(PARTITION, VECTORS) {
+    UNBUNDLE
     __shared__ unsigned all_sources[THREADS / 32][GROUP], all_targets[THREADS / 32][GROUP];
     unsigned *sources = all_sources[threadIdx.x / 32], *targets = all_targets[threadIdx.x / 32];
     for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index edge) {

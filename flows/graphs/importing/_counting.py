@@ -26,8 +26,8 @@ def count_degrees(job: Job, edges: Adjacency, vertices: int, store: Path) -> int
 
 def _count(engine: Engine) -> int:
     arrays = engine.space.arrays
-    for array in arrays.values():
-        array.fill(0)
+    for each in (*engine.plan.needs.vectors, *engine.plan.needs.arrays):
+        arrays[each.name].fill(0)
     degrees = arrays["in_degrees"], arrays["out_degrees"]
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
     count = engine.space.kernels(__package__).count_edges
