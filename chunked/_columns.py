@@ -108,6 +108,10 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
 
 
+def longest_text(texts: pa.Array) -> int:
+    return computed("max", computed("binary_length", texts)).as_py() or 0
+
+
 def computed(function: str, *arrays: Any, options: str = "", **settings: Any) -> Any:
     """One of PyArrow's compute functions. Their module is slow to import, so that is put off."""
     import pyarrow.compute as compute

@@ -41,6 +41,15 @@ def files_under(path: Path) -> list[Path]:
     return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
 
 
+def copy_files(source: Path, target: Path) -> Iterator[float]:
+    """Copy a folder's contents but not their permissions, yielding the share that is done."""
+    files = sorted(files_under(source), key=lambda file: file == source / "zarr.json")
+    for done, file in enumerate(files):  # a store's root goes last
+        yield done / len(files)
+        with replacing(target / file.relative_to(source)) as draft:
+            shutil.copyfile(file, draft)
+
+
 def remove(path: Path) -> None:
     """Delete a file or a folder of our own, if it is there."""
     if path.is_file() or path.is_symlink():

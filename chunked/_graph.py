@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ._adjacency import Adjacency
-from ._columns import Column, computed, places_in, to_numpy
-from ._errors import StoreError
+from ._columns import Column, computed, longest_text, places_in, to_numpy
+from ._errors import InputError, StoreError
 from ._files import draft_of, remove, sync, sync_all
 from ._matrix import bands
-from ._packing import ENCODING, GROUP, unpack
+from ._packing import ENCODING, unpack
 from ._sources import spans
 from ._store import opening, write_root
 from ._table import Table
@@ -31,7 +31,8 @@ _ID_PIECE = 1 << 14  # ids that are searched at a time
 class Weights:
     column: str
     dtype: str
-    mean: float
+    typical: float  # the geometric mean of those above 0, or 0
+    heaviest: float
     lightest: tuple[int | str, int | str, float] | None  # an edge: source, target and weight
 
 
@@ -88,11 +89,14 @@ class Graph:
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
         ids = np.empty(self.vertices, np.int64)
-        step = max(GROUP, nbytes // (8 * len(self.schema)) // GROUP * GROUP)
-        pieces = zip(bands(self._numbers, 4 * step), bands(self._ids, 8 * step), strict=True)
+        some = max(1, nbytes // 12)
+        pieces = zip(bands(self._numbers, 4 * some), bands(self._ids, 8 * some), strict=True)
         for numbers, values in pieces:
             ids[numbers] = values
         labels = self._labels and self._vertex.read(0, self.vertices)
+        step = max(
+            1, nbytes // (8 * len(self.schema) + 2 * (longest_text(labels) if labels else 0))
+        )
         for partition in self._in.partitions:
             packed = np.empty(self._in.size(partition), np.uint8)
             self._in.read(partition, packed)
@@ -156,13 +160,22 @@ class Graph:
                 remove(draft)
                 shutil.copytree(built.folder, draft)
             sync_all(draft)
-            if self._out() is None:  # or else another job has been quicker
+            if place.exists() and self._out() is None:  # an earlier graph's
                 remove(place)
+            try:
                 os.rename(draft, place)
-                sync(self.path)
+            except OSError:
+                if self._out() is None:  # or else another job has been quicker
+                    raise
+            sync(self.path)
         finally:
             remove(draft)
         return self._out() or built
+
+
+def check_vertex_count(name: str, vertices: int) -> None:
+    if vertices > MAX_VERTICES:
+        raise InputError(f"{name} has more than {MAX_VERTICES:,} vertices, the limit.")
 
 
 def finish_graph(

@@ -2,13 +2,16 @@
 
 import pyarrow as pa
 
-from ._columns import computed, to_numpy
-
-_WHOLE_FLOAT = r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"  # as pandas, R and spreadsheets write them
+from ._columns import computed
 
 
-def trimmed(cells: pa.Array) -> pa.Array:
+def trimmed(cells: pa.Array, padded_quotes: bool) -> pa.Array:
     """Without their padding, and null where nothing else is left."""
+    if padded_quotes:  # a parser sees a quote only at a field's very start
+        quoted = {"pattern": r'^\s+"(.*)"\s*$', "replacement": r"\1"}
+        cells = computed(
+            "replace_substring_regex", cells, options="ReplaceSubstringOptions", **quoted
+        )
     cells = computed("ascii_trim_whitespace", cells)
     filled = computed("binary_length", cells).cast(pa.bool_())
     return computed("if_else", filled, cells, pa.nulls(len(cells), cells.type))
@@ -25,12 +28,11 @@ def plain_integers(cells: pa.Array) -> pa.Array | None:
     return numbers if cells.filter(suspects).unique().to_pylist() in ([], ["0"]) else None
 
 
-def first_whole_float(cells: pa.Array) -> int | None:
+def matching(cells: pa.Array, pattern: str, wanted: bool = True) -> pa.Array:
     found = computed(
-        "match_substring_regex", cells, options="MatchSubstringOptions", pattern=_WHOLE_FLOAT
+        "match_substring_regex", cells, options="MatchSubstringOptions", pattern=pattern
     )
-    rows = to_numpy(computed("indices_nonzero", found))
-    return int(rows[0]) if len(rows) else None
+    return cells.filter(found if wanted else computed("invert", found))
 
 
 def _starts_with(cells: pa.Array, prefix: str) -> pa.Array:

@@ -26,7 +26,9 @@ _NOT_READ = {".mtx", ".col", ".json"}
 _NOT_READ |= {".arrow", ".feather", ".h5", ".hdf5", ".npz", ".pkl", ".xls", ".xlsx", ".xz", ".zip"}
 
 
-def open_dataset(path: Path, encoding: str = "utf-8", header: bool | None = None) -> Dataset:
+def open_dataset(
+    path: Path, encoding: str = "utf-8", header: bool | None = None, spaces: bool = True
+) -> Dataset:
     """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -41,7 +43,7 @@ def open_dataset(path: Path, encoding: str = "utf-8", header: bool | None = None
     if path.suffix.lower() in (".parquet", ".pq"):
         return ParquetFiles.open([path])
     if path.suffix.lower() != ".npy":
-        return TextFile.open(path, encoding, header)
+        return TextFile.open(path, encoding, header, spaces)
     array = NpyArray.open(path)
     if array.stored.names:
         return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from ._errors import InputError, first_line
-from ._ids import first_whole_float, plain_integers, trimmed
+from ._ids import plain_integers, trimmed
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 MAX_LINE = 16 << 20  # characters
@@ -55,12 +55,17 @@ class TextFile:
     overhead = 0
 
     @classmethod
-    def open(cls, path: Path, encoding: str, header: bool | None) -> "TextFile":
-        """Find the delimiter, the header and the columns' types from the first lines."""
+    def open(
+        cls, path: Path, encoding: str, header: bool | None, spaces: bool = True
+    ) -> "TextFile":
+        """Find the delimiter, the header and the columns' types from the first lines.
+
+        Without `spaces`, a space is never the delimiter.
+        """
         lines = _first_lines(path, encoding)
         number, first = lines[0]
         bare = re.sub(r'"[^"]*"', "", first.strip(" "))
-        delimiter = next((mark for mark in "\t;, " if mark in bare), ",")
+        delimiter = next((mark for mark in "\t;," + " " * spaces if mark in bare), ",")
         blank = cls(path, encoding, delimiter, (), 0, False, pa.schema([]))
         cells = blank._cells(first, number)
         if header is None:
@@ -74,7 +79,7 @@ class TextFile:
             raise InputError(f"{path}, line {number}: two columns are named {twice!r}. Rename one.")
 
         as_text = pa.schema([(name, pa.string()) for name in names])
-        blanks = delimiter == "\t" and not header
+        blanks = delimiter == "\t" and not header and is_numeral(cells[0])
         file = replace(blank, names=names, skip=number - 1 + header, schema=as_text, blanks=blanks)
         rows = dict(lines[header:])
         block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
@@ -138,21 +143,14 @@ class TextFile:
         types = {f.name: pa.string() if f.name in self.ids else f.type for f in self.schema}
         table = self._read(block, line, self.names, types)
         for name in self.ids:
-            ids = self._as_ids(name, table[name].combine_chunks(), block, line)
+            ids = self._as_ids(name, trimmed(table[name].combine_chunks(), ' "' in block))
             table = table.set_column(table.column_names.index(name), name, ids)
         return table
 
-    def _as_ids(self, name: str, cells: pa.Array, block: str, line: int) -> pa.Array:
-        cells = trimmed(cells)
+    def _as_ids(self, name: str, cells: pa.Array) -> pa.Array:
         if self.schema.field(name).type == pa.int64():
             if (numbers := plain_integers(cells)) is not None:
                 return numbers
-            if (row := first_whole_float(cells)) is not None:
-                raise InputError(
-                    f"{self.path}, line {_line_of(row + 1, block, line)}: the id "
-                    f"{cells[row].as_py()[:40]!r} in column {name!r} has been through a float, "
-                    "which may have rounded it. Write ids as plain integers."
-                )
             fields = [f.with_type(pa.string()) if f.name in self.ids else f for f in self.schema]
             as_text = replace(self, schema=pa.schema(fields))
             raise NeedsWiderType(f"{self.path} has text ids in column {name!r}.", as_text)

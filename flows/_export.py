@@ -1,6 +1,5 @@
 """`import_matrix` and `export`: the same values in another format, in one or two passes."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
-from ..chunked._files import files_under, replacing
+from ..chunked._files import copy_files, files_under
 from ..chunked._matrix import finish_matrix
 from ..chunked._open import Stream
 from ..chunked._sources import Source, ceil_div
@@ -142,8 +141,5 @@ def _copy_store(job: Job, path: Path) -> None:
 
 
 def _copy_files(source: Path, target: Path, space: Workspace) -> None:
-    files = sorted(files_under(source), key=lambda file: file == source / "zarr.json")
-    for done, file in enumerate(files):  # the root's metadata goes last
-        space.progress(done / len(files))
-        with replacing(target / file.relative_to(source)) as draft:
-            shutil.copyfile(file, draft)
+    for done in copy_files(source, target):
+        space.progress(done)

@@ -183,11 +183,13 @@ class Job:
         self._stack.callback(folder.remove)
         return folder.path
 
-    def open_second(self, data: object, header: bool | None = None) -> tuple[Dataset, str]:
+    def open_second(
+        self, data: object, header: bool | None = None, spaces: bool = True
+    ) -> tuple[Dataset, str]:
         """Another input, and its name in messages."""
         path, name, owner = locate(data, self.options.get("scratch"))
         self._stack.callback(lambda: isinstance(owner, Temporary) and owner.remove())
-        return open_input(path, self.options | {"header": header}), name
+        return open_input(path, self.options | {"header": header}, spaces), name
 
     def notice(self, message: str) -> None:
         self._notices.append(message)
@@ -225,16 +227,21 @@ class Job:
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
         self.start()
-        built = self.folders.store
+        built, escaped = self.folders.store, False
         source = source or open_dataset(built)
         if self._writing:
             built, raw_text = self.folders.file, self.options.get("raw_text", False)
-            self.run(self._writing.stages[0], writing_units(self._writing, source, built, raw_text))
+            units = writing_units(self._writing, source, built, raw_text)
+            if escaped := any(self.run(self._writing.stages[0], units)):
+                self.notice(
+                    "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
+                    "--raw-text writes it as it is."
+                )
         if not self.path.exists() or identity(self.path) != self._identity:
             raise InputError(f"{self.name} changed while it was being read. Run this again.")
         if self._current_fingerprint() != self._fingerprint:
             raise InputError("a second input changed while it was being read. Run this again.")
-        result = result_at(kind, self.output.path, source, self._temporary)
+        result = result_at(kind, self.output.path, source, self._temporary, escaped)
         self.output.commit(built)
         plan, (peak, gpu_peak) = self._plan, self.team.peak
         report = Report(

@@ -32,13 +32,13 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
     if not isinstance(data, np.ndarray | list | tuple) or np.ma.isMaskedArray(data):
         raise InputError(
             f"{type(data).__module__}.{type(data).__name__} is not read. Pass a path, a result, "
-            "or a Zarr or NumPy array."
+            "a list of rows, or a Zarr or NumPy array; save a table as Parquet first."
         )
     try:
         array = np.asarray(data)
     except ValueError:
         raise InputError("the rows of this list differ in length. Make them equal.") from None
-    text = array.dtype.kind in "UT"
+    text = array.dtype.kind in "UT" or (array.dtype == object and str in map(type, array.flat))
     check_array("the array", array.shape, np.dtype("int64") if text else array.dtype)
     folder = Temporary(scratch)  # Dask carries descriptions, so the values go by the disk
     if text:
@@ -58,10 +58,10 @@ def _as_table(rows: Any) -> pa.Table:
         raise InputError("a column of this list mixes text and numbers. Make it text.") from None
 
 
-def open_input(path: Path, options: Options) -> Dataset:
+def open_input(path: Path, options: Options, spaces: bool = True) -> Dataset:
     encoding = options.get("encoding", "utf-8")
     try:
         "".encode(encoding)
     except LookupError:
         raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
-    return open_dataset(path, encoding, options.get("header"))
+    return open_dataset(path, encoding, options.get("header"), spaces)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from ..chunked._csv import unescaped
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
 from ._options import Options, PathLike
@@ -23,6 +24,7 @@ class Result:
     facts: Mapping[str, Any]
     report: Report | None = None  # None for a result that was opened
     _owner: object = None
+    _escaped: bool = False  # whether its CSV has text that was escaped
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -42,6 +44,11 @@ class Result:
         if self.path.suffix.lower() == ".csv":
             wide = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in schema]
             text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
-            return (batch.cast(schema) for batch in text.batches(nbytes))
+            batches = text.batches(nbytes)
+            if self._escaped:
+                batches = (
+                    pa.record_batch(list(map(unescaped, b.columns)), b.schema) for b in batches
+                )
+            return (batch.cast(schema) for batch in batches)
         data = open_dataset(self.path)
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))

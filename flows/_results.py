@@ -17,11 +17,13 @@ from ._table_results import GraphResult, TableResult, VertexResult
 R = TypeVar("R", bound=Result)
 
 
-def result_at(kind: type[R], path: Path, data: Any, owner: object) -> Callable[[Report | None], R]:
+def result_at(
+    kind: type[R], path: Path, data: Any, owner: object, escaped: bool = False
+) -> Callable[[Report | None], R]:
     """Describe `data` now; make the result once it has moved to `path`."""
     fields = kind._describe(data)
     facts = dict(getattr(data, "facts", {}))
-    return lambda report: kind(path, facts, report, owner, **fields)
+    return lambda report: kind(path, facts, report, owner, escaped, **fields)
 
 
 def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:

@@ -41,7 +41,15 @@ class TableResult(Result):
         return pa.Table.from_batches(batches) if batches else self.schema.empty_table()
 
     def to_pandas(self) -> Any:
-        return self.to_arrow().to_pandas(integer_object_nulls=True)  # floats would round them
+        from pandas.api.types import pandas_dtype
+
+        table = self.to_arrow()
+        frame = table.to_pandas()
+        for field, column in zip(table.schema, table.columns, strict=True):
+            if column.null_count and pa.types.is_integer(field.type):  # floats would round them
+                nullable = pandas_dtype(str(field.type).title().replace("Uint", "UInt"))
+                frame[field.name] = column.to_pandas(types_mapper={field.type: nullable}.get)
+        return frame
 
     def to_numpy(self) -> np.ndarray:
         """1-D for one column, 2-D for columns of one dtype, else records. Null becomes NaN."""
@@ -65,9 +73,9 @@ class VertexResult(TableResult):
         size, it gives the largest components, as (label, number of vertices).
         """
         if not isinstance(k, Integral) or k < 0:
-            raise InputError(f"top({k}) will not do. Ask for 0 or more vertices.")
+            raise InputError(f"top({k!r}) will not do. Give a number of vertices, then a column.")
         column = self._column(column)
-        pairs = [tally(self._values(column))] if column == "component" else self._pairs(column)
+        pairs = [tally(self._values(column))] if self._of_components else self._pairs(column)
         best: list[np.ndarray] = []
         for ids, values in pairs:
             if 0 < k < len(values):
@@ -87,11 +95,16 @@ class VertexResult(TableResult):
     def __repr__(self) -> str:
         column = self._column(None)
         top = self.top(_SHOWN_ROWS)
-        if column == "component":
+        if self._of_components:
             return grid(f"the largest components of {self.rows:,} vertices", [column, "size"], top)
         if column == "distance" or len(self.schema) > 2:
             return super().__repr__()
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
+
+    @property
+    def _of_components(self) -> bool:
+        known = self.facts.get("flow", "components")  # only Zarr keeps it
+        return known == "components" and self.schema.names == ["vertex", "component"]
 
     def _column(self, name: object) -> str:
         names = self.schema.names[1:]

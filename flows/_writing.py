@@ -72,7 +72,8 @@ def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | Non
 
 def writing_units(
     plan: WritePlan, data: Matrix | Table | Graph, path: Path, raw_text: bool
-) -> list[Callable[[Workspace], None]]:
+) -> list[Callable[[Workspace], bool]]:
+    """Each says whether it had to escape any text."""
     if plan.format != PARTS:
         return [partial(_write, plan, data, None, path, raw_text)]
     parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
@@ -90,7 +91,7 @@ def _write(
     path: Path,
     raw_text: bool,
     space: Workspace,
-) -> None:
+) -> bool:
     def batches() -> Iterator[pa.RecordBatch]:
         if rows is None or isinstance(data, Graph):
             return counted(data.batches(plan.batch_bytes), data.rows, space)
@@ -98,8 +99,8 @@ def _write(
 
     with replacing(path) as draft:
         if plan.format == ".csv":
-            write_csv(draft, data.schema, batches(), raw_text)
-        elif plan.format != ".npy":
+            return write_csv(draft, data.schema, batches(), raw_text)
+        if plan.format != ".npy":
             write_parquet(draft, data.schema, batches())
         elif isinstance(data, Matrix):
             values = counted(bands(data._values, plan.batch_bytes), data.rows, space)
@@ -108,6 +109,7 @@ def _write(
             row, dtype = npy_layout(data)
             arrays = (to_array(batch, row, dtype) for batch in batches())
             write_npy(draft, (data.rows, *row), dtype, arrays)
+    return False
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:

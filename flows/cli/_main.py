@@ -69,6 +69,8 @@ def _summary(report: dict[str, Any], out: str | None) -> str:
     )
     if report["units_resumed"]:
         line += f"; resumed {report['units_resumed']} of {report['units']} units"
+    if not out and report["flow"].startswith("import"):
+        line += "; nothing was kept, since there is no -o"
     return f"{line}; wrote {out}" if out else line
 
 

@@ -57,7 +57,8 @@ COMMANDS = {
             ),
             "start": Flag("begin from these earlier ranks", metavar="RESULT"),
             "weighted": Flag(
-                "use the graph's weights (default: yes)", action=argparse.BooleanOptionalAction
+                "use the graph's weights (default: if it has any)",
+                action=argparse.BooleanOptionalAction,
             ),
             "dtype": Flag("default: float64", choices=_DTYPES),
         },

@@ -1,6 +1,5 @@
 """Writing an algorithm's vectors as a table, in ascending order of the user's ids."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from ...chunked import Graph
 from ...chunked._columns import Column
+from ...chunked._files import copy_files
 from ...chunked._table import column_groups, finish_table
 from ...chunked._zarr import ChunkedArray
 from .engine._engine import Engine
@@ -58,7 +58,8 @@ class VertexColumns:
             array.write_metadata()
         if self._graph._labels:  # they are in the same order as the ids that stand for them
             labels = self._graph.path / "labels" / "vertex"
-            shutil.copytree(labels, self._store / "vertex", dirs_exist_ok=True)
+            for _ in copy_files(labels, self._store / "vertex"):
+                engine.space.progress(1)
         else:
             self._ids.write_metadata()
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
-from ...chunked._columns import Column, ColumnWriter
+from ...chunked._columns import Column, ColumnWriter, longest_text
 from ...chunked._files import remove
 from ...chunked._matrix import bands
 from ...chunked._sources import spans
@@ -96,7 +96,7 @@ def _spell(graph: Graph, places: Column, folder: Path, space: Workspace) -> Colu
     """Where ids are text, replace the column of labels' places with the labels."""
     labels = graph._vertex.read(0, graph.vertices)
     room = space.buffers.loose - labels.nbytes - 8 * graph.vertices
-    longest = int(np.diff(np.frombuffer(labels.buffers()[1], np.int64)).max())
+    longest = longest_text(labels)
     draft = folder.with_name("spelled")
     writer = ColumnWriter(draft, pa.field(places.name, labels.type))
     for band in bands(places.values, 8 * (room // (4 * (longest + 24)))):

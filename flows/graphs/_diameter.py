@@ -64,7 +64,7 @@ def diameter(
 
     with GraphJob("diameter", data, out, options) as job:
         graph = job.graph
-        affordable = power_of_two_below((1 << 27) // (graph.vertices + graph.stored_edges))
+        affordable = power_of_two_below((1 << 25) // (graph.vertices + graph.stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
         edges = out_edges(job, graph).unweighted()
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]
@@ -127,29 +127,31 @@ def _hops(problem: _Problem, engine: Engine) -> Iterator[int]:
     """Each hop from 0 that adds anything, with `tallies` up to date."""
     vectors, kernels = engine.vectors, engine.space.kernels(__package__)
     changed, width = engine.space.arrays["changed"], engine.space.arrays["registers"].shape[1]
-    layout = (engine.vertices * width,), (engine.space.buffers.outbound.size // 8,), np.dtype("u1")
-    parked = {
+    layout = (engine.vertices * width,), (engine.space.buffers.outbound.size,), np.dtype("uint8")
+    growing = {
         first: ChunkedArray.new(problem.scratch / f"{engine.rank}-{first}", *layout)
         for first in range(0, problem.registers, width)
     }
-    changes, hop = ("registers", "tallies"), 0
+    changes, hop, parking = ("registers", "tallies"), 0, len(growing) > 1
     vectors.fill("tallies", problem.registers << TALLY_BITS)
     while True:
-        changed.fill(0)
-        for first, place in parked.items():
+        for first, place in list(growing.items()):
             if not hop:
                 vectors.fill("registers", 0)
                 for part, (own,) in vectors.windows("gathered", changes=["gathered"]):
                     kernels.count_self(own, part.start, first, problem.registers, problem.seed)
             else:
-                if len(parked) > 1:
+                if parking:
                     vectors.load("registers", place)
                 engine.multiply(_UNION, "registers", "gathered")
+            changed.fill(0)
             for _, arrays in vectors.windows("gathered", *changes, changes=changes):
                 kernels.absorb(*arrays, changed)
-            if len(parked) > 1:
+            if not int(changed[0]):  # then it never will again
+                del growing[first]
+            elif parking:
                 vectors.store("registers", place)
-        if not int(changed[0]):
+        if not growing:
             return
         yield hop
         hop += 1

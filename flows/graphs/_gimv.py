@@ -6,7 +6,7 @@ The two combines are compiled into the pass over the edges, so they are chosen b
 `until` are array functions, which see the vertices a piece at a time on the device.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -15,15 +15,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...chunked import InputError
+from ...chunked._errors import first_line
 from ...chunked._sources import Source
 from ...clusters._backend import Array
 from .._checking import choice, iteration_limit
 from .._options import PathLike
 from .._table_results import VertexResult
 from ._columns import Output
+from ._entries import ENTRY_BYTES, Entries, as_mapping
 from ._job import GraphJob
 from ._options import GraphOptions
-from ._starting import ENTRY_BYTES, Entries, join_result
+from ._starting import join_result
 from .engine._engine import Engine
 from .engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
 from .importing._reversing import out_edges
@@ -56,7 +58,7 @@ def gimv(
     iterations: int | None = None,
     max_iterations: int = 1000,
     reverse: bool = False,
-    weighted: bool = True,
+    weighted: bool | None = None,
     dtype: Any = None,
     name: str = "value",
     **options: Unpack[GraphOptions],
@@ -73,19 +75,24 @@ def gimv(
     kind, limit = _dtype(dtype, combine_all), iteration_limit(iterations, max_iterations)
     if not isinstance(name, str) or name == "vertex":
         raise InputError(f"name={name!r} will not do. Give the column a name of its own.")
-    if isinstance(start, Real):
-        start, fill = None, float(start) if isinstance(start, float) else start  # type: ignore
-    (fill,) = _values([fill], kind).tolist()
+    for option, function in ("assign", assign), ("until", until):
+        if function is not None and not callable(function):
+            raise InputError(f"{option}={function!r} will not do. Give a function of two arrays.")
+    (fill,) = _values([start if isinstance(start, Real) else fill], kind).tolist()
 
     with GraphJob("gimv", data, out, options) as job:
-        graph = job.graph
-        if weighted and graph.weighted and kind == "int64" and combine2 not in ("value", "and"):
+        graph, weighted = job.graph, job.uses_weights(weighted)
+        if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
-        if isinstance(start, Mapping):
-            numbers = job.numbers_of(list(start), "start")
-            first = Entries(numbers, np.zeros_like(numbers), _values(list(start.values()), kind))
+        if (given := as_mapping(start)) is not None:
+            numbers = job.numbers_of(list(given), "start")
+            first = Entries(numbers, np.zeros_like(numbers), _values(list(given.values()), kind))
         else:
-            first = None if start is None else join_result(job, start, None, fill, kind, False)
+            first = (
+                None
+                if isinstance(start, Real)
+                else join_result(job, start, None, fill, kind, False)
+            )
         edges = out_edges(job, graph) if reverse else graph._in
         edges = edges if weighted and combine2 != "value" else edges.unweighted()
 
@@ -101,17 +108,20 @@ def gimv(
             loose_on_device=ENTRY_BYTES * len(first.values) if isinstance(first, Entries) else 0,
             traded="combined",
         )
-        done, waiting = job.mine([needs], partial(_solve, problem), [Output(name, kind, "values")])
-        if waiting and iterations is None:
+        outputs = [Output(name, kind, "values")]
+        done, waiting, wild = job.mine([needs], partial(_solve, problem), outputs)
+        if wild:
+            job.notice(f"gimv diverged: {wild:,} values are infinite or NaN.")
+        elif waiting and iterations is None:
             job.notice(
                 f"gimv did not converge in {limit} iterations: `until` is still false at "
                 f"{waiting:,} vertices. Raise max_iterations."
             )
-        return job.finish_vertices({"iterations": done, "converged": not waiting})
+        return job.finish_vertices({"iterations": done, "converged": not waiting and not wild})
 
 
-def _solve(problem: _Problem, engine: Engine) -> tuple[int, int]:
-    """Returns the iterations, and the vertices at which `until` was last false."""
+def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
+    """Returns the iterations, the vertices at which `until` was last false, and those gone wild."""
     vectors, start = engine.vectors, problem.start
     vectors.fill("values", problem.fill)
     if isinstance(start, Entries):
@@ -126,26 +136,34 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int]:
         engine.multiply(problem.step, "values", "combined")
         settled = 0
         for _, (old, combined) in vectors.pieces("values", "combined", changes=["values"]):
-            new = _checked("assign", problem.assign(old.copy(), combined), old, old.dtype)
-            holds = _checked("until", problem.until(old, new), old, np.dtype(bool))
+            new = _call("assign", problem.assign, old.copy(), combined, old.dtype)
+            holds = _call("until", problem.until, old, new, np.dtype(bool))
             settled, old[...] = settled + engine.xp.count_nonzero(holds), new
         done, waiting = done + 1, int(engine.agree(engine.vertices - int(settled)))
         engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
-    return done, waiting
+    # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.
+    tame = np.isfinite if problem.step.combine_all in ("plus", "times") else lambda v: v == v
+    fine = sum(engine.xp.count_nonzero(tame(values)) for _, (values,) in vectors.pieces("values"))
+    return done, waiting, engine.vertices - int(fine)
 
 
 def _take_combined(old: Array, combined: Array) -> Array:
     return combined
 
 
-def _checked(function: str, result: Array, old: Array, dtype: np.dtype) -> Array:
+def _call(name: str, function: ArrayFunction, old: Array, other: Array, dtype: np.dtype) -> Array:
+    try:
+        with np.errstate(all="ignore"):
+            result = function(old, other)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"`{name}` raised {type(error).__name__}: {first_line(error)}") from None
     if not isinstance(result, type(old)) or result.shape != old.shape:
         raise InputError(
-            f"`{function}` must return an array with a value for each vertex that it is given. It "
+            f"`{name}` must return an array with a value for each vertex that it is given. It "
             "sees a piece of the graph at a time, so sums and `all()` over a piece mean nothing."
         )
     if not np.can_cast(result.dtype, dtype, "same_kind"):
-        raise InputError(f"`{function}` returned {result.dtype}, and must return {dtype}.")
+        raise InputError(f"`{name}` returned {result.dtype}, and must return {dtype}.")
     return result.astype(dtype, copy=False)
 
 
@@ -160,8 +178,8 @@ def _dtype(dtype: Any, combine_all: str) -> str:
 
 def _values(values: list[Any], dtype: str) -> np.ndarray:
     for value in values:
-        whole = isinstance(value, Real) and abs(value) < np.inf and value == int(value)  # type: ignore
-        fits = whole and -(1 << 63) <= int(value) < 1 << 63  # type: ignore
-        if not isinstance(value, Real) or (dtype == "int64" and not fits) or value != value:
+        real = issubclass(type(value), Real)
+        whole = real and abs(value) < 1 << 63 and value % 1 == 0
+        if not real or value != value or (dtype == "int64" and not whole):
             raise InputError(f"the starting value {value!r} is not a number that {dtype} holds.")
     return np.array(values, dtype)

@@ -1,6 +1,7 @@
 """One call of a graph flow: its graph, its plan on the engine, and its values by vertex."""
 
 import re
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -43,16 +44,13 @@ class GraphJob(Job):
         graph, rules = self.input, self.rules
         if not isinstance(graph, Graph):
             graph = import_edges(self, rules, self.folders.scratch / "graph")
-        elif (
-            (rules.get("undirected") and not graph.undirected)
-            or rules.get("duplicates") not in (None, graph.duplicates)
-            or str(rules.get("weight")) not in ("None", graph._weights and graph._weights.column)
-            or any(rules.get(k) is not None for k in ("source_column", "target_column", "vertices"))
-        ):
+        elif changed := _changes(rules, graph):
             raise InputError(
-                f"{self.name} is imported already, and these options would change it. "
-                "Give them to import-graph, or pass the edge list."
+                f"{self.name} is imported already, and --{changed[0].replace('_', '-')} would "
+                "change it. Give that to import-graph, or pass the edge list."
             )
+        elif self.output.path.resolve() == graph.path.resolve():
+            raise InputError(f"the result would replace the graph {self.name}. Rename it.")
         if graph._labels and self.output.format == ".npy":
             raise InputError(
                 f"{self.name} has text ids, which .npy cannot hold. Use another format."
@@ -61,10 +59,7 @@ class GraphJob(Job):
 
     def find(self, ids: Sequence[object]) -> np.ndarray:
         """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
-        if self.graph._labels:
-            known = [str(id) if isinstance(id, str | Integral) else None for id in ids]
-        else:
-            known = list(map(_as_integer, ids))
+        known = list(map(_as_text if self.graph._labels else _as_integer, ids))
         places = [place for place, id in enumerate(known) if id is not None]
         numbers = np.full(len(ids), -1, np.int64)
         wanted = pa.array([known[place] for place in places], self.graph._vertex.type)
@@ -75,8 +70,15 @@ class GraphJob(Job):
         if (missing := (numbers := self.find(ids)) < 0).any():
             stranger = ids[int(missing.argmax())]
             shown = stranger.item() if isinstance(stranger, np.generic) else stranger
-            raise InputError(f"{option}: {self.name} has no vertex {shown!r}.")
+            raise InputError(f"{option}: {self.name} has no vertex {reprlib.repr(shown)}.")
         return numbers
+
+    def uses_weights(self, weighted: bool | None) -> bool:
+        if weighted and not self.graph.weighted:
+            raise InputError(
+                f"--weighted: {self.name} has no weights. --weight names their column."
+            )
+        return self.graph.weighted and weighted in (None, True)
 
     def refuse_negative_weights(self, remedy: str) -> None:
         if (weights := self.graph._weights) and weights.lightest and weights.lightest[2] < 0:
@@ -92,7 +94,7 @@ class GraphJob(Job):
         """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
         graph = self.graph
         text = graph._vertex.values.shape[0] if graph._labels else 0
-        nbytes = text + 8 * graph.vertices * (1 + len(outputs))
+        nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
         snapshot = graph._snapshot if choices[0].edges.folder.parent == self.path else None
         plan = admit_engine(
             self, choices, snapshot, Extent(graph.vertices, 1 + len(outputs), nbytes)
@@ -116,6 +118,22 @@ class GraphJob(Job):
         facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
         self.columns.finish({"flow": self._flow, **facts})
         return self.finish(VertexResult, facts | self._measures)
+
+
+def _changes(rules: GraphOptions, graph: Graph) -> list[str]:
+    """The import options that differ from what a store was made with."""
+    stored = {"duplicates": graph.duplicates, "weight": graph._weights and graph._weights.column}
+    stored["undirected"] = str(graph.undirected)
+    given = {
+        name: value for name, value in rules.items() if value is not None and value is not False
+    }
+    return [name for name, value in given.items() if stored.get(name) != str(value)]
+
+
+def _as_text(id: object) -> str | None:
+    if not isinstance(id, str | Integral):
+        return None
+    return None if re.search("[\ud800-\udfff]", str(id)) else str(id)  # bytes that were not UTF-8
 
 
 def _as_integer(id: object) -> int | None:

@@ -10,8 +10,10 @@ class GraphOptions(Options, total=False):
 
     undirected: Annotated[bool, switch("each edge also runs the other way")]
     weight: Annotated[str | int | None, Flag("the column of weights", metavar="COL")]
-    source_column: Annotated[str | int | None, Flag("default: the first column", metavar="COL")]
-    target_column: Annotated[str | int | None, Flag("default: the second column", metavar="COL")]
+    source_column: Annotated[
+        str | int | None, Flag("default: the first, but for row labels and weights", metavar="COL")
+    ]
+    target_column: Annotated[str | int | None, Flag("default: the next such", metavar="COL")]
     vertices: Annotated[
         object, Flag("ids that are vertices, with an edge or without", metavar="FILE")
     ]

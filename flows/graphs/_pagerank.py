@@ -22,10 +22,11 @@ from .._checking import float_dtype, fraction, iteration_limit
 from .._options import PathLike
 from .._table_results import VertexResult
 from ._columns import Output
+from ._entries import ENTRY_BYTES, Entries
 from ._job import GraphJob
 from ._options import GraphOptions
 from ._restarts import named_sets, restart_odds
-from ._starting import ENTRY_BYTES, Entries, join_result
+from ._starting import join_result
 from .engine._engine import Engine
 from .engine._needs import Needs, Step, Vector
 
@@ -55,7 +56,7 @@ def pagerank(
     personalize: object = None,
     restart_sets: object = None,
     start: object = None,
-    weighted: bool = True,
+    weighted: bool | None = None,
     dtype: Any = "float64",
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
@@ -76,7 +77,7 @@ def pagerank(
     with GraphJob("pagerank", data, out, options) as job:
         graph = job.graph
         edges, degrees = graph._in.unweighted(), graph._by_number("out_degrees")
-        if weighted and graph.weighted:
+        if job.uses_weights(weighted):
             job.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
             edges, degrees = graph._in, _InRange(graph._by_number("out_weights"), real)
         option = "--personalize" if restart_sets is None else "--restart-sets"

@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Unpack
 
+from ...chunked import InputError
 from .._options import PathLike
 from .._table_results import VertexResult
 from ._columns import Output
@@ -27,6 +28,11 @@ def sssp(
     """The least total weight of a path from `source` to each vertex, or null where none leads."""
     with GraphJob("sssp", data, out, options) as job:
         job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
+        if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):
+            raise InputError(
+                f"{job.name} has a weight of {weights.heaviest:g}, so a total could overflow. "
+                "Scale the weights, or remove edges that stand for no way through."
+            )
         if not job.graph.weighted:
             job.notice(f"{job.name} has no weights, so each edge counts 1. --weight names them.")
         return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
@@ -38,7 +44,7 @@ def _distances(
     graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
     edges = out_edges(job, graph)
     needs = needs_of_search(flow, graph.vertices, edges if weighted else edges.unweighted())
-    reach = graph._weights.mean if weighted and graph._weights else 0
+    reach = graph._weights.typical if weighted and graph._weights else 0
     solve = partial(search, graph._by_number("out_degrees"), first, reach or math.inf)
     output = Output("distance", dtype, "distances", null=UNREACHED[needs.vectors[0].dtype])
     rounds, reached = job.mine([needs], solve, [output])

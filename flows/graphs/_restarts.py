@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError
+from ._entries import Entries, as_mapping
 from ._job import GraphJob
-from ._starting import Entries
 
 
 def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
         return {} if personalize is None else {"pagerank": personalize}
     if personalize is not None:
         raise InputError("give --personalize or --restart-sets, not both.")
-    if isinstance(restart_sets, Mapping):
-        pairs = list(restart_sets.items())
+    if (by_name := as_mapping(restart_sets)) is not None:
+        pairs = list(by_name.items())
     else:
         sets = _members(restart_sets)
         pairs = [(place if _is_many(each) else each, each) for place, each in enumerate(sets)]
@@ -31,29 +31,24 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
 
 def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries:
     weighted = [_weighted(job, each, option) for each in sets.values()]
-    ids = [id for members in weighted for id, _ in members]
+    ids = [id for members in weighted for id in members]
     columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
-    weights = np.array([weight for members in weighted for _, weight in members], float)
-    # A vertex that is named twice in a set gets one entry.
-    places, which = np.unique(
-        job.numbers_of(ids, option) * len(sets) + columns, return_inverse=True
-    )
-    odds = np.bincount(which, weights / np.bincount(columns, weights)[columns])
-    return Entries(*np.divmod(places, len(sets)), odds)
+    # A vertex that is named twice in a set, as 7 and "7" perhaps, counts once.
+    places, first = np.unique(job.numbers_of(ids, option) * len(sets) + columns, return_index=True)
+    weights = np.array([weight for members in weighted for weight in members.values()])[first]
+    numbers, columns = np.divmod(places, len(sets))
+    return Entries(numbers, columns, weights / np.bincount(columns, weights)[columns])
 
 
-def _weighted(job: GraphJob, members: Any, option: str) -> list[tuple[object, float]]:
-    if isinstance(members, Mapping):
-        pairs = list(members.items())
-    else:
-        ids = [id for member in _members(members) for id in _split(job, member)]
-        pairs = [(id, 1.0) for id in dict.fromkeys(ids)]
-    for id, weight in pairs:
+def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
+    if (weights := as_mapping(members)) is None:
+        weights = {id: 1.0 for member in _members(members) for id in _split(job, member)}
+    for id, weight in weights.items():
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"{option}: vertex {id!r} has the weight {weight}. Give 0 or more.")
-    if not (most := max((float(weight) for _, weight in pairs), default=0)):
+    if not (most := max(map(float, weights.values()), default=0)):
         raise InputError(f"{option} needs at least one vertex in each set, with a weight above 0.")
-    return [(id, float(weight) / most) for id, weight in pairs]
+    return {id: float(weight) / most for id, weight in weights.items()}
 
 
 def _split(job: GraphJob, member: Any) -> list[Any]:
@@ -61,7 +56,7 @@ def _split(job: GraphJob, member: Any) -> list[Any]:
     if _is_many(member):
         raise InputError("a restart set holds ids. For several sets, use restart_sets.")
     several = isinstance(member, str) and "," in member and job.find([member])[0] < 0
-    return member.split(",") if several else [member]
+    return [id.strip() for id in member.split(",")] if several else [member]
 
 
 def _is_many(members: object) -> bool:

@@ -1,48 +1,30 @@
-"""Values that the user gives by id: a few of them, or an earlier result's whole columns."""
+"""An earlier result as a starting vector, joined on the user's ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._columns import is_number, to_numpy
+from ...chunked._csv import unescaped
 from ...chunked._errors import listing
 from ...chunked._open import Stream
+from ...chunked._table import write_table
 from ...chunked._text import TextFile
 from ...chunked._zarr import ChunkedArray, save_array
-from ...clusters._backend import Array, pages
+from ...clusters._backend import pages
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
 from .._job import OneStage
 from .._reading import as_table
 from .._writing import COPIES
+from ._entries import as_mapping
 from ._job import GraphJob
-from .engine._engine import Engine
-
-ENTRY_BYTES = 64  # on the device, with the temporaries of using it
-
-
-@dataclass(frozen=True)
-class Entries:
-    """Some values of a vector, each given once."""
-
-    numbers: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-    def on_device(self, engine: Engine) -> dict[int, tuple[Array, Array, Array]]:
-        """By the start of each of the engine's slices: rows within it, columns and values."""
-        found = {}
-        for part in engine.vectors.slices:
-            own = (part.start <= self.numbers) & (self.numbers < part.stop)
-            arrays = self.numbers[own] - part.start, self.columns[own], self.values[own]
-            found[part.start] = tuple(map(engine.xp.asarray, arrays))
-        return found
 
 
 def join_result(
@@ -53,6 +35,8 @@ def join_result(
     With no `names`, it must have one column of values. A vertex that it lacks or has null for gets
     `fill`, and ids that are no longer vertices are passed over. `ranks` are scaled to sum to 1.
     """
+    if (given := as_mapping(start)) is not None:
+        start = _saved(job, given, names or ["value"])
     graph, (data, name) = job.graph, job.open_second(start)
     known = [] if isinstance(data, Graph | Matrix) else data.schema.names
     names = names or [each for each in known if each != "vertex"][:2]
@@ -82,6 +66,15 @@ def join_result(
     return job.run(stage, [partial(_join, graph, table, name, fill, dtype, ranks, batch, path)])[0]
 
 
+def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str]) -> Path:
+    try:
+        table = pa.table({"vertex": list(given)} | {name: list(given.values()) for name in names})
+    except (pa.ArrowException, OverflowError):
+        raise InputError("start must map ids of one type to numbers.") from None
+    write_table(path := job.temporary() / "start.zarr", table.schema, table.to_batches())
+    return path
+
+
 def _stored(job: GraphJob, data: Stream, names: Sequence[str]) -> Table:
     if isinstance(data, TextFile):
         stream = data.select_ids(["vertex"], names)
@@ -108,7 +101,9 @@ def _join(
         space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
         try:
             batch = batch.filter(batch[0].is_valid())
-            numbers = graph._numbers_of(batch[0].cast(graph._vertex.type))
+            numbers = graph._numbers_of(ids := batch[0].cast(graph._vertex.type))
+            if graph._labels and (lost := numbers < 0).any():  # our CSV may have escaped them
+                numbers[lost] = graph._numbers_of(unescaped(ids.filter(lost)))
             columns = [
                 each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
                 for each in batch.columns[1:]

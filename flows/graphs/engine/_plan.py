@@ -46,7 +46,6 @@ class EnginePlan:
     buffers: Buffers
     window: int | None  # in a grid, the vertices of a slice; the vectors are then on the host
     piece: int  # vertices that array expressions take at a time
-    threads: int
 
     def within(self, *tiers: Tier) -> list[Partition]:
         return [partition for share in self.shares for partition in share.within(*tiers)]
@@ -128,7 +127,7 @@ def plan_tiers(
         content = fingerprint(str(edges.folder), snapshot, edges.weights, tiers)
         buffers = replace(buffers, kept=Kept(content, resident, pinned, snapshot is not None))
     dealt = tuple(Share(tuple(part), each) for part, each in zip(parts, tiers, strict=True))
-    return EnginePlan(needs, dealt, buffers, window, piece, budget.threads)
+    return EnginePlan(needs, dealt, buffers, window, piece)
 
 
 def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:

@@ -68,7 +68,8 @@ class Vectors:
     def load(self, name: str, source: Source) -> None:
         """`source` is 1-D: a vector's rows, end to end."""
         flat, buffers = self._whole(name).reshape(-1), self._space.buffers
-        step = whole_grains(buffers.outbound.size // 8, source.grain[0])
+        widest = max(source.dtype.itemsize, flat.itemsize)
+        step = whole_grains(buffers.outbound.size // widest, source.grain[0])
         if self._homes:
             self._in_threads(lambda a, b: source.read(flat[a:b], a), len(flat), step)
             return

@@ -14,8 +14,8 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from ....chunked import BudgetError, InputError
-from ....chunked._graph import MAX_VERTICES
+from ....chunked import BudgetError
+from ....chunked._graph import check_vertex_count
 from ....chunked._matrix import bands
 from ....chunked._raw import staging_bytes
 from ....chunked._sources import ceil_div, spans
@@ -137,8 +137,7 @@ class Census:
 
     def _grow(self, more: int) -> int:
         size = self._size + more
-        if size > MAX_VERTICES:
-            raise InputError(f"{self._name} has more than {MAX_VERTICES:,} vertices, the limit.")
+        check_vertex_count(self._name, size)
         if size > len(self._ids):
             raise BudgetError(
                 f"{self._name} has more than the {len(self._ids):,} vertices whose ids fit in "

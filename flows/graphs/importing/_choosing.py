@@ -13,9 +13,10 @@ from ....chunked._errors import listing
 from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
+from ....chunked._parquet import ParquetFiles
 from ....chunked._sources import Source
 from ....chunked._table import Stacked
-from ....chunked._text import TextFile
+from ....chunked._text import TextFile, is_numeral
 from ....chunked._views import ColumnOf
 from ..._job import Job
 from ..._reading import as_table, columns_named, data_columns
@@ -29,17 +30,25 @@ _USUAL_NAMES = {"source", "target", "src", "dst", "from", "to", "id", "vertex", 
 
 def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
     """Text ids are given numbers, and written to the store's `labels`."""
-    data, names, weight, doubted = _pick_columns(job, rules)
+    names, weight, named = _pick_columns(job, rules)
+    data, names, doubted = (job.input, names, ()) if named else _first_row(job, names)
     by_name = _columns(job, job.name, data, names, weight, job.folders.scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
-    declared = _declared(job, rules.get("vertices"), Network.of(data.schema))
+    text = any(column.offsets for column in ends)
+    declared = _declared(job, rules.get("vertices"), Network.of(data.schema), text)
     if not ends[0].rows and not (declared and declared.rows):
         raise InputError(f"{job.name} has no edges.")
 
     labels, id_columns = None, [*ends, declared] if declared else ends
     if any(column.type == pa.large_string() for column in id_columns):
+        id_columns = [
+            c
+            if c.offsets or c.values.dtype.kind != "f"
+            else Column.of("", Checked(c.values, job.name))
+            for c in id_columns
+        ]
         id_columns, labels = code_labels(job, id_columns, doubted, store / "labels")
     sources = [Checked.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
@@ -53,10 +62,8 @@ def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
     return Edges(job.name, table, (source, target), dtype, extra, weights, labels)
 
 
-def _pick_columns(
-    job: Job, rules: GraphOptions
-) -> tuple[Dataset, list[str], str | None, Sequence[str]]:
-    """The input, its two columns of ids, that of weights, and any names that could be an edge."""
+def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None, bool]:
+    """The two columns of ids, that of weights, and whether the user named any."""
     data = job.input
     if isinstance(data, Graph):
         raise InputError(f"{job.name} is a graph already.")
@@ -72,13 +79,20 @@ def _pick_columns(
             f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
             "it, or pick columns with --source-column, --target-column and --weight."
         )
+    index = data.index if isinstance(data, ParquetFiles) else ()
+    if unnamed and len(levels := [n for n in index if not n.startswith("__index_level")]) > 1:
+        raise InputError(
+            f"{job.name} has the index {listing(levels)}, which may be its edges' ends. Name the "
+            "ends with --source-column and --target-column."
+        )
     others = (name for name in data_columns(data) if name not in (source, target, weight))
     names = [next(others, None) if name is None else name for name in (source, target)]
     if None in names or len({*names, weight}) < 3:
+        text = " Tabs, semicolons, commas or spaces part them." * isinstance(data, TextFile)
         beside = ", beside its weights" * (weight is not None)
         raise InputError(
             f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
-            f"{listing(data.schema.names)}."
+            f"{listing(data_columns(data))}.{text}"
         )
     names, usual = [str(name) for name in names], ["source", "target"]
     if unnamed and names != usual and set(usual) <= set(data.schema.names):
@@ -86,16 +100,33 @@ def _pick_columns(
             f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
             "--source-column and --target-column pick others."
         )
+    return names, weight, not unnamed or weight is not None
 
-    guessed = unnamed and weight is None and job.options.get("header") is None
-    if not (isinstance(data, TextFile) and data.sample is not None and guessed):
-        return data, names, weight, ()
-    all_text = set(data.schema.types) == {pa.string()}
-    if not all_text or names == ["0", "1"] or {name.lower() for name in names} <= _USUAL_NAMES:
-        return data, names, weight, ()
-    if any(cell.strip() in names for name in names for cell in data.sample[name].to_pylist()):
-        return TextFile.open(data.path, data.encoding, header=False), ["0", "1"], None, ()
-    return data, names, weight, names
+
+def _first_row(job: Job, names: list[str]) -> tuple[Dataset, list[str], Sequence[str]]:
+    """The input and its ends, once a guessed header is settled, and a header that is in doubt."""
+    data = job.input
+    if not isinstance(data, TextFile) or data.sample is None:
+        return data, names, ()
+    sources, targets = ([c.strip() for c in data.sample[name].to_pylist()] for name in names)
+    if len(data.names) > 2 and len(targets) > 1 == len(set(targets)) and not is_numeral(targets[0]):
+        job.notice(
+            f"{job.name}: its first edges all run to {targets[0]!r}. --target-column picks another "
+            "column."
+        )
+    guessed = job.options.get("header") is None and names != ["0", "1"]
+    numbers = {field.name for field in data.schema if field.type != pa.string()}
+    if not guessed or numbers - set(names) or {name.lower() for name in names} <= _USUAL_NAMES:
+        return data, names, ()
+    if numbers.issuperset(names) and not any(map(is_numeral, names)):
+        return data, names, ()
+    if set(names) & {*sources, *targets}:
+        return TextFile.open(data.path, data.encoding, header=False), ["0", "1"], ()
+    if numbers.issuperset(names):
+        job.notice(
+            f"{job.name}: its first row is read as column names. --no-header makes it an edge."
+        )
+    return data, names, names
 
 
 def _one_column(job: Job, name: object, key: str) -> str:
@@ -130,7 +161,7 @@ def _columns(
     return {column.name: column for column in data._columns if column.name in ids + numbers}
 
 
-def _declared(job: Job, vertices: object, network: Network | None) -> Column | None:
+def _declared(job: Job, vertices: object, network: Network | None, text: bool) -> Column | None:
     if network and vertices is not None:
         raise InputError(f"--vertices: {job.name} lists its own vertices.")
     if network:
@@ -139,11 +170,11 @@ def _declared(job: Job, vertices: object, network: Network | None) -> Column | N
         vertices = list(vertices)
     if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
         return None
-    data, name = job.open_second(vertices)
+    data, name = job.open_second(vertices, spaces=not text)
     if isinstance(data, Graph):
         raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
     if isinstance(data, TextFile) and len(data.names) == 1 and data.schema.types == [pa.string()]:
-        data, _ = job.open_second(vertices, header=data.names[0].lower() in _USUAL_NAMES)
+        data, _ = job.open_second(vertices, data.names[0].lower() in _USUAL_NAMES, not text)
     first = (data_columns(data) or data.schema.names)[0]
     column = _columns(job, name, data, [first], None, job.folders.scratch / "vertices")[first]
     _refuse_nulls(name, "vertex", column, "id")

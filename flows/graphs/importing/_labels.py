@@ -17,10 +17,12 @@ from ....chunked import BudgetError, InputError, Table
 from ....chunked._append import Appender
 from ....chunked._columns import Column, computed, places_in, to_numpy
 from ....chunked._files import remove
-from ....chunked._graph import MAX_VERTICES
+from ....chunked._graph import MAX_VERTICES, check_vertex_count
+from ....chunked._ids import matching
 from ....chunked._matrix import bands
 from ....chunked._sources import spans
 from ....chunked._table import write_table
+from ....chunked._text import TextFile
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import pages
 from ....clusters._budget import Budget, Buffers, show_size
@@ -30,6 +32,8 @@ from ..._job import Job
 
 _LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order
 _COPIES = 10  # of a batch
+
+Kinds = dict[str, tuple[int, str]]  # how many ids are of each notable kind, and one of them
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,16 @@ def code_labels(
     plan = job.admit(partial(_plan_coding, columns))
     limits = job.name, job.budget.memory
     work = partial(_code, columns, doubted, plan, limits, job.folders.scratch / "codes", path)
-    ((places, is_edge, odd),) = job.run(plan.stages[0], [work])
-    if is_edge:
+    ((places, kinds),) = job.run(plan.stages[0], [work])
+    labels = Table.open(path)._columns[0]
+    _judge(job, kinds, labels.rows, doubted)
+    coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
+    return coded, labels
+
+
+def _judge(job: Job, kinds: Kinds, labels: int, doubted: Sequence[str]) -> None:
+    """Refuse or report what suggests that the ids are not as the user meant them."""
+    if "doubted" in kinds:
         raise InputError(
             f"{job.name}: its first row, {', '.join(doubted)}, could be column names or an edge. "
             "Say which with --header or --no-header."
@@ -57,10 +69,33 @@ def code_labels(
             f"{job.name}: its first row, {', '.join(doubted)}, is read as column names. If it is "
             "an edge, pass --no-header."
         )
-    if odd is not None:
-        job.notice(f"{job.name}: ids are text, because {odd[:40]!r} is not a plain 64-bit integer.")
-    coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
-    return coded, Table.open(path)._columns[0]
+    if not isinstance(job.input, TextFile):
+        return
+    if "float" in kinds and "word" not in kinds:
+        raise InputError(
+            f"{job.name} has the id {kinds['float'][1]!r}, which has been through a float and may "
+            "be rounded. Write ids as plain integers."
+        )
+    if 0 < 2 * (odd := kinds.get("odd", (0, "")))[0] < labels:
+        job.notice(f"{job.name}: ids are text, because {odd[1]!r} is not a plain 64-bit integer.")
+    if "hash" in kinds:
+        job.notice(
+            f"{job.name} has the id {kinds['hash'][1]!r}, and lines that start with # may have "
+            "been skipped as comments. Put such ids in quotes."
+        )
+
+
+def _kinds_of(labels: pa.Array, doubted: Sequence[str]) -> dict[str, pa.Array]:
+    odd = matching(labels, r"^(0|-?[1-9]\d{0,17})$", wanted=False)
+    return {
+        "odd": odd,
+        "word": matching(odd, r"^[-+\d.eE]+$", wanted=False),
+        "float": matching(odd, r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"),  # as pandas and R write them
+        "hash": matching(odd, "^#"),
+        "doubted": odd.filter(places_in(odd, pa.array(doubted, odd.type)) >= 0)
+        if doubted
+        else odd[:0],
+    }
 
 
 def _plan_coding(columns: Sequence[Column], budget: Budget) -> _Plan | None:
@@ -95,10 +130,7 @@ class _Interned:
             done, self.count = _intern(cells, ends, done, codes, *own)
             if done == len(ids):
                 return codes
-            if self.count == MAX_VERTICES:
-                raise InputError(
-                    f"{self._name} has more than {MAX_VERTICES:,} vertices, the limit."
-                )
+            check_vertex_count(self._name, self.count + 1)
             if 2 * self.count < len(self._table):
                 raise BudgetError(
                     f"{self._name} has more than the {self.count:,} text ids that fit in "
@@ -123,8 +155,7 @@ def _code(
     scratch: Path,
     path: Path,
     space: Workspace,
-) -> tuple[list[ChunkedArray], bool, str | None]:
-    """Returns the places; whether a doubted name is an id; and a word among mostly integers."""
+) -> tuple[list[ChunkedArray], Kinds]:
     interned, firsts = _Interned(plan.room, *limits), []
     for index, column in enumerate(columns):
         writer = Appender(scratch / f"first-{index}", np.dtype("uint32"))
@@ -137,14 +168,13 @@ def _code(
     order = to_numpy(computed("sort_indices", labels))
     places = np.empty(len(labels), np.uint32)
     step = max(1, plan.batch_bytes * len(labels) // interned.nbytes)
-    pieces, words, is_edge, odd = list(spans(0, len(labels), step)), 0, False, None
+    pieces, kinds = list(spans(0, len(labels), step)), {}
     for start, stop in pieces:
         places[order[start:stop]] = np.arange(start, stop)
-        piece, plain = labels[start:stop], {"pattern": r"^(0|-?[1-9]\d{0,17})$"}
-        number = computed("match_substring_regex", piece, options="MatchSubstringOptions", **plain)
-        found = piece.filter(computed("invert", number))
-        words, odd = words + len(found), odd or (found[0].as_py() if len(found) else None)
-        is_edge |= bool(doubted) and (places_in(piece, pa.array(doubted, piece.type)) >= 0).any()
+        for kind, found in _kinds_of(labels[start:stop], doubted).items():
+            if len(found):
+                count, example = kinds.get(kind, (0, found[0].as_py()[:40]))
+                kinds[kind] = count + len(found), example
     schema = pa.schema([("vertex", labels.type)])
     in_order = (pa.record_batch([labels.take(order[a:b])], schema) for a, b in pieces)
     write_table(path, schema, in_order)
@@ -156,7 +186,7 @@ def _code(
             writer.append(places[codes])
         coded.append(writer.close())
         remove(first.path)
-    return coded, bool(is_edge), odd if 2 * words < len(labels) else None
+    return coded, kinds
 
 
 @numba.njit(inline="always")

@@ -1,6 +1,8 @@
 """A pass over an edge list's weights: they must be finite, and are float32 if that is exact."""
 
+import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,19 @@ from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._job import Job, OneStage
 from ._edges import Edges
+
+
+class _Seen(NamedTuple):
+    lightest: tuple[float, int] = math.inf, 0  # and its row
+    heaviest: float = -math.inf
+    narrow: bool = True
+    positive: int = 0
+    logs: float = 0
+
+    def join(self, other: "_Seen") -> "_Seen":
+        extremes = min(self.lightest, other.lightest), max(self.heaviest, other.heaviest)
+        totals = self.positive + other.positive, self.logs + other.logs
+        return _Seen(*extremes, self.narrow and other.narrow, *totals)
 
 
 def survey_weights(job: Job, edges: Edges) -> Weights | None:
@@ -35,7 +50,7 @@ def _survey(edges: Edges, space: Workspace) -> Weights:
     column = edges.weights
     assert column
 
-    def look(span: tuple[int, int], slot: np.ndarray) -> tuple[float, int, float, bool]:
+    def look(span: tuple[int, int], slot: np.ndarray) -> _Seen:
         weights = slot.view(np.float64)[: span[1] - span[0]]
         column.values.read(weights, span[0])
         if not (finite := np.isfinite(weights)).all():
@@ -47,19 +62,17 @@ def _survey(edges: Edges, space: Workspace) -> Weights:
             )
         with np.errstate(over="ignore"):
             narrow = bool((weights.astype(np.float32) == weights).all())
-        row = int(weights.argmin())
-        least = float(weights[row])
-        return (
-            least,
-            span[0] + row,
-            float(np.divide(weights, edges.count, out=weights).sum()),
-            narrow,
-        )
+        extremes = (float(weights.min()), span[0] + int(weights.argmin())), float(weights.max())
+        positive = weights > 0
+        logs = np.log(weights, out=weights, where=positive).sum(where=positive)
+        return _Seen(*extremes, narrow, int(positive.sum()), float(logs))
 
-    lightest, mean, narrow = (np.inf, 0), 0.0, True
-    pieces = spans(0, edges.count, space.buffers.inbound.size // 8)
-    for least, row, share, exact in space.pipeline.map(look, pieces):
-        space.progress(row / edges.count)
-        lightest, mean, narrow = min(lightest, (least, row)), mean + share, narrow and exact
-    edge = (*edges.ends(lightest[1]), lightest[0]) if edges.count else None
-    return Weights(column.name, "float32" if narrow else "float64", mean, edge)
+    seen, pieces = _Seen(), list(spans(0, edges.count, space.buffers.inbound.size // 8))
+    for done, more in enumerate(space.pipeline.map(look, pieces)):
+        space.progress(done / len(pieces))
+        seen = seen.join(more)
+    dtype, (least, row) = "float32" if seen.narrow else "float64", seen.lightest
+    typical = math.exp(min(seen.logs / seen.positive, 700)) if seen.positive else 0.0
+    if not edges.count:
+        return Weights(column.name, dtype, typical, 0.0, None)
+    return Weights(column.name, dtype, typical, seen.heaviest, (*edges.ends(row), least))

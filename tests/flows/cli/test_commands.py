@@ -99,7 +99,7 @@ def test_a_plan_for_text(command, run, tmp_path):
         ("cov absent.zarr -o out.zarr", "absent.zarr does not exist"),
         ("cov cube.npy -o out.zarr", r"cube.npy has shape \(2, 2, 2\)"),
         ("sort words.npy -o out.zarr", "words.npy holds <U1"),
-        ("pagerank x.npy -o out.zarr", "x.npy holds float64"),
+        ("pagerank x.npy -o out.zarr", "x.npy has shape"),
         ("sort keys.npy -o taken.csv", "taken.csv exists. Pass --overwrite"),
         ("sort keys.npy -o taken.csv/out.npy", "cannot be written"),
         ("sort keys.npy -o out.xlsx", "does not name a format"),

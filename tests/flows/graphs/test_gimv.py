@@ -48,6 +48,11 @@ def test_it_starts_from_a_result_and_reports_not_converging(one):
     assert "still false at 2 vertices" in second.report.notices[0]
 
 
+def test_an_overflow_is_not_convergence(one):
+    result = flows.gimv([[0, 0]], assign=lambda old, combined: 1 + 1e100 * combined, **one)
+    assert (result.facts["converged"], "diverged" in result.report.notices[0]) == (False, True)
+
+
 def test_assign_may_change_its_arguments(one):
     def halve(old, combined):
         old //= 2
@@ -66,6 +71,8 @@ def test_assign_may_change_its_arguments(one):
         ({"dtype": int, "weighted": False, "assign": np.true_divide, "start": 1}, "returned float"),
         ({"start": {7: 1}}, "no vertex 7"),
         ({"until": lambda old, new: abs(new - old).sum() < 1}, "a value for each vertex"),
+        ({"assign": "max"}, "a function of two arrays"),
+        ({"assign": lambda old, combined: old.nothing}, "`assign` raised AttributeError"),
         ({"name": "vertex"}, "a name of its own"),
     ],
 )

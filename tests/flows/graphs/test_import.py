@@ -100,8 +100,8 @@ def test_columns_by_default_and_by_name(suffix, one, tmp_path):
         (np.array([[1, 2**63]], "uint64"), "id 9223372036854775808"),
         ("a,b\n", "no edges"),
         ("1,2\n3,\n", "edge 2 has no id"),
-        ("1,2\n\n3,4.0\n", "line 3: the id '4.0'.*float"),
-        ("1,2\n1e+05,4\n", "line 2: the id '1e\\+05'"),
+        ("1,2\n\n3,4.0\n", "the id '4.0'.*float"),
+        ("1,2\n1e+05,4\n", "the id '1e\\+05'"),
         ("from,to\nann,\n", "edge 1 has no id"),
         ([["a", "b"], [1, "c"]], "mixes text and numbers"),
     ],
@@ -205,6 +205,10 @@ def text_edges(graph):
         ("From,To\nann, bob\n", [("ann", "bob")]),
         ("ann\tbob\nbob\tçé\n", [("ann", "bob"), ("bob", "çé")]),
         ('source,target\n"a,b",1\n', [("a,b", "1")]),
+        ('source, target\n"a", "b"\n"b", "a"\n', [("a", "b"), ("b", "a")]),
+        ("New York\tRome\nRome\tSan Jose\n", [("New York", "Rome"), ("Rome", "San Jose")]),
+        ("root,1\n1,2\n", [("1", "2"), ("root", "1")]),
+        ("from,to\n7.0,a\n7,b\n", [("7", "b"), ("7.0", "a")]),
     ],
 )
 def test_ids_in_text_come_back_as_written(text, edges, one, tmp_path):
@@ -266,3 +270,41 @@ def test_a_graph_may_have_no_edges_at_all(one):
     assert flows.components(graph, **one).facts["components"] == 2
     assert flows.sssp(graph, source=5, **one).top() == [(5, 0)]
     assert flows.diameter(graph, **one).facts["effective_diameter"] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("alice,bob\ncarol,7\neve,8\n", "--no-header"),
+        ("root,1\n5,6\n", "--no-header"),
+        ("#py,ann\nann,#py\nann,bob\n", "skipped as comments"),
+        ("A pp B\nB pp C\nC pp D\n", "all run to 'pp'"),
+    ],
+)
+def test_what_may_be_misread_gets_a_notice(text, notice, one, tmp_path):
+    (tmp_path / "e.txt").write_text(text)
+    assert notice in " ".join(flows.import_graph(tmp_path / "e.txt", **one).report.notices)
+
+
+def test_ends_in_a_pandas_index_must_be_named(one, tmp_path):
+    frame = pd.DataFrame({"s": [1], "t": [2], "n": [3], "m": [4]}).set_index(["s", "t"])
+    frame.to_parquet(path := tmp_path / "e.parquet")
+    with pytest.raises(InputError, match="the index 's', 't'"):
+        flows.import_graph(path, **one)
+    assert edge_list(flows.import_graph(path, source_column="s", target_column="t", **one)) == [
+        (1, 2)
+    ]
+
+
+def test_text_vertices_may_have_spaces(one, tmp_path):
+    (tmp_path / "v.txt").write_text("New York\nLos Angeles\n")
+    result = flows.degrees([("a", "b")], vertices=tmp_path / "v.txt", **one)
+    assert result.to_arrow()["vertex"].to_pylist() == ["Los Angeles", "New York", "a", "b"]
+    with pytest.raises(InputError, match=r"the id 1\.5"):
+        flows.degrees(np.array([[1.5, 2, 1]]), weight=2, vertices=["a"], **one)
+
+
+def test_long_ids_leave_in_batches_of_the_size_asked(one):
+    ids = [f"{n:0500}" for n in range(60)]
+    graph = flows.import_graph([(a, b) for a in ids for b in ids], **one)
+    assert max(batch.nbytes for batch in graph.batches(100_000)) <= 100_000

@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -213,3 +214,33 @@ def test_snap_graphs(file, vertices, published, shared, anywhere):
     result = flows.pagerank(shared / "snap" / file, tol=1e-11, **within("2MiB", anywhere))
     assert len(result) == vertices
     assert dict(result.top(len(published))) == pytest.approx(published, abs=1e-10)
+
+
+def test_every_way_to_name_a_restart_set(one):
+    def ranks(personalize):
+        return ranks_of(flows.pagerank([[4, 5], [1, 2]], personalize=personalize, damping=0, **one))
+
+    assert ranks(pd.Series({4: 1, 5: 3})) == {1: 0, 2: 0, 4: 0.25, 5: 0.75}
+    assert ranks([1, "1", 5]) == ranks("1, 5") == {1: 0.5, 2: 0, 4: 0, 5: 0.5}
+    named = flows.pagerank([[1, 2]], restart_sets={"component": 1}, damping=0, **one)
+    assert named.top(1) == [(1, 1)]
+
+
+def test_ids_that_csv_escapes_come_back(one, tmp_path):
+    edges = [("@a", "-b"), ("-b", "'=c"), ("'=c", "'d")]
+    first = flows.pagerank(edges, tmp_path / "r.csv", **one)
+    assert "--raw-text" in first.report.notices[0]
+    assert [id for id, _ in first.top()] == ["'d", "'=c", "-b", "@a"]
+    for start in (first, dict(first.top())):
+        assert flows.pagerank(edges, start=start, **one).facts["iterations"] == 1
+
+
+def test_a_result_takes_neither_the_place_nor_the_permissions_of_its_graph(one, tmp_path):
+    graph = flows.import_graph([("a", "b")], tmp_path / "g.zarr", **one)
+    with pytest.raises(InputError, match="would replace the graph"):
+        flows.pagerank(graph, graph.path, overwrite=True, **one)
+    with pytest.raises(InputError, match="has no weights"):
+        flows.pagerank(graph, weighted=True, **one)
+    (graph.path / "labels/vertex/zarr.json").chmod(0o444)
+    result = flows.pagerank(graph, **one)
+    assert all(path.stat().st_mode & 0o200 for path in result.path.rglob("*"))

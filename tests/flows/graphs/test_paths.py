@@ -64,11 +64,14 @@ def test_cases_that_others_get_wrong(one, tmp_path):
     result = flows.bfs([[4, 8], [6, 9]], tmp_path / "d.csv", source=4, **one)
     assert result.path.read_text().splitlines()[1:] == ["4,0", "6,", "8,1", "9,"]
     assert (result.top(), result.distribution()) == ([(8, 1), (4, 0)], {0: 1, 1: 1})
-    assert result.to_pandas()["distance"].isna().tolist() == [False, True, False, True]
+    distance = result.to_pandas()["distance"]
+    assert (distance.dtype, distance.isna().tolist()) == ("Int64", [False, True, False, True])
     zeros = flows.sssp([[0, 1, 0], [1, 2, 1e-10], [0, 2, 7]], source=0, weight=2, **one)
     assert by_vertex(zeros) == {0: 0, 1: 0, 2: 1e-10}
     with pytest.raises(InputError, match="from 2 to 1 has the negative weight -4"):
         flows.sssp([[0, 1, 2], [0, 2, 5], [2, 1, -4]], source=0, weight=2, **one)
+    with pytest.raises(InputError, match="could overflow"):
+        flows.sssp([[0, 1, 1e308], [1, 2, 1e308]], source=0, weight=2, **one)
     unweighted = flows.sssp([[0, 1]], source=0, **one)
     assert (by_vertex(unweighted), "--weight" in unweighted.report.notices[0]) == (
         {0: 0, 1: 1},
@@ -81,10 +84,12 @@ def test_a_source_is_found_or_named(one):
     graph = flows.import_graph(np.c_[ids, ids], **one)
     for source in (0, "49152", np.int32(49149), 119_997):
         assert flows.bfs(graph, source=source, **one).top() == [(int(source), 0)]
-    for source in (-1, 49_150, 10**30, "03", "x", 3.0, None):
+    for source in (-1, 49_150, 10**20, "03", "x", 3.0, None):
         with pytest.raises(InputError, match=f"--source.* no vertex {source!r}"):
             flows.bfs(graph, source=source, **one)
     text = [("007", "7"), ("7", "a")]
+    with pytest.raises(InputError, match="no vertex"):
+        flows.bfs(text, source="caf\udce9", **one)
     assert by_vertex(flows.bfs(text, source=7, **one)) == {"007": None, "7": 0, "a": 1}
 
 
