@@ -22,6 +22,7 @@ from ._workspace import Cancelled, Workspace
 T = TypeVar("T")
 TOPIC = "outcore-progress"
 _REPORT_SECONDS = 0.2
+_SMALL_BUDGET = 512 << 20  # PyArrow's usual allocator is quicker, but keeps tens of MiB to itself
 
 
 class Plugin(WorkerPlugin):
@@ -41,6 +42,7 @@ class Plugin(WorkerPlugin):
         self.mailbox = Mailbox()
         self._space: Workspace | None = None
         self._cache: Cache | None = None
+        self._arrow_pool: pa.MemoryPool | None = None  # the process's own, while it is set aside
         worker.handlers[HANDLER] = self.mailbox.collect
 
     @property
@@ -61,6 +63,9 @@ class Plugin(WorkerPlugin):
                 self._drop_cache()
             if buffers.kept and not self._cache:
                 self._cache = Cache(buffers)
+            if budget.memory < _SMALL_BUDGET:
+                self._arrow_pool = pa.default_memory_pool()
+                pa.set_memory_pool(pa.system_memory_pool())
             self._space = Workspace(buffers, partial(self.check, job))
             self._space.cache, self.owner = buffers.kept and self._cache, (job, stage, buffers)
         return self._space
@@ -70,6 +75,9 @@ class Plugin(WorkerPlugin):
         if space:
             space.close()
             _return_freed_memory()
+        if self._arrow_pool is not None:
+            pa.set_memory_pool(self._arrow_pool)
+            self._arrow_pool = None
         if self._cache and not (self._cache.lasting and self._cache.filled):
             self._drop_cache()
 

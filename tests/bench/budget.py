@@ -81,10 +81,10 @@ def cases(bench):
 
         return make
 
-    def edges(store):
+    def edges(store, degree=16):
         def make(nbytes):
             rows = nbytes // 16
-            values = (rows // 16 * random.random((rows, 2)) ** 2).astype("int64") * 1_000_003
+            values = (rows // degree * random.random((rows, 2)) ** 2).astype("int64") * 1_000_003
             return store(values), to_host(xp.unique(values))
 
         return make
@@ -181,5 +181,10 @@ def cases(bench):
             edges(weighted),
             check_count,
         )
-        yield "diameter", ["diameter", "--registers", "64", "out.zarr"], edges(ours), check_vertices
+        yield (
+            "diameter",
+            ["diameter", "--registers", "64", "out.zarr"],
+            edges(ours, 32),
+            check_vertices,
+        )
         yield "pagerank, CSV to Parquet", ["pagerank", "out.parquet"], edges(text), check_ranks
