@@ -10,38 +10,7 @@ import pyarrow as pa
 from ._append import Appender
 from ._errors import InputError
 from ._sources import Source, spans
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-
-
-def storage_of(field: pa.Field) -> tuple[pa.DataType, np.dtype]:
-    """The type that a column is stored as, and the dtype of its values."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
-        return pa.large_string(), np.dtype("uint8")
-    if is_number(kind):
-        return kind, np.dtype(describe_type(kind)["type"])
-    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        return kind, np.dtype(f"int{kind.bit_width}")
-    raise InputError(
-        f"column {field.name!r} holds {kind}. Convert it to numbers, times or text, or drop it."
-    )
-
-
-def describe_type(kind: pa.DataType) -> dict[str, str]:
-    if pa.types.is_timestamp(kind) and kind.tz:
-        return {"type": f"timestamp[{kind.unit}]", "timezone": kind.tz}
-    if pa.types.is_floating(kind):
-        return {"type": f"float{kind.bit_width}"}
-    return {"type": "text" if kind == pa.large_string() else str(kind)}
-
-
-def parse_type(description: dict[str, str]) -> pa.DataType:
-    name = description["type"]
-    kind = pa.large_string() if name == "text" else pa.type_for_alias(name)
-    return pa.timestamp(kind.unit, description["timezone"]) if "timezone" in description else kind
+from ._types import declared_type, storage_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +20,7 @@ class Column:
     values: Source
     validity: Source | None = None
     offsets: Source | None = None
+    declared: pa.DataType | None = None  # the type that a table gives it, if not `type`
 
     @classmethod
     def of(cls, name: str, values: Source) -> "Column":
@@ -132,6 +102,7 @@ class ColumnWriter:
     def __init__(self, path: Path, field: pa.Field) -> None:
         self._path, self._name = path, field.name
         self._type, self._dtype = storage_of(field)
+        self._declared = declared_type(field.type)
         self._values = Appender(path / "values", self._dtype)
         self._validity: Appender | None = None
         self._offsets: Appender | None = None
@@ -163,5 +134,7 @@ class ColumnWriter:
             self._values.append(np.frombuffer(text, "uint8")[ends[0] : ends[-1]])
 
     def close(self) -> Column:
-        parts = [part and part.close() for part in (self._validity, self._offsets)]
-        return Column(self._name, self._type, self._values.close(), *parts)
+        validity, offsets = (part and part.close() for part in (self._validity, self._offsets))
+        return Column(
+            self._name, self._type, self._values.close(), validity, offsets, self._declared
+        )

@@ -54,6 +54,9 @@ def remove(path: Path) -> None:
     """Delete a file or a folder of our own, if it is there."""
     if path.is_file() or path.is_symlink():
         path.unlink(missing_ok=True)
+    elif len(files := files_under(path)) > 64:  # freeing cached pages takes a core 0.1 s a gigabyte
+        with suppress(OSError), ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda first: list(map(os.unlink, files[first::8])), range(8)))
     shutil.rmtree(path, ignore_errors=True)
 
 

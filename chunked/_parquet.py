@@ -32,7 +32,7 @@ class ParquetFiles:
         schema, rows, row_bytes, page_bytes = None, 0, 1, 0
         index = ()
         for path in paths:
-            with _opened(path) as file:
+            with opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
                 if network := Network.of(file.schema_arrow):
                     found = network.attach(found)
@@ -65,7 +65,7 @@ class ParquetFiles:
         rows = max(1, nbytes // max(self._row_bytes, 8 * len(self.schema)))
         names = self.schema.names
         for path in self.paths:
-            with _opened(path) as file:
+            with opened(path) as file:
                 for batch in file.iter_batches(rows, columns=names, use_threads=False):
                     yield batch.select(names)
 
@@ -78,10 +78,14 @@ def _decoded_bytes(batch: pa.RecordBatch) -> int:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def opened(path: Path, metadata: Any = None) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(
-            path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+            path,
+            metadata=metadata,
+            buffer_size=1 << 16,
+            pre_buffer=False,
+            page_checksum_verification=True,
         ) as file:
             yield file
     except (pa.ArrowException, OSError) as error:

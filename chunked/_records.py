@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
-from ._columns import is_number, storage_of
 from ._errors import InputError
+from ._types import is_number, storage_of
 
 
 def array_layout(schema: pa.Schema, nullable: Collection[str]) -> tuple[tuple[int, ...], np.dtype]:

@@ -70,3 +70,9 @@ class RowNumbers:
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         out[:] = np.arange(row, row + len(out))
+
+
+@dataclass(frozen=True)
+class Ones(RowNumbers):
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        out.fill(1)

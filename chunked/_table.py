@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ._columns import Column, ColumnWriter, describe_type, parse_type
+from ._columns import Column, ColumnWriter
+from ._errors import InputError
 from ._network import Network
+from ._order import FIRST_KEYS, Order
 from ._sources import Source
 from ._store import opening, write_group, write_root
+from ._types import describe_declared, describe_type, parse_declared, parse_type
 from ._zarr import ChunkedArray
 
 
@@ -25,6 +28,7 @@ class Table:
     facts: Mapping[str, Any] = field(default_factory=dict)
     path: Path | None = None  # None unless it is a store
     _network: Network | None = None
+    _order: Order | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Table":
@@ -34,8 +38,12 @@ class Table:
             for entry in root["columns"]:
                 folder = path / entry["group"]
                 arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}
-                columns.append(Column(entry["name"], parse_type(entry), **arrays))
-            return cls(tuple(columns), root["facts"], path, Network.parse(root["network"]))
+                declared = parse_declared(entry["declared"]) if "declared" in entry else None
+                columns.append(
+                    Column(entry["name"], parse_type(entry), **arrays, declared=declared)
+                )
+            described = Network.parse(root["network"]), Order.parse(root["order"])
+            return cls(tuple(columns), root["facts"], path, *described)
 
     @property
     def rows(self) -> int:
@@ -43,7 +51,9 @@ class Table:
 
     @property
     def schema(self) -> pa.Schema:
-        schema = pa.schema([(column.name, column.type) for column in self._columns])
+        schema = pa.schema(
+            [(column.name, column.declared or column.type) for column in self._columns]
+        )
         return self._network.attach(schema) if self._network else schema
 
     def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
@@ -54,9 +64,40 @@ class Table:
             stop = min(end, start + step)
             while stop > start + 1 and self._text_bytes(start, stop) > nbytes:
                 stop = (start + stop) // 2
-            arrays = [column.read(start, stop) for column in self._columns]
-            yield pa.record_batch(arrays, schema=schema)
+            yield self._batch(start, stop, schema)
             start = stop
+
+    def searchsorted(self, keys: Any, side: str = "left") -> Any:
+        """The row at which a key would go in a sorted store; for a list of keys, an array of rows.
+
+        A key is a value of the first key column, or a tuple for the first few. It reads one chunk.
+        """
+        if self._order is None or self.path is None:
+            raise InputError("this table records no order. Sort it into a .zarr output first.")
+        if side not in ("left", "right"):
+            raise InputError(f"side={side!r} is not known. Choose left or right.")
+        columns = [c for name, _ in self._order.keys for c in self._columns if c.name == name]
+        many = hasattr(keys, "__iter__") and not isinstance(keys, str | tuple)
+        firsts, wanted = Table.open(self.path / FIRST_KEYS)._columns, list(keys) if many else [keys]
+        places = self._order.search(columns, firsts, wanted, side == "right")
+        return np.array(places, np.int64) if many else places[0]
+
+    def between(self, start: Any = None, stop: Any = None) -> pa.Table:
+        """A sorted store's rows from the key `start` up to but without `stop`, in its own order."""
+        if start is None and stop is None:
+            raise InputError("between needs a key to start or to stop at.")
+        first, last = (
+            end if key is None else self.searchsorted([key]).item()
+            for key, end in ((start, 0), (stop, self.rows))
+        )
+        return pa.Table.from_batches(self.batches(64 << 20, range(first, last)), self.schema)
+
+    def _batch(self, start: int, stop: int, schema: pa.Schema) -> pa.RecordBatch:
+        arrays = [column.read(start, stop) for column in self._columns]
+        for place, column in enumerate(self._columns):
+            if column.declared:
+                arrays[place] = arrays[place].cast(pa.string()).cast(column.declared)
+        return pa.record_batch(arrays, schema=schema)
 
     def _text_bytes(self, start: int, stop: int) -> int:
         return sum(column.text_bytes(start, stop) for column in self._columns)
@@ -105,16 +146,17 @@ def finish_table(
     columns: Sequence[Column],
     facts: Mapping[str, Any] | None = None,
     network: Network | None = None,
+    order: Order | None = None,
 ) -> None:
     """Make a store of columns whose arrays have been written under their `column_groups`."""
     entries = []
     for column, group in zip(columns, column_groups([c.name for c in columns]), strict=True):
         write_group(path / group)
         entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
-        entries.append(entry | describe_type(column.type))
-    write_root(
-        path, "table", columns=entries, facts=dict(facts or {}), network=network and asdict(network)
-    )
+        declared = {"declared": describe_declared(column.declared)} if column.declared else {}
+        entries.append(entry | describe_type(column.type) | declared)
+    described = {"network": network and asdict(network), "order": order and order.describe()}
+    write_root(path, "table", columns=entries, facts=dict(facts or {}), **described)
 
 
 def write_table(

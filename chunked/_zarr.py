@@ -1,8 +1,9 @@
 """The direct path: Zarr chunk files read into, and written from, the caller's own buffers.
 
-Our arrays are raw little-endian bytes with a CRC-32C, and every chunk is written. A chunk that is
-wanted whole is checked as it is read. One that is wanted in parts is checked once, through a small
-buffer, so an array with large chunks can be read under a small budget.
+Our arrays are little-endian bytes, raw unless asked otherwise, with a CRC-32C, and every chunk is
+written. A chunk that is wanted whole is checked as it is read. One that is wanted in parts is
+checked once, through a small buffer, so an array with large chunks can be read under a small
+budget.
 """
 
 import json
@@ -28,7 +29,7 @@ from ._sources import as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
-OUR_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+_BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 0}
 _STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
 
 Index = tuple[int, int]
@@ -78,11 +79,14 @@ class ChunkedArray:
         """Open an array of one of our stores."""
         try:
             metadata = json.loads((path / "zarr.json").read_bytes())
-            if metadata["codecs"] != OUR_CODECS:
-                raise ValueError("another program has changed its codecs")
             chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-            dtype = np.dtype(metadata["data_type"])
-            return cls(path, tuple(metadata["shape"]), tuple(chunks), dtype)
+            dtype, compressor = np.dtype(metadata["data_type"]), None
+            if len(metadata["codecs"]) > 2:
+                compressor = "blosc"
+            array = cls(path, tuple(metadata["shape"]), tuple(chunks), dtype, compressor=compressor)
+            if metadata["codecs"] != array._codecs:
+                raise ValueError("another program has changed its codecs")
+            return array
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise StoreError(
                 f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
@@ -105,6 +109,16 @@ class ChunkedArray:
     @property
     def chunk_bytes(self) -> int:
         return math.prod(self.chunks) * self.stored.itemsize
+
+    @property
+    def _codecs(self) -> list[dict[str, Any]]:
+        """Blosc's shuffle groups the values' bytes by place, so sorted ones' prefixes vanish."""
+        blosc = _BLOSC | {"shuffle": "shuffle", "typesize": self.stored.itemsize}
+        return [
+            {"name": "bytes", "configuration": {"endian": "little"}},
+            *[{"name": "blosc", "configuration": blosc}] * bool(self.compressor),
+            {"name": "crc32c"},
+        ]
 
     def layer(self, index: int) -> "ChunkedArray":
         """One matrix of a 3-D array whose chunks are one deep. Only layers are read or written."""
@@ -218,12 +232,19 @@ class ChunkedArray:
         path = self.chunk_path((row // height, column // width))
         with replacing(path) as draft, draft.open("wb") as file:
             crc = 0
-            for piece in padded(values, self.grain, self.stored):
+            pieces = padded(values, self.grain, self.stored)
+            for piece in self._compress(pieces) if self.compressor else pieces:
                 crc = crc32c(piece.data, crc)
                 file.write(piece.data)
             file.write(crc.to_bytes(4, "little"))
         if self.durable:
             advise(path, "DONTNEED")
+
+    def _compress(self, pieces: Iterator[np.ndarray]) -> list[np.ndarray]:
+        from numcodecs import Blosc
+
+        whole = np.frombuffer(b"".join(piece.tobytes() for piece in pieces), self.stored)
+        return [np.frombuffer(Blosc(**_BLOSC, shuffle=Blosc.SHUFFLE).encode(whole), np.uint8)]
 
     def write_metadata(self) -> None:
         zero = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.stored.kind, 0)
@@ -235,7 +256,7 @@ class ChunkedArray:
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
             "fill_value": zero,
-            "codecs": OUR_CODECS,
+            "codecs": self._codecs,
             "attributes": {"outcore": {"kind": "array"}},
         }
         write_json(self.path / "zarr.json", metadata)

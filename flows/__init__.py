@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .graphs._pagerank import pagerank
     from .graphs._paths import bfs, sssp
     from .sorting._flow import sort
+    from .sorting._permutations import invert, take
 
 _HOMES = {
     "GraphOptions": ".graphs._options",
@@ -48,11 +49,13 @@ _HOMES = {
     "import_graph": ".graphs._import",
     "import_matrix": "._export",
     "info": "._info",
+    "invert": ".sorting._permutations",
     "open": "._results",
     "pagerank": ".graphs._pagerank",
     "plan": "._job",
     "sort": ".sorting._flow",
     "sssp": ".graphs._paths",
+    "take": ".sorting._permutations",
 }
 
 __all__ = [
@@ -75,11 +78,13 @@ __all__ = [
     "import_graph",
     "import_matrix",
     "info",
+    "invert",
     "open",
     "pagerank",
     "plan",
     "sort",
     "sssp",
+    "take",
 ]
 
 

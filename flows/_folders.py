@@ -1,5 +1,6 @@
 """Where a job keeps its work: the result being built, its record, and its scratch."""
 
+import os
 import shutil
 import tempfile
 import uuid
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..chunked import InputError, OutputError
 from ..chunked._files import remove
 from ..chunked._output import Output
+from ..clusters._budget import show_size
 from ..clusters._record import Record
 from ._options import Options, PathLike
 
@@ -80,6 +82,23 @@ class Folders:
             "job", {"fingerprint": fingerprint, "scratch": name, "scratch_root": root and str(root)}
         )
         self.scratch.mkdir(mode=0o700)
+
+    def check_space(self, scratch: int, result: int) -> None:
+        beside = os.stat(self.scratch).st_dev == os.stat(self._output.partial).st_dev
+        needs = [
+            (
+                self.scratch,
+                scratch + result * beside,
+                "Free some, or name another disk with --scratch",
+            ),
+            (self._output.partial, result, "Free some, or put the output on another disk"),
+        ]
+        for folder, nbytes, remedy in reversed(needs):
+            if nbytes > (free := shutil.disk_usage(folder).free):
+                raise OutputError(
+                    f"this needs {show_size(nbytes)} under {folder.parent}, where "
+                    f"{show_size(free)} is free. {remedy}."
+                )
 
     def clear_work(self) -> None:
         job = self.record.get("job")

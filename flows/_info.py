@@ -3,11 +3,11 @@
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked._columns import describe_type
 from ..chunked._files import files_under
 from ..chunked._open import Dataset
 from ..chunked._store import read_root
 from ..chunked._text import TextFile
+from ..chunked._types import describe_type
 from ._locating import locate, open_input
 from ._options import Options
 
@@ -29,6 +29,10 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._in.partitions)}
     else:
         description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
+    if isinstance(dataset, Table) and dataset._order:
+        description["order"] = [
+            f"{name}:{'desc' if down else 'asc'}" for name, down in dataset._order.keys
+        ]
     if isinstance(dataset, Matrix | Table):
         description = {**description, **dataset.facts, **description}
     return description | {"bytes": sum(file.stat().st_size for file in files_under(path))}

@@ -214,6 +214,11 @@ class Job:
         planner = partial(plan_writing, format=self.output.format, extent=result)
         self._writing = self.admit(planner)
 
+    def check_space(self, scratch: int, result: int) -> None:
+        """Refuse a job whose scratch and result will surely not fit on their disks."""
+        if not self.planning:
+            self.folders.check_space(scratch, result)
+
     def start(self) -> None:
         """Work is about to begin."""
         if self.planning:

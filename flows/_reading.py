@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
-from ..chunked._columns import Column, is_number, storage_of
+from ..chunked._columns import Column
 from ..chunked._errors import listing
 from ..chunked._files import files_under
 from ..chunked._matrix import common_dtype, write_matrix
@@ -24,6 +24,7 @@ from ..chunked._parquet import ParquetFiles
 from ..chunked._store import read_root
 from ..chunked._table import Stacked, write_table
 from ..chunked._text import NULLS, NeedsWiderType, TextFile, is_numeral
+from ..chunked._types import is_number, storage_of
 from ..chunked._views import Picked
 from ..chunked._zarr import ChunkedArray
 from ..clusters._budget import Budget, Buffers
@@ -131,7 +132,9 @@ def _numeric_columns(
     for field in (schema.field(name) for name in columns or data_columns(data) if name != but):
         if is_number(field.type):
             kept.append(field)
-        elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, data, field.name):
+        elif (pa.types.is_decimal(field.type) and not isinstance(data, Table)) or _meant_as_numbers(
+            job, data, field.name
+        ):
             kept.append(field.with_type(pa.float64()))
         elif columns:
             raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
@@ -170,6 +173,9 @@ def _store(
         count = partial(_count, plan.batch_bytes)
         return path, stream.rows if not isinstance(stream, TextFile) else _widening(count, stream)
     if read_root(path) is None:
+        job.check_space(
+            plan.stages[0].written // 8, 0
+        )  # its size is a guess, but is not below this
         job.run(plan.stages[0], [partial(_read, stream, plan.batch_bytes, write, path)])
     else:
         job.units_resumed += 1

@@ -42,7 +42,7 @@ class Result:
 
     def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         if self.path.suffix.lower() == ".csv":
-            wide = [f.with_type(pa.float32()) if f.type == pa.float16() else f for f in schema]
+            wide = [field.with_type(_parsed_as(field.type)) for field in schema]
             text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
             batches = text.batches(nbytes)
             if self._escaped:
@@ -52,3 +52,9 @@ class Result:
             return (batch.cast(schema) for batch in batches)
         data = open_dataset(self.path)
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
+
+
+def _parsed_as(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return kind.value_type
+    return pa.float32() if kind == pa.float16() else kind

@@ -57,6 +57,19 @@ class TableResult(Result):
         nullable = {name for name in table.column_names if table[name].null_count}
         return to_array(table, *array_layout(table.schema, nullable))
 
+    def searchsorted(self, keys: Any, side: str = "left") -> Any:
+        """For a sorted Zarr result: `chunked.Table.searchsorted`."""
+        return self._table().searchsorted(keys, side)
+
+    def between(self, start: Any = None, stop: Any = None) -> pa.Table:
+        """For a sorted Zarr result: `chunked.Table.between`."""
+        return self._table().between(start, stop)
+
+    def _table(self) -> Table:
+        if self.path.suffix.lower() != ".zarr":
+            raise InputError(f"{self.path} records no order. Sort it into a .zarr output first.")
+        return Table.open(self.path)
+
     def __repr__(self) -> str:
         first = next(self.batches(max(4096, 256 * len(self.schema))), self.schema.empty_table())
         return _table_view(f"{self.rows:,} rows", first.slice(0, _SHOWN_ROWS), self.rows)

@@ -19,7 +19,7 @@ from ..chunked._parquet import write_parquet
 from ..chunked._raw import staging_bytes
 from ..chunked._records import array_layout, to_array
 from ..chunked._sources import ceil_div, spans
-from ..clusters._budget import Budget, Buffers
+from ..clusters._budget import Budget, Buffers, Ring
 from ..clusters._plan import Stage
 from ..clusters._workspace import Workspace
 
@@ -49,25 +49,31 @@ class WritePlan:
     format: str
     batch_bytes: int
     part_rows: int
+    threads: int  # of a worker, each of which writes a part
     stages: tuple[Stage, ...]
 
 
 def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
-    parts = 1
-    if format == PARTS and extent.divisible:
-        parts = max(ceil_div(extent.nbytes, _PART_BYTES), min(budget.workers, extent.nbytes >> 20))
-    part_rows = max(1, ceil_div(extent.rows, max(1, parts)))
     as_columns = format != ".npy" or not extent.matrix
     loose = _COLUMN_BYTES * extent.columns * as_columns
     batch = min(_BATCH_BYTES, (budget.host_room - loose) // (2 * COPIES), extent.nbytes)
     batch = max(batch, 8 * extent.columns, 1)
     loose += COPIES * batch + extent.overhead(batch)
+    parts = threads = 1
+    if format == PARTS and extent.divisible:
+        threads = max(
+            1, min(budget.threads, 16, budget.host_room // (2 * loose), extent.nbytes >> 24)
+        )
+        at_once = max(1, min(budget.workers * threads, extent.nbytes >> 20))
+        parts = ceil_div(max(1, extent.nbytes), _PART_BYTES * at_once) * at_once
+    part_rows = max(1, ceil_div(extent.rows, parts))
     if format in (PARTS, ".parquet"):
         loose += _FOOTER_BYTES * extent.columns * ceil_div(8 * extent.columns * part_rows, batch)
     name = {PARTS: "parts", ".zarr": "table"}.get(format, format[1:])
-    units = max(1, ceil_div(extent.rows, part_rows))
-    stage = Stage(f"write {name}", units, Buffers(loose=loose), extent.nbytes, extent.nbytes)
-    return WritePlan(format, batch, part_rows, (stage,)) if budget.holds(stage.buffers) else None
+    units = max(1, ceil_div(extent.rows, part_rows * threads))
+    buffers = Buffers(inbound=Ring(threads, 0), loose=threads * loose)
+    stage = Stage(f"write {name}", units, buffers, extent.nbytes, extent.nbytes)
+    return WritePlan(format, batch, part_rows, threads, (stage,)) if budget.holds(buffers) else None
 
 
 def writing_units(
@@ -78,10 +84,17 @@ def writing_units(
         return [partial(_write, plan, data, None, path, raw_text)]
     parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
     digits = max(5, len(str(len(parts))))
-    return [
+    writers = [
         partial(_write, plan, data, rows, path / f"part-{index:0{digits}}.parquet", raw_text)
         for index, rows in enumerate(parts if len(parts) > 1 else [None])
     ]
+    return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
+
+
+def _at_once(writers: Iterable[Callable[[Workspace], bool]], space: Workspace) -> bool:
+    if len(writers := list(writers)) == 1:  # a new thread would keep memory of its own
+        return writers[0](space)
+    return any(list(space.pipeline.map(lambda write, _: write(space), writers)))
 
 
 def _write(

@@ -18,7 +18,9 @@ def test_every_package_is_listed():
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 @pytest.mark.parametrize(
-    "file", [file for layer in LAYERS for file in layer.rglob("*.cu")], ids=lambda f: f.parent.name
+    "file",
+    [file for layer in LAYERS for file in layer.rglob("*.cu")],
+    ids=lambda f: f"{f.parent.name}/{f.name}",
 )
 @pytest.mark.parametrize(
     "macros",

@@ -81,11 +81,13 @@ COMMANDS = {
         graph=True,
     ),
     "sort": Command(
-        "a stable sort of numbers, or of a table of them",
+        "a stable sort of an array or a table",
         {
-            "by": Flag("the key columns, most significant first", metavar="A,B"),
+            "by": Flag("the key columns, most significant first", metavar="A,B:desc"),
             "descending": switch("largest first"),
             "argsort": switch("write the permutation instead of the rows"),
+            "unique": switch("write each key once, with its count"),
+            "compress": switch("store a .zarr output's integers and times compressed"),
         },
     ),
     "import-graph": Command("store an edge list as a graph", graph=True),

@@ -21,6 +21,7 @@ from .._export import admit_writing
 from .._job import Job
 from .._writing import Extent, WritePlan, counted, plan_writing
 from ..sorting._driver import sort_into
+from ..sorting._emitting import Output
 from ..sorting._plan import plan_sort
 from ..sorting._records import Key, Records
 from ._edges import EDGE, EdgeRule
@@ -51,8 +52,9 @@ def write_edges(
 
     keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
     records = Records(arrays, keys)
-    plan = job.admit(partial(plan_sort, records, EDGE.itemsize))
-    ordered = sort_into(job, records, plan, {i: folder / f"sorted-{i}" for i in range(3)})
+    plan = job.admit(partial(plan_sort, records, nbytes))
+    paths = {index: folder / f"sorted-{index}" for index in range(3)}
+    ordered = sort_into(job, records, plan, Output.at(paths, records, plan, records.rows))
 
     kind = pa.from_numpy_dtype(problem.shape.result)
     write = partial(

@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._columns import Column, is_number
+from ...chunked._columns import Column
 from ...chunked._matrix import Name
 from ...chunked._open import Stream, identity
 from ...chunked._sources import Source
 from ...chunked._table import write_table
 from ...chunked._text import NULLS, TextFile
+from ...chunked._types import is_number
 from ...chunked._views import ColumnOf, Transposed
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._columns import is_number, to_numpy
+from ...chunked._columns import to_numpy
 from ...chunked._csv import unescaped
 from ...chunked._errors import listing
 from ...chunked._open import Stream
 from ...chunked._table import write_table
 from ...chunked._text import TextFile
+from ...chunked._types import is_number
 from ...chunked._zarr import ChunkedArray, save_array
 from ...clusters._backend import pages
 from ...clusters._budget import Budget, Buffers

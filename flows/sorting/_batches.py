@@ -1,12 +1,13 @@
-"""Sorting batches on a worker's device. Runs, the merge and graph import all come through here.
+"""Sorting batches on a worker's device. Runs, merges and graph import all come through here.
 
 A batch is sorted between two sets of buffers. Afterwards one set is free, so the next batch streams
 into it while the sorted one streams out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +15,21 @@ from ...chunked._sources import Source, spans, whole_grains
 from ...clusters._backend import Array
 from ...clusters._pipeline import Load
 from ...clusters._workspace import Workspace
-from ._records import Records
-
-Deliver = Callable[[np.ndarray, int], object]  # called in writer threads with values and their row
+from ._plan import block_rows
+from ._records import Records, Text, Texts
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Sort these rows, pass over the first `skip`, and deliver the next ones as rows `output`."""
+    """Sort these rows, pass over the first `skip`, and deliver the next ones as rows `output`.
 
-    ranges: np.ndarray  # (start, stop) pairs
+    With `between`, only those after one loaded record and up to another are delivered.
+    """
+
+    ranges: np.ndarray  # (start, stop) in each run
     output: range
     skip: int = 0
+    between: tuple[int | None, int] | None = None
 
     @classmethod
     def in_place(cls, start: int, stop: int) -> "Batch":
@@ -41,100 +45,127 @@ class Sorted:
     """A batch on the device. Without a `permutation`, its one array is in order itself."""
 
     batch: Batch
-    arrays: Sequence[Array]
+    arrays: Sequence[Any]  # each an array, or `Texts`
     permutation: Array | None
+    wanted: slice  # of the sorted records
     spare: Sequence[Array]  # as long as `arrays`, and free until the first step of a `Consume`
+    text_before: dict[int, int]  # each text's bytes that come before the ranges, in all the runs
 
 
 # It may do all its work at once, or yield steps that are taken while the next batch streams in.
 Consume = Callable[[Sorted], Iterable[None]]
 
 
+class _Stretch(NamedTuple):
+    source: Source
+    start: int
+    stop: int
+    shift: int = 0  # to add to its values
+
+
 def sort_batches(
-    records: Records, batches: Sequence[Batch], piece: int, consume: Consume, space: Workspace
+    runs: Sequence[Records], batches: Sequence[Batch], consume: Consume, space: Workspace
 ) -> None:
-    kernels, work = space.kernels(__package__), space.arrays["work"]
-    front, back = (
-        [space.arrays[f"{side} {index}"] for index in range(len(records.arrays))]
-        for side in ("front", "back")
-    )
+    kernels, work, records = space.kernels(__package__), space.arrays["work"], runs[0]
+    # The readers are some batches ahead, and finding a batch's text takes reads of its own.
+    layout = lru_cache(space.buffers.inbound.slots + 2)(lambda done: _layout(runs, batches[done]))
+    widest = max(array.dtype.itemsize for array in records.arrays)
     arriving = space.pipeline.feed(
         load
-        for batch in batches
-        for source in records.arrays
-        for load in _loads(source, batch, piece)
+        for done in range(len(batches))
+        for name, _, stretches in layout(done)
+        for load in _loads(stretches, space.buffers.inbound.size, 1 if name == "text" else widest)
     )
+    side, other = "front", "back"
     leaving: Iterator[None] = iter(())
     for done, batch in enumerate(batches):
-        rows = batch.rows
-        arrays = [array[:rows] for array in front]
-        for index, array in enumerate(arrays):
-            filled = 0
-            while filled < rows:
+        for part, (name, start, stretches) in enumerate(layout(done)):
+            array, filled = space.arrays[f"{side} {name}"][start:], 0
+            length = sum(stretch.stop - stretch.start for stretch in stretches)
+            while filled < length:
                 values = next(arriving)
                 array[filled : filled + len(values)] = values
                 filled += len(values)
                 next(leaving, None)
-                space.progress((done + (index + filled / rows) / len(arrays) / 2) / len(batches))
+                loaded = (part + filled / length) / len(layout(done))
+                space.progress((done + loaded / 2) / len(batches))
         for _ in leaving:
             pass
 
-        if len(arrays) == 1:
-            result = kernels.sort_values(
-                arrays[0], back[0][:rows], records.keys[0].descending, work
-            )
-            permutation, in_front, arrays = None, result is arrays[0], [result]
+        rows, text_before = batch.rows, {}
+        arrays = [space.arrays[f"{side} {n}"][:rows] for n in range(len(records.arrays))]
+        bytes_of = (part for part in layout(done) if part[0] == "text")
+        for index, (_, start, stretches) in zip(records.texts, bytes_of, strict=True):
+            offsets = space.arrays[f"{side} {index}"][: rows + 1]
+            offsets[0], text_before[index] = start, sum(each.start for each in stretches)
+            arrays[index] = Texts(offsets, space.arrays[f"{side} text"])
+        if records.alone:
+            spare = space.arrays[f"{other} 0"][:rows]
+            result = kernels.sort_values(arrays[0], spare, records.keys[0].descending, work)
+            permutation, moved, arrays = None, result is spare, [result]
         else:
             keys = [(arrays[key.array], key.descending) for key in records.keys]
-            permutation, in_front = kernels.order(keys, work), True
-        if in_front:
-            front, back = back, front
-        leaving = iter(consume(Sorted(batch, arrays, permutation, [a[:rows] for a in front])))
+            permutation, moved = kernels.order(keys, work), False
+        side, other = (side, other) if moved else (other, side)
+        free = [space.arrays[f"{side} {n}"][:rows] for n in range(len(arrays))]
+        wanted = _wanted(batch, permutation)
+        leaving = iter(consume(Sorted(batch, arrays, permutation, wanted, free, text_before)))
     next(arriving, None)  # ends the feed, which frees the last piece's slot
     for _ in leaving:
         pass
     space.pipeline.drain()
 
 
-def emit_pieces(
-    deliver: Mapping[int, Deliver], piece: int, space: Workspace, done: Sorted
-) -> Iterator[None]:
-    """A `Consume`: each array that has a function in `deliver` goes to it, a piece at each step."""
-    batch, arrays, permutation = done.batch, done.arrays, done.permutation
-    kernels = space.kernels(__package__)
-    move = batch.skip - batch.output.start
-    for start, stop in spans(batch.output.start, batch.output.stop, piece):
-        for index, function in deliver.items():
-            write = partial(_call, function, start)
-            with space.pipeline.emit((stop - start,), arrays[index].dtype, write) as out:
-                if permutation is None:
-                    out[...] = arrays[index][start + move : stop + move]
-                else:
-                    kernels.gather(arrays[index], permutation[start + move : stop + move], out)
-            yield
+def _layout(runs: Sequence[Records], batch: Batch) -> list[tuple[int | str, int, list[_Stretch]]]:
+    """What to load: a buffer's name, where in it to start, and the stretches to put there."""
+    parts, filled = [], 0
+    for index in range(len(runs[0].arrays)):
+        arrays: list[Any] = [run.arrays[index] for run in runs]
+        own = list(zip(arrays, *batch.ranges.T.tolist(), strict=True))
+        if not isinstance(arrays[0], Text):
+            parts.append((index, 0, [_Stretch(*each) for each in own]))
+            continue
+        offsets, values, first = [], [], filled
+        for text, start, stop in own:
+            low, high = text.start_of(start), text.start_of(stop)
+            offsets.append(_Stretch(text.offsets, start + 1, stop + 1, filled - low))
+            values.append(_Stretch(text.values, low, high))
+            filled += high - low
+        parts += [(index, 1, offsets), ("text", first, values)]
+    return parts
 
 
-def _call(function: Deliver, row: int, values: np.ndarray) -> None:
-    function(values, row)
+def _wanted(batch: Batch, permutation: Any) -> slice:
+    if batch.between is None:
+        return slice(batch.skip, batch.skip + len(batch.output))
+    blocks = list(spans(0, len(permutation), block_rows(len(permutation))))
+
+    def after(record: int, blocks: list[tuple[int, int]]) -> int:
+        found = ((start, permutation[start:stop] == record) for start, stop in blocks)
+        return next(start + int(there.argmax()) + 1 for start, there in found if there.any())
+
+    first, last = batch.between  # each is near its own end
+    return slice(0 if first is None else after(first, blocks), after(last, blocks[::-1]))
 
 
-def _loads(source: Source, batch: Batch, piece: int) -> Iterator[Load]:
-    """Cut the batch's ranges along the source's grain, and pack short ones together."""
-    step = whole_grains(piece, source.grain[0])
-    parts: list[tuple[int, int]] = []
-    rows = 0
-    for first, last in batch.ranges.tolist():
-        for start, stop in spans(first, last, step):
+def _loads(stretches: Sequence[_Stretch], nbytes: int, itemsize: int) -> Iterator[Load]:
+    """Cut the stretches along their sources' grain, and pack short ones together."""
+    parts: list[_Stretch] = []
+    rows, piece, dtype = 0, nbytes // itemsize, stretches[0].source.dtype
+    for source, first, last, shift in stretches:
+        for start, stop in spans(first, last, whole_grains(piece, source.grain[0])):
             if rows + stop - start > piece:
-                yield Load((rows,), source.dtype, partial(_fill, source, parts))
+                yield Load((rows,), dtype, partial(_fill, parts))
                 parts, rows = [], 0
-            parts.append((start, stop))
+            parts.append(_Stretch(source, start, stop, shift))
             rows += stop - start
     if rows:
-        yield Load((rows,), source.dtype, partial(_fill, source, parts))
+        yield Load((rows,), dtype, partial(_fill, parts))
 
 
-def _fill(source: Source, parts: Sequence[tuple[int, int]], out: np.ndarray) -> None:
-    for start, stop in parts:
-        source.read(out[: stop - start], start)
+def _fill(parts: Sequence[_Stretch], out: np.ndarray) -> None:
+    for source, start, stop, shift in parts:
+        source.read(own := out[: stop - start], start)
+        if shift:
+            own += shift
         out = out[stop - start :]

@@ -4,12 +4,18 @@ The order is stable. NaNs go last in either direction, and the two zeros are equ
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
+from dask.system import CPU_COUNT
 
 from ...chunked._sources import spans
-from ._plan import cpu_block
+from ._plan import block_rows
+from ._records import Texts, row_count
+from ._text_cpu import gather_text, mark_changes, sort_text
+
+__all__ = ["distinct", "gather", "gather_text", "mark_changes", "order", "sort_values"]
 
 
 def sort_values(
@@ -23,7 +29,7 @@ def sort_values(
         keys = _swap_negatives(values.view(f"i{values.itemsize}"))
     if descending:
         np.invert(keys, out=keys)
-    keys.sort()
+    _sort(keys)
     first_zero = int(np.searchsorted(keys, keys.dtype.type(-1))) if zeros else 0  # zeros are -1, 0
     if descending:
         np.invert(keys, out=keys)
@@ -34,20 +40,27 @@ def sort_values(
     return values
 
 
-def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarray:
+def order(keys: Sequence[tuple[np.ndarray | Texts, bool]], work: np.ndarray) -> np.ndarray:
     """The uint32 permutation, inside `work`, that sorts by these (values, descending) keys."""
-    rows = len(keys[0][0])
+    rows = row_count(keys[0][0])
     packed = work[: 8 * rows].view(np.uint64)
     permutation, spare = work[8 * rows : 16 * rows].view(np.uint32).reshape(2, rows)
     for block in _blocks(rows):
         permutation[block] = np.arange(block.start, block.stop)
-    # From the least significant 32 bits up. Each goes above its position, which makes it stable.
     for values, descending in reversed(keys):
+        if isinstance(values, Texts):
+            words = packed, work[16 * rows : 24 * rows].view(np.uint64)
+            if sort_text(*values, descending, *words, permutation, spare):
+                permutation, spare = spare, permutation
+            continue
+        # From the least significant 32 bits up. Each goes above its position, so it is stable.
         for shift in range(0, 8 * values.itemsize, 32):
             for block in _blocks(rows):
                 digits = _ordered(values[permutation[block]], descending) >> shift
                 packed[block] = digits << 32 | np.arange(block.start, block.stop, dtype=np.uint64)
-            packed.sort()
+            if rows and packed.min() >> 32 == packed.max() >> 32:
+                continue
+            _sort(packed)
             for block in _blocks(rows):
                 spare[block] = permutation[packed[block].astype(np.uint32)]
             permutation, spare = spare, permutation
@@ -55,7 +68,7 @@ def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarr
 
 
 def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
-    for start, stop in spans(0, len(out), cpu_block(len(values))):
+    for start, stop in spans(0, len(out), block_rows(len(values))):
         out[start:stop] = values[positions[start:stop]]
 
 
@@ -73,6 +86,19 @@ def distinct(values: np.ndarray, out: np.ndarray, starts: np.ndarray, work: np.n
                 starts[kept] = index
             kept += 1
     return kept
+
+
+def _sort(keys: np.ndarray, threads: int = min(CPU_COUNT, 16)) -> None:
+    """NumPy sorts on one core, so the keys are first split at their median."""
+    if threads == 1 or len(keys) < 1 << 17 or keys.itemsize < 4:
+        keys.sort()
+        return
+    middle = len(keys) * (threads // 2) // threads
+    keys.partition(middle)
+    with ThreadPoolExecutor(1) as helper:
+        lower = helper.submit(_sort, keys[:middle], threads // 2)
+        _sort(keys[middle:], threads - threads // 2)
+        lower.result()
 
 
 def _ordered(values: np.ndarray, descending: bool) -> np.ndarray:
@@ -114,4 +140,4 @@ def _swap_negatives(bits: np.ndarray) -> np.ndarray:
 
 
 def _blocks(rows: int) -> Iterator[slice]:
-    return (slice(*span) for span in spans(0, rows, cpu_block(rows)))
+    return (slice(*span) for span in spans(0, rows, block_rows(rows)))

@@ -1,120 +1,128 @@
-"""Sorting records into chunked arrays, in one pass if they fit on a device and otherwise in two."""
+"""Sorting records: in one pass if they fit on a device, and otherwise as runs that are merged."""
 
-import shutil
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-
-from ...chunked._files import replacing
+from ...chunked._files import remove
 from ...chunked._sources import spans
-from ...chunked._zarr import ChunkedArray
 from ...clusters._plan import shares
 from ...clusters._workspace import Workspace
 from .._job import Job
-from . import _cpu
-from ._batches import Batch, emit_pieces, sort_batches
-from ._cuts import merge_batches
-from ._plan import SortPlan, work_bytes
+from ._batches import Batch, Sorted, sort_batches
+from ._emitting import Cursor, Output, close, cursor_at, emit
+from ._fences import cut_merge
+from ._plan import Merge, SortPlan
 from ._records import Records
 
 T = TypeVar("T")
 
 
-def sort_into(
-    job: Job, records: Records, plan: SortPlan, paths: Mapping[int, Path]
-) -> dict[int, ChunkedArray]:
-    """Write each array that has a path, in the records' order."""
-    outputs = {index: _array(records, plan, index, path) for index, path in paths.items()}
-    sort_through(job, records, plan, partial(_write_batches, outputs, plan.piece))
-    for array in outputs.values():
-        array.write_metadata()
-    return outputs
+def sort_into(job: Job, records: Records, plan: SortPlan, output: Output) -> dict[int, Any]:
+    """Write each array that has a target, in the records' order, and return them."""
+    ends = sort_through(job, records, plan, partial(_write_batches, output, plan.piece))
+    end = ends[-1] if ends else Cursor()
+    if plan.stitching is None:
+        return close(output, end, None)
+    return job.run(plan.stitching, [partial(close, output, end)])[0]
 
 
 def sort_through(
     job: Job,
     records: Records,
     plan: SortPlan,
-    finish: Callable[[Records, Sequence[Batch], Workspace], T],
+    finish: Callable[[Sequence[Records], Sequence[Batch], Workspace], T],
 ) -> list[T]:
     """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
     job.start()
-    batches = [Batch.in_place(*span) for span in spans(0, plan.rows, plan.run_rows)]
-    folder = job.folders.scratch / "runs"
-    *earlier, last = plan.stages
-    if earlier:
-        making, cutting = earlier
-        runs = tuple(
-            _array(records, plan, index, folder / str(index))
-            for index in range(len(records.arrays))
-        )
-        units = shares(batches, making.units)
-        fences = job.run(making, [partial(_make_runs, records, plan, runs, each) for each in units])
-        records = replace(records, arrays=runs)
-        (batches,) = job.run(cutting, [partial(_cut, records, plan, fences)])
+    runs, folder = [records], job.folders.scratch / "runs"
+    stretches = list(spans(0, records.rows, plan.run_rows))
+    batches = [Batch.in_place(*span) for span in stretches]
+    if plan.merges:
+        units = [
+            partial(_make_runs, records, plan, range(share[0][0], share[-1][1]), folder / "0")
+            for share in shares(stretches, plan.first.units)
+        ]
+        runs = [run for share in job.run(plan.first, units) for run in share]
+        *earlier, last = plan.merges
+        for level, merge in enumerate(earlier):
+            if len(runs) > last.fan_in:  # with text, there may be fewer than were planned for
+                runs = _merge_groups(job, runs, plan, merge, folder / str(level + 1))
+                remove(folder / str(level))
+        (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last)])
 
-    results = job.run(
-        last, [partial(finish, records, each) for each in shares(batches, last.units)]
-    )
-    shutil.rmtree(folder, ignore_errors=True)
+    dealt = [share for share in shares(batches, plan.last.units) if share]
+    results = job.run(plan.last, [partial(finish, runs, share) for share in dealt])
+    remove(folder)
     return results
 
 
-def _write_batches(
-    outputs: Mapping[int, ChunkedArray],
-    piece: int,
-    records: Records,
-    batches: Sequence[Batch],
-    space: Workspace,
-) -> None:
-    deliver = {index: array.write for index, array in outputs.items()}
-    sort_batches(records, batches, piece, partial(emit_pieces, deliver, piece, space), space)
-
-
-def _array(records: Records, plan: SortPlan, index: int, path: Path) -> ChunkedArray:
-    return ChunkedArray.new(path, (plan.rows,), (plan.piece,), records.arrays[index].dtype)
+def _merge_groups(
+    job: Job, runs: Sequence[Records], plan: SortPlan, merge: Merge, folder: Path
+) -> list[Records]:
+    groups = [runs[start:stop] for start, stop in spans(0, len(runs), merge.fan_in)]
+    cuts = job.run(merge.cutting, [partial(cut_merge, group, merge) for group in groups])
+    units = [
+        partial(_merge_into_run, group, batches, plan, folder / str(number))
+        for number, (group, batches) in enumerate(zip(groups, cuts, strict=True))
+    ]
+    return job.run(merge.merging, units)
 
 
 def _make_runs(
-    records: Records,
-    plan: SortPlan,
-    runs: Sequence[ChunkedArray],
-    batches: Sequence[Batch],
-    space: Workspace,
-) -> dict[int, Path]:
-    """Returns the file of each key's fences."""
-    step, first, last = plan.fence_step, batches[0].output.start, batches[-1].output.stop
-    fences = {
-        key.array: np.empty((last - first) // step, runs[key.array].dtype) for key in records.keys
-    }
+    records: Records, plan: SortPlan, rows: range, folder: Path, space: Workspace
+) -> list[Records]:
+    written: list[tuple[Output, Cursor]] = []
 
-    def write(index: int, values: np.ndarray, row: int) -> None:
-        runs[index].write(values, row)
-        if index in fences:
-            found = values[step - 1 :: step]
-            fences[index][(row - first) // step :][: len(found)] = found
+    def write(done: Sorted) -> Iterator[None]:
+        output = _run_at(folder / str(done.batch.output.start), records, plan, done.batch.rows)
+        written.append((output, Cursor()))
+        return emit(records, *written[-1], plan.piece, space, done)
 
-    deliver = {index: partial(write, index) for index in range(len(runs))}
-    emit = partial(emit_pieces, deliver, plan.piece, space)
-    sort_batches(records, batches, plan.piece, emit, space)
-    paths = {index: runs[index].path / f"fences-{first}.npy" for index in fences}
-    for index, path in paths.items():
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.save(file, fences[index])
-    return paths
+    sort_batches([records], list(_cut_runs(records, plan, rows)), write, space)
+    return [_as_run(records, close(*each, space)) for each in written]
 
 
-def _cut(
-    records: Records, plan: SortPlan, fences: Sequence[Mapping[int, Path]], space: Workspace
-) -> list[Batch]:
-    keys = [
-        (np.concatenate([np.load(paths[key.array]) for paths in fences]), key.descending)
-        for key in records.keys
-    ]
-    work = np.empty(work_bytes("cpu", len(keys[0][0]), alone=False), np.uint8)
-    space.progress(0, holding=work.nbytes + sum(values.nbytes for values, _ in keys))
-    return merge_batches(plan, _cpu.order(keys, work))
+def _cut_runs(records: Records, plan: SortPlan, rows: range) -> Iterator[Batch]:
+    def text_before(row: int) -> int:
+        return sum(text.start_of(row) for text in records.texts.values())
+
+    start = rows.start
+    while start < rows.stop:
+        stops = range(start + 1, min(start + plan.run_rows, rows.stop) + 1)
+        room = text_before(start) + plan.sorter.text_capacity
+        yield Batch.in_place(start, start := start + bisect_right(stops, room, key=text_before))
+
+
+def _merge_into_run(
+    runs: Sequence[Records], batches: Sequence[Batch], plan: SortPlan, path: Path, space: Workspace
+) -> Records:
+    output = _run_at(path, runs[0], plan, sum(run.rows for run in runs))
+    end = _write_batches(output, plan.piece, runs, batches, space)
+    return _as_run(runs[0], close(output, end, space))
+
+
+def _write_batches(
+    output: Output, piece: int, runs: Sequence[Records], batches: Sequence[Batch], space: Workspace
+) -> Cursor:
+    """Returns where the batches end."""
+    cursors: list[Cursor] = []
+
+    def write(done: Sorted) -> Iterator[None]:
+        cursors[:] = cursors or [cursor_at(done, space)]
+        return emit(runs[0], output, cursors[0], piece, space, done)
+
+    sort_batches(runs, batches, write, space)
+    return cursors[0]
+
+
+def _run_at(path: Path, records: Records, plan: SortPlan, rows: int) -> Output:
+    paths = {index: path / str(index) / "values" for index in range(len(records.arrays))}
+    return Output.at(paths, records, plan, rows)
+
+
+def _as_run(records: Records, arrays: Mapping[int, Any]) -> Records:
+    return replace(records, arrays=tuple(arrays[index] for index in range(len(arrays))), held=0)

@@ -1,5 +1,6 @@
 """How a sort is cut into runs and merge batches."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -7,12 +8,13 @@ from ...chunked._raw import staging_bytes
 from ...chunked._sources import ceil_div
 from ...clusters._budget import ALIGNMENT, Budget, Buffer, Buffers, power_of_two_below
 from ...clusters._plan import Stage
-from ._records import Records
+from ._records import Records, Text
 
 RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time
 RADIX_BLOCKS = 1024
 _MOST_ROWS = 1 << 31  # in one batch: positions are 32 bits
 _UNIT_BYTES = 16 << 30
+_LONGEST_ROWS = 12  # that a batch must hold: enough to merge two runs
 
 # From the buffers that sort and write a batch, those of a stage that does something else with it.
 Finishing = Callable[[Buffers], Buffers]
@@ -25,20 +27,48 @@ class Sorter:
     buffers: Buffers
     piece: int  # rows in one transfer, and in one chunk of output
     capacity: int  # rows in one batch
+    text_capacity: int  # and its bytes of text
+
+
+@dataclass(frozen=True)
+class Merge:
+    """How up to `fan_in` runs become one. A run is read in blocks, whose last keys are fences."""
+
+    fan_in: int
+    step: int  # rows in a block
+    text_step: int  # a block also ends with the row that passes a multiple of this many bytes
+    batch_rows: int  # of output, for each batch
+    batch_text: int
+    cutting: Stage
+    merging: Stage
 
 
 @dataclass(frozen=True)
 class SortPlan:
-    rows: int
-    piece: int
+    sorter: Sorter
     run_rows: int
-    batch_rows: int  # of output, for each batch of the merge
-    fence_step: int  # rows of a run between two sampled keys
-    stages: tuple[Stage, ...]  # one, if the input is a single run; else runs, cuts and merge
+    runs: int  # with text, the most that there can be
+    first: Stage  # the only one, if the input is a single run
+    merges: tuple[Merge, ...] = ()
+    stitching: Stage | None = None  # joins the chunks that batches share, where output is uneven
 
     @property
-    def runs(self) -> int:
-        return ceil_div(self.rows, self.run_rows)
+    def piece(self) -> int:
+        return self.sorter.piece
+
+    @property
+    def last(self) -> Stage:
+        return self.merges[-1].merging if self.merges else self.first
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        merges = (stage for merge in self.merges for stage in (merge.cutting, merge.merging))
+        return self.first, *merges, *filter(None, [self.stitching])
+
+    @property
+    def scratch_bytes(self) -> int:
+        """A level's runs go only once the next level's are whole."""
+        return min(len(self.merges), 2) * self.first.written
 
 
 def radix_blocks(rows: int) -> int:
@@ -50,14 +80,14 @@ def table_bytes(rows: int) -> int:
     return 4 * 256 * (radix_blocks(rows) + 1) + ALIGNMENT
 
 
-def work_bytes(device: str, rows: int, alone: bool) -> int:
+def work_bytes(device: str, rows: int, alone: bool, text_keys: bool = False) -> int:
     """The `work` that the kernels need. One array `alone` is sorted without a permutation."""
-    per_row = 0 if alone else {"cpu": 16, "gpu": 24}[device]
+    per_row = 0 if alone else 24 if device == "gpu" or text_keys else 16
     return per_row * rows + (table_bytes(rows) if device == "gpu" else 0)
 
 
-def cpu_block(rows: int) -> int:
-    """Rows that the CPU's kernels take at a time, so that NumPy's temporaries stay small."""
+def block_rows(rows: int) -> int:
+    """Rows that array expressions take at a time, so that their temporaries stay small."""
     return min(max(rows // 128, 512), 1 << 16)
 
 
@@ -70,79 +100,150 @@ def plan_sorter(
 ) -> Sorter | None:
     """Room for batches of up to `most` rows: all of them, or a whole number of pieces."""
     widest = max(array.dtype.itemsize for array in records.arrays)
-    left = budget.less(records.held)
-    longest = min(most, left.device_room // (16 * records.row_bytes))  # a batch is several pieces
-    ring = left.ring(longest * widest, records.overhead)
-    piece, alone = ring.size // widest, len(records.arrays) == 1
+    left, texts, all_text = budget.less(records.held), records.texts, records.text_bytes
+    usual_text = ceil_div(5 * all_text, 4 * max(1, records.rows))
+    longest = min(most, left.device_room // (16 * (records.row_bytes + usual_text)))
+    ring = left.ring(longest * widest, records.overhead)  # a batch is several pieces
+    piece, text_keys = ring.size // widest, any(key.array in texts for key in records.keys)
+    least_text = _LONGEST_ROWS * records.text_of(1)
+
+    def text_for(rows: int) -> int:
+        return min(all_text, max(rows * usual_text, least_text))
 
     def buffers(rows: int) -> Buffers:
         arrays = [
-            Buffer(f"{side} {index}", (rows,), array.dtype.name)
+            Buffer(f"{side} {index}", (rows + (index in texts),), array.dtype.name)
             for side in ("front", "back")
             for index, array in enumerate(records.arrays)
         ]
-        arrays.append(Buffer("work", (work_bytes(budget.device, rows, alone) + 8,), "uint8"))
+        work = work_bytes(budget.device, rows, records.alone, text_keys) + 8
+        arrays.append(Buffer("work", (work,), "uint8"))
+        if texts:
+            arrays += [Buffer(f"{s} text", (text_for(rows),), "uint8") for s in ("front", "back")]
+            arrays.append(Buffer("places", (rows + 1,), "int64"))
+        if records.unique:
+            arrays += Buffer("firsts", (rows,), "bool"), Buffer("totals", (rows + 1,), "int64")
         reading = max(records.overhead(ring.size), staging_bytes(ring.size))
-        loose = records.held + ring.slots * reading + 48 * cpu_block(rows)
-        return Buffers(budget.device, ring, ring, tuple(arrays), loose=loose)
+        loose = records.held + ring.slots * reading + 48 * block_rows(rows)
+        temporaries = 0 if records.even else 64 * block_rows(rows)
+        return Buffers(budget.device, ring, ring, tuple(arrays), 0, loose, temporaries)
 
-    def fits(rows: int) -> bool:
-        return budget.holds(own := buffers(rows)) and budget.holds(finishing(own))
+    def too_many(rows: int) -> bool:
+        return not (budget.holds(own := buffers(rows)) and budget.holds(finishing(own)))
 
-    most = max(1, min(most, _MOST_ROWS))
-    if fits(most):
-        return Sorter(buffers(most), piece, most)
-    low, high = 0, most // piece + 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle * piece) else (low, middle)
-    return Sorter(buffers(low * piece), piece, low * piece) if low else None
+    if too_many(rows := max(1, min(most, _MOST_ROWS))):
+        pieces = range(piece, rows, piece)
+        rows = piece * bisect_left(pieces, True, key=too_many)
+    return Sorter(buffers(rows), piece, rows, text_for(rows)) if rows else None
 
 
 def plan_sort(
     records: Records, written: int, budget: Budget, finishing: Finishing = _as_it_is
 ) -> SortPlan | None:
-    """`written` is the bytes of each row that go to the output."""
-    rows, nbytes = records.rows, records.rows * records.row_bytes
+    """`written` is the bytes that go to the output."""
+    rows, nbytes = records.rows, records.nbytes
     sorter = plan_sorter(records, rows, budget, finishing)
     if sorter is None:
         return None
-    piece = sorter.piece
-    if sorter.capacity >= rows and (budget.workers == 1 or rows <= piece):
-        only = Stage("sort", 1, finishing(sorter.buffers), nbytes, rows * written)
-        return SortPlan(rows, piece, max(1, rows), 0, 0, (only,))
+    stitching = None
+    if not records.even:
+        ring = finishing(sorter.buffers).inbound
+        loose = finishing(sorter.buffers).loose - records.held
+        stitching = Stage("sort edges", 1, Buffers(inbound=ring, loose=loose))
+    if sorter.capacity >= rows and (budget.workers == 1 or rows <= sorter.piece):
+        only = Stage("sort", 1, finishing(sorter.buffers), nbytes, written)
+        return SortPlan(sorter, max(1, rows), 1, only, (), stitching)
 
-    share = ceil_div(rows, budget.workers * piece) * piece
-    fenced = replace(records, held=records.held + budget.host_room // 16)
-    sorter = plan_sorter(fenced, share + max(piece, share // 32), budget, finishing)
+    share = ceil_div(rows, budget.workers * sorter.piece) * sorter.piece
+    listed = replace(records, held=records.held + budget.host_room // 32)  # for the list of batches
+    sorter = plan_sorter(listed, share + max(2 * sorter.piece, share // 8), budget, finishing)
     if sorter is None or share % sorter.piece:
         return None
-    piece = sorter.piece
-    run_rows = min(share, sorter.capacity // piece * piece)
+    run_rows = min(share, sorter.capacity // sorter.piece * sorter.piece)
+    units = min(ceil_div(rows, run_rows), _units(nbytes, budget))
     runs = ceil_div(rows, run_rows)
+    if sorter.text_capacity < records.text_bytes:
+        runs += records.text_bytes // (sorter.text_capacity - records.text_of(1))
 
-    def stage(name: str, batches: int, buffers: Buffers, written: int) -> Stage:
-        units = ceil_div(nbytes, _UNIT_BYTES * budget.workers) * budget.workers
-        return Stage(name, min(units, batches), buffers, nbytes, written)
+    merger = replace(
+        sorter, buffers=replace(sorter.buffers, loose=sorter.buffers.loose - records.held)
+    )
+    merges = _plan_merges(records, merger, runs, run_rows, share, budget)
+    if merges is None:
+        return None
+    *earlier, last = merges
+    batches = ceil_div(rows, last.batch_rows)
+    units_of_last = 1 if records.unique else min(batches, _units(nbytes, budget))
+    final = Stage("sort merge", units_of_last, finishing(merger.buffers), nbytes, written)
+    making = Stage("sort runs", units, sorter.buffers, nbytes, nbytes)
+    return SortPlan(
+        sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)), stitching
+    )
 
-    # A merge batch loads up to two fence steps too many from each run. Finer fences waste less of
-    # the batch, but all of them must be sorted in one worker's memory.
-    key_bytes = sum(records.arrays[key.array].dtype.itemsize for key in records.keys)
-    step = min(piece, power_of_two_below(max(piece, run_rows // 32) // (2 * runs + 2)))
-    while step <= piece:
-        batch_rows = min(share, (sorter.capacity - (2 * runs + 2) * step) // piece * piece)
-        if batch_rows <= 0:
-            return None
-        fences, batches = rows // step, ceil_div(rows, batch_rows)
-        loose = fences * (2 * key_bytes + 17) + 48 * cpu_block(fences) + 48 * batches * runs
-        merging = replace(sorter.buffers, loose=sorter.buffers.loose - fenced.held)
-        making = replace(merging, loose=merging.loose + records.held + fences * key_bytes)
-        if budget.holds(Buffers(loose=loose)) and budget.holds(making):
-            stages = (
-                stage("sort runs", runs, making, nbytes),
-                Stage("sort cuts", 1, Buffers(loose=loose), fences * key_bytes),
-                stage("sort merge", batches, finishing(merging), rows * written),
+
+def _units(nbytes: int, budget: Budget) -> int:
+    return ceil_div(nbytes, _UNIT_BYTES * budget.workers) * budget.workers
+
+
+def _plan_merges(
+    records: Records, sorter: Sorter, runs: int, run_rows: int, share: int, budget: Budget
+) -> list[Merge] | None:
+    """One merge, or as few levels of them as the budget allows."""
+    merges, run_text = [], sorter.text_capacity
+    while True:
+
+        def of(fan_in: int, runs: int = runs, size: tuple = (run_rows, run_text)) -> Merge | None:
+            rows, text = (
+                min(records.rows, fan_in * size[0]),
+                min(records.text_bytes, fan_in * size[1]),
             )
-            return SortPlan(rows, piece, run_rows, batch_rows, step, stages)
+            return _plan_merge(
+                records, sorter, fan_in, ceil_div(runs, fan_in), rows, text, share, budget
+            )
+
+        if last := of(runs):
+            return [*merges, last]
+        widest = 1 + bisect_left(range(2, runs), True, key=lambda fan_in: of(fan_in) is None)
+        if widest < 2 or not (merge := of(widest)):
+            return None
+        merges.append(merge)
+        runs, run_rows, run_text = ceil_div(runs, widest), run_rows * widest, run_text * widest
+
+
+def _plan_merge(
+    records: Records,
+    sorter: Sorter,
+    runs: int,
+    groups: int,
+    rows: int,
+    text: int,
+    share: int,
+    budget: Budget,
+) -> Merge | None:
+    """A batch loads up to two blocks too many from each run. Shorter blocks waste less of the
+    batch, but all their fences must be sorted in one worker's memory."""
+    capacity, piece, longest = sorter.capacity, sorter.piece, records.text_of(1)
+    keys = [records.arrays[key.array] for key in records.keys]
+    text_keys = any(isinstance(key, Text) for key in keys)
+    step = min(piece, power_of_two_below(capacity // 32 // (2 * runs + 2)))
+    while True:
+        batch_rows = (capacity - (2 * runs + 2) * step) // piece * piece
+        text_step = max(1, sorter.text_capacity * step // capacity)
+        batch_text = sorter.text_capacity - (runs + 1) * (text_step + longest)
+        if sorter.text_capacity == records.text_bytes:  # any batch will fit
+            batch_text = text_step = records.text_bytes + 1
+        elif batch_text < max(text_step + longest, sorter.text_capacity // 4):
+            return None
+        if batch_rows < max(step, capacity // 4):
+            return None
+        batch_rows = min(batch_rows, max(share, step))
+        fences = rows // step + text // text_step + runs
+        batches = ceil_div(rows, batch_rows) + 2 * text // batch_text
+        each = 2 * sum(key.dtype.itemsize for key in keys) + (25 if records.even else 80)
+        loose = fences * each + records.text_of(fences) * text_keys + 48 * block_rows(fences)
+        loose += 64 * batches * runs + (128 << 10)
+        if budget.holds(Buffers(loose=loose)) and 24 * batches * runs <= budget.host_room // 32:
+            cutting = Stage("sort cuts", groups, Buffers(loose=loose))
+            merging = Stage("sort level", groups, sorter.buffers, records.nbytes, records.nbytes)
+            return Merge(runs, step, text_step, batch_rows, batch_text, cutting, merging)
         step *= 2
-    return None

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from outcore import flows
+from outcore.chunked._table import write_table
 from tests.bench.harness import gpu_meter, remove, save
 from tests.support import COMMAND, plain_zarr, to_host
 
@@ -34,7 +36,17 @@ def run(bench):
             bench.free_device()
             flags = ["--memory", budget, "--gpu-memory", budget, "--device", bench.device, "--json"]
             peaks.append(
-                watch([arguments[0], path, *arguments[1:-1], "-o", out, *flags], bench.device)
+                watch(
+                    [
+                        arguments[0],
+                        path,
+                        *arguments[1:-1],
+                        "-o",
+                        f"{out}{'/' * (not out.suffix)}",
+                        *flags,
+                    ],
+                    bench.device,
+                )
             )
             check(out, truth)
             remove(out)
@@ -123,6 +135,20 @@ def cases(bench):
         pyarrow.csv.write_csv(table(values), folder / "in.csv")
         return folder / "in.csv"
 
+    def words(nbytes):
+        cells = pa.array(to_host(random.integers(0, 1 << 62, nbytes // 27))).cast(pa.large_string())
+        table = pa.table({"word": cells})
+        write_table(folder / "in.zarr", table.schema, table.to_batches(1 << 20))
+        return folder / "in.zarr", cells
+
+    def check_words(out, cells):
+        found = flows.open(out).to_arrow()["word"]
+        assert pc.all(pc.less_equal(found[:-1], found[1:])).as_py()
+        assert pc.sum(found.cast("int64")) == pc.sum(cells.cast("int64"))
+
+    def check_counts(out, expected):
+        assert (np.repeat(*flows.open(out).to_numpy().T) == expected).all()
+
     def labelled(values):
         pq.write_table(
             table(values).cast(pa.schema({"c0": "string", "c1": "string"})), folder / "in.parquet"
@@ -160,6 +186,8 @@ def cases(bench):
     yield "pagerank of a store", ["pagerank", "out.zarr"], packed_graph, check_ranks
     yield "components of a store", ["components", "out.zarr"], packed_graph, check_vertices
     yield "bfs of a store", ["bfs", "--source", "1", "out.zarr"], packed_graph, check_vertices
+    yield "sort of text", ["sort", "out.zarr"], words, check_words
+    yield "sort --unique", ["sort", "--unique", "out.zarr"], keys(ours), check_counts
     yield "cov, top 5", ["cov", "--corr", "--top", "5", "out.zarr"], matrix(ours), check_top
     if bench.device == "cpu":  # reading and writing files is the host's work on either device
         yield "cov, zstd to .npy", ["cov", "out.npy"], matrix(zstd), check_cov
@@ -173,6 +201,8 @@ def cases(bench):
             check_cov,
         )
         yield "cov, CSV", ["cov", "out.zarr"], matrix(text, 16), check_cov
+        yield "sort --compress", ["sort", "--compress", "out.zarr"], keys(ours), check_sort
+        yield "sort, Parquet to parts", ["sort", "out/"], keys(parquet), check_sort
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
         yield "pagerank, text ids", ["pagerank", "out.zarr"], edges(labelled), check_count
         yield (

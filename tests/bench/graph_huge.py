@@ -5,7 +5,6 @@ makes them afresh and takes one step from our ranks, which must stay where they 
 """
 
 import tempfile
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from outcore import clusters, flows
 from outcore.chunked._append import chunks_for
 from outcore.chunked._zarr import ChunkedArray
 from tests.bench import rmat
-from tests.bench.harness import gpu_meter, in_threads, stage_times, timed
+from tests.bench.harness import gpu_peak, in_threads, remove, stage_times, timed
 from tests.support import to_host
 
 DEGREE, BUCKETS, BUDGET = 17, 16, 8 << 30
@@ -22,29 +21,18 @@ DEGREE, BUCKETS, BUDGET = 17, 16, 8 << 30
 
 def run(bench):
     scale, xp = bench.pick(28, 20, 14), bench.xp
-    used = gpu_meter() if bench.device == "gpu" else lambda: 0
     options = {"device": bench.device, "gpu_memory": BUDGET}
-    with clusters.connect(device=bench.device):
+    with clusters.connect(device=bench.device), tempfile.TemporaryDirectory(dir="/dev/shm") as shm:
         flows.pagerank(np.array([[0, 1]], "uint32"), dtype="float32", **options)  # compiles
-        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
-            _, source = timed("making the edges", lambda: write(xp, scale, Path(memory, "e.zarr")))
-            bench.free_device()
-            done, seen = threading.Event(), [used()]
-
-            def watch():
-                while not done.wait(0.005):
-                    seen.append(used())
-
-            threading.Thread(target=watch, daemon=True).start()
-            with stage_times() as progress:
-                paths = source.path, bench.folder / "graph.zarr"
-                seconds, graph = timed(
-                    "import", lambda: flows.import_graph(*paths, progress=progress, **options)
-                )
-        print(f"{graph}; {source.shape[0] / seconds / 1e6:.0f} M edges/s")
-        result = flows.pagerank(graph, bench.folder / "ranks.zarr", dtype="float32", **options)
-        done.set()
-    report, peak = result.report.to_dict(), max(seen) - seen[0]
+        _, source = timed("making the edges", lambda: write(xp, scale, Path(shm, "edges.zarr")))
+        bench.free_device()
+        with gpu_peak(bench.device) as most, stage_times() as progress:
+            paths, own = (source.path, bench.folder / "graph.zarr"), {"progress": progress}
+            seconds, graph = timed("import", lambda: flows.import_graph(*paths, **own, **options))
+            remove(source.path)
+            result = flows.pagerank(graph, bench.folder / "ranks.zarr", dtype="float32", **options)
+    print(f"{graph}; {source.shape[0] / seconds / 1e6:.0f} M edges/s")
+    report, peak = result.report.to_dict(), most()
     rate = graph.edges * report["iterations"] / report["iteration_seconds"] / 1e9
     print(
         f"PageRank: {report['iterations']} iterations at {rate:.1f} G edges/s, "

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -121,3 +122,20 @@ def gpu_meter():
     pynvml.nvmlInit()
     card = pynvml.nvmlDeviceGetHandleByIndex(0)
     return lambda: pynvml.nvmlDeviceGetMemoryInfo(card).used
+
+
+@contextmanager
+def gpu_peak(device):
+    """Yield a function for the most GPU memory that NVML has seen taken since the start."""
+    used = gpu_meter() if device == "gpu" else lambda: 0
+    done, seen = threading.Event(), [used()]
+
+    def watch():
+        while not done.wait(0.005):
+            seen.append(used())
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: max(seen) - seen[0]
+    finally:
+        done.set()

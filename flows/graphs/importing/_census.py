@@ -162,7 +162,7 @@ def _count(
             census.add(fetch(spare[:found]).astype(np.int64, copy=False), counts)
         return ()
 
-    sort_batches(Records((edges,)), batches, plan.piece, count, space)
+    sort_batches([Records((edges,))], batches, count, space)
     return _save(census, folder, last, plan.threads, space)
 
 

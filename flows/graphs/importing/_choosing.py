@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked._columns import Column, is_number, storage_of
+from ....chunked._columns import Column
 from ....chunked._errors import listing
 from ....chunked._matrix import bands
 from ....chunked._network import Network
@@ -17,6 +17,7 @@ from ....chunked._parquet import ParquetFiles
 from ....chunked._sources import Source
 from ....chunked._table import Stacked
 from ....chunked._text import TextFile, is_numeral
+from ....chunked._types import is_number, is_text, storage_of
 from ....chunked._views import ColumnOf
 from ..._job import Job
 from ..._reading import as_table, columns_named, data_columns
@@ -143,7 +144,7 @@ def _columns(
     for field in map(data.schema.field, ids):
         kind = storage_of(field)[0]
         floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
-        if not (pa.types.is_integer(kind) or kind == pa.large_string() or floats_will_do):
+        if not (pa.types.is_integer(kind) or is_text(field.type) or floats_will_do):
             raise InputError(
                 f"{name} has {field.type} in column {field.name!r}, and vertex ids must be "
                 "integers or text."

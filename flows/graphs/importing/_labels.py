@@ -5,7 +5,7 @@ A second pass turns the codes, which are in order of first appearance, into plac
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -159,7 +159,7 @@ def _code(
     interned, firsts = _Interned(plan.room, *limits), []
     for index, column in enumerate(columns):
         writer = Appender(scratch / f"first-{index}", np.dtype("uint32"))
-        for batch in Table((column,)).batches(plan.batch_bytes):
+        for batch in Table((replace(column, declared=None),)).batches(plan.batch_bytes):
             space.progress((index + writer.rows / column.rows) / len(columns), "", interned.nbytes)
             writer.append(interned.codes(batch[0].cast(pa.large_string())))
         firsts.append(writer.close())

@@ -30,8 +30,7 @@ class PartitionPlan:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        *earlier, last = self.sort.stages
-        return *earlier, replace(last, name="pack edges")
+        return self.sort.stages
 
 
 def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
@@ -50,7 +49,7 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
         return replace(buffers, outbound=writing, arrays=arrays)
 
     weighted = len(records.arrays) > 1
-    sort = plan_sort(records, records.row_bytes - 4, budget, packing)
+    sort = plan_sort(records, (records.row_bytes - 4) * records.rows, budget, packing)
     return sort and PartitionPlan(sort, size)
 
 
@@ -58,7 +57,7 @@ def write_partitions(
     job: Job, records: Records, plan: PartitionPlan, target: Adjacency, vertices: int, merge: bool
 ) -> list[Partition]:
     pack = partial(_pack_batches, plan, target, vertices, merge)
-    shares = sort_through(job, records, replace(plan.sort, stages=plan.stages), pack)
+    shares = sort_through(job, records, plan.sort, pack)
     return [partition for share in shares for partition in share]
 
 
@@ -67,13 +66,13 @@ def _pack_batches(
     target: Adjacency,
     vertices: int,
     merge: bool,
-    records: Records,
+    runs: Sequence[Records],
     batches: Sequence[Batch],
     space: Workspace,
 ) -> list[Partition]:
     kernels, sorter = space.kernels(__package__), space.kernels(sorting.__name__)
     headers, partitions = space.arrays["headers"], []
-    each = ceil_div(plan.sort.batch_rows or plan.sort.run_rows, plan.size)  # numbers for a batch
+    batch_rows = plan.sort.merges[-1].batch_rows if plan.sort.merges else plan.sort.run_rows
 
     def pack_one(number: int, keys: Array) -> Partition:
         rows, gap_bytes = kernels.measure(keys, headers)
@@ -89,7 +88,7 @@ def _pack_batches(
 
     def pack(done: Sorted) -> tuple[()]:
         batch, (keys, *weights), order = done.batch, done.arrays, done.permutation
-        start, stop = batch.skip, batch.skip + len(batch.output)
+        start, stop = done.wanted.start, done.wanted.stop
         if merge:  # with the key before it, which an earlier batch has kept
             before = min(start, 1)
             some, keys = keys[start - before : stop], done.spare[0]
@@ -99,7 +98,7 @@ def _pack_batches(
             return int(keys[place if order is None else int(order[place])])
 
         stop = bisect_left(range(stop), _NO_EDGE, start, key=key_at)
-        first = batch.output.start // (plan.sort.batch_rows or plan.sort.run_rows) * each
+        first = batch.output.start // batch_rows * ceil_div(batch_rows, plan.size)
         for number, (low, high) in enumerate(spans(0, stop - start, plan.size), first):
             place = slice(start + low, start + high)
             if order is None:
@@ -111,5 +110,5 @@ def _pack_batches(
                 sorter.gather(weights[0], order[place], out)
         return ()
 
-    sort_batches(records, batches, plan.sort.piece, pack, space)
+    sort_batches(runs, batches, pack, space)
     return partitions

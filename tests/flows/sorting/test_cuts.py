@@ -1,3 +1,4 @@
+import math
 from functools import partial
 from pathlib import Path
 
@@ -7,8 +8,8 @@ from hypothesis import strategies as st
 
 from outcore.chunked._zarr import ChunkedArray
 from outcore.clusters._budget import Budget, attempt
-from outcore.flows.sorting._cuts import merge_batches
-from outcore.flows.sorting._plan import SortPlan, plan_sort
+from outcore.flows.sorting._cuts import cut_by_fence, cut_by_rank
+from outcore.flows.sorting._plan import plan_sort
 from outcore.flows.sorting._records import Records
 
 
@@ -21,37 +22,71 @@ from outcore.flows.sorting._records import Records
     st.integers(1, 500),
 )
 def test_each_batch_holds_exactly_its_ranks(rows, step, steps, batch_rows, distinct):
-    plan = SortPlan(rows, step, step * steps, batch_rows, step, ())
     keys = np.random.default_rng(rows).integers(0, distinct, rows)
-    runs = np.concatenate([np.sort(run) for run in np.split(keys, range(0, rows, plan.run_rows))])
+    runs = [np.sort(run) for run in np.split(keys, range(step * steps, rows, step * steps))]
+    fences = np.concatenate([run[step - 1 :: step] for run in runs])
+    merged, lengths = [], list(map(len, runs))
+    for batch in cut_by_rank(lengths, step, batch_rows, np.argsort(fences, kind="stable")):
+        _, in_order = load(runs, batch)
+        assert len(in_order) == batch.rows <= batch_rows + (2 * len(runs) + 2) * step
+        assert batch.skip > 0 or not merged
+        merged += list(in_order[batch.skip :][: len(batch.output)])
+    assert merged == list(np.argsort(np.concatenate(runs), kind="stable"))
+
+
+def load(runs, batch):
+    """The batch's records, by their places in all the runs: as they are loaded, and sorted."""
+    firsts = np.cumsum([0, *map(len, runs)])
+    places = np.concatenate([np.arange(*s) + n for s, n in zip(batch.ranges, firsts, strict=False)])
+    return places, places[np.argsort(np.concatenate(runs)[places], kind="stable")]
+
+
+@settings(max_examples=300)
+@given(st.integers(1, 9), st.integers(1, 500), st.integers(0, 40), st.integers(0, 9999))
+def test_batches_between_fences_bound_rows_and_bytes(count, distinct, more, seed):
+    random = np.random.default_rng(seed)
+    runs = [np.sort(random.integers(0, distinct, random.integers(1, 60))) for _ in range(count)]
+    ends = [
+        np.unique(np.r_[random.integers(1, len(r) + 1, 20), 1 : len(r) : 5, len(r)]) for r in runs
+    ]
+    sizes = [random.integers(0, 10, len(run)) ** 3 for run in runs]
+    text = [size.cumsum()[own - 1] for size, own in zip(sizes, ends, strict=True)]
+    block = max(np.diff(each, prepend=0).max() for each in text)
+    fences = np.concatenate([run[own - 1] for run, own in zip(runs, ends, strict=True)])
     merged = []
-    for batch in merge_batches(plan, np.argsort(runs[step - 1 :: step], kind="stable")):
-        loaded = np.concatenate([np.arange(*span) for span in batch.ranges])
-        assert len(loaded) == batch.rows <= batch_rows + (2 * plan.runs + 2) * step
-        merged += list(
-            loaded[np.argsort(runs[loaded], kind="stable")][batch.skip :][: len(batch.output)]
+    for batch in cut_by_fence(
+        ends, text, 5 + more, block + more, np.argsort(fences, kind="stable")
+    ):
+        places, in_order = load(runs, batch)
+        assert len(places) <= 5 + more + 5 * (count + 1)
+        assert np.concatenate(sizes)[places].sum() <= block + more + block * (count + 1)
+        first, last = (
+            0 if n is None else list(in_order).index(places[n]) + 1 for n in batch.between
         )
-    assert merged == list(np.argsort(runs, kind="stable"))
+        assert batch.output.start + first == len(merged)
+        merged += list(in_order[first:last])
+    assert merged == list(np.argsort(np.concatenate(runs), kind="stable"))
 
 
 def test_offsets_past_32_bits():
     run = 2147483647
-    plan = SortPlan(2 * run + 5, run, run, run, run, ())
-    batches = merge_batches(plan, np.array([0, 1], "uint32"))
-    assert [batch.output.start for batch in batches] == [0, 2147483647, 4294967294]
-    assert batches[-1].ranges[-1].tolist() == [4294967294, 4294967299]
+    batches = cut_by_rank([run, run, 5], run, run, np.array([0, 1], "uint32"))
+    outputs = [0, *(batch.output.stop for batch in batches)]
+    assert outputs == [0, 2147483647, 4294967294, 4294967299]
+    assert batches[-1].ranges[-1].tolist() == [0, 5]
 
 
-@given(st.integers(10, 36), st.integers(28, 36), st.none() | st.integers(28, 36), st.integers(1, 9))
+@given(st.integers(10, 40), st.integers(25, 36), st.none() | st.integers(25, 36), st.integers(1, 9))
 def test_plans_hold_their_largest_batch_within_the_budget(rows, host, gpu, workers):
-    rows = (1 << min(rows, host + 4, (gpu or 99) + 4)) + 12345
+    rows = (1 << min(rows, host + 8, (gpu or 99) + 8)) + 12345  # up to 2,000 times the budget
     keys = ChunkedArray.new(Path(), (rows,), (1 << 21,), np.dtype("uint64"))
     budget = Budget(1 << host, gpu and 1 << gpu, workers, threads=16)
-    plan = attempt(partial(plan_sort, Records((keys,)), 8), budget)
+    plan = attempt(partial(plan_sort, Records((keys,)), 8 * rows), budget)
     assert all(budget.holds(stage.buffers) for stage in plan.stages)
-    (capacity,) = plan.stages[-1].buffers.arrays[0].shape
-    loaded = plan.batch_rows + (2 * plan.runs + 2) * plan.fence_step
-    assert max(plan.run_rows, loaded) <= capacity <= 1 << 31
+    loaded = [merge.batch_rows + (2 * merge.fan_in + 2) * merge.step for merge in plan.merges]
+    assert max([plan.run_rows, *loaded]) <= plan.sorter.capacity <= 1 << 31
+    assert math.prod(merge.fan_in for merge in plan.merges) >= plan.runs
+    assert len(plan.merges) <= 1 or plan.runs > 100
 
 
 @given(st.integers(1, 100), st.integers(32, 4096), st.booleans())

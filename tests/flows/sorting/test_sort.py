@@ -1,12 +1,14 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outcore import flows
-from outcore.chunked import InputError
+from outcore.chunked import InputError, OutputError
 from tests.flows.sorting.test_kernels import DTYPES, awkward, sortable
 from tests.support import plain_zarr, within
 
@@ -63,28 +65,6 @@ def test_no_budget_or_worker_count_changes_it(
     assert found.tobytes() == (expected if argsort else keys[expected]).tobytes()
 
 
-@pytest.mark.parametrize("descending", [False, True])
-def test_a_table_by_two_keys_with_nulls_matches_arrow(descending, anywhere, tmp_path):
-    random, rows = np.random.default_rng(0), 120_000
-    table = pa.table(
-        {
-            "group": pa.array(
-                random.integers(-3, 3, rows, "int16"), mask=random.random(rows) < 0.1
-            ),
-            "time": pa.array(random.integers(-5000, 5000, rows), pa.timestamp("us", "UTC")),
-            "value": pa.array(random.random(rows, "float32"), mask=random.random(rows) < 0.1),
-            "flag": random.random(rows) < 0.5,
-        }
-    )
-    pq.write_table(table, tmp_path / "in.parquet", row_group_size=5000)
-    paths, options = (tmp_path / "in.parquet", tmp_path / "out.parquet"), within("3MiB", anywhere)
-    result = flows.sort(*paths, by="group,time", descending=descending, **options)
-    direction = "descending" if descending else "ascending"
-    expected = table.sort_by([("group", direction), ("time", direction)])
-    assert pq.read_table(paths[1]).equals(expected)
-    assert result.report.facts["runs"] > 1
-
-
 def test_each_key_may_have_its_own_direction(one):
     result = flows.sort([[1, 1], [0, 1], [1, 2]], by=[0, 1], descending=[False, True], **one)
     assert result.to_numpy().tolist() == [[0, 1], [1, 2], [1, 1]]
@@ -105,12 +85,41 @@ def test_a_text_column_that_widens_far_down(late, one, tmp_path):
 
 def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path):
     keys = np.arange(500_000)[::-1]
-    for budget, stages in [("64MiB", 1), ("2MiB", 3)]:
-        events = []
-        options = within(budget, one) | {"scratch": tmp_path / "s", "progress": events.append}
-        flows.sort(keys, tmp_path / "out.zarr", overwrite=True, **options)
-        assert len({event.stage for event in events}) == stages
+    for budget, passes in [("64MiB", 1), ("2MiB", 2)]:
+        options = within(budget, one) | {"scratch": tmp_path / "s", "overwrite": True}
+        assert flows.plan(flows.sort, keys, **options).read_bytes == passes * keys.nbytes
+        flows.sort(keys, tmp_path / "out.zarr", **options)
         assert list((tmp_path / "s").iterdir()) == []
+
+
+@pytest.mark.parametrize("unique", [False, True])
+def test_more_runs_than_one_merge_can_take(unique, one):
+    keys = np.random.default_rng(0).integers(0, 10**6, 200_000 if unique else 1_500_000)
+    result = flows.sort(keys, unique=unique, **within("520KiB", one))
+    assert result.report.facts["merges"] > 1
+    expected = np.c_[np.unique(keys, return_counts=True)] if unique else np.sort(keys)
+    np.testing.assert_array_equal(result.to_numpy(), expected)
+
+
+def test_too_little_disk_is_refused_before_the_work(one, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=6_000_000))
+    events, keys = [], np.arange(500_000)
+    with pytest.raises(OutputError, match=r"needs 7\.6MiB .* 5\.7MiB is free.*--scratch"):
+        flows.sort(keys, tmp_path / "o.zarr", progress=events.append, **within("2MiB", one))
+    assert (events, list(tmp_path.iterdir())) == ([], [])
+    assert len(flows.sort(keys, tmp_path / "o.zarr", **one)) == len(keys)
+
+
+def test_compressed_keys_open_in_plain_zarr(anywhere, tmp_path):
+    keys = np.random.default_rng(0).integers(
+        0, 1 << 24, 1 << 20, "uint32"
+    )  # 2^28 in 2^32 are as dense
+    result = flows.sort(keys, tmp_path / "o.zarr", compress=True, **within("8MiB", anywhere))
+    assert flows.info(result)["bytes"] < keys.nbytes / 3
+    np.testing.assert_array_equal(zarr.open_group(result.path)["0/values"][:], np.sort(keys))
+    assert result.searchsorted(1 << 23) == (keys < 1 << 23).sum()
+    again = flows.sort(result, descending=True, **within("8MiB", anywhere))
+    np.testing.assert_array_equal(again.to_numpy(), np.sort(keys)[::-1])
 
 
 @pytest.mark.parametrize(
@@ -118,12 +127,16 @@ def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path)
     [
         ({}, "Name the key with --by"),
         ({"by": "y"}, "no column 'y'. It has 'x', 'name'"),
-        ({"by": "x"}, "text in 'name'.*--argsort"),
-        ({"by": "name"}, "text in 'name'.*by numbers"),
+        ({"by": "x:down"}, "no column 'x:down'"),
+        ({"by": "x,x:desc"}, "each named once"),
+        ({"by": "x", "descending": [True, False]}, "2 values for 1 keys"),
+        ({"by": "x", "unique": True, "argsort": True}, "one of them"),
+        ({"by": "x", "compress": True, "out": "o.csv"}, "for a .zarr output"),
+        ({"by": "x", "out": "o.npy"}, "'name' is not numbers"),
     ],
 )
-def test_what_cannot_be_sorted(keywords, message, tmp_path):
+def test_what_cannot_be_sorted(keywords, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "t.csv").write_text("x,name\n2,a\n1,b\n")
     with pytest.raises(InputError, match=message):
-        flows.sort(tmp_path / "t.csv", **keywords)
-    assert flows.sort(tmp_path / "t.csv", by="x", argsort=True).to_numpy().tolist() == [1, 0]
+        flows.sort("t.csv", **keywords)

@@ -1,0 +1,109 @@
+"""Parquet's columns of numbers as sources that any thread can read, a row group at a time."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ._columns import Column, to_numpy
+from ._errors import InputError
+from ._parquet import ParquetFiles, opened
+from ._types import storage_of
+
+_FOOTER_BYTES = 2 << 10  # parsed, for each column of each row group
+
+
+class _Footers(dict[Path, Any]):
+    """Each process parses a file's footer once."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Footers, ()
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    schema: pa.Schema
+    places: tuple[tuple[Path, int], ...]  # each one's file, and its number there
+    starts: tuple[int, ...]  # each one's first row, and the end
+    nulls: Mapping[str, int]  # of the columns whose every row group has counted them
+    footers: int  # bytes
+    _parsed: _Footers = field(default_factory=_Footers, compare=False)
+
+    @classmethod
+    def of(cls, files: ParquetFiles) -> "RowGroups":
+        places, starts, nulls, chunks = [], [0], dict.fromkeys(files.schema.names, 0), 0
+        for path in files.paths:
+            with opened(path) as file:
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                for number, group in ((n, each) for n, each in enumerate(groups) if each.num_rows):
+                    places.append((path, number))
+                    starts.append(starts[-1] + group.num_rows)
+                    chunks += group.num_columns
+                    for column in map(group.column, range(group.num_columns)):
+                        name, counted = column.path_in_schema, column.statistics
+                        if name in nulls and counted is not None and counted.has_null_count:
+                            nulls[name] += counted.null_count
+                        else:
+                            nulls.pop(name, None)
+        return cls(files.schema, tuple(places), tuple(starts), nulls, _FOOTER_BYTES * chunks)
+
+    @property
+    def largest(self) -> int:
+        return int(np.diff(self.starts).max(initial=1))
+
+    def column(self, name: str) -> Column | None:
+        """None for text, and where only reading would show whether there are nulls."""
+        kind, dtype = storage_of(self.schema.field(name))
+        if (
+            kind != self.schema.field(name).type
+            or kind == pa.large_string()
+            or name not in self.nulls
+        ):
+            return None
+        validity = _Part(self, name, np.dtype("bool"), True) if self.nulls[name] else None
+        return Column(name, kind, _Part(self, name, dtype, False), validity)
+
+    def read(self, index: int, name: str) -> list[pa.Array]:
+        path, number = self.places[index]
+        with opened(path, self._parsed.get(path)) as file:
+            self._parsed[path] = file.metadata
+            column = file.read_row_group(number, [name], use_threads=False)[name]
+        if column.null_count and not self.nulls[name]:
+            raise InputError(f"{path} has nulls in {name!r} that its footer denies. Save it again.")
+        return column.chunks
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A column's values, with 0 for null, or else its validity."""
+
+    groups: RowGroups
+    name: str
+    dtype: np.dtype
+    validity: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.groups.starts[-1],)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return max(1, self.groups.starts[:2][-1]), 1
+
+    def overhead(self, nbytes: int) -> int:
+        return 24 * self.groups.largest + (128 << 10)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        while len(out):
+            index = bisect_right(self.groups.starts, row) - 1
+            skip = row - self.groups.starts[index]
+            for chunk in self.groups.read(index, self.name):
+                part, skip = chunk.slice(min(skip, len(chunk)), len(out)), max(0, skip - len(chunk))
+                own, out, row = out[: len(part)], out[len(part) :], row + len(part)
+                own[:] = to_numpy(part.is_valid() if self.validity else part)
+                if part.null_count and not self.validity:
+                    own[to_numpy(part.is_null())] = 0

@@ -1,0 +1,56 @@
+"""A 1-D array that is written in stretches which need not end where its chunks do."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ._files import remove, replacing
+from ._raw import read_exactly
+from ._sources import spans
+from ._zarr import ChunkedArray
+
+_UNKNOWN = 1 << 62
+
+
+@dataclass(frozen=True)
+class Stitched:
+    """Whole chunks go straight to their files. Parts of one wait beside them until `close`."""
+
+    path: Path
+    dtype: np.dtype
+    chunk: int
+    length: int | None  # if it is known beforehand
+    durable: bool = False
+    compress: bool = False
+
+    def write(self, values: np.ndarray, position: int) -> None:
+        """Any thread or process may write any stretch, and may safely do so twice."""
+        array = self._array(_UNKNOWN if self.length is None else self.length)
+        for start, stop in spans(position, position + len(values), self.chunk):
+            part = values[start - position : stop - position]
+            if start % self.chunk == 0 and stop == min(start + self.chunk, array.shape[0]):
+                array.write(part, start)
+                continue
+            with replacing(self.path / "parts" / str(start)) as draft:
+                draft.write_bytes(part.data)
+
+    def close(self, length: int, room: np.ndarray) -> ChunkedArray:
+        """`room` is bytes enough for a chunk, where there are parts."""
+        array = self._array(length)
+        starts = sorted(int(path.name) for path in self.path.glob("parts/[0-9]*"))
+        for index, own in groupby(starts, lambda start: start // self.chunk):
+            first, ends = index * self.chunk, [*own, min((index + 1) * self.chunk, length)]
+            values = room.view(self.dtype)[: ends[-1] - first]
+            for start, stop in pairwise(ends):
+                with (self.path / "parts" / str(start)).open("rb", buffering=0) as file:
+                    read_exactly(file, values[start - first : stop - first])
+            array.write(values, first)
+        remove(self.path / "parts")
+        array.write_metadata()
+        return array
+
+    def _array(self, length: int) -> ChunkedArray:
+        array = ChunkedArray.new(self.path, (length,), (self.chunk,), self.dtype)
+        return replace(array, durable=self.durable, compressor="blosc" if self.compress else None)

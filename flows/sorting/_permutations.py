@@ -1,0 +1,115 @@
+"""Applying and inverting permutations, by sorting: neither reads the disk at random.
+
+Sorting the row numbers by a permutation gives its inverse. The inverse says where each row goes, so
+sorting the rows by it applies the permutation.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import InputError
+from ...chunked._columns import Column
+from ...chunked._network import Network
+from ...chunked._open import Dataset
+from ...chunked._sources import RowNumbers, spans
+from ...chunked._table import finish_table
+from ...chunked._zarr import ChunkedArray
+from ...clusters._budget import Budget, Buffers
+from .._job import Job
+from .._options import Options, PathLike
+from .._reading import data_columns
+from .._table_results import TableResult
+from .._writing import Extent
+from ._columns import Layout, check_rows, measured, open_columns
+from ._driver import sort_into
+from ._emitting import Output
+from ._plan import SortPlan, plan_sort
+from ._records import Key, Records
+from ._result import Wanted, admit_sort, write_sorted
+
+_CHECKED = 1 << 14  # rows at a time
+
+
+def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
+    """The permutation that undoes `data`, in a column `row`: where each row number is in it."""
+    with Job("invert", data, out, options) as job:
+        records = _permutation(job, job.name, job.input)
+        nbytes = 8 * records.rows
+        plan = job.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
+        job.check_space(plan.scratch_bytes, nbytes)
+        inverse = _invert(job, job.name, records, plan, job.folders.store / "row" / "values")
+        finish_table(job.folders.store, [Column.of("row", inverse)], {"flow": "invert"})
+        return job.finish(TableResult, {"rows": records.rows})
+
+
+def take(
+    data: object, permutation: object, out: PathLike | None = None, **options: Unpack[Options]
+) -> TableResult:
+    """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
+    with Job("take", data, out, options) as job:
+        check_rows(job.name, job.input)
+        order, name = job.open_second(permutation)
+        name = "the permutation" if name == "the array" else name
+        first = _permutation(job, name, order)
+        columns, held = open_columns(job, job.input, job.input.schema.names)
+        if columns[0].rows != first.rows:
+            raise InputError(f"{job.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}.")
+
+        layout = Layout((Column.of("", RowNumbers((first.rows,))), *columns))
+        records = measured(job, Records(layout.arrays, (Key(0),), held), columns)
+        wanted = Wanted(range(1, len(layout.columns)), {}, network=Network.of(job.input.schema))
+        inverting = job.admit(partial(_plan_inverse, first))
+        job.check_space(inverting.scratch_bytes + 8 * first.rows, 0)
+        plan = admit_sort(job, layout, records, wanted)
+        places = _invert(job, name, first, inverting, job.folders.scratch / "places")
+        records = replace(records, arrays=(places, *records.arrays[1:]))
+        return write_sorted(job, "take", layout, records, wanted, plan)
+
+
+def _permutation(job: Job, name: str, data: Dataset) -> Records:
+    check_rows(name, data)
+    names = data_columns(data)
+    if len(names) != 1:
+        raise InputError(f"{name} has {len(names)} columns, and a permutation has one.")
+    (column,), held = open_columns(job, data, names, "permutation")
+    if column.rows and (not pa.types.is_integer(column.type) or column.validity):
+        raise InputError(
+            f"{name} has {'nulls' if column.validity else column.type}, not row numbers."
+        )
+    return Records((column.values, RowNumbers((column.rows,))), (Key(0),), held)
+
+
+def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
+    def checking(buffers: Buffers) -> Buffers:
+        return replace(buffers, loose=buffers.loose + buffers.outbound.slots * 10 * _CHECKED)
+
+    return plan_sort(records, 8 * records.rows, budget, checking)
+
+
+def _invert(job: Job, name: str, records: Records, plan: SortPlan, path: Path) -> ChunkedArray:
+    output = Output.at({1: path}, records, plan, records.rows)
+    output = replace(output, arrays={0: _Counting(name, records.rows), **output.arrays})
+    return sort_into(job, records, plan, output)[1]
+
+
+@dataclass(frozen=True)
+class _Counting:
+    """Takes the sorted permutation, which must be 0, 1, 2 and so on, and keeps none of it."""
+
+    name: str
+    rows: int
+
+    def write(self, values: np.ndarray, position: int) -> None:
+        for start, stop in spans(0, len(values), _CHECKED):
+            if (values[start:stop] != np.arange(position + start, position + stop)).any():
+                raise InputError(
+                    f"{self.name} must hold each of 0 to {self.rows - 1:,} once, and does not."
+                )
+
+    def close(self, length: int, room: np.ndarray) -> None:
+        return None

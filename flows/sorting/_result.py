@@ -1,0 +1,119 @@
+"""Sorting a layout's records into the job's result, and recording their order there."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from ...chunked import Table
+from ...chunked._columns import Column
+from ...chunked._network import Network
+from ...chunked._order import FIRST_KEYS, Order
+from ...chunked._stitching import Stitched
+from ...chunked._table import finish_table, write_table
+from ...clusters._budget import Budget, Buffers, Ring
+from ...clusters._plan import Stage
+from ...clusters._workspace import Workspace
+from .._job import Job
+from .._table_results import TableResult
+from .._writing import Extent, npy_layout
+from ._columns import Layout
+from ._driver import sort_into
+from ._emitting import Output
+from ._plan import SortPlan, plan_sort
+from ._records import Records
+
+_COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The result's columns, by their places in the layout."""
+
+    columns: Sequence[int]
+    order: Mapping[str, bool]  # whether each key descends, where the result has its keys
+    compress: bool = False
+    network: Network | None = None
+
+
+@dataclass(frozen=True)
+class ResultPlan:
+    sort: SortPlan
+    indexing: Stage | None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return *self.sort.stages, *filter(None, [self.indexing])
+
+
+def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> ResultPlan:
+    table = Table(tuple(layout.columns[place] for place in wanted.columns))
+    if job.output.format == ".npy":
+        npy_layout(table)  # refuses times and text before any work
+    nbytes = Records(Layout(table._columns).arrays).nbytes
+    indexed = bool(wanted.order) and job.output.format == ".zarr"
+
+    def compressing(buffers: Buffers) -> Buffers:
+        each = 4 * min(buffers.outbound.size, _COMPRESSED_CHUNK) + (512 << 10)
+        return replace(
+            buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
+        )
+
+    def planner(budget: Budget) -> ResultPlan | None:
+        sort = plan_sort(records, nbytes, budget, compressing)
+        if sort is None or not indexed:
+            return sort and ResultPlan(sort, None)
+        slots = sort.last.buffers.outbound.slots
+        loose = sort.last.buffers.loose + 2 * records.text_of(4 * slots)
+        indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
+        return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
+
+    plan = job.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
+    if not records.unique:  # whose sizes are not known
+        job.check_space(plan.sort.scratch_bytes, 0 if wanted.compress else nbytes)
+    return plan
+
+
+def write_sorted(
+    job: Job, flow: str, layout: Layout, records: Records, wanted: Wanted, plan: ResultPlan
+) -> TableResult:
+    store, durable = job.folders.store, job.output.durable and job.output.format == ".zarr"
+    paths = layout.paths(wanted.columns, store)
+    output = Output.at(paths, records, plan.sort, records.rows, durable=durable)
+    if wanted.compress:
+        squeezed = {n: _compressed(t) for n, t in output.arrays.items() if n not in output.texts}
+        output = replace(output, arrays={**output.arrays, **squeezed})
+    arrays = sort_into(job, records, plan.sort, output)
+    columns, order = [layout.written(place, arrays) for place in wanted.columns], None
+    if plan.indexing:
+        keys = [column for name in wanted.order for column in columns if column.name == name]
+        order = Order(tuple(wanted.order.items()), (keys[0].offsets or keys[0].values).grain[0])
+        job.run(plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)])
+    finish_table(store, columns, {"flow": flow}, wanted.network, order)
+    facts = {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
+    return job.finish(TableResult, facts)
+
+
+def _compressed(target: object) -> Stitched:
+    assert isinstance(target, Stitched)
+    if target.dtype.kind not in "iu":
+        return target
+    return replace(
+        target, chunk=min(target.chunk, _COMPRESSED_CHUNK // target.dtype.itemsize), compress=True
+    )
+
+
+def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:
+    # They were written just now, and to check each chunk would be to read the whole result.
+    keys = [
+        replace(key, declared=None, **{n: replace(a, verify=False) for n, a in key.arrays.items()})  # pyright: ignore
+        for key in keys
+    ]
+    schema = Table(tuple(keys)).schema
+
+    def first(row: int, _: object) -> pa.RecordBatch:
+        return pa.record_batch([key.read(row, row + 1) for key in keys], schema)
+
+    write_table(path, schema, space.pipeline.map(first, range(0, keys[0].rows, step)))

@@ -1,0 +1,139 @@
+"""Tables with text, nulls and times, against Arrow's stable sort."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from dask.utils import parse_bytes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outcore import flows
+from outcore.chunked import BudgetError
+from tests.flows.sorting.tables import KEYS, arrow_sort, events, plain
+from tests.flows.sorting.test_kernels import DTYPES, awkward
+from tests.support import within
+
+DIRECTIONS = st.dictionaries(st.sampled_from(KEYS), st.booleans(), min_size=1, max_size=3)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder, tables = tmp_path_factory.mktemp("events"), {}
+    for rows in (0, 1, 300, 40_000):
+        tables[rows] = events(rows), folder / f"{rows}.parquet"
+        pq.write_table(*tables[rows], row_group_size=3000)
+    return tables
+
+
+def by(keys):
+    return [f"{name}:{'desc' if down else 'asc'}" for name, down in keys.items()]
+
+
+@settings(max_examples=20)
+@given(
+    DIRECTIONS,
+    st.sampled_from([40_000, 300, 1, 0]),
+    st.sampled_from(["4MiB", "64MiB"]),
+    st.integers(1, 3),
+)
+def test_any_keys_budget_and_workers(three, saved, keys, rows, budget, workers):
+    table, path = saved[rows]
+    result = flows.sort(path, by=by(keys), **within(budget, three), workers=workers)
+    assert result.schema == table.schema
+    assert plain(result.to_arrow()) == plain(arrow_sort(table, keys))
+
+
+@settings(max_examples=15)
+@given(
+    DIRECTIONS,
+    st.sampled_from([40_000, 300, 1, 0]),
+    st.sampled_from(["2MiB", "64MiB"]),
+    st.integers(1, 3),
+)
+def test_unique_keys_and_their_counts(three, saved, keys, rows, budget, workers):
+    table, path = saved[rows]
+    result = flows.sort(path, by=by(keys), unique=True, **within(budget, three), workers=workers)
+    ordered = arrow_sort(table, keys).select(list(keys))
+    columns = [ordered[name].to_pylist() for name in keys]
+    cells = [
+        ["NaN" if cell != cell else cell for cell in row] for row in zip(*columns, strict=True)
+    ]
+    firsts = [row for row in range(rows) if row == 0 or cells[row] != cells[row - 1]]
+    counts = pa.array(np.diff([*firsts, rows]), pa.int64())
+    expected = ordered.take(pa.array(firsts, pa.int64())).append_column("count", counts)
+    assert plain(result.to_arrow()) == plain(expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unique_numbers_of_every_width(dtype, one):
+    keys = awkward(dtype, 60_000)
+    table = flows.sort(keys, unique=True, **within("1MiB", one)).to_arrow()
+    for found, expected in zip(table, np.unique(keys, return_counts=True), strict=True):
+        np.testing.assert_array_equal(found.to_numpy(), expected)
+
+
+def test_runs_are_collapsed_before_they_are_written(one, tmp_path):
+    sizes = []
+
+    def watch(event):
+        if event.stage == "sort cuts":
+            sizes.append(sum(f.stat().st_size for f in (tmp_path / "s").rglob("values/c/*")))
+
+    options = {"scratch": tmp_path / "s", "progress": watch, **within("2MiB", one)}
+    result = flows.sort(np.tile([5, 3], 300_000), tmp_path / "o.csv", unique=True, **options)
+    assert result.path.read_text().split() == ['"0","count"', "3,300000", "5,300000"]
+    assert 0 < max(sizes) < 100 * result.report.facts["runs"]
+
+
+@pytest.mark.parametrize("out", ["o.parquet", "o/", "o.csv"])
+def test_every_output_keeps_the_types(out, saved, anywhere, tmp_path):
+    table, path = saved[300]
+    result = flows.sort(path, f"{tmp_path}/{out}", by="url,time", descending=True, **anywhere)
+    expected = arrow_sort(table, {"url": True, "time": True})
+    if out == "o.csv":  # which has one NaN, and one way to write no text
+        assert plain(result.to_arrow().drop(["value", "word"])) == plain(
+            expected.drop(["value", "word"])
+        )
+    else:
+        assert pq.read_table(result.path).schema == table.schema
+        assert plain(pq.read_table(result.path)) == plain(expected)
+
+
+@pytest.mark.parametrize("budget", ["2MiB", "3MiB"])
+def test_long_rows_that_sort_together_stay_within_the_budget(budget, anywhere, tmp_path):
+    random = np.random.default_rng(0)
+    lengths = np.where(random.random(60_000) < 0.02, 4000, 3)
+    cells = [
+        "z" * length + str(n) for length, n in zip(lengths, random.permutation(60_000), strict=True)
+    ]
+    pq.write_table(pa.table({"count": cells}), tmp_path / "t.parquet", row_group_size=500)
+    store = flows.export(tmp_path / "t.parquet", tmp_path / "t.zarr", **anywhere)
+    result = flows.sort(store, unique=budget == "3MiB", **within(budget, anywhere))
+    assert result.to_arrow()["count"].to_pylist() == sorted(cells)
+    assert result.schema.names == ["count", "count_"][: len(result.schema)]
+
+
+def test_a_row_too_long_for_the_budget_is_refused_with_one_that_will_do(one):
+    cells = ["b", "a" * 400_000, "c"] * 30
+    with pytest.raises(BudgetError) as refusal:
+        flows.sort(cells, **one | {"device": "cpu"}, memory="2MiB")
+    result = flows.sort(cells, **one, memory=2 * parse_bytes(str(refusal.value).split()[-1][:-1]))
+    assert result.to_arrow()[0].to_pylist() == sorted(cells)
+
+
+def test_parquet_numbers_are_read_in_place(one, tmp_path):
+    table = events(9000).select(KEYS[:5])
+    (tmp_path / "in").mkdir()
+    for part, (start, length) in enumerate([(0, 4000), (4000, 0), (4000, 5000)]):
+        pq.write_table(
+            table.slice(start, length), tmp_path / f"in/{part}.parquet", row_group_size=700
+        )
+    pq.write_table(table, tmp_path / "uncounted.parquet", write_statistics=False)
+    for name, copied in ("in", False), ("uncounted.parquet", True):
+        options = {"by": "group,value", **within("4MiB", one)}
+        assert ("read input" in str(flows.plan(flows.sort, tmp_path / name, **options))) == copied
+        found = flows.sort(tmp_path / name, **options).to_arrow()
+        assert plain(found) == plain(
+            table.sort_by([("group", "ascending"), ("value", "ascending")])
+        )
