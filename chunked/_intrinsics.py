@@ -20,6 +20,14 @@ def trailing_zeros(typing: Any, bits: Any) -> Any:
 
 
 @_intrinsic
+def leading_zeros(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctlz(arguments[0], cgutils.true_bit)
+
+    return bits(bits), generate
+
+
+@_intrinsic
 def count_ones(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 

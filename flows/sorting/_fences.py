@@ -31,8 +31,7 @@ def cut_merge(runs: Sequence[Records], merge: Merge, space: Workspace) -> list[B
             text.append(sum((_pick(each.offsets, ends[-1]) for each in run.texts.values()), none))
 
     keys = [(_fences(runs, key.array, ends), key.descending) for key in runs[0].keys]
-    count, text_keys = sum(map(len, ends)), any(isinstance(values, Texts) for values, _ in keys)
-    work = np.empty(work_bytes("cpu", count, False, text_keys), np.uint8)
+    work = np.empty(work_bytes("cpu", sum(map(len, ends)), alone=False), np.uint8)
     space.progress(0.5, holding=work.nbytes)
     order = _cpu.order(keys, work)
     if even:

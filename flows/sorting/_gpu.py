@@ -9,6 +9,7 @@ import numpy as np
 from ...chunked._sources import ceil_div
 from ...clusters._backend import Array
 from ...clusters._cuda import C_TYPES, kernel
+from ._ordering import ordering
 from ._plan import RADIX_TILE, radix_blocks, table_bytes
 from ._records import Texts, row_count
 
@@ -99,19 +100,16 @@ def _radix_sort(
     values = front[0]
     rows, bits, blocks = len(values), 8 * values.itemsize, radix_blocks(len(values))
     span = ceil_div(rows, blocks * RADIX_TILE) * RADIX_TILE
-    sign = 1 << bits - 1 if values.dtype.kind in "if" else 0
-    floats = values.dtype.kind == "f"
-    infinity = np.array(np.inf, values.dtype).view(f"u{values.itemsize}").item() if floats else 0
-    ordering = [np.uint64(each) for each in (sign, infinity, ((1 << bits) - 1) * descending)]
+    order = ordering(values.dtype, descending)
 
     varying, table = work[:8].view(np.uint64), work[256 : table_bytes(rows)].view(np.uint32)
     totals, counts = table[:256], table[256:]
     varying.fill(0)
-    _kernel("varying_bits", values, pairs)(blocks, _THREADS, values, rows, *ordering, varying)
+    _kernel("varying_bits", values, pairs)(blocks, _THREADS, values, rows, *order, varying)
     mask = int(varying.get()[0])
     for shift in range(0, bits, 8):
         if mask >> shift & 255:
-            digits = rows, span, shift, *ordering, counts
+            digits = rows, span, shift, *order, counts
             _kernel("count_digits", values, pairs)(blocks, _THREADS, front[0], *digits)
             _kernel("scan_counts", values, pairs)(256, _THREADS, counts, blocks, totals)
             _kernel("move", values, pairs)(blocks, _THREADS, *front, *digits, totals, *back)

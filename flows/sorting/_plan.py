@@ -80,10 +80,9 @@ def table_bytes(rows: int) -> int:
     return 4 * 256 * (radix_blocks(rows) + 1) + ALIGNMENT
 
 
-def work_bytes(device: str, rows: int, alone: bool, text_keys: bool = False) -> int:
+def work_bytes(device: str, rows: int, alone: bool) -> int:
     """The `work` that the kernels need. One array `alone` is sorted without a permutation."""
-    per_row = 0 if alone else 24 if device == "gpu" or text_keys else 16
-    return per_row * rows + (table_bytes(rows) if device == "gpu" else 0)
+    return 24 * rows * (not alone) + (table_bytes(rows) if device == "gpu" else 0)
 
 
 def block_rows(rows: int) -> int:
@@ -104,7 +103,7 @@ def plan_sorter(
     usual_text = ceil_div(5 * all_text, 4 * max(1, records.rows))
     longest = min(most, left.device_room // (16 * (records.row_bytes + usual_text)))
     ring = left.ring(longest * widest, records.overhead)  # a batch is several pieces
-    piece, text_keys = ring.size // widest, any(key.array in texts for key in records.keys)
+    piece = ring.size // widest
     least_text = _LONGEST_ROWS * records.text_of(1)
 
     def text_for(rows: int) -> int:
@@ -116,7 +115,7 @@ def plan_sorter(
             for side in ("front", "back")
             for index, array in enumerate(records.arrays)
         ]
-        work = work_bytes(budget.device, rows, records.alone, text_keys) + 8
+        work = work_bytes(budget.device, rows, records.alone) + 8
         arrays.append(Buffer("work", (work,), "uint8"))
         if texts:
             arrays += [Buffer(f"{s} text", (text_for(rows),), "uint8") for s in ("front", "back")]
@@ -225,7 +224,7 @@ def _plan_merge(
     capacity, piece, longest = sorter.capacity, sorter.piece, records.text_of(1)
     keys = [records.arrays[key.array] for key in records.keys]
     text_keys = any(isinstance(key, Text) for key in keys)
-    step = min(piece, power_of_two_below(capacity // 32 // (2 * runs + 2)))
+    step = min(piece, power_of_two_below(capacity // 16 // (2 * runs + 2)))
     while True:
         batch_rows = (capacity - (2 * runs + 2) * step) // piece * piece
         text_step = max(1, sorter.text_capacity * step // capacity)
@@ -239,7 +238,7 @@ def _plan_merge(
         batch_rows = min(batch_rows, max(share, step))
         fences = rows // step + text // text_step + runs
         batches = ceil_div(rows, batch_rows) + 2 * text // batch_text
-        each = 2 * sum(key.dtype.itemsize for key in keys) + (25 if records.even else 80)
+        each = 2 * sum(key.dtype.itemsize for key in keys) + (32 if records.even else 88)
         loose = fences * each + records.text_of(fences) * text_keys + 48 * block_rows(fences)
         loose += 64 * batches * runs + (128 << 10)
         if budget.holds(Buffers(loose=loose)) and 24 * batches * runs <= budget.host_room // 32:

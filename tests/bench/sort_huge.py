@@ -33,7 +33,7 @@ def run(bench):
                 work = partial(flows.sort, source.path, out, progress=progress, **options)
                 seconds, result = timed(f"{rows:,} keys", work, out, runs=2)
             print(
-                f"  memory {result.report.peak_bytes / budget:.0%}, GPU memory {peak() / budget:.0%}"
+                f"  RAM {result.report.peak_bytes / budget:.0%}, GPU memory {peak() / budget:.0%}"
             )
             assert max(peak(), result.report.peak_bytes) <= budget
             before = summaries(bench, source)

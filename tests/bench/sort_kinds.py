@@ -14,7 +14,7 @@ from tests.support import to_host
 
 
 def run(bench):
-    rows, xp, folder = bench.pick(1 << 28, 1 << 25, 1 << 20), bench.xp, bench.folder
+    rows, xp, folder = bench.pick(1 << 28, 1 << 25, 1 << 22), bench.xp, bench.folder
     uniform, out = sorts.random_keys(bench, rows), folder / "sorted.zarr"
     kinds = {
         "uniform": lambda: uniform,

@@ -45,6 +45,16 @@ def test_values_and_permutations(device, dtype, descending):
         assert to_host(found).tobytes() == values[expected].tobytes()
 
 
+@pytest.mark.parametrize("power", [1, 8, 60])
+def test_skewed_keys(device, power):
+    kernels, xp = import_module(f"outcore.flows.sorting._{device}"), array_module(device)
+    values = (2.0**62 * np.random.default_rng(0).random(700_000) ** power).astype("int64")
+    values[::3] = 5
+    work = xp.empty(work_bytes(device, len(values), alone=False), "uint8")
+    found = kernels.order([(xp.array(values), False)], work)
+    np.testing.assert_array_equal(to_host(found), np.argsort(values, kind="stable"))
+
+
 def test_several_keys(device):
     kernels, xp = import_module(f"outcore.flows.sorting._{device}"), array_module(device)
     rows = 50_001
@@ -73,7 +83,7 @@ def test_text(device, descending, prefix):
         cells = [prefix + bytes(random.choice([0, 97, 255], n, p=odds).tolist()) for n in lengths]
         offsets = 3 + np.cumsum([0, *map(len, cells)])
         texts = Texts(xp.array(offsets), xp.array(np.frombuffer(b"..." + b"".join(cells), "uint8")))
-        work = xp.empty(work_bytes(device, rows, False, text_keys=True), "uint8")
+        work = xp.empty(work_bytes(device, rows, alone=False), "uint8")
         found = kernels.order([(texts, descending)], work)
         expected = sorted(range(rows), key=cells.__getitem__, reverse=descending)
         assert to_host(found).tolist() == expected
