@@ -14,6 +14,7 @@ from ._errors import InputError, first_line
 from ._network import Network
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
+_GROUP_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,8 @@ def opened(path: Path, metadata: Any = None) -> Iterator[pq.ParquetFile]:
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Each batch becomes a row group."""
+    """Each batch ends a row group."""
     text: Any = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
     with pq.ParquetWriter(path, schema, use_dictionary=text, write_page_checksum=True) as writer:
         for batch in batches:
-            writer.write_batch(batch, row_group_size=max(1, batch.num_rows))
+            writer.write_batch(batch, row_group_size=_GROUP_ROWS)

@@ -25,7 +25,7 @@ from fastcrc.crc32 import iscsi as crc32c
 from ._errors import InputError, StoreError, first_line
 from ._files import advise, replacing, write_json
 from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
-from ._sources import as_2d, ceil_div, spans
+from ._sources import Source, as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
@@ -260,6 +260,12 @@ class ChunkedArray:
             "attributes": {"outcore": {"kind": "array"}},
         }
         write_json(self.path / "zarr.json", metadata)
+
+
+def unchecked(array: Source) -> ChunkedArray:
+    """For a few values of each chunk: to check a chunk is to read all of it."""
+    assert isinstance(array, ChunkedArray)
+    return replace(array, verify=False)
 
 
 def save_array(path: Path, values: np.ndarray, threads: int = 1) -> ChunkedArray:

@@ -1,13 +1,15 @@
-"""Reading a merge's fences from its runs, and making its batches of them."""
+"""Reading a merge's fences from its runs, and making its batches of them.
+
+Fences are read without their chunks' checksums, which the merge is about to check.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...chunked._sources import Source, spans
-from ...chunked._zarr import ChunkedArray
+from ...chunked._zarr import unchecked
 from ...clusters._workspace import Workspace
 from . import _cpu
 from ._batches import Batch
@@ -59,7 +61,7 @@ def _fences(runs: Sequence[Records], index: int, ends: Sequence[np.ndarray]) -> 
     offsets = np.concatenate([[0], *(stops - starts for starts, stops in bounds)]).cumsum()
     values, filled = np.empty(offsets[-1], np.uint8), 0
     for (text, _), (starts, stops) in zip(arrays, bounds, strict=True):
-        source = _unchecked(text.values)
+        source = unchecked(text.values)
         for start, stop in zip(starts, stops, strict=True):
             source.read(values[filled : (filled := filled + stop - start)], int(start))
     return Texts(offsets, values)
@@ -67,16 +69,10 @@ def _fences(runs: Sequence[Records], index: int, ends: Sequence[np.ndarray]) -> 
 
 def _pick(source: Source, rows: np.ndarray) -> np.ndarray:
     """The values in some rows, which ascend."""
-    source, out, done = _unchecked(source), np.empty(len(rows), source.dtype), 0
+    source, out, done = unchecked(source), np.empty(len(rows), source.dtype), 0
     while done < len(rows):
         first = int(rows[done])
         near = slice(done, done := int(np.searchsorted(rows, first + _NEAR, "right")))
         source.read(band := np.empty(rows[done - 1] + 1 - first, source.dtype), first)
         out[near] = band[rows[near] - first]
     return out
-
-
-def _unchecked(source: Source) -> Source:
-    """Checking a chunk reads all of it, and the merge is about to do that."""
-    assert isinstance(source, ChunkedArray)
-    return replace(source, verify=False)

@@ -16,7 +16,7 @@ from ...chunked import InputError
 from ...chunked._columns import Column
 from ...chunked._network import Network
 from ...chunked._open import Dataset
-from ...chunked._sources import RowNumbers, spans
+from ...chunked._sources import RowNumbers
 from ...chunked._table import finish_table
 from ...chunked._zarr import ChunkedArray
 from ...clusters._budget import Budget, Buffers
@@ -31,8 +31,6 @@ from ._emitting import Output
 from ._plan import SortPlan, plan_sort
 from ._records import Key, Records
 from ._result import Wanted, admit_sort, write_sorted
-
-_CHECKED = 1 << 14  # rows at a time
 
 
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
@@ -86,7 +84,9 @@ def _permutation(job: Job, name: str, data: Dataset) -> Records:
 
 def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
     def checking(buffers: Buffers) -> Buffers:
-        return replace(buffers, loose=buffers.loose + buffers.outbound.slots * 10 * _CHECKED)
+        return replace(
+            buffers, loose=buffers.loose + 2 * buffers.outbound.slots * buffers.outbound.size
+        )
 
     return plan_sort(records, 8 * records.rows, budget, checking)
 
@@ -105,11 +105,10 @@ class _Counting:
     rows: int
 
     def write(self, values: np.ndarray, position: int) -> None:
-        for start, stop in spans(0, len(values), _CHECKED):
-            if (values[start:stop] != np.arange(position + start, position + stop)).any():
-                raise InputError(
-                    f"{self.name} must hold each of 0 to {self.rows - 1:,} once, and does not."
-                )
+        if (values != np.arange(position, position + len(values))).any():
+            raise InputError(
+                f"{self.name} must hold each of 0 to {self.rows - 1:,} once, and does not."
+            )
 
     def close(self, length: int, room: np.ndarray) -> None:
         return None

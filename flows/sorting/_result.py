@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,8 +12,10 @@ from ...chunked import Table
 from ...chunked._columns import Column
 from ...chunked._network import Network
 from ...chunked._order import FIRST_KEYS, Order
+from ...chunked._sources import spans
 from ...chunked._stitching import Stitched
 from ...chunked._table import finish_table, write_table
+from ...chunked._zarr import unchecked
 from ...clusters._budget import Budget, Buffers, Ring
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
@@ -26,6 +29,7 @@ from ._plan import SortPlan, plan_sort
 from ._records import Records
 
 _COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
+_FIRSTS = 16  # first keys that a thread reads at a time
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,11 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
     if job.output.format == ".npy":
         npy_layout(table)  # refuses times and text before any work
     nbytes = Records(Layout(table._columns).arrays).nbytes
+    text_keys = any(key.array in records.texts for key in records.keys)
     indexed = bool(wanted.order) and job.output.format == ".zarr"
 
     def compressing(buffers: Buffers) -> Buffers:
-        each = 4 * min(buffers.outbound.size, _COMPRESSED_CHUNK) + (512 << 10)
+        each = 5 * min(buffers.outbound.size, _COMPRESSED_CHUNK)
         return replace(
             buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
         )
@@ -66,7 +71,10 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
         if sort is None or not indexed:
             return sort and ResultPlan(sort, None)
         slots = sort.last.buffers.outbound.slots
-        loose = sort.last.buffers.loose + 2 * records.text_of(4 * slots)
+        loose = (
+            sort.last.buffers.loose
+            + 3 * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1)) * text_keys
+        )
         indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
         return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
 
@@ -106,14 +114,15 @@ def _compressed(target: object) -> Stitched:
 
 
 def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:
-    # They were written just now, and to check each chunk would be to read the whole result.
-    keys = [
-        replace(key, declared=None, **{n: replace(a, verify=False) for n, a in key.arrays.items()})  # pyright: ignore
-        for key in keys
-    ]
-    schema = Table(tuple(keys)).schema
+    keys = [replace(key, declared=None, **_each_unchecked(key)) for key in keys]
+    schema, rows = Table(tuple(keys)).schema, range(0, keys[0].rows, step)
 
-    def first(row: int, _: object) -> pa.RecordBatch:
-        return pa.record_batch([key.read(row, row + 1) for key in keys], schema)
+    def firsts(span: tuple[int, int], _: object) -> pa.RecordBatch:
+        cells = ([key.read(row, row + 1) for row in rows[slice(*span)]] for key in keys)
+        return pa.record_batch(list(map(pa.concat_arrays, cells)), schema)
 
-    write_table(path, schema, space.pipeline.map(first, range(0, keys[0].rows, step)))
+    write_table(path, schema, space.pipeline.map(firsts, spans(0, len(rows), _FIRSTS)))
+
+
+def _each_unchecked(column: Column) -> dict[str, Any]:
+    return {name: unchecked(array) for name, array in column.arrays.items()}
