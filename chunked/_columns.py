@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ._append import Appender
+from ._arrow import to_numpy
 from ._errors import InputError
 from ._sources import Source, spans
 from ._types import declared_type, storage_of
@@ -67,33 +67,24 @@ def _slice(source: Source, start: int, stop: int) -> np.ndarray:
     return out
 
 
-def to_numpy(array: pa.Array) -> np.ndarray:
-    """An array's values, whatever lies under its nulls. PyArrow's own method imports pandas."""
-    kind, dtype = storage_of(pa.field("", array.type))
-    if kind == pa.large_string():
-        return array.to_numpy(zero_copy_only=False)
-    data = np.frombuffer(array.buffers()[1] or b"", np.uint8)
-    if array.type == pa.bool_():
-        return np.unpackbits(data, bitorder="little").view(bool)[array.offset :][: len(array)]
-    return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
+@dataclass(frozen=True)
+class AsFloats:
+    """A column of decimals, which are stored as text, as float64 with NaN for null."""
 
+    column: Column
+    dtype = np.dtype("float64")
+    grain = (1, 1)
 
-def longest_text(texts: pa.Array) -> int:
-    return computed("max", computed("binary_length", texts)).as_py() or 0
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.column.rows,)
 
+    def overhead(self, nbytes: int) -> int:
+        return 10 * nbytes + self.column.values.overhead(nbytes)
 
-def computed(function: str, *arrays: Any, options: str = "", **settings: Any) -> Any:
-    """One of PyArrow's compute functions. Their module is slow to import, so that is put off."""
-    import pyarrow.compute as compute
-
-    chosen = getattr(compute, options)(**settings) if options else None
-    return compute.call_function(function, arrays, chosen)
-
-
-def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
-    """Each value's place in `known`, or -1."""
-    places = computed("index_in", values, options="SetLookupOptions", value_set=known)
-    return np.where(to_numpy(places.is_valid()), to_numpy(places), -1)
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        numbers = self.column.read(row, row + len(out)).cast(pa.float64())
+        out[:] = np.where(to_numpy(numbers.is_valid()), to_numpy(numbers), np.nan)
 
 
 class ColumnWriter:

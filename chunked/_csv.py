@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv as csv
 
-from ._columns import computed
+from ._arrow import computed
 
 _FORMULA = r"('*[=+\-@\t\r])"  # what a spreadsheet would run, and what looks escaped already
 

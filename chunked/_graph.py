@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from ._adjacency import Adjacency
-from ._columns import Column, computed, longest_text, places_in, to_numpy
+from ._arrow import computed, longest_text, places_in, to_numpy
+from ._columns import Column
 from ._errors import InputError, StoreError
 from ._files import draft_of, remove, sync, sync_all
 from ._matrix import bands

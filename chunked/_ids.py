@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from ._columns import computed
+from ._arrow import computed
 
 
 def trimmed(cells: pa.Array, padded_quotes: bool) -> pa.Array:
@@ -12,7 +12,10 @@ def trimmed(cells: pa.Array, padded_quotes: bool) -> pa.Array:
         cells = computed(
             "replace_substring_regex", cells, options="ReplaceSubstringOptions", **quoted
         )
-    cells = computed("ascii_trim_whitespace", cells)
+    return empty_as_null(computed("ascii_trim_whitespace", cells))
+
+
+def empty_as_null(cells: pa.Array) -> pa.Array:
     filled = computed("binary_length", cells).cast(pa.bool_())
     return computed("if_else", filled, cells, pa.nulls(len(cells), cells.type))
 

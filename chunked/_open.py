@@ -57,6 +57,11 @@ def _open_folder(path: Path) -> Dataset:
         return _STORES[root["kind"]].open(path)
     if is_zarr(path):
         return _of_array(open_plain(path))
+    if deeper := next(path.glob("[!._]*/**/*.parquet"), None):
+        raise InputError(
+            f"{path} has Parquet files in folders of its own, such as {deeper.relative_to(path)}, "
+            "and those are not read. Put all the parts directly in one folder."
+        )
     if parts := sorted(path.glob("*.parquet"), key=_natural_order):
         return ParquetFiles.open(parts)
     if path.suffix == ".partial":

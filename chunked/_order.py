@@ -2,7 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import total_ordering
 from numbers import Real
 from typing import Any
@@ -14,6 +16,7 @@ from ._columns import Column
 from ._errors import InputError
 
 FIRST_KEYS = "first-keys"  # a name that no column's group can have
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 @dataclass(frozen=True)
@@ -98,18 +101,38 @@ def _plain(array: pa.Array) -> pa.Array:
 
 def _stored(value: Any, column: Column) -> Any:
     """A user's value, as `_plain` has those of the column."""
-    if value is None:
+    if value is None or (str(value) in ("NaT", "<NA>") and not isinstance(value, str)):
         return None
     if pa.types.is_temporal(column.type):
-        try:
-            given = pa.array(np.array([value]) if isinstance(value, np.generic) else [value])
-            if hasattr(value, "to_datetime64"):  # pandas' nanoseconds would be dropped
-                given = pa.array([value], pa.timestamp("ns", given.type.tz))
-            if pa.types.is_temporal(given.type) or given.type == pa.string():
-                return _plain(given.cast(column.type))[0].as_py()
-        except (pa.ArrowException, TypeError, AttributeError):
-            pass
+        given = _as_time(value)
+        if given is not None and _clock(given.type)[0] == _clock(column.type)[0]:
+            # It may lie between two of the column's ticks.
+            return Fraction(
+                _plain(given)[0].as_py() * _clock(given.type)[1], _clock(column.type)[1]
+            )
     elif isinstance(value, str if column.offsets else Real | np.bool_):
         return value.item() if isinstance(value, np.generic) else value
     kind = "text" if column.offsets else column.type
     raise InputError(f"{value!r} is not a value for the key {column.name!r}, which holds {kind}.")
+
+
+def _as_time(value: Any) -> pa.Array | None:
+    value = value.to_numpy() if hasattr(value, "to_numpy") else value  # with pandas' nanoseconds
+    if isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] in "YMWDhm":
+        value = value.astype("datetime64[s]")
+    zones = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+    for kind in zones if isinstance(value, str) else [None]:
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            given = pa.array(np.array([value]) if isinstance(value, np.generic) else [value])
+            given = given.cast(kind or given.type)
+            return given if pa.types.is_temporal(given.type) else None
+    return None
+
+
+def _clock(kind: pa.DataType) -> tuple[str, int]:
+    """What a type measures, and the nanoseconds in its unit."""
+    if pa.types.is_date(kind):
+        return "timestamp", 86_400 * 10**9 if kind == pa.date32() else 10**6
+    return str(kind).partition("[")[0].rstrip("2346"), _NANOSECONDS.get(
+        getattr(kind, "unit", ""), 1
+    )

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ._arrow import computed, to_numpy
 from ._errors import InputError, first_line
 from ._network import Network
+from ._types import is_number, is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 _GROUP_ROWS = 1 << 20
@@ -27,11 +30,12 @@ class ParquetFiles:
     _row_bytes: int
     _page_bytes: int
     index: tuple[str, ...]  # the columns that pandas saved as its index
+    range_index: bool  # whether pandas saved a telling index as a range, and so as no column
 
     @classmethod
     def open(cls, paths: Sequence[Path]) -> "ParquetFiles":
         schema, rows, row_bytes, page_bytes = None, 0, 1, 0
-        index = ()
+        index, counted = (), False
         for path in paths:
             with opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
@@ -39,8 +43,15 @@ class ParquetFiles:
                     found = network.attach(found)
                 saved = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
                 index = tuple(name for name in saved if isinstance(name, str))
+                ranges = [each for each in saved if isinstance(each, dict)]
+                counted = counted or any(each["name"] or each["start"] for each in ranges)
                 if schema is not None and not found.equals(schema):
-                    raise InputError(f"{path} and {paths[0]} have different columns.")
+                    odd = next(pair for pair in zip_longest(found, schema) if pair[0] != pair[1])
+                    ours, theirs = (f"{f.name!r} of {f.type}" if f else "no column" for f in odd)
+                    raise InputError(
+                        f"{path} and {paths[0]} have different columns: {ours}, and {theirs}. "
+                        "Save the parts with one schema."
+                    )
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
                 schema, rows = found, rows + file.metadata.num_rows
@@ -51,7 +62,9 @@ class ParquetFiles:
                 for group in map(file.metadata.row_group, range(file.num_row_groups)):
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
                     page_bytes = max(page_bytes, group.total_byte_size // len(found))
-        return cls(tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES), index)
+        return cls(
+            tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES), index, counted
+        )
 
     @property
     def overhead(self) -> int:
@@ -67,8 +80,33 @@ class ParquetFiles:
         names = self.schema.names
         for path in self.paths:
             with opened(path) as file:
+                footer, repeated = file.metadata, _repeated_text(file, self.schema)
+            with opened(path, footer, repeated) as file:
                 for batch in file.iter_batches(rows, columns=names, use_threads=False):
-                    yield batch.select(names)
+                    for part in _cut_by_text(batch.select(names), nbytes):
+                        yield part.cast(self.schema.remove_metadata()) if repeated else part
+
+
+def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:
+    """Text that is little more than a dictionary in each row group, and may decode to any size."""
+    names = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+    for group in map(file.metadata.row_group, range(file.num_row_groups if names else 0)):
+        for column in map(group.column, range(group.num_columns)):
+            if column.total_uncompressed_size > 2 * _PAGE_BYTES + 3 * group.num_rows:
+                names.discard(column.path_in_schema)
+    return sorted(names)
+
+
+def _cut_by_text(batch: pa.RecordBatch, nbytes: int) -> Iterator[pa.RecordBatch]:
+    """Slices whose dictionaries decode to about `nbytes`."""
+    sizes = np.zeros(len(batch), np.int64)
+    for column in batch.columns:
+        if pa.types.is_dictionary(column.type) and is_text(column.type) and len(column.dictionary):
+            sizes += to_numpy(computed("binary_length", column.dictionary)).take(
+                to_numpy(column.indices), mode="clip"
+            )
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // nbytes)) + 1
+    return (batch[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(batch)]))
 
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:
@@ -79,11 +117,14 @@ def _decoded_bytes(batch: pa.RecordBatch) -> int:
 
 
 @contextmanager
-def opened(path: Path, metadata: Any = None) -> Iterator[pq.ParquetFile]:
+def opened(
+    path: Path, metadata: Any = None, dictionaries: Sequence[str] = ()
+) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(
             path,
             metadata=metadata,
+            read_dictionary=dictionaries or None,
             buffer_size=1 << 16,
             pre_buffer=False,
             page_checksum_verification=True,
@@ -95,7 +136,26 @@ def opened(path: Path, metadata: Any = None) -> Iterator[pq.ParquetFile]:
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Each batch ends a row group."""
-    text: Any = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-    with pq.ParquetWriter(path, schema, use_dictionary=text, write_page_checksum=True) as writer:
+    batches = iter(batches)
+    first = list(islice(batches, 1))
+    settings: dict[str, Any] = {
+        "use_dictionary": [field.name for field in schema if is_text(field.type)],
+        "compression": {
+            field.name: "snappy" if first and _shrinks(first[0][place]) else "none"
+            for place, field in enumerate(schema)
+        },
+        "max_rows_per_page": _PAGE_BYTES // 8,  # the usual 20,000 take half as long again to write
+    }
+    with pq.ParquetWriter(path, schema, write_page_checksum=True, **settings) as writer:
+        while first:
+            writer.write_batch(first.pop(), row_group_size=_GROUP_ROWS)
         for batch in batches:
             writer.write_batch(batch, row_group_size=_GROUP_ROWS)
+
+
+def _shrinks(column: pa.Array) -> bool:
+    """Snappy can triple the time to write numbers, so it must save a third of a sample's size."""
+    if not is_number(column.type):
+        return True
+    sample = to_numpy(column.slice(0, 4096))
+    return 3 * len(pa.compress(sample, "snappy")) <= 2 * sample.nbytes

@@ -31,6 +31,12 @@ def to_array(batch: pa.RecordBatch | pa.Table, row: tuple[int, ...], dtype: np.d
     out = np.empty((batch.num_rows, *row), dtype)
     targets = [out[name] for name in dtype.names] if dtype.names else out.T if row else [out]
     for target, column in zip(targets, batch.columns, strict=True):
-        column = column.cast(pa.from_numpy_dtype(target.dtype), safe=False)
+        try:
+            column = column.cast(pa.from_numpy_dtype(target.dtype))
+        except pa.ArrowInvalid:
+            raise InputError(
+                "a column of integers has nulls, so NumPy needs it as floats, which would round "
+                "it. Use Parquet, CSV or Arrow."
+            ) from None
         target[:] = column.to_numpy(zero_copy_only=False)
     return out

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ._columns import Column, to_numpy
+from ._arrow import to_numpy
+from ._columns import Column
 from ._errors import InputError
 from ._parquet import ParquetFiles, opened
 from ._types import storage_of

@@ -77,7 +77,8 @@ class Table:
         if side not in ("left", "right"):
             raise InputError(f"side={side!r} is not known. Choose left or right.")
         columns = [c for name, _ in self._order.keys for c in self._columns if c.name == name]
-        many = hasattr(keys, "__iter__") and not isinstance(keys, str | tuple)
+        keys = keys[()] if isinstance(keys, np.ndarray) else keys  # one of no dimensions is a value
+        many = hasattr(keys, "__iter__") and not isinstance(keys, str | bytes | tuple)
         firsts, wanted = Table.open(self.path / FIRST_KEYS)._columns, list(keys) if many else [keys]
         places = self._order.search(columns, firsts, wanted, side == "right")
         return np.array(places, np.int64) if many else places[0]

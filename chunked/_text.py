@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from ._errors import InputError, first_line
-from ._ids import plain_integers, trimmed
+from ._ids import empty_as_null, plain_integers, trimmed
+from ._types import is_text
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 MAX_LINE = 16 << 20  # characters
@@ -52,6 +53,7 @@ class TextFile:
     blanks: bool = False  # whether tabs and spaces both part fields, as in SNAP's files
     doubt: str = ""  # a guess that the user should hear of
     ids: tuple[str, ...] = ()  # columns that are int64 only while all are plainly written integers
+    null_text: bool = False  # whether an empty cell of text is null
     overhead = 0
 
     @classmethod
@@ -142,6 +144,9 @@ class TextFile:
             return self.schema.empty_table()
         types = {f.name: pa.string() if f.name in self.ids else f.type for f in self.schema}
         table = self._read(block, line, self.names, types)
+        for place, kind in enumerate(table.schema.types if self.null_text else ()):
+            if is_text(kind):
+                table = table.set_column(place, table.field(place), empty_as_null(table[place]))
         for name in self.ids:
             ids = self._as_ids(name, trimmed(table[name].combine_chunks(), ' "' in block))
             table = table.set_column(table.column_names.index(name), name, ids)

@@ -7,6 +7,9 @@ import pyarrow as pa
 
 from ._errors import InputError
 
+# Narrower indices would do for each part of a table, and not for them all.
+_DICTIONARY = pa.dictionary(pa.int32(), pa.string())
+
 
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
@@ -19,14 +22,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 def declared_type(kind: pa.DataType) -> pa.DataType | None:
     """The type to give back, where a column that is stored as text came as another."""
-    if pa.types.is_dictionary(kind) and is_text(kind):  # an order of its categories is not kept
-        return pa.dictionary(kind.index_type, pa.string())
+    if pa.types.is_dictionary(kind) and is_text(kind):
+        return _DICTIONARY
     return kind if kind == pa.string() or pa.types.is_decimal128(kind) else None
 
 
 def describe_declared(kind: pa.DataType) -> dict[str, Any]:
     if pa.types.is_dictionary(kind):
-        return {"type": "dictionary", "indices": str(kind.index_type)}
+        return {"type": "dictionary"}
     if pa.types.is_decimal(kind):
         return {"type": "decimal", "precision": kind.precision, "scale": kind.scale}
     return {"type": "string"}
@@ -34,7 +37,7 @@ def describe_declared(kind: pa.DataType) -> dict[str, Any]:
 
 def parse_declared(description: dict[str, Any]) -> pa.DataType:
     if description["type"] == "dictionary":
-        return pa.dictionary(pa.type_for_alias(description["indices"]), pa.string())
+        return _DICTIONARY
     if description["type"] == "decimal":
         return pa.decimal128(description["precision"], description["scale"])
     return pa.string()
@@ -43,6 +46,8 @@ def parse_declared(description: dict[str, Any]) -> pa.DataType:
 def storage_of(field: pa.Field) -> tuple[pa.DataType, np.dtype]:
     """The type that a column is stored as, and the dtype of its values."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if extension := (field.metadata or {}).get(b"ARROW:extension:name"):  # one that is not loaded
+        kind = pa.opaque(kind, extension.decode(errors="replace"), "")
     if is_text(kind) or pa.types.is_decimal128(kind):  # a decimal's digits are exact
         return pa.large_string(), np.dtype("uint8")
     if is_number(kind):

@@ -83,7 +83,7 @@ class Folders:
         )
         self.scratch.mkdir(mode=0o700)
 
-    def check_space(self, scratch: int, result: int) -> None:
+    def check_space(self, scratch: int, result: int, file: int) -> None:
         beside = os.stat(self.scratch).st_dev == os.stat(self._output.partial).st_dev
         needs = [
             (
@@ -91,7 +91,7 @@ class Folders:
                 scratch + result * beside,
                 "Free some, or name another disk with --scratch",
             ),
-            (self._output.partial, result, "Free some, or put the output on another disk"),
+            (self._output.partial, result + file, "Free some, or put the output on another disk"),
         ]
         for folder, nbytes, remedy in reversed(needs):
             if nbytes > (free := shutil.disk_usage(folder).free):

@@ -3,7 +3,9 @@
 import logging
 import os
 import sys
+import threading
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 from ..chunked import InputError, OutcoreError
+from ..chunked._files import remove
 from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
 from ..chunked._text import TextFile
@@ -183,6 +186,12 @@ class Job:
         self._stack.callback(folder.remove)
         return folder.path
 
+    def discard(self, path: Path) -> None:
+        """Remove some scratch while the job goes on."""
+        os.rename(path, path := path.with_name(uuid.uuid4().hex))
+        (removal := threading.Thread(target=remove, args=[path])).start()
+        self._stack.callback(removal.join)
+
     def open_second(
         self, data: object, header: bool | None = None, spaces: bool = True
     ) -> tuple[Dataset, str]:
@@ -217,7 +226,8 @@ class Job:
     def check_space(self, scratch: int, result: int) -> None:
         """Refuse a job whose scratch and result will surely not fit on their disks."""
         if not self.planning:
-            self.folders.check_space(scratch, result)
+            # The store and the file are there together. Only .npy is sure to be as large.
+            self.folders.check_space(scratch, result, result * (self.output.format == ".npy"))
 
     def start(self) -> None:
         """Work is about to begin."""

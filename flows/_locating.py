@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._plain import check_array
+from ..chunked._sources import as_2d
 from ..chunked._table import write_table
 from ._folders import Temporary
 from ._options import Options, PathLike
@@ -38,7 +40,9 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
         array = np.asarray(data)
     except ValueError:
         raise InputError("the rows of this list differ in length. Make them equal.") from None
-    text = array.dtype.kind in "UT" or (array.dtype == object and str in map(type, array.flat))
+    text = array.dtype.kind in "UTMm" or (
+        array.dtype == object and any(isinstance(cell, str | date) for cell in array.flat)
+    )
     check_array("the array", array.shape, np.dtype("int64") if text else array.dtype)
     folder = Temporary(scratch)  # Dask carries descriptions, so the values go by the disk
     if text:
@@ -50,12 +54,15 @@ def locate(data: Any, scratch: PathLike | None) -> tuple[Path, str, object]:
 
 
 def _as_table(rows: Any) -> pa.Table:
-    """Rows with text in them. Each column keeps its own type."""
-    cells = np.array(rows, object).reshape(len(rows), -1)
+    """Rows with text or times in them. Each column keeps its own type."""
+    cells = rows if isinstance(rows, np.ndarray) else np.array(rows, object)
+    columns = (c if c.dtype.kind in "Mm" else c.tolist() for c in as_2d(cells).T)
     try:
-        return pa.table({str(n): pa.array(column.tolist()) for n, column in enumerate(cells.T)})
+        return pa.table({str(place): pa.array(column) for place, column in enumerate(columns)})
     except (pa.ArrowException, OverflowError):
-        raise InputError("a column of this list mixes text and numbers. Make it text.") from None
+        raise InputError(
+            "a column of these rows mixes text and numbers, or has an odd unit of time."
+        ) from None
 
 
 def open_input(path: Path, options: Options, spaces: bool = True) -> Dataset:

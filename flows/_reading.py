@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
-from ..chunked._columns import Column
+from ..chunked._columns import AsFloats, Column
 from ..chunked._errors import listing
 from ..chunked._files import files_under
 from ..chunked._matrix import common_dtype, write_matrix
@@ -102,7 +102,9 @@ def as_matrix(
     if column_names(data) == [str(place) for place in range(len(data.schema))]:
         names = tuple(map(int, names))
     if isinstance(data, Table):
-        by_name = {column.name: column for column in data._columns}
+        by_name = {
+            c.name: Column.of(c.name, AsFloats(c)) if c.offsets else c for c in data._columns
+        }
         return Matrix(Stacked(tuple(by_name[name] for name in schema.names), dtype), names)
     stream = data.select(schema.names, pa.float64())
     path, rows = _store(job, stream, write_matrix, into)
@@ -132,9 +134,7 @@ def _numeric_columns(
     for field in (schema.field(name) for name in columns or data_columns(data) if name != but):
         if is_number(field.type):
             kept.append(field)
-        elif (pa.types.is_decimal(field.type) and not isinstance(data, Table)) or _meant_as_numbers(
-            job, data, field.name
-        ):
+        elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, data, field.name):
             kept.append(field.with_type(pa.float64()))
         elif columns:
             raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")

@@ -1,7 +1,7 @@
 """What all results share. Each is a small frozen handle that reads its output only when asked."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -44,7 +44,7 @@ class Result:
         if self.path.suffix.lower() == ".csv":
             wide = [field.with_type(_parsed_as(field.type)) for field in schema]
             text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
-            batches = text.batches(nbytes)
+            batches = replace(text, null_text=True).batches(nbytes)
             if self._escaped:
                 batches = (
                     pa.record_batch(list(map(unescaped, b.columns)), b.schema) for b in batches

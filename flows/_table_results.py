@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
-from ..chunked._columns import to_numpy
+from ..chunked._arrow import to_numpy
 from ..chunked._errors import listing
 from ..chunked._records import array_layout, to_array
 from ._result import BATCH_BYTES, Result

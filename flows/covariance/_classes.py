@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked._append import chunks_for
-from ...chunked._columns import Column, places_in
+from ...chunked._arrow import places_in
+from ...chunked._columns import Column
 from ...chunked._sources import Source, ceil_div, spans
 from ...chunked._views import View
 from ...chunked._zarr import ChunkedArray, save_array

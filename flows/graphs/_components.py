@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
-from ...chunked._columns import Column, ColumnWriter, longest_text
+from ...chunked._arrow import longest_text
+from ...chunked._columns import Column, ColumnWriter
 from ...chunked._files import remove
 from ...chunked._matrix import bands
 from ...chunked._sources import spans

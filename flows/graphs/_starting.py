@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._columns import to_numpy
+from ...chunked._arrow import to_numpy
 from ...chunked._csv import unescaped
 from ...chunked._errors import listing
 from ...chunked._open import Stream

@@ -56,7 +56,8 @@ def sort_through(
 
     dealt = [share for share in shares(batches, plan.last.units) if share]
     results = job.run(plan.last, [partial(finish, runs, share) for share in dealt])
-    remove(folder)
+    if plan.merges:
+        job.discard(folder)
     return results
 
 

@@ -9,6 +9,7 @@ of every run are groups of them merged first.
 from collections.abc import Sequence
 from typing import Unpack
 
+import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
@@ -21,7 +22,9 @@ from .._job import Job
 from .._options import Options, PathLike
 from .._reading import columns_named
 from .._table_results import TableResult
-from ._columns import Layout, check_rows, measured, open_columns
+from ._layout import Layout
+from ._measuring import measured
+from ._opening import check_rows, open_columns, report_losses
 from ._records import Records
 from ._result import Wanted, admit_sort, write_sorted
 
@@ -51,6 +54,7 @@ def sort(
         raise InputError("--argsort and --unique give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:
         check_rows(job.name, job.input)
+        report_losses(job)
         if compress and job.output.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
         directions = _directions(job, by, descending)
@@ -87,10 +91,9 @@ def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str
         )
     if isinstance(by, str) and by not in schema.names:
         by = by.split(",")
-    written = [str(key) for key in ([by] if isinstance(by, str | int) else by or ())]
-    each = (
-        [descending] * len(written or schema) if isinstance(descending, int) else list(descending)
-    )
+    written = [] if by is None else [str(key) for key in np.atleast_1d(np.array(by, object))]
+    many = np.ndim(descending) > 0
+    each = np.array(descending if many else [descending] * len(written or schema), bool).tolist()
     if len(each) != len(written or schema):
         raise InputError(f"descending has {len(each)} values for {len(written or schema)} keys.")
     for place, key in enumerate(written):

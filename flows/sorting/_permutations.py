@@ -25,9 +25,11 @@ from .._options import Options, PathLike
 from .._reading import data_columns
 from .._table_results import TableResult
 from .._writing import Extent
-from ._columns import Layout, check_rows, measured, open_columns
 from ._driver import sort_into
 from ._emitting import Output
+from ._layout import Layout
+from ._measuring import measured
+from ._opening import check_rows, open_columns, report_losses
 from ._plan import SortPlan, plan_sort
 from ._records import Key, Records
 from ._result import Wanted, admit_sort, write_sorted
@@ -51,6 +53,7 @@ def take(
     """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
     with Job("take", data, out, options) as job:
         check_rows(job.name, job.input)
+        report_losses(job)
         order, name = job.open_second(permutation)
         name = "the permutation" if name == "the array" else name
         first = _permutation(job, name, order)
@@ -93,12 +96,12 @@ def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
 
 def _invert(job: Job, name: str, records: Records, plan: SortPlan, path: Path) -> ChunkedArray:
     output = Output.at({1: path}, records, plan, records.rows)
-    output = replace(output, arrays={0: _Counting(name, records.rows), **output.arrays})
+    output = replace(output, arrays={0: _Checking(name, records.rows), **output.arrays})
     return sort_into(job, records, plan, output)[1]
 
 
 @dataclass(frozen=True)
-class _Counting:
+class _Checking:
     """Takes the sorted permutation, which must be 0, 1, 2 and so on, and keeps none of it."""
 
     name: str

@@ -22,9 +22,9 @@ from ...clusters._workspace import Workspace
 from .._job import Job
 from .._table_results import TableResult
 from .._writing import Extent, npy_layout
-from ._columns import Layout
 from ._driver import sort_into
 from ._emitting import Output
+from ._layout import Layout
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 
@@ -70,7 +70,7 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
         sort = plan_sort(records, nbytes, budget, compressing)
         if sort is None or not indexed:
             return sort and ResultPlan(sort, None)
-        slots = sort.last.buffers.outbound.slots
+        slots = sort.last.buffers.outbound.slots if wanted.compress else 1  # to decode chunks
         loose = (
             sort.last.buffers.loose
             + 3 * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1)) * text_keys

@@ -166,3 +166,12 @@ def test_parts_are_read_in_natural_order(tmp_path):
 def test_a_format_that_would_half_parse_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.mtx files are not read"):
         open_dataset(text(tmp_path, "%%MatrixMarket\n2 2 1\n1 2 1\n", "a.mtx"))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_repeated_text_after_short_text_comes_in_small_batches(kind, tmp_path):
+    table = pa.table({"text": pa.array(["", None] * 50 + ["x" * 2000] * 5000, kind)})
+    pq.write_table(table, tmp_path / "t.parquet")
+    batches = list(open_dataset(tmp_path / "t.parquet").batches(100_000))
+    assert pa.Table.from_batches(batches) == table
+    assert max(batch.nbytes for batch in batches) < 110_000

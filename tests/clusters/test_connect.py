@@ -32,7 +32,7 @@ def test_connect_starts_what_fits_on_loopback_and_closing_stops_it(device):
         assert {ip for ip, _ in listening() - before} == {"127.0.0.1"}
         with get_task_stream(client) as stream:
             result = flows.sort(KEYS, device=device)
-        assert [task["key"].split("-")[0] for task in stream.data] == ["sort"]
+        assert [task["key"].split("-")[0] for task in stream.data] == ["sort", "sort"]
     assert result.report.device == device
     assert listening() <= before
 
@@ -89,7 +89,7 @@ def test_progress_runs_through_each_stage_in_order(anywhere):
     events = []
     flows.sort(KEYS, progress=events.append, **within("2MiB", anywhere))
     stages = list(dict.fromkeys(event.stage for event in events))
-    assert stages == ["sort runs", "sort cuts", "sort merge"]
+    assert stages == ["sort runs", "sort cuts", "sort merge", "sort index"]
     for stage in stages:
         fractions = [event.fraction for event in events if event.stage == stage]
         assert fractions == sorted(fractions)

@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from ....chunked import BudgetError, InputError, Table
 from ....chunked._append import Appender
-from ....chunked._columns import Column, computed, places_in, to_numpy
+from ....chunked._arrow import computed, places_in, to_numpy
+from ....chunked._columns import Column
 from ....chunked._files import remove
 from ....chunked._graph import MAX_VERTICES, check_vertex_count
 from ....chunked._ids import matching

@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -55,9 +55,15 @@ def test_keys_of_text_times_and_several_columns(one, tmp_path):
     by_time = flows.sort(path, by="time", **options)
     expected = (table["time"].cast("int64").to_numpy() < 2000).sum()
     moment = datetime(1970, 1, 1, microsecond=2000, tzinfo=UTC)
-    for key in moment, pd.Timestamp(moment), np.datetime64(2, "ms"), moment.isoformat():
+    for key in (
+        moment,
+        pd.Timestamp(moment),
+        np.datetime64(2, "ms"),
+        moment.isoformat(),
+        "1970-01-01 00:00:00.001999001",
+    ):
         assert by_time.searchsorted(key) == expected
-    for key in 2000, "soon", np.datetime64(2500, "ns"), (moment, 1):
+    for key in 2000, "soon", timedelta(1), b"b", (moment, 1):
         with pytest.raises(InputError, match="key"):
             by_time.searchsorted(key)
 
@@ -70,3 +76,14 @@ def test_only_a_sorted_store_can_be_searched(one, tmp_path):
         with pytest.raises(InputError, match="records no order"):
             result.searchsorted(1)
     assert flows.sort(np.zeros(0), **one).searchsorted(1) == 0
+
+
+def test_a_time_may_lie_between_two_dates(one):
+    result = flows.sort(np.array(["NaT", "2020-01-02", "2020-01-01"], "datetime64[D]"), **one)
+    found = result.between(datetime(2020, 1, 1, 12), "2020-01-02T12:00")
+    assert found[0].to_pylist() == [date(2020, 1, 2)]
+    assert result.searchsorted([pd.NaT, np.datetime64("2020-02"), "9999-01-01"]).tolist() == [
+        2,
+        2,
+        2,
+    ]

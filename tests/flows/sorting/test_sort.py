@@ -94,8 +94,8 @@ def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path)
 
 @pytest.mark.parametrize("unique", [False, True])
 def test_more_runs_than_one_merge_can_take(unique, one):
-    keys = np.random.default_rng(0).integers(0, 10**6, 200_000 if unique else 1_500_000)
-    result = flows.sort(keys, unique=unique, **within("520KiB", one))
+    keys = np.random.default_rng(0).integers(0, 10**6, 250_000 if unique else 2_000_000)
+    result = flows.sort(keys, unique=unique, **within("600KiB", one))
     assert result.report.facts["merges"] > 1
     expected = np.c_[np.unique(keys, return_counts=True)] if unique else np.sort(keys)
     np.testing.assert_array_equal(result.to_numpy(), expected)

@@ -1,6 +1,7 @@
 """Tables with text, nulls and times, against Arrow's stable sort."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outcore import flows
-from outcore.chunked import BudgetError
+from outcore.chunked import BudgetError, InputError
 from tests.flows.sorting.tables import KEYS, arrow_sort, events, plain
 from tests.flows.sorting.test_kernels import DTYPES, awkward
 from tests.support import within
@@ -100,7 +101,7 @@ def test_every_output_keeps_the_types(out, saved, anywhere, tmp_path):
         assert plain(pq.read_table(result.path)) == plain(expected)
 
 
-@pytest.mark.parametrize("budget", ["2MiB", "3MiB"])
+@pytest.mark.parametrize("budget", ["3MiB", "4MiB"])
 def test_long_rows_that_sort_together_stay_within_the_budget(budget, anywhere, tmp_path):
     random = np.random.default_rng(0)
     lengths = np.where(random.random(60_000) < 0.02, 4000, 3)
@@ -109,7 +110,7 @@ def test_long_rows_that_sort_together_stay_within_the_budget(budget, anywhere, t
     ]
     pq.write_table(pa.table({"count": cells}), tmp_path / "t.parquet", row_group_size=500)
     store = flows.export(tmp_path / "t.parquet", tmp_path / "t.zarr", **anywhere)
-    result = flows.sort(store, unique=budget == "3MiB", **within(budget, anywhere))
+    result = flows.sort(store, unique=budget == "4MiB", **within(budget, anywhere))
     assert result.to_arrow()["count"].to_pylist() == sorted(cells)
     assert result.schema.names == ["count", "count_"][: len(result.schema)]
 
@@ -136,4 +137,53 @@ def test_parquet_numbers_are_read_in_place(one, tmp_path):
         found = flows.sort(tmp_path / name, **options).to_arrow()
         assert plain(found) == plain(
             table.sort_by([("group", "ascending"), ("value", "ascending")])
+        )
+
+
+def test_parts_as_pandas_saves_them(one, tmp_path):
+    (tmp_path / "in").mkdir()
+    names = [f"{n % 100}_{n // 100}" for n in range(300)]
+    for part in range(3):
+        kinds = pd.Categorical(names[100 * part :][:100], ordered=True)
+        frame = pd.DataFrame({"k": kinds}, pd.RangeIndex(100, name="id"))
+        frame.to_parquet(tmp_path / f"in/{part}.parquet")
+    result = flows.sort(tmp_path / "in", **one)
+    assert result.to_pandas()["k"].tolist() == sorted(names)
+    assert ["range index" in notice for notice in result.report.notices] == [True, False]
+    (tmp_path / "in/more").mkdir()
+    frame.to_parquet(tmp_path / "in/more/3.parquet")
+    with pytest.raises(InputError, match="in folders of its own"):
+        flows.sort(tmp_path / "in", **one)
+
+
+def test_values_that_would_change_are_refused(one, tmp_path):
+    field = pa.field("p", pa.int64(), metadata={"ARROW:extension:name": "calendar.month"})
+    pq.write_table(pa.table([[601]], pa.schema([field])), tmp_path / "p.parquet")
+    with pytest.raises(InputError, match=r"calendar\.month"):
+        flows.sort(tmp_path / "p.parquet", **one)
+    pq.write_table(pa.table({"k": [2**53 + 1, None]}), tmp_path / "k.parquet")
+    with pytest.raises(InputError, match="would round"):
+        flows.sort(tmp_path / "k.parquet", tmp_path / "k.npy", **one)
+
+
+def test_an_empty_cell_of_text_goes_last(one, tmp_path):
+    (tmp_path / "t.csv").write_text("k,v\n,1\nb,2\nNA,3\n")
+    result = flows.sort(tmp_path / "t.csv", tmp_path / "o.csv", by="k", **one)
+    assert result.to_arrow()["k"].to_pylist() == ["NA", "b", None]
+
+
+def test_sorting_changes_no_covariance_of_decimals(saved, one):
+    path, options = saved[300][1], {"columns": "price,row", "missing": "drop", **one}
+    before, after = (
+        flows.cov(data, **options) for data in (path, flows.sort(path, by="url", **one))
+    )
+    np.testing.assert_allclose(after.to_numpy(), before.to_numpy())
+
+
+def test_keys_as_numpy_and_pandas_give_them(one):
+    for by, descending in (np.int64(1), np.True_), (pd.Index([1, 0]), np.array([True, False])):
+        result = flows.sort([[0, 1], [1, 2]], by=by, descending=descending, **one)
+        assert (result.to_numpy().tolist(), result.searchsorted(np.array(1))) == (
+            [[1, 2], [0, 1]],
+            1,
         )

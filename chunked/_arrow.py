@@ -1,0 +1,37 @@
+"""Computing on Arrow arrays, without importing pandas."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ._types import storage_of
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """An array's values, whatever lies under its nulls. PyArrow's own method imports pandas."""
+    kind, dtype = storage_of(pa.field("", array.type))
+    if kind == pa.large_string():
+        return array.to_numpy(zero_copy_only=False)
+    data = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+    if array.type == pa.bool_():
+        return np.unpackbits(data, bitorder="little").view(bool)[array.offset :][: len(array)]
+    return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
+
+
+def longest_text(texts: pa.Array) -> int:
+    return computed("max", computed("binary_length", texts)).as_py() or 0
+
+
+def computed(function: str, *arrays: Any, options: str = "", **settings: Any) -> Any:
+    """One of PyArrow's compute functions. Their module is slow to import, so that is put off."""
+    import pyarrow.compute as compute
+
+    chosen = getattr(compute, options)(**settings) if options else None
+    return compute.call_function(function, arrays, chosen)
+
+
+def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
+    """Each value's place in `known`, or -1."""
+    places = computed("index_in", values, options="SetLookupOptions", value_set=known)
+    return np.where(to_numpy(places.is_valid()), to_numpy(places), -1)

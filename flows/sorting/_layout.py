@@ -1,0 +1,55 @@
+"""Columns as the arrays of records, and sorted arrays as columns again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...chunked._columns import Column
+from ...chunked._sources import Source
+from ...chunked._table import column_groups
+from ._records import Key, Text
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which of the records' arrays each column has: its values or text, and then any validity."""
+
+    columns: tuple[Column, ...]
+
+    @property
+    def arrays(self) -> tuple[Source | Text, ...]:
+        return tuple(
+            array
+            for each in self.columns
+            for array in (
+                Text(each.offsets, each.values) if each.offsets else each.values,
+                each.validity,
+            )
+            if array is not None
+        )
+
+    def first_of(self, column: int) -> int:
+        return sum(1 + bool(each.validity) for each in self.columns[:column])
+
+    def keys(self, directions: Mapping[int, bool]) -> Iterator[Key]:
+        """By the columns' places. Validity comes first, so that nulls go last either way."""
+        for column, descending in directions.items():
+            if self.columns[column].validity:
+                yield Key(self.first_of(column) + 1, descending=True)
+            yield Key(self.first_of(column), descending)
+
+    def paths(self, wanted: Sequence[int], store: Path) -> dict[int, Path]:
+        paths, groups = {}, column_groups([self.columns[column].name for column in wanted])
+        for column, group in zip(wanted, groups, strict=True):
+            paths[first := self.first_of(column)] = store / group / "values"
+            if self.columns[column].validity:
+                paths[first + 1] = store / group / "validity"
+        return paths
+
+    def written(self, column: int, arrays: Mapping[int, Any]) -> Column:
+        own, first = self.columns[column], self.first_of(column)
+        own = replace(own, validity=own.validity and arrays[first + 1])
+        if isinstance(values := arrays[first], Text):
+            return replace(own, values=values.values, offsets=values.offsets)
+        return replace(own, values=values)

@@ -1,0 +1,66 @@
+"""An input's columns as sources: in place where they can be, and otherwise in scratch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._columns import Column
+from ...chunked._open import Dataset
+from ...chunked._parquet import ParquetFiles
+from ...chunked._row_groups import RowGroups
+from ...chunked._text import TextFile
+from ...chunked._views import ColumnOf
+from .._job import Job
+from .._reading import as_table
+
+_LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
+
+
+def report_losses(job: Job) -> None:
+    """Of what pandas keeps in a Parquet file, beside the columns' values."""
+    if isinstance(job.input, ParquetFiles) and job.input.range_index:
+        job.notice(
+            f"{job.name}: its range index is no column, and is left out. reset_index() keeps it."
+        )
+    for field in job.input.schema:
+        if pa.types.is_dictionary(field.type) and field.type.ordered:
+            job.notice(
+                f"{job.name}: {field.name!r} is taken as text, without its categories' order."
+            )
+
+
+def check_rows(name: str, data: Dataset) -> None:
+    if isinstance(data, Graph):
+        raise InputError(f"{name} is a graph. Export its edges to sort them.")
+    if isinstance(data, Matrix) and len(data.shape) == 3:
+        raise InputError(f"{name} is a matrix for each class. Export it to sort its rows.")
+    if isinstance(data, Matrix) and data.dtype.kind == "c":
+        raise InputError(f"{name} holds {data.dtype}, which has no order.")
+
+
+def open_columns(
+    job: Job, data: Dataset, names: Sequence[str], scratch: str = "input"
+) -> tuple[list[Column], int]:
+    """The columns, copied to scratch where they must be, and the memory that reading them keeps."""
+    assert not isinstance(data, Graph)
+    found: dict[str, Column] = {}
+    held, into = 0, job.folders.scratch / scratch
+    if (
+        isinstance(data, Matrix) and len(names) <= 2
+    ):  # with more, each one's read would take them all
+        place = data.schema.names.index
+        found = {name: Column.of(name, ColumnOf(data._values, place(name))) for name in names}
+    elif isinstance(data, ParquetFiles):
+        groups, memory = RowGroups.of(data), job.budget.memory
+        if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
+            found = {name: column for name in names if (column := groups.column(name))}
+            held = groups.footers * bool(found)
+    elif isinstance(data, TextFile):
+        data = replace(data, null_text=True)
+    if rest := [name for name in names if name not in found]:
+        stream = data if isinstance(data, Table | Matrix) else data.select(rest)
+        table = stream if isinstance(stream, Table) else as_table(job, stream, into)
+        found |= {column.name: column for column in table._columns}
+    return [found[name] for name in names], held
