@@ -74,10 +74,11 @@ class Plugin(WorkerPlugin):
         space, self._space, self.owner = self._space, None, None
         if space:
             space.close()
-            _return_freed_memory()
         if self._arrow_pool is not None:
             pa.set_memory_pool(self._arrow_pool)
             self._arrow_pool = None
+        if space:
+            _return_freed_memory()
         if self._cache and not (self._cache.lasting and self._cache.filled):
             self._drop_cache()
 

@@ -1,6 +1,7 @@
 """Running a command: a thin call of the function of the same name."""
 
 import json
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     from ...chunked import OutcoreError
 
+    # Now and then a timer of Dask's outlives its cluster, and asyncio would print a traceback.
+    logging.getLogger("asyncio").addFilter(lambda log: "never retrieved" not in log.getMessage())
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -19,6 +19,7 @@ from ._needs import Needs
 Tier = Literal["device", "pinned", "disk"]
 
 _MOST_SLICES = 64  # a grid has the square of this many tiles
+_KEPT_BY_LIBRARIES = 12 << 20  # after import's stages; partitions would fill any room to the brim
 _CUTTING_BYTES = 64  # for each edge of a piece that is being cut into blocks
 
 
@@ -110,11 +111,13 @@ def plan_tiers(
     parts = shares(edges.partitions, workers)
     sizes = [[aligned(edges.size(partition)) for partition in part] for part in parts]
     need = max(map(sum, sizes))
-    resident, pinned = min(need, budget.spare_on_device(buffers)), 0
+    on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
+    on_device = on_host if budget.device == "cpu" else budget.spare_on_device(buffers)
+    resident, pinned = min(need, on_device), 0
     if resident < need and needs.once:
         resident = 0
     elif resident < need and budget.device == "gpu":
-        pinned = min(need - resident + 2 * largest, budget.spare_on_host(buffers))
+        pinned = min(need - resident + 2 * largest, on_host)
     tiers = [_tiers(each, resident, pinned) for each in sizes]
     resident, pinned = (
         max(

@@ -94,7 +94,7 @@ def test_no_budget_or_worker_count_changes_it(web, budget, dtype, tolerance, any
 
 @pytest.mark.gpu
 def test_all_three_tiers_at_once(web):
-    options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "1MiB"}
+    options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "2MiB"}
     plan = flows.plan(flows.pagerank, web[0], **options)
     assert plan.read_bytes > 0 and plan._stages[0].buffers.kept.pinned > 0
     result = flows.pagerank(web[0], **options)
