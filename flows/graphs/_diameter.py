@@ -116,7 +116,7 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
             now = sizes(tallies).astype("float32")
             if hop:  # a whole hop while short of the goal, and a part of the one that reaches it
                 radii += xp.clip((goals - before) / xp.maximum(now - before, 1e-20), 0, 1)
-            short, before[...] = short + xp.count_nonzero(now < goals), now
+            short, before[...] = short + (now < goals).sum(), now
         engine.space.progress(0.5 + 0.5 * hop / len(pairs), f"hop {hop} again")
         if not int(short):
             break

@@ -138,12 +138,12 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
         for _, (old, combined) in vectors.pieces("values", "combined", changes=["values"]):
             new = _call("assign", problem.assign, old.copy(), combined, old.dtype)
             holds = _call("until", problem.until, old, new, np.dtype(bool))
-            settled, old[...] = settled + engine.xp.count_nonzero(holds), new
+            settled, old[...] = settled + holds.sum(), new
         done, waiting = done + 1, int(engine.agree(engine.vertices - int(settled)))
         engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
     # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.
     tame = np.isfinite if problem.step.combine_all in ("plus", "times") else lambda v: v == v
-    fine = sum(engine.xp.count_nonzero(tame(values)) for _, (values,) in vectors.pieces("values"))
+    fine = sum(tame(values).sum() for _, (values,) in vectors.pieces("values"))
     return done, waiting, engine.vertices - int(fine)
 
 

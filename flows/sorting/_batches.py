@@ -141,8 +141,10 @@ def _wanted(batch: Batch, permutation: Any) -> slice:
     blocks = list(spans(0, len(permutation), block_rows(len(permutation))))
 
     def after(record: int, blocks: list[tuple[int, int]]) -> int:
-        found = ((start, permutation[start:stop] == record) for start, stop in blocks)
-        return next(start + int(there.argmax()) + 1 for start, there in found if there.any())
+        found = (
+            (start, (permutation[start:stop] == record).nonzero()[0]) for start, stop in blocks
+        )
+        return next(start + int(there[0]) + 1 for start, there in found if len(there))
 
     first, last = batch.between  # each is near its own end
     return slice(0 if first is None else after(first, blocks), after(last, blocks[::-1]))

@@ -55,7 +55,7 @@ def summaries(bench, array):
     def summary(row):
         keys = bench.xp.asarray(read(array, row, row + (1 << 23))).astype("uint64")
         mixed = keys * np.uint64(0x9E3779B97F4A7C15)
-        figures = (keys[1:] >= keys[:-1]).all(), keys[0], keys[-1], len(keys), keys.sum()
+        figures = not int((keys[1:] < keys[:-1]).sum()), keys[0], keys[-1], len(keys), keys.sum()
         return [int(each) for each in (*figures, (mixed ^ mixed >> np.uint64(29)).sum())]
 
-    return in_threads(summary, range(0, array.shape[0], 1 << 23))
+    return [summary(0), *in_threads(summary, range(1 << 23, array.shape[0], 1 << 23))]

@@ -27,7 +27,7 @@ def run(bench):
 
     def measure(label, source, **keywords):
         work = partial(flows.sort, source, out, **options | keywords)
-        seconds, result = timed(label, work, out, runs=3)
+        seconds, result = timed(label, work, out, runs=2)
         assert max(result.report.peak_bytes, result.report.peak_gpu_bytes) <= 2 * rows
         return seconds, result
 

@@ -30,15 +30,20 @@ def write_parts(folder, columns):
     return folder
 
 
+def equal(one, other):
+    return not int((one != other).sum())  # CuPy takes many seconds to compile `all`
+
+
 def check_store(bench, store, expected):
     """Every key, against the device's own sort."""
     array = ChunkedArray.open(store / "0" / "values")
     step = max(array.chunks[0], 1 << 21)
 
     def right(row):
-        return bool((bench.xp.asarray(read(array, row, row + step)) == expected[row:][:step]).all())
+        return equal(bench.xp.asarray(read(array, row, row + step)), expected[row:][:step])
 
-    assert array.shape == expected.shape and all(in_threads(right, range(0, len(expected), step)))
+    assert array.shape == expected.shape and right(0)
+    assert all(in_threads(right, range(0, len(expected), step)))
     bench.free_device()
 
 
@@ -56,9 +61,10 @@ def check_parquet(bench, path, expected):
         file, footer, group, row = place
         table = pq.ParquetFile(file, metadata=footer).read_row_group(group)
         found = {name: bench.xp.asarray(table[name].to_numpy()) for name in expected}
-        return all((found[n] == values[row:][: len(table)]).all() for n, values in expected.items())
+        return all(equal(found[n], values[row:][: len(table)]) for n, values in expected.items())
 
-    assert rows == len(expected["key"]) and all(in_threads(right, groups))
+    assert rows == len(expected["key"]) and right(groups[0])
+    assert all(in_threads(right, groups))
     bench.free_device()
 
 

@@ -25,8 +25,9 @@ from .._options import GraphOptions
 from ._edges import INT64, Checked, Edges
 from ._labels import code_labels
 
+_USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
 # Above text ids, these words are surely column names.
-_USUAL_NAMES = {"source", "target", "src", "dst", "from", "to", "id", "vertex", "node", "name"}
+_USUAL_NAMES = {*(name for pair in _USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
 
 
 def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
@@ -95,8 +96,9 @@ def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None,
             f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
             f"{listing(data_columns(data))}.{text}"
         )
-    names, usual = [str(name) for name in names], ["source", "target"]
-    if unnamed and names != usual and set(usual) <= set(data.schema.names):
+    names, known = [str(name) for name in names], [name.lower() for name in data.schema.names]
+    usual = next((pair for pair in _USUAL_ENDS if set(pair) <= set(known)), None)
+    if unnamed and usual and usual != [name.lower() for name in names]:
         job.notice(
             f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
             "--source-column and --target-column pick others."

@@ -276,6 +276,7 @@ def test_a_graph_may_have_no_edges_at_all(one):
     ("text", "notice"),
     [
         ("alice,bob\ncarol,7\neve,8\n", "--no-header"),
+        ("To,From\nann,bob\n", "edges run from 'To' to 'From'"),
         ("root,1\n5,6\n", "--no-header"),
         ("#py,ann\nann,#py\nann,bob\n", "skipped as comments"),
         ("A pp B\nB pp C\nC pp D\n", "all run to 'pp'"),
