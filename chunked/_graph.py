@@ -46,6 +46,8 @@ class Graph:
     undirected: bool
     duplicates: str
     _snapshot: str
+    _loops: int
+    _widest: tuple[int, int]  # no vertex has more edges in, and out
     _weights: Weights | None
     _ids: ChunkedArray  # ascending
     _numbers: ChunkedArray  # the vertex number of each id; the busiest vertex is 0
@@ -62,6 +64,7 @@ class Graph:
             weights = root["weights"] and Weights(**root["weights"])
             edges = Adjacency.open(path / "in", weights and weights.dtype)
             facts = root["edges"], root["undirected"], root["duplicates"], root["snapshot"]
+            facts += root["loops"], (root["widest"][0], root["widest"][1])
             labels = Table.open(path / "labels") if root["labelled"] else None
             return cls(path, *facts, weights, ids, numbers, edges, labels)
 
@@ -180,9 +183,19 @@ def check_vertex_count(name: str, vertices: int) -> None:
 
 
 def finish_graph(
-    path: Path, edges: int, undirected: bool, duplicates: str, weights: Weights | None
+    path: Path,
+    stored: int,
+    counts: tuple[int, int, int],
+    undirected: bool,
+    duplicates: str,
+    weights: Weights | None,
 ) -> None:
-    """Make a store of the vertex arrays and in-edges that have been written under `path`."""
-    rules = {"undirected": undirected, "duplicates": duplicates}
+    """Make a store of the vertex arrays and in-edges that have been written under `path`.
+
+    `counts` are the loops, and the most edges into and out of one vertex.
+    """
+    loops, *widest = counts
+    edges = (stored + loops) // 2 if undirected else stored
+    rules = {"undirected": undirected, "duplicates": duplicates, "loops": loops, "widest": widest}
     layout = {"encoding": ENCODING, "labelled": (path / "labels").is_dir()}
     write_root(path, "graph", edges=edges, **rules, **layout, weights=weights and asdict(weights))

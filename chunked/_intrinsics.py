@@ -44,14 +44,14 @@ def pointer_to(typing: Any, address: Any) -> Any:
 
 @_intrinsic
 def atomic_add(typing: Any, array: Any, index: Any, amount: Any) -> Any:
-    """`array[index] += amount`, for a contiguous array."""
+    """`array[index] += amount`, for a contiguous array. Returns what was there."""
     operation = "fadd" if isinstance(array.dtype, numba.types.Float) else "add"
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         place = _element(context, builder, signature, arguments)
-        builder.atomic_rmw(operation, place, arguments[2], "monotonic")
+        return builder.atomic_rmw(operation, place, arguments[2], "monotonic")
 
-    return numba.void(array, numba.int64, array.dtype), generate
+    return array.dtype(array, numba.int64, array.dtype), generate
 
 
 @_intrinsic

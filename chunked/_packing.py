@@ -106,6 +106,21 @@ def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> 
 
 
 @numba.njit(nogil=True, cache=True)
+def decode_edges(
+    parts: Sections, group: int, edges: int, bounds: np.ndarray, ends: np.ndarray
+) -> int:
+    """Put a group's sources in `ends[0]` and its targets in `ends[1]`, and return their number."""
+    decode_gaps(parts, group, ends[0])
+    count = 0
+    for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
+        source = 0
+        for edge in range(bounds[row], bounds[row + 1]):
+            source += ends[0, edge]
+            ends[0, count], ends[1, count], count = source, target, count + 1
+    return count
+
+
+@numba.njit(nogil=True, cache=True)
 def _count_rows(edges: np.ndarray) -> int:
     rows = 1
     for index in range(1, len(edges)):

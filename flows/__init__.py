@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._options import Options
     from ._report import Report
     from ._results import open
-    from ._table_results import GraphResult, TableResult, VertexResult
+    from ._table_results import ColorResult, GraphResult, TableResult, VertexResult
     from .covariance._flow import cov
     from .graphs._components import components
     from .graphs._degrees import degrees
@@ -26,10 +26,13 @@ if TYPE_CHECKING:
     from .graphs._options import GraphOptions
     from .graphs._pagerank import pagerank
     from .graphs._paths import bfs, sssp
+    from .graphs.coloring._conflicts import check_coloring
+    from .graphs.coloring._flow import color, independent_set
     from .sorting._flow import sort
     from .sorting._permutations import invert, take
 
 _HOMES = {
+    "ColorResult": "._table_results",
     "GraphOptions": ".graphs._options",
     "GraphResult": "._table_results",
     "MatrixResult": "._matrix_result",
@@ -39,6 +42,8 @@ _HOMES = {
     "TableResult": "._table_results",
     "VertexResult": "._table_results",
     "bfs": ".graphs._paths",
+    "check_coloring": ".graphs.coloring._conflicts",
+    "color": ".graphs.coloring._flow",
     "components": ".graphs._components",
     "cov": ".covariance._flow",
     "degrees": ".graphs._degrees",
@@ -48,6 +53,7 @@ _HOMES = {
     "gimv": ".graphs._gimv",
     "import_graph": ".graphs._import",
     "import_matrix": "._export",
+    "independent_set": ".graphs.coloring._flow",
     "info": "._info",
     "invert": ".sorting._permutations",
     "open": "._results",
@@ -59,6 +65,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "ColorResult",
     "GraphOptions",
     "GraphResult",
     "MatrixResult",
@@ -68,6 +75,8 @@ __all__ = [
     "TableResult",
     "VertexResult",
     "bfs",
+    "check_coloring",
+    "color",
     "components",
     "cov",
     "degrees",
@@ -77,6 +86,7 @@ __all__ = [
     "gimv",
     "import_graph",
     "import_matrix",
+    "independent_set",
     "info",
     "invert",
     "open",

@@ -12,7 +12,7 @@ from ._matrix_result import MatrixResult
 from ._options import PathLike
 from ._report import Report
 from ._result import Result
-from ._table_results import GraphResult, TableResult, VertexResult
+from ._table_results import ColorResult, GraphResult, TableResult, VertexResult
 
 R = TypeVar("R", bound=Result)
 
@@ -28,7 +28,9 @@ def result_at(
 
 def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
     if isinstance(data, Table):
-        return VertexResult if "vertices" in data.facts else TableResult
+        if data.facts.get("flow") == "color":
+            return ColorResult
+        return VertexResult if "vertices" in data.facts and len(data.schema) > 1 else TableResult
     return MatrixResult if isinstance(data, Matrix) else GraphResult
 
 
@@ -40,5 +42,6 @@ def open(path: PathLike) -> MatrixResult | TableResult:
         raise InputError(f"{path} is text, which keeps no types. Export it to .zarr first.")
     kind = kind_of(data) if isinstance(data, Matrix | Table | Graph) else TableResult
     if kind is TableResult and data.schema.names[0] == "vertex" and len(data.schema) > 1:
-        kind = VertexResult
+        colors = data.schema.names[1:] == ["color"] and data.schema.types[1] == "int64"
+        kind = ColorResult if colors else VertexResult
     return result_at(kind, path, data, None)(None)

@@ -135,6 +135,23 @@ class VertexResult(TableResult):
         return (values for _, values in self._pairs(column))
 
 
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ColorResult(VertexResult):
+    """A color for each vertex."""
+
+    def classes(self) -> list[np.ndarray]:
+        """For each color from 0, the ids of its vertices, ascending."""
+        ids, colors = map(np.concatenate, zip(*self._pairs("color"), strict=True))
+        ends = np.cumsum(np.bincount(colors))
+        return np.split(ids[np.argsort(colors, kind="stable")], ends[:-1])
+
+    def __repr__(self) -> str:
+        sizes = self.distribution()
+        title = f"{self.rows:,} vertices in {len(sizes):,} color{'s' * (len(sizes) != 1)}"
+        title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
+        return grid(title, ["color", "vertices"], list(sizes.items())[:_SHOWN_ROWS])
+
+
 def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in ascending order, and how often each occurs."""
 

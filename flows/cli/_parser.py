@@ -80,6 +80,17 @@ COMMANDS = {
         {"distribution": switch("count the vertices of each degree instead")},
         graph=True,
     ),
+    "color": Command(
+        "a color for each vertex, so that neighbours differ",
+        {
+            "method": Flag("default: greedy", choices=("greedy", "luby", "minmax", "hash")),
+            "distance": Flag("2: so do neighbours' neighbours", metavar="1|2", type=int),
+            "columns_of_matrix": switch("color the columns of (row, column) entries instead"),
+            "recolor": Flag("more sweeps, which may save colors", metavar="N", type=int),
+            "seed": Flag("default: 0", metavar="N", type=int),
+        },
+        graph=True,
+    ),
     "sort": Command(
         "a stable sort of an array or a table",
         {

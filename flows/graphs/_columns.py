@@ -43,6 +43,7 @@ class VertexColumns:
             None if output.null is None else array(store / group / "validity", "bool")
             for group, output in zip(groups, outputs, strict=True)
         ]
+        self.vertex = graph._vertex
         self.written = [
             Column(output.name, pa.from_numpy_dtype(values.dtype), values, validity)
             for output, values, validity in zip(outputs, self._values, self._validity, strict=True)
@@ -64,7 +65,7 @@ class VertexColumns:
             self._ids.write_metadata()
 
     def finish(self, facts: Mapping[str, Any]) -> None:
-        finish_table(self._store, [self._graph._vertex, *self.written], facts)
+        finish_table(self._store, [self.vertex, *self.written], facts)
 
     def _deliver(self, index: int, values: np.ndarray, row: int) -> None:
         if validity := self._validity[index]:

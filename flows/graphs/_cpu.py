@@ -141,14 +141,14 @@ def count_self(
     """Make a slice of counters, of `count` registers in all, that each hold their own vertex."""
     registers[:] = 0
     for row in range(len(registers)):
-        hashed = _mix(_mix(np.uint64(seed)) + np.uint64(first_vertex + row))
+        hashed = mix_bits(mix_bits(np.uint64(seed)) + np.uint64(first_vertex + row))
         place = np.int64(hashed >> np.uint64(TALLY_BITS)) % count - first_register
         if 0 <= place < registers.shape[1]:
             registers[row, place] = 1 + trailing_zeros(hashed | np.uint64(1 << TOP_RANK - 1))
 
 
 @numba.njit(forceinline=True)
-def _mix(bits: np.uint64) -> np.uint64:
+def mix_bits(bits: np.uint64) -> np.uint64:
     """SplitMix64's output function."""
     bits = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

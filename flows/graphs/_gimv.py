@@ -25,7 +25,7 @@ from ._columns import Output
 from ._entries import ENTRY_BYTES, Entries, as_mapping
 from ._job import GraphJob
 from ._options import GraphOptions
-from ._starting import join_result
+from ._starting import Wanted, join_result
 from .engine._engine import Engine
 from .engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
 from .importing._reversing import out_edges
@@ -91,7 +91,7 @@ def gimv(
             first = (
                 None
                 if isinstance(start, Real)
-                else join_result(job, start, None, fill, kind, False)
+                else join_result(job, start, Wanted("start", None, fill, kind))
             )
         edges = out_edges(job, graph) if reverse else graph._in
         edges = edges if weighted and combine2 != "value" else edges.unweighted()

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
+from ...chunked._sources import ceil_div
 from .._checking import choice
 from .._job import Job
 from .._options import Options, PathLike
-from .._table_results import VertexResult
+from .._table_results import TableResult, VertexResult
 from .._writing import Extent
 from ._columns import Output, VertexColumns
 from ._options import GraphOptions
@@ -24,6 +25,7 @@ from .engine._needs import Needs
 from .importing._flow import import_edges
 
 T = TypeVar("T")
+R = TypeVar("R", bound=TableResult)
 
 _RULES = GraphOptions.__annotations__.keys() - Options.__annotations__.keys()
 
@@ -108,16 +110,16 @@ class GraphJob(Job):
         run = run_engine(self, plan, solve, self.columns.write)
         self._measures = {
             "streamed": plan.streamed,
-            "slices": -(-graph.vertices // (plan.window or graph.vertices)),
+            "slices": ceil_div(graph.vertices, plan.window or graph.vertices),
             "load_seconds": run.load_seconds,
             "iteration_seconds": run.seconds,
         }
         return run.value
 
-    def finish_vertices(self, facts: Mapping[str, Any]) -> VertexResult:
+    def finish_vertices(self, facts: Mapping[str, Any], kind: type[R] = VertexResult) -> R:
         facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
         self.columns.finish({"flow": self._flow, **facts})
-        return self.finish(VertexResult, facts | self._measures)
+        return self.finish(kind, facts | self._measures)
 
 
 def _changes(rules: GraphOptions, graph: Graph) -> list[str]:

@@ -26,7 +26,7 @@ from ._entries import ENTRY_BYTES, Entries
 from ._job import GraphJob
 from ._options import GraphOptions
 from ._restarts import named_sets, restart_odds
-from ._starting import join_result
+from ._starting import Wanted, join_result
 from .engine._engine import Engine
 from .engine._needs import Needs, Step, Vector
 
@@ -83,7 +83,8 @@ def pagerank(
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(job, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices
-        earlier = None if start is None else join_result(job, start, names, fill, real, ranks=True)
+        wanted = Wanted("--start", names, fill, real, ranks=True)
+        earlier = None if start is None else join_result(job, start, wanted)
 
         step = Step("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = float(tolerance) if iterations is None else 0.0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,29 +28,35 @@ from ._entries import as_mapping
 from ._job import GraphJob
 
 
-def join_result(
-    job: GraphJob, start: object, names: Sequence[str] | None, fill: float, dtype: str, ranks: bool
-) -> ChunkedArray:
+class Wanted(NamedTuple):
+    option: str  # in messages
+    names: Sequence[str] | None  # with none, the result must have one column of values
+    fill: float  # for a vertex that it lacks, or has null for
+    dtype: str
+    ranks: bool = False  # whether to scale each column to sum to 1
+
+
+def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
     """An earlier result's columns by vertex number, with the rows end to end.
 
-    With no `names`, it must have one column of values. A vertex that it lacks or has null for gets
-    `fill`, and ids that are no longer vertices are passed over. `ranks` are scaled to sum to 1.
+    Ids that are no longer vertices are passed over.
     """
+    option, names, _, dtype, _ = wanted
     if (given := as_mapping(start)) is not None:
-        start = _saved(job, given, names or ["value"])
+        start = _saved(job, given, names or ["value"], option)
     graph, (data, name) = job.graph, job.open_second(start)
     known = [] if isinstance(data, Graph | Matrix) else data.schema.names
     names = names or [each for each in known if each != "vertex"][:2]
     if isinstance(data, Graph | Matrix) or not {"vertex", *names} <= set(known) or not names:
-        wanted = listing(["vertex", *(names or ["value"])])
-        raise InputError(f"--start: {name} must be a table with the columns {wanted}.")
-    if len(names) > 1 and not ranks:
-        raise InputError(f"start: {name} must have one column beside 'vertex', not several.")
+        needed = listing(["vertex", *(names or ["value"])])
+        raise InputError(f"{option}: {name} must be a table with the columns {needed}.")
+    if len(names) > 1 and not wanted.names:
+        raise InputError(f"{option}: {name} must have one column beside 'vertex', not several.")
     table = data if isinstance(data, Table) else _stored(job, data, names)
     columns = {column.name: column for column in table._columns}
     table = Table(tuple(columns[each] for each in ("vertex", *names)))
     if not all(map(is_number, table.schema.types[1:])):
-        raise InputError(f"--start: {name} must have numbers in {listing(names)}.")
+        raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
 
     nbytes = graph.vertices * len(names) * np.dtype(dtype).itemsize
 
@@ -64,14 +70,14 @@ def join_result(
     batch, path = (stage.buffers.loose - nbytes) // COPIES, job.folders.scratch / "start"
     if job.planning:
         return ChunkedArray.new(path, (graph.vertices * len(names),), (1,), np.dtype(dtype))
-    return job.run(stage, [partial(_join, graph, table, name, fill, dtype, ranks, batch, path)])[0]
+    return job.run(stage, [partial(_join, graph, table, name, wanted, batch, path)])[0]
 
 
-def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str]) -> Path:
+def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
     try:
         table = pa.table({"vertex": list(given)} | {name: list(given.values()) for name in names})
     except (pa.ArrowException, OverflowError):
-        raise InputError("start must map ids of one type to numbers.") from None
+        raise InputError(f"{option} must map ids of one type to numbers.") from None
     write_table(path := job.temporary() / "start.zarr", table.schema, table.to_batches())
     return path
 
@@ -88,13 +94,12 @@ def _join(
     graph: Graph,
     table: Table,
     name: str,
-    fill: float,
-    dtype: str,
-    ranks: bool,
+    wanted: Wanted,
     batch_bytes: int,
     path: Path,
     space: Workspace,
 ) -> ChunkedArray:
+    option, _, fill, dtype, ranks = wanted
     width, done, matched = len(table.schema) - 1, 0, 0
     values = pages(graph.vertices * width * np.dtype(dtype).itemsize).view(dtype).reshape(-1, width)
     values.fill(fill)
@@ -110,16 +115,16 @@ def _join(
                 for each in batch.columns[1:]
             ]
         except pa.ArrowException:
-            raise InputError(f"--start: {name} has ids or values of the wrong type.") from None
+            raise InputError(f"{option}: {name} has ids or values of the wrong type.") from None
         matched += int((numbers >= 0).sum())
         for place, column in enumerate(columns):
             given = (numbers >= 0) & to_numpy(column.is_valid())
             values[numbers[given], place] = to_numpy(column)[given]
     if not matched:
-        raise InputError(f"--start: none of the ids in {name} is a vertex of this graph.")
+        raise InputError(f"{option}: none of the ids in {name} is a vertex of this graph.")
     if ranks:
         totals = values.sum(axis=0, dtype=np.float64)
         if not (values.min() >= 0 and np.isfinite(totals).all() and totals.all()):
-            raise InputError(f"--start: {name} has ranks that are negative, not finite, or all 0.")
+            raise InputError(f"{option}: {name} has ranks that are negative, not finite, or all 0.")
         values /= totals.astype(dtype)
     return save_array(path, values.reshape(-1))

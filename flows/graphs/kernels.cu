@@ -103,20 +103,13 @@ extern "C" __global__ void label_members(Index count, unsigned* parents, Index* 
 
 constexpr int TOP_RANK = 36, TALLY_BITS = 48;
 
-__device__ Bits mix(Bits bits) {
-    bits = (bits + 1) * 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-}
-
 __device__ Bits worth(unsigned rank) { return Bits(1) << (rank ? TOP_RANK - rank : TALLY_BITS); }
 
 extern "C" __global__ void count_self(Index rows, unsigned char* registers, Index width,
                                       Index first_vertex, Index first_register, Index count,
                                       Bits seed) {
     const Index row = thread_number();
-    const Bits hashed = mix(mix(seed) + first_vertex + row);
+    const Bits hashed = mix_bits(mix_bits(seed) + first_vertex + row);
     const Index place = Index(hashed >> TALLY_BITS) % count - first_register;
     if (row < rows && 0 <= place && place < width)
         registers[row * width + place] = __ffsll(hashed | Bits(1) << (TOP_RANK - 1));

@@ -186,6 +186,7 @@ def cases(bench):
     yield "pagerank of a store", ["pagerank", "out.zarr"], packed_graph, check_ranks
     yield "components of a store", ["components", "out.zarr"], packed_graph, check_vertices
     yield "bfs of a store", ["bfs", "--source", "1", "out.zarr"], packed_graph, check_vertices
+    yield "color of a store", ["color", "out.zarr"], packed_graph, check_vertices
     yield "sort of text", ["sort", "out.zarr"], words, check_words
     yield "sort --unique", ["sort", "--unique", "out.zarr"], keys(ours), check_counts
     yield "cov, top 5", ["cov", "--corr", "--top", "5", "out.zarr"], matrix(ours), check_top

@@ -32,7 +32,10 @@ class Engine:
         self._share, kernels = plan.shares[self.rank], space.kernels(__package__)
         self._multiply = kernels.multiply
         self.kept = self._keep()  # by partition number: its bytes, on the device or pinned
-        self._blocks = [(p, self.kept.get(p.number, self._load(p))) for p in self._share.partitions]
+        self._blocks: list[Block] = [
+            (p, self.kept[p.number] if p.number in self.kept else self._load(p))
+            for p in self._share.partitions
+        ]
 
         slices, window = self.vectors.slices, plan.window
         self._tiles: list[list[tuple[slice, list[Block]]]] = [[] for _ in slices]
@@ -46,9 +49,16 @@ class Engine:
                 self._blocks = kernels.bundle(self._blocks, space.arrays["bundle"])
             self._tiles[0].append((slices[0], self._blocks))
 
-    def visit(self, work: Callable[[Partition, Array], object]) -> None:
-        """`work(partition, its bytes on the device)` for this worker's, perhaps several at once."""
-        self.space.pipeline.apply(work, self._blocks)
+    def visit(
+        self,
+        work: Callable[[Partition, Array], object],
+        wanted: Callable[[Partition], bool] | None = None,
+    ) -> None:
+        """`work(partition, its bytes on the device)` for this worker's, perhaps several at once.
+
+        `wanted` may pass some over, but only if the plan has any `streamed`.
+        """
+        self.space.pipeline.apply(work, (b for b in self._blocks if not wanted or wanted(b[0])))
 
     def multiply(self, step: Step, values: str, sums: str) -> None:
         """One pass: GIM-V's `combine2` and `combine_all`, from one vector into another."""
@@ -61,12 +71,12 @@ class Engine:
                 work = partial(self._multiply, step, shown, sources.start, into, targets.start)
                 self.space.pipeline.apply(work, blocks)
             vectors.save(sums, targets)
-        for rank, start, piece in self.trade(sums, self._share.targets if self._peers else None):
+        for rank, start, piece in self.trade(sums, self._share.targets):
             vectors.fold(sums, step.ufunc, self.plan.shares[rank].targets.start, start, piece)
 
-    def trade(self, name: str, part: slice | None) -> Iterator[tuple[int, int, np.ndarray]]:
+    def trade(self, name: str, part: slice) -> Iterator[tuple[int, int, np.ndarray]]:
         """Offer some rows of a vector, and get the other workers', as (rank, start, piece)."""
-        if not self._peers or not part:
+        if not self._peers:
             return iter(())
         return self._peers.trade(self.vectors.fetch(name, part), self.plan.buffers.outbound.size)
 

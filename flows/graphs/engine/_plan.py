@@ -81,7 +81,7 @@ class GridPlan:
 def plan_engine(
     choices: Sequence[Needs], snapshot: str | None, budget: Budget
 ) -> EnginePlan | GridPlan | None:
-    """The first choice whose vectors fit the device; or else the last, with them on the host.
+    """The first choice whose vectors fit the device; or else one with them on the host.
 
     With the graph's `snapshot`, the partitions that stay may serve later jobs too.
     """
@@ -91,7 +91,7 @@ def plan_engine(
     if budget.device == "cpu":
         return None
     if choices[-1].whole:
-        return plan_tiers(choices[-1], snapshot, None, budget.on_cpu())
+        return plan_engine(choices, snapshot, budget.on_cpu())
     return plan_grid(choices[-1], budget)
 
 

@@ -18,6 +18,14 @@ constexpr unsigned ALL = 0xffffffffu;
 
 __device__ inline Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
+// SplitMix64's output function.
+__device__ inline unsigned long long mix_bits(unsigned long long bits) {
+    bits = (bits + 1) * 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
 __device__ inline auto weight_of(const unsigned* packed, Index nbytes, Index edge) {
 #ifdef WEIGHT
     return reinterpret_cast<const WEIGHT*>(packed + nbytes / 4)[edge];

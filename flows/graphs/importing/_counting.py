@@ -14,8 +14,8 @@ from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 
 
-def count_degrees(job: Job, edges: Adjacency, vertices: int, store: Path) -> int:
-    """Write the store's arrays by vertex number, and return the number of loops."""
+def count_degrees(job: Job, edges: Adjacency, vertices: int, store: Path) -> tuple[int, int, int]:
+    """Write the store's arrays by vertex number. Returns the loops, and the largest degrees."""
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
     vectors += [Vector("out_weights", "float64")] * bool(edges.weights)
     loops = Buffer("loops", (1,), "int64")
@@ -24,7 +24,7 @@ def count_degrees(job: Job, edges: Adjacency, vertices: int, store: Path) -> int
     return run_engine(job, plan, _count, partial(_write, store)).value
 
 
-def _count(engine: Engine) -> int:
+def _count(engine: Engine) -> tuple[int, int, int]:
     arrays = engine.space.arrays
     for each in (*engine.plan.needs.vectors, *engine.plan.needs.arrays):
         arrays[each.name].fill(0)
@@ -32,7 +32,7 @@ def _count(engine: Engine) -> int:
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
     count = engine.space.kernels(__package__).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
-    return int(arrays["loops"][0])
+    return int(arrays["loops"][0]), int(degrees[0].max()), int(degrees[1].max())
 
 
 def _write(store: Path, engine: Engine) -> None:

@@ -52,7 +52,6 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
     for name in ("input", "vertices", "codes"):
         remove(job.folders.scratch / name)
 
-    loops = count_degrees(job, stored, vertices, store)
-    count = (stored.edges + loops) // 2 if undirected else stored.edges
-    finish_graph(store, count, undirected, duplicates, weights)
+    counts = count_degrees(job, stored, vertices, store)
+    finish_graph(store, stored.edges, counts, undirected, duplicates, weights)
     return Graph.open(store)

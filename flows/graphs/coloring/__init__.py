@@ -1,0 +1,1 @@
+"""Coloring: rank the vertices, list whom each must wait for, and let each commit when it can."""

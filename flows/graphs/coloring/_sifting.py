@@ -1,0 +1,46 @@
+"""Keeping only those rows of a result that have a value."""
+
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from ....chunked import Table
+from ....chunked._columns import Column, ColumnWriter
+from ....clusters._budget import Budget, Buffers
+from ....clusters._plan import Stage
+from ....clusters._workspace import Workspace
+from ..._job import OneStage
+from ..._writing import COPIES, counted
+from .._job import GraphJob
+
+
+def admit_sifting(job: GraphJob) -> Stage:
+    nbytes = 17 * job.graph.vertices
+
+    def planner(budget: Budget) -> OneStage | None:
+        batch = max(4 << 10, min(budget.host_room // (2 * COPIES), 16 << 20))
+        stage = Stage("sift rows", 1, Buffers(loose=COPIES * batch), nbytes, nbytes)
+        return OneStage(stage) if budget.holds(stage.buffers) else None
+
+    return job.admit(planner).stage
+
+
+def sift(job: GraphJob, stage: Stage, keep_values: bool) -> int:
+    """Returns the rows that are left. The job's columns are replaced."""
+    store, whole = job.folders.store, job.folders.store.with_name("unsifted")
+    job.columns.finish({})
+    store.rename(whole)
+    (columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values)])
+    job.columns.vertex, *job.columns.written = columns
+    return columns[0].rows
+
+
+def _sift(whole: Path, store: Path, width: int, space: Workspace) -> list[Column]:
+    table = Table.open(whole)
+    fields: list[pa.Field] = list(table.schema)[:width]
+    writers = [ColumnWriter(store / field.name, field) for field in fields]
+    for batch in counted(table.batches(space.buffers.loose // COPIES), table.rows, space):
+        for writer, array in zip(writers, batch.filter(batch[1].is_valid()).columns, strict=False):
+            writer.append(array)
+    return [writer.close() for writer in writers]
