@@ -1,19 +1,25 @@
 """Coloring's kernels for the CPU. `_gpu.py` has the same functions.
 
-Threads may call those that take a partition at once. One thread colors a window, in order of rank,
-and so never waits.
+Threads may call those that take a partition at once.
 """
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
+from dask.system import CPU_COUNT
 
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import atomic_add, compare_and_swap, trailing_zeros
 from ....chunked._packing import GROUP, Sections, decode_edges, sections
+from ....chunked._sources import ceil_div, spans
 from .._cpu import mix_bits
 from ._problem import ABOVE, BAND, FINAL, NONE, SMALLEST, Window
+
+_THREADS, _SHARE = min(CPU_COUNT, 16), 1 << 13  # vertices that are worth a thread
 
 
 def count_neighbours(
@@ -61,13 +67,11 @@ def pick_keys(
     return _pick_keys(keys, ties, np.uint64(low), np.uint64(high), picked, vertices)
 
 
-@numba.njit(nogil=True, cache=True)
 def assign_ranks(
     permutation: np.ndarray, vertices: np.ndarray, first: int, keys: np.ndarray, ranks: np.ndarray
 ) -> None:
     """Their keys become `NONE`, which is below any range."""
-    for index, place in enumerate(permutation):
-        keys[vertices[place]], ranks[vertices[place]] = NONE, first + index
+    _in_threads(partial(_assign_ranks, permutation, vertices, first, keys, ranks), len(permutation))
 
 
 @numba.njit(nogil=True, cache=True)
@@ -99,8 +103,15 @@ def list_edges(
 
 
 def color_window(rule: int, window: Window, states: np.ndarray, counts: np.ndarray) -> None:
-    """Make each state of a window final. The lists may be overwritten."""
-    _color_window(rule, *window, states)
+    """Make each state of a window final. The lists may be overwritten.
+
+    Threads color those of a batch that wait for none of it. One then takes the rest, in order.
+    """
+    color, count = partial(_color_window, rule, *window, states), len(window.ends)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start, stop in spans(0, count, _THREADS * _SHARE):
+            list(pool.map(lambda span: color(*span), spans(start, stop, _SHARE)))
+            color(start, stop)
 
 
 def color_nets(
@@ -120,14 +131,15 @@ def color_nets(
     return _color_nets(rule, base, *window, words.view(np.int64), states)
 
 
-@numba.njit(nogil=True, cache=True)
 def harvest(ranks: np.ndarray, states: np.ndarray, retire: bool, colors: np.ndarray) -> None:
     """Copy the final colors from their ranks to their vertices, which may then `retire`."""
-    for vertex, rank in enumerate(ranks):
-        if rank != NONE and states[rank] & FINAL:
-            if retire:
-                ranks[vertex] = NONE
-            colors[vertex] = states[rank] - FINAL
+    _in_threads(partial(_harvest, ranks, states, retire, colors), len(ranks))
+
+
+def _in_threads(work: Callable[[int, int], None], count: int) -> None:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        shares = spans(0, count, max(_SHARE, ceil_div(count, _THREADS)))
+        list(pool.map(lambda span: work(*span), shares))
 
 
 def _parts(partition: Partition, packed: np.ndarray) -> Sections:
@@ -210,6 +222,33 @@ def _pick_keys(
 
 
 @numba.njit(nogil=True, cache=True)
+def _assign_ranks(
+    permutation: np.ndarray,
+    vertices: np.ndarray,
+    first: int,
+    keys: np.ndarray,
+    ranks: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for index in range(start, stop):
+        vertex = vertices[permutation[index]]
+        keys[vertex], ranks[vertex] = NONE, first + index
+
+
+@numba.njit(nogil=True, cache=True)
+def _harvest(
+    ranks: np.ndarray, states: np.ndarray, retire: bool, colors: np.ndarray, start: int, stop: int
+) -> None:
+    for vertex in range(start, stop):
+        rank = ranks[vertex]
+        if rank != NONE and states[rank] & FINAL:
+            if retire:
+                ranks[vertex] = NONE
+            colors[vertex] = states[rank] - FINAL
+
+
+@numba.njit(nogil=True, cache=True)
 def _list_edges(
     nets: bool,
     mirrored: bool,
@@ -247,10 +286,22 @@ def _above_or_reused(rule: int, table: Any, top: Any) -> Any:
 
 @numba.njit(nogil=True, cache=True)
 def _color_window(
-    rule: int, first: int, ends: np.ndarray, lists: np.ndarray, states: np.ndarray
+    rule: int,
+    first: int,
+    ends: np.ndarray,
+    lists: np.ndarray,
+    states: np.ndarray,
+    begin: int,
+    end: int,
 ) -> None:
-    start = 0
-    for place, stop in enumerate(ends):
+    for place in range(begin, end):
+        if states[first + place] & FINAL:
+            continue
+        start, stop, ready = ends[place - 1] if place else 0, ends[place], FINAL
+        for edge in range(start, stop):
+            ready &= states[lists[edge]]
+        if not ready:
+            continue
         low = table = top = 0
         for edge in range(start, stop):
             color = lists[edge] = states[lists[edge]] - FINAL
@@ -260,7 +311,7 @@ def _color_window(
             color = _above_or_reused(rule, table, top)
         else:
             color = trailing_zeros(~low) if ~low else _smallest_free(lists[start:stop])
-        states[first + place], start = FINAL + color, stop
+        states[first + place] = FINAL + color
 
 
 @numba.njit(nogil=True, cache=True)
