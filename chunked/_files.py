@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,9 +41,12 @@ def files_under(path: Path) -> list[Path]:
     return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
 
 
-def copy_files(source: Path, target: Path) -> Iterator[float]:
+def copy_files(
+    source: Path, target: Path, wanted: Callable[[Path], bool] = bool
+) -> Iterator[float]:
     """Copy a folder's contents but not their permissions, yielding the share that is done."""
-    files = sorted(files_under(source), key=lambda file: file == source / "zarr.json")
+    files = [file for file in files_under(source) if wanted(file.relative_to(source))]
+    files.sort(key=lambda file: file == source / "zarr.json")
     for done, file in enumerate(files):  # a store's root goes last
         yield done / len(files)
         with replacing(target / file.relative_to(source)) as draft:

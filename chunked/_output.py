@@ -1,7 +1,7 @@
 """An output is built in `OUT.partial` and renamed into place, so no half of one is ever seen."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import locket
@@ -40,12 +40,18 @@ class Output:
 
     def begin(self) -> None:
         lock = self._lock_file
-        if self.partial.exists() and not lock.exists() and not _is_empty_folder(self.partial):
+        names = {path.name for path in self.partial.glob("*")}
+        if self.partial.is_file() or (names and lock.name not in names):
             raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")
         try:
             self.partial.mkdir(parents=True, exist_ok=True)
+            lock.touch()
+            before = lock.stat()
             self._lock.enter_context(locket.lock_file(str(lock), timeout=0))
-        except locket.LockError:
+            if not os.path.samestat(before, lock.stat()):  # its last holder has just removed it
+                raise locket.LockError
+        except (locket.LockError, FileNotFoundError):
+            self._lock.close()
             raise OutputError(f"another run is writing {self.path}. Wait for it to end.") from None
         except OSError as error:
             raise OutputError(f"{self.path} cannot be written: {error.strerror}.") from None
@@ -77,8 +83,12 @@ class Output:
         for path in self.partial.glob("*"):
             if path != self._lock_file:  # it goes last: it marks the folder as ours
                 remove(path)
+        if os.name == "nt":  # which cannot remove an open file
+            self._lock.close()
+        with suppress(OSError):  # the next run may have moved in already
+            self._lock_file.unlink()
+            self.partial.rmdir()
         self._lock.close()
-        remove(self.partial)
 
     def _settle(self) -> None:
         """An old output that was set aside goes back if nothing took its place; else it goes."""

@@ -15,7 +15,7 @@ HEADER_WORDS = 2  # a group's first gap byte, and the rows that start before it
 PLANE_WORDS = 48  # 16 words each: the length's low bit, its high bit, "starts a row"
 _TAIL = 16  # spare bytes, so that decoders may load whole vectors
 
-Sections = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Sections = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def group_count(edges: int) -> int:
@@ -33,8 +33,8 @@ def packed_size(edges: int, rows: int, gap_bytes: int) -> int:
     return (4 * words + gap_bytes + -edges % GROUP + _TAIL + 7) // 8 * 8
 
 
-def sections(packed: np.ndarray, edges: int, rows: int) -> Sections:
-    """A partition's headers, bit planes, targets and gap bytes, as views."""
+def sections(packed: np.ndarray, edges: int, rows: int, mask_bytes: int = 0) -> Sections:
+    """A partition's headers, bit planes, targets and gap bytes, and the mask at its end."""
     planes = 4 * HEADER_WORDS * group_count(edges)
     targets = planes + 4 * PLANE_WORDS * group_count(edges)
     gaps = targets + 4 * rows
@@ -43,13 +43,14 @@ def sections(packed: np.ndarray, edges: int, rows: int) -> Sections:
         packed[planes:targets].view(np.uint32).reshape(-1, PLANE_WORDS),
         packed[targets:gaps].view(np.uint32),
         packed[gaps:],
+        packed[len(packed) - mask_bytes :],
     )
 
 
 def pack(edges: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, int]:
     """Encode sorted edges in `room`. Returns the bytes used and the number of distinct targets."""
     rows = _count_rows(edges.view(np.int64))
-    headers, planes, targets, gaps = sections(room, len(edges), rows)
+    headers, planes, targets, gaps, _ = sections(room, len(edges), rows)
     planes[...] = 0
     gap_bytes = _pack(edges.view(np.int64), headers, planes, targets, gaps)
     size = packed_size(len(edges), rows, gap_bytes)
@@ -62,6 +63,16 @@ def unpack(packed: np.ndarray, edges: int, rows: int, start: int, stop: int) -> 
     out = np.empty((stop - start, 2), np.uint32)
     _unpack(sections(packed, edges, rows), start, out)
     return out
+
+
+def row_span(packed: np.ndarray, edges: int, rows: int, target: int) -> tuple[int, int]:
+    """Whole groups of a partition, from one edge up to another, that hold all of a row."""
+    headers, _, targets, _, _ = sections(packed, edges, rows)
+    row = int(np.searchsorted(targets, np.uint32(target)))
+    if row == rows or targets[row] != target:
+        return 0, 0
+    first, stop = np.searchsorted(headers[:, 1], [row, row + 1], "right").tolist()
+    return GROUP * (first - 1), min(edges, GROUP * stop)
 
 
 def _recipes() -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +90,7 @@ _SHUFFLES, _LENGTHS = _recipes()
 @numba.njit(nogil=True, cache=True)
 def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
     """Put a group's 512 gaps in the uint32 `out`. A row's sources are their running totals."""
-    headers, planes, _, gaps = parts
+    headers, planes, _, gaps, _ = parts
     at = np.int64(headers[group, 0])
     for word in range(16):
         low, high = np.int64(planes[group, word]), np.int64(planes[group, 16 + word]) << 4
@@ -92,7 +103,7 @@ def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
 @numba.njit(nogil=True, cache=True)
 def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> np.ndarray:
     """The targets of a group's rows. Row `r` is its edges `bounds[r]` to `bounds[r + 1]`."""
-    headers, planes, targets, _ = parts
+    headers, planes, targets, _, _ = parts
     first, count = np.int64(headers[group, 1]), 0
     if not planes[group, 32] & 1:  # a row runs on from the group before
         first, count, bounds[0] = first - 1, 1, 0
@@ -105,18 +116,28 @@ def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> 
     return targets[first : first + count]
 
 
+@numba.njit(forceinline=True)
+def is_removed(mask: np.ndarray, group: int, edge: int) -> bool:
+    place = GROUP * group + np.int64(edge)
+    return len(mask) > 0 and mask[place >> 3] >> (place & 7) & 1 == 1
+
+
 @numba.njit(nogil=True, cache=True)
 def decode_edges(
     parts: Sections, group: int, edges: int, bounds: np.ndarray, ends: np.ndarray
 ) -> int:
-    """Put a group's sources in `ends[0]` and its targets in `ends[1]`, and return their number."""
+    """Put the sources of a group's remaining edges in `ends[0]`, and their targets in `ends[1]`.
+
+    Returns their number.
+    """
     decode_gaps(parts, group, ends[0])
     count = 0
     for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
         source = 0
         for edge in range(bounds[row], bounds[row + 1]):
             source += ends[0, edge]
-            ends[0, count], ends[1, count], count = source, target, count + 1
+            ends[0, count], ends[1, count] = source, target
+            count += not is_removed(parts[4], group, edge)
     return count
 
 

@@ -22,6 +22,11 @@ def write_group(path: Path, attributes: dict[str, Any] | None = None) -> None:
     write_json(path / "zarr.json", group)
 
 
+def attributes_of(path: Path) -> dict[str, Any]:
+    with intact(path):
+        return json.loads((path / "zarr.json").read_bytes())["attributes"]
+
+
 def write_root(path: Path, kind: str, **description: Any) -> None:
     """Finish a store. This comes last, so that a store without it never opens."""
     root = {"kind": kind, "version": FORMAT_VERSION, "snapshot": uuid.uuid4().hex, **description}
@@ -32,7 +37,7 @@ def read_root(path: Path) -> dict[str, Any] | None:
     """The description of one of our stores, or None if `path` is anything else."""
     if not (path / "zarr.json").is_file():
         return None
-    with _intact(path):
+    with intact(path):
         metadata = json.loads((path / "zarr.json").read_bytes())
         root = metadata.get("attributes", {}).get("outcore")
         if root is None or metadata["node_type"] != "group":
@@ -51,17 +56,17 @@ def opening(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     root = read_root(path)
     if root is None or root["kind"] != kind:
         raise InputError(f"{path} is not an outcore {kind} store.")
-    with _intact(path):
+    with intact(path):
         yield root
 
 
 @contextmanager
-def _intact(path: Path) -> Iterator[None]:
+def intact(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise StoreError(
             f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
         ) from None

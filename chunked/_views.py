@@ -87,6 +87,35 @@ class Picked(View):
 
 
 @dataclass(frozen=True)
+class Joined:
+    """Sources of one dimension, end to end."""
+
+    sources: tuple[Source, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(source.shape[0] for source in self.sources),)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.sources[0].dtype
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.sources[0].grain
+
+    def overhead(self, nbytes: int) -> int:
+        return max(source.overhead(nbytes) for source in self.sources)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        for source in self.sources:
+            own, out = np.split(out, [max(0, source.shape[0] - row)])
+            if len(own):
+                source.read(own, row)
+            row = max(0, row - source.shape[0])
+
+
+@dataclass(frozen=True)
 class Layers(View):
     """The matrices of one of our 3-D arrays, each below the one before."""
 

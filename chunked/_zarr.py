@@ -154,21 +154,29 @@ class ChunkedArray:
             self._check_once(file, index, staging_bytes(part.nbytes))
         read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
 
-    def mapped(self) -> np.ndarray:
-        """The values of one of our arrays of one chunk. Only the pages that are used are read."""
+    def mapped(self, chunk: int = 0) -> np.ndarray:
+        """A chunk of one of our raw 1-D arrays. Only the pages that are used are read."""
+        index = chunk, 0
         try:
-            file = open(self._only_chunk, "rb", buffering=0)  # noqa: SIM115
+            file = open(self.chunk_path(index) if chunk else self._first_chunk, "rb", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
-            raise self._damaged((0, 0), "is missing") from None
+            raise self._damaged(index, "is missing") from None
         with file:
             if os.fstat(file.fileno()).st_size != self.chunk_bytes + 4:
-                raise self._damaged((0, 0), "has the wrong size")
-            self._check_once(file, (0, 0), staging_bytes(0))
+                raise self._damaged(index, "has the wrong size")
+            self._check_once(file, index, staging_bytes(self.chunk_bytes // 16))
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return np.frombuffer(memory, self.stored, self.shape[0])
+        return np.frombuffer(memory, self.stored, self.chunks[0])
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Scattered values of such an array."""
+        values, (chunks, within) = np.empty(len(rows), self.dtype), divmod(rows, self.chunks[0])
+        for chunk in np.unique(chunks).tolist():
+            values[chunks == chunk] = self.mapped(chunk)[within[chunks == chunk]]
+        return values
 
     @cached_property
-    def _only_chunk(self) -> str:
+    def _first_chunk(self) -> str:
         return str(self.chunk_path((0, 0)))
 
     def _check_once(self, file: FileIO, index: Index, step: int) -> None:

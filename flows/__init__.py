@@ -10,40 +10,47 @@ if TYPE_CHECKING:
     from ..chunked import OutcoreError
     from ._demo import demo
     from ._export import export, import_matrix
+    from ._graph_result import GraphResult
     from ._info import info
     from ._job import plan
     from ._matrix_result import MatrixResult
     from ._options import Options
     from ._report import Report
     from ._results import open
-    from ._table_results import ColorResult, GraphResult, TableResult, VertexResult
+    from ._table_results import ColorResult, TableResult, VertexResult
     from .covariance._flow import cov
     from .graphs._components import components
     from .graphs._degrees import degrees
     from .graphs._diameter import diameter
     from .graphs._gimv import gimv
     from .graphs._import import import_graph
+    from .graphs._layouts import Csr, EdgeBlock, Padded
     from .graphs._options import GraphOptions
     from .graphs._pagerank import pagerank
     from .graphs._paths import bfs, sssp
     from .graphs.coloring._conflicts import check_coloring
     from .graphs.coloring._flow import color, independent_set
+    from .graphs.updating._flow import compact, update
     from .sorting._flow import sort
     from .sorting._permutations import invert, take
 
 _HOMES = {
     "ColorResult": "._table_results",
+    "Csr": ".graphs._layouts",
+    "EdgeBlock": ".graphs._layouts",
     "GraphOptions": ".graphs._options",
-    "GraphResult": "._table_results",
+    "GraphResult": "._graph_result",
     "MatrixResult": "._matrix_result",
     "Options": "._options",
     "OutcoreError": "..chunked",
+    "Padded": ".graphs._layouts",
     "Report": "._report",
     "TableResult": "._table_results",
     "VertexResult": "._table_results",
     "bfs": ".graphs._paths",
     "check_coloring": ".graphs.coloring._conflicts",
     "color": ".graphs.coloring._flow",
+    "compact": ".graphs.updating._flow",
     "components": ".graphs._components",
     "cov": ".covariance._flow",
     "degrees": ".graphs._degrees",
@@ -62,21 +69,26 @@ _HOMES = {
     "sort": ".sorting._flow",
     "sssp": ".graphs._paths",
     "take": ".sorting._permutations",
+    "update": ".graphs.updating._flow",
 }
 
 __all__ = [
     "ColorResult",
+    "Csr",
+    "EdgeBlock",
     "GraphOptions",
     "GraphResult",
     "MatrixResult",
     "Options",
     "OutcoreError",
+    "Padded",
     "Report",
     "TableResult",
     "VertexResult",
     "bfs",
     "check_coloring",
     "color",
+    "compact",
     "components",
     "cov",
     "degrees",
@@ -95,6 +107,7 @@ __all__ = [
     "sort",
     "sssp",
     "take",
+    "update",
 ]
 
 

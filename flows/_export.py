@@ -13,18 +13,20 @@ from ..chunked._matrix import finish_matrix
 from ..chunked._open import Stream
 from ..chunked._sources import Source, ceil_div
 from ..chunked._table import write_table
+from ..chunked._vertices import ADDED_BYTES
 from ..chunked._zarr import ChunkedArray
 from ..clusters._budget import Budget, Buffers
 from ..clusters._pipeline import view
 from ..clusters._plan import Stage
 from ..clusters._workspace import Workspace
+from ._graph_result import GraphResult
 from ._info import facts_of
 from ._job import Job, OneStage
 from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
 from ._reading import as_matrix, as_table
 from ._results import kind_of
-from ._table_results import GraphResult, TableResult
+from ._table_results import TableResult
 from ._writing import Extent, counted, npy_layout, plan_writing
 
 
@@ -73,6 +75,7 @@ def extent_of(data: Matrix | Table | Graph) -> Extent:
         return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
     if isinstance(data, Graph):
         held = 8 * data.vertices + 2 * max(map(data._in.size, data._in.partitions), default=0)
+        held += ADDED_BYTES * data._vertices.added
         held += 8 * data.vertices + data._vertex.values.shape[0] if data._labels else 0
         columns = len(data.schema)
         return Extent(
@@ -137,9 +140,17 @@ def _copy_store(job: Job, path: Path) -> None:
     nbytes = sum(file.stat().st_size for file in files_under(path))
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
     job.admit(lambda budget: OneStage(stage))
-    job.run(stage, [partial(_copy_files, path, job.folders.store)])
+    newest = job.input.snapshot if isinstance(job.input, Graph) else None
+    job.run(stage, [partial(_copy_files, path, job.folders.store, newest)])
 
 
-def _copy_files(source: Path, target: Path, space: Workspace) -> None:
-    for done in copy_files(source, target):
+def _copy_files(source: Path, target: Path, newest: int | None, space: Workspace) -> None:
+    def wanted(name: Path) -> bool:
+        top, number, *_ = *name.parts, ""
+        later = (
+            newest is not None and top == "snapshots" and number.isdigit() and int(number) > newest
+        )
+        return not later and not any(part.endswith(".draft") for part in name.parts)
+
+    for done in copy_files(source, target, wanted):
         space.progress(done)

@@ -44,6 +44,7 @@ class Folders:
         self._output, self._scratch_root = output, options.get("scratch")
         self.store = output.partial / "result"  # the result, as a store
         self.file = output.partial / f"output{output.format.strip('/')}"  # or in another format
+        self.spare = output.partial / "spare"  # a second store, on the same file system
         self.state = output.partial / "state"  # what a resumed run needs besides the result
         self.record = Record(self.state / "record")
         self.scratch = output.partial / "scratch"
@@ -103,6 +104,7 @@ class Folders:
     def clear_work(self) -> None:
         job = self.record.get("job")
         remove(self.store)
+        remove(self.spare)
         remove(self.state)
         if job:
             self.record.put("job", job)

@@ -27,6 +27,8 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description |= {"classes": list(dataset.classes)} if dataset.classes else {}
     elif isinstance(dataset, Graph):
         description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._in.partitions)}
+        description |= {"snapshots": dataset.snapshots}
+        description |= {"deltas": len(dataset._chain) - 1, "delta_share": dataset._delta_share}
     else:
         description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
     if isinstance(dataset, Table) and dataset._order:
@@ -41,7 +43,7 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
 def facts_of(data: Dataset) -> dict[str, Any]:
     if isinstance(data, Graph):
         rules = {"undirected": data.undirected, "weighted": data.weighted}
-        return {"vertices": data.vertices, "edges": data.edges, **rules}
+        return {"vertices": data.vertices, "edges": data.edges, **rules, "snapshot": data.snapshot}
     rows = None if isinstance(data, TextFile) else data.rows
     return {
         "rows": rows,

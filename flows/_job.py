@@ -9,12 +9,13 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
-from ..chunked import InputError, OutcoreError
+from ..chunked import Graph, InputError, OutcoreError
 from ..chunked._files import remove
 from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
@@ -95,13 +96,15 @@ class Job:
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
+        self._seconds: dict[tuple[Path, str], str] = {}  # other inputs, and their identities
         self.remarks: list[str] = []  # for the plan
         self.units_resumed = 0
 
         self.path, self.name, self._input_owner = locate(data, options.get("scratch"))
         try:
             self._identity = identity(self.path) if self.path.exists() else None
-            self.input = open_input(self.path, options)
+            pinned = {"snapshot": data.snapshot} if isinstance(data, Graph) else {}
+            self.input = open_input(self.path, cast(Options, pinned | options))
             self._temporary = Temporary(options.get("scratch")) if out is None else None
             name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
             replace = self.planning or options.get("overwrite", False)
@@ -198,7 +201,23 @@ class Job:
         """Another input, and its name in messages."""
         path, name, owner = locate(data, self.options.get("scratch"))
         self._stack.callback(lambda: isinstance(owner, Temporary) and owner.remove())
-        return open_input(path, self.options | {"header": header}, spaces), name
+        opened = open_input(path, self.options | {"header": header, "snapshot": None}, spaces)
+        self._seconds.setdefault((path, name), identity(path))
+        return opened, name
+
+    def check_second_inputs(self) -> None:
+        for (path, name), before in self._seconds.items():
+            if not path.exists() or identity(path) != before:
+                raise InputError(f"{name} changed while it was being read. Run this again.")
+
+    def reading(self, data: Dataset, name: str) -> Self:
+        """This same job, for code that reads `input`, with another input in its place."""
+        _ = self.team, self.folders
+        other = copy(self)
+        other.input, other.name = data, name
+        if isinstance(data, TextFile) and data.doubt:
+            self.notice(f"{name}: {data.doubt}")
+        return other
 
     def notice(self, message: str) -> None:
         self._notices.append(message)
@@ -214,8 +233,9 @@ class Job:
             writing = plan_writing(budget, self.output.format, result)
             return writing and (own, writing)
 
-        own, self._writing = fit(both, self.budget, f"{self._flow} of {self.name}")
-        self._stages += [*own.stages, *(self._writing.stages if self._writing else ())]
+        own, writing = fit(both, self.budget, f"{self._flow} of {self.name}")
+        self._stages += [*own.stages, *(writing.stages if writing else ())]
+        self._writing = writing or self._writing
         return own
 
     def admit_result(self, result: Extent) -> None:
@@ -254,12 +274,16 @@ class Job:
                 )
         if not self.path.exists() or identity(self.path) != self._identity:
             raise InputError(f"{self.name} changed while it was being read. Run this again.")
+        self.check_second_inputs()
         if self._current_fingerprint() != self._fingerprint:
             raise InputError("a second input changed while it was being read. Run this again.")
         result = result_at(kind, self.output.path, source, self._temporary, escaped)
         self.output.commit(built)
+        return result(self.report(facts))
+
+    def report(self, facts: Mapping[str, Any]) -> Report:
         plan, (peak, gpu_peak) = self._plan, self.team.peak
-        report = Report(
+        return Report(
             flow=self._flow,
             seconds=time.perf_counter() - self._started,
             device=plan.device,
@@ -273,7 +297,6 @@ class Job:
             notices=tuple(self._notices),
             facts=facts,
         )
-        return result(report)
 
     @property
     def _plan(self) -> Plan:

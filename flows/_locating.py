@@ -71,4 +71,9 @@ def open_input(path: Path, options: Options, spaces: bool = True) -> Dataset:
         "".encode(encoding)
     except LookupError:
         raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
-    return open_dataset(path, encoding, options.get("header"), spaces)
+    data = open_dataset(path, encoding, options.get("header"), spaces)
+    if (snapshot := options.get("snapshot")) is None:
+        return data
+    if not isinstance(data, Graph):
+        raise InputError(f"--snapshot: {path} is not a graph store, so it has no snapshots.")
+    return Graph.open(path, snapshot)

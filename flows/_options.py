@@ -41,5 +41,8 @@ class Options(TypedDict, total=False):
     header: Annotated[
         bool | None, Flag("whether text starts with column names", action=BooleanOptionalAction)
     ]
+    snapshot: Annotated[
+        int | None, Flag("of a graph store (default: the newest)", metavar="N", type=int)
+    ]
     raw_text: Annotated[bool, switch("in CSV output, do not escape text that looks like a formula")]
     progress: bool | Callable[[Any], None] | None

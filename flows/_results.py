@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
+from ._graph_result import GraphResult
 from ._matrix_result import MatrixResult
 from ._options import PathLike
 from ._report import Report
 from ._result import Result
-from ._table_results import ColorResult, GraphResult, TableResult, VertexResult
+from ._table_results import ColorResult, TableResult, VertexResult
 
 R = TypeVar("R", bound=Result)
 

@@ -1,4 +1,4 @@
-"""Results that are rows: tables, values by vertex, and graphs."""
+"""Results that are rows: tables, and values by vertex."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,12 +22,16 @@ _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 class TableResult(Result):
     """Rows with named columns."""
 
-    rows: int
+    _rows: int
     schema: pa.Schema
 
     @classmethod
     def _describe(cls, data: Table | Graph) -> dict[str, Any]:
-        return {"rows": data.rows, "schema": data.schema.remove_metadata()}
+        return {"_rows": data.rows, "schema": data.schema.remove_metadata()}
+
+    @property
+    def rows(self) -> int:
+        return self._rows
 
     def __len__(self) -> int:
         return self.rows
@@ -141,15 +145,17 @@ class ColorResult(VertexResult):
 
     def classes(self) -> list[np.ndarray]:
         """For each color from 0, the ids of its vertices, ascending."""
+        if not self.rows:
+            return []
         ids, colors = map(np.concatenate, zip(*self._pairs("color"), strict=True))
         ends = np.cumsum(np.bincount(colors))
         return np.split(ids[np.argsort(colors, kind="stable")], ends[:-1])
 
     def __repr__(self) -> str:
         sizes = self.distribution()
-        title = f"{self.rows:,} vertices in {len(sizes):,} color{'s' * (len(sizes) != 1)}"
+        title = f"{len(sizes):,} color{'s' * (len(sizes) != 1)}"
         title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
-        return grid(title, ["color", "vertices"], list(sizes.items())[:_SHOWN_ROWS])
+        return grid(title, ["color", "size"], list(sizes.items())[:_SHOWN_ROWS])
 
 
 def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -165,25 +171,7 @@ def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         parts.append(np.unique(band, return_counts=True))
         if sum(len(values) for values, _ in parts) > 2 * len(parts[0][0]):
             parts = [joined()]
-    return joined()
-
-
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class GraphResult(TableResult):
-    """An imported graph. As a table, it is its edges: `source`, `target`, any `weight`."""
-
-    vertices: int
-
-    @classmethod
-    def _describe(cls, data: Any) -> dict[str, Any]:
-        return super()._describe(data) | {"vertices": data.vertices}
-
-    @property
-    def edges(self) -> int:
-        return self.rows
-
-    def __repr__(self) -> str:
-        return f"graph of {self.vertices:,} vertices and {self.edges:,} edges"
+    return joined() if parts else (np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 def _table_view(title: str, head: pa.RecordBatch | pa.Table, rows: int) -> str:

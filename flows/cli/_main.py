@@ -62,9 +62,21 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
 
 
 def _summary(report: dict[str, Any], out: str | None) -> str:
-    counted = ("observations", "variables", "classes", "rows", "vertices", "edges", "iterations")
-    counted += ("components", "reached", "colors")
-    counts = ", ".join(f"{name} {report[name]:,}" for name in counted if name in report)
+    counted = (
+        "observations",
+        "variables",
+        "classes",
+        "rows",
+        "columns",
+        "vertices",
+        "edges",
+        "iterations",
+    )
+    counted += ("components", "reached", "colors", "inserted", "repeated", "deleted", "absent")
+    counted += ("new_vertices", "pruned")
+    counts = ", ".join(
+        f"{name.replace('_', ' ')} {report[name]:,}" for name in counted if name in report
+    )
     if "effective_diameter" in report:
         counts += f", effective diameter {report['effective_diameter']:.2f}"
     line = (

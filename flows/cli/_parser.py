@@ -19,6 +19,7 @@ class Command:
     reads: bool = True
     writes: bool = True
     graph: bool = False  # whether it takes the options of import-graph
+    in_place: bool = False
 
 
 COMMANDS = {
@@ -102,6 +103,21 @@ COMMANDS = {
         },
     ),
     "import-graph": Command("store an edge list as a graph", graph=True),
+    "update": Command(
+        "delete and insert edges in a graph store, as a new snapshot",
+        {
+            "insert": Flag("an edge list", metavar="FILE"),
+            "delete": Flag("an edge list, which goes first", metavar="FILE"),
+            "compact_at": Flag("this share of changes (default: 0.1)", metavar="S", type=float),
+        },
+        graph=True,
+        in_place=True,
+    ),
+    "compact": Command(
+        "fold a graph store's deltas into a new base",
+        {"keep": Flag("then remove all but the newest N snapshots", metavar="N", type=int)},
+        in_place=True,
+    ),
     "import-matrix": Command("store an array, or a table's numeric columns, as a matrix"),
     "export": Command("write any input in another format"),
     "info": Command("describe a store or a file", writes=False),
@@ -143,9 +159,10 @@ def build_parser() -> argparse.ArgumentParser:
         if command.graph:
             groups.append((own.add_argument_group("options of an edge list"), of_edges))
         shared = own.add_argument_group("options of every command")
-        if command.writes:
+        if command.writes and not command.in_place:
             formats = ".zarr, .parquet, .csv, .npy, or DIR/ for Parquet parts"
             own.add_argument("-o", "--out", metavar="OUT", help=formats, required=name == "export")
+        if command.writes:
             shared.add_argument("--plan", action="store_true", help="show the plan, and stop")
         for group, flags in (*groups, (shared, common)):
             for option, flag in flags.items():

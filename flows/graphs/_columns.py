@@ -57,8 +57,8 @@ class VertexColumns:
         engine.vectors.gather(self._graph._numbers, self._rows, columns)
         for array in filter(None, [*self._values, *self._validity]):
             array.write_metadata()
-        if self._graph._labels:  # they are in the same order as the ids that stand for them
-            labels = self._graph.path / "labels" / "vertex"
+        if self._graph._labels and self._graph._labels.path:  # in the order of their ids
+            labels = self._graph._labels.path / "vertex"
             for _ in copy_files(labels, self._store / "vertex"):
                 engine.space.progress(1)
         else:

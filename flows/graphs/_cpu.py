@@ -7,7 +7,7 @@ import numpy as np
 
 from ...chunked._adjacency import Partition
 from ...chunked._intrinsics import compare_and_swap, trailing_zeros
-from ...chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
+from ...chunked._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
 
 # A counter's tally is its number of zero registers, above the others' sum of 2^(TOP_RANK - rank).
 # It is an integer, so that it is the same in whatever order the registers are added.
@@ -64,7 +64,7 @@ def plant(parents: np.ndarray) -> None:
 
 def unite_edges(parents: np.ndarray, partition: Partition, packed: np.ndarray) -> None:
     """Join the trees at the two ends of each edge. Threads may call this at once."""
-    _unite_edges(parents, sections(packed, partition.edges, partition.rows), partition.edges)
+    _unite_edges(parents, partition.sections(packed), partition.edges)
 
 
 @numba.njit(nogil=True, cache=True)
@@ -130,7 +130,7 @@ def _unite_edges(parents: np.ndarray, parts: Sections, edges: int) -> None:
             source = np.uint64(0)
             for edge in range(bounds[row], bounds[row + 1]):
                 source += gaps[edge]
-                if parents[source] != parents[target]:
+                if parents[source] != parents[target] and not is_removed(parts[4], group, edge):
                     _unite(parents, np.uint32(source), target)
 
 

@@ -1,4 +1,4 @@
-"""Degrees. Import has counted them, so no edge is read."""
+"""Degrees. Import has counted them, so no edge is read unless the graph has deltas."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,6 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 
-from ...chunked import Graph
 from ...chunked._matrix import bands
 from ...chunked._table import write_table
 from ...clusters._budget import Budget, Buffers
@@ -23,6 +22,7 @@ from ._job import GraphJob
 from ._options import GraphOptions
 from .engine._engine import Engine
 from .engine._needs import Needs, Vector
+from .importing._counting import Degrees
 
 _SIDES = ("in", "out")
 _COPIES = 8  # of a band, as it is tallied
@@ -48,17 +48,17 @@ def degrees(
         no_edges = replace(graph._in, partitions=())
         needs = Needs("degrees", graph.vertices, no_edges, vectors, whole=True)
         outputs = [Output(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
-        job.mine([needs], partial(_load, graph), outputs)
+        job.mine([needs], partial(_load, job.degrees), outputs)
         return job.finish_vertices({})
 
 
-def _load(graph: Graph, engine: Engine) -> None:
+def _load(degrees: Degrees, engine: Engine) -> None:
     for vector in engine.plan.needs.vectors:
-        engine.vectors.load(vector.name, graph._by_number(vector.name))
+        engine.vectors.load(vector.name, degrees.of(vector.name))
 
 
 def _distribution(job: GraphJob) -> TableResult:
-    graph = job.graph
+    graph, degrees = job.graph, job.degrees
     most = min(graph.vertices, 2 + 2 * int((2 * graph.stored_edges) ** 0.5))  # distinct degrees
 
     def planner(budget: Budget) -> OneStage | None:
@@ -67,13 +67,13 @@ def _distribution(job: GraphJob) -> TableResult:
         return OneStage(stage) if budget.holds(buffers) else None
 
     stage = job.admit(planner, Extent(most, 3, 24 * most)).stage
-    job.run(stage, [partial(_tally, graph, job.folders.store)])
+    job.run(stage, [partial(_tally, degrees, job.folders.store)])
     return job.finish(TableResult, {"vertices": graph.vertices, "edges": graph.edges})
 
 
-def _tally(graph: Graph, store: Path, space: Workspace) -> None:
+def _tally(degrees: Degrees, store: Path, space: Workspace) -> None:
     nbytes = space.buffers.loose // _COPIES
-    tallies = [tally(bands(graph._by_number(f"{side}_degrees"), nbytes)) for side in _SIDES]
+    tallies = [tally(bands(degrees.of(f"{side}_degrees"), nbytes)) for side in _SIDES]
     columns = {"degree": np.union1d(*(values for values, _ in tallies))}
     for side, (values, counts) in zip(_SIDES, tallies, strict=True):
         columns[f"{side}_count"] = np.zeros(len(columns["degree"]), np.int64)

@@ -29,9 +29,9 @@ from ._columns import Output
 from ._cpu import TALLY_BITS, TOP_RANK
 from ._job import GraphJob
 from ._options import GraphOptions
+from ._reversing import out_edges
 from .engine._engine import Engine
 from .engine._needs import Needs, Step, Vector
-from .importing._reversing import out_edges
 
 _SHARE = 0.9
 _NARROWEST, _USUAL, _MOST = 16, 256, 4096  # registers
@@ -66,7 +66,7 @@ def diameter(
         graph = job.graph
         affordable = power_of_two_below((1 << 25) // (graph.vertices + graph.stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
-        edges = out_edges(job, graph).unweighted()
+        edges = out_edges(job).unweighted()
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]
         by_vertex += [Vector(name, "float32") for name in ("before", "goals")]
         choices = [

@@ -25,10 +25,10 @@ from ._columns import Output
 from ._entries import ENTRY_BYTES, Entries, as_mapping
 from ._job import GraphJob
 from ._options import GraphOptions
+from ._reversing import out_edges
 from ._starting import Wanted, join_result
 from .engine._engine import Engine
 from .engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
-from .importing._reversing import out_edges
 
 ArrayFunction = Callable[[Any, Any], Any]
 _TEMPORARIES = 16  # arrays as long as a piece that the user's functions may hold at once
@@ -93,7 +93,7 @@ def gimv(
                 if isinstance(start, Real)
                 else join_result(job, start, Wanted("start", None, fill, kind))
             )
-        edges = out_edges(job, graph) if reverse else graph._in
+        edges = out_edges(job) if reverse else graph._in
         edges = edges if weighted and combine2 != "value" else edges.unweighted()
 
         step = Step(combine2, combine_all, kind, edges.weights)

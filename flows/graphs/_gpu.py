@@ -1,15 +1,16 @@
 """The algorithms' own kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ...chunked._adjacency import Partition
 from ...chunked._sources import ceil_div
 from ...clusters._backend import Array
 from ...clusters._cuda import kernel
-from .engine._gpu import BLOCK, over_edges
+from .engine._gpu import BLOCK, over_edges, over_items
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
+_launch = partial(over_items, _SOURCE)
 _THREADS = 1 << 18  # enough to fill a card
 
 
@@ -58,8 +59,3 @@ def count_self(
 def absorb(gathered: Array, registers: Array, tallies: Array, changed: Array) -> None:
     words = registers.shape[1] // 4
     _launch("absorb", len(registers) * words, gathered, registers, words, tallies, changed)
-
-
-def _launch(name: str, count: int, *arguments: Any) -> None:
-    """A thread for each of `count` things."""
-    kernel(_SOURCE, name)(ceil_div(count, BLOCK), BLOCK, count, *arguments)

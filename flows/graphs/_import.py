@@ -3,9 +3,9 @@
 from typing import Unpack
 
 from .._export import admit_writing
+from .._graph_result import GraphResult
 from .._info import facts_of
 from .._options import PathLike
-from .._table_results import GraphResult
 from ._job import GraphJob
 from ._options import GraphOptions
 from .importing._flow import import_edges

@@ -2,7 +2,8 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeVar, cast
@@ -11,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
+from ...chunked._adjacency import Adjacency
 from ...chunked._sources import ceil_div
+from ...chunked._vertices import ADDED_BYTES
 from .._checking import choice
 from .._job import Job
 from .._options import Options, PathLike
@@ -22,6 +25,7 @@ from ._options import GraphOptions
 from .engine._driver import admit_engine, run_engine
 from .engine._engine import Engine
 from .engine._needs import Needs
+from .importing._counting import Degrees, count_degrees
 from .importing._flow import import_edges
 
 T = TypeVar("T")
@@ -46,30 +50,32 @@ class GraphJob(Job):
         graph, rules = self.input, self.rules
         if not isinstance(graph, Graph):
             graph = import_edges(self, rules, self.folders.scratch / "graph")
-        elif changed := _changes(rules, graph):
-            raise InputError(
-                f"{self.name} is imported already, and --{changed[0].replace('_', '-')} would "
-                "change it. Give that to import-graph, or pass the edge list."
-            )
-        elif self.output.path.resolve() == graph.path.resolve():
-            raise InputError(f"the result would replace the graph {self.name}. Rename it.")
+        else:
+            refuse_changes(self.name, rules, graph)
+            if self.output.path.resolve() == graph.path.resolve():
+                raise InputError(f"the result would replace the graph {self.name}. Rename it.")
         if graph._labels and self.output.format == ".npy":
             raise InputError(
                 f"{self.name} has text ids, which .npy cannot hold. Use another format."
             )
         return graph
 
-    def find(self, ids: Sequence[object]) -> np.ndarray:
-        """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
-        known = list(map(_as_text if self.graph._labels else _as_integer, ids))
-        places = [place for place, id in enumerate(known) if id is not None]
-        numbers = np.full(len(ids), -1, np.int64)
-        wanted = pa.array([known[place] for place in places], self.graph._vertex.type)
-        numbers[places] = self.graph._numbers_of(wanted)
-        return numbers
+    @cached_property
+    def degrees(self) -> Degrees:
+        """A base has them. After an update they are counted, so sums of weights stay exact."""
+        graph = self.graph
+        if counted := graph._chain[-1][1].counted:
+            return Degrees(graph._chain[-1][0], counted)
+        self.remarks.append("This stage counts the degrees. The later ones depend on it.")
+        folder = self.folders.scratch / "degrees"
+        return count_degrees(self, graph._in, graph.vertices, folder, self.base_of(graph._in))
+
+    def base_of(self, edges: Adjacency) -> str | None:
+        """The id under which these edges may stay on the workers after the job."""
+        return self.graph._chain[0][1].id if edges.folder.is_relative_to(self.path) else None
 
     def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
-        if (missing := (numbers := self.find(ids)) < 0).any():
+        if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
             stranger = ids[int(missing.argmax())]
             shown = stranger.item() if isinstance(stranger, np.generic) else stranger
             raise InputError(f"{option}: {self.name} has no vertex {reprlib.repr(shown)}.")
@@ -97,10 +103,10 @@ class GraphJob(Job):
         graph = self.graph
         text = graph._vertex.values.shape[0] if graph._labels else 0
         nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
-        snapshot = graph._snapshot if choices[0].edges.folder.parent == self.path else None
-        plan = admit_engine(
-            self, choices, snapshot, Extent(graph.vertices, 1 + len(outputs), nbytes)
-        )
+        held = ADDED_BYTES * graph._vertices.added
+        choices = [replace(needs, loose=needs.loose + held) for needs in choices]
+        extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
+        plan = admit_engine(self, choices, self.base_of(choices[0].edges), extent)
         self.remarks.append(
             f"The figures of {plan.needs.stage} are for one pass, with {plan.streamed:.0%} of the "
             "edges off the device."
@@ -118,18 +124,33 @@ class GraphJob(Job):
 
     def finish_vertices(self, facts: Mapping[str, Any], kind: type[R] = VertexResult) -> R:
         facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
+        if isinstance(self.input, Graph):
+            facts["snapshot"] = self.graph.snapshot
         self.columns.finish({"flow": self._flow, **facts})
         return self.finish(kind, facts | self._measures)
 
 
-def _changes(rules: GraphOptions, graph: Graph) -> list[str]:
-    """The import options that differ from what a store was made with."""
+def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
+    """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
+    known = list(map(_as_text if graph._labels else _as_integer, ids))
+    places = [place for place, id in enumerate(known) if id is not None]
+    numbers = np.full(len(ids), -1, np.int64)
+    wanted = pa.array([known[place] for place in places], graph._vertex.type)
+    numbers[places] = graph._vertices.numbers_of(wanted)
+    return numbers
+
+
+def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection[str] = ()) -> None:
+    """Import options must not differ from what a store was made with."""
     stored = {"duplicates": graph.duplicates, "weight": graph._weights and graph._weights.column}
     stored["undirected"] = str(graph.undirected)
-    given = {
-        name: value for name, value in rules.items() if value is not None and value is not False
-    }
-    return [name for name, value in given.items() if stored.get(name) != str(value)]
+    for option, value in rules.items():
+        given = value is not None and value is not False and option not in but
+        if given and stored.get(option) != str(value):
+            raise InputError(
+                f"{name} is imported already, and --{option.replace('_', '-')} would change it. "
+                "Give that to import-graph, with the edge list."
+            )
 
 
 def _as_text(id: object) -> str | None:

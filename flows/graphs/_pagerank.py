@@ -76,10 +76,10 @@ def pagerank(
 
     with GraphJob("pagerank", data, out, options) as job:
         graph = job.graph
-        edges, degrees = graph._in.unweighted(), graph._by_number("out_degrees")
+        edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
         if job.uses_weights(weighted):
             job.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
-            edges, degrees = graph._in, _InRange(graph._by_number("out_weights"), real)
+            edges, degrees = graph._in, _InRange(job.degrees.of("out_weights"), real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(job, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Unpack
 
 from ...chunked import InputError
+from ...chunked._zarr import ChunkedArray
 from .._options import PathLike
 from .._table_results import VertexResult
 from ._columns import Output
 from ._job import GraphJob
 from ._options import GraphOptions
+from ._reversing import out_edges
 from .frontier._search import UNREACHED, needs_of_search, search
-from .importing._reversing import out_edges
 
 
 def bfs(
@@ -42,10 +43,11 @@ def _distances(
     job: GraphJob, flow: str, source: object, weighted: bool, dtype: str
 ) -> VertexResult:
     graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
-    edges = out_edges(job, graph)
+    edges = out_edges(job, by_row=True)
     needs = needs_of_search(flow, graph.vertices, edges if weighted else edges.unweighted())
     reach = graph._weights.typical if weighted and graph._weights else 0
-    solve = partial(search, graph._by_number("out_degrees"), first, reach or math.inf)
+    lengths = ChunkedArray.open(graph._chain[0][0] / "out_degrees")
+    solve = partial(search, lengths, first, reach or math.inf)
     output = Output("distance", dtype, "distances", null=UNREACHED[needs.vectors[0].dtype])
     rounds, reached = job.mine([needs], solve, [output])
     return job.finish_vertices({"reached": reached, "rounds": rounds})

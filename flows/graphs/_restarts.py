@@ -9,7 +9,7 @@ import numpy as np
 
 from ...chunked import InputError
 from ._entries import Entries, as_mapping
-from ._job import GraphJob
+from ._job import GraphJob, find_ids
 
 
 def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _split(job: GraphJob, member: Any) -> list[Any]:
     """Commas part ids, unless the whole text is an id."""
     if _is_many(member):
         raise InputError("a restart set holds ids. For several sets, use restart_sets.")
-    several = isinstance(member, str) and "," in member and job.find([member])[0] < 0
+    several = isinstance(member, str) and "," in member and find_ids(job.graph, [member])[0] < 0
     return [id.strip() for id in member.split(",")] if several else [member]
 
 

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._arrow import to_numpy
+from ...chunked._columns import Column
 from ...chunked._csv import unescaped
-from ...chunked._errors import listing
+from ...chunked._errors import first_line, listing
 from ...chunked._open import Stream
 from ...chunked._table import write_table
 from ...chunked._text import TextFile
 from ...chunked._types import is_number
+from ...chunked._views import ColumnOf
 from ...chunked._zarr import ChunkedArray, save_array
 from ...clusters._backend import pages
 from ...clusters._budget import Budget, Buffers
@@ -45,6 +47,14 @@ def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
     if (given := as_mapping(start)) is not None:
         start = _saved(job, given, names or ["value"], option)
     graph, (data, name) = job.graph, job.open_second(start)
+    name = name if given is None else "the mapping"
+    if (
+        isinstance(data, Matrix)
+        and data.shape[1:] == (1 + len(names or ["value"]),)
+        and not data.names
+    ):
+        listed = enumerate(["vertex", *(names or ["value"])])  # as a result's .npy has them
+        data = Table(tuple(Column.of(each, ColumnOf(data._values, n)) for n, each in listed))
     known = [] if isinstance(data, Graph | Matrix) else data.schema.names
     names = names or [each for each in known if each != "vertex"][:2]
     if isinstance(data, Graph | Matrix) or not {"vertex", *names} <= set(known) or not names:
@@ -58,7 +68,7 @@ def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
     if not all(map(is_number, table.schema.types[1:])):
         raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
 
-    nbytes = graph.vertices * len(names) * np.dtype(dtype).itemsize
+    nbytes = graph.vertices * (1 + len(names) * np.dtype(dtype).itemsize)
 
     def planner(budget: Budget) -> OneStage | None:
         batch = max(4 << 10, min((budget.host_room - nbytes) // (2 * COPIES), 16 << 20))
@@ -100,27 +110,33 @@ def _join(
     space: Workspace,
 ) -> ChunkedArray:
     option, _, fill, dtype, ranks = wanted
-    width, done, matched = len(table.schema) - 1, 0, 0
+    width, done, seen = len(table.schema) - 1, 0, np.zeros(graph.vertices, bool)
     values = pages(graph.vertices * width * np.dtype(dtype).itemsize).view(dtype).reshape(-1, width)
     values.fill(fill)
     for batch in table.batches(batch_bytes):
         space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
         try:
             batch = batch.filter(batch[0].is_valid())
-            numbers = graph._numbers_of(ids := batch[0].cast(graph._vertex.type))
+            numbers = graph._vertices.numbers_of(ids := batch[0].cast(graph._vertex.type))
             if graph._labels and (lost := numbers < 0).any():  # our CSV may have escaped them
-                numbers[lost] = graph._numbers_of(unescaped(ids.filter(lost)))
+                numbers[lost] = graph._vertices.numbers_of(unescaped(ids.filter(lost)))
             columns = [
                 each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
                 for each in batch.columns[1:]
             ]
-        except pa.ArrowException:
-            raise InputError(f"{option}: {name} has ids or values of the wrong type.") from None
-        matched += int((numbers >= 0).sum())
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{option}: {name} has ids or values of the wrong type ({first_line(error)})."
+            ) from None
+        found = np.sort(numbers[numbers >= 0])
+        if len(twice := found[seen[found] | (found == np.roll(found, 1)) & (len(found) > 1)]):
+            vertex = ids[int((numbers == twice[0]).argmax())].as_py()
+            raise InputError(f"{option}: {name} lists vertex {vertex!r} twice. Give it one row.")
+        seen[found] = True
         for place, column in enumerate(columns):
             given = (numbers >= 0) & to_numpy(column.is_valid())
             values[numbers[given], place] = to_numpy(column)[given]
-    if not matched:
+    if not seen.any():
         raise InputError(f"{option}: none of the ids in {name} is a vertex of this graph.")
     if ranks:
         totals = values.sum(axis=0, dtype=np.float64)

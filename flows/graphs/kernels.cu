@@ -65,7 +65,7 @@ extern "C" __global__ void plant(Index count, unsigned* parents) {
 
 extern "C" __global__ void unite_edges(PARTITION, unsigned* parents) {
     UNBUNDLE
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index) {
+    for_each_edge(EDGES, [&](unsigned source, unsigned target, Index) {
         if (parents[source] != parents[target]) unite(parents, source, target);
     });
 }

@@ -66,7 +66,7 @@ def measure(bench, name, edges):
     bench.free_device()
     graph = flows.import_graph(source, undirected=True, **options)
     remove(source)
-    nbytes = sum(file.stat().st_size for file in graph.path.glob("in/*/c/0"))
+    nbytes = sum(file.stat().st_size for file in graph.path.glob("snapshots/0/in/*/c/0"))
     print(f"{name}: {graph.vertices:,} vertices, {graph.edges:,} edges, {nbytes >> 20} MiB")
 
     found, answers = {}, {}

@@ -86,7 +86,7 @@ def multiply_often(multiply, peer):
 
 def cold(client, graph, options):
     """Each partition is evicted as soon as it has been read, so every iteration reads the disk."""
-    files, options = files_under(graph.path / "in"), options | {"memory": "1GiB"}
+    files, options = files_under(graph.path / "snapshots/0/in"), options | {"memory": "1GiB"}
     options |= {"dtype": "float32", "iterations": ITERATIONS}
     sync_all(graph.path)
     in_threads(evict, files)

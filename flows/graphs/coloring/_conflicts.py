@@ -8,8 +8,7 @@ import numpy as np
 
 from ....chunked import InputError
 from ....chunked._matrix import bands
-from ....chunked._packing import unpack
-from ....chunked._sources import Source, read_all, spans
+from ....chunked._sources import Source, read_all
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
@@ -39,7 +38,7 @@ def check_coloring(
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("check-coloring", data, None, options) as job:
-        problem = Problem(job.graph, sharing)
+        problem = Problem(job.graph, job.degrees, sharing)
         colors = join_result(job, coloring, Wanted("coloring", ["color"], _NO_COLOR, "int64"))
         stage, room = _admit(job, problem)
         return job.run(stage, [partial(_count, problem, colors, room)])[0]
@@ -49,7 +48,8 @@ def _admit(job: GraphJob, problem: Problem) -> tuple[Stage, int]:
     """The stage, and the pairs that it may hold."""
     graph, edges = problem.graph, problem.graph._in.unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
-    least = 1024 + (sum(graph._widest) if problem.nets else 0)
+    counted = problem.degrees.counted
+    least = 1024 + (counted.most_in + counted.most_out) * problem.nets
     most = 2 * edges.edges + graph.vertices if problem.nets else 1 << 18
 
     def planner(budget: Budget) -> OneStage | None:
@@ -68,19 +68,18 @@ def _count(problem: Problem, stored: Source, room: int, space: Workspace) -> int
 
     def edges() -> Iterator[np.ndarray]:
         """Rows of sources and of targets."""
-        for done, partition in enumerate(graph._in.partitions):
-            space.progress(done / len(graph._in.partitions), holding=colors.nbytes)
-            packed = read_all(graph._in.packed_of(partition))
-            for span in spans(0, partition.edges, min(room // 2, 1 << 18)):
-                yield unpack(packed, partition.edges, partition.rows, *span).T
+        seen = 0
+        for ends, _ in graph._in.unweighted().decoded(min(room // 2, 1 << 18)):
+            space.progress((seen := seen + len(ends)) / graph._in.edges, holding=colors.nbytes)
+            yield ends.T
 
     if not problem.nets:
         count = sum(int(((colors[a] == colors[b]) & (a != b)).sum()) for a, b in edges())
         return count // 2 if graph.undirected else count
 
-    sizes = read_all(graph._by_number("out_degrees")) + 1
+    sizes = read_all(problem.degrees.of("out_degrees")) + 1
     if problem.mirrored:
-        sizes += read_all(graph._by_number("in_degrees"))
+        sizes += read_all(problem.degrees.of("in_degrees"))
     totals, first, count = np.cumsum(sizes, out=sizes), 0, 0
     while first < graph.vertices:  # as many nets as fit
         stop = int(np.searchsorted(totals, room + (first and totals[first - 1]), "right"))
@@ -103,7 +102,7 @@ def _repeats(nets: np.ndarray, colors: np.ndarray, members: np.ndarray) -> int:
 def _refuse_gaps(problem: Problem, colors: np.ndarray) -> None:
     graph, lacking, row = problem.graph, colors == _NO_COLOR, 0
     if problem.sharing == "row":
-        lacking &= read_all(graph._by_number("in_degrees")) > 0
+        lacking &= read_all(problem.degrees.of("in_degrees")) > 0
     for numbers in bands(graph._numbers, 1 << 14) if lacking.any() else ():
         if lacking[numbers].any():
             row += int(lacking[numbers].argmax())

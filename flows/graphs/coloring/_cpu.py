@@ -14,19 +14,12 @@ from dask.system import CPU_COUNT
 
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import atomic_add, compare_and_swap, trailing_zeros
-from ....chunked._packing import GROUP, Sections, decode_edges, sections
+from ....chunked._packing import GROUP, Sections, decode_edges
 from ....chunked._sources import ceil_div, spans
 from .._cpu import mix_bits
 from ._problem import ABOVE, BAND, FINAL, NONE, SMALLEST, Window
 
 _THREADS, _SHARE = min(CPU_COUNT, 16), 1 << 13  # vertices that are worth a thread
-
-
-def count_neighbours(
-    matrix: bool, degrees: np.ndarray, partition: Partition, packed: np.ndarray
-) -> None:
-    """Count each target's edges. A loop counts only in a `matrix`."""
-    _count_neighbours(matrix, degrees, _parts(partition, packed), partition.edges)
 
 
 def count_pairs(
@@ -40,7 +33,7 @@ def count_pairs(
     packed: np.ndarray,
 ) -> None:
     """Count each of a share of the pairs once: at both its ends, or in a `matrix` at its target."""
-    parts = _parts(partition, packed)
+    parts = partition.sections(packed)
     _count_pairs(matrix, table, share, shares, degrees, full, parts, partition.edges)
 
 
@@ -98,7 +91,7 @@ def list_edges(
     packed: np.ndarray,
 ) -> None:
     """Likewise add each source to its target's list: as a net, or as a rank if that is earlier."""
-    parts = _parts(partition, packed)
+    parts = partition.sections(packed)
     _list_edges(nets, mirrored, ranks, first, stop, cursors, lists, parts, partition.edges)
 
 
@@ -142,28 +135,12 @@ def _in_threads(work: Callable[[int, int], None], count: int) -> None:
         list(pool.map(lambda span: work(*span), shares))
 
 
-def _parts(partition: Partition, packed: np.ndarray) -> Sections:
-    return sections(packed, partition.edges, partition.rows)
-
-
 @numba.njit(forceinline=True)
 def _scramble(bits: int) -> int:
     """MurmurHash3's finaliser, a permutation of the 32-bit numbers."""
     bits = (bits ^ bits >> 16) * 0x85EBCA6B & NONE
     bits = (bits ^ bits >> 13) * 0xC2B2AE35 & NONE
     return bits ^ bits >> 16
-
-
-@numba.njit(nogil=True, cache=True)
-def _count_neighbours(matrix: bool, degrees: np.ndarray, parts: Sections, edges: int) -> None:
-    ends, bounds = np.empty((2, GROUP), np.uint32), np.empty(GROUP + 1, np.int64)
-    for group in range(len(parts[0])):
-        count, run = decode_edges(parts, group, edges, bounds, ends), 0
-        for edge in range(count):
-            run += matrix or ends[0, edge] != ends[1, edge]
-            if edge + 1 == count or ends[1, edge + 1] != ends[1, edge]:
-                atomic_add(degrees, ends[1, edge], run)
-                run = 0
 
 
 @numba.njit(nogil=True, cache=True)

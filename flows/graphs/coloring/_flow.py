@@ -15,7 +15,7 @@ from .._columns import Output
 from .._job import GraphJob
 from .._options import GraphOptions
 from ._problem import NONE, Problem, choices_of
-from ._sifting import admit_sifting, sift
+from ._sifting import sift
 from ._sweeps import RULES, solve_colors, solve_set
 
 
@@ -39,14 +39,14 @@ def color(
     how = choice(method, "--method", *RULES), whole_number(recolor, "--recolor", least=0)
     sharing, seed = sharing_of(distance, columns_of_matrix), whole_number(seed, "--seed", least=0)
     with GraphJob("color", data, out, options) as job:
-        problem, matrix = Problem(job.graph, sharing, *how, seed), sharing == "row"
+        problem, matrix = Problem(job.graph, job.degrees, sharing, *how, seed), sharing == "row"
         _report_loops(job, problem)
-        sifting = admit_sifting(job) if matrix else None
+        job.remarks.append(_passes(problem))
         output = Output("color", "int64", "colors", null=NONE if matrix else None)
         count = job.mine(choices_of("color", problem), partial(solve_colors, problem), [output])
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
-        if sifting:
-            facts["columns"] = sift(job, sifting, keep_values=True)
+        if matrix:
+            facts["columns"] = sift(job, keep_values=True)
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
 
@@ -59,22 +59,28 @@ def independent_set(
     """
     seed = whole_number(seed, "--seed", least=0)
     with GraphJob("independent-set", data, out, options) as job:
-        problem = Problem(job.graph, "edge", "luby", seed=seed)
+        problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
         _report_loops(job, problem)
-        sifting, output = admit_sifting(job), Output("color", "int64", "colors", null=NONE)
+        output = Output("color", "int64", "colors", null=NONE)
         job.mine(choices_of("independent set", problem), partial(solve_set, problem), [output])
-        size = sift(job, sifting, keep_values=False)
+        size = sift(job, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 
 
 def sharing_of(distance: object, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
     if distance not in (1, 2) or isinstance(distance, bool):
-        raise InputError(f"--distance {distance} will not do. Give 1 or 2.")
+        raise InputError(f"--distance {distance!r} will not do. Give 1 or 2.")
     return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
 
 
+def _passes(problem: Problem) -> str:
+    sweeps = 1 + (problem.method == "minmax") + problem.recolor
+    bands = " for every 64 colors" * problem.nets
+    return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
+
+
 def _report_loops(job: GraphJob, problem: Problem) -> None:
-    if (loops := problem.graph._loops) and problem.sharing != "row":
+    if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
         job.notice(
             f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "
             "from itself."

@@ -1,24 +1,20 @@
 """Coloring's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ....chunked._adjacency import Partition
-from ....chunked._sources import ceil_div
 from ....clusters._backend import Array
 from ....clusters._cuda import kernel
-from ..engine._gpu import BLOCK, over_edges
+from ..engine._gpu import over_edges, over_items
 from ._problem import Window
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
+_launch = partial(over_items, _SOURCE)
 _ROUND = 1 << 15  # vertices that bid for nets at once
 _ROUNDS_UNSEEN = 8  # between looks at how far they have come; an even number
-
-
-def count_neighbours(matrix: bool, degrees: Array, partition: Partition, packed: Array) -> None:
-    over_edges(kernel(_SOURCE, "count_neighbours"), partition, packed, int(matrix), degrees)
 
 
 def count_pairs(
@@ -94,7 +90,3 @@ def color_nets(
 
 def harvest(ranks: Array, states: Array, retire: bool, colors: Array) -> None:
     _launch("harvest", len(ranks), ranks, states, int(retire), colors)
-
-
-def _launch(name: str, count: int, *arguments: Any, threads: int = 1) -> None:
-    kernel(_SOURCE, name)(ceil_div(count * threads, BLOCK), BLOCK, count, *arguments)

@@ -8,6 +8,7 @@ from ....clusters._backend import Array
 from ....clusters._budget import Buffer
 from ...sorting._plan import work_bytes
 from ..engine._needs import Needs, Vector
+from ..importing._counting import Degrees
 
 # How a vertex picks its color, given those of the vertices before it: the smallest that is free;
 # one above the highest; or a free slot of a table of 32, and one above the highest if that is full.
@@ -38,6 +39,7 @@ class Problem:
     """
 
     graph: Graph
+    degrees: Degrees
     sharing: Literal["edge", "path", "row"]
     method: str = "greedy"
     recolor: int = 0
@@ -64,8 +66,8 @@ class Problem:
 
     @property
     def longest_list(self) -> int:
-        most_in, most_out = self.graph._widest
-        return most_in + most_out * self.mirrored + 1
+        counted = self.degrees.counted
+        return counted.most_in + counted.most_out * self.mirrored + 1
 
 
 def choices_of(stage: str, problem: Problem) -> list[Needs]:

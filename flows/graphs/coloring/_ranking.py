@@ -47,7 +47,7 @@ def _count_neighbours(problem: Problem, engine: Engine) -> None:
     degrees, work, full = (engine.space.arrays[name] for name in ("states", "work", "counts"))
     kernels, matrix = engine.space.kernels(__package__), problem.sharing == "row"
     if not problem.repeats:
-        engine.visit(partial(kernels.count_neighbours, matrix, degrees))
+        engine.visit(partial(engine.kernels.count_rows, matrix, degrees))
         return
     table = work.view("uint64")[: 2 * problem.pairs + 1]
     shares = max(1, ceil_div(3 * problem.pairs, 2 * len(table)))

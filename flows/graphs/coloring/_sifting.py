@@ -15,7 +15,8 @@ from ..._writing import COPIES, counted
 from .._job import GraphJob
 
 
-def admit_sifting(job: GraphJob) -> Stage:
+def sift(job: GraphJob, keep_values: bool) -> int:
+    """Returns the rows that are left. The job's columns are replaced."""
     nbytes = 17 * job.graph.vertices
 
     def planner(budget: Budget) -> OneStage | None:
@@ -23,12 +24,8 @@ def admit_sifting(job: GraphJob) -> Stage:
         stage = Stage("sift rows", 1, Buffers(loose=COPIES * batch), nbytes, nbytes)
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    return job.admit(planner).stage
-
-
-def sift(job: GraphJob, stage: Stage, keep_values: bool) -> int:
-    """Returns the rows that are left. The job's columns are replaced."""
-    store, whole = job.folders.store, job.folders.store.with_name("unsifted")
+    stage = job.admit(planner).stage  # which is far smaller than the coloring's
+    store, whole = job.folders.store, job.folders.spare
     job.columns.finish({})
     store.rename(whole)
     (columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values)])

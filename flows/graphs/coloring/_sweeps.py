@@ -34,10 +34,10 @@ def solve_colors(problem: Problem, engine: Engine) -> int:
 
     count = int(colors.max()) + 1
     if problem.sharing == "row":
-        engine.vectors.load("states", problem.graph._by_number("in_degrees"))
+        engine.vectors.load("states", problem.degrees.of("in_degrees"))
         for _, (own, entries) in engine.vectors.pieces("colors", "states"):
             own[...] = xp.where(entries == 0, NONE, own)
-    return count
+    return count if problem.graph.edges or problem.sharing != "row" else 0
 
 
 def solve_set(problem: Problem, engine: Engine) -> None:

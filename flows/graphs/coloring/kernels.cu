@@ -23,25 +23,11 @@ __device__ unsigned union_of(unsigned value) {
     return across_warp(value, [](unsigned a, unsigned b) { return a | b; });
 }
 
-// `cursors[index]++`. The lanes that have one index make one atomic between them.
-__device__ unsigned claim(unsigned* cursors, unsigned index) {
-    const unsigned peers = __match_any_sync(__activemask(), index), before = peers & lanes_before();
-    const unsigned first = before ? 0 : atomicAdd(cursors + index, __popc(peers));
-    return __shfl_sync(peers, first, __ffs(peers) - 1) + __popc(before);
-}
-
-extern "C" __global__ void count_neighbours(PARTITION, Index matrix, unsigned* degrees) {
-    UNBUNDLE
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index) {
-        if (matrix || source != target) claim(degrees, target);
-    });
-}
-
 extern "C" __global__ void count_pairs(PARTITION, Index matrix, Word* table, Index slots,
                                        Index share, Index shares, unsigned* degrees,
                                        unsigned* full) {
     UNBUNDLE
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index) {
+    for_each_edge(EDGES, [&](unsigned source, unsigned target, Index) {
         const unsigned one = matrix ? source : min(source, target), other = source ^ target ^ one;
         const Word key = ~(Word(other) << 32 | one), hashed = mix_bits(key);
         if ((hashed >> 32) * shares >> 32 != share || (one == other && !matrix)) return;
@@ -106,7 +92,7 @@ extern "C" __global__ void list_edges(PARTITION, Index nets, Index mirrored, LIS
         const unsigned place = claim(cursors, rank);
         if (lists) lists[place] = entry;
     };
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index) {
+    for_each_edge(EDGES, [&](unsigned source, unsigned target, Index) {
         offer(source, target);
         if (mirrored) offer(target, source);
     });

@@ -1,18 +1,25 @@
 """The engine's kernels for the CPU. `_gpu.py` has the same functions."""
 
 import threading
+from itertools import groupby
 from typing import Any
 
 import numba
 import numpy as np
 
 from ....chunked._adjacency import Partition
-from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
+from ....chunked._intrinsics import atomic_add
+from ....chunked._packing import GROUP, Sections, decode_edges, decode_gaps, decode_rows, is_removed
 from ._needs import COMBINE2, COMBINE_ALL, Step
 
 _VALUE, _TIMES2, _PLUS2, _MIN2, _MAX2, _AND2 = range(len(COMBINE2))
 _PLUS, _TIMES, _MIN, _MAX, _OR, _AND = range(len(COMBINE_ALL))
 _shared_rows = threading.Lock()
+
+
+def apart(blocks: list[Any]) -> list[list[Any]]:
+    """The blocks, in lists that may each be multiplied at once: layers have rows in common."""
+    return [list(layer) for _, layer in groupby(blocks, lambda block: block[0].layer)]
 
 
 def bundle(blocks: list[tuple[Partition, np.ndarray]], table: np.ndarray) -> list[Any]:
@@ -35,9 +42,9 @@ def multiply(
 ) -> None:
     """Combine a partition's edges into `sums`. The two vectors start at these vertices.
 
-    Threads may call this at once for partitions of one tile: those share only their end rows.
+    Threads may call this at once for partitions of one layer: those share only their end rows.
     """
-    parts = sections(packed, partition.edges, partition.rows)
+    parts = partition.sections(packed)
     weights = packed[partition.nbytes :].view(step.weights or "float32")[: partition.edges]
     ends = np.full((2, *sums.shape[1:]), step.identity, sums.dtype)
     codes = COMBINE2.index(step.combine2), COMBINE_ALL.index(step.combine_all)
@@ -56,6 +63,43 @@ def multiply(
         for end, row in enumerate((int(parts[2][0]), int(parts[2][-1]))):
             place = sums[row - first_target :][:1]
             step.ufunc(place, ends[end], out=place)
+
+
+def count_rows(loops: bool, lengths: np.ndarray, partition: Partition, packed: np.ndarray) -> None:
+    """Count each target's edges, with its `loops` or without. Threads may call this at once."""
+    _count_rows(loops, lengths, partition.sections(packed), partition.edges)
+
+
+def list_ends(
+    names: np.ndarray, ends: np.ndarray, partition: Partition, packed: np.ndarray
+) -> None:
+    """Put the sources' names in `ends[0]`, or all ones if removed, and the targets' in `[1]`."""
+    _list_ends(names, ends, partition.sections(packed))
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_rows(loops: bool, lengths: np.ndarray, parts: Sections, edges: int) -> None:
+    ends, bounds = np.empty((2, GROUP), np.uint32), np.empty(GROUP + 1, np.int64)
+    for group in range(len(parts[0])):
+        count, run = decode_edges(parts, group, edges, bounds, ends), 0
+        for edge in range(count):
+            run += loops or ends[0, edge] != ends[1, edge]
+            if edge + 1 == count or ends[1, edge + 1] != ends[1, edge]:
+                atomic_add(lengths, ends[1, edge], run)
+                run = 0
+
+
+@numba.njit(nogil=True, cache=True)
+def _list_ends(names: np.ndarray, ends: np.ndarray, parts: Sections) -> None:
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    for group in range(len(parts[0])):
+        decode_gaps(parts, group, gaps)
+        for row, target in enumerate(decode_rows(parts, group, ends.shape[1], bounds)):
+            source = np.uint64(0)
+            for edge in range(bounds[row], bounds[row + 1]):
+                source, place = source + gaps[edge], GROUP * group + edge
+                ends[0, place] = 0xFFFFFFFF if is_removed(parts[4], group, edge) else names[source]
+                ends[1, place] = names[target]
 
 
 @numba.njit(nogil=True, cache=True)
@@ -106,15 +150,20 @@ def _multiply(
 ) -> None:
     gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     kind, first, last, identity = values.dtype.type, parts[2][0], parts[2][-1], ends[0]
-    plain = combine2 == _VALUE and combine_all == _PLUS
-    weighed = combine2 == _TIMES2 and combine_all == _PLUS and len(weights) > 0
+    plain, mask = combine2 == _VALUE and combine_all == _PLUS, parts[4]
+    weighed = combine2 == _TIMES2 and combine_all == _PLUS and len(weights) > 0 and not len(mask)
     for group in range(len(parts[0])):
         decode_gaps(parts, group, gaps)
-        own = weights[GROUP * group :]
+        own, bits = weights[GROUP * group :], mask[GROUP // 8 * group :]
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
             start, stop = np.uint64(bounds[row]), np.uint64(bounds[row + 1])
             source, total = np.uint64(-first_source), identity
-            if plain:  # PageRank's two steps have loops with no choice in them
+            if plain and len(mask):
+                for edge in range(start, stop):
+                    source += gaps[edge]
+                    if not bits[edge >> np.uint64(3)] >> (edge & np.uint64(7)) & np.uint64(1):
+                        total = kind(total + values[source])
+            elif plain:  # PageRank's two steps have loops with no choice in them
                 for edge in range(start, stop):
                     source += gaps[edge]
                     total = kind(total + values[source])
@@ -125,8 +174,9 @@ def _multiply(
             else:
                 for edge in range(start, stop):
                     source += gaps[edge]
-                    term = _combine2(combine2, own[edge] if len(own) else 1, values[source])
-                    total = _combine(combine_all, total, term)
+                    if not is_removed(mask, group, edge):
+                        term = _combine2(combine2, own[edge] if len(own) else 1, values[source])
+                        total = _combine(combine_all, total, term)
             if target in (first, last):
                 end = int(target != first)
                 ends[end] = _combine(combine_all, ends[end], total)
@@ -158,7 +208,8 @@ def _multiply_rows(
             for edge in range(bounds[row], bounds[row + 1]):
                 source += gaps[edge]
                 weight = kind(weights[GROUP * group + edge]) if weighted else kind(1)
-                _fold(combine_all, total, weight, values[source])
+                if not is_removed(parts[4], group, edge):
+                    _fold(combine_all, total, weight, values[source])
             if target in (first, last):
                 _fold(combine_all, ends[int(target != first)], kind(1), total)
             else:

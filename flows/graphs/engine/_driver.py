@@ -25,10 +25,10 @@ class Run(Generic[T]):
 
 
 def admit_engine(
-    job: Job, choices: Sequence[Needs], snapshot: str | None, result: Extent | None = None
+    job: Job, choices: Sequence[Needs], base: str | None, result: Extent | None = None
 ) -> EnginePlan:
     """The plan for the first choice that fits. This cuts the edges into a grid if it must."""
-    plan = job.admit(partial(plan_engine, choices, snapshot), result)
+    plan = job.admit(partial(plan_engine, choices, base), result)
     if isinstance(plan, GridPlan):
         job.remarks.append(
             f"The vertex vectors outgrow the GPU, so {plan.needs.stage} will walk a grid of "
@@ -45,7 +45,10 @@ def admit_engine(
 
 
 def run_engine(
-    job: Job, plan: EnginePlan, solve: Callable[[Engine], T], write: Callable[[Engine], object]
+    job: Job,
+    plan: EnginePlan,
+    solve: Callable[[Engine], T],
+    write: Callable[[Engine], object] | None = None,
 ) -> Run[T]:
     """Every worker solves. The first then writes, and its value is returned."""
     job.start()
@@ -56,7 +59,7 @@ def run_engine(
 def _work(
     plan: EnginePlan,
     solve: Callable[[Engine], T],
-    write: Callable[[Engine], object],
+    write: Callable[[Engine], object] | None,
     space: Workspace,
 ) -> Run[T]:
     started = time.perf_counter()
@@ -65,6 +68,6 @@ def _work(
     value = solve(engine)
     space.backend.wait(space.backend.mark())
     solved = time.perf_counter()
-    if engine.rank == 0:
+    if write and engine.rank == 0:
         write(engine)
     return Run(value, loaded - started, solved - loaded)

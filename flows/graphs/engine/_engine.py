@@ -20,6 +20,7 @@ from ._plan import EnginePlan
 from ._vectors import Vectors
 
 Block = tuple[Partition, Array | Load]
+_BYTE, _MASK_BYTES = np.dtype("uint8"), 8 << 20
 
 
 class Engine:
@@ -29,25 +30,25 @@ class Engine:
         self.vectors = Vectors(plan, space)
         self._peers = space.peers if len(plan.shares) > 1 else None
         self.rank = self._peers.rank if self._peers else 0
-        self._share, kernels = plan.shares[self.rank], space.kernels(__package__)
-        self._multiply = kernels.multiply
-        self.kept = self._keep()  # by partition number: its bytes, on the device or pinned
+        self._share, self.kernels = plan.shares[self.rank], space.kernels(__package__)
+        self.kept = self._keep()  # each one's bytes, on the device or pinned
         self._blocks: list[Block] = [
-            (p, self.kept[p.number] if p.number in self.kept else self._load(p))
-            for p in self._share.partitions
+            (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions
         ]
+        self._bundled = self._blocks
+        if not plan.window and set(self._share.tiers) == {"device"}:
+            self._bundled = self.kernels.bundle(self._blocks, space.arrays["bundle"])
 
-        slices, window = self.vectors.slices, plan.window
+        slices, window = self.vectors.slices, plan.window or self.vertices
+
+        def tile_of(block: Block) -> tuple[int, int]:
+            partition = block[0]
+            return partition.target_start // window, partition.source_start // window
+
         self._tiles: list[list[tuple[slice, list[Block]]]] = [[] for _ in slices]
-        if window:
-            for (row, column), blocks in groupby(
-                self._blocks, lambda b: (b[0].target_start // window, b[0].source_start // window)
-            ):
-                self._tiles[row].append((slices[column], list(blocks)))
-        else:
-            if set(self._share.tiers) == {"device"}:
-                self._blocks = kernels.bundle(self._blocks, space.arrays["bundle"])
-            self._tiles[0].append((slices[0], self._blocks))
+        tiles = groupby(self._blocks, tile_of) if plan.window else [((0, 0), self._bundled)]
+        for (row, column), blocks in tiles:
+            self._tiles[row].append((slices[column], list(blocks)))
 
     def visit(
         self,
@@ -56,9 +57,10 @@ class Engine:
     ) -> None:
         """`work(partition, its bytes on the device)` for this worker's, perhaps several at once.
 
-        `wanted` may pass some over, but only if the plan has any `streamed`.
+        Unless only some are `wanted`, `work` may be given a bundle for a partition.
         """
-        self.space.pipeline.apply(work, (b for b in self._blocks if not wanted or wanted(b[0])))
+        blocks = [block for block in self._blocks if wanted(block[0])] if wanted else self._bundled
+        self.space.pipeline.apply(work, blocks)
 
     def multiply(self, step: Step, values: str, sums: str) -> None:
         """One pass: GIM-V's `combine2` and `combine_all`, from one vector into another."""
@@ -68,8 +70,9 @@ class Engine:
             into.fill(identity)
             for sources, blocks in tiles:
                 shown = vectors.show(values, sources)
-                work = partial(self._multiply, step, shown, sources.start, into, targets.start)
-                self.space.pipeline.apply(work, blocks)
+                arguments = step, shown, sources.start, into, targets.start
+                for some in self.kernels.apart(blocks):
+                    self.space.pipeline.apply(partial(self.kernels.multiply, *arguments), some)
             vectors.save(sums, targets)
         for rank, start, piece in self.trade(sums, self._share.targets):
             vectors.fold(sums, step.ufunc, self.plan.shares[rank].targets.start, start, piece)
@@ -84,28 +87,61 @@ class Engine:
         """The first worker's value. Whatever decides the number of passes must go through this."""
         return self._peers.agree(value) if self._peers else value
 
-    def _keep(self) -> dict[int, Array]:
-        cache, pipeline = self.space.cache, self.space.pipeline
+    def _keep(self) -> dict[Partition, Array]:
+        cache, edges, pipeline = self.space.cache, self.edges, self.space.pipeline
+        resident = [partition for partition in self._share.within("device") if not partition.layer]
+        deltas, pinned = self._share.within("device")[len(resident) :], self._share.within("pinned")
+        kept = self._places(deltas, self.space.arrays["deltas"], edges.size)
+        self._bring(deltas, kept)
         if cache is None:
-            return {}
-        resident, pinned = self._share.within("device"), self._share.within("pinned")
-        kept = self._places(resident, cache.device) | self._places(pinned, cache.pinned)
-        if cache.filled != (content := f"share {self.rank}"):
+            return kept
+
+        def room(partition: Partition) -> int:
+            return edges.mask_start(partition) + partition.mask_bytes
+
+        kept |= self._places(resident, cache.device, room) | self._places(
+            pinned, cache.pinned, room
+        )
+        content = f"share {self.rank}"
+        if cache.filled != content:
             cache.filled = ""
-            for packed, p in zip(pipeline.feed(map(self._load, resident)), resident, strict=True):
-                kept[p.number][...] = packed
-            for _ in pipeline.map(lambda p, _: self.edges.read(p, kept[p.number]), pinned):
-                pass
+            self._bring(resident, kept)
+            list(pipeline.map(lambda p, _: edges.read(p, kept[p]), pinned))
             cache.filled = content
+        elif edges.removals:  # the cache may have another snapshot's
+            self._bring_masks(resident, kept)
+            masks = [(p.position, kept[p][edges.mask_start(p) :]) for p in pinned]
+            list(pipeline.map(lambda mask, _: edges.read_mask(*mask), masks))
         return kept
 
-    def _load(self, partition: Partition) -> Load:
-        fill = partial(self.edges.read, partition)
-        return Load((self.edges.size(partition),), np.dtype("uint8"), fill)
+    def _bring(self, partitions: list[Partition], places: dict[Partition, Array]) -> None:
+        arriving = self.space.pipeline.feed(map(self._load, partitions))
+        for packed, partition in zip(arriving, partitions, strict=True):
+            places[partition][...] = packed
 
-    def _places(self, partitions: list[Partition], memory: Array) -> dict[int, Array]:
+    def _bring_masks(self, partitions: list[Partition], places: dict[Partition, Array]) -> None:
+        """Many at a time, since each load must look through all the removals."""
+        most, runs = min(self.space.buffers.inbound.size, _MASK_BYTES), []
+        for partition in partitions:
+            if runs and partition.end - runs[-1][0].position <= 8 * most:
+                runs[-1].append(partition)
+            else:
+                runs.append([partition])
+        spans = [(run[0].position, (run[-1].end - run[0].position) // 8) for run in runs]
+        loads = (Load((n,), _BYTE, partial(self.edges.read_mask, first)) for first, n in spans)
+        for masks, run in zip(self.space.pipeline.feed(loads), runs, strict=True):
+            for each in run:
+                own = masks[(each.position - run[0].position) // 8 :][: each.mask_bytes]
+                places[each][self.edges.mask_start(each) :] = own
+
+    def _load(self, partition: Partition) -> Load:
+        return Load((self.edges.size(partition),), _BYTE, partial(self.edges.read, partition))
+
+    def _places(
+        self, partitions: list[Partition], memory: Array, room: Callable[[Partition], int]
+    ) -> dict[Partition, Array]:
         places, start = {}, 0
         for partition in partitions:
-            places[partition.number] = memory[start : start + self.edges.size(partition)]
-            start += aligned(self.edges.size(partition))
+            places[partition] = memory[start : start + self.edges.size(partition)]
+            start += aligned(room(partition))
         return places

@@ -25,10 +25,15 @@ class _Bundle(NamedTuple):
     edges: int  # of the largest
     rows: int = 0
     nbytes: int = 0
+    masked: bool = False
+
+
+def apart(blocks: list[Any]) -> list[list[Any]]:
+    return [blocks]
 
 
 def bundle(blocks: list[tuple[Partition, Array]], table: Array) -> list[tuple[Any, Array]]:
-    rows = [(array.data.ptr, each.edges, each.rows, each.nbytes) for each, array in blocks]
+    rows = [(array.data.ptr, *_layout(each, array)) for each, array in blocks]
     table[: len(rows)] = cupy.array(rows, "int64")
     return [
         (_Bundle(max(row[1] for row in rows[start:stop])), table[start:stop])
@@ -42,7 +47,17 @@ def over_edges(
     """Launch a kernel whose first arguments are `groups.cuh`'s `PARTITION`: a warp for a group."""
     across = ceil_div(32 * group_count(partition.edges), BLOCK)
     blocks = across if partition.nbytes else (across, len(packed))
-    launch(blocks, BLOCK, packed, partition.edges, partition.rows, partition.nbytes, *rest)
+    launch(blocks, BLOCK, packed, *_layout(partition, packed), *rest)
+
+
+def over_items(source: Path, name: str, count: int, *arguments: Any, threads: int = 1) -> None:
+    """Launch a kernel whose first argument is `count`, with `threads` for each."""
+    kernel(source, name)(ceil_div(count * threads, BLOCK), BLOCK, count, *arguments)
+
+
+def _layout(partition: Partition, packed: Array) -> tuple[int, int, int, int]:
+    mask = len(packed) - partition.mask_bytes if partition.masked else 0
+    return partition.edges, partition.rows, partition.nbytes, mask
 
 
 def weight_macros(weights: str | None) -> dict[str, str]:
@@ -61,6 +76,14 @@ def multiply(
     width = values.nbytes // len(values) // max(4, values.itemsize)
     launch = _multiplier(step, width > 1)
     over_edges(launch, partition, packed, values, first_source, sums, first_target, width)
+
+
+def count_rows(loops: bool, lengths: Array, partition: Partition, packed: Array) -> None:
+    over_edges(kernel(_SOURCE, "count_rows"), partition, packed, int(loops), lengths)
+
+
+def list_ends(names: Array, ends: Array, partition: Partition, packed: Array) -> None:
+    over_edges(kernel(_SOURCE, "list_ends"), partition, packed, names, ends)
 
 
 def gather(values: Array, column: int, numbers: Array, out: Array) -> None:

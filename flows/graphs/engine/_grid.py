@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked._adjacency import Adjacency, Partition
-from ....chunked._packing import pack, unpack
+from ....chunked._adjacency import Adjacency, Layer, Partition
+from ....chunked._packing import pack
 from ....chunked._sources import spans
 from ....clusters._plan import shares
 from ....clusters._workspace import Workspace
@@ -27,7 +27,7 @@ def cut_grid(job: Job, plan: GridPlan, folder: Path) -> Adjacency:
     edges, (stage,) = plan.needs.edges, plan.stages
     cuts = ((p, *span) for p in edges.partitions for span in spans(0, p.edges, plan.block_edges))
     pieces = [(number, *cut) for number, cut in enumerate(cuts)]
-    grid = Adjacency(folder, (), edges.weights)
+    grid = Adjacency((Layer(folder, edges.weights),) * len(edges.layers), (), edges.weights)
     units = [partial(_cut_pieces, plan, grid, share) for share in shares(pieces, stage.units)]
     blocks = [block for share in job.run(stage, units) for block in share]
     blocks.sort(key=lambda block: (block.target_start // plan.window, block.source_start))
@@ -38,15 +38,12 @@ def _cut_pieces(
     plan: GridPlan, grid: Adjacency, pieces: Sequence[Piece], space: Workspace
 ) -> list[Partition]:
     edges, blocks = plan.needs.edges, []
-    # Each of these checks its chunk once, however many pieces it has.
-    arrays = {p: (edges.packed_of(p), edges.weights_of(p)) for _, p, _, _ in pieces}
 
     def cut(piece: Piece, room: np.ndarray) -> list[Partition]:
         number, partition, start, stop = piece
-        packed, weights = arrays[partition]
-        ends = unpack(packed.mapped(), partition.edges, partition.rows, start, stop)
-        values = weights.mapped()[start:stop] if edges.weights else None
-        return _split(plan, grid, number, ends, values, room)
+        return _split(
+            plan, grid, number, partition.layer, *edges.decode(partition, start, stop), room
+        )
 
     for done, found in enumerate(space.pipeline.map(cut, pieces)):
         space.progress(done / len(pieces))
@@ -58,6 +55,7 @@ def _split(
     plan: GridPlan,
     grid: Adjacency,
     piece: int,
+    layer: int,
     ends: np.ndarray,
     weights: np.ndarray | None,
     room: np.ndarray,
@@ -75,7 +73,8 @@ def _split(
         targets = int(own[0] >> 32), int(own[-1] >> 32) + 1
         first = tile % slices * window
         sources = first, min(first + window, plan.needs.vertices)
-        block = Partition(piece * slices**2 + tile, len(own), rows, len(packed), *targets, *sources)
+        number = piece * slices**2 + tile
+        block = Partition(number, len(own), rows, len(packed), *targets, *sources, layer)
         grid.packed_of(block).write(packed, 0)
         if weights is not None:
             grid.weights_of(block).write(weights[chosen], 0)

@@ -79,24 +79,25 @@ class GridPlan:
 
 
 def plan_engine(
-    choices: Sequence[Needs], snapshot: str | None, budget: Budget
+    choices: Sequence[Needs], base: str | None, budget: Budget
 ) -> EnginePlan | GridPlan | None:
     """The first choice whose vectors fit the device; or else one with them on the host.
 
-    With the graph's `snapshot`, the partitions that stay may serve later jobs too.
+    With the id of the graph's `base`, the partitions that stay may serve later jobs too.
     """
-    for needs in choices:
-        if plan := attempt(partial(plan_tiers, needs, snapshot, None), budget):
-            return plan
+    if leanest := attempt(partial(plan_tiers, choices[-1], base, None), budget):
+        threads = leanest.buffers.inbound.slots  # no choice is worth having fewer
+        plans = (attempt(partial(plan_tiers, needs, base, None), budget) for needs in choices[:-1])
+        return next((p for p in plans if p and p.buffers.inbound.slots >= threads), leanest)
     if budget.device == "cpu":
         return None
     if choices[-1].whole:
-        return plan_engine(choices, snapshot, budget.on_cpu())
+        return plan_engine(choices, base, budget.on_cpu())
     return plan_grid(choices[-1], budget)
 
 
 def plan_tiers(
-    needs: Needs, snapshot: str | None, window: int | None, budget: Budget
+    needs: Needs, base: str | None, window: int | None, budget: Budget
 ) -> EnginePlan | None:
     """The partitions that stay are a fixed set: every pass reads them all, so a cache that
     evicted the oldest would never hit."""
@@ -108,13 +109,14 @@ def plan_tiers(
         return None
     buffers, piece = fitted
 
-    parts = shares(edges.partitions, workers)
-    sizes = [[aligned(edges.size(partition)) for partition in part] for part in parts]
+    # A place in the cache has room for a mask, so that the base can stay as edges are removed.
+    parts = shares(edges.only(base=True).partitions, workers)
+    sizes = [[aligned(edges.mask_start(p) + p.mask_bytes) for p in part] for part in parts]
     need = max(map(sum, sizes))
     on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
     on_device = on_host if budget.device == "cpu" else budget.spare_on_device(buffers)
     resident, pinned = min(need, on_device), 0
-    if resident < need and needs.once:
+    if needs.sparse or (resident < need and needs.once):
         resident = 0
     elif resident < need and budget.device == "gpu":
         pinned = min(need - resident + 2 * largest, on_host)
@@ -127,9 +129,20 @@ def plan_tiers(
         for wanted in ("device", "pinned")
     )
     if resident or pinned:
-        content = fingerprint(str(edges.folder), snapshot, edges.weights, tiers)
-        buffers = replace(buffers, kept=Kept(content, resident, pinned, snapshot is not None))
-    dealt = tuple(Share(tuple(part), each) for part, each in zip(parts, tiers, strict=True))
+        content = fingerprint(str(edges.folder), base, edges.weights, tiers)
+        buffers = replace(buffers, kept=Kept(content, resident, pinned, base is not None))
+
+    # Deltas never displace the base: they stay only if it all does, and there is room left.
+    deltas = shares(edges.only(base=False).partitions, workers)
+    nbytes = max(sum(aligned(edges.size(p)) for p in part) for part in deltas)
+    stay = not needs.sparse and resident == need and need + nbytes <= on_device
+    buffers = replace(
+        buffers, arrays=(*buffers.arrays, Buffer("deltas", (nbytes * stay,), "uint8"))
+    )
+    dealt = tuple(
+        Share((*part, *more), own + ("device" if stay else "disk",) * len(more))
+        for part, more, own in zip(parts, deltas, tiers, strict=True)
+    )
     return EnginePlan(needs, dealt, buffers, window, piece)
 
 
@@ -162,13 +175,13 @@ def _fit_buffers(
     on_device = window or needs.vertices
     vectors = [vector.buffer(needs.vertices) for vector in needs.vectors]
     arrays = (*(vector.buffer(on_device) for vector in needs.vectors), *needs.arrays)
-    arrays += (Buffer("bundle", (0 if window else len(needs.edges.partitions), 4), "int64"),)
+    arrays += (Buffer("bundle", (0 if window else len(needs.edges.partitions), 5), "int64"),)
     pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
     # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
     longest = 1 << 16 if budget.device == "cpu" else 1 << 23
     piece = min(on_device, longest, max(256, budget.device_room // 16 // max(1, needs.temporaries)))
 
-    widest = max(8 * needs.vertices, *(vector.nbytes for vector in vectors))
+    widest = max([8 * needs.vertices, *(each.nbytes for each in vectors or needs.arrays)])
     outbound = replace(budget.less(budget.host_room * 2 // 3).ring(widest), depth=2)
     size = max(largest, outbound.size)
     each = 2 * outbound.size + staging_bytes(outbound.size)  # for a thread with a vector's piece

@@ -67,16 +67,12 @@ class Vectors:
 
     def load(self, name: str, source: Source) -> None:
         """`source` is 1-D: a vector's rows, end to end."""
-        flat, buffers = self._whole(name).reshape(-1), self._space.buffers
-        widest = max(source.dtype.itemsize, flat.itemsize)
-        step = whole_grains(buffers.outbound.size // widest, source.grain[0])
+        flat = self._whole(name).reshape(-1)
         if self._homes:
+            step = _step(self._space, source, flat)
             self._in_threads(lambda a, b: source.read(flat[a:b], a), len(flat), step)
-            return
-        pieces = list(spans(0, len(flat), step))
-        loads = (Load.of(source, (b - a,), a, dtype=flat.dtype) for a, b in pieces)
-        for piece, (start, stop) in zip(self._space.pipeline.feed(loads), pieces, strict=True):
-            flat[start:stop] = piece
+        else:
+            load_into(self._space, flat, source)
 
     def store(self, name: str, target: ChunkedArray) -> None:
         """The reverse of `load`. A chunk must fit an outbound slot."""
@@ -136,6 +132,19 @@ class Vectors:
     def _in_threads(self, work: Callable[[int, int], object], count: int, step: int) -> None:
         for _ in self._space.pipeline.map(lambda span, _: work(*span), spans(0, count, step)):
             pass
+
+
+def load_into(space: Workspace, array: Array, source: Source, row: int = 0) -> None:
+    """Fill a 1-D array on the device from this row on."""
+    pieces = list(spans(row, row + len(array), _step(space, source, array)))
+    loads = (Load.of(source, (b - a,), a, dtype=array.dtype) for a, b in pieces)
+    for piece, (start, stop) in zip(space.pipeline.feed(loads), pieces, strict=True):
+        array[start - row : stop - row] = piece
+
+
+def _step(space: Workspace, source: Source, array: Array) -> int:
+    widest = max(source.dtype.itemsize, array.itemsize)
+    return whole_grains(space.buffers.outbound.size // widest, source.grain[0])
 
 
 def _call(deliver: Deliver, row: int, values: np.ndarray) -> None:

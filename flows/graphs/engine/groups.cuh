@@ -5,15 +5,17 @@ typedef long long Index;
 constexpr int THREADS = 256, GROUP = 512, STEPS = GROUP / 32;
 constexpr unsigned ALL = 0xffffffffu;
 
-// A partition's weights, where WEIGHT names their type, follow its `nbytes` of packed edges.
-#define PARTITION const unsigned *packed, Index edges, Index rows, Index nbytes
+// A partition's weights, where WEIGHT names their type, follow its `nbytes` of packed edges. Unless
+// `mask` is 0, it is the offset of a bit for each edge, which is set if the edge has been removed.
+#define PARTITION const unsigned *packed, Index edges, Index rows, Index nbytes, Index mask
+#define EDGES packed, edges, rows, mask
 
-// With no `nbytes`, `packed` is a table of those four, and each row of the grid takes one partition.
-#define UNBUNDLE                                                                  \
-    if (!nbytes) {                                                                \
-        const Index* own = reinterpret_cast<const Index*>(packed) + 4 * blockIdx.y; \
-        packed = reinterpret_cast<const unsigned*>(own[0]);                       \
-        edges = own[1], rows = own[2], nbytes = own[3];                           \
+// With no `nbytes`, `packed` is a table of those five, and each row of the grid takes one partition.
+#define UNBUNDLE                                                                    \
+    if (!nbytes) {                                                                  \
+        const Index* own = reinterpret_cast<const Index*>(packed) + 5 * blockIdx.y; \
+        packed = reinterpret_cast<const unsigned*>(own[0]);                         \
+        edges = own[1], rows = own[2], nbytes = own[3], mask = own[4];              \
     }
 
 __device__ inline Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
@@ -38,9 +40,10 @@ __device__ inline auto weight_of(const unsigned* packed, Index nbytes, Index edg
 struct Group {
     const unsigned *targets, *gaps;
     unsigned lengths, all_starts, byte, rows_before, last_source = 0;
+    unsigned removed = 0;  // a bit for each step, for this lane's edge
     int lane, size;
 
-    __device__ Group(const unsigned* packed, Index edges, Index rows, Index group) {
+    __device__ Group(const unsigned* packed, Index edges, Index rows, Index mask, Index group) {
         const Index groups = (edges + GROUP - 1) / GROUP;
         const unsigned* planes = packed + 2 * groups + 3 * STEPS * group;
         targets = packed + (2 + 3 * STEPS) * groups;
@@ -51,6 +54,12 @@ struct Group {
         all_starts = planes[2 * STEPS + lane % STEPS];
         byte = packed[2 * group];
         rows_before = packed[2 * group + 1];
+        if (!mask) return;
+        const unsigned word = packed[mask / 4 + STEPS * group + lane % STEPS];
+        for (unsigned steps = __ballot_sync(ALL, word) >> STEPS; steps; steps &= steps - 1) {
+            const int step = __ffs(steps) - 1;
+            removed |= (__shfl_sync(ALL, word, step) >> lane & 1) << step;
+        }
     }
 
     __device__ unsigned through() const { return ALL >> (31 - lane); }
@@ -97,15 +106,32 @@ struct Group {
     }
 };
 
-// `work(source, target, the edge's place in the partition)` for each edge of this warp's group.
+// `work(source, target, the edge's place in the partition, whether it has been removed)` for each
+// edge of this warp's group.
 template <class Work>
-__device__ void for_each_edge(const unsigned* packed, Index edges, Index rows, Work work) {
+__device__ void for_each_stored(const unsigned* packed, Index edges, Index rows, Index mask, Work work) {
     const Index first = thread_number() / 32 * GROUP;
     if (first >= edges) return;
-    Group group(packed, edges, rows, first / GROUP);
+    Group group(EDGES, first / GROUP);
     for (int step = 0; 32 * step < group.size; step++) {
         const unsigned source = group.next_source(step), row = group.next_row(step);
         const int edge = 32 * step + group.lane;
-        if (edge < group.size) work(source, group.targets[row], first + edge);
+        if (edge < group.size) work(source, group.targets[row], first + edge, group.removed >> step & 1);
     }
+}
+
+// The same for the edges that remain, without the last argument.
+template <class Work>
+__device__ void for_each_edge(const unsigned* packed, Index edges, Index rows, Index mask, Work work) {
+    for_each_stored(EDGES, [&](unsigned source, unsigned target, Index edge, bool removed) {
+        if (!removed) work(source, target, edge);
+    });
+}
+
+// `cursors[index]++`. The lanes that have one index make one atomic between them.
+__device__ inline unsigned claim(unsigned* cursors, unsigned index) {
+    const unsigned peers = __match_any_sync(__activemask(), index);
+    const unsigned before = peers & (1u << threadIdx.x % 32) - 1;
+    const unsigned first = before ? 0 : atomicAdd(cursors + index, __popc(peers));
+    return __shfl_sync(peers, first, __ffs(peers) - 1) + __popc(before);
 }

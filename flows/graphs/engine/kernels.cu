@@ -41,6 +41,18 @@ __device__ Value combine(Value one, Value other) {
     }
 }
 
+// What `combine` makes of no edges.
+__device__ Value identity() {
+    const Value most = Value(0.5) ? Value(__int_as_float(0x7f800000)) : Value(~0ull >> 1);
+    switch (COMBINE_ALL) {
+        case 1: return 1;
+        case 2: return most;
+        case 3: return Value(0) - most - 1;
+        case 5: return Value(0) - 1;
+        default: return 0;
+    }
+}
+
 template <class T> __device__ void add(T* total, T value) { atomicAdd(total, value); }
 template <> __device__ void add(Index* total, Index value) {
     atomicAdd(reinterpret_cast<unsigned long long*>(total), (unsigned long long)value);
@@ -65,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
     UNBUNDLE
     const Index first_edge = thread_number() / 32 * GROUP;
     if (first_edge >= edges) return;
-    Group group(packed, edges, rows, first_edge / GROUP);
+    Group group(EDGES, first_edge / GROUP);
     const int lane = group.lane;
     values -= first_source;
     sums -= first_target;
@@ -76,8 +88,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
     for (int step = 0; step < STEPS; step++) {
         const unsigned source = group.next_source(step);
         const int edge = 32 * step + lane;
-        gathered[step] = 0;
-        if (edge < group.size)
+        gathered[step] = identity();
+        if (edge < group.size && !(group.removed >> step & 1))
             gathered[step] = combine2(weight_of(packed, nbytes, first_edge + edge), values[source]);
     }
 
@@ -118,8 +130,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply_rows(PARTITION, V
     UNBUNDLE
     __shared__ unsigned all_sources[THREADS / 32][GROUP], all_targets[THREADS / 32][GROUP];
     unsigned *sources = all_sources[threadIdx.x / 32], *targets = all_targets[threadIdx.x / 32];
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index edge) {
-        sources[edge % GROUP] = source - first_source;
+    for_each_stored(EDGES, [&](unsigned source, unsigned target, Index edge, bool removed) {
+        sources[edge % GROUP] = removed ? ALL : source - first_source;
         targets[edge % GROUP] = target - first_target;
     });
     __syncwarp();
@@ -130,6 +142,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply_rows(PARTITION, V
     const int stop = min(Index(start + team * STEPS), edges - first_edge);
     for (Index column = lane % team; column < width && start < stop; column += team) {
         const auto term = [&](int edge) {
+            if (sources[edge] == ALL) return identity();
             const Value value = values[sources[edge] * width + column];
             return combine2(weight_of(packed, nbytes, first_edge + edge), value);
         };
@@ -143,6 +156,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply_rows(PARTITION, V
         }
         combine_into(sums + targets[stop - 1] * width + column, sum);
     }
+}
+
+extern "C" __global__ void count_rows(PARTITION, Index loops, unsigned* lengths) {
+    UNBUNDLE
+    for_each_edge(EDGES, [&](unsigned source, unsigned target, Index) {
+        if (loops || source != target) claim(lengths, target);
+    });
+}
+
+extern "C" __global__ void list_ends(PARTITION, const unsigned* names, unsigned* ends) {
+    for_each_stored(EDGES, [&](unsigned source, unsigned target, Index edge, bool removed) {
+        ends[edge] = removed ? ALL : names[source], ends[edges + edge] = names[target];
+    });
 }
 
 extern "C" __global__ void gather(const Value* values, Index width, Index column,

@@ -6,7 +6,7 @@ from numba.np.numpy_support import carray
 
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import count_ones, pointer_to
-from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS
+from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS, is_removed
 from ._state import (
     ADDRESS,
     EDGES,
@@ -14,6 +14,7 @@ from ._state import (
     FIRST_GROUP,
     FOUND,
     LACKING,
+    MASK,
     NBYTES,
     NEAR,
     QUEUED,
@@ -88,14 +89,17 @@ def _follow(
     stretches, neighbours = np.empty((GROUP, 5), np.int64), np.empty(2 * GROUP, np.uint32)
     offers, firsts = np.empty(2 * GROUP, distances.dtype), table[:, FIRST_EDGE].copy()
     taken = start = stop = vertex = 0
-    while taken < len(frontier) or start < stop:
+    rows = len(frontier) * (len(ends) // len(distances))
+    while taken < rows or start < stop:
         count = 0  # stretches of a row within a group: vertex, partition, group, start, stop
-        while count < GROUP and (taken < len(frontier) or start < stop):
+        while count < GROUP and (taken < rows or start < stop):
             if start == stop:
-                vertex, taken = np.int64(frontier[taken]), taken + 1
+                layer = taken >= len(frontier)
+                vertex, taken = np.int64(frontier[taken - layer * len(frontier)]), taken + 1
                 if not low <= vertex < high:
                     continue
-                start, stop = ends[vertex - 1] if vertex else 0, ends[vertex]
+                row = vertex + layer * len(distances)
+                start, stop = ends[row - 1] if row else 0, ends[row]
                 continue
             index = _last_up_to(firsts, start)
             group, edge = divmod(start - firsts[index], GROUP)
@@ -114,8 +118,11 @@ def _follow(
             _decode(address, table[index], group, edge, last, neighbours[filled:])
             first = address + table[index, NBYTES] + kind.itemsize * GROUP * group
             weights = carray(pointer_to(first), GROUP, kind.dtype)
+            mask = carray(pointer_to(address + table[index, MASK] + 64 * group), 64, np.uint8)
             for each in range(edge, last):
                 offers[filled] = distances[source] + (1 if unweighted else weights[each])
+                if table[index, MASK] and is_removed(mask, 0, each):
+                    offers[filled] = unreached
                 filled += 1
             if filled > GROUP or place == count - 1:
                 _offer(neighbours[:filled], offers, distances, unreached, queued, counts, following)

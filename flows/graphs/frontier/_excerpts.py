@@ -13,8 +13,6 @@ from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS, group_count
 class Excerpts:
     def __init__(self, edges: Adjacency, first_groups: np.ndarray) -> None:
         self._edges, self._first_groups = edges, first_groups
-        # Each of these checks its chunk once, however often it is read.
-        self._arrays = [(edges.packed_of(p), edges.weights_of(p)) for p in edges.partitions]
 
     def split(self, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """From a flag for each of the graph's groups: partitions' places, with their own groups."""
@@ -27,11 +25,15 @@ class Excerpts:
     def read(self, wanted: tuple[int, np.ndarray], room: np.ndarray) -> tuple[int, np.ndarray]:
         """Put the groups where they would be if the whole partition were in `room`."""
         index, groups = wanted
-        partition, (packed, weights) = self._edges.partitions[index], self._arrays[index]
-        _copy_groups(packed.mapped(), group_count(partition.edges), partition.rows, groups, room)
-        if self._edges.weights:
-            into, size = room[partition.nbytes :], GROUP * self._edges.weight_bytes
-            _copy_weights(weights.mapped().view(np.uint8), size, groups, into)
+        partition = self._edges.partitions[index]
+        (packed, weights), mask = self._edges.mapped(partition), self._edges.mask_start(partition)
+        _copy_groups(packed, group_count(partition.edges), partition.rows, groups, room)
+        if weights is not None:
+            into = room[partition.nbytes : mask].view(np.dtype(self._edges.weights))
+            _copy_weights(weights, groups, into)
+        if partition.masked:
+            start, stop = (GROUP // 8 * int(group) for group in (groups[0], groups[-1] + 1))
+            self._edges.read_mask(partition.position + 8 * start, room[mask + start : mask + stop])
         return index, room
 
 
@@ -50,9 +52,9 @@ def _copy_groups(
 
 
 @numba.njit(nogil=True, cache=True)
-def _copy_weights(weights: np.ndarray, size: int, groups: np.ndarray, room: np.ndarray) -> None:
+def _copy_weights(weights: np.ndarray, groups: np.ndarray, room: np.ndarray) -> None:
     for group in groups:
-        _copy(weights, size * group, min(size, len(weights) - size * group), room)
+        _copy(weights, GROUP * group, min(GROUP, len(weights) - GROUP * group), room)
 
 
 @numba.njit(forceinline=True)

@@ -30,6 +30,7 @@ def follow(
     index, address, partition = only or (-1, 0, None)
     rows = (partition.target_start, partition.target_stop) if partition else (0, WAITS)
     blocks = min(ceil_div(32 * len(frontier), BLOCK), _MOST_BLOCKS)
+    sizes = len(state.table), len(state.distances), len(state.ends) // len(state.distances)
     queues = frontier, len(frontier), following
     launch = kernel(_SOURCE, "follow", **weight_macros(weights))
-    launch(blocks, BLOCK, *state, len(state.table), *queues, index, address, *rows)
+    launch(blocks, BLOCK, *state, *sizes, *queues, index, address, *rows)

@@ -14,32 +14,38 @@ import numpy as np
 
 from ....chunked._adjacency import Adjacency
 from ....chunked._packing import GROUP, group_count
-from ....chunked._sources import Source, ceil_div
+from ....chunked._sources import Source, ceil_div, spans
 from ....clusters._budget import Buffer
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
+from ..engine._vectors import load_into
 from ._excerpts import Excerpts
-from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, State
+from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, State
 
 UNREACHED = {"uint32": 0xFFFFFFFF, "float64": np.inf}
 
 
 def needs_of_search(stage: str, vertices: int, edges: Adjacency) -> Needs:
+    """`edges` has at most one layer beside its base."""
     distances = Vector("distances", "float64" if edges.weights else "uint32")
     queues = Vector("frontier", "uint32"), Vector("following", "uint32")
     groups = edges.edges // GROUP + len(edges.partitions)
     arrays = (
+        Buffer("ends", (vertices * len(edges.layers),), "int64"),
         Buffer("queued", (ceil_div(vertices, 32),), "uint32"),
         Buffer("table", (len(edges.partitions), COLUMNS), "int64"),
         Buffer("wanted", (groups,), "uint8"),
         Buffer("counts", (COUNTS,), "int64"),
     )
-    vectors = distances, Vector("ends", "int64"), *queues
+    vectors = distances, *queues
     return Needs(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
 
 
 def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[int, int]:
-    """`reach` is a typical weight, or infinite. Returns the rounds, and the vertices reached."""
+    """Returns the rounds, and the vertices reached.
+
+    `degrees` are the lengths of the base's rows, and `reach` is a typical weight, or infinite.
+    """
     space, kernels = engine.space, engine.space.kernels(__package__)
     state, table = _prepare(degrees, engine)
     follow = partial(kernels.follow, engine.edges.weights, state)
@@ -78,17 +84,23 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
     state.distances.fill(UNREACHED[state.distances.dtype.name])
     state.queued.fill(0)
     state.wanted.fill(0)
-    engine.vectors.load("ends", degrees)
-    for _, (ends,) in engine.vectors.pieces("ends", changes=["ends"]):
-        ends[...] = engine.xp.cumsum(ends) + total
-        total = int(ends[-1])
+    state.ends.fill(0)
+    load_into(engine.space, state.ends[: degrees.shape[0]], degrees)
+    if len(engine.edges.layers) > 1:
+        (lengths := arrays["frontier"]).fill(0)
+        engine.visit(partial(engine.kernels.count_rows, True, lengths), lambda p: p.layer > 0)
+        state.ends[engine.vertices :] = lengths
+    for start, stop in spans(0, len(state.ends), engine.plan.piece):
+        state.ends[start:stop] = engine.xp.cumsum(state.ends[start:stop]) + total
+        total = int(state.ends[stop - 1])
 
     table = np.zeros((len(partitions), COLUMNS), np.int64)
     first_edge = first_group = 0
     for row, partition in zip(table, partitions, strict=True):
-        row[:ADDRESS] = first_edge, first_group, partition.edges, partition.rows, partition.nbytes
-        if partition.number in engine.kept:
-            row[ADDRESS] = engine.space.backend.address(engine.kept[partition.number])
+        row[:MASK] = first_edge, first_group, partition.edges, partition.rows, partition.nbytes
+        row[MASK] = partition.masked * engine.edges.mask_start(partition)
+        if partition in engine.kept:
+            row[ADDRESS] = engine.space.backend.address(engine.kept[partition])
         first_edge += partition.edges
         first_group += group_count(partition.edges)
     state.table[...] = engine.xp.asarray(table)

@@ -14,7 +14,7 @@ constexpr Bits UNREACHED = ALL;
 __device__ Bits bits_of(Distance distance) { return distance; }
 #endif
 
-struct Row { Index first_edge, first_group, edges, rows, nbytes, address; };
+struct Row { Index first_edge, first_group, edges, rows, nbytes, mask, address; };
 struct Counts { unsigned long long queued, near, found, lacking; };
 constexpr unsigned WAITS = ALL;
 
@@ -37,17 +37,19 @@ extern "C" __global__ void select_near(const Distance* distances, unsigned* queu
     }
 }
 
-// A warp for each vertex, 32 of its edges at a step.
+// A warp for each of a vertex's rows, 32 of its edges at a step.
 extern "C" __global__ void follow(Distance* distances, const Index* ends, unsigned* queued,
                                   const Row* table, unsigned char* wanted, Counts* counts,
-                                  Index partitions, const unsigned* frontier, Index size,
+                                  Index partitions, Index vertices, Index layers,
+                                  const unsigned* frontier, Index size,
                                   unsigned* following, Index only, Index only_address, Index low,
                                   Index high) {
-    for (Index place = thread_number() / 32; place < size; place += gridDim.x * (THREADS / 32)) {
-        const unsigned vertex = frontier[place];
+    const Index warps = gridDim.x * (THREADS / 32);
+    for (Index place = thread_number() / 32; place < size * layers; place += warps) {
+        const unsigned vertex = frontier[place < size ? place : place - size];
         if (vertex < low || vertex >= high) continue;
-        Index start = vertex ? ends[vertex - 1] : 0, index = 0;
-        const Index stop = ends[vertex];
+        const Index own = place < size ? vertex : vertices + vertex, stop = ends[own];
+        Index start = own ? ends[own - 1] : 0, index = 0;
         const Distance distance = distances[vertex];
         for (Index span = partitions; span > 1; span -= span / 2)
             if (table[index + span / 2].first_edge <= start) index += span / 2;
@@ -64,12 +66,12 @@ extern "C" __global__ void follow(Distance* distances, const Index* ends, unsign
             if (!address && only < 0) wanted[row.first_group + number] = counts->lacking = 1;
             if (!address) continue;
             const unsigned* packed = reinterpret_cast<const unsigned*>(address);
-            Group group(packed, row.edges, row.rows, number);
+            Group group(packed, row.edges, row.rows, row.mask, number);
             group.skip(first / 32);
             for (int step = first / 32; 32 * step < last; step++) {
                 const unsigned neighbour = group.next_source(step);
                 const int edge = 32 * step + group.lane;
-                if (edge < first || edge >= last) continue;
+                if (edge < first || edge >= last || group.removed >> step & 1) continue;
                 const Distance offer = distance + weight_of(packed, row.nbytes, number * GROUP + edge);
                 if (!(offer < distances[neighbour])) continue;
                 const Bits before = atomicMin(reinterpret_cast<Bits*>(distances + neighbour), bits_of(offer));

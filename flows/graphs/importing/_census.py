@@ -15,10 +15,10 @@ import numba
 import numpy as np
 
 from ....chunked import BudgetError
-from ....chunked._graph import check_vertex_count
 from ....chunked._matrix import bands
 from ....chunked._raw import staging_bytes
 from ....chunked._sources import ceil_div, spans
+from ....chunked._vertices import check_vertex_count, save_numbers
 from ....chunked._zarr import ChunkedArray, save_array
 from ....clusters._backend import pages
 from ....clusters._budget import Budget, Buffer, Buffers, show_size
@@ -50,7 +50,7 @@ class _Plan:
 
 
 def find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
-    """Write the store's `ids` and `numbers`."""
+    """Write the store's `ids`, `numbers` and `places`."""
     plan = job.admit(partial(_plan_census, edges))
     job.remarks.append("The later stages depend on the number of vertices, which these find.")
     counting, *joining = plan.stages
@@ -178,11 +178,16 @@ def _join(plan: _Plan, tallies: Sequence[Tally], store: Path, space: Workspace) 
 def _save(census: Census, folder: Path, last: bool, threads: int, space: Workspace) -> Tally:
     ids, counts = census.close()
     space.progress(1, holding=ids.nbytes + counts.nbytes)
-    if last:
-        few = min(len(counts), 1 << 16)  # counts below this are their own places in a table
-        _number(counts, few, np.unique(counts[counts >= few]))
-    name = "numbers" if last else "counts"
-    return save_array(folder / "ids", ids, threads), save_array(folder / name, counts, threads)
+    saved = save_array(folder / "ids", ids, threads)
+    if not last:
+        return saved, save_array(folder / "counts", counts, threads)
+    number_by_counts(counts)
+    return saved, save_numbers(folder, counts, threads)
+
+
+def number_by_counts(counts: np.ndarray) -> None:
+    few = min(len(counts), 1 << 16)  # counts below this are their own places in a table
+    _number(counts, few, np.unique(counts[counts >= few]))
 
 
 @numba.njit(nogil=True, cache=True)

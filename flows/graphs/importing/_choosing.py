@@ -30,28 +30,29 @@ _USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
 _USUAL_NAMES = {*(name for pair in _USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
 
 
-def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
-    """Text ids are given numbers, and written to the store's `labels`."""
+def edges_of(
+    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, as_text: bool = False
+) -> Edges:
+    """Text ids, or any `as_text`, are given numbers and written to `labels_at`."""
     names, weight, named = _pick_columns(job, rules)
     data, names, doubted = (job.input, names, ()) if named else _first_row(job, names)
-    by_name = _columns(job, job.name, data, names, weight, job.folders.scratch / "input")
+    by_name = _columns(job, job.name, data, names, weight, scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
-    text = any(column.offsets for column in ends)
-    declared = _declared(job, rules.get("vertices"), Network.of(data.schema), text)
-    if not ends[0].rows and not (declared and declared.rows):
-        raise InputError(f"{job.name} has no edges.")
+    text = as_text or any(column.offsets for column in ends)
+    declared = _declared(job, rules.get("vertices"), Network.of(data.schema), text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
-    if any(column.type == pa.large_string() for column in id_columns):
+    text = text or any(column.offsets for column in id_columns)
+    if text and any(column.rows for column in id_columns):
         id_columns = [
             c
             if c.offsets or c.values.dtype.kind != "f"
             else Column.of("", Checked(c.values, job.name))
             for c in id_columns
         ]
-        id_columns, labels = code_labels(job, id_columns, doubted, store / "labels")
+        id_columns, labels = code_labels(job, id_columns, doubted, scratch / "codes", labels_at)
     sources = [Checked.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
@@ -61,7 +62,10 @@ def edges_of(job: Job, rules: GraphOptions, store: Path) -> Edges:
     else:
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
     extra = sources[2] if declared else None
-    return Edges(job.name, table, (source, target), dtype, extra, weights, labels)
+    told = any(rules.get(key) is not None for key in ("source_column", "target_column"))
+    return Edges(
+        job.name, table, (source, target), dtype, extra, weights, labels, tuple(names) * told
+    )
 
 
 def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None, bool]:
@@ -164,7 +168,9 @@ def _columns(
     return {column.name: column for column in data._columns if column.name in ids + numbers}
 
 
-def _declared(job: Job, vertices: object, network: Network | None, text: bool) -> Column | None:
+def _declared(
+    job: Job, vertices: object, network: Network | None, text: bool, scratch: Path
+) -> Column | None:
     if network and vertices is not None:
         raise InputError(f"--vertices: {job.name} lists its own vertices.")
     if network:
@@ -179,7 +185,7 @@ def _declared(job: Job, vertices: object, network: Network | None, text: bool) -
     if isinstance(data, TextFile) and len(data.names) == 1 and data.schema.types == [pa.string()]:
         data, _ = job.open_second(vertices, data.names[0].lower() in _USUAL_NAMES, not text)
     first = (data_columns(data) or data.schema.names)[0]
-    column = _columns(job, name, data, [first], None, job.folders.scratch / "vertices")[first]
+    column = _columns(job, name, data, [first], None, scratch / "vertices")[first]
     _refuse_nulls(name, "vertex", column, "id")
     return replace(column, name="vertex")
 

@@ -1,11 +1,13 @@
 """Each vertex's degrees and the sum of its out-edges' weights, in one pass of the engine."""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ....chunked._adjacency import Adjacency
+from ....chunked._snapshots import Counted
 from ....chunked._zarr import ChunkedArray
 from ....clusters._budget import Buffer
 from ..._job import Job
@@ -14,17 +16,29 @@ from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 
 
-def count_degrees(job: Job, edges: Adjacency, vertices: int, store: Path) -> tuple[int, int, int]:
-    """Write the store's arrays by vertex number. Returns the loops, and the largest degrees."""
+@dataclass(frozen=True)
+class Degrees:
+    folder: Path
+    counted: Counted
+
+    def of(self, name: str) -> ChunkedArray:
+        """`in_degrees`, `out_degrees` or `out_weights`, by vertex number."""
+        return ChunkedArray.open(self.folder / name)
+
+
+def count_degrees(
+    job: Job, edges: Adjacency, vertices: int, folder: Path, base: str | None = None
+) -> Degrees:
+    """With the id of their `base`, the partitions may stay for later stages."""
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
     vectors += [Vector("out_weights", "float64")] * bool(edges.weights)
     loops = Buffer("loops", (1,), "int64")
     needs = Needs("count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True)
-    plan = admit_engine(job, [needs], None)
-    return run_engine(job, plan, _count, partial(_write, store)).value
+    plan = admit_engine(job, [needs], base)
+    return Degrees(folder, run_engine(job, plan, _count, partial(_write, folder)).value)
 
 
-def _count(engine: Engine) -> tuple[int, int, int]:
+def _count(engine: Engine) -> Counted:
     arrays = engine.space.arrays
     for each in (*engine.plan.needs.vectors, *engine.plan.needs.arrays):
         arrays[each.name].fill(0)
@@ -32,7 +46,7 @@ def _count(engine: Engine) -> tuple[int, int, int]:
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
     count = engine.space.kernels(__package__).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
-    return int(arrays["loops"][0]), int(degrees[0].max()), int(degrees[1].max())
+    return Counted(int(arrays["loops"][0]), int(degrees[0].max()), int(degrees[1].max()))
 
 
 def _write(store: Path, engine: Engine) -> None:

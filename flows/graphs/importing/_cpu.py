@@ -6,7 +6,7 @@ import numpy as np
 from ....chunked import _packing
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import atomic_add
-from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, sections
+from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
 
 
 @numba.njit(nogil=True, cache=True)
@@ -39,7 +39,7 @@ def count_edges(
     """Add a partition's edges to the totals. Threads may call this at once."""
     values = packed[partition.nbytes :].view(weights) if weights else np.empty(0, np.float32)
     sums = np.empty(0) if out_weights is None else out_weights
-    parts = sections(packed, partition.edges, partition.rows)
+    parts = partition.sections(packed)
     _count_edges(parts, partition.edges, values, in_degrees, out_degrees, sums, loops)
 
 
@@ -59,17 +59,19 @@ def _count_edges(
     for group in range(len(parts[0])):
         decode_gaps(parts, group, gaps)
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
-            atomic_add(in_degrees, target, bounds[row + 1] - bounds[row])
-            source = 0
+            source = length = 0
             for edge in range(bounds[row], bounds[row + 1]):
                 source += gaps[edge]
-                found += source == target
+                if is_removed(parts[4], group, edge):
+                    continue
+                found, length = found + (source == target), length + 1
                 if source < len(own):
                     own[source] += 1
                 else:
                     atomic_add(out_degrees, source, 1)
                 if len(out_weights):
                     atomic_add(out_weights, source, weights[GROUP * group + edge])
+            atomic_add(in_degrees, target, length)
     for source, count in enumerate(own):
         if count:
             atomic_add(out_degrees, source, count)

@@ -22,6 +22,7 @@ class Edges:
     declared: Source | None = None  # ids that are vertices even if they have no edge
     weights: Column | None = None
     labels: Column | None = None  # text ids, in order; the ids here are places among them
+    named: tuple[str, ...] = ()  # the two columns, if the user chose either
 
     @property
     def count(self) -> int:

@@ -5,7 +5,6 @@ source, and packed. A pass over the packed edges then counts the degrees. Only t
 fit in a worker's memory.
 """
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from ....chunked._adjacency import Adjacency
 from ....chunked._files import remove
 from ....chunked._graph import finish_graph
 from ....chunked._network import Network
+from ....chunked._snapshots import Snapshot, Weights, folder_of
 from ....chunked._sources import Source
 from ..._job import Job
 from ...sorting._records import Records
@@ -23,7 +23,7 @@ from ._census import find_vertices
 from ._choosing import edges_of
 from ._counting import count_degrees
 from ._keys import LOOKUP_BYTES, EdgeKeys, EdgeWeights
-from ._partitioning import plan_partitions, write_partitions
+from ._partitioning import write_adjacency
 from ._weights import survey_weights
 
 
@@ -35,23 +35,35 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
             "--duplicates merge would lose weights. Leave it out: PageRank adds the weights of "
             "repeated edges, and shortest paths take the lightest."
         )
-    edges, network = edges_of(job, rules, store), Network.of(job.input.schema)
+    base, scratch = folder_of(store, 0), job.folders.scratch / "edges"
+    edges, network = edges_of(job, rules, scratch, base / "labels"), Network.of(job.input.schema)
+    if not edges.shape[0]:
+        raise InputError(f"{job.name} has no edges.")
     undirected = bool(rules.get("undirected") or (network and network.undirected))
     weights = survey_weights(job, edges)
-    ids, numbers = find_vertices(job, edges, store)
+    ids, numbers = find_vertices(job, edges, base)
 
     (vertices,) = ids.shape
     arrays: list[Source] = [EdgeKeys(edges, ids, numbers, undirected)]
     if edges.weights and weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
-    plan = job.admit(partial(plan_partitions, records))
-    stored = Adjacency(store / "in", (), weights and weights.dtype)
-    merge = duplicates == "merge"
-    stored = stored.finish(write_partitions(job, records, plan, stored, vertices, merge))
-    for name in ("input", "vertices", "codes"):
-        remove(job.folders.scratch / name)
-
-    counts = count_degrees(job, stored, vertices, store)
-    finish_graph(store, stored.edges, counts, undirected, duplicates, weights)
+    stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
+    remove(scratch)
+    finish_base(job, stored, vertices, 0, undirected, weights)
+    finish_graph(store, undirected, duplicates, edges.named)
     return Graph.open(store)
+
+
+def finish_base(
+    job: Job,
+    stored: Adjacency,
+    vertices: int,
+    number: int,
+    undirected: bool,
+    weights: Weights | None,
+) -> None:
+    """Make a snapshot of the vertices and the in-edges that have been written."""
+    counted = count_degrees(job, stored, vertices, stored.folder.parent).counted
+    edges = (stored.edges + counted.loops) // 2 if undirected else stored.edges
+    Snapshot(number, edges, weights, counted).write(stored.folder.parent)

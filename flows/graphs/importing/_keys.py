@@ -1,13 +1,14 @@
 """Edges as sort keys: `target << 32 | source`, in vertex numbers, made as they are read."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numba
 import numpy as np
 
 from ....chunked._matrix import bands
+from ....chunked._once import Once
 from ....chunked._sources import Source, spans
 from ....clusters._backend import pages
 from ._edges import INT64, Edges
@@ -16,27 +17,12 @@ LOOKUP_BYTES = 16  # for each vertex
 NO_EDGE = -1  # as int64; unsigned, it sorts after every edge
 
 
-class _Lookup:
-    """From ids to numbers, built by the first thread that asks on each worker.
-
-    `table` is indexed by an id's high bits. Where the ids are dense it holds their numbers; where
-    they are sparse it holds a place in `ids` from which to search.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._parts: Sequence = ()
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Lookup, ()
-
-    def parts(self, ids: Source, numbers: Source) -> Sequence:
-        with self._lock:
-            self._parts = self._parts or _build(ids, numbers)
-            return self._parts
-
-
 def _build(ids: Source, numbers: Source) -> tuple[np.ndarray, int, int, np.ndarray, np.ndarray]:
+    """From ids to numbers. The first array is indexed by an id's high bits.
+
+    Where the ids are dense it holds their numbers; where they are sparse it holds a place in `ids`
+    from which to search.
+    """
     (vertices,), ends = ids.shape, np.empty(2, INT64)
     ids.read(ends[:1], 0)
     ids.read(ends[1:], vertices - 1)
@@ -65,7 +51,7 @@ class EdgeKeys:
     ids: Source
     numbers: Source
     undirected: bool
-    _lookup: _Lookup = field(default_factory=_Lookup, init=False, compare=False)
+    _lookup: Once[Sequence] = field(default_factory=Once, init=False, compare=False)
     dtype = np.dtype("uint64")
 
     @property
@@ -80,7 +66,7 @@ class EdgeKeys:
         return 2 * nbytes + self.edges.table.overhead(2 * nbytes)
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        lookup = self._lookup.parts(self.ids, self.numbers)
+        lookup = self._lookup.get(partial(_build, self.ids, self.numbers))
         for start, stop in spans(row, row + len(out), self.edges.count):
             reverse, first = divmod(start, self.edges.count)
             keys, dtype = out[start - row : stop - row].view(INT64), self.edges.dtype

@@ -18,12 +18,12 @@ from ....chunked._append import Appender
 from ....chunked._arrow import computed, places_in, to_numpy
 from ....chunked._columns import Column
 from ....chunked._files import remove
-from ....chunked._graph import MAX_VERTICES, check_vertex_count
 from ....chunked._ids import matching
 from ....chunked._matrix import bands
 from ....chunked._sources import spans
 from ....chunked._table import write_table
 from ....chunked._text import TextFile
+from ....chunked._vertices import MAX_VERTICES, check_vertex_count
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import pages
 from ....clusters._budget import Budget, Buffers, show_size
@@ -45,12 +45,12 @@ class _Plan:
 
 
 def code_labels(
-    job: Job, columns: Sequence[Column], doubted: Sequence[str], path: Path
+    job: Job, columns: Sequence[Column], doubted: Sequence[str], scratch: Path, path: Path
 ) -> tuple[list[Column], Column]:
     """The columns as places, and the labels. `doubted` is a header that could be an edge."""
     plan = job.admit(partial(_plan_coding, columns))
     limits = job.name, job.budget.memory
-    work = partial(_code, columns, doubted, plan, limits, job.folders.scratch / "codes", path)
+    work = partial(_code, columns, doubted, plan, limits, scratch, path)
     ((places, kinds),) = job.run(plan.stages[0], [work])
     labels = Table.open(path)._columns[0]
     _judge(job, kinds, labels.rows, doubted)

@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from ....chunked._adjacency import Adjacency, Partition
 from ....chunked._packing import GROUP, group_count, packed_bound, packed_size
@@ -53,12 +55,23 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
     return sort and PartitionPlan(sort, size)
 
 
-def write_partitions(
-    job: Job, records: Records, plan: PartitionPlan, target: Adjacency, vertices: int, merge: bool
-) -> list[Partition]:
-    pack = partial(_pack_batches, plan, target, vertices, merge)
-    shares = sort_through(job, records, plan.sort, pack)
-    return [partition for share in shares for partition in share]
+def write_adjacency(
+    job: Job, records: Records, folder: Path, vertices: int, merge: bool, **attributes: Any
+) -> Adjacency:
+    plan = job.admit(partial(plan_partitions, records))
+    target = Adjacency.new(folder, next((each.dtype.name for each in records.arrays[1:]), None))
+    shares = sort_through(
+        job, records, plan.sort, partial(_pack_batches, plan, target, vertices, merge)
+    )
+    return target.finish([partition for share in shares for partition in share], **attributes)
+
+
+def measure_partition(space: Workspace, number: int, keys: Array, vertices: int) -> Partition:
+    """This leaves the array `headers` ready for the kernel `pack`."""
+    rows, gap_bytes = space.kernels(__package__).measure(keys, space.arrays["headers"])
+    targets = int(keys[0]) >> 32, (int(keys[-1]) >> 32) + 1
+    nbytes = packed_size(len(keys), rows, gap_bytes)
+    return Partition(number, len(keys), rows, nbytes, *targets, 0, vertices)
 
 
 def _pack_batches(
@@ -75,14 +88,10 @@ def _pack_batches(
     batch_rows = plan.sort.merges[-1].batch_rows if plan.sort.merges else plan.sort.run_rows
 
     def pack_one(number: int, keys: Array) -> Partition:
-        rows, gap_bytes = kernels.measure(keys, headers)
-        nbytes = packed_size(len(keys), rows, gap_bytes)
-        targets = int(keys[0]) >> 32, (int(keys[-1]) >> 32) + 1
-        partition = Partition(number, len(keys), rows, nbytes, *targets, 0, vertices)
-        with space.pipeline.emit(
-            (nbytes,), "uint8", partial(target.write_packed, partition)
-        ) as out:
-            kernels.pack(keys, headers, rows, out)
+        partition = measure_partition(space, number, keys, vertices)
+        write = partial(target.write_packed, partition)
+        with space.pipeline.emit((partition.nbytes,), "uint8", write) as out:
+            kernels.pack(keys, headers, partition.rows, out)
         partitions.append(partition)
         return partition
 

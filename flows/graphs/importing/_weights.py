@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._graph import Weights
+from ....chunked._snapshots import Weights
 from ....chunked._sources import spans
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage

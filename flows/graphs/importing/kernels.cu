@@ -78,7 +78,7 @@ extern "C" __global__ void pack_groups(const Key* keys, Index edges, const unsig
 extern "C" __global__ void count_edges(PARTITION, Count* in_degrees, Count* out_degrees,
                                        double* out_weights, Count* loops) {
     UNBUNDLE
-    for_each_edge(packed, edges, rows, [&](unsigned source, unsigned target, Index edge) {
+    for_each_edge(EDGES, [&](unsigned source, unsigned target, Index edge) {
         const unsigned same_row = __match_any_sync(__activemask(), target);
         if (threadIdx.x % 32 == __ffs(same_row) - 1) atomicAdd(in_degrees + target, __popc(same_row));
         atomicAdd(out_degrees + source, 1);

@@ -23,7 +23,7 @@ from tests.support import within
 def needs_of(sizes, vertices, edges=1 << 20, **keywords):
     partitions = tuple(Partition(n, edges, 1, size, n, n + 1, 0, 9) for n, size in enumerate(sizes))
     vectors = Vector("values", "float32"), Vector("sums", "float32")
-    adjacency = Adjacency(Path("in"), partitions)
+    adjacency = Adjacency.new(Path("in"), None).listing(partitions)
     return Needs("test", vertices, adjacency, vectors, traded="sums", **keywords)
 
 
@@ -68,7 +68,7 @@ def test_a_graph_that_fits_stays_until_its_room_is_needed(one, tmp_path):
     edges = np.random.default_rng(0).integers(0, 3000, (1_200_000, 2))
     graph = flows.import_graph(edges, tmp_path / "g.zarr", **one)
     first = flows.pagerank(graph, tmp_path / "ranks.csv", **one)
-    (tmp_path / "g.zarr/in/0/c/0").unlink()
+    (tmp_path / "g.zarr/snapshots/0/in/0/c/0").unlink()
     assert flows.components(graph, **one).facts["components"] == 1
     assert dict(flows.pagerank(graph, **one).top()) == pytest.approx(dict(first.top()))
     flows.sort([3, 1, 2], **within("1MiB", one))

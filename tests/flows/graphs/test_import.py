@@ -52,7 +52,7 @@ def test_the_store_is_as_documented_whatever_the_budget(one, three, tmp_path):
     distinct = np.unique(edges, axis=0)
     for options in (one, within("2MiB", three)):
         graph = flows.import_graph(path, **options)
-        store = zarr.open_group(graph.path, mode="r")
+        store = zarr.open_group(graph.path / "snapshots/0", mode="r")
         np.testing.assert_array_equal(store["ids"][:], ids)
         np.testing.assert_array_equal(busiest[store["numbers"][:]], ids)
         degrees = np.bincount(distinct[:, 0], minlength=3000)[busiest]
@@ -157,7 +157,9 @@ def test_weights_stay_with_their_edges(three, rows, undirected, unit, budget, wo
     edges[:, :2] = np.sort(edges[:, :2]) if undirected else edges[:, :2]
     assert edge_list(graph) == sorted(map(tuple, edges.tolist()))
     exact = (edges[:, 2].astype("float32") == edges[:, 2]).all()
-    assert zarr.open_group(graph.path)["in/weights/0"].dtype == ("float32" if exact else "float64")
+    assert zarr.open_group(graph.path / "snapshots/0")["in/weights/0"].dtype == (
+        "float32" if exact else "float64"
+    )
 
 
 @pytest.mark.parametrize(

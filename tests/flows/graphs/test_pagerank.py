@@ -241,6 +241,6 @@ def test_a_result_takes_neither_the_place_nor_the_permissions_of_its_graph(one, 
         flows.pagerank(graph, graph.path, overwrite=True, **one)
     with pytest.raises(InputError, match="has no weights"):
         flows.pagerank(graph, weighted=True, **one)
-    (graph.path / "labels/vertex/zarr.json").chmod(0o444)
+    (graph.path / "snapshots/0/labels/vertex/zarr.json").chmod(0o444)
     result = flows.pagerank(graph, **one)
     assert all(path.stat().st_mode & 0o200 for path in result.path.rglob("*"))

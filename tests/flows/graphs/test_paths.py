@@ -95,17 +95,17 @@ def test_a_source_is_found_or_named(one):
 
 def test_out_edges_are_built_once_and_kept(one, tmp_path):
     graph = flows.import_graph([[0, 1, 5], [1, 2, 6]], tmp_path / "g.zarr", weight=2, **one)
-    assert "out" not in zarr.open_group(graph.path)
+    assert "out" not in zarr.open_group(graph.path / "snapshots/0")
     assert "out-edges" in str(flows.plan(flows.bfs, graph, source=0, **one))
     first, second = (flows.sssp(graph, source=0, **one) for _ in range(2))
     assert by_vertex(first) == by_vertex(second) == {0: 0, 1: 5, 2: 11}
     assert first.report.units > second.report.units == 1
-    assert sorted(zarr.open_group(graph.path)["out/weights/0"][:]) == [5, 6]
+    assert sorted(zarr.open_group(graph.path / "snapshots/0")["out/weights/0"][:]) == [5, 6]
 
 
 def test_a_store_that_cannot_be_written_still_serves(one, tmp_path, monkeypatch):
     graph = flows.import_graph([[0, 1], [1, 2]], tmp_path / "g.zarr", **one)
-    before, make = sorted(os.listdir(graph.path)), os.mkdir
+    before, make = sorted(os.listdir(graph.path / "snapshots/0")), os.mkdir
 
     def read_only(path, *arguments):  # permissions would not stop root
         if str(path).startswith(f"{graph.path}{os.sep}"):
@@ -116,12 +116,12 @@ def test_a_store_that_cannot_be_written_still_serves(one, tmp_path, monkeypatch)
     result = flows.bfs(graph, source=0, **one)
     assert by_vertex(result) == {0: 0, 1: 1, 2: 2}
     assert "Permission denied" in result.report.notices[0]
-    assert sorted(os.listdir(graph.path)) == before
+    assert sorted(os.listdir(graph.path / "snapshots/0")) == before
 
 
 def test_damage_is_found_where_only_groups_are_read(mixed, one, tmp_path):
     copy = mixed[0].save(tmp_path / "g.zarr", **one)
-    for chunk in copy.path.glob("out/weights/*/c/0"):
+    for chunk in copy.path.glob("snapshots/0/out/weights/*/c/0"):
         chunk.write_bytes(b"?" + chunk.read_bytes()[1:]) if chunk.parts[-3] == "0" else None
     with pytest.raises(StoreError, match="fails its checksum"):
         flows.sssp(copy, source=1999 * 1_000_003 - 5, **within("900KiB", one))

@@ -1,0 +1,141 @@
+"""A Graph store's snapshots. Each is a folder that appears whole, by a rename, and never changes.
+
+A *base* has all its edges. A *delta* has what one batch changed in the snapshot before it.
+"""
+
+import os
+import shutil
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ._errors import InputError, OutputError, StoreError
+from ._files import draft_of, remove, sync, sync_all
+from ._store import attributes_of, intact, write_group
+
+
+@dataclass(frozen=True)
+class Weights:
+    column: str
+    dtype: str
+    typical: float  # about the geometric mean of those above 0, or 0
+    heaviest: float
+    lightest: tuple[int | str, int | str, float] | None  # an edge: source, target and weight
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What a pass over the edges finds, besides the degrees."""
+
+    loops: int
+    most_in: int
+    most_out: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The attributes of a snapshot's group."""
+
+    base: int  # its own number, if it is one
+    edges: int
+    weights: Weights | None
+    counted: Counted | None = None  # in a base
+    vertices: str | None = "all"  # which its folder lists: `all`, the `added` ones, or none
+    inserted: int = 0  # how many of each of these a delta has
+    deleted: int = 0
+    removed: int = 0
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Snapshot":
+        with intact(folder):
+            stored = attributes_of(folder)
+            weights, counted = stored.pop("weights"), stored.pop("counted")
+            return cls(
+                weights=weights and Weights(**weights),
+                counted=counted and Counted(**counted),
+                **stored,
+            )
+
+    def write(self, folder: Path) -> None:
+        write_group(folder, asdict(self))
+
+
+def folder_of(store: Path, number: int) -> Path:
+    return store / "snapshots" / str(number)
+
+
+def numbers_in(store: Path) -> list[int]:
+    names = (folder.name for folder in store.glob("snapshots/*"))
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def choose(store: Path, wanted: int | None) -> int:
+    """A snapshot's number; with none wanted, the newest's."""
+    numbers = numbers_in(store)
+    if wanted is None:
+        return max(numbers, default=0)
+    if wanted not in numbers or isinstance(wanted, bool):
+        known = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"only {max(numbers)}"
+        raise InputError(f"--snapshot: {store} has no snapshot {wanted}. It has {known}.")
+    return int(wanted)
+
+
+def publish(store: Path, number: int, built: Path) -> None:
+    """A rename cannot replace a folder that has anything in it, so no snapshot is ever lost."""
+    place = folder_of(store, number)
+    sync_all(built)
+    try:
+        os.rename(built, place)
+    except OSError:
+        if place.exists():
+            raise OutputError(f"another run has just changed {store}. Run this again.") from None
+        raise
+    sync(place.parent)
+
+
+def prune(store: Path, keep: int, trash: Path) -> int:
+    """Remove all but the newest snapshots and those that they rest on. Returns how many went."""
+    numbers = numbers_in(store)
+    base = Snapshot.read(folder_of(store, numbers[-keep:][0])).base
+    old = [number for number in numbers if number < base]
+    for number in reversed(old):  # so that whatever a kill leaves still opens
+        os.rename(folder_of(store, number), trash)
+        sync(store / "snapshots")
+        remove(trash)
+    return len(old)
+
+
+def out_edges_in(folder: Path, snapshot: Snapshot) -> Path | None:
+    """Where a snapshot's out-edges are, if they have been built."""
+    try:
+        attributes = attributes_of(folder / "out")
+    except StoreError:
+        return None
+    # The store may have been replaced as they were built.
+    return folder / "out" if attributes["snapshot"] == snapshot.id else None
+
+
+def keep_out_edges(folder: Path, snapshot: Snapshot, built: Path) -> Path:
+    """Move new out-edges into the store. After an `OSError` they are still where they were."""
+    place = folder / "out"
+    os.stat(folder)  # one that has been pruned must not come back
+    draft = draft_of(place)
+    try:
+        try:
+            shutil.copytree(built, draft, copy_function=os.link)
+        except OSError:  # scratch is on another file system
+            remove(draft)
+            shutil.copytree(built, draft)
+        sync_all(draft)
+        if place.exists() and not out_edges_in(folder, snapshot):  # an earlier graph's
+            remove(place)
+        try:
+            os.rename(draft, place)
+        except OSError:
+            if not out_edges_in(folder, snapshot):  # or else another job has been quicker
+                raise
+        sync(folder)
+    finally:
+        remove(draft)
+    return place

@@ -1,0 +1,116 @@
+"""A graph as a result: its edges as a table, and its adjacency in flat layouts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..chunked import Graph, InputError
+from ..chunked._open import identity
+from ..chunked._snapshots import choose
+from ._checking import choice
+from ._table_results import TableResult
+from .graphs import _layouts
+from .graphs._layouts import Csr, EdgeBlock, Padded
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class GraphResult(TableResult):
+    """An imported graph. As a table, it is its edges: `source`, `target`, any `weight`.
+
+    Like its path, it stands for the store's newest snapshot.
+    """
+
+    _vertices: int
+    # The last snapshot that was used, which remembers the chunks that it has checked.
+    _opened: dict[tuple[str, int], Graph] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def _describe(cls, data: Any) -> dict[str, Any]:
+        return super()._describe(data) | {"_vertices": data.vertices}
+
+    @property
+    def vertices(self) -> int:
+        return self._graph().vertices if self._is_store else self._vertices
+
+    @property
+    def edges(self) -> int:
+        return self._graph().edges if self._is_store else self._rows
+
+    @property
+    def rows(self) -> int:
+        return self.edges
+
+    @property
+    def snapshot(self) -> int:
+        return self._graph().snapshot
+
+    def ids(self, *, snapshot: int | None = None) -> np.ndarray:
+        """The ids in ascending order. In every layout, a vertex is its place among these."""
+        return _layouts.ids_of(self._graph(snapshot))
+
+    def to_csr(
+        self,
+        direction: str = "out",
+        *,
+        device: str = "cpu",
+        memory: int | str | None = None,
+        snapshot: int | None = None,
+    ) -> Csr:
+        """Each vertex's edges `out` or `in`, in NumPy or, on the device `gpu`, in CuPy."""
+        return _layouts.csr_of(self._graph(snapshot), direction, device, memory)
+
+    def to_padded(
+        self,
+        direction: str = "out",
+        *,
+        device: str = "cpu",
+        memory: int | str | None = None,
+        snapshot: int | None = None,
+    ) -> Padded:
+        """The same with every row as wide as the widest. It is refused if that passes `memory`."""
+        return _layouts.padded_of(self._graph(snapshot), direction, device, memory)
+
+    def partitions(
+        self, *, device: str = "cpu", snapshot: int | None = None
+    ) -> Iterator[EdgeBlock]:
+        """All the edges, a partition at a time, for a graph that does not fit the device."""
+        return _layouts.blocks_of(self._graph(snapshot), device)
+
+    def neighbors(
+        self, id: int | str, direction: str = "out", *, snapshot: int | None = None
+    ) -> np.ndarray:
+        """The ids at the far ends of one vertex's edges, ascending, with any repeats."""
+        from .graphs._job import find_ids
+        from .graphs._reversing import build_out_edges, stored_out_edges
+
+        graph = self._graph(snapshot)
+        if (vertex := int(find_ids(graph, [id])[0])) < 0:
+            raise InputError(f"{self.path} has no vertex {id!r}.")
+        inward = choice(direction, "direction", "out", "in") == "in"
+        if edges := graph._in if inward else stored_out_edges(graph):
+            numbers = _layouts.row_of(edges, vertex)
+        else:
+            with build_out_edges(graph) as edges:
+                numbers = _layouts.row_of(edges, vertex)
+        return np.sort(graph._vertices.ids_of(numbers))
+
+    def __repr__(self) -> str:
+        number = self.snapshot if self._is_store else 0
+        return f"graph of {self.vertices:,} vertices and {self.edges:,} edges" + (
+            f", at snapshot {number}" * bool(number)
+        )
+
+    @property
+    def _is_store(self) -> bool:
+        return (self.path / "snapshots").is_dir()
+
+    def _graph(self, snapshot: int | None = None) -> Graph:
+        if not self._is_store:
+            raise InputError(f"{self.path} is not a graph store. Import it into a .zarr output.")
+        key = identity(self.path), choose(self.path, snapshot)
+        if not (graph := self._opened.get(key)):
+            self._opened.clear()
+            graph = self._opened[key] = Graph.open(self.path, key[1])
+        return graph

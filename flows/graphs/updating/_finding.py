@@ -1,0 +1,167 @@
+"""Finding edges by their keys: sorted keys are merged with the partitions that it spans."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ....chunked._adjacency import Adjacency, Partition, write_whole
+from ....chunked._graph import numbered
+from ....chunked._sources import Source, spans
+from ....chunked._store import write_group
+from ....chunked._views import Joined
+from ....chunked._zarr import ChunkedArray
+from ....clusters._backend import Array
+from ....clusters._budget import Buffer
+from ....clusters._pipeline import Load
+from ... import sorting
+from ...sorting._plan import work_bytes
+from .._job import GraphJob
+from ..engine._driver import admit_engine, run_engine
+from ..engine._engine import Engine
+from ..engine._needs import Needs
+from ..engine._vectors import load_into
+
+_FEWEST, _MOST = 256, 1 << 25  # rows in a piece; the positions that it finds must fit a chunk
+
+
+def piece_sizes(rows: int) -> list[int]:
+    """From all the rows at once, down."""
+    sizes = [min(max(rows, _FEWEST), _MOST)]
+    while sizes[-1] > _FEWEST:
+        sizes.append(max(_FEWEST, sizes[-1] * 2 // 3))
+    return sizes
+
+
+def needs_of_finding(stage: str, vertices: int, edges: Adjacency, keys: int, pairs: bool) -> Needs:
+    """With `pairs`, keys can be sorted with a payload."""
+    arrays = (
+        Buffer("keys", (keys,), "uint64"),
+        Buffer("found", (keys,), "uint8"),
+        *(Buffer(name, (2 * keys,), "uint64") for name in ("positions", "spare")),
+        Buffer("work", (work_bytes("gpu", 2 * keys, True) + 24 * keys * pairs,), "uint8"),
+        Buffer("counts", (2,), "int64"),
+    )
+    few = 64 * len(edges.partitions)
+    sparse = keys < max(2 * _FEWEST, 4 * len(edges.partitions)) and len(edges.partitions) > 16
+    return Needs(
+        stage, vertices, edges, (), arrays, 0, few, 16 * keys, once=True, sparse=sparse, whole=True
+    )
+
+
+class Arrays(list[ChunkedArray]):
+    """Arrays of one chunk, numbered from 0 in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def save(self, values: np.ndarray) -> None:
+        if not self:
+            write_group(self._folder)
+        path = self._folder / str(len(self))
+        self.append(ChunkedArray.new(path, values.shape, values.shape, values.dtype))
+        write_whole(self[-1], values)
+
+
+class Finder:
+    """Its `keys` are always the start of the workspace's, and `found` has a flag for each."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._space, self._arrays = engine, engine.space, engine.space.arrays
+        self._kernels, self._sorter = map(engine.space.kernels, (__package__, sorting.__name__))
+
+    def distinct(self, keys: Array) -> Array:
+        spare, work = self._arrays["spare"][: len(keys)], self._arrays["work"]
+        spare[...] = self.sort(keys)
+        return keys[
+            : self._sorter.distinct(spare, keys, self._arrays["counts"][:0].view("uint32"), work)
+        ]
+
+    def sort(self, values: Array) -> Array:
+        spare = self._arrays["spare"][: len(values)]
+        if self._sorter.sort_values(values, spare, False, self._arrays["work"]) is spare:
+            values[...] = spare
+        return values
+
+    def clear(self) -> None:
+        self._arrays["found"].fill(0)
+
+    def mark(self, keys: Array, lists: Sequence[Source], value: int) -> None:
+        """Set the flags of the keys that are in any of these sorted lists."""
+        step = self._space.buffers.outbound.size // 8
+        loads = (Load.of(s, (b - a,), a) for s in lists for a, b in spans(0, s.shape[0], step))
+        for others in self._space.pipeline.feed(loads):
+            self._kernels.mark_keys(keys, others, value, self._arrays["found"])
+
+    def sift(self, keys: Array, value: int) -> tuple[int, int]:
+        """Leave only the keys with this flag as edges. Returns them, and the loops among them."""
+        self._arrays["counts"].fill(0)
+        self._kernels.sift(keys, self._arrays["found"], value, self._arrays["counts"])
+        kept, loops = self._arrays["counts"].tolist()
+        return kept, loops
+
+    def find(self, keys: Array, removals: Arrays | None = None) -> tuple[int, int]:
+        """Flag the keys that are edges, and save those edges' positions in any `removals`.
+
+        Returns the edges that were saved, repeats included, and the loops among them.
+        """
+        partitions, (found, positions, counts) = self._engine.edges.partitions, self._outputs
+        spanned, edges, loops = self._spanned(keys), 0, 0
+        end = partitions[-1].end if partitions else 0
+        waiting = [(0, end)]
+        while waiting:
+            low, high = span = waiting.pop()
+            counts.fill(0)
+            listed = (0, 0) if removals is None else span
+            work = partial(self._kernels.find_edges, keys, found, listed, positions, counts)
+            self._engine.visit(work, _within(spanned, low, high))
+            count, own_loops = counts.tolist()
+            if count > len(positions):  # an edge may have any number of repeats
+                waiting += [(low, (low + high) // 2), ((low + high) // 2, high)]
+            elif count and removals is not None:
+                removals.save(
+                    self._space.pipeline.fetch(self.sort(positions[:count])).view("int64")
+                )
+                edges, loops = edges + count, loops + own_loops
+        return edges, loops
+
+    @property
+    def _outputs(self) -> tuple[Array, Array, Array]:
+        return self._arrays["found"], self._arrays["positions"], self._arrays["counts"]
+
+    def _spanned(self, keys: Array) -> set[Partition]:
+        partitions, xp = self._engine.edges.partitions, self._engine.xp
+        limits = [limit << 32 for p in partitions for limit in (p.target_start, p.target_stop)]
+        places = xp.searchsorted(keys, xp.asarray(limits, "uint64")).tolist() if limits else []
+        return {p for n, p in enumerate(partitions) if places[2 * n] < places[2 * n + 1]}
+
+
+def _within(spanned: set[Partition], low: int, high: int) -> Callable[[Partition], bool]:
+    return lambda partition: (
+        partition in spanned and partition.position < high and low < partition.end
+    )
+
+
+def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
+    """Save the positions in a base's out-edges of all that has been deleted, in so many arrays."""
+    graph, lists = job.graph, []
+    for own, snapshot in graph._chain:
+        lists += numbered(own / "deleted", snapshot.deleted)
+    if not lists:
+        return 0
+    deleted, edges = Joined(tuple(lists)), base.unweighted()
+    sizes = piece_sizes(deleted.shape[0])
+    choices = [needs_of_finding("find deleted", graph.vertices, edges, n, False) for n in sizes]
+    plan = admit_engine(job, choices, job.base_of(edges))
+    return run_engine(job, plan, partial(_find_reversed, deleted, folder)).value
+
+
+def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
+    finder, removals, room = Finder(engine), Arrays(folder), engine.space.arrays["keys"]
+    for start, stop in spans(0, deleted.shape[0], len(room)):
+        engine.space.progress(start / deleted.shape[0])
+        load_into(engine.space, keys := room[: stop - start], deleted, start)
+        engine.space.kernels(__package__).mirror(keys, keys, True)
+        finder.find(finder.distinct(keys), removals)
+    return len(removals)

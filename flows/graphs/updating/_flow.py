@@ -1,0 +1,149 @@
+"""`update` and `compact`. A snapshot is built in `GRAPH.partial`, and renamed into the store."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Real
+from pathlib import Path
+from typing import Any, Unpack
+
+from ....chunked import BudgetError, Graph, InputError
+from ....chunked._open import identity
+from ....chunked._snapshots import Snapshot, prune, publish
+from ..._checking import whole_number
+from ..._graph_result import GraphResult
+from ..._info import facts_of
+from ..._locating import locate
+from ..._options import Options
+from ..._results import result_at
+from .._job import GraphJob, refuse_changes
+from .._options import GraphOptions
+from ..engine._driver import admit_engine, run_engine
+from ._applying import NEW_ID_BYTES, Applied, Change, apply, choices_of
+from ._batches import read_batch
+from ._compacting import write_base
+from ._weighing import after_deleting, joined
+
+_MOST_LAYERS = 64  # and deltas: each costs every job a few files
+
+
+def update(
+    data: object,
+    *,
+    insert: object = None,
+    delete: object = None,
+    compact_at: float = 0.1,
+    **options: Unpack[GraphOptions],
+) -> GraphResult:
+    """Delete one edge list from a Graph store and then insert another, as one new snapshot.
+
+    Each is read as import reads one. The snapshot is compacted once the changes since its base
+    pass the share `compact_at` of the base's edges.
+    """
+    if insert is None and delete is None and options.get("vertices") is None:
+        raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
+    if not isinstance(compact_at, Real) or not compact_at >= 0:
+        raise InputError(f"--compact-at {compact_at} will not do. Give a share from 0 up, or inf.")
+    with _InPlace("update", data, options) as job:
+        graph, folder = job.graph, job.folders.store
+        removing, adding = (
+            read_batch(job, delete, False, folder),
+            read_batch(job, insert, True, folder),
+        )
+        most_new = min(
+            adding.edges.shape[0] if adding else 0, job.budget.host_room // 4 // NEW_ID_BYTES
+        )
+        done = _apply(job, Change(graph, removing, adding, folder, job.folders.scratch, most_new))
+
+        listed = "all" if (folder / "labels").is_dir() else "added" if done.new_ids else None
+        edges = graph.edges + done.inserted - done.deleted
+        weights = joined(graph._weights, adding and adding.weights)
+        delta = Snapshot(graph._chain[0][1].base, edges, weights, None, listed, *done.parts)
+        delta.write(folder)
+        changed = graph._after(folder)
+        if done.deleted and (rechecked := after_deleting(job, changed)) != weights:
+            replace(delta, weights=rechecked).write(folder)
+            changed = graph._after(folder)
+
+        crowded = max(len(changed._chain), len(changed._in.layers)) > _MOST_LAYERS + 1
+        if changed._delta_share > compact_at or crowded:
+            folder = _compacted(job, changed) or folder
+        facts = {
+            "inserted": done.inserted,
+            "repeated": (adding.edges.count if adding else 0) - done.inserted,
+            "deleted": done.deleted,
+            "absent": (removing.edges.count if removing else 0) - done.hits,
+            "new_vertices": changed.vertices - graph.vertices,
+            "compacted": folder != job.folders.store,
+        }
+        job.publish(folder)
+        return job.result(facts)
+
+
+def compact(data: object, *, keep: int | None = None, **options: Unpack[Options]) -> GraphResult:
+    """Fold a Graph store's deltas into a new base, if it has any.
+
+    With `keep`, then remove all but that many of the newest snapshots and those that they rest on.
+    """
+    keep = None if keep is None else whole_number(keep, "--keep", least=1)
+    with _InPlace("compact", data, GraphOptions(**options)) as job:
+        if compacted := job.graph._changed:
+            write_base(job, job.graph, job.graph.snapshot + 1, job.folders.store)
+            job.publish(job.folders.store)
+        job.start()
+        pruned = prune(job.path, keep, job.folders.spare) if keep else 0
+        return job.result({"compacted": compacted, "pruned": pruned})
+
+
+def _apply(job: GraphJob, change: Change) -> Applied:
+    if not (change.delete or change.insert):
+        job.start()
+        return Applied(0, 0, 0, 0, (0, 0, 0))
+    plan = admit_engine(job, choices_of(change), job.base_of(change.graph._in))
+    return run_engine(job, plan, partial(apply, change)).value
+
+
+def _compacted(job: GraphJob, graph: Graph) -> Path | None:
+    """The update must not be lost for want of the memory to tidy it."""
+    try:
+        write_base(job, graph, graph.snapshot, folder := job.folders.spare)
+    except BudgetError as error:
+        job.notice(f"the update is kept as a delta, because compacting it failed: {error}")
+        return None
+    return folder
+
+
+class _InPlace(GraphJob):
+    """The lock on `GRAPH.partial` keeps out a second writer, and any job that would replace it."""
+
+    def __init__(self, flow: str, data: Any, options: GraphOptions) -> None:
+        path, name, self._owner = locate(data, options.get("scratch"))
+        if options.get("snapshot") is not None:
+            raise InputError(f"--snapshot: {flow} always starts from the newest.")
+        if not (path / "snapshots").is_dir():
+            cause = "is not a graph store" if path.exists() else "does not exist"
+            raise InputError(f"{name} {cause}. Make one with import-graph.")
+        self._shown, path = path, path.resolve()
+        super().__init__(flow, path, f"{path}{os.sep}", options | {"overwrite": True})
+        self.name = name
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The newest snapshot, once no other can appear."""
+        _ = self.folders
+        graph = Graph.open(self.path)
+        named = {"source_column", "target_column", "vertices", *["weight"] * graph.weighted}
+        refuse_changes(self.name, self.rules, graph, but=named)
+        return graph
+
+    def publish(self, folder: Path) -> None:
+        self.check_second_inputs()
+        if identity(self.path) != self._identity:
+            raise InputError(f"{self.name} was replaced while it was being read. Run this again.")
+        publish(self.path, self.graph.snapshot + 1, folder)
+
+    def result(self, facts: Mapping[str, Any]) -> GraphResult:
+        graph = Graph.open(self.path)
+        facts = {**facts_of(graph), **facts, "delta_share": graph._delta_share}
+        return result_at(GraphResult, self._shown, graph, self._owner)(self.report(facts))
