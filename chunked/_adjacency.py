@@ -54,6 +54,7 @@ class Partition:
 class Layer(NamedTuple):
     folder: Path
     weights: str | None  # their dtype on the disk
+    since: int = 0  # the removals before this one are older than its edges
 
 
 class Decoded(NamedTuple):
@@ -69,6 +70,7 @@ class Adjacency:
     partitions: tuple[Partition, ...] = ()
     weights: str | None = None  # their dtype in memory
     removals: tuple[ChunkedArray, ...] = ()  # each has ascending positions, in one chunk
+    removers: tuple[str, ...] = ()  # the id of each one's snapshot
 
     @classmethod
     def new(cls, folder: Path, weights: str | None) -> "Adjacency":
@@ -107,13 +109,18 @@ class Adjacency:
     def inserting(self, delta: "Adjacency") -> "Adjacency":
         added = [replace(partition, layer=len(self.layers)) for partition in delta.partitions]
         weights = self.weights and max(self.weights, delta.weights or "")
-        return replace(self.listing(added), layers=self.layers + delta.layers, weights=weights)
+        layers = *self.layers, delta.layers[0]._replace(since=len(self.removals))
+        return replace(self.listing(added), layers=layers, weights=weights)
 
-    def removing(self, removals: Sequence[ChunkedArray]) -> "Adjacency":
+    def removing(self, removals: Sequence[ChunkedArray], snapshot: str) -> "Adjacency":
         if not removals:
             return self
         partitions = tuple(p if p.masked else replace(p, masked=True) for p in self.partitions)
-        return replace(self, partitions=partitions, removals=(*self.removals, *removals))
+        removers, removals = (
+            self.removers + (snapshot,) * len(removals),
+            (*self.removals, *removals),
+        )
+        return replace(self, partitions=partitions, removals=removals, removers=removers)
 
     def only(self, base: bool) -> "Adjacency":
         """The base's partitions, or the deltas'."""
@@ -125,7 +132,7 @@ class Adjacency:
         return ChunkedArray(path / str(partition.number), shape, shape, np.dtype("uint8"))
 
     def weights_of(self, partition: Partition) -> ChunkedArray:
-        (folder, dtype), shape = self.layers[partition.layer], (partition.edges,)
+        (folder, dtype, _), shape = self.layers[partition.layer], (partition.edges,)
         path = folder / "weights" / str(partition.number)
         return ChunkedArray(path, shape, shape, np.dtype(dtype))
 
@@ -143,12 +150,15 @@ class Adjacency:
         if self.weights:
             self.weights_of(partition).read(weights.view(self.weights), 0)
         if len(mask):
-            self.read_mask(partition.position, mask)
+            self.read_mask(partition.position, mask, self.layers[partition.layer].since)
 
-    def read_mask(self, position: int, out: np.ndarray) -> None:
-        """Set a bit for each edge from `position` on that has been removed."""
+    def read_mask(self, position: int, out: np.ndarray, since: int = 0) -> None:
+        """A bit for each edge from `position` on, set if the removals from `since` on have it."""
         out.fill(0)
-        for removal in self.removals:
+        self.add_to_mask(position, out, since)
+
+    def add_to_mask(self, position: int, out: np.ndarray, since: int) -> None:
+        for removal in self.removals[since:]:
             low, high = np.searchsorted(removal.mapped(), [position, position + 8 * len(out)])
             for start, stop in spans(int(low), int(high), max(4096, len(out) // 8)):
                 removal.read(positions := np.empty(stop - start, np.int64), start)
@@ -170,7 +180,7 @@ class Adjacency:
 
     def removed(self, partition: Partition, start: int, stop: int) -> np.ndarray:
         mask = np.empty((stop - start + 7) // 8, np.uint8)
-        self.read_mask(partition.position + start, mask)
+        self.read_mask(partition.position + start, mask, self.layers[partition.layer].since)
         return np.unpackbits(mask, count=stop - start, bitorder="little").view(bool)
 
     def decoded(self, step: int) -> Iterator[Decoded]:

@@ -63,7 +63,7 @@ class Graph:
             vertices = Vertices.open(folder, bool(vertices.labels))
         elif delta.vertices == "added":
             vertices = replace(vertices, lists=(*vertices.lists, open_list(folder)))
-        edges = self._in.removing(numbered(folder / "removed", delta.removed))
+        edges = self._in.removing(numbered(folder / "removed", delta.removed), delta.id)
         for layer in range(delta.inserted):
             edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)))
         chain = *self._chain, (folder, delta)

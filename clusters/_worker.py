@@ -59,6 +59,8 @@ class Plugin(WorkerPlugin):
         self.check(job)
         if self._space is None or self.owner != (job, stage, buffers):
             self.drop()
+            if self._cache and not buffers.kept:
+                self._cache.lend(0)
             if self._cache and not self._cache.may_stay(buffers, budget):
                 self._drop_cache()
             if buffers.kept and not self._cache:
@@ -66,8 +68,8 @@ class Plugin(WorkerPlugin):
             if budget.memory < _SMALL_BUDGET:
                 self._arrow_pool = pa.default_memory_pool()
                 pa.set_memory_pool(pa.system_memory_pool())
-            self._space = Workspace(buffers, partial(self.check, job))
-            self._space.cache, self.owner = buffers.kept and self._cache, (job, stage, buffers)
+            self._space = Workspace(buffers, partial(self.check, job), buffers.kept and self._cache)
+            self.owner = job, stage, buffers
         return self._space
 
     def drop(self) -> None:

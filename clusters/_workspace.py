@@ -29,17 +29,19 @@ class _Slab:
 class Workspace:
     """What a task works with. Tasks of one stage find it as the one before left it."""
 
-    def __init__(self, buffers: Buffers, check: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, buffers: Buffers, check: Callable[[], None] = lambda: None, cache: Cache | None = None
+    ) -> None:
         self.buffers = buffers
         self.backend = backend_for(buffers.device)
         self.resident: dict[Any, Any] = {}  # whatever a task can rebuild, but would rather keep
-        self.cache: Cache | None = None  # where the buffers have a `kept`
+        self.cache = cache  # where the buffers have a `kept`
         self.peers: Peers | None = None  # where several units run together
         self.report: Callable[[float, str], None] = lambda fraction, note: None
         self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
         self._check, self._arrow_before = check, pa.total_allocated_bytes()
         try:
-            host = _Slab(self.backend.allocate_host(buffers.host_slab))
+            host = _Slab((cache.lend if cache else self.backend.allocate_host)(buffers.host_slab))
             device = _Slab(self.backend.allocate(buffers.device_slab))
         except BaseException:
             self.backend.close()

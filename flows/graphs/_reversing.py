@@ -68,7 +68,7 @@ def _stacked(graph: Graph, kept: Callable[[Link, Build], Path]) -> Adjacency:
         return base
     folder = kept(graph._chain[-1], partial(_reverse_deltas, base))
     removals = numbered(folder / "removed", attributes_of(folder)["removed"])
-    return base.removing(removals).inserting(Adjacency.open(folder))
+    return base.removing(removals, graph._chain[-1][1].id).inserting(Adjacency.open(folder))
 
 
 def _reverse_base(job: GraphJob, folder: Path) -> None:

@@ -102,16 +102,20 @@ class Engine:
         kept |= self._places(resident, cache.device, room) | self._places(
             pinned, cache.pinned, room
         )
-        content = f"share {self.rank}"
-        if cache.filled != content:
-            cache.filled = ""
+        content, masked = f"share {self.rank}", len(cache.changes)
+        filled, cache.filled = cache.filled, ""
+        if filled != content:
             self._bring(resident, kept)
             list(pipeline.map(lambda p, _: edges.read(p, kept[p]), pinned))
-            cache.filled = content
-        elif edges.removals:  # the cache may have another snapshot's
-            self._bring_masks(resident, kept)
-            masks = [(p.position, kept[p][edges.mask_start(p) :]) for p in pinned]
-            list(pipeline.map(lambda mask, _: edges.read_mask(*mask), masks))
+            cache.changes = edges.removers
+        elif edges.removers and edges.removers != cache.changes:  # the masks are another snapshot's
+            since = masked if edges.removers[:masked] == cache.changes else 0
+            self._bring_masks(resident, kept, since)
+            read = edges.add_to_mask if since else edges.read_mask
+            masks = [(p.position, kept[p][edges.mask_start(p) :], since) for p in pinned]
+            list(pipeline.map(lambda mask, _: read(*mask), masks))
+            cache.changes = edges.removers
+        cache.filled = content
         return kept
 
     def _bring(self, partitions: list[Partition], places: dict[Partition, Array]) -> None:
@@ -119,7 +123,9 @@ class Engine:
         for packed, partition in zip(arriving, partitions, strict=True):
             places[partition][...] = packed
 
-    def _bring_masks(self, partitions: list[Partition], places: dict[Partition, Array]) -> None:
+    def _bring_masks(
+        self, partitions: list[Partition], places: dict[Partition, Array], since: int
+    ) -> None:
         """Many at a time, since each load must look through all the removals."""
         most, runs = min(self.space.buffers.inbound.size, _MASK_BYTES), []
         for partition in partitions:
@@ -128,11 +134,13 @@ class Engine:
             else:
                 runs.append([partition])
         spans = [(run[0].position, (run[-1].end - run[0].position) // 8) for run in runs]
-        loads = (Load((n,), _BYTE, partial(self.edges.read_mask, first)) for first, n in spans)
+        read = partial(self.edges.read_mask, since=since)
+        loads = (Load((n,), _BYTE, partial(read, first)) for first, n in spans)
         for masks, run in zip(self.space.pipeline.feed(loads), runs, strict=True):
             for each in run:
                 own = masks[(each.position - run[0].position) // 8 :][: each.mask_bytes]
-                places[each][self.edges.mask_start(each) :] = own
+                mask = places[each][self.edges.mask_start(each) :]
+                self.xp.bitwise_or(own, mask if since else own, out=mask)
 
     def _load(self, partition: Partition) -> Load:
         return Load((self.edges.size(partition),), _BYTE, partial(self.edges.read, partition))

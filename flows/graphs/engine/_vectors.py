@@ -1,6 +1,6 @@
 """An algorithm's vertex vectors: whole on the device or, in a grid, a slice at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -136,10 +136,19 @@ class Vectors:
 
 def load_into(space: Workspace, array: Array, source: Source, row: int = 0) -> None:
     """Fill a 1-D array on the device from this row on."""
-    pieces = list(spans(row, row + len(array), _step(space, source, array)))
-    loads = (Load.of(source, (b - a,), a, dtype=array.dtype) for a, b in pieces)
-    for piece, (start, stop) in zip(space.pipeline.feed(loads), pieces, strict=True):
-        array[start - row : stop - row] = piece
+    load_all(space, [(array, source)], row)
+
+
+def load_all(space: Workspace, pairs: Iterable[tuple[Array, Source]], row: int = 0) -> None:
+    """`load_into` for several arrays, all read at once."""
+    pieces = [
+        (array[a - row : b - row], Load.of(source, (b - a,), a, dtype=array.dtype))
+        for array, source in pairs
+        for a, b in spans(row, row + len(array), _step(space, source, array))
+    ]
+    arriving = space.pipeline.feed(load for _, load in pieces)
+    for piece, (place, _) in zip(arriving, pieces, strict=True):
+        place[...] = piece
 
 
 def _step(space: Workspace, source: Source, array: Array) -> int:

@@ -6,6 +6,7 @@ partitions that it spans. Edges that are deleted leave their positions; new ones
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from ....chunked._packing import group_count, packed_bound
 from ....chunked._sources import spans
 from ....chunked._store import write_group
 from ....chunked._vertices import check_vertex_count
-from ....chunked._views import Joined
 from ....chunked._zarr import save_array
 from ....clusters._backend import Array
 from ....clusters._budget import Buffer
@@ -25,7 +25,7 @@ from ... import sorting
 from .. import importing
 from ..engine._engine import Engine
 from ..engine._needs import Needs
-from ..engine._vectors import load_into
+from ..engine._vectors import load_all, load_into
 from ..importing._partitioning import measure_partition
 from ._batches import Batch, Dictionary
 from ._finding import Arrays, Finder, needs_of_finding, piece_sizes
@@ -60,7 +60,7 @@ class Applied(NamedTuple):
 def choices_of(change: Change) -> list[Needs]:
     graph, batches = change.graph, [each for each in (change.delete, change.insert) if each]
     seeking = change.delete or graph.duplicates == "merge"
-    edges = graph._in.unweighted() if seeking else replace(graph._in, partitions=(), removals=())
+    edges = graph._in.unweighted() if seeking else Adjacency(graph._in.layers)
     known = max(sum(ids.shape[0] for ids, _ in batch.dictionary) for batch in batches)
     weights = change.insert and change.insert.weights
     reading = max(batch.edges.overhead(0) for batch in batches)
@@ -165,15 +165,15 @@ class _Numbering:
         return len(self._ids)
 
     def _number(self, dictionary: Dictionary, ids: Array, out: Array, adding: bool) -> None:
-        known, numbers, start = self._space.arrays["ids"], self._space.arrays["numbers"], 0
+        stops = list(accumulate((listed.shape[0] for listed, _ in dictionary), initial=0))
+        arrays = self._space.arrays["ids"], self._space.arrays["numbers"]
+        places = [[array[start:stop] for array in arrays] for start, stop in pairwise(stops)]
         if self._loaded != dictionary:
-            for array, sources in zip((known, numbers), zip(*dictionary, strict=True), strict=True):
-                load_into(self._space, array[: Joined(sources).shape[0]], Joined(sources))
+            load_all(self._space, zip(chain(*places), chain(*dictionary), strict=True))
             self._loaded = dictionary
         out.fill(_UNKNOWN)
-        for listed, _ in dictionary:
-            own = slice(start, start := start + listed.shape[0])
-            self._kernels.look_up(known[own], numbers[own], ids, out)
+        for known, numbers in places:
+            self._kernels.look_up(known, numbers, ids, out)
         for start, stop in spans(0, len(ids) * adding, len(ids) // 4 + 1):
             if len(missing := (out[start:stop] == _UNKNOWN).nonzero()[0]):
                 added = self._add(self._space.pipeline.fetch(ids[start:stop][missing]))

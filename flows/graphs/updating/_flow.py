@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError
 from ....chunked._open import identity
-from ....chunked._snapshots import Snapshot, prune, publish
+from ....chunked._snapshots import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
 from ..._graph_result import GraphResult
 from ..._info import facts_of
@@ -132,7 +132,9 @@ class _InPlace(GraphJob):
     def graph(self) -> Graph:
         """The newest snapshot, once no other can appear."""
         _ = self.folders
-        graph = Graph.open(self.path)
+        graph = self.input
+        if not isinstance(graph, Graph) or graph.snapshot != graph.snapshots[-1]:
+            graph = Graph.open(self.path)
         named = {"source_column", "target_column", "vertices", *["weight"] * graph.weighted}
         refuse_changes(self.name, self.rules, graph, but=named)
         return graph
@@ -144,6 +146,8 @@ class _InPlace(GraphJob):
         publish(self.path, self.graph.snapshot + 1, folder)
 
     def result(self, facts: Mapping[str, Any]) -> GraphResult:
-        graph = Graph.open(self.path)
+        graph, later = self.graph, folder_of(self.path, self.graph.snapshot + 1)
+        if later.exists():
+            graph = Graph.open(self.path) if facts["compacted"] else graph._after(later)
         facts = {**facts_of(graph), **facts, "delta_share": graph._delta_share}
         return result_at(GraphResult, self._shown, graph, self._owner)(self.report(facts))

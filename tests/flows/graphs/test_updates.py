@@ -125,7 +125,7 @@ def test_the_base_stays_cached_and_is_never_stale(one, tmp_path):
         flows.update(graph, insert=batch[:, ::-1], delete=batch, **NEVER, **one)
         state.update(batch[:, ::-1].tolist(), batch.tolist())
         history.append(state.networkx())
-    for number in (2, 1, 0, 2):
+    for number in (2, 1, 0, 2, 0, 1, 2):
         model.check_pagerank(graph, history[number], one | {"snapshot": number})
 
 
