@@ -159,6 +159,10 @@ class Adjacency:
 
     def add_to_mask(self, position: int, out: np.ndarray, since: int) -> None:
         for removal in self.removals[since:]:
+            if removal not in self._lasts:
+                self._lasts[removal] = int(removal.mapped()[-1])
+            if self._lasts[removal] < position:
+                continue
             low, high = np.searchsorted(removal.mapped(), [position, position + 8 * len(out)])
             for start, stop in spans(int(low), int(high), max(4096, len(out) // 8)):
                 removal.read(positions := np.empty(stop - start, np.int64), start)
@@ -204,6 +208,11 @@ class Adjacency:
             write_group(self.folder / "weights")
         write_group(self.folder, {"columns": names, "weights": self.weights, **attributes})
         return self.listing(partitions)
+
+    @cached_property
+    def _lasts(self) -> dict[ChunkedArray, int]:
+        """The last position of each removal that has been opened."""
+        return {}
 
     @cached_property
     def _arrays(self) -> dict[Partition, tuple[ChunkedArray, ChunkedArray]]:

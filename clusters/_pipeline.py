@@ -222,6 +222,14 @@ class Pipeline:
         self.drain()
         return values
 
+    def hand_over(self, array: Array, write: Callable[[np.ndarray], object]) -> None:
+        """`write(a device vector's values)`: in a writer thread, if they fit a slot."""
+        if array.nbytes > self._out.size:
+            write(self.fetch(array))
+            return
+        with self.emit(array.shape, array.dtype, write) as values:
+            values[...] = array
+
     def close(self) -> None:
         for lane in (self._in, self._out):
             lane.threads.shutdown(cancel_futures=True)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked._sources import Source, spans, whole_grains
+from ....chunked._sources import Source, ceil_div, spans, whole_grains
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import Array
 from ....clusters._budget import aligned
@@ -153,7 +153,8 @@ def load_all(space: Workspace, pairs: Iterable[tuple[Array, Source]], row: int =
 
 def _step(space: Workspace, source: Source, array: Array) -> int:
     widest = max(source.dtype.itemsize, array.itemsize)
-    return whole_grains(space.buffers.outbound.size // widest, source.grain[0])
+    shared = max(ceil_div(len(array), space.buffers.inbound.slots), source.grain[0], 1 << 18)
+    return whole_grains(min(space.buffers.outbound.size // widest, shared), source.grain[0])
 
 
 def _call(deliver: Deliver, row: int, values: np.ndarray) -> None:

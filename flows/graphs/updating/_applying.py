@@ -6,6 +6,7 @@ partitions that it spans. Edges that are deleted leave their positions; new ones
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -87,8 +88,8 @@ def choices_of(change: Change) -> list[Needs]:
 
 def apply(change: Change, engine: Engine) -> Applied:
     graph, finder, numbering = change.graph, Finder(engine), _Numbering(change, engine)
-    removals, deleted = Arrays(change.folder / "removed"), Arrays(change.folder / "deleted")
-    fetch, gone, hits = engine.space.pipeline.fetch, 0, 0
+    arrays, gone, hits = partial(Arrays, pipeline=engine.space.pipeline), 0, 0
+    removals, deleted = arrays(change.folder / "removed"), arrays(change.folder / "deleted")
 
     def once_each(stored: int, loops: int) -> int:
         return (stored + loops) // 2 if graph.undirected else stored
@@ -106,10 +107,10 @@ def apply(change: Change, engine: Engine) -> Applied:
             finder.clear()
         if len(keys) and (count := once_each(*finder.find(keys, removals))):
             keys, distinct = sifted(keys, 1)
-            deleted.save(fetch(keys))
+            deleted.save(keys)
             gone, hits = gone + count, hits + distinct
 
-    earlier, layers, inserted = Arrays(change.scratch / "inserted"), 0, 0
+    earlier, layers, inserted = arrays(change.scratch / "inserted"), 0, 0
     for keys, rows in numbering.pieces(change.insert, True) if change.insert else ():
         assert change.insert
         finder.clear()
@@ -128,7 +129,7 @@ def apply(change: Change, engine: Engine) -> Applied:
             _pack(change, layers, keys, weights, numbering.vertices, engine)
             layers, inserted = layers + 1, inserted + count
             if graph.duplicates == "merge" and rows.stop < change.insert.edges.count:
-                earlier.save(fetch(keys))
+                earlier.save(keys)
     return Applied(inserted, gone, hits, numbering.save(), (layers, len(deleted), len(removals)))
 
 
@@ -222,8 +223,8 @@ def _pack(
         partitions.append(partition := measure_partition(space, number, keys[start:stop], vertices))
         packed, headers = space.arrays["packed"][: partition.nbytes], space.arrays["headers"]
         space.kernels(importing.__name__).pack(keys[start:stop], headers, partition.rows, packed)
-        target.write_packed(partition, space.pipeline.fetch(packed))
+        space.pipeline.hand_over(packed, partial(target.write_packed, partition))
         if weights is not None:
-            target.write_weights(partition, space.pipeline.fetch(weights[start:stop]))
+            space.pipeline.hand_over(weights[start:stop], partial(target.write_weights, partition))
     target.finish(partitions)
     write_group(folder)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ....chunked._adjacency import Adjacency, Partition, write_whole
 from ....chunked._graph import numbered
 from ....chunked._sources import Source, spans
@@ -14,7 +12,7 @@ from ....chunked._views import Joined
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import Array
 from ....clusters._budget import Buffer
-from ....clusters._pipeline import Load
+from ....clusters._pipeline import Load, Pipeline
 from ... import sorting
 from ...sorting._plan import work_bytes
 from .._job import GraphJob
@@ -51,17 +49,17 @@ def needs_of_finding(stage: str, vertices: int, edges: Adjacency, keys: int, pai
 
 
 class Arrays(list[ChunkedArray]):
-    """Arrays of one chunk, numbered from 0 in a folder."""
+    """Arrays of one chunk, numbered from 0 in a folder. They are there once the pipeline drains."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, pipeline: Pipeline) -> None:
+        self._folder, self._pipeline = folder, pipeline
 
-    def save(self, values: np.ndarray) -> None:
+    def save(self, values: Array) -> None:
         if not self:
             write_group(self._folder)
         path = self._folder / str(len(self))
         self.append(ChunkedArray.new(path, values.shape, values.shape, values.dtype))
-        write_whole(self[-1], values)
+        self._pipeline.hand_over(values, partial(write_whole, self[-1]))
 
 
 class Finder:
@@ -89,6 +87,7 @@ class Finder:
 
     def mark(self, keys: Array, lists: Sequence[Source], value: int) -> None:
         """Set the flags of the keys that are in any of these sorted lists."""
+        self._space.pipeline.drain()
         step = self._space.buffers.outbound.size // 8
         loads = (Load.of(s, (b - a,), a) for s in lists for a, b in spans(0, s.shape[0], step))
         for others in self._space.pipeline.feed(loads):
@@ -120,9 +119,7 @@ class Finder:
             if count > len(positions):  # an edge may have any number of repeats
                 waiting += [(low, (low + high) // 2), ((low + high) // 2, high)]
             elif count and removals is not None:
-                removals.save(
-                    self._space.pipeline.fetch(self.sort(positions[:count])).view("int64")
-                )
+                removals.save(self.sort(positions[:count]).view("int64"))
                 edges, loops = edges + count, loops + own_loops
         return edges, loops
 
@@ -158,7 +155,11 @@ def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
 
 
 def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
-    finder, removals, room = Finder(engine), Arrays(folder), engine.space.arrays["keys"]
+    finder, removals, room = (
+        Finder(engine),
+        Arrays(folder, engine.space.pipeline),
+        engine.space.arrays["keys"],
+    )
     for start, stop in spans(0, deleted.shape[0], len(room)):
         engine.space.progress(start / deleted.shape[0])
         load_into(engine.space, keys := room[: stop - start], deleted, start)
