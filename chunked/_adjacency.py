@@ -70,7 +70,7 @@ class Adjacency:
     partitions: tuple[Partition, ...] = ()
     weights: str | None = None  # their dtype in memory
     removals: tuple[ChunkedArray, ...] = ()  # each has ascending positions, in one chunk
-    removers: tuple[str, ...] = ()  # the id of each one's snapshot
+    removers: tuple[str, ...] = ()  # for each, an id of the change that it is part of
 
     @classmethod
     def new(cls, folder: Path, weights: str | None) -> "Adjacency":
@@ -112,12 +112,12 @@ class Adjacency:
         layers = *self.layers, delta.layers[0]._replace(since=len(self.removals))
         return replace(self.listing(added), layers=layers, weights=weights)
 
-    def removing(self, removals: Sequence[ChunkedArray], snapshot: str) -> "Adjacency":
+    def removing(self, removals: Sequence[ChunkedArray], change: str) -> "Adjacency":
         if not removals:
             return self
         partitions = tuple(p if p.masked else replace(p, masked=True) for p in self.partitions)
         removers, removals = (
-            self.removers + (snapshot,) * len(removals),
+            self.removers + (change,) * len(removals),
             (*self.removals, *removals),
         )
         return replace(self, partitions=partitions, removals=removals, removers=removers)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ._adjacency import Adjacency
 from ._arrow import longest_text
 from ._columns import Column
-from ._errors import StoreError
+from ._errors import InputError, StoreError
 from ._matrix import bands
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
@@ -120,6 +120,14 @@ class Graph:
             if weights is not None:
                 columns.append(weights[keep].astype(np.float64))
             yield pa.record_batch(columns, schema=self.schema)
+
+    def _refuse_pruned(self) -> None:
+        """For a reader that has failed: what it missed may have been removed on purpose."""
+        if self.snapshots and self.snapshot < self.snapshots[0]:
+            raise InputError(
+                f"snapshot {self.snapshot} of {self.path} was removed by `compact --keep` while it "
+                "was being read. Run this again."
+            ) from None
 
     @property
     def _changed(self) -> bool:

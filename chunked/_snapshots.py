@@ -77,7 +77,7 @@ def choose(store: Path, wanted: int | None) -> int:
         return max(numbers, default=0)
     if wanted not in numbers or isinstance(wanted, bool):
         known = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"only {max(numbers)}"
-        raise InputError(f"--snapshot: {store} has no snapshot {wanted}. It has {known}.")
+        raise InputError(f"--snapshot: {store} has no snapshot {wanted!r}. It has {known}.")
     return int(wanted)
 
 
@@ -106,21 +106,21 @@ def prune(store: Path, keep: int, trash: Path) -> int:
     return len(old)
 
 
-def out_edges_in(folder: Path, snapshot: Snapshot) -> Path | None:
-    """Where a snapshot's out-edges are, if they have been built."""
+def out_edges_in(folder: Path, origin: str) -> Path | None:
+    """Where a snapshot's out-edges are, if they have been built, and from this `origin`."""
     try:
         attributes = attributes_of(folder / "out")
     except StoreError:
         return None
     # The store may have been replaced as they were built.
-    return folder / "out" if attributes["snapshot"] == snapshot.id else None
+    return folder / "out" if attributes["origin"] == origin else None
 
 
-def keep_out_edges(folder: Path, snapshot: Snapshot, built: Path) -> Path:
+def keep_out_edges(folder: Path, origin: str, built: Path) -> Path:
     """Move new out-edges into the store. After an `OSError` they are still where they were."""
     place = folder / "out"
-    os.stat(folder)  # one that has been pruned must not come back
-    draft = draft_of(place)
+    os.stat(folder)
+    draft = draft_of(folder)  # beside it, so that one that is pruned meanwhile does not come back
     try:
         try:
             shutil.copytree(built, draft, copy_function=os.link)
@@ -128,12 +128,12 @@ def keep_out_edges(folder: Path, snapshot: Snapshot, built: Path) -> Path:
             remove(draft)
             shutil.copytree(built, draft)
         sync_all(draft)
-        if place.exists() and not out_edges_in(folder, snapshot):  # an earlier graph's
+        if place.exists() and not out_edges_in(folder, origin):  # an earlier graph's
             remove(place)
         try:
             os.rename(draft, place)
         except OSError:
-            if not out_edges_in(folder, snapshot):  # or else another job has been quicker
+            if not out_edges_in(folder, origin):  # or else another job has been quicker
                 raise
         sync(folder)
     finally:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..chunked import Graph, InputError
-from ..chunked._open import identity
-from ..chunked._snapshots import choose
+from ..chunked._snapshots import Snapshot, choose, folder_of
 from ._checking import choice
 from ._table_results import TableResult
 from .graphs import _layouts
@@ -24,7 +23,7 @@ class GraphResult(TableResult):
 
     _vertices: int
     # The last snapshot that was used, which remembers the chunks that it has checked.
-    _opened: dict[tuple[str, int], Graph] = field(default_factory=dict, init=False)
+    _opened: dict[str, Graph] = field(default_factory=dict, init=False)
 
     @classmethod
     def _describe(cls, data: Any) -> dict[str, Any]:
@@ -109,8 +108,8 @@ class GraphResult(TableResult):
     def _graph(self, snapshot: int | None = None) -> Graph:
         if not self._is_store:
             raise InputError(f"{self.path} is not a graph store. Import it into a .zarr output.")
-        key = identity(self.path), choose(self.path, snapshot)
-        if not (graph := self._opened.get(key)):
+        number = choose(self.path, snapshot)
+        if not (graph := self._opened.get(key := Snapshot.read(folder_of(self.path, number)).id)):
             self._opened.clear()
-            graph = self._opened[key] = Graph.open(self.path, key[1])
+            graph = self._opened[key] = Graph.open(self.path, number)
         return graph

@@ -15,7 +15,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
-from ..chunked import Graph, InputError, OutcoreError
+from ..chunked import Graph, InputError, OutcoreError, StoreError
 from ..chunked._files import remove
 from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
@@ -134,6 +134,8 @@ class Job:
                 self._temporary.remove()
             if isinstance(self._input_owner, Temporary):
                 self._input_owner.remove()
+        if isinstance(error, OSError | StoreError) and isinstance(self.input, Graph):
+            self.input._refuse_pruned()
         if isinstance(error, OSError):
             raise disk_error(error) from None
 

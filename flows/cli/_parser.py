@@ -9,6 +9,7 @@ from .._options import Flag, Options, switch
 from ..graphs._options import GraphOptions
 
 _DTYPES = ("float32", "float64")
+_NOT_IN_PLACE = {"snapshot", "overwrite", "durable", "raw_text"}
 _SOURCE = {"source": Flag("the vertex to start from", metavar="ID", required=True)}
 
 
@@ -125,7 +126,20 @@ COMMANDS = {
 }
 
 
+class _Once(argparse.Action):
+    """A second `--insert FILE` must not quietly take the place of the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest, values) != values:
+            parser.error(f"{option_string} was given twice")
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"outcore: {message}. See `{self.prog} --help`.\n")
 
@@ -154,7 +168,8 @@ def build_parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         if command.reads:
-            own.add_argument("data", metavar="IN", help="Zarr, .npy, Parquet or delimited text")
+            taken = "a graph store" if command.in_place else "a store, a file, a folder or a glob"
+            own.add_argument("data", metavar="IN", help=taken)
         groups: list[tuple[Any, dict[str, Flag]]] = [(own, command.flags)]
         if command.graph:
             groups.append((own.add_argument_group("options of an edge list"), of_edges))
@@ -166,6 +181,7 @@ def build_parser() -> argparse.ArgumentParser:
             shared.add_argument("--plan", action="store_true", help="show the plan, and stop")
         for group, flags in (*groups, (shared, common)):
             for option, flag in flags.items():
-                group.add_argument("--" + option.replace("_", "-"), **flag.keywords)
+                if not (command.in_place and option in _NOT_IN_PLACE):
+                    group.add_argument("--" + option.replace("_", "-"), **flag.keywords)
         shared.add_argument("--json", action="store_true", help="print one JSON object")
     return parser

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from ...chunked import BudgetError, Graph, InputError
+from ...chunked import BudgetError, Graph, InputError, StoreError
 from ...chunked._adjacency import Adjacency, Partition
 from ...chunked._arrow import to_numpy
 from ...chunked._packing import row_span
@@ -23,7 +23,7 @@ from ...clusters._survey import count_gpus
 from .._checking import choice
 
 _REMOVED = 0xFFFFFFFF
-_PIECE = 1 << 20  # edges that array expressions take at a time
+_PIECE, _PIECE_BYTES = 1 << 20, 48  # edges that are padded at a time, and the bytes for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,11 @@ def blocks_of(graph: Graph, device: str) -> Iterator[EdgeBlock]:
     places = xp.asarray(places)
 
     def read(partition: Partition) -> np.ndarray:
-        edges.read(partition, packed := np.empty(edges.size(partition), np.uint8))
+        try:
+            edges.read(partition, packed := np.empty(edges.size(partition), np.uint8))
+        except StoreError:
+            graph._refuse_pruned()
+            raise
         return packed
 
     with ThreadPoolExecutor(1) as reader:
@@ -106,6 +110,10 @@ def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) 
     each = index.itemsize + graph._in.weight_bytes
     nbytes, room = 8 * graph.vertices + each * count, _room(device, memory)
     sorting = count * (8 + 16 * graph.weighted) + 32 * graph.vertices
+    sorting += max(  # a block and the last one, beside the next partition
+        ((32 + 3 * graph._in.weight_bytes) * p.edges + 2 * p.nbytes for p in graph._in.partitions),
+        default=0,
+    )
     _refuse_beyond(nbytes + sorting * (device == "cpu"), room, f"CSR of {count:,} edges")
     if device == "gpu" and nbytes + 3 * sorting > room:  # CuPy sorts between copies
         built = csr_of(graph, direction, "cpu", None)
@@ -144,11 +152,12 @@ def padded_of(graph: Graph, direction: str, device: str, memory: int | str | Non
         refuse_width(counted.most_out if direction == "out" else counted.most_in, 0)
     csr = csr_of(graph, direction, device, memory)
     width = int(xp.diff(csr.offsets).max())
-    refuse_width(width, each * len(csr.neighbors) + 8 * graph.vertices)
+    piece = min(_PIECE, 1 + room // 16 // _PIECE_BYTES, 1 + len(csr.neighbors))
+    refuse_width(width, each * len(csr.neighbors) + 16 * graph.vertices + piece * _PIECE_BYTES)
 
     neighbors = xp.full((graph.vertices, width), sentinel, index)
     weights = None if csr.weights is None else xp.zeros(neighbors.shape, csr.weights.dtype)
-    for start, stop in spans(0, len(csr.neighbors), _PIECE):
+    for start, stop in spans(0, len(csr.neighbors), piece):
         edges = xp.arange(start, stop)
         rows = xp.searchsorted(csr.offsets, edges, side="right") - 1
         neighbors[rows, edges - csr.offsets[rows]] = csr.neighbors[start:stop]

@@ -4,6 +4,7 @@ A base's serve all the snapshots that rest on it. Each of those adds one layer o
 inserted, and the positions of all that has been deleted, so its own are as small as its deltas.
 """
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from ...chunked import Graph
 from ...chunked._adjacency import Adjacency
-from ...chunked._graph import Link, numbered
+from ...chunked._graph import numbered
 from ...chunked._snapshots import keep_out_edges, out_edges_in
 from ...chunked._store import attributes_of
 from ._job import GraphJob
@@ -19,19 +20,20 @@ from .importing._partitioning import write_adjacency
 from .importing._stored import records_of
 from .updating._finding import find_reversed
 
-Build = Callable[[GraphJob, Path], object]
+Build = Callable[[GraphJob, Path, str], object]
+Find = Callable[[Path, str, Build], Path | None]  # given a snapshot's folder, and an origin
 
 
 def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
     """`by_row` asks for at most one layer beside the base."""
 
-    def kept(link: Link, build: Build) -> Path:
-        if found := out_edges_in(*link):
+    def kept(folder: Path, origin: str, build: Build) -> Path:
+        if found := out_edges_in(folder, origin):
             return found
         job.remarks.append("These stages build the out-edges, once. The later ones depend on them.")
-        build(job, built := job.folders.scratch / f"out-{link[0].name}")
+        build(job, built := job.folders.scratch / f"out-{folder.name}", origin)
         try:
-            return keep_out_edges(*link, built) if job.graph.path == job.path else built
+            return keep_out_edges(folder, origin, built) if job.graph.path == job.path else built
         except OSError as error:
             job.notice(
                 f"{job.name} cannot take its out-edges ({error.strerror or error}), so they will "
@@ -40,7 +42,9 @@ def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
             return built
 
     graph = job.graph
-    return graph._in if graph.undirected and not by_row else _stacked(graph, kept)
+    edges = graph._in if graph.undirected and not by_row else _stacked(graph, kept)
+    assert edges
+    return edges
 
 
 @contextmanager
@@ -54,31 +58,35 @@ def stored_out_edges(graph: Graph) -> Adjacency | None:
     """The out-edges, if nothing needs building."""
     if graph.undirected:
         return graph._in
-    if not all(out_edges_in(*link) for link in (graph._chain[0], graph._chain[-1])):
-        return None
-    return _stacked(graph, lambda link, _: link[0] / "out")
+    return _stacked(graph, lambda folder, origin, _: out_edges_in(folder, origin))
 
 
-def _stacked(graph: Graph, kept: Callable[[Link, Build], Path]) -> Adjacency:
+def _stacked(graph: Graph, find: Find) -> Adjacency | None:
+    (first, oldest), (last, newest) = graph._chain[0], graph._chain[-1]
     if graph.undirected:
         base = graph._in.only(base=True)
+    elif folder := find(first, oldest.id, _reverse_base):
+        base = Adjacency.open(folder)
     else:
-        base = Adjacency.open(kept(graph._chain[0], _reverse_base))
+        return None
     if not graph._changed:
         return base
-    folder = kept(graph._chain[-1], partial(_reverse_deltas, base))
+    # Positions in the base's layer hold only for as long as its partitions are cut the same way.
+    cuts = ",".join(str(partition.edges) for partition in base.partitions)
+    origin = f"{newest.id}-{zlib.crc32(cuts.encode())}"
+    if not (folder := find(last, origin, partial(_reverse_deltas, base))):
+        return None
     removals = numbered(folder / "removed", attributes_of(folder)["removed"])
-    return base.removing(removals, graph._chain[-1][1].id).inserting(Adjacency.open(folder))
+    return base.removing(removals, origin).inserting(Adjacency.open(folder))
 
 
-def _reverse_base(job: GraphJob, folder: Path) -> None:
-    base, snapshot = job.graph._chain[0]
-    records = records_of(Adjacency.open(base / "in"))
-    write_adjacency(job, records, folder, job.graph.vertices, False, snapshot=snapshot.id)
+def _reverse_base(job: GraphJob, folder: Path, origin: str) -> None:
+    records = records_of(Adjacency.open(job.graph._chain[0][0] / "in"))
+    write_adjacency(job, records, folder, job.graph.vertices, False, origin=origin)
 
 
-def _reverse_deltas(base: Adjacency, job: GraphJob, folder: Path) -> None:
+def _reverse_deltas(base: Adjacency, job: GraphJob, folder: Path, origin: str) -> None:
     graph = job.graph
     removed = 0 if graph.undirected else find_reversed(job, base, folder / "removed")
-    records, id = records_of(graph._in.only(base=False)), graph._chain[-1][1].id
-    write_adjacency(job, records, folder, graph.vertices, False, snapshot=id, removed=removed)
+    records = records_of(graph._in.only(base=False))
+    write_adjacency(job, records, folder, graph.vertices, False, origin=origin, removed=removed)

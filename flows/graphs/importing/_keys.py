@@ -14,7 +14,7 @@ from ....clusters._backend import pages
 from ._edges import INT64, Edges
 
 LOOKUP_BYTES = 16  # for each vertex
-NO_EDGE = -1  # as int64; unsigned, it sorts after every edge
+NO_EDGE = np.uint64((1 << 64) - 1)  # it sorts after every edge
 
 
 def _build(ids: Source, numbers: Source) -> tuple[np.ndarray, int, int, np.ndarray, np.ndarray]:
@@ -143,4 +143,4 @@ def _join(pairs: np.ndarray, reverse: int, keys: np.ndarray) -> None:
     for index in range(len(pairs)):
         source = np.int64(pairs[index, reverse]) & 0xFFFFFFFF
         target = np.int64(pairs[index, 1 - reverse]) & 0xFFFFFFFF
-        keys[index] = NO_EDGE if reverse and source == target else target << 32 | source
+        keys[index] = -1 if reverse and source == target else target << 32 | source  # NO_EDGE

@@ -20,9 +20,9 @@ from ...sorting._batches import Batch, Sorted, sort_batches
 from ...sorting._driver import sort_through
 from ...sorting._plan import SortPlan, plan_sort
 from ...sorting._records import Records
+from ._keys import NO_EDGE
 
 _LARGEST_PARTITION, _SMALL_PARTITION = 1 << 23, 1 << 16  # edges
-_NO_EDGE = (1 << 64) - 1
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _pack_batches(
         def key_at(place: int) -> int:
             return int(keys[place if order is None else int(order[place])])
 
-        stop = bisect_left(range(stop), _NO_EDGE, start, key=key_at)
+        stop = bisect_left(range(stop), int(NO_EDGE), start, key=key_at)
         first = batch.output.start // batch_rows * ceil_div(batch_rows, plan.size)
         for number, (low, high) in enumerate(spans(0, stop - start, plan.size), first):
             place = slice(start + low, start + high)

@@ -60,7 +60,7 @@ class _Stored:
             else:
                 halves[1::2], halves[::2] = ends[:, 0], ends[:, 1]
             if partition.masked:
-                own.view(np.int64)[self.edges.removed(partition, start, start + len(own))] = NO_EDGE
+                own[self.edges.removed(partition, start, start + len(own))] = NO_EDGE
 
     @cached_property
     def _starts(self) -> list[int]:

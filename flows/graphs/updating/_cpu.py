@@ -9,8 +9,9 @@ import numpy as np
 from ....chunked._adjacency import Partition
 from ....chunked._intrinsics import atomic_add
 from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ..importing._keys import NO_EDGE
 
-_HALF, _NO_EDGE = np.uint64(32), np.uint64((1 << 64) - 1)
+_HALF = np.uint64(32)
 
 
 @numba.njit(nogil=True, cache=True)
@@ -38,7 +39,7 @@ def mirror(keys: np.ndarray, out: np.ndarray, loops: bool) -> None:
     """Turn each key round. Without `loops`, a loop becomes no edge."""
     for index, key in enumerate(keys):
         turned = key << _HALF | key >> _HALF
-        out[index] = turned if loops or turned != key else _NO_EDGE
+        out[index] = turned if loops or turned != key else NO_EDGE
 
 
 @numba.njit(nogil=True, cache=True)
@@ -55,8 +56,8 @@ def mark_keys(keys: np.ndarray, others: np.ndarray, value: int, found: np.ndarra
 def sift(keys: np.ndarray, found: np.ndarray, value: int, counts: np.ndarray) -> None:
     """Keys whose flag is not `value` become no edge. Count the others, and the loops among them."""
     for index, key in enumerate(keys):
-        if found[index] != value or key == _NO_EDGE:
-            keys[index] = _NO_EDGE
+        if found[index] != value or key == NO_EDGE:
+            keys[index] = NO_EDGE
         else:
             counts[0], counts[1] = (
                 counts[0] + 1,

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -122,3 +123,23 @@ def test_the_manuals_kernels_compile(tmp_path):
     (file := tmp_path / "k.cu").write_text("\n".join(["typedef unsigned Vertex;", *kernels]))
     assert len(kernels) == 3
     subprocess.run(["nvcc", "-arch=sm_75", "-cubin", "-o", tmp_path / "k", file], check=True)
+
+
+@pytest.mark.parametrize("layout", ["to_csr", "to_padded"])
+def test_a_layout_keeps_to_the_least_memory_that_it_accepts(layout):
+    edges = np.random.default_rng(0).integers(0, 6000, (60_000, 2))
+    graph = flows.import_graph(edges, device="cpu")
+    flows.update(graph, delete=edges[:1], device="cpu")
+    getattr(graph, layout)()  # compiles
+    for memory in range(1 << 19, 1 << 23, 1 << 17):
+        tracemalloc.start()
+        try:
+            getattr(graph, layout)(memory=memory)
+        except BudgetError:
+            continue
+        else:
+            assert tracemalloc.get_traced_memory()[1] <= memory
+            return
+        finally:
+            tracemalloc.stop()
+    pytest.fail("no budget was accepted")

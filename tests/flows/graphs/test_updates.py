@@ -1,4 +1,6 @@
+import os
 import random
+import shutil
 from copy import copy
 
 import networkx as nx
@@ -257,3 +259,44 @@ def test_a_bad_update_changes_nothing(options, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         flows.update(graph, device="cpu", **options)
     assert (graph.snapshot, [path.name for path in tmp_path.iterdir()]) == (0, ["g.zarr"])
+
+
+def test_a_handle_follows_a_store_that_is_restored(tmp_path):
+    graph = flows.import_graph([[0, 1]], tmp_path / "g.zarr", device="cpu")
+    for rows in [[1, 2]], [[1, 2], [2, 3]]:
+        flows.update(graph, insert=rows, device="cpu", **NEVER)
+        assert graph.edges == 1 + len(rows)
+        shutil.rmtree(graph.path / "snapshots/1")
+
+
+def test_a_reader_is_told_that_its_snapshot_was_pruned(tmp_path, monkeypatch):
+    graph = flows.import_graph([[0, 1]], tmp_path / "g.zarr", device="cpu")
+    flows.update(graph, insert=[[1, 2]], device="cpu")
+    link = os.link
+
+    def prune_then_link(source, target):
+        shutil.rmtree(graph.path / "snapshots/0", ignore_errors=True)
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", prune_then_link)  # as the out-edges are being kept
+    with pytest.raises(InputError, match=r"snapshot 0 .* was removed by `compact --keep`"):
+        flows.bfs(graph, source=0, snapshot=0, device="cpu")
+    assert [path.name for path in (graph.path / "snapshots").glob("*/")] == ["1"]
+
+
+def test_a_deltas_out_edges_are_rebuilt_if_the_bases_are_cut_anew(tmp_path):
+    edges = np.random.default_rng(0).integers(0, 900, (40_000, 2))
+    graph = flows.import_graph(edges, tmp_path / "g.zarr", device="cpu")
+    flows.update(graph, delete=edges[::2], device="cpu", **NEVER)
+    found, origins = [], set()
+    for memory in "1MiB", "1GiB":
+        shutil.rmtree(graph.path / "snapshots/0/out", ignore_errors=True)
+        found.append(by_vertex(flows.bfs(graph, source=0, device="cpu", memory=memory)))
+        origins.add(zarr.open_group(graph.path / "snapshots/1/out").attrs["origin"])
+    assert (found[0], len(origins)) == (found[1], 2)
+
+
+def test_a_flag_that_is_given_twice_is_refused(capsys):
+    with pytest.raises(SystemExit):
+        main(["update", "g.zarr", "--insert", "a.csv", "--insert", "b.csv"])
+    assert "--insert was given twice" in capsys.readouterr().err
