@@ -11,6 +11,10 @@ class InputError(OutcoreError, ValueError):
     """An input or an option cannot be used as given."""
 
 
+class NoRows(InputError):
+    """A text file has nothing in it, which an update can accept."""
+
+
 class StoreError(InputError):
     """A store is damaged, unfinished, or newer than this release."""
 

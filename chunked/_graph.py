@@ -1,10 +1,10 @@
 """A graph: its vertices' ids, and its edges as packed CSR partitions."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,14 @@ from ._zarr import ChunkedArray
 Link = tuple[Path, Snapshot]  # a snapshot, and its folder
 
 
+class Origin(NamedTuple):
+    """What import read."""
+
+    columns: Sequence[str]  # the edge list's, but for row labels
+    ends: Sequence[str]  # its source and its target
+    matrix_columns: Sequence[int] | None  # of a sparse matrix: the first id, and one past the last
+
+
 @dataclass(frozen=True)
 class Graph:
     """One snapshot of a Graph store. Opening it reads the lists of partitions and nothing more."""
@@ -33,7 +41,7 @@ class Graph:
     snapshot: int
     undirected: bool
     duplicates: str
-    _ends: tuple[str, ...]  # the columns that import was told to use, if any
+    _origin: Origin
     _chain: tuple[Link, ...]  # the base, and each delta since
     _vertices: Vertices
     _in: Adjacency
@@ -45,7 +53,7 @@ class Graph:
         with opening(path, "graph") as root:
             if root["encoding"] != ENCODING:
                 raise StoreError(f"{path} uses the encoding {root['encoding']!r}. Upgrade outcore.")
-            rules = root["undirected"], root["duplicates"], tuple(root["ends"])
+            rules = root["undirected"], root["duplicates"], Origin(**root["origin"])
             labelled = root["labelled"]
         number = choose(path, snapshot)
         base = Snapshot.read(folder_of(path, number)).base
@@ -169,8 +177,9 @@ def numbered(folder: Path, count: int) -> list[ChunkedArray]:
     return [ChunkedArray.open(folder / str(number)) for number in range(count)]
 
 
-def finish_graph(path: Path, undirected: bool, duplicates: str, ends: tuple[str, ...]) -> None:
+def finish_graph(path: Path, undirected: bool, duplicates: str, origin: Origin) -> None:
     """Make a store of the snapshot 0 that has been written under `path`."""
     write_group(path / "snapshots")
     layout = {"encoding": ENCODING, "labelled": (folder_of(path, 0) / "labels").is_dir()}
-    write_root(path, "graph", undirected=undirected, duplicates=duplicates, ends=ends, **layout)
+    rules = {"undirected": undirected, "duplicates": duplicates, "origin": origin._asdict()}
+    write_root(path, "graph", **rules, **layout)

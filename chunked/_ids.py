@@ -1,17 +1,24 @@
 """Cells of text as ids, which must come back exactly as they were written."""
 
+import numpy as np
 import pyarrow as pa
 
 from ._arrow import computed
 
 
-def trimmed(cells: pa.Array, padded_quotes: bool) -> pa.Array:
+def has_padded_integer(block: bytes | bytearray) -> bool:
+    """Whether any field may be one that PyArrow reads as an integer but would not write so."""
+    codes = np.frombuffer(block, np.uint8)
+    zeros = codes[:-1] == ord("0")
+    zeros[1:] &= codes[:-2] - np.uint8(ord(".")) > ord("9") - ord(".")  # the first of its number
+    places = np.flatnonzero(zeros)
+    before, after = codes[places - 1], codes[places + 1]
+    padded = (after - np.uint8(ord("0")) < 10) | (after | 32 == ord("x"))
+    return bool((padded | ((before == ord("-")) & (after != ord(".")))).any())
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
     """Without their padding, and null where nothing else is left."""
-    if padded_quotes:  # a parser sees a quote only at a field's very start
-        quoted = {"pattern": r'^\s+"(.*)"\s*$', "replacement": r"\1"}
-        cells = computed(
-            "replace_substring_regex", cells, options="ReplaceSubstringOptions", **quoted
-        )
     return empty_as_null(computed("ascii_trim_whitespace", cells))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ._append import Appender
+from ._axes import name_axes, write_labels
 from ._errors import InputError
 from ._records import to_array
 from ._sources import Source, spans
@@ -110,6 +111,13 @@ def finish_matrix(
 ) -> None:
     """Make a store of the arrays that have been written under `path`."""
     statistics = [name for name in _STATISTICS if (path / name / "zarr.json").is_file()]
+    name_axes(path / "values", ("class", "row", "column"))
+    for name in statistics:
+        name_axes(path / name, ("class", "column"))
+    square = (facts or {}).get("flow") == "cov"
+    for axis, labels in ("class", classes), ("row", square and names), ("column", names):
+        if labels:
+            write_labels(path / axis, labels)
     described = {"names": names, "classes": classes, "statistics": statistics}
     write_root(path, "matrix", **described, facts=dict(facts or {}))
 
@@ -119,11 +127,13 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
     return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
 
 
-def write_matrix(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+def write_matrix(
+    names: Sequence[Name] | None, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> None:
     dtype = common_dtype(schema)
     values = Appender(path / "values", dtype, (len(schema),))
+    floats = pa.schema([field.with_type(pa.from_numpy_dtype(dtype)) for field in schema])
     for batch in batches:
-        values.append(to_array(batch, (len(schema),), dtype))
+        values.append(to_array(batch.cast(floats, safe=False), (len(schema),), dtype))
     values.close()
-    unnamed = schema.names == [str(index) for index in range(len(schema))]
-    finish_matrix(path, None if unnamed else schema.names)
+    finish_matrix(path, names)

@@ -2,92 +2,120 @@
 
 import hashlib
 import os
-import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from ._blocks import suffix_of
 from ._columns import Column
-from ._errors import InputError, StoreError
+from ._errors import InputError, StoreError, listing
 from ._graph import Graph
+from ._market import Dimacs, MatrixMarket, is_matrix_market
 from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
+from ._npz import SparseNpz
 from ._parquet import ParquetFiles
+from ._parts import is_glob, keys_of, matches, parts_of, top_of
 from ._plain import open_plain
+from ._sniffing import TextOptions, open_text
 from ._sources import Source
 from ._store import is_zarr, read_root
+from ._stream import Stream
 from ._table import Table
-from ._text import TextFile
 
-Stream = TextFile | ParquetFiles  # read from top to bottom
 Dataset = Matrix | Table | Graph | Stream
 
 _STORES = {"matrix": Matrix, "table": Table, "graph": Graph}
+_PARQUET, _WHOLE = {".parquet", ".pq", ".parq"}, {".npy", ".npz", ".mtx", ".col"}
 # Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
-_NOT_READ = {".mtx", ".col", ".json"}
-_NOT_READ |= {".arrow", ".feather", ".h5", ".hdf5", ".npz", ".pkl", ".xls", ".xlsx", ".xz", ".zip"}
+_NOT_READ = {".json", ".jsonl", ".xml", ".graphml", ".gml", ".tar", ".tgz", ".xz", ".zip", ".7z"}
+_NOT_READ |= {".arrow", ".feather", ".h5", ".hdf5", ".nc", ".pkl", ".pickle", ".xls", ".xlsx"}
 
 
-def open_dataset(
-    path: Path, encoding: str = "utf-8", header: bool | None = None, spaces: bool = True
-) -> Dataset:
+def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
     """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
+    text = text or TextOptions()
+    if is_glob(path):
+        if not (found := matches(path)):
+            raise InputError(f"{path} matches no file. Check the path.")
+        alone = len(found) == 1 and (is_zarr(found[0]) or suffix_of(found[0]) in _WHOLE)
+        return open_dataset(found[0], text) if alone else _open_parts(path, parts_of(path), text)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
-        return _open_folder(path)
-    if unread := _NOT_READ.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
-        raise InputError(
-            f"{path}: {unread.pop()} files are not read. Use Zarr, .npy, Parquet or delimited text."
-        )
+        return _open_folder(path, text)
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return ParquetFiles.open([path])
-    if path.suffix.lower() != ".npy":
-        return TextFile.open(path, encoding, header, spaces)
+    if (suffix := suffix_of(path)) == ".npz":
+        return SparseNpz.open(path)
+    if suffix == ".col":
+        return Dimacs.open(path, text.encoding)
+    if suffix != ".npy":
+        is_text = suffix not in _PARQUET | _NOT_READ
+        if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
+            return MatrixMarket.open(path, text.encoding)
+        return _open_parts(path.parent, [path], text)
     array = NpyArray.open(path)
     if array.stored.names:
         return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
-    return _of_array(array)
+    return of_array(array)
 
 
-def _open_folder(path: Path) -> Dataset:
+def _open_folder(path: Path, text: TextOptions) -> Dataset:
     if root := read_root(path):
         if root["kind"] not in _STORES:
             raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
         return _STORES[root["kind"]].open(path)
     if is_zarr(path):
-        return _of_array(open_plain(path))
-    if deeper := next(path.glob("[!._]*/**/*.parquet"), None):
-        raise InputError(
-            f"{path} has Parquet files in folders of its own, such as {deeper.relative_to(path)}, "
-            "and those are not read. Put all the parts directly in one folder."
-        )
-    if parts := sorted(path.glob("*.parquet"), key=_natural_order):
-        return ParquetFiles.open(parts)
+        return of_array(open_plain(path))
     if path.suffix == ".partial":
         raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
-    raise InputError(
-        f"{path} is a folder with no Zarr metadata and no Parquet files directly in it."
-    )
+    if path.suffix.lower() == ".zarr":
+        raise InputError(f"{path} has no Zarr metadata. Copy it again from its source.")
+    files = parts_of(path)
+    kinds = sorted({suffix_of(file).rstrip(".0123456789") for file in files})
+    if len(kinds) > 1:
+        raise InputError(
+            f"{path} holds files of several kinds: {listing(kinds)}. Pick one with a glob, such as "
+            f"'{path / '*'}{kinds[-1]}'."
+        )
+    return _open_parts(path, files, text)
 
 
-def _natural_order(path: Path) -> str:
-    """So that part.2 comes before part.10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
+    if not files:
+        raise InputError(f"{path} has no Zarr metadata, and no Parquet or text files.")
+    for file in files:
+        if (suffix := suffix_of(file)) in _NOT_READ:
+            raise InputError(
+                f"{file}: {suffix} files are not read. Save the data as Zarr, .npy, Parquet or "
+                "delimited text, or load it in Python and pass the object."
+            )
+        if suffix in _WHOLE or (suffix in _PARQUET) != (suffix_of(files[0]) in _PARQUET):
+            raise InputError(f"{path} has {file.name}. Parts must be all Parquet, or all text.")
+    keys = [keys_of(file, top_of(path)) for file in files]
+    if suffix_of(files[0]) in _PARQUET:
+        return ParquetFiles.open(files, keys)
+    opened = open_text(files, text)
+    lost = [name for name in keys[0] if name not in opened.names]
+    notice = f"{path}: {listing(lost)}, in its folders' names, are not columns of text parts."
+    return replace(opened, notices=(*opened.notices, notice)) if lost else opened
 
 
-def _of_array(array: Source) -> Dataset:
-    return Matrix(array) if len(array.shape) == 2 else Table((Column.of("0", array),))
+def of_array(array: Source, name: str = "0") -> Dataset:
+    return Matrix(array) if len(array.shape) == 2 else Table((Column.of(name, array),))
 
 
-def identity(path: Path) -> str:
+def identity(path: Path) -> str | None:
     """A store's snapshot, or else a digest of each file's name, size and modification time."""
     if path.is_dir() and (root := read_root(path)):
         return root["snapshot"]
-    digest = hashlib.sha256(os.fsencode(path.name))
-    top = str(path)
-    below = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
-    for file in sorted(below) or [top]:  # as text: an array may have a million chunks
+    digest, top = hashlib.sha256(os.fsencode(path.name)), str(top_of(path))
+    if is_zarr(path):  # as text: an array may have a million chunks
+        files = sorted(os.path.join(at, name) for at, _, names in os.walk(top) for name in names)
+    else:
+        files = list(map(str, parts_of(path)))
+    for file in files:
         status = os.stat(file)
         digest.update(ascii((file[len(top) :], status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()
+    return digest.hexdigest() if files else None

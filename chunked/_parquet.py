@@ -1,8 +1,8 @@
 """Parquet files, streamed a few pages at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,29 +13,30 @@ import pyarrow.parquet as pq
 
 from ._arrow import computed, to_numpy
 from ._errors import InputError, first_line
+from ._ids import plain_integers
 from ._network import Network
+from ._stream import Stream
 from ._types import is_number, is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 _GROUP_ROWS = 1 << 20
 
 
-@dataclass(frozen=True)
-class ParquetFiles:
-    """One file, or the ordered parts of one table."""
+Keys = Mapping[str, str | None]  # the columns that a part's folders name
 
-    paths: tuple[Path, ...]
-    schema: pa.Schema
-    rows: int
-    _row_bytes: int
-    _page_bytes: int
-    index: tuple[str, ...]  # the columns that pandas saved as its index
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetFiles(Stream):
+    row_bytes: int
+    page_bytes: int
+    group_bytes: int  # the most in one row group, decoded
     range_index: bool  # whether pandas saved a telling index as a range, and so as no column
+    keys: tuple[Keys, ...]
 
     @classmethod
-    def open(cls, paths: Sequence[Path]) -> "ParquetFiles":
+    def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
         schema, rows, row_bytes, page_bytes = None, 0, 1, 0
-        index, counted = (), False
+        index, counted, group_rows = (), False, 0
         for path in paths:
             with opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
@@ -45,6 +46,8 @@ class ParquetFiles:
                 index = tuple(name for name in saved if isinstance(name, str))
                 ranges = [each for each in saved if isinstance(each, dict)]
                 counted = counted or any(each["name"] or each["start"] for each in ranges)
+                if schema is not None and not found.equals(schema):
+                    found, schema = _reconciled(found, schema), _reconciled(schema, found)
                 if schema is not None and not found.equals(schema):
                     odd = next(pair for pair in zip_longest(found, schema) if pair[0] != pair[1])
                     ours, theirs = (f"{f.name!r} of {f.type}" if f else "no column" for f in odd)
@@ -61,30 +64,83 @@ class ParquetFiles:
                         row_bytes = max(row_bytes, _decoded_bytes(head) // len(head))
                 for group in map(file.metadata.row_group, range(file.num_row_groups)):
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
+                    group_rows = max(group_rows, group.num_rows)
                     page_bytes = max(page_bytes, group.total_byte_size // len(found))
+        assert schema is not None
+        keys = [{k: v for k, v in each.items() if k not in schema.names} for each in keys]
+        for name in dict.fromkeys(name for each in keys for name in each):
+            cells = pa.array([each.get(name) for each in keys], pa.string())
+            kind = pa.string() if plain_integers(cells) is None else pa.int64()
+            schema = schema.append(pa.field(name, kind))
         return cls(
-            tuple(paths), schema, rows, row_bytes, min(page_bytes, _PAGE_BYTES), index, counted
+            paths=tuple(paths),
+            schema=schema,
+            rows=rows,
+            index=index,
+            row_bytes=row_bytes,
+            page_bytes=min(page_bytes, _PAGE_BYTES),
+            group_bytes=group_rows * max(row_bytes, 8 * len(schema)),
+            range_index=counted,
+            keys=tuple(keys),
         )
 
     @property
     def overhead(self) -> int:
         """Each column's reader keeps a dictionary and a page, stored and decoded."""
-        return len(self.schema) * (5 * self._page_bytes + (16 << 10))
+        return len(self.schema) * (5 * self.page_bytes + (16 << 10))
 
-    def select(self, names: Sequence[str], kind: pa.DataType | None = None) -> "ParquetFiles":
-        """Read only these columns. They have their own types, so `kind` is not needed."""
-        return replace(self, schema=pa.schema([self.schema.field(name) for name in names]))
+    @property
+    def in_folders(self) -> set[str]:
+        """The columns that the files themselves do not hold."""
+        return {name for each in self.keys for name in each}
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
-        rows = max(1, nbytes // max(self._row_bytes, 8 * len(self.schema)))
-        names = self.schema.names
-        for path in self.paths:
-            with opened(path) as file:
-                footer, repeated = file.metadata, _repeated_text(file, self.schema)
-            with opened(path, footer, repeated) as file:
-                for batch in file.iter_batches(rows, columns=names, use_threads=False):
-                    for part in _cut_by_text(batch.select(names), nbytes):
-                        yield part.cast(self.schema.remove_metadata()) if repeated else part
+        rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
+        schema = self.schema.remove_metadata()
+        stored = pa.schema([field for field in schema if field.name not in outside])
+        for path, keys in zip(self.paths, self.keys, strict=True):
+            for batch in self._batches_of(path, stored, rows, nbytes):
+                columns = [
+                    pa.repeat(pa.scalar(keys.get(f.name), pa.string()).cast(f.type), len(batch))
+                    if f.name in outside
+                    else batch[f.name].cast(f.type)
+                    for f in schema
+                ]
+                yield pa.record_batch(columns, schema=schema)
+
+    def _batches_of(
+        self, path: Path, schema: pa.Schema, rows: int, nbytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        with opened(path) as file:
+            footer, repeated = file.metadata, _repeated_text(file, schema)
+        if self.reader == "cudf" and len(schema):
+            from ._cudf import row_groups
+
+            yield from row_groups(path, footer.num_row_groups, schema, rows)
+            return
+        with opened(path, footer, repeated) as file:
+            for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
+                yield from _cut_by_text(batch, nbytes)
+
+
+def _reconciled(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
+    """Parts differ in ways that lose nothing: all nulls, a narrower integer, a kind of text."""
+
+    def wider(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType:
+        if pa.null() in (ours, theirs):
+            return theirs if ours == pa.null() else ours
+        if ours != theirs and is_text(ours) and is_text(theirs):
+            return pa.large_string()
+        signed = pa.types.is_signed_integer(ours) and pa.types.is_signed_integer(theirs)
+        return theirs if signed and theirs.bit_width > ours.bit_width else ours
+
+    if schema.names != other.names:
+        return schema
+    fields = [
+        a.with_type(wider(a.type, b.type)).with_nullable(True)
+        for a, b in zip(schema, other, strict=True)
+    ]
+    return pa.schema(fields, schema.metadata)
 
 
 def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:

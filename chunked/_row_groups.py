@@ -39,6 +39,12 @@ class RowGroups:
         places, starts, nulls, chunks = [], [0], dict.fromkeys(files.schema.names, 0), 0
         for path in files.paths:
             with opened(path) as file:
+                own = {f.name: f.type for f in file.schema_arrow}
+                nulls = {
+                    f.name: nulls[f.name]
+                    for f in files.schema
+                    if f.name in nulls and own.get(f.name) == f.type
+                }
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 for number, group in ((n, each) for n, each in enumerate(groups) if each.num_rows):
                     places.append((path, number))

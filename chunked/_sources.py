@@ -59,9 +59,10 @@ def ceil_div(a: int, b: int) -> int:
 
 @dataclass(frozen=True)
 class RowNumbers:
-    """The column 0, 1, 2, and so on."""
+    """The column 0, 1, 2, and so on, or the same from another number."""
 
     shape: tuple[int, ...]
+    first: int = 0
     dtype = np.dtype("int64")
     grain = (1, 1)
 
@@ -69,7 +70,7 @@ class RowNumbers:
         return nbytes
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        out[:] = np.arange(row, row + len(out))
+        out[:] = np.arange(self.first + row, self.first + row + len(out))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -156,7 +156,7 @@ def finish_table(
         entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
         declared = {"declared": describe_declared(column.declared)} if column.declared else {}
         entries.append(entry | describe_type(column.type) | declared)
-    described = {"network": network and asdict(network), "order": order and order.describe()}
+    described = {"network": network and network.describe(), "order": order and order.describe()}
     write_root(path, "table", columns=entries, facts=dict(facts or {}), **described)
 
 

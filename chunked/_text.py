@@ -1,35 +1,33 @@
-"""Delimited text: CSV, and SNAP's edge lists with their `#` lines.
+"""Delimited text as a stream: blocks of whole rows, parsed by PyArrow in several threads.
 
-PyArrow parses. We hand it whole lines a block at a time, because its own streaming reader holds
-dozens of blocks and knows no comments.
+No cell is ever altered. A column whose type turns out too narrow ends the pass with
+`NeedsWiderType`, and the caller starts again.
 """
 
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv as csv
 
+from ._arrow import computed
+from ._blocks import Place, blocks, count_lines
+from ._cells import NULLS, NUMBER_TYPES, is_figure, mostly_figures, type_of
+from ._dialect import Dialect
 from ._errors import InputError, first_line
-from ._ids import empty_as_null, plain_integers, trimmed
+from ._ids import empty_as_null, has_padded_integer, matching, plain_integers, trimmed
+from ._stream import Stream
 from ._types import is_text
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-MAX_LINE = 16 << 20  # characters
-NULLS = ("", "NA", "N/A", "#N/A", "n/a", "NULL", "null")
-_SAMPLE = 64 << 10
-_COMMENT = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]).*", re.M)  # but not a spreadsheet's #VALUE!
-_NUMERAL = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
-_CODE = re.compile(r"-?(0\d+|\d{21,})")  # digits that a number would alter
-_NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
+Block = bytes | bytearray
 
 
 class NeedsWiderType(InputError):
-    """A column stopped being integers. `file` is the same file, to be read again from the top."""
+    """`file` is the same file with a wider type for a column, to be read again from the top."""
 
     def __init__(self, message: str, file: "TextFile") -> None:
         super().__init__(message)
@@ -39,267 +37,196 @@ class NeedsWiderType(InputError):
         return InputError, (str(self),)
 
 
-@dataclass(frozen=True)
-class TextFile:
-    path: Path
-    encoding: str
-    delimiter: str
+@dataclass(frozen=True, kw_only=True)
+class TextFile(Stream):
+    starts: tuple[Place, ...]  # of each part's first row
+    dialect: Dialect
     names: tuple[str, ...]  # of all its columns
-    skip: int  # lines before the first row
-    comments: bool  # whether a later line that starts with # is a comment
-    schema: pa.Schema  # the columns to read
-    sample: pa.Table | None = None  # the first rows, as text
+    header: bytes = b""  # its line, where a row could not be the same
+    guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
+    sample: Mapping[str, Sequence[str]] | None = None  # each column's first cells
+    unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
     may_widen: bool = True
-    blanks: bool = False  # whether tabs and spaces both part fields, as in SNAP's files
-    doubt: str = ""  # a guess that the user should hear of
+    numbers: tuple[str, ...] = ()  # columns that may widen, but not to text
     ids: tuple[str, ...] = ()  # columns that are int64 only while all are plainly written integers
     null_text: bool = False  # whether an empty cell of text is null
-    overhead = 0
 
-    @classmethod
-    def open(
-        cls, path: Path, encoding: str, header: bool | None, spaces: bool = True
-    ) -> "TextFile":
-        """Find the delimiter, the header and the columns' types from the first lines.
+    def select(self, names: Sequence[str]) -> "TextFile":
+        return replace(super().select(names), sample=None)
 
-        Without `spaces`, a space is never the delimiter.
-        """
-        lines = _first_lines(path, encoding)
-        number, first = lines[0]
-        bare = re.sub(r'"[^"]*"', "", first.strip(" "))
-        delimiter = next((mark for mark in "\t;," + " " * spaces if mark in bare), ",")
-        blank = cls(path, encoding, delimiter, (), 0, False, pa.schema([]))
-        cells = blank._cells(first, number)
-        if header is None:
-            header = blank._is_header(lines, cells)
-            if not header and delimiter == "," and _counts_up(cells):
-                doubt = f"line {number} is read as data. If it is column names, pass --header."
-                blank = replace(blank, doubt=doubt)
-        names = tuple(cells) if header else tuple(map(str, range(len(cells))))
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise InputError(f"{path}, line {number}: two columns are named {twice!r}. Rename one.")
-
-        as_text = pa.schema([(name, pa.string()) for name in names])
-        blanks = delimiter == "\t" and not header and is_numeral(cells[0])
-        file = replace(blank, names=names, skip=number - 1 + header, schema=as_text, blanks=blanks)
-        rows = dict(lines[header:])
-        block = "\n".join(rows.get(n, "") for n in range(file.skip + 1, lines[-1][0] + 1))
-        sample = file._parse(block, file.skip + 1)
-        schema = pa.schema([(name, _type_of(sample[name].to_pylist())) for name in names])
-        comments = schema.types[0] != pa.string() or (delimiter in "\t " and not header)
-        return replace(file, schema=schema, comments=comments, sample=sample.slice(0, 100))
-
-    def select(self, names: Sequence[str], kind: pa.DataType | None = None) -> "TextFile":
-        """Read only these columns and, given a `kind`, as exactly that type."""
-        schema = pa.schema([(name, kind or self.schema.field(name).type) for name in names])
-        return replace(self, schema=schema, sample=None, may_widen=kind is None)
-
-    def select_ids(self, ids: Sequence[str], numbers: Sequence[str] = ()) -> "TextFile":
-        """Read only these columns: `ids` that are never altered, and `numbers` as float64."""
-        fields = [(name, pa.int64()) for name in ids] + [(name, pa.float64()) for name in numbers]
-        return replace(self, schema=pa.schema(fields), sample=None, may_widen=False, ids=tuple(ids))
+    def select_typed(self, floats: Sequence[str], ids: Sequence[str] = ()) -> "TextFile":
+        """Read only these columns: `ids` that are never altered, and `floats` as float64."""
+        fields = [(name, pa.int64()) for name in ids] + [(name, pa.float64()) for name in floats]
+        sample = self.sample and {name: self.sample[name] for name in ids}
+        return replace(
+            self, schema=pa.schema(fields), sample=sample, may_widen=False, ids=tuple(ids)
+        )
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+        for table, _, _ in self.tables(nbytes):
+            yield from table.to_batches()
+
+    def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, Place, Block]]:
+        """Each block's rows, with the block and its place."""
+        for name in self.unsure.keys() & set(self.schema.names) - set(self.ids):
+            raise InputError(self.unsure[name])
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
-        size = max(1, nbytes // 4)
-        for line, block in _blocks(self.path, self.encoding, size, self.skip, self.delimiter):
-            if self.comments and "#" in block:
-                block = _COMMENT.sub("", block)
-            yield from self._parse(block, line).to_batches()
-
-    def _is_header(self, lines: list[tuple[int, str]], cells: list[str]) -> bool:
-        """Whether the first row is names, judged by the row below it."""
-        (number, first), (_, second) = lines[0], lines[min(1, len(lines) - 1)]
-        if not any(map(is_numeral, cells)):
-            return not set(cells) <= set(NULLS)
-        below = self._cells(second, number) if second.count('"') % 2 == 0 else cells
-        words = [
-            (cell, under)
-            for cell, under in zip(cells, below, strict=False)
-            if cell not in NULLS and not is_numeral(cell)
-        ]
-        if any(is_numeral(under) for _, under in words):
-            return True
-        # Dates, and labels such as x1 above x2, are values.
-        if any(cell.isalpha() or _shape(cell) != _shape(under) for cell, under in words):
-            raise InputError(
-                f"{self.path}, line {number}, could be column names or a row of data. "
-                "Say which with --header or --no-header."
+        size = max(1, nbytes // (4 * self.threads))
+        waiting = (each for start in self.starts for each in blocks(start, size, self.dialect))
+        if self.threads == 1:
+            yield from map(self._parse, waiting)
+            return
+        with ThreadPoolExecutor(self.threads, "outcore") as threads:
+            ahead = deque(
+                threads.submit(self._parse, each) for each in islice(waiting, 2 * self.threads)
             )
-        if first.startswith('"') and not second.startswith('"'):
-            return True
-        counted = cells[cells[0] == "" :]  # unnamed columns, as pandas saves them
-        counting = len(cells) > 1 and counted == [str(index) for index in range(len(counted))]
-        labelled = cells[0] == "" and below[0] not in NULLS and not is_numeral(below[0])
-        return labelled or (counting and (cells[0] == "" or "." in below[0]))
+            while ahead:
+                parsed = ahead.popleft().result()
+                ahead.extend(threads.submit(self._parse, each) for each in islice(waiting, 1))
+                yield parsed
 
-    def _cells(self, line: str, number: int) -> list[str]:
-        most = [str(index) for index in range(line.count(self.delimiter) + line.count("\t") + 1)]
-        row = self._read(line, number, None, {f"f{index}": pa.string() for index in most})
-        return [column[0].as_py().strip() for column in row.columns]
+    def line_of(self, row: int, place: Place, block: Block) -> str:
+        """The file and line of a block's row, counted from 0 and without blank lines."""
+        rows = (found for found in self.dialect.row.finditer(block) if found[0].strip(b"\r\n"))
+        found = next(islice(rows, row, None), None)
+        return place.named(count_lines(block[: found.start()]) if found else 0)
 
-    def _parse(self, block: str, line: int) -> pa.Table:
-        if not block or block.isspace():
-            return self.schema.empty_table()
-        types = {f.name: pa.string() if f.name in self.ids else f.type for f in self.schema}
-        table = self._read(block, line, self.names, types)
-        for place, kind in enumerate(table.schema.types if self.null_text else ()):
-            if is_text(kind):
-                table = table.set_column(place, table.field(place), empty_as_null(table[place]))
-        for name in self.ids:
-            ids = self._as_ids(name, trimmed(table[name].combine_chunks(), ' "' in block))
-            table = table.set_column(table.column_names.index(name), name, ids)
-        return table
+    def _parse(self, unit: tuple[Place, Block]) -> tuple[pa.Table, Place, Block]:
+        place, block = unit
+        if (table := self._parse_numbers(block)) is None:
+            try:
+                block = block if self.dialect.is_tidy(block) else self.dialect.tidy(block)
+            except UnicodeError:
+                raise place.not_text() from None
+            if self.header and self.header in block:  # where files have been joined
+                block = re.sub(rb"(?<![^\r\n])%b(?=[\r\n])" % re.escape(self.header), b"", block)
+            table = self._parse_any(place, block)
+        return table, place, block
 
-    def _as_ids(self, name: str, cells: pa.Array) -> pa.Array:
-        if self.schema.field(name).type == pa.int64():
-            if (numbers := plain_integers(cells)) is not None:
-                return numbers
-            fields = [f.with_type(pa.string()) if f.name in self.ids else f for f in self.schema]
-            as_text = replace(self, schema=pa.schema(fields))
-            raise NeedsWiderType(f"{self.path} has text ids in column {name!r}.", as_text)
-        return cells
-
-    def _read(
-        self, block: str, line: int, names: Sequence[str] | None, types: dict[str, pa.DataType]
-    ) -> pa.Table:
-        if self.delimiter == " ":
-            block = block.replace("\t", " ")
-            if any(extra in f"\n{block}\n" for extra in ("  ", " \n", "\n ")):
-                block = re.sub(r"(?m)^ +| +$| +(?= )", "", block)
-        elif self.blanks and " " in block:
-            block = re.sub(r"(?<=\S) +(?=\S)", "\t", block)
-        data = (block if block.endswith("\n") else block + "\n").encode()
+    def _parse_numbers(self, block: Block) -> pa.Table | None:
+        """The quick way, where the block's being all numbers shows that nothing needs care."""
+        if not set(self.schema.types) <= set(NUMBER_TYPES):
+            return None
+        if any(code in block for code in self.dialect.marks.encode()):
+            return None
         try:
-            return csv.read_csv(
-                pa.py_buffer(data),
-                csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(data) + 1,
-                    column_names=names,
-                    autogenerate_column_names=names is None,
-                ),
-                csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
-                csv.ConvertOptions(
-                    column_types=types,
-                    null_values=NULLS,
-                    include_columns=list(types) if names else None,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            raise self._explain(str(error), block, line) from None
+            table = self._read(block, self.schema)
+        except pa.ArrowInvalid:
+            return None
+        plain = not any(column.null_count for column in table.columns)
+        return table if plain and not self._suspects(table, block) else None
 
-    def _explain(self, error: str, block: str, line: int) -> InputError:
-        if row := re.search(r"Row #(\d+)", error):
-            line = _line_of(int(row[1]), block, line)
-        where = f"{self.path}, line {line}"
+    def _parse_any(self, place: Place, block: Block) -> pa.Table:
+        if not block.strip(b"\r\n"):
+            return self.schema.empty_table()
+        try:
+            table = self._read(block, _as_text(self.schema, self.ids))
+        except pa.ArrowInvalid as error:
+            raise self._explain(str(error), place, block) from None
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        for name in self._suspects(table, block) if self.may_widen else ():
+            cells = self._read(block, pa.schema([(name, pa.string())]))[name].combine_chunks()
+            if (altered := _first_altered(trimmed(cells), table[name].type)) is not None:
+                row = trimmed(cells).index(altered).as_py()
+                where = self.line_of(row, place, block)
+                raise self._widened(where, name, altered, pa.string(), "would not stay as it is")
+        for name, column in columns.items():
+            if name in self.ids:
+                columns[name] = self._as_ids(name, trimmed(column.combine_chunks()), place, block)
+            elif self.null_text and is_text(column.type):
+                columns[name] = empty_as_null(column)
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _suspects(self, table: pa.Table, block: Block) -> list[str]:
+        """Columns of numbers that may not be as written: `007`, or 19 digits in a float."""
+        kinds = {f.name: f.type for f in table.schema if self.may_widen or f.name in self.ids}
+        found = [name for name, kind in kinds.items() if pa.types.is_integer(kind)]
+        found = found if found and has_padded_integer(block) else []
+        for name in (name for name, kind in kinds.items() if kind == pa.float64()):
+            if (computed("max", computed("abs", table[name])).as_py() or 0) >= 1 << 53:
+                found.append(name)
+        return found
+
+    def _as_ids(self, name: str, cells: pa.Array, place: Place, block: Block) -> pa.Array:
+        if self.schema.field(name).type != pa.int64():
+            return cells
+        if (numbers := plain_integers(cells)) is not None:
+            return numbers
+        odd = next(
+            cell
+            for cell in matching(cells, r"^(0|-?[1-9]\d{0,17})$", wanted=False).to_pylist()
+            if plain_integers(pa.array([cell])) is None
+        )
+        where = self.line_of(cells.index(odd).as_py(), place, block)
+        message = f"{where}: {odd[:40]!r} is not a plain 64-bit integer, so all ids are text."
+        first = (self.sample or {}).get(name)  # where they start as words, text is no surprise
+        notices = (message,) * (not first or mostly_figures(first))
+        wider = replace(self, schema=_as_text(self.schema, self.ids), notices=notices)
+        raise NeedsWiderType(message, wider)
+
+    def _read(self, block: Block, schema: pa.Schema) -> pa.Table:
+        if self.reader == "cudf":
+            from ._cudf import parse_rows
+
+            if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
+                return table
+        return csv.read_csv(
+            pa.py_buffer(block),
+            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
+            csv.ParseOptions(delimiter=self.dialect.delimiter),
+            csv.ConvertOptions(
+                column_types=schema,
+                null_values=NULLS,
+                decimal_point=self.dialect.decimal,
+                include_columns=schema.names,
+            ),
+        )
+
+    def _explain(self, error: str, place: Place, block: Block) -> InputError:
+        row = re.search(r"Row #(\d+)", error)
+        where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
         if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
             return InputError(
-                f"{where} has {ragged[2]} fields, but the first row has {ragged[1]}. "
-                "Give every row the same fields, and start any other line with #."
+                f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the rows above have "
+                f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
+                "fields, start any other line with #, or check --delimiter and --skip-rows."
             )
         cell = re.search(r"column #(\d+).*invalid value '(.*)'", error, re.S)
+        if "invalid UTF8" in error or (cell and "\ufffd" in cell[2]):
+            return InputError(
+                f"{where} is not {place.encoding}. Name its encoding with --encoding."
+            )
         if not cell:
             return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
         name, value = self.names[int(cell[1])], cell[2]
-        kind, wider = self.schema.field(name).type, _type_of([value])
-        wanted = "a number" if kind == pa.float64() or self.may_widen else "a 64-bit integer"
-        message = f"{where}: {value[:40]!r} in column {name!r} is not {wanted}."
-        if not self.may_widen or wider == pa.string() or kind == pa.float64():
-            return InputError(message)
-        wider = _NUMBER_TYPES[max(_NUMBER_TYPES.index(wider), _NUMBER_TYPES.index(kind) + 1)]
-        schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, wider))
-        return NeedsWiderType(message, replace(self, schema=schema))
+        kind, wider = self.schema.field(name).type, type_of([value], self.dialect.decimal)
+        if wider != pa.string():
+            ranks = NUMBER_TYPES.index(wider), NUMBER_TYPES.index(kind) + 1
+            wider = (*NUMBER_TYPES, pa.string())[max(ranks)]
+        fault = "is not a number" if kind == pa.float64() or self.may_widen else "is not an integer"
+        return self._widened(where, name, value, wider, fault)
+
+    def _widened(
+        self, where: str, name: str, cell: str, kind: pa.DataType, fault: str
+    ) -> InputError:
+        message = f"{where}: {cell[:40]!r} in column {name!r} {fault}"
+        hint = ""
+        if kind == pa.string() and is_figure(cell) and re.search("[.,]", cell):
+            hint = " --decimal names the decimal mark; thousands must have none."
+        if not self.may_widen or (kind == pa.string() and name in self.numbers):
+            return InputError(f"{message}.{hint}")
+        schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, kind))
+        notice = [f"{message}, so the column is text.{hint}"] * (kind == pa.string())
+        wider = replace(self, schema=schema, notices=(*self.notices, *notice))
+        return NeedsWiderType(f"{message}.", wider)
 
 
-def _line_of(row: int, block: str, first: int) -> int:
-    """PyArrow counts rows from 1, and leaves out empty lines."""
-    filled = [index for index, text in enumerate(block.split("\n")) if text]
-    return first + filled[min(row, len(filled)) - 1]
+def _as_text(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
+    return pa.schema([f.with_type(pa.string()) if f.name in names else f for f in schema])
 
 
-def is_numeral(cell: str) -> bool:
-    return bool(_NUMERAL.fullmatch(cell))
-
-
-def _counts_up(cells: list[str]) -> bool:
-    """Whether a row is 0, 1 and so on, or three or more numbers in a row, such as years."""
-    if not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-        return False
-    numbers = list(map(int, cells))
-    steady = all(after == before + 1 for before, after in pairwise(numbers))
-    return steady and len(numbers) > (1 if numbers[0] == 0 else 2)
-
-
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
-
-
-def _type_of(cells: Iterable[str]) -> pa.DataType:
-    """The narrowest type that holds every cell. PyArrow's own guess rounds large integers."""
-    values = {cell.strip() for cell in cells}.difference(NULLS)
-    if not all(map(is_numeral, values)) or any(map(_CODE.fullmatch, values)):
-        return pa.string()
-    if values and all(value.removeprefix("-").isdecimal() for value in values):
-        numbers = list(map(int, values))
-        for kind, start in ((pa.int64(), -(1 << 63)), (pa.uint64(), 0)):
-            if start <= min(numbers) and max(numbers) < start + (1 << 64):
-                return kind
-    return pa.float64()
-
-
-def _first_lines(path: Path, encoding: str) -> list[tuple[int, str]]:
-    """The first lines that are neither blank nor comments, with their numbers."""
-    lines: list[tuple[int, str]] = []
-    for first, block in _blocks(path, encoding, _SAMPLE, 0, "\t;,"):
-        for number, text in enumerate(block.split("\n"), first):
-            if text.strip() and not _COMMENT.match(text):
-                lines.append((number, text))
-        if len(lines) > 1:
-            break
-    if not lines:
-        raise InputError(f"{path} has no rows: it is empty, or holds only comments.")
-    return lines
-
-
-def _blocks(
-    path: Path, encoding: str, size: int, skip: int, delimiters: str
-) -> Iterator[tuple[int, str]]:
-    """Whole rows, about `size` characters at a time, with the number of the first line."""
-    line = skip + 1
-    try:
-        stream = pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower()))
-        with io.TextIOWrapper(stream, encoding) as text:
-            for _ in range(skip):
-                text.readline(MAX_LINE)
-            while block := text.read(size):
-                rest = _rest_of_row(text, block, delimiters)
-                if len(rest) >= MAX_LINE:
-                    line += block.count("\n")
-                    raise InputError(
-                        f"{path} has an unclosed quote, or a row of more than {MAX_LINE:,} "
-                        f"characters, at or before line {line}."
-                    )
-                block += rest
-                yield line, block.removeprefix("\ufeff") if line == 1 else block
-                line += block.count("\n")
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text. If it is text, name its encoding with --encoding."
-        ) from None
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read past line {line}: {first_line(error)}") from None
-
-
-def _rest_of_row(text: io.TextIOWrapper, block: str, delimiters: str) -> str:
-    """Read on to a line's end that is not inside quotes. Only a field's first quote opens any."""
-    inside = f"[^{delimiters}\\n\ufeff]"
-    closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+').fullmatch
-    rest, line = io.StringIO(), text.readline(MAX_LINE)
-    rest.write(line)
-    open_quote = ('"' in block or '"' in line) and not closed(_COMMENT.sub("", block + line))
-    while open_quote and line and rest.tell() < MAX_LINE:
-        rest.write(line := text.readline(MAX_LINE))
-        open_quote = not closed('"' + line)
-    return rest.getvalue()
+def _first_altered(cells: pa.Array, kind: pa.DataType) -> str | None:
+    if kind != pa.float64():
+        return next(iter(matching(cells, r"^-?0[\dxX]")[:1].to_pylist()), None)
+    long = matching(cells, r"^-?\d{16,}$").to_pylist()
+    return next((c for c in long if len(c) > 300 or int(c) != int(float(c))), None)

@@ -1,9 +1,9 @@
 """The GPU back end, and the launching of our `.cu` kernels. Importing this imports CuPy."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -76,8 +76,11 @@ class CudaBackend:
         self._pinned.append(host)
         return host[:nbytes]
 
-    def active(self) -> AbstractContextManager[Any]:
-        return self._kernels
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        # Importing cuDF hands CuPy's allocations to RMM, which may keep a pool that no plan knows.
+        with self._kernels, cupy.cuda.using_allocator(cupy.get_default_memory_pool().malloc):
+            yield
 
     def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
         if after is not None:

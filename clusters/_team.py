@@ -42,7 +42,7 @@ class Team:
         notice: Callable[[str], None],
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
-        self._client, self._flow, self._subscriber = client, flow, subscriber
+        self.client, self._flow, self._subscriber = client, flow, subscriber
         self._job, self._serial = uuid.uuid4().hex[:12], count()
         self._futures: WeakValueDictionary[str, Future] = WeakValueDictionary()
         self._meter: _Meter | None = None
@@ -73,7 +73,7 @@ class Team:
         results: dict[int, T] = {}
         waiting = iter(enumerate(units))
         running: dict[Future, tuple[int, int]] = {}
-        finished = as_completed(loop=self._client.loop)
+        finished = as_completed(loop=self.client.loop)
 
         def deal(worker: int) -> None:
             if turn := next(waiting, None):
@@ -108,7 +108,7 @@ class Team:
                     self._value(finished.get(timeout=1))  # an error must not wait for the others
                     waiting -= 1
                 except Empty:  # a task that is tied to a lost worker would wait for ever
-                    alive: Any = self._client.nthreads()
+                    alive: Any = self.client.nthreads()
                     if lost := set(peers).difference(alive):
                         raise lost_worker(lost.pop(), "it left the cluster") from None
             results = [self._value(future) for future in futures]
@@ -119,7 +119,7 @@ class Team:
     @contextmanager
     def _lease(self) -> Iterator[None]:
         """Two jobs that each held some of the workers would wait on one another for ever."""
-        lock = Lock("outcore-together", self._client.scheduler, self._client.loop)
+        lock = Lock("outcore-together", self.client.scheduler, self.client.loop)
         try:
             while not lock.acquire(timeout=1):
                 pass
@@ -129,7 +129,7 @@ class Team:
                 with suppress(OSError):  # the scheduler is gone
                     lock.release()
         finally:
-            loop: Any = self._client.loop
+            loop: Any = self.client.loop
             loop.add_callback(lock.refresh_callback.stop)
 
     def _submit(
@@ -143,7 +143,7 @@ class Team:
         """If the worker is lost, another does the work, unless it has peers."""
         self.units += 1
         pickled = cloudpickle.dumps(work)  # it may hold the user's lambdas
-        future = self._client.submit(
+        future = self.client.submit(
             Task(self._job, stage.name, unit, stage.buffers, self.budget, pickled, peers),
             key=self._key(stage.name),
             workers=[self._workers[worker]],
@@ -174,11 +174,11 @@ class Team:
 
     def close(self) -> None:
         """Stop the job's tasks and free its memory. Nothing writes after this returns."""
-        if self._client.status == "running":
+        if self.client.status == "running":
             with suppress(OSError):  # the scheduler is gone
-                self._client.run(end_job, self._job, on_error="ignore")
+                self.client.run(end_job, self._job, on_error="ignore")
                 if unfinished := [f for f in self._futures.values() if not f.done()]:
-                    self._client.cancel(unfinished)
+                    self.client.cancel(unfinished)
 
     def _key(self, name: str) -> str:
         # The dashboard groups tasks by the words before the first number.

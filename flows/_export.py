@@ -10,8 +10,8 @@ from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
 from ..chunked._files import copy_files, files_under
 from ..chunked._matrix import finish_matrix
-from ..chunked._open import Stream
 from ..chunked._sources import Source, ceil_div
+from ..chunked._stream import Stream
 from ..chunked._table import write_table
 from ..chunked._vertices import ADDED_BYTES
 from ..chunked._zarr import ChunkedArray
@@ -24,7 +24,7 @@ from ._info import facts_of
 from ._job import Job, OneStage
 from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
-from ._reading import as_matrix, as_table
+from ._reading import as_matrix, as_table, doubt_header
 from ._results import kind_of
 from ._table_results import TableResult
 from ._writing import Extent, counted, npy_layout, plan_writing
@@ -34,7 +34,7 @@ def import_matrix(
     data: object, out: PathLike | None = None, **options: Unpack[Options]
 ) -> MatrixResult:
     """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
-    with Job("import-matrix", data, out, options) as job:
+    with Job("import-matrix", data, out, options, matrix=True) as job:
         to_store = job.output.format == ".zarr"
         direct = to_store and isinstance(job.input, Stream)
         matrix = as_matrix(job, job.folders.store if direct else None)
@@ -54,6 +54,7 @@ def export(
     with Job("export", data, out, options) as job:
         source, to_store = job.input, job.output.format == ".zarr"
         if isinstance(source, Stream):
+            doubt_header(job)
             source = as_table(job, source, job.folders.store if to_store else None)
         elif to_store and source.path:
             _copy_store(job, source.path)

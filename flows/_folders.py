@@ -5,11 +5,13 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..chunked import InputError, OutputError
 from ..chunked._files import remove
 from ..chunked._output import Output
+from ..chunked._parts import is_glob
 from ..clusters._budget import show_size
 from ..clusters._record import Record
 from ._options import Options, PathLike
@@ -53,7 +55,8 @@ class Folders:
     def check_apart(self, input: Path) -> None:
         """Refuse paths that lie inside one another, where making the output would harm the rest."""
         output, input = self._output, input.resolve()
-        if input.is_dir() and input in output.path.resolve().parents:
+        matched = is_glob(input) and fnmatchcase(str(output.path.resolve()), str(input))
+        if matched or (input.is_dir() and input in output.path.resolve().parents):
             raise InputError(f"{output.path} is inside the input. Put the output somewhere else.")
         scratch = Path(self._scratch_root or input.anchor).expanduser().resolve()
         for folder in (output.path.resolve(), output.partial.resolve()):

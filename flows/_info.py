@@ -1,21 +1,29 @@
 """`info`: what an input holds, from its metadata alone."""
 
+from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
 from ..chunked._files import files_under
 from ..chunked._open import Dataset
+from ..chunked._parts import parts_of
+from ..chunked._sniffing import TextOptions
 from ..chunked._store import read_root
-from ..chunked._text import TextFile
+from ..chunked._stream import Stream
 from ..chunked._types import describe_type
-from ._locating import locate, open_input
+from ..clusters._connect import client_for
 from ._options import Options
+from .inputs._locating import locate
+from .inputs._saving import Saving
 
 
 def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
-    path, _, _owner = locate(data, options.get("scratch"))
-    dataset = open_input(path, options)
+    with ExitStack() as stack:
+        where = options.get("cluster"), options.get("device", "auto"), options.get("workers")
+        saving = Saving(lambda: stack.enter_context(client_for(*where)), describing=True)
+        found = locate(data, options.get("scratch"), saving)
+    path, dataset = found.path, found.open(TextOptions.parse(options), options.get("snapshot"))
     kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")
     description: dict[str, Any] = {"kind": kind}
     if path.is_dir() and (root := read_root(path)):
@@ -37,15 +45,19 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         ]
     if isinstance(dataset, Matrix | Table):
         description = {**description, **dataset.facts, **description}
-    return description | {"bytes": sum(file.stat().st_size for file in files_under(path))}
+    if isinstance(dataset, Stream) and dataset.notices:
+        description["notices"] = list(dataset.notices)
+    if found.saved:
+        return description
+    files = files_under(path) if path.is_dir() else parts_of(path)
+    return description | {"bytes": sum(file.stat().st_size for file in files)}
 
 
 def facts_of(data: Dataset) -> dict[str, Any]:
     if isinstance(data, Graph):
         rules = {"undirected": data.undirected, "weighted": data.weighted}
         return {"vertices": data.vertices, "edges": data.edges, **rules, "snapshot": data.snapshot}
-    rows = None if isinstance(data, TextFile) else data.rows
     return {
-        "rows": rows,
+        "rows": data.rows,
         "columns": data.shape[-1] if isinstance(data, Matrix) else len(data.schema),
     }

@@ -13,13 +13,15 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
-from ..chunked import Graph, InputError, OutcoreError, StoreError
+from ..chunked import Graph, InputError, Matrix, OutcoreError, StoreError
+from ..chunked._entries import Dense, Entries
 from ..chunked._files import remove
 from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
-from ..chunked._text import TextFile
+from ..chunked._sniffing import TextOptions
+from ..chunked._stream import Stream
 from ..clusters import Plan
 from ..clusters._budget import Budget, fit, parse_size
 from ..clusters._connect import client_for
@@ -28,13 +30,15 @@ from ..clusters._progress import Bar
 from ..clusters._record import fingerprint
 from ..clusters._team import Team
 from ..clusters._worker import disk_error
+from ._checking import choice
 from ._folders import Folders, Temporary
-from ._locating import locate, open_input
 from ._options import Options, PathLike
 from ._report import Report
 from ._result import Result
 from ._results import result_at
 from ._writing import Extent, WritePlan, plan_writing, writing_units
+from .inputs._locating import Input, locate
+from .inputs._saving import PIECE_BYTES, Saving
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,7 +86,19 @@ def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Pl
 class Job:
     """The cluster starts when `budget` is first needed, and `OUT.partial` when `folders` is."""
 
-    def __init__(self, flow: str, data: object, out: PathLike | None, options: Options) -> None:
+    def __init__(
+        self,
+        flow: str,
+        data: object,
+        out: PathLike | None,
+        options: Options,
+        matrix: bool = False,
+        peeks: bool = False,
+    ) -> None:
+        """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too.
+
+        One that `peeks` reads some of the values to make its plan.
+        """
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
         self._started, self.planning = time.perf_counter(), _planning.get()
@@ -96,25 +112,49 @@ class Job:
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
-        self._seconds: dict[tuple[Path, str], str] = {}  # other inputs, and their identities
+        self._seconds: dict[tuple[Path, str], str | None] = {}  # other inputs' identities
         self.remarks: list[str] = []  # for the plan
         self.units_resumed = 0
-
-        self.path, self.name, self._input_owner = locate(data, options.get("scratch"))
+        self.text = TextOptions.parse(options)
+        self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
+        self._temporary = Temporary(options.get("scratch")) if out is None else None
+        name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
+        replace = self.planning or options.get("overwrite", False)
         try:
-            self._identity = identity(self.path) if self.path.exists() else None
-            pinned = {"snapshot": data.snapshot} if isinstance(data, Graph) else {}
-            self.input = open_input(self.path, cast(Options, pinned | options))
-            self._temporary = Temporary(options.get("scratch")) if out is None else None
-            name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
-            replace = self.planning or options.get("overwrite", False)
             self.output = Output(name, replace, options.get("durable", False))
-        except OSError as error:
-            raise disk_error(error) from None
-        self._folders = Folders(self.output, options)
+            self._folders = Folders(self.output, options)
+            self._open(data, matrix, self.planning and not peeks)
+        except BaseException as error:
+            self._stack.close()
+            if isinstance(error, OSError):
+                raise disk_error(error) from None
+            raise
+
+    def _open(self, data: object, matrix: bool, describing: bool) -> None:
+        found = self._locate(data, matrix, describing)
+        self.path, self.name, self.row_labels = found.path, found.name, found.row_labels
+        self._identity, pinned = (
+            identity(self.path),
+            data.snapshot if isinstance(data, Graph) else None,
+        )
+        snapshot = self.options.get("snapshot", pinned)
+        self.input = self._noted(found.open(self.text, snapshot))
+        if matrix and isinstance(self.input, Entries):
+            if not self.input.network.shape or not all(self.input.network.shape):
+                raise InputError(f"{self.name} is a graph or is empty, and this needs a matrix.")
+            self.input = Matrix(Dense(self.input, self.input.network))
         self._folders.check_apart(self.path)
-        if isinstance(self.input, TextFile) and self.input.doubt:
-            self.notice(f"{self.name}: {self.input.doubt}")
+
+    def _locate(self, data: object, matrix: bool = False, describing: bool = False) -> Input:
+        piece = min((self._limits["memory"] or 1 << 30) // 32, PIECE_BYTES)
+        saving = Saving(lambda: self.team.client, max(piece, 1 << 16), matrix, describing)
+        self._stack.callback((found := locate(data, self.options.get("scratch"), saving)).release)
+        return found
+
+    def _noted(self, data: Dataset) -> Dataset:
+        for notice in data.notices if isinstance(data, Stream) else ():
+            self.notice(notice)
+        return data
 
     def __enter__(self) -> Self:
         return self
@@ -132,8 +172,6 @@ class Job:
                 self._folders.remove()
             if error and self._temporary:
                 self._temporary.remove()
-            if isinstance(self._input_owner, Temporary):
-                self._input_owner.remove()
         if isinstance(error, OSError | StoreError) and isinstance(self.input, Graph):
             self.input._refuse_pruned()
         if isinstance(error, OSError):
@@ -182,8 +220,8 @@ class Job:
         self._recipe = recipe
 
     def _current_fingerprint(self) -> str:
-        reading = self.options.get("encoding"), self.options.get("header")
-        return fingerprint(self._flow, self._recipe and self._recipe(), self._identity, reading)
+        recipe = self._recipe and self._recipe()
+        return fingerprint(self._flow, recipe, self._identity, repr(self.text))
 
     def temporary(self) -> Path:
         """A folder that lasts as long as the job, even one that is only being planned."""
@@ -197,19 +235,15 @@ class Job:
         (removal := threading.Thread(target=remove, args=[path])).start()
         self._stack.callback(removal.join)
 
-    def open_second(
-        self, data: object, header: bool | None = None, spaces: bool = True
-    ) -> tuple[Dataset, str]:
-        """Another input, and its name in messages."""
-        path, name, owner = locate(data, self.options.get("scratch"))
-        self._stack.callback(lambda: isinstance(owner, Temporary) and owner.remove())
-        opened = open_input(path, self.options | {"header": header, "snapshot": None}, spaces)
-        self._seconds.setdefault((path, name), identity(path))
-        return opened, name
+    def open_second(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
+        """Another input, and its name in messages. By default, only the encoding applies to it."""
+        found = self._locate(data)
+        self._seconds.setdefault((found.path, found.name), identity(found.path))
+        return self._noted(found.open(text or TextOptions(self.text.encoding))), found.name
 
     def check_second_inputs(self) -> None:
         for (path, name), before in self._seconds.items():
-            if not path.exists() or identity(path) != before:
+            if identity(path) != before:
                 raise InputError(f"{name} changed while it was being read. Run this again.")
 
     def reading(self, data: Dataset, name: str) -> Self:
@@ -217,13 +251,12 @@ class Job:
         _ = self.team, self.folders
         other = copy(self)
         other.input, other.name = data, name
-        if isinstance(data, TextFile) and data.doubt:
-            self.notice(f"{name}: {data.doubt}")
         return other
 
     def notice(self, message: str) -> None:
-        self._notices.append(message)
-        _log.warning("outcore: %s", message)
+        if message not in self._notices:
+            self._notices.append(message)
+            _log.warning("outcore: %s", message)
 
     def admit(self, planner: Callable[[Budget], S | None], result: Extent | None = None) -> S:
         """Plan the next stages, or refuse. The last ones give the extent of their `result`."""
@@ -274,7 +307,7 @@ class Job:
                     "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
                     "--raw-text writes it as it is."
                 )
-        if not self.path.exists() or identity(self.path) != self._identity:
+        if identity(self.path) != self._identity:
             raise InputError(f"{self.name} changed while it was being read. Run this again.")
         self.check_second_inputs()
         if self._current_fingerprint() != self._fingerprint:

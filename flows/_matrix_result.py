@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,10 @@ class MatrixResult(Result):
             index = pandas.MultiIndex.from_product([self.classes or (), names])
         values = self.to_numpy().reshape(-1, len(names))
         return pandas.DataFrame(values, index=index, columns=names, copy=False)
+
+    def to_cudf(self) -> Any:
+        """`to_pandas()`, on the GPU."""
+        return import_module("cudf").DataFrame(self.to_pandas())
 
     def to_dask(self) -> Any:
         """A lazy array whose blocks are whole chunks of the output."""

@@ -41,6 +41,13 @@ class Options(TypedDict, total=False):
     header: Annotated[
         bool | None, Flag("whether text starts with column names", action=BooleanOptionalAction)
     ]
+    delimiter: Annotated[str | None, Flag("of text: a mark, `tab` or `space`", metavar="MARK")]
+    decimal: Annotated[Literal[".", ","] | None, Flag("the decimal mark of text", metavar="MARK")]
+    skip_rows: Annotated[int | None, Flag("lines of text to pass over", metavar="N", type=int)]
+    reader: Annotated[
+        Literal["arrow", "cudf"],
+        Flag("what parses text and Parquet (default: arrow)", choices=("arrow", "cudf")),
+    ]
     snapshot: Annotated[
         int | None, Flag("of a graph store (default: the newest)", metavar="N", type=int)
     ]

@@ -1,52 +1,48 @@
-"""The first stage of a flow whose input is text or Parquet: one pass that makes a store of it.
-
-Flows read their input out of order and more than once, which only an array allows.
-"""
+"""An input's columns by name, and as a matrix or a table that can be read in any order."""
 
 import re
-import shutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
+from ..chunked._cells import NULLS, is_numeral, mostly_figures
 from ..chunked._columns import AsFloats, Column
+from ..chunked._entries import Dense
 from ..chunked._errors import listing
-from ..chunked._files import files_under
 from ..chunked._matrix import common_dtype, write_matrix
-from ..chunked._open import Dataset, Stream
-from ..chunked._parquet import ParquetFiles
-from ..chunked._store import read_root
+from ..chunked._open import Dataset
+from ..chunked._stream import Stream
 from ..chunked._table import Stacked, write_table
-from ..chunked._text import NULLS, NeedsWiderType, TextFile, is_numeral
-from ..chunked._types import is_number, storage_of
+from ..chunked._text import TextFile
+from ..chunked._types import is_number, is_text, storage_of
 from ..chunked._views import Picked
 from ..chunked._zarr import ChunkedArray
-from ..clusters._budget import Budget, Buffers
-from ..clusters._plan import Stage
-from ..clusters._workspace import Workspace
+from ._densifying import densify
 from ._job import Job
-from ._writing import COPIES, counted
+from ._storing import store
 
-_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # row labels, as R and pandas save them
-_BATCH_BYTES = 16 << 20
-_COLUMN_BYTES = 8 << 10  # the parser's objects for a column
-
-
-@dataclass(frozen=True)
-class _ReadPlan:
-    batch_bytes: int
-    stages: tuple[Stage, ...]
+_INDEX_NAME = re.compile(
+    r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__"
+)  # R's and pandas'
 
 
 def data_columns(data: Dataset) -> list[str]:
-    labels = _INDEX_NAMES + (data.index if isinstance(data, ParquetFiles) else ())
-    return [name for name in column_names(data) if name not in labels]
+    labels = data.index if isinstance(data, Stream) else ()
+    return [n for n in column_names(data) if n not in labels and not _INDEX_NAME.fullmatch(n)]
+
+
+def doubt_header(job: Job) -> None:
+    if isinstance(data := job.input, TextFile) and data.guessed:
+        job.notice(
+            f"{job.name}: its first row, {listing(data.names, 3)}, is read as column names. "
+            "--no-header makes it a row, and --header spares this notice."
+        )
 
 
 def column_names(data: Dataset) -> list[str]:
@@ -62,6 +58,9 @@ def columns_named(job: Job, wanted: object, option: str) -> list[str]:
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in known else wanted.split(",")
     found = [str(name) for name in (wanted if isinstance(wanted, Iterable) else [wanted])]
+    folded = Counter(name.casefold() for name in names)
+    spelled = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
+    found = [name if name in known else spelled.get(name.casefold(), name) for name in found]
     if unknown := [name for name in found if name not in known]:
         raise InputError(
             f"{option}: {job.name} has no column {unknown[0]!r}. It has {listing(names)}."
@@ -82,6 +81,9 @@ def as_matrix(
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
         kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
         raise InputError(f"{job.name} is {kind}, and this needs one matrix or a table.")
+    if isinstance(data, Matrix) and isinstance(dense := data._values, Dense):
+        dense = replace(dense, entries=as_table(job, dense.entries))
+        data = Matrix(densify(job, dense, job.folders.scratch / "dense"))
     if isinstance(data, Matrix):
         if columns is None and but is None:
             return data
@@ -106,8 +108,11 @@ def as_matrix(
             c.name: Column.of(c.name, AsFloats(c)) if c.offsets else c for c in data._columns
         }
         return Matrix(Stacked(tuple(by_name[name] for name in schema.names), dtype), names)
-    stream = data.select(schema.names, pa.float64())
-    path, rows = _store(job, stream, write_matrix, into)
+    stream = (
+        data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
+    )
+    kept = None if names == tuple(range(len(names))) else names
+    path, rows = store(job, stream, partial(write_matrix, kept), into)
     if rows is None:
         return replace(Matrix.open(path), names=names)
     shape = rows, len(schema)
@@ -116,7 +121,7 @@ def as_matrix(
 
 def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
     dtypes = [storage_of(field) for field in stream.schema]
-    path, rows = _store(job, stream, write_table, into)
+    path, rows = store(job, stream, write_table, into)
     if rows is None:
         return Table.open(path)
     return Table(
@@ -131,93 +136,46 @@ def _numeric_columns(
     job: Job, data: Table | Stream, columns: Sequence[str] | None, but: str | None
 ) -> pa.Schema:
     schema, kept = data.schema, []
-    for field in (schema.field(name) for name in columns or data_columns(data) if name != but):
+    fields = [schema.field(name) for name in columns or data_columns(data) if name != but]
+    sample = sample_of(data, [field.name for field in fields if is_text(field.type)])
+    for field in fields:
         if is_number(field.type):
             kept.append(field)
-        elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, data, field.name):
+        elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, field.name, sample):
             kept.append(field.with_type(pa.float64()))
         elif columns:
             raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
     left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
     if not kept:
-        raise InputError(f"{job.name} has no column of numbers, only {listing(left_out)}.")
+        hint = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
+        raise InputError(f"{job.name} has no column of numbers, only {listing(left_out)}.{hint}")
     if left_out:
         job.notice(f"{job.name}: left out {listing(left_out)} (not numbers, or row labels).")
     return pa.schema(kept)
 
 
-def _meant_as_numbers(job: Job, data: Table | Stream, name: str) -> bool:
-    """Whether a text column is mostly numbers. Reading it as such shows any cell that is not."""
-    if not isinstance(data, TextFile) or data.sample is None:
+def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
+    """The first cells of some columns of text."""
+    if isinstance(data, TextFile):
+        return {name: data.sample[name] for name in names if data.sample}
+    if not names:
+        return {}
+    if isinstance(data, Table):
+        data = Table(tuple(column for column in data._columns if column.name in names))
+    batches = (data if isinstance(data, Table) else data.select(names)).batches(1 << 16)
+    head = next(batches, None)
+    return {n: [c.strip() for c in head[n][:100].to_pylist() if c] for n in names if head}
+
+
+def _meant_as_numbers(job: Job, name: str, sample: Mapping[str, Sequence[str]]) -> bool:
+    """Whether a text column is mostly numbers. Reading a file so shows any cell that is not."""
+    if not mostly_figures(cells := sample.get(name, ())):
         return False
-    cells = [cell for cell in map(str.strip, data.sample[name].to_pylist()) if cell not in NULLS]
-    if odd := next((cell for cell in cells if re.fullmatch(r"[-+]?[\d.]+,[\d.,]+", cell)), None):
+    if isinstance(job.input, TextFile):
+        return True
+    if odd := next((cell for cell in cells if cell not in NULLS and not is_numeral(cell)), None):
         raise InputError(
-            f"{job.name} has {odd!r} in column {name!r}. Save it with a point for decimals, and "
-            "no thousands separators."
+            f"{job.name} has {odd[:40]!r} in column {name!r}, which is mostly numbers. Mend it, or "
+            "leave the column out with --columns."
         )
-    return 2 * sum(map(is_numeral, cells)) > len(cells)
-
-
-def _store(
-    job: Job, stream: Stream | Matrix, write: Callable[..., None], into: Path | None
-) -> tuple[Path, int | None]:
-    """The store's path. When only planning, nothing is stored, and the rows are counted."""
-    files = (
-        stream.paths if isinstance(stream, ParquetFiles) else files_under(stream.path or job.path)
-    )
-    file_bytes = sum(file.stat().st_size for file in files)
-    plan = job.admit(partial(_plan_reading, stream, file_bytes))
-    path = into or job.folders.scratch / "input"
-    if job.planning:
-        count = partial(_count, plan.batch_bytes)
-        return path, stream.rows if not isinstance(stream, TextFile) else _widening(count, stream)
-    if read_root(path) is None:
-        job.check_space(
-            plan.stages[0].written // 8, 0
-        )  # its size is a guess, but is not below this
-        job.run(plan.stages[0], [partial(_read, stream, plan.batch_bytes, write, path)])
-    else:
-        job.units_resumed += 1
-    return path, None
-
-
-def _plan_reading(stream: Stream | Matrix, file_bytes: int, budget: Budget) -> _ReadPlan | None:
-    columns = len(stream.names if isinstance(stream, TextFile) else stream.schema)
-    fixed = _COLUMN_BYTES * columns
-    fixed += stream._values.overhead(0) if isinstance(stream, Matrix) else stream.overhead
-    rows = None if isinstance(stream, TextFile) else stream.rows
-    written = file_bytes if rows is None else rows * columns * np.dtype("float64").itemsize
-    batch = (budget.host_room - fixed) // (COPIES + 4)
-    batch = max(min(batch, _BATCH_BYTES, 32 * max(file_bytes, written)), 128 * columns, 4 << 10)
-    stage = Stage("read input", 1, Buffers(loose=COPIES * batch + fixed), file_bytes, written)
-    return _ReadPlan(batch, (stage,)) if budget.holds(stage.buffers) else None
-
-
-def _read(
-    stream: Stream | Matrix,
-    batch_bytes: int,
-    write: Callable[..., None],
-    path: Path,
-    space: Workspace,
-) -> int:
-    def attempt(stream: Stream | Matrix) -> int:
-        shutil.rmtree(path, ignore_errors=True)
-        rows = None if isinstance(stream, TextFile) else stream.rows
-        write(path, stream.schema, counted(stream.batches(batch_bytes), rows, space))
-        return 0
-
-    return _widening(attempt, stream)
-
-
-def _count(batch_bytes: int, stream: Stream | Matrix) -> int:
-    return sum(batch.num_rows for batch in stream.batches(batch_bytes))
-
-
-def _widening(attempt: Callable[[Stream | Matrix], int], stream: Stream | Matrix) -> int:
-    """Start again, with a wider type, each time a column of integers turns out to hold more."""
-    while True:
-        try:
-            return attempt(stream)
-        except NeedsWiderType as wider:
-            stream = wider.file
+    return False

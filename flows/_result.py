@@ -1,13 +1,15 @@
 """What all results share. Each is a small frozen handle that reads its output only when asked."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 import pyarrow as pa
 
+from ..chunked._blocks import Place, blocks
 from ..chunked._csv import unescaped
+from ..chunked._dialect import Dialect
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
 from ._options import Options, PathLike
@@ -43,8 +45,18 @@ class Result:
     def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         if self.path.suffix.lower() == ".csv":
             wide = [field.with_type(_parsed_as(field.type)) for field in schema]
-            text = TextFile(self.path, "utf-8", ",", tuple(schema.names), 1, False, pa.schema(wide))
-            batches = replace(text, null_text=True).batches(nbytes)
+            dialect = Dialect(marks="", exact=True)
+            top, first = next(blocks(Place(self.path, "utf-8"), 1 << 16, dialect))
+            header = dialect.row.match(first)
+            batches = TextFile(
+                paths=(self.path,),
+                schema=pa.schema(wide),
+                starts=(top.after(header.end() if header else 0),),
+                dialect=dialect,
+                names=tuple(schema.names),
+                may_widen=False,
+                null_text=True,
+            ).batches(nbytes)
             if self._escaped:
                 batches = (
                     pa.record_batch(list(map(unescaped, b.columns)), b.schema) for b in batches

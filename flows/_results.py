@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..chunked import Graph, InputError, Matrix, Table
+from ..chunked._entries import Entries
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
 from ._graph_result import GraphResult
@@ -39,8 +40,8 @@ def open(path: PathLike) -> MatrixResult | TableResult:
     """Reopen a saved result, or any Zarr array, `.npy` or Parquet file, without loading it."""
     path = Path(os.path.abspath(os.path.expanduser(path)))
     data = open_dataset(path)
-    if isinstance(data, TextFile):
-        raise InputError(f"{path} is text, which keeps no types. Export it to .zarr first.")
+    if isinstance(data, TextFile | Entries):
+        raise InputError(f"{path} is not a result that keeps its types. Export it to .zarr first.")
     kind = kind_of(data) if isinstance(data, Matrix | Table | Graph) else TableResult
     if kind is TableResult and data.schema.names[0] == "vertex" and len(data.schema) > 1:
         colors = data.schema.names[1:] == ["color"] and data.schema.types[1] == "int64"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -54,6 +55,9 @@ class TableResult(Result):
                 nullable = pandas_dtype(str(field.type).title().replace("Uint", "UInt"))
                 frame[field.name] = column.to_pandas(types_mapper={field.type: nullable}.get)
         return frame
+
+    def to_cudf(self) -> Any:
+        return import_module("cudf").DataFrame.from_arrow(self.to_arrow())
 
     def to_numpy(self) -> np.ndarray:
         """1-D for one column, 2-D for columns of one dtype, else records. Null becomes NaN."""

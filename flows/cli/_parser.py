@@ -1,6 +1,7 @@
 """The commands and their flags. Only the flags given are passed, so defaults live in Python."""
 
 import argparse
+import re
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, NoReturn, get_type_hints
@@ -21,6 +22,15 @@ class Command:
     writes: bool = True
     graph: bool = False  # whether it takes the options of import-graph
     in_place: bool = False
+
+
+class _Once(argparse.Action):
+    """A second `--insert FILE` must not quietly take the place of the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest, values) != values:
+            parser.error(f"{option_string} was given twice")
+        setattr(namespace, self.dest, values)
 
 
 COMMANDS = {
@@ -107,8 +117,8 @@ COMMANDS = {
     "update": Command(
         "delete and insert edges in a graph store, as a new snapshot",
         {
-            "insert": Flag("an edge list", metavar="FILE"),
-            "delete": Flag("an edge list, which goes first", metavar="FILE"),
+            "insert": Flag("an edge list", metavar="FILE", action=_Once),
+            "delete": Flag("an edge list, which goes first", metavar="FILE", action=_Once),
             "compact_at": Flag("this share of changes (default: 0.1)", metavar="S", type=float),
         },
         graph=True,
@@ -126,21 +136,10 @@ COMMANDS = {
 }
 
 
-class _Once(argparse.Action):
-    """A second `--insert FILE` must not quietly take the place of the first."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        if getattr(namespace, self.dest, values) != values:
-            parser.error(f"{option_string} was given twice")
-        setattr(namespace, self.dest, values)
-
-
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **keywords: Any) -> None:
-        super().__init__(**keywords)
-        self.register("action", None, _Once)
-
     def error(self, message: str) -> NoReturn:
+        if re.match(r"unrecognized arguments: [^-]", message):
+            message = f"{message[:100]}. There is one IN: put a glob in quotes"
         self.exit(2, f"outcore: {message}. See `{self.prog} --help`.\n")
 
 

@@ -71,7 +71,7 @@ def cov(
             raise InputError(message)
     earlier = None if start is None else Earlier.open(start)
 
-    with Job("cov", data, out, options) as job:
+    with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
         labels = None if by is None else Labels.of(job, by)
         started = earlier and earlier.matrix.path
 

@@ -12,20 +12,23 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._cells import NULLS
 from ...chunked._columns import Column
 from ...chunked._matrix import Name
-from ...chunked._open import Stream, identity
+from ...chunked._open import identity, open_dataset
+from ...chunked._sniffing import TextOptions
 from ...chunked._sources import Source
+from ...chunked._stream import Stream
 from ...chunked._table import write_table
-from ...chunked._text import NULLS, TextFile
+from ...chunked._text import TextFile
 from ...chunked._types import is_number
 from ...chunked._views import ColumnOf, Transposed
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
 from .._job import Job, OneStage
-from .._locating import open_input
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns
+from ..inputs._saving import names_of
 from ._classes import MAX_CLASSES, count_classes, plain_labels
 
 _BATCH_BYTES = 1 << 15
@@ -85,7 +88,11 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
     matrix = as_matrix(job, columns=wanted, but=but if naming is None else naming)
     source, names = matrix._values, matrix.names
     if by_rows:
-        source, names = Transposed(source), None if naming is None else _row_names(job, naming)
+        given = job.row_labels if naming is None else _row_labels(job, naming)
+        source, names = (
+            Transposed(source),
+            None if given is None else names_of(given, job.name, "rows"),
+        )
         if source.shape[1] == 0:
             raise InputError(f"{job.name} has no rows, and so no variables.")
     names = None if not names or names == tuple(range(source.shape[1])) else names
@@ -124,7 +131,8 @@ def _label_table(job: Job, labels: Labels) -> Table | Stream:
         path, table = job.temporary() / "labels", pa.table({"label": labels.values})
         write_table(path, table.schema, table.to_batches())
         return Table.open(path)
-    data = open_input(labels.path, job.options) if labels.path else job.input
+    text = TextOptions(job.text.encoding, job.text.header)
+    data = open_dataset(labels.path, text) if labels.path else job.input
     names = [labels.column] if labels.column is not None else data_columns(data)
     if len(names) != 1 or isinstance(data, Graph):
         raise InputError(f"--by {labels.path} must hold one column of labels.")
@@ -149,11 +157,6 @@ def _naming_column(job: Job) -> str | None:
     return next(iter(labels + text), None)
 
 
-def _row_names(job: Job, column: str) -> tuple[Name, ...]:
-    data, names = _label_table(job, Labels(column)), []
-    for batch in data.batches(1 << 20):
-        names += batch.column(0).to_pylist()
-    names = names if all(type(name) is int for name in names) else [str(name) for name in names]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{job.name} has two rows named {repeated[0]!r}. Give each its own name.")
-    return tuple(names)
+def _row_labels(job: Job, column: str) -> list[Any]:
+    batches = _label_table(job, Labels(column)).batches(1 << 20)
+    return [label for batch in batches for label in batch.column(0).to_pylist()]

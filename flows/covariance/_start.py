@@ -11,7 +11,7 @@ from ...chunked import InputError, Matrix
 from ...chunked._matrix import Name
 from ...chunked._open import open_dataset
 from ...chunked._sources import read_all
-from .._locating import locate
+from ..inputs._locating import on_disk
 from ._measures import Measure
 from ._moments import Moments
 
@@ -25,8 +25,8 @@ class Earlier:
 
     @classmethod
     def open(cls, start: object) -> "Earlier":
-        path, name, _ = locate(start, None)
-        matrix = open_dataset(path)
+        found = on_disk(start)
+        name, matrix = (found.name, open_dataset(found.path)) if found else ("", None)
         facts = getattr(matrix, "facts", {})
         if facts.get("flow") == "cov" and not isinstance(matrix, Matrix):
             raise InputError(f"--start {name} is an edge table, which has lost most of its matrix.")

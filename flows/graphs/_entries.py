@@ -31,4 +31,8 @@ class Entries:
 
 def as_mapping(values: Any) -> dict[Any, Any] | None:
     """A pandas Series is no `Mapping`, and iterating over one gives its values, not its ids."""
-    return dict(values.items()) if hasattr(values, "items") else None
+    return (
+        dict(values.items())
+        if hasattr(values, "items") and not hasattr(values, "columns")
+        else None
+    )

@@ -13,7 +13,7 @@ from ...chunked._arrow import to_numpy
 from ...chunked._columns import Column
 from ...chunked._csv import unescaped
 from ...chunked._errors import first_line, listing
-from ...chunked._open import Stream
+from ...chunked._stream import Stream
 from ...chunked._table import write_table
 from ...chunked._text import TextFile
 from ...chunked._types import is_number
@@ -94,7 +94,7 @@ def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str], option: s
 
 def _stored(job: GraphJob, data: Stream, names: Sequence[str]) -> Table:
     if isinstance(data, TextFile):
-        stream = data.select_ids(["vertex"], names)
+        stream = data.select_typed(names, ["vertex"])
     else:
         stream = data.select(["vertex", *names])
     return as_table(job, stream, job.folders.scratch / "earlier")

@@ -20,11 +20,11 @@ from ...chunked._sources import Ones, RowNumbers
 from ...chunked._types import storage_of
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import columns_named
+from .._reading import columns_named, data_columns
 from .._table_results import TableResult
 from ._layout import Layout
 from ._measuring import measured
-from ._opening import check_rows, open_columns, report_losses
+from ._opening import check_rows, keep_numeric, open_columns, report_losses
 from ._records import Records
 from ._result import Wanted, admit_sort, write_sorted
 
@@ -58,6 +58,7 @@ def sort(
         if compress and job.output.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
         directions = _directions(job, by, descending)
+        keep_numeric(job, list(directions))
         names = list(directions) if argsort or unique else job.input.schema.names
         columns, held = open_columns(job, job.input, names)
         rows = (columns[0].rows,)
@@ -85,6 +86,8 @@ def sort(
 def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str, bool]:
     """Whether each key descends, from the most significant on."""
     schema = job.input.schema
+    if by is None and len(schema) > 1 and len(unlabelled := data_columns(job.input)) == 1:
+        by = unlabelled
     if by is None and len(schema) > 1:
         raise InputError(
             f"{job.name} has the columns {listing(schema.names)}. Name the key with --by."

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._cells import NULLS, is_numeral, mostly_figures
 from ...chunked._columns import Column
 from ...chunked._open import Dataset
 from ...chunked._parquet import ParquetFiles
@@ -13,13 +14,14 @@ from ...chunked._row_groups import RowGroups
 from ...chunked._text import TextFile
 from ...chunked._views import ColumnOf
 from .._job import Job
-from .._reading import as_table
+from .._reading import as_table, doubt_header
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
 
 
 def report_losses(job: Job) -> None:
-    """Of what pandas keeps in a Parquet file, beside the columns' values."""
+    """Of a first row, and of what pandas keeps in a Parquet file beside the columns' values."""
+    doubt_header(job)
     if isinstance(job.input, ParquetFiles) and job.input.range_index:
         job.notice(
             f"{job.name}: its range index is no column, and is left out. reset_index() keeps it."
@@ -28,6 +30,20 @@ def report_losses(job: Job) -> None:
         if pa.types.is_dictionary(field.type) and field.type.ordered:
             job.notice(
                 f"{job.name}: {field.name!r} is taken as text, without its categories' order."
+            )
+
+
+def keep_numeric(job: Job, keys: Sequence[str]) -> None:
+    """One odd cell in a text file must not quietly put 10 before 9."""
+    if not isinstance(data := job.input, TextFile):
+        return
+    job.input = replace(data, numbers=tuple(keys))
+    for name in (name for name in keys if data.schema.field(name).type == pa.string()):
+        cells = [cell for cell in (data.sample or {})[name] if cell not in NULLS]
+        odd = next((cell for cell in cells if not is_numeral(cell, data.dialect.decimal)), None)
+        if odd and mostly_figures(cells):
+            job.notice(
+                f"{job.name}: {name!r} is sorted as text, because {odd[:40]!r} is no number."
             )
 
 
@@ -52,7 +68,7 @@ def open_columns(
     ):  # with more, each one's read would take them all
         place = data.schema.names.index
         found = {name: Column.of(name, ColumnOf(data._values, place(name))) for name in names}
-    elif isinstance(data, ParquetFiles):
+    elif isinstance(data, ParquetFiles) and job.reader == "arrow":
         groups, memory = RowGroups.of(data), job.budget.memory
         if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
             found = {name: column for name in names if (column := groups.column(name))}

@@ -56,7 +56,7 @@ def test_a_column_of_lists_is_refused_by_name(tmp_path):
 @pytest.fixture
 def matrix(tmp_path):
     table = pa.table({"x": [1, None], "y": [0.5, 2.0]})
-    write_matrix(tmp_path / "m.zarr", table.schema, table.to_batches())
+    write_matrix(["x", "y"], tmp_path / "m.zarr", table.schema, table.to_batches())
     return tmp_path / "m.zarr"
 
 

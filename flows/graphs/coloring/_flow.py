@@ -47,6 +47,7 @@ def color(
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
         if matrix:
             facts["columns"] = sift(job, keep_values=True)
+            facts["colors"] = max(count, min(1, facts["columns"]))
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
 

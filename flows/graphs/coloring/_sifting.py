@@ -1,11 +1,13 @@
 """Keeping only those rows of a result that have a value."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from ....chunked import Table
+from ....chunked._arrow import to_numpy
 from ....chunked._columns import Column, ColumnWriter
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
@@ -16,7 +18,10 @@ from .._job import GraphJob
 
 
 def sift(job: GraphJob, keep_values: bool) -> int:
-    """Returns the rows that are left. The job's columns are replaced."""
+    """Returns the rows that are left. The job's columns are replaced.
+
+    With `keep_values`, a matrix's declared columns stay though they are empty, with the value 0.
+    """
     nbytes = 17 * job.graph.vertices
 
     def planner(budget: Budget) -> OneStage | None:
@@ -28,16 +33,22 @@ def sift(job: GraphJob, keep_values: bool) -> int:
     store, whole = job.folders.store, job.folders.spare
     job.columns.finish({})
     store.rename(whole)
-    (columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values)])
+    declared = job.graph._origin.matrix_columns if keep_values and not job.graph._labels else None
+    (columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values, declared)])
     job.columns.vertex, *job.columns.written = columns
     return columns[0].rows
 
 
-def _sift(whole: Path, store: Path, width: int, space: Workspace) -> list[Column]:
+def _sift(
+    whole: Path, store: Path, width: int, declared: Sequence[int] | None, space: Workspace
+) -> list[Column]:
     table = Table.open(whole)
     fields: list[pa.Field] = list(table.schema)[:width]
     writers = [ColumnWriter(store / field.name, field) for field in fields]
     for batch in counted(table.batches(space.buffers.loose // COPIES), table.rows, space):
-        for writer, array in zip(writers, batch.filter(batch[1].is_valid()).columns, strict=False):
-            writer.append(array)
+        kept = to_numpy(batch[1].is_valid())
+        if declared:
+            kept = kept | ((ids := to_numpy(batch[0])) >= declared[0]) & (ids < declared[1])
+        for writer, array in zip(writers, (batch[0], batch[1].fill_null(0)), strict=False):
+            writer.append(array.filter(kept))
     return [writer.close() for writer in writers]

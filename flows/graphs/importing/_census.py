@@ -17,7 +17,7 @@ import numpy as np
 from ....chunked import BudgetError
 from ....chunked._matrix import bands
 from ....chunked._raw import staging_bytes
-from ....chunked._sources import ceil_div, spans
+from ....chunked._sources import RowNumbers, ceil_div, spans
 from ....chunked._vertices import check_vertex_count, save_numbers
 from ....chunked._zarr import ChunkedArray, save_array
 from ....clusters._backend import pages
@@ -71,6 +71,8 @@ def _plan_census(edges: Edges, budget: Budget) -> _Plan | None:
     (ids,) = edges.shape
     capacity = max(1, min(ids, budget.host_room * 5 // 8 // _VERTEX_BYTES))
     table = _VERTEX_BYTES * capacity
+    if isinstance(edges.declared, RowNumbers) and edges.declared.shape[0] > capacity:
+        return None
 
     def counting(buffers: Buffers) -> Buffers:
         piece = buffers.inbound.size // edges.dtype.itemsize

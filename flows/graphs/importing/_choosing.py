@@ -1,5 +1,6 @@
 """Which columns of a job's input are its edges, and which ids `--vertices` adds."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
+from ....chunked._blocks import suffix_of
+from ....chunked._cells import is_numeral
 from ....chunked._columns import Column
 from ....chunked._errors import listing
+from ....chunked._heading import USUAL_ENDS, is_usual
 from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._parquet import ParquetFiles
-from ....chunked._sources import Source
+from ....chunked._sniffing import TextOptions, open_text
+from ....chunked._sources import RowNumbers, Source
 from ....chunked._table import Stacked
-from ....chunked._text import TextFile, is_numeral
+from ....chunked._text import TextFile
 from ....chunked._types import is_number, is_text, storage_of
 from ....chunked._views import ColumnOf
 from ..._job import Job
@@ -24,10 +29,6 @@ from ..._reading import as_table, columns_named, data_columns
 from .._options import GraphOptions
 from ._edges import INT64, Checked, Edges
 from ._labels import code_labels
-
-_USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
-# Above text ids, these words are surely column names.
-_USUAL_NAMES = {*(name for pair in _USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
 
 
 def edges_of(
@@ -41,7 +42,8 @@ def edges_of(
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
     text = as_text or any(column.offsets for column in ends)
-    declared = _declared(job, rules.get("vertices"), Network.of(data.schema), text, scratch)
+    vertices = _vertex_file(data) if rules.get("vertices") is None else rules.get("vertices")
+    declared = _declared(job, vertices, Network.of(data.schema), text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
     text = text or any(column.offsets for column in id_columns)
@@ -62,10 +64,8 @@ def edges_of(
     else:
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
     extra = sources[2] if declared else None
-    told = any(rules.get(key) is not None for key in ("source_column", "target_column"))
-    return Edges(
-        job.name, table, (source, target), dtype, extra, weights, labels, tuple(names) * told
-    )
+    named = tuple(names), tuple(data_columns(data))
+    return Edges(job.name, table, (source, target), dtype, extra, weights, labels, *named)
 
 
 def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None, bool]:
@@ -94,14 +94,14 @@ def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None,
     others = (name for name in data_columns(data) if name not in (source, target, weight))
     names = [next(others, None) if name is None else name for name in (source, target)]
     if None in names or len({*names, weight}) < 3:
-        text = " Tabs, semicolons, commas or spaces part them." * isinstance(data, TextFile)
+        text = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
         beside = ", beside its weights" * (weight is not None)
         raise InputError(
             f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
             f"{listing(data_columns(data))}.{text}"
         )
     names, known = [str(name) for name in names], [name.lower() for name in data.schema.names]
-    usual = next((pair for pair in _USUAL_ENDS if set(pair) <= set(known)), None)
+    usual = next((pair for pair in USUAL_ENDS if set(pair) <= set(known)), None)
     if unnamed and usual and usual != [name.lower() for name in names]:
         job.notice(
             f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
@@ -115,25 +115,40 @@ def _first_row(job: Job, names: list[str]) -> tuple[Dataset, list[str], Sequence
     data = job.input
     if not isinstance(data, TextFile) or data.sample is None:
         return data, names, ()
-    sources, targets = ([c.strip() for c in data.sample[name].to_pylist()] for name in names)
+    sources, targets = (data.sample[name] for name in names)
     if len(data.names) > 2 and len(targets) > 1 == len(set(targets)) and not is_numeral(targets[0]):
         job.notice(
             f"{job.name}: its first edges all run to {targets[0]!r}. --target-column picks another "
             "column."
         )
-    guessed = job.options.get("header") is None and names != ["0", "1"]
-    numbers = {field.name for field in data.schema if field.type != pa.string()}
-    if not guessed or numbers - set(names) or {name.lower() for name in names} <= _USUAL_NAMES:
+    unnamed = names == ["0", "1"]
+    if unnamed and len(data.names) > 2 and sources[:5] == list("01234"):
+        job.notice(
+            f"{job.name}: its first column counts the rows, and is read as sources. If it is an "
+            "index, pass --source-column 1 --target-column 2."
+        )
+    numbers = {field.name for field in data.schema if field.type != pa.string() and sources}
+    settled = job.text.header is not None or not (data.guessed or numbers)
+    if settled or unnamed or numbers - set(names) or is_usual(names):
         return data, names, ()
     if numbers.issuperset(names) and not any(map(is_numeral, names)):
         return data, names, ()
     if set(names) & {*sources, *targets}:
-        return TextFile.open(data.path, data.encoding, header=False), ["0", "1"], ()
+        return open_text(data.paths, replace(job.text, header=False)), ["0", "1"], ()
     if numbers.issuperset(names):
         job.notice(
             f"{job.name}: its first row is read as column names. --no-header makes it an edge."
         )
     return data, names, names
+
+
+def _vertex_file(data: Dataset) -> Path | None:
+    """Graphalytics lists the vertices of NAME.e in NAME.v."""
+    path = data.starts[0].path if isinstance(data, TextFile) and len(data.paths) == 1 else None
+    if not path or suffix_of(path) != ".e":
+        return None
+    beside = path.parent.glob(glob.escape(path.name[: path.name.lower().rindex(".e")]) + ".[vV]*")
+    return next((path for path in sorted(beside) if suffix_of(path) == ".v"), None)
 
 
 def _one_column(job: Job, name: object, key: str) -> str:
@@ -146,7 +161,7 @@ def _columns(
     assert not isinstance(data, Graph)
     numbers = [] if weight is None else [weight]
     if isinstance(data, TextFile):
-        data = data.select_ids(ids, numbers)
+        data = data.select_typed(numbers, ids)
     for field in map(data.schema.field, ids):
         kind = storage_of(field)[0]
         floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
@@ -173,17 +188,19 @@ def _declared(
 ) -> Column | None:
     if network and vertices is not None:
         raise InputError(f"--vertices: {job.name} lists its own vertices.")
-    if network:
-        vertices = list(network.vertices)
+    vertices = network.vertices if network else vertices
+    if isinstance(vertices, range) and vertices.step == 1 and vertices:
+        return Column.of("vertex", RowNumbers((len(vertices),), vertices.start))
     if isinstance(vertices, range | set | frozenset):
         vertices = list(vertices)
     if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
         return None
-    data, name = job.open_second(vertices, spaces=not text)
+    options = TextOptions(job.text.encoding, spaces=not text)
+    data, name = job.open_second(vertices, options)
     if isinstance(data, Graph):
         raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
-    if isinstance(data, TextFile) and len(data.names) == 1 and data.schema.types == [pa.string()]:
-        data, _ = job.open_second(vertices, data.names[0].lower() in _USUAL_NAMES, not text)
+    if isinstance(data, TextFile) and len(data.names) == 1 and data.guessed:
+        data = open_text(data.paths, replace(options, header=is_usual(data.names)))
     first = (data_columns(data) or data.schema.names)[0]
     column = _columns(job, name, data, [first], None, scratch / "vertices")[first]
     _refuse_nulls(name, "vertex", column, "id")

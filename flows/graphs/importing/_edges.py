@@ -22,7 +22,8 @@ class Edges:
     declared: Source | None = None  # ids that are vertices even if they have no edge
     weights: Column | None = None
     labels: Column | None = None  # text ids, in order; the ids here are places among them
-    named: tuple[str, ...] = ()  # the two columns, if the user chose either
+    named: tuple[str, ...] = ()  # the two columns,
+    among: tuple[str, ...] = ()  # and all that the input has
 
     @property
     def count(self) -> int:

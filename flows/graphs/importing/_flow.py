@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked import Graph, InputError
+from ....chunked import Graph, InputError, Matrix
 from ....chunked._adjacency import Adjacency
 from ....chunked._files import remove
-from ....chunked._graph import finish_graph
+from ....chunked._graph import Origin, finish_graph
 from ....chunked._network import Network
 from ....chunked._snapshots import Snapshot, Weights, folder_of
 from ....chunked._sources import Source
@@ -28,15 +28,21 @@ from ._weights import survey_weights
 
 
 def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
+    network = None if isinstance(job.input, Matrix | Graph) else Network.of(job.input.schema)
+    if network and rules.get("weight") is None and rules.get("duplicates") != "merge":
+        rules = rules | {"weight": network.weight}
     weighted = rules.get("weight") is not None
-    duplicates = rules.get("duplicates") or ("keep" if weighted else "merge")
+    repeats = weighted or (network and network.repeats)
+    duplicates = rules.get("duplicates") or ("keep" if repeats else "merge")
     if weighted and duplicates == "merge":
         raise InputError(
             "--duplicates merge would lose weights. Leave it out: PageRank adds the weights of "
             "repeated edges, and shortest paths take the lightest."
         )
+    if network and network.weight and not weighted:
+        job.notice(f"{job.name}: its weights are left out, since repeated edges are merged.")
     base, scratch = folder_of(store, 0), job.folders.scratch / "edges"
-    edges, network = edges_of(job, rules, scratch, base / "labels"), Network.of(job.input.schema)
+    edges = edges_of(job, rules, scratch, base / "labels")
     if not edges.shape[0]:
         raise InputError(f"{job.name} has no edges.")
     undirected = bool(rules.get("undirected") or (network and network.undirected))
@@ -51,7 +57,8 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
     stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
     remove(scratch)
     finish_base(job, stored, vertices, 0, undirected, weights)
-    finish_graph(store, undirected, duplicates, edges.named)
+    origin = Origin(edges.among, edges.named, network and network.matrix_columns)
+    finish_graph(store, undirected, duplicates, origin)
     return Graph.open(store)
 
 

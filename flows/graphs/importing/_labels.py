@@ -53,12 +53,12 @@ def code_labels(
     work = partial(_code, columns, doubted, plan, limits, scratch, path)
     ((places, kinds),) = job.run(plan.stages[0], [work])
     labels = Table.open(path)._columns[0]
-    _judge(job, kinds, labels.rows, doubted)
+    _judge(job, kinds, doubted)
     coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
     return coded, labels
 
 
-def _judge(job: Job, kinds: Kinds, labels: int, doubted: Sequence[str]) -> None:
+def _judge(job: Job, kinds: Kinds, doubted: Sequence[str]) -> None:
     """Refuse or report what suggests that the ids are not as the user meant them."""
     if "doubted" in kinds:
         raise InputError(
@@ -77,22 +77,30 @@ def _judge(job: Job, kinds: Kinds, labels: int, doubted: Sequence[str]) -> None:
             f"{job.name} has the id {kinds['float'][1]!r}, which has been through a float and may "
             "be rounded. Write ids as plain integers."
         )
-    if 0 < 2 * (odd := kinds.get("odd", (0, "")))[0] < labels:
-        job.notice(f"{job.name}: ids are text, because {odd[1]!r} is not a plain 64-bit integer.")
-    if "hash" in kinds:
+    if "hash" in kinds and not job.input.dialect.width:
         job.notice(
-            f"{job.name} has the id {kinds['hash'][1]!r}, and lines that start with # may have "
-            "been skipped as comments. Put such ids in quotes."
+            f"{job.name} has the id {kinds['hash'][1]!r}, and lines that start with # or % may "
+            "have been skipped as comments. Put such ids in quotes."
+        )
+    if "remark" in kinds:
+        job.notice(
+            f"{job.name} has the id {kinds['remark'][1]!r}. If its line is a comment, remove it."
+        )
+    if "escaped" in kinds:
+        job.notice(
+            f"{job.name} has the id {kinds['escaped'][1]!r}, and its ' is kept. If outcore put it "
+            "there, export again with --raw-text."
         )
 
 
 def _kinds_of(labels: pa.Array, doubted: Sequence[str]) -> dict[str, pa.Array]:
     odd = matching(labels, r"^(0|-?[1-9]\d{0,17})$", wanted=False)
     return {
-        "odd": odd,
         "word": matching(odd, r"^[-+\d.eE]+$", wanted=False),
         "float": matching(odd, r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"),  # as pandas and R write them
-        "hash": matching(odd, "^#"),
+        "hash": matching(odd, "^[#%]"),
+        "remark": matching(odd, "^[#%]+ "),
+        "escaped": matching(odd, "^'+[=+@-]"),
         "doubted": odd.filter(places_in(odd, pa.array(doubted, odd.type)) >= 0)
         if doubted
         else odd[:0],

@@ -1,7 +1,6 @@
 """An update's inputs, read as import reads them, with the means to number their ids."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +10,13 @@ import pyarrow as pa
 from ....chunked import Graph, InputError
 from ....chunked._arrow import computed, to_numpy
 from ....chunked._columns import Column
+from ....chunked._errors import NoRows, listing
+from ....chunked._heading import is_usual
+from ....chunked._ids import matching
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._snapshots import Weights
+from ....chunked._sniffing import open_text
 from ....chunked._sources import RowNumbers, Source, read_all
 from ....chunked._table import write_table
 from ....chunked._text import TextFile
@@ -23,12 +26,14 @@ from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._job import OneStage
-from ..._reading import column_names
+from ..._reading import data_columns
 from .._job import GraphJob, find_ids
 from .._options import GraphOptions
 from ..importing._choosing import edges_of
 from ..importing._edges import Edges
 from ..importing._weights import survey_weights
+
+_EXPORTED = ["source", "target"]
 
 Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers
 
@@ -44,14 +49,14 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
     """None if it is empty. New text ids are written to `folder`, with all the old ones."""
     graph, scratch = job.graph, job.folders.scratch / ("insert" if inserting else "delete")
     rules = job.rules | {"vertices": job.rules.get("vertices") if inserting else None}
-    if given is None or (isinstance(given, list | tuple) and not given):
-        if rules.get("vertices") is None:
-            return None
+    if opened := _open(job, given):
+        data, name = opened
+        rules = _defaults(graph, rules, data, name, inserting)
+    elif rules.get("vertices") is None:
+        return None
+    else:
         data, name = job.open_second(np.empty((0, 2), np.int64))
         rules: GraphOptions = {"vertices": rules.get("vertices")}
-    else:
-        data, name = _open(job, given)
-        rules = _defaults(graph, rules, column_names(data), inserting)
     network = None if isinstance(data, Graph) else Network.of(data.schema)
     if network and network.undirected and not graph.undirected:
         raise InputError(f"{name} has undirected edges, and {job.name} is directed.")
@@ -61,10 +66,11 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
     if not edges.shape[0]:
         return None
     if edges.labels and not graph._labels:
-        last = edges.labels.read(edges.labels.rows - 1, edges.labels.rows)[0].as_py()
+        some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
+        odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
         raise InputError(
-            f"{name} has text ids, such as {last[:40]!r}, and those of {job.name} are integers. "
-            "Check its header and its columns."
+            f"{name} has ids that are text, such as {odd[0].as_py()[:40]!r}, and those of "
+            f"{job.name} are integers. Check its header, its columns and their types."
         )
     weights = survey_weights(reading, edges) if inserting and edges.count else None
     if not edges.labels:
@@ -74,26 +80,58 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
     return Batch(edges, ((RowNumbers((edges.labels.rows,)), job.run(stage, [work])[0]),), weights)
 
 
-def _open(job: GraphJob, given: object) -> tuple[Dataset, str]:
-    """A short batch says little about its first row, but the graph knows its own ids."""
-    data, name = job.open_second(given, header := job.options.get("header"))
-    guessed = isinstance(data, TextFile) and header is None and data.names[0] != "0"
-    if guessed and job.graph._labels and (find_ids(job.graph, column_names(data)[:2]) >= 0).any():
-        return job.open_second(given, False)
+def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
+    """None for no rows. A short batch says little about its first row, but the graph knows more."""
+    if given is None or (isinstance(given, list | tuple) and not given):
+        return None
+    try:
+        data, name = job.open_second(given, job.text)
+    except NoRows as error:
+        job.notice(str(error))
+        return None
+    if not isinstance(data, TextFile) or not data.guessed:
+        return (data, name) if data.rows != 0 or Network.of(data.schema) else None
+    first, known = data.names[:2], {each.casefold() for each in job.graph._origin.columns}
+    alone = not any((data.sample or {}).values())
+    if is_usual(first) or {each.casefold() for each in first} <= known:
+        return None if alone else (replace(data, guessed=False), name)
+    if job.graph._labels and (find_ids(job.graph, first) >= 0).any():
+        return open_text(data.paths, replace(job.text, header=False)), name
+    if alone:
+        raise InputError(
+            f"{name} has one row, {listing(first)}, which could be column names or an edge. Say "
+            "which with --header or --no-header."
+        )
     return data, name
 
 
 def _defaults(
-    graph: Graph, rules: GraphOptions, columns: Sequence[str], inserting: bool
+    graph: Graph, rules: GraphOptions, data: Dataset, name: str, inserting: bool
 ) -> GraphOptions:
-    """The columns that import used, unless the user names others."""
+    """Import's columns, by name; or else the first ones, where no others can be meant."""
+    origin, columns = graph._origin, data_columns(data)
+    spelled = {each.casefold(): each for each in columns} | {each: each for each in columns}
+    theirs = [*origin.ends, *([graph._weights.column] if graph._weights else [])]
+    found = [spelled.get(each) or spelled.get(each.casefold()) for each in theirs]
     chosen = rules.get("source_column") is not None or rules.get("target_column") is not None
-    if graph._ends and not chosen and set(graph._ends) <= set(columns):
-        rules = rules | {"source_column": graph._ends[0], "target_column": graph._ends[1]}
-    if graph._weights:
-        weight = graph._weights.column if rules.get("weight") is None else rules.get("weight")
-        rules = rules | {"weight": weight if inserting or str(weight) in columns else None}
-    return rules
+    if not chosen and None in found[:2]:
+        named = columns[:1] != ["0"]
+        pairs = len(columns) == 2 and not (named and any(found))
+        if list(origin.columns[: len(theirs)]) != theirs and not pairs and columns[:2] != _EXPORTED:
+            raise InputError(
+                f"{name} has {listing(columns)}, and the graph was imported from "
+                f"{listing(theirs)}. Name its --source-column, --target-column and any --weight."
+            )
+        found = [None, None, *(spelled.get("weight") or each for each in (*columns[2:], None)[:1])]
+    elif not chosen:
+        rules = rules | {"source_column": found[0], "target_column": found[1]}
+    if not graph._weights or rules.get("weight") is not None:
+        return rules
+    if not (weight := found[2] or spelled.get("weight")) and inserting:
+        raise InputError(
+            f"{name} has no weights, which import took from {theirs[2]!r}. Name them with --weight."
+        )
+    return rules | {"weight": weight}
 
 
 def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:

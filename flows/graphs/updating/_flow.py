@@ -14,9 +14,9 @@ from ....chunked._snapshots import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
 from ..._graph_result import GraphResult
 from ..._info import facts_of
-from ..._locating import locate
 from ..._options import Options
 from ..._results import result_at
+from ...inputs._locating import on_disk
 from .._job import GraphJob, refuse_changes
 from .._options import GraphOptions
 from ..engine._driver import admit_engine, run_engine
@@ -118,7 +118,9 @@ class _InPlace(GraphJob):
     """The lock on `GRAPH.partial` keeps out a second writer, and any job that would replace it."""
 
     def __init__(self, flow: str, data: Any, options: GraphOptions) -> None:
-        path, name, self._owner = locate(data, options.get("scratch"))
+        if not (found := on_disk(data)):
+            raise InputError(f"{flow} needs a graph store. Make one with import-graph.")
+        path, name, self._owner = found.path, found.name, found.owner
         if options.get("snapshot") is not None:
             raise InputError(f"--snapshot: {flow} always starts from the newest.")
         if not (path / "snapshots").is_dir():

@@ -107,7 +107,7 @@ def test_a_plan_for_text(command, run, tmp_path):
         ("sort keys.npy -o out.npy --scratch taken.csv", "--scratch taken.csv"),
         ("pagerank e.txt --encoding klingon", "--encoding klingon"),
         ("cov x.npy -o out.zarr --memory 1KiB", "needs at least --memory"),
-        ("info .", "no Zarr metadata"),
+        ("info .", "files of several kinds"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(line, message, run, tmp_path):

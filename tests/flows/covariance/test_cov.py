@@ -136,9 +136,11 @@ def test_a_table_gives_its_names_and_leaves_out_text(suffix, one, tmp_path):
     assert "'kind'" in result.report.notices[0]
 
 
-def test_decimal_commas_are_named_and_a_pandas_index_is_not_a_variable(one, tmp_path):
+def test_decimal_commas_are_read_and_a_pandas_index_is_not_a_variable(one, tmp_path):
     (tmp_path / "t.csv").write_text("a;b\n1;2,5\n3;4\n")
-    with pytest.raises(InputError, match="'2,5' in column 'b'"):
+    assert flows.cov(tmp_path / "t.csv", **one)[1, 1] == 1.125
+    (tmp_path / "t.csv").write_text("a;b\n1;1.002,5\n3;4,5\n")
+    with pytest.raises(InputError, match=r"'1\.002,5' in column 'b'.*thousands"):
         flows.cov(tmp_path / "t.csv", **one)
     pd.DataFrame({"x": [1, 4, 2]}, pd.Index([5, 9, 6], name="id")).to_parquet(
         tmp_path / "t.parquet"

@@ -188,8 +188,7 @@ def test_the_manual_recovers_a_jacobian():
 def test_dimacs_graphs_take_the_colors_that_the_manual_lists(name, shared, one):
     lines = [line.split() for line in (shared / "dimacs" / f"{name}.col").read_text().splitlines()]
     edges = np.array([line[1:] for line in lines if line[:1] == ["e"]], int)
-    vertices = next(int(line[2]) for line in lines if line[:1] == ["p"])
-    graph, counts = flows.import_graph(edges, vertices=range(1, vertices + 1), **one), []
+    graph, counts = flows.import_graph(shared / "dimacs" / f"{name}.col", **one), []
     for options in [*({"method": method} for method in METHODS), {"recolor": 20}]:
         colors = flows.color(graph, **options, **one).to_numpy()[:, 1]
         assert (
@@ -203,10 +202,11 @@ def test_dimacs_graphs_take_the_colors_that_the_manual_lists(name, shared, one):
 @pytest.mark.parametrize("name", ["karate", "Erdos971", "Ragusa16", "west0067", "lp_afiro"])
 def test_suitesparse_matrices(name, shared, one):
     matrix = scipy.io.mmread(shared / "suitesparse" / f"{name}.mtx", spmatrix=False)
-    entries = np.transpose(matrix.coords)
-    graph = flows.import_graph(entries, **one)
+    entries = np.transpose(matrix.coords) + 1
+    graph = flows.import_graph(shared / "suitesparse" / f"{name}.mtx", **one)
     for method in METHODS:
         colors = by_vertex(flows.color(graph, method=method, **one))
         assert all(colors[a] != colors[b] for a, b in entries.tolist() if a != b)
     colors = by_vertex(flows.color(graph, columns_of_matrix=True, **one))
+    assert list(colors) == list(range(1, matrix.shape[1] + 1))
     assert len({(row, colors[column]) for row, column in entries.tolist()}) == len(entries)

@@ -187,7 +187,7 @@ def test_weights_that_will_not_do(text, keywords, message, one, tmp_path):
 def test_floats_are_ids_only_where_they_are_exact(one):
     for id in (0.5, 2.0**53, np.nan):
         with pytest.raises(InputError, match="must be whole numbers below"):
-            flows.import_graph([[1, id, 1]], weight=2, **one)
+            flows.import_graph(np.array([[1, id, 1]]), weight=2, **one)
     with pytest.raises(InputError, match="from 1 to 2, has the weight NaN"):
         flows.import_graph([[1, 2, np.nan]], weight=2, **one)
 
@@ -280,7 +280,7 @@ def test_a_graph_may_have_no_edges_at_all(one):
         ("alice,bob\ncarol,7\neve,8\n", "--no-header"),
         ("To,From\nann,bob\n", "edges run from 'To' to 'From'"),
         ("root,1\n5,6\n", "--no-header"),
-        ("#py,ann\nann,#py\nann,bob\n", "skipped as comments"),
+        ("#py,ann\nann,#py\nann,bob\n", "line 1, is read as a comment"),
         ("A pp B\nB pp C\nC pp D\n", "all run to 'pp'"),
     ],
 )

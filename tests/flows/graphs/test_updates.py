@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+from contextlib import nullcontext
 from copy import copy
 
 import networkx as nx
@@ -246,7 +247,7 @@ def test_the_commands_remember_imports_columns(tmp_path, monkeypatch, capsys):
     ("options", "cause"),
     [
         ({}, "nothing to do"),
-        ({"insert": [["a", "b"]]}, "text ids, such as 'b'"),
+        ({"insert": [["a", "b"]]}, "text, such as 'a'"),
         ({"insert": [[1, 2]], "undirected": True}, "--undirected would change it"),
         ({"insert": [[1, 2, 3]], "weight": 2}, "--weight would change it"),
         ({"insert": [[1, 2]], "snapshot": 0}, "starts from the newest"),
@@ -300,3 +301,45 @@ def test_a_flag_that_is_given_twice_is_refused(capsys):
     with pytest.raises(SystemExit):
         main(["update", "g.zarr", "--insert", "a.csv", "--insert", "b.csv"])
     assert "--insert was given twice" in capsys.readouterr().err
+
+
+BY_NAME = {"source_column": "src", "target_column": "dst"}
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "batch", "added"),
+    [
+        ("ts,src,dst\n9,1,2", BY_NAME, "ts,Src,Dst\n9,3,4", (3, 4)),
+        ("ts,src,dst\n9,1,2", BY_NAME, "3,4", (3, 4)),
+        ("ts,src,dst\n9,1,2", BY_NAME, "ts,src,dest\n9,3,4", "imported from 'src', 'dst'"),
+        ("ts,src,dst\n9,1,2", BY_NAME, "9,3,4", "imported from 'src', 'dst'"),
+        ("a,b,km\n1,2,5", {"weight": "km"}, "3,4,0.5", (3, 4, 0.5)),
+        ("km,a,b\n5,1,2", {"weight": "km"}, "source,target,weight\n3,4,2", (3, 4, 2)),
+        ("a,b,km\n1,2,5", {"weight": "km"}, "3,4", "import took from 'km'"),
+        ("from,to\ngo,to", {}, "from,to\nbe,or", ("be", "or")),
+        ("from,to\nann,bob", {}, "dan,eve", "--header or --no-header"),
+        ("from,to\nann,bob", {}, "dan,ann", ("dan", "ann")),
+        ("1,2", {}, "007,5", "such as '007'"),
+        ("a,b\n1,2", {}, "a,b\n", None),
+        ("1,2", {}, "# a quiet day\n", None),
+    ],
+)
+def test_a_batchs_columns_are_imports_or_are_asked_for(first, options, batch, added, tmp_path):
+    (tmp_path / "first.csv").write_text(first)
+    (tmp_path / "batch.csv").write_text(batch)
+    graph = flows.import_graph(tmp_path / "first.csv", device="cpu", **options)
+
+    def edges():
+        return {tuple(row.values()) for row in graph.to_arrow().to_pylist()}
+
+    before, refused = edges(), isinstance(added, str)
+    with pytest.raises(InputError, match=added) if refused else nullcontext():
+        flows.update(graph, insert=tmp_path / "batch.csv", device="cpu", **NEVER)
+    assert edges() - before == (set() if refused or not added else {added})
+
+
+def test_pairs_delete_weighted_edges_and_one_line_declares_a_vertex(tmp_path):
+    graph = flows.import_graph([[5, "a", "b"], [6, "b", "c"]], weight=0, device="cpu")
+    (tmp_path / "new.txt").write_text("zed\n")
+    flows.update(graph, delete=[["a", "b"]], vertices=tmp_path / "new.txt", device="cpu")
+    assert (graph.edges, graph.ids().tolist()) == (1, ["a", "b", "c", "zed"])

@@ -152,8 +152,7 @@ def test_parts_as_pandas_saves_them(one, tmp_path):
     assert ["range index" in notice for notice in result.report.notices] == [True, False]
     (tmp_path / "in/more").mkdir()
     frame.to_parquet(tmp_path / "in/more/3.parquet")
-    with pytest.raises(InputError, match="in folders of its own"):
-        flows.sort(tmp_path / "in", **one)
+    assert flows.sort(tmp_path / "in", **one).rows == 400
 
 
 def test_values_that_would_change_are_refused(one, tmp_path):

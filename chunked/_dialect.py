@@ -1,0 +1,126 @@
+"""How a text file parts its rows and fields, and what must go before PyArrow can parse them.
+
+PyArrow knows no comments, padding or runs of spaces. Most blocks have none, and go to it untouched.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+_HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
+_QUOTED = r'"(?:[^"]++|"")*+"'
+_START, _END, _REST = r"(?<![^\r\n])", r"(?![^\r\n])", r"[^\r\n]*+"
+
+
+def lines_end(data: bytes | bytearray) -> int:
+    last = data.rfind(b"\n")  # a carriage return at the very end may have its line feed to come
+    return max(last, data.rfind(b"\r", last + 1, len(data) - 1)) + 1
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str = ","  # a space stands for any run of spaces and tabs; several, for any of them
+    decimal: str = "."
+    marks: str = "#%"  # a line that starts with one is a comment,
+    width: int = 0  # unless it is a row of this many fields
+    mixed: bool = False  # whether spaces may stand for the tab between two fields, as in SNAP
+    exact: bool = False  # whether every character counts, as in a file of our own
+
+    def rows_end(self, data: bytes | bytearray) -> int:
+        """Where the last whole row ends."""
+        if b'"' not in data:
+            return lines_end(data)
+        found = re.compile(b"(?:%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
+        return found.end() if found else 0
+
+    def is_tidy(self, block: bytes | bytearray) -> bool:
+        """A quick test, which may fail a block only for what is inside its quotes."""
+        if self.exact:
+            return True
+        codes = np.frombuffer(block, np.uint8)
+
+        def any_of(characters: str) -> np.ndarray:
+            found = np.zeros(len(codes), bool)
+            for code in characters.encode():
+                found |= codes == code if code in block else False
+            return found
+
+        ends, blanks = any_of("\r\n"), any_of(self._blanks)
+        edges, leaders = ends | any_of(self.delimiter), any_of(self.marks + self.delimiter)
+        return not (
+            (blanks[:1] | leaders[:1]).any()
+            or (ends[:-1] & leaders[1:]).any()
+            or (edges[:-1] & blanks[1:]).any()
+            or (blanks[:-1] & edges[1:]).any()
+            or (self.delimiter == " " and b"\t" in block)
+            or (self.mixed and b" " in block)
+            or b'""' + self.delimiter.encode() + b'""' in block
+        )
+
+    def is_comment(self, line: bytes) -> bool:
+        return bool(re.match(self._comment.encode(), line))
+
+    def tidy(self, block: bytes | bytearray) -> bytes:
+        """Without comments, padding and rows of empty cells. Every line keeps its number."""
+        (text, quoted), parting, blank = self.hide_quotes(block), self._parting, f"[{self._blanks}]"
+        padding = rf"(?<![^{parting}\r\n]){blank}++|(?<!{blank}){blank}++(?![^{parting}\r\n])"
+        if self.delimiter == " ":
+            text, padding = text.replace(b"\t", b" "), rf"{_START} ++| (?![^ \r\n])"
+        if any(code in text for code in self._blanks.encode()):
+            text = re.sub(padding.encode(), b"", text)
+            text = re.sub(b" +", b"\t", text) if self.mixed else text
+        text = re.sub(rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode(), b"", text)
+        parts = text.split(_HIDDEN) if quoted else [text]
+        if len(parts) != len(quoted) + 1:
+            raise UnicodeError
+        return b"".join(map(bytes.__add__, parts, [*quoted, b""]))
+
+    def hide_quotes(self, block: bytes | bytearray) -> tuple[bytes, list[bytes]]:
+        """The block with no comments and one byte for each quoted field, and those fields."""
+        text, quoted = bytes(block), []
+
+        def hide(found: re.Match[bytes]) -> bytes:
+            if found[1] in (None, b'""'):
+                return found[1] or b""
+            quoted.append(found[1])
+            return _HIDDEN
+
+        if any(code in text for code in b'"' + self.marks.encode()):
+            field = rf"(?<![^{self._parting}\r\n]){self._padding}({_QUOTED})"
+            text = re.sub(f"{self._comment}|{field}".encode(), hide, text)
+        return text, quoted
+
+    @cached_property
+    def row(self) -> re.Pattern[bytes]:
+        """A comment or a row, with the end of its last line."""
+        fields = f"{self._field}(?:[{self._parting}]{self._field})*+"
+        return re.compile(rf"(?:{self._comment}|{fields})(?:\r\n?|\n)".encode())
+
+    @property
+    def _parting(self) -> str:
+        return re.escape(" \t" if self.delimiter == " " else self.delimiter)
+
+    @property
+    def _blanks(self) -> str:
+        return " " if "\t" in self.delimiter else " \t"
+
+    @property
+    def _padding(self) -> str:
+        return "" if self.exact or " " in self.delimiter else f"[{self._blanks}]*+"
+
+    @property
+    def _field(self) -> str:
+        return rf'{self._padding}(?:{_QUOTED}|(?!"))[^{self._parting}\r\n]*+'
+
+    @property
+    def _comment(self) -> str:
+        if not self.marks:
+            return "(?!)"
+        spared = r"#N/A|#[A-Z/0]+[!?]"  # a spreadsheet's errors, such as #VALUE!
+        if self.width:
+            gap, first = (r"[ \t]++", r"\S{2,}+") if self.delimiter == " " else (None, self._field)
+            others = f"(?:{gap or f'[{self._parting}]'}{self._field}){{{self.width - 1}}}"
+            spared += rf"|{first}{others}[ \t]*+{_END}"
+        return f"{_START}[{self._blanks}]*+(?=[{re.escape(self.marks)}])(?!{spared}){_REST}"

@@ -1,0 +1,1 @@
+"""What users pass in, as something that the workers can read."""

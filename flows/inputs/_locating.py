@@ -1,0 +1,63 @@
+"""Any input as a path. Dask carries only descriptions, so an object's values go by the disk."""
+
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._open import Dataset, open_dataset
+from ...chunked._sniffing import TextOptions
+from .._folders import Temporary
+from .._options import PathLike
+from ._objects import save
+from ._saving import Saving
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path
+    name: str  # in messages
+    owner: object  # what keeps it on the disk
+    saved: Dataset | None = None  # an object, as it was saved
+    row_labels: Any = None
+
+    def open(self, text: TextOptions, snapshot: int | None = None) -> Dataset:
+        data = self.saved or open_dataset(self.path, text)
+        if snapshot is None:
+            return data
+        if not isinstance(data, Graph):
+            raise InputError(f"--snapshot: {self.name} is not a graph store, so it has none.")
+        return Graph.open(data.path, snapshot)
+
+    def release(self) -> None:
+        if isinstance(self.owner, Temporary):
+            self.owner.remove()
+
+
+def locate(data: Any, scratch: PathLike | None, saving: Saving) -> Input:
+    """An object is saved in a folder of its own, under `scratch`."""
+    if found := on_disk(data):
+        return found
+    folder = Temporary(scratch)
+    try:
+        name, saved, row_labels = save(data, replace(saving, folder=folder.path))
+    except BaseException:
+        folder.remove()
+        raise
+    return Input(folder.path, name, folder, saved, row_labels)
+
+
+def on_disk(data: Any) -> Input | None:
+    """None for an object that is not in a file that we can read."""
+    zarr = sys.modules.get("zarr")
+    if zarr and isinstance(data, zarr.Array) and isinstance(data.store, zarr.storage.LocalStore):
+        data = Path(data.store.root, data.path)
+    if isinstance(data, Matrix | Table | Graph) and data.path:
+        data = data.path
+    if not isinstance(data, str | os.PathLike):
+        return None
+    if "://" in (name := os.fsdecode(data)):
+        raise InputError("URLs are not read. Copy the data to a file system first.")
+    return Input(Path(os.path.abspath(os.path.expanduser(name))), name, data)

@@ -1,0 +1,61 @@
+"""Which kind of object an input is. No library is imported that the user has not."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...chunked import InputError, Matrix, Table
+from ._arrays import save_array, save_dask_array, save_rows
+from ._frames import save_arrow, save_dask_frame, save_frame, save_polars_query
+from ._networks import save_networkx, save_sparse
+from ._saving import Saved, Saving, is_from, names_of
+
+
+def save(data: Any, saving: Saving) -> Saved:
+    if is_from(data, "xarray", "DataArray"):
+        return _save_xarray(data, saving)
+    if is_from(data, "xarray", "Dataset"):
+        raise InputError(
+            "an xarray Dataset is not read. Pass one of its variables, or to_dataframe()."
+        )
+    if is_from(data, "dask.array", "Array"):
+        return save_dask_array(data, saving)
+    if is_from(data, "dask.dataframe", "DataFrame", "Series"):
+        return save_dask_frame(data, saving)
+    if any(is_from(data, library, "DataFrame", "Series") for library in ("pandas", "cudf")):
+        return save_frame(data, saving)
+    if is_from(data, "polars", "LazyFrame"):
+        return save_polars_query(data, saving)
+    if is_from(data, "pyarrow.dataset", "Dataset"):
+        return save_arrow(data.scanner(batch_readahead=1, fragment_readahead=1).to_reader(), saving)
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+        return save_arrow(data, saving)
+    if is_from(data, "networkx", "Graph"):
+        return save_networkx(data, saving)
+    if hasattr(data, "tocsr"):
+        return save_sparse(data, saving)
+    if isinstance(data, list | tuple | range) or _has_text(data):
+        return save_rows(data, saving)
+    if hasattr(data, "shape") and hasattr(data, "__getitem__"):
+        return save_array(data, saving)
+    raise InputError(
+        f"{type(data).__module__}.{type(data).__name__} is not read. Pass a path, a result, a list "
+        "of rows, an array, a data frame, a sparse matrix or a NetworkX graph."
+    )
+
+
+def _has_text(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.kind in "UTMmOV"
+
+
+def _save_xarray(array: Any, saving: Saving) -> Saved:
+    """Its coordinates name the variables. One that is backed by a file is read a band at a time."""
+    lazy = array.chunks is not None
+    name, data, _ = save_dask_array(array.data, saving) if lazy else save_array(array, saving)
+    labels = [array.indexes.get(dimension) for dimension in array.dims]
+    if isinstance(data, Matrix) and labels[1] is not None:
+        data = replace(data, names=names_of(labels[1], name, "columns"))
+    elif isinstance(data, Table) and array.name is not None:
+        data = Table((replace(data._columns[0], name=str(array.name)),))
+    return Saved(name, data, labels[0])
