@@ -28,6 +28,11 @@ def is_word(cell: str) -> bool:
     return cell not in NULLS and not is_figure(cell)
 
 
+def is_garbled(cell: str, decimal: str) -> bool:
+    """Whether a cell among numbers is one that cannot be read, such as `(3.5)`, and not a label."""
+    return not is_numeral(cell, decimal) and not re.search(r"^[^#]*[^\W\d]", cell)
+
+
 def mostly_figures(cells: Iterable[str]) -> bool:
     filled = [cell for cell in cells if cell not in NULLS]
     return 2 * sum(map(is_figure, filled)) > len(filled)

@@ -50,10 +50,10 @@ def heading_of(
     width, notices = len(rows[0].cells) if usual == 1 else usual, []
     title = _title_of(rows, width) if titled and header is not False else 0
     if title:
-        header, rows, above = True, rows[title:], rows[title].lines.start - 1
+        header, rows = True, rows[title:]
         notices.append(
-            f"{path}: the {f'{above} lines' if above > 1 else 'line'} above the header, "
-            f"{rows[0].text[:40]!r}, {'are' if above > 1 else 'is'} skipped. --skip-rows overrules."
+            f"{path}: line {rows[0].lines.start} is read as the header, and all above it as a "
+            "title. --skip-rows overrules that."
         )
     elif comment and comment.cells[0] in ("#", "%") and _is_numbering(comment, rows, header):
         header, rows = True, [comment, *rows]
@@ -70,6 +70,10 @@ def heading_of(
                 f"{path}: line {first.lines.start} is read as data. If it is column names, pass "
                 "--header."
             )
+    if re.fullmatch(r"(?i)((grand )?totals?|sum):?", rows[-1].cells[0]) and len(rows) > 2:
+        notices.append(
+            f"{path}: line {rows[-1].lines.start} looks like totals, and is read as a row."
+        )
     if header:
         blank = [place for place, cell in enumerate(cells) if not cell]
         names = [c if c or n == blank[0] else f"Unnamed: {n}" for n, c in enumerate(cells)]

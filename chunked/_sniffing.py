@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -79,11 +79,14 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     dialect = replace(
         dialect, decimal=decimal, width=0 if 0 in numeric else len(names), mixed=mixed
     )
+    unused = (n for n in reversed(names[1:]) if header and body)
+    trailing = tuple(takewhile(lambda n: n in heading.index and not any(columns[n]), unused))
     own = [names[place] for place in numeric]
     later = [_start_of(each, dialect, heading, numeric, head) for each in heads]
     return TextFile(
         paths=tuple(paths),
-        schema=pa.schema(types.items()),
+        schema=pa.schema([pair for pair in types.items() if pair[0] not in trailing]),
+        trailing=trailing,
         index=heading.index,
         notices=(*heading.notices, *notices),
         starts=(head.start_of(heading.line), *later),

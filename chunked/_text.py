@@ -16,7 +16,7 @@ import pyarrow.csv as csv
 
 from ._arrow import computed
 from ._blocks import Place, blocks, count_lines
-from ._cells import NULLS, NUMBER_TYPES, is_figure, mostly_figures, type_of
+from ._cells import NULLS, NUMBER_TYPES, is_figure, is_garbled, mostly_figures, type_of
 from ._dialect import Dialect
 from ._errors import InputError, first_line
 from ._ids import empty_as_null, has_padded_integer, matching, plain_integers, trimmed
@@ -47,8 +47,9 @@ class TextFile(Stream):
     sample: Mapping[str, Sequence[str]] | None = None  # each column's first cells
     unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
     may_widen: bool = True
-    numbers: tuple[str, ...] = ()  # columns that may widen, but not to text
+    numbers: tuple[str, ...] = ()  # columns that only a label or a code can turn into text
     ids: tuple[str, ...] = ()  # columns that are int64 only while all are plainly written integers
+    trailing: tuple[str, ...] = ()  # what a delimiter at each line's end makes: no column at all
     null_text: bool = False  # whether an empty cell of text is null
 
     def select(self, names: Sequence[str]) -> "TextFile":
@@ -165,7 +166,8 @@ class TextFile(Stream):
         raise NeedsWiderType(message, wider)
 
     def _read(self, block: Block, schema: pa.Schema) -> pa.Table:
-        if self.reader == "cudf":
+        read = pa.schema([*schema, *(pa.field(name, pa.null()) for name in self.trailing)])
+        if self.reader == "cudf" and not self.trailing:
             from ._cudf import parse_rows
 
             if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
@@ -175,12 +177,12 @@ class TextFile(Stream):
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
             csv.ParseOptions(delimiter=self.dialect.delimiter),
             csv.ConvertOptions(
-                column_types=schema,
+                column_types=read,
                 null_values=NULLS,
                 decimal_point=self.dialect.decimal,
-                include_columns=schema.names,
+                include_columns=read.names,
             ),
-        )
+        ).select(schema.names)
 
     def _explain(self, error: str, place: Place, block: Block) -> InputError:
         row = re.search(r"Row #(\d+)", error)
@@ -199,6 +201,8 @@ class TextFile(Stream):
         if not cell:
             return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
         name, value = self.names[int(cell[1])], cell[2]
+        if name in self.trailing:
+            return InputError(f"{where} has {value[:40]!r} in a column with no name. Give it one.")
         kind, wider = self.schema.field(name).type, type_of([value], self.dialect.decimal)
         if wider != pa.string():
             ranks = NUMBER_TYPES.index(wider), NUMBER_TYPES.index(kind) + 1
@@ -213,7 +217,7 @@ class TextFile(Stream):
         hint = ""
         if kind == pa.string() and is_figure(cell) and re.search("[.,]", cell):
             hint = " --decimal names the decimal mark; thousands must have none."
-        if not self.may_widen or (kind == pa.string() and name in self.numbers):
+        if not self.may_widen or (name in self.numbers and is_garbled(cell, self.dialect.decimal)):
             return InputError(f"{message}.{hint}")
         schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, kind))
         notice = [f"{message}, so the column is text.{hint}"] * (kind == pa.string())

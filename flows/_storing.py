@@ -26,7 +26,6 @@ from ._writing import COPIES, counted
 T = TypeVar("T")
 
 _BATCH_BYTES = 16 << 20
-_THREAD_BYTES = 4 << 20  # of a batch of text, for each thread: a block of 1 MiB stays in its cache
 _COLUMN_BYTES = 8 << 10  # the parser's objects for a column
 _CUDF_COPIES = 8  # on the GPU, of a batch or a row group
 
@@ -71,16 +70,13 @@ def _plan_reading(stream: Stream | Matrix, file_bytes: int, budget: Budget) -> _
     written = file_bytes if stream.rows is None else stream.rows * columns * 8
     on_gpu = isinstance(stream, Stream) and stream.reader == "cudf"
     room = min((budget.host_room - fixed) // (COPIES + 4), 32 * max(file_bytes, written))
-    batch = (
-        min(room, 16 * _BATCH_BYTES, budget.device_room // _CUDF_COPIES)
-        if on_gpu
-        else min(room, _BATCH_BYTES)
-    )
-    if isinstance(stream, Stream) and not isinstance(stream, ParquetFiles) and not on_gpu:
-        each = (1 << 20) + _COLUMN_BYTES * columns
-        stream = replace(stream, threads=max(1, min(budget.threads, 16, room // each)))
-        batch = max(batch // stream.threads, _THREAD_BYTES, each) * stream.threads
-        batch, fixed = min(batch, room), fixed + (stream.threads - 1) * _COLUMN_BYTES * columns
+    batch = min(room, _BATCH_BYTES)
+    if on_gpu:
+        batch = min(room, 16 * _BATCH_BYTES, budget.device_room // _CUDF_COPIES)
+    elif isinstance(stream, Stream) and not isinstance(stream, ParquetFiles):
+        threads = max(1, min(budget.threads, 16, room // ((1 << 20) + _COLUMN_BYTES * columns)))
+        stream, batch = replace(stream, threads=threads), min(room, threads * _BATCH_BYTES)
+        fixed += (threads - 1) * _COLUMN_BYTES * columns
     batch = max(batch, 128 * columns, 4 << 10)
     buffers = Buffers(loose=COPIES * batch + fixed)
     if on_gpu:

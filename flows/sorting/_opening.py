@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._cells import NULLS, is_numeral, mostly_figures
+from ...chunked._cells import NULLS, is_garbled, is_numeral, mostly_figures
 from ...chunked._columns import Column
 from ...chunked._open import Dataset
 from ...chunked._parquet import ParquetFiles
@@ -40,11 +40,15 @@ def keep_numeric(job: Job, keys: Sequence[str]) -> None:
     job.input = replace(data, numbers=tuple(keys))
     for name in (name for name in keys if data.schema.field(name).type == pa.string()):
         cells = [cell for cell in (data.sample or {})[name] if cell not in NULLS]
-        odd = next((cell for cell in cells if not is_numeral(cell, data.dialect.decimal)), None)
-        if odd and mostly_figures(cells):
-            job.notice(
-                f"{job.name}: {name!r} is sorted as text, because {odd[:40]!r} is no number."
+        odd = [cell for cell in cells if not is_numeral(cell, data.dialect.decimal)]
+        if not odd or not mostly_figures(cells):
+            continue
+        if garbled := [cell for cell in odd if is_garbled(cell, data.dialect.decimal)]:
+            raise InputError(
+                f"{job.name} has {garbled[0][:40]!r} in the key {name!r}, which is mostly numbers. "
+                "Mend it or check --decimal; to sort it as text, export the file to Parquet first."
             )
+        job.notice(f"{job.name}: {name!r} is sorted as text, because {odd[0][:40]!r} is no number.")
 
 
 def check_rows(name: str, data: Dataset) -> None:

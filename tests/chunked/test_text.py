@@ -60,8 +60,8 @@ def test_ways_to_save_two_rows(read, content, name, tmp_path):
         ('a , b\n x , " y "\n', {"a": ["x"], "b": [" y "]}),
         ('a,b\n"x\r\n# y\n,\n",1\n', {"a": ["x\r\n# y\n,\n"], "b": [1]}),
         ('"a" "b"\n"r1" 3 4\n"r2" 5 6\n', {"": ["r1", "r2"], "a": [3, 5], "b": [4, 6]}),
-        ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4], "": [None, None]}),
-        (",a,\n0,2,\n", {"": [0], "a": [2], "Unnamed: 2": [None]}),
+        ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4]}),
+        (",a,\n0,2,\n", {"": [0], "a": [2]}),
         ("#,a\n1,x\n2,y\n", {"#": [1, 2], "a": ["x", "y"]}),
         ("a,b\nx,1\n# a note\n%y,2\n", {"a": ["x", "%y"], "b": [1, 2]}),
         ("a,b\n1,2\na,b\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
@@ -118,11 +118,12 @@ LONG = "# c\n" + "1,2\n\n" * 30_000
         ('a,b\n"x\ny",1\n\nz,2,3\nw,4\n', "line 5 has 3 fields"),
         (LONG.encode() + b"1,\xe9\n", "line 60002 is not utf-8"),
         ("a,b\n1,2\n".encode("utf-16-le"), "is not utf-8 text"),
+        ("a,\n" + "1,\n" * 30_000 + "2,x\n", "line 30002 has 'x' in a column with no name"),
         (gzip.compress(b"1,2\n"), r"end its name with \.gz"),
         (LONG.replace("\n", "\r\n") + "5\r\n", "line 60002 has 1 field"),
         ("1" * (MAX_ROW + 70_000), "line 1: .* limit of 16 MiB"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_text_is_named_with_its_line(read, content, message, tmp_path):
     with pytest.raises(InputError, match=message):

@@ -101,7 +101,7 @@ def test_graphalytics_pairs(kind, shared, run):
 def test_nist_means_and_deviations(number, shared, run):
     path = shared / "nist" / f"NumAcc{number}.dat"
     header = path.read_text().split("Data: Y")[0]
-    mean, deviation = re.findall(r"(?i)sample (?:mean|standard dev).*?[:=] +([\d.]+)", header)
+    mean, deviation = re.findall(r"(?im)^sample (?:mean|standard dev).*?[:=] +([\d.]+)", header)
     assert re.search(r"line \d+|--skip-rows", run("cov", path))
     _, result = run("cov", path, "--skip-rows", header.count("\n") + 2)
     assert result.means[0] == pytest.approx(float(mean), rel=1e-14)
@@ -151,12 +151,24 @@ def test_a_late_change_of_type_is_handled_or_named_with_its_line(run, tmp_path):
     report, result = run("sort", path, "--by", "b")
     assert "line 100002: '007'" in report["notices"][0]
     assert result.to_arrow()[:2].to_pydict() == {"a": ["007", "5"], "b": [0.5, 1]}
-    assert "line 100002: '007'" in run("sort", path, "--by", "a")
     report, graph = run("import-graph", path)
     assert ("line 100002" in report["notices"][0], graph.ids().tolist()) == (
         True,
         ["0.5", "007", "1", "5"],
     )
+
+
+@pytest.mark.parametrize("rows", [3, 50_000])
+def test_a_garbled_number_never_makes_a_key_text_but_a_label_does(rows, run, tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n" + "9,9\n" * rows + '10,10\n"1,200",X\n')
+    assert "'1,200' in" in run("sort", path, "--by", "a")
+    report, result = run("sort", path, "--by", "b")
+    assert result.to_arrow()["b"][0].as_py() == "10" and "'X'" in " ".join(report["notices"])
+
+
+def test_a_row_of_totals_gets_a_notice(run, tmp_path):
+    (path := tmp_path / "t.csv").write_text("who,n\nann,1\nbob,2\nTotal,3\n")
+    assert "line 4 looks like totals" in run("cov", path)[0]["notices"][0]
 
 
 def test_a_glob_is_expanded_and_never_takes_in_its_own_output(run, tmp_path):
