@@ -3,6 +3,7 @@
 PyArrow's own streaming reader holds dozens of blocks, which no small budget allows.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class Place:
     path: Path
     encoding: str
     offset: int = 0
+
+    @property
+    def seekable(self) -> bool:
+        """Whether the text is the file's own bytes."""
+        return self.encoding == "utf-8" and self.path.suffix.lower() not in COMPRESSIONS
 
     def after(self, nbytes: int) -> "Place":
         return Place(self.path, self.encoding, self.offset + nbytes)
@@ -80,6 +86,30 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
                 raise InputError(f"{place.named()}: this row has an unclosed quote{long}.")
 
 
+def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
+    """Whole lines of a seekable file, as places and lengths. A length of 0 gives up at a long line."""
+    with place.path.open("rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        while place.offset < end:
+            file.seek(stop := min(end, place.offset + size))
+            stop += len(line := file.readline(_STEP))
+            if stop < end and not line.endswith(b"\n"):
+                yield place, 0
+                return
+            yield place, stop - place.offset
+            place = place.after(stop - place.offset)
+
+
+def read_range(place: Place, nbytes: int) -> bytes | None:
+    """None if it has a quote, since its lines may then not be whole rows."""
+    with place.path.open("rb") as file:
+        file.seek(place.offset)
+        block = file.read(nbytes)
+    if not block or b'"' in block:
+        return None
+    return block if block.endswith(b"\n") else block + b"\n"
+
+
 def lines_from(place: Place) -> Iterator[tuple[Place, bytes]]:
     """One at a time, for the top of a file."""
     for start, block in blocks(place, _STEP, None):
@@ -94,7 +124,9 @@ def _opened(place: Place) -> Iterator[pa.NativeFile]:
     try:
         with pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower())) as packed:
             stream = pa.transcoding_input_stream(packed, place.encoding, "utf-8")
-            for done in range(0, place.offset, _STEP):
+            if place.seekable:
+                stream.seek(place.offset)
+            for done in range(0, 0 if place.seekable else place.offset, _STEP):
                 stream.read(min(_STEP, place.offset - done))
             yield stream
     except UnicodeError:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from ._sources import Source
 from ._store import opening, write_group, write_root
 from ._types import describe_declared, describe_type, parse_declared, parse_type
 from ._zarr import ChunkedArray
+
+_WORTH_A_THREAD = 1 << 19  # bytes of a column
 
 
 @dataclass(frozen=True)
@@ -168,7 +171,8 @@ def write_table(
 ) -> None:
     groups = column_groups(schema.names)
     writers = [ColumnWriter(path / group, f) for group, f in zip(groups, schema, strict=True)]
-    for batch in batches:
-        for writer, array in zip(writers, batch.columns, strict=True):
-            writer.append(array)
+    with ThreadPoolExecutor(8, "outcore") as threads:
+        for batch in batches:
+            each = threads.map if batch.nbytes >= len(writers) * _WORTH_A_THREAD else map
+            list(each(ColumnWriter.append, writers, batch.columns))
     finish_table(path, [writer.close() for writer in writers], facts, Network.of(schema))

@@ -6,16 +6,19 @@ No cell is ever altered. A column whose type turns out too narrow ends the pass 
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.csv as csv
 
 from ._arrow import computed
-from ._blocks import Place, blocks, count_lines
+from ._blocks import Place, blocks, count_lines, ranges, read_range
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_garbled, mostly_figures, type_of
 from ._dialect import Dialect
 from ._errors import InputError, first_line
@@ -23,6 +26,8 @@ from ._ids import empty_as_null, has_padded_integer, matching, plain_integers, t
 from ._stream import Stream
 from ._types import is_text
 
+T = TypeVar("T")
+R = TypeVar("R")
 Block = bytes | bytearray
 
 
@@ -73,18 +78,24 @@ class TextFile(Stream):
             raise InputError(self.unsure[name])
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
         size = max(1, nbytes // (4 * self.threads))
-        waiting = (each for start in self.starts for each in blocks(start, size, self.dialect))
-        if self.threads == 1:
-            yield from map(self._parse, waiting)
-            return
-        with ThreadPoolExecutor(self.threads, "outcore") as threads:
-            ahead = deque(
-                threads.submit(self._parse, each) for each in islice(waiting, 2 * self.threads)
-            )
-            while ahead:
-                parsed = ahead.popleft().result()
-                ahead.extend(threads.submit(self._parse, each) for each in islice(waiting, 1))
-                yield parsed
+        starts, direct = list(self.starts), self.threads > 1
+
+        def units() -> Iterator[tuple[Place, Block | int]]:
+            for start in starts:
+                cut = ranges if direct and start.seekable else partial(blocks, dialect=self.dialect)
+                yield from cut(start, size)
+
+        # Up to the first quote, any line's end is a row's, and each thread can read for itself.
+        while True:
+            with closing(_in_order(self._parse, units(), self.threads)) as parsed:
+                for table, place, block in parsed:
+                    if table is None:
+                        part = [start.path for start in starts].index(place.path)
+                        starts, direct = [place, *starts[part + 1 :]], False
+                        break
+                    yield table, place, block
+                else:
+                    return
 
     def line_of(self, row: int, place: Place, block: Block) -> str:
         """The file and line of a block's row, counted from 0 and without blank lines."""
@@ -92,8 +103,10 @@ class TextFile(Stream):
         found = next(islice(rows, row, None), None)
         return place.named(count_lines(block[: found.start()]) if found else 0)
 
-    def _parse(self, unit: tuple[Place, Block]) -> tuple[pa.Table, Place, Block]:
+    def _parse(self, unit: tuple[Place, Block | int]) -> tuple[pa.Table | None, Place, Block]:
         place, block = unit
+        if isinstance(block, int) and (block := read_range(place, block)) is None:
+            return None, place, b""
         if (table := self._parse_numbers(block)) is None:
             try:
                 block = block if self.dialect.is_tidy(block) else self.dialect.tidy(block)
@@ -223,6 +236,18 @@ class TextFile(Stream):
         notice = [f"{message}, so the column is text.{hint}"] * (kind == pa.string())
         wider = replace(self, schema=schema, notices=(*self.notices, *notice))
         return NeedsWiderType(f"{message}.", wider)
+
+
+def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Generator[R, None, None]:
+    if threads == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads, "outcore") as pool:
+        ahead = deque(pool.submit(work, item) for item in islice(items, 2 * threads))
+        while ahead:
+            done = ahead.popleft().result()
+            ahead.extend(pool.submit(work, item) for item in islice(items, 1))
+            yield done
 
 
 def _as_text(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:

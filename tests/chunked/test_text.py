@@ -230,6 +230,12 @@ def test_ids_are_never_altered(read, late, tmp_path):
     assert read(raised.value.file, 1 << 16)["1"][-2:] == ["-9223372036854775808", late]
 
 
+def test_line_ends_inside_late_quotes_never_start_a_block(read, tmp_path):
+    late = "\n".join(f"{n},x" for n in range(900))
+    path = text(tmp_path, "a,b\n" + "1,y\n" * 20_000 + f'2,"{late}"\n3,z')
+    assert read(path, 4096)["b"][19_999:] == ["y", late, "z"]
+
+
 def test_a_space_may_stand_for_a_tab_among_numbers(read, tmp_path):
     path = text(tmp_path, "1\t2\n" * 20_000 + "3  4\n5\t\n")
     assert read(path, 1 << 16)["1"][-3:] == [2, 4, None]
