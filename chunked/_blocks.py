@@ -57,7 +57,8 @@ class Place:
     def not_text(self) -> InputError:
         return InputError(
             f"{self.path} is not {self.encoding} text. If it is text, name its encoding with "
-            "--encoding; if it is compressed, end its name with .gz, .bz2 or .zst."
+            "--encoding, such as cp1252 or utf-16; if it is compressed, end its name with .gz, "
+            ".bz2 or .zst."
         )
 
 
@@ -83,11 +84,14 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
                 place = place.after(end)
             if len(rest) > MAX_ROW or (rest and not count):
                 long = f", or is longer than the limit of {MAX_ROW >> 20} MiB" * bool(count)
-                raise InputError(f"{place.named()}: this row has an unclosed quote{long}.")
+                raise InputError(
+                    f"{place.named()}: this row has an unclosed quote or text after a closing one"
+                    f"{long}. A quote inside quotes is doubled; --no-quotes reads them all as text."
+                )
 
 
 def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
-    """Whole lines of a seekable file, as places and lengths. A length of 0 gives up at a long line."""
+    """A seekable file in whole lines, as places and lengths. At a long line, it ends with 0."""
     with place.path.open("rb") as file:
         end = file.seek(0, os.SEEK_END)
         while place.offset < end:
@@ -133,5 +137,6 @@ def _opened(place: Place) -> Iterator[pa.NativeFile]:
         raise place.not_text() from None
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{path} cannot be read to its end ({first_line(error)}). Copy it again."
+            f"{path} cannot be read to its end ({first_line(error)}). Copy it again, or "
+            "check its extension."
         ) from None

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-NULLS = ("", "NA", "N/A", "#N/A", "n/a", "NULL", "null")
+NULLS = ("", "NA", "N/A", "#N/A", "#NV", "n/a", "NULL", "null")
 NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
 
-_NUMERAL = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
-_CODE = re.compile(r"-?(0\d+|\d{21,})|\+\d{7,}")  # digits that a number would alter
+_NUMERAL = re.compile(r"[-+]?((\d++(\.\d*+)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
+_CODE = re.compile(r"-?(0\d+|\d{21,})|\+\d{7,}|\d+[eE]\d{3,}")  # digits that a number would alter
 _GROUPED = re.compile(r"[-+]?\d{1,3}((,\d{3})+(\.\d+)?|([. '\xa0\u202f]\d{3})+,\d+)")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 

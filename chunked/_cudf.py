@@ -5,6 +5,7 @@ blocks that are plainly regular, and its integers must print as they were writte
 are left to PyArrow, and the two readers give the same rows and the same errors.
 """
 
+import glob
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -88,7 +89,7 @@ def row_groups(path: Path, groups: int, schema: pa.Schema, rows: int) -> Iterato
     for group in range(groups):
         try:
             frame = cudf.read_parquet(
-                str(path),
+                glob.escape(str(path)),
                 columns=schema.names,
                 row_groups=[group],
                 use_pandas_metadata=False,

@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+ANY_DELIMITER = "\t;,| "  # in order of preference
+_BOM = b"\xef\xbb\xbf"
 _HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _START, _END, _REST = r"(?<![^\r\n])", r"(?![^\r\n])", r"[^\r\n]*+"
@@ -26,11 +28,13 @@ class Dialect:
     marks: str = "#%"  # a line that starts with one is a comment,
     width: int = 0  # unless it is a row of this many fields
     mixed: bool = False  # whether spaces may stand for the tab between two fields, as in SNAP
+    braces: bool = False  # whether lines end in `{attributes}`, as in NetworkX, to be passed over
+    quotes: bool = True
     exact: bool = False  # whether every character counts, as in a file of our own
 
     def rows_end(self, data: bytes | bytearray) -> int:
         """Where the last whole row ends."""
-        if b'"' not in data:
+        if not self.quotes or b'"' not in data:
             return lines_end(data)
         found = re.compile(b"(?:%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
         return found.end() if found else 0
@@ -56,6 +60,8 @@ class Dialect:
             or (blanks[:-1] & edges[1:]).any()
             or (self.delimiter == " " and b"\t" in block)
             or (self.mixed and b" " in block)
+            or self.braces
+            or _BOM in block
             or b'""' + self.delimiter.encode() + b'""' in block
         )
 
@@ -64,6 +70,10 @@ class Dialect:
 
     def tidy(self, block: bytes | bytearray) -> bytes:
         """Without comments, padding and rows of empty cells. Every line keeps its number."""
+        if _BOM in block:  # where files have been joined
+            block = re.sub(_START.encode() + _BOM, b"", block)
+        if self.braces:
+            block = re.sub(rb"[ \t]\{[^\r\n]*+", b"", block)
         (text, quoted), parting, blank = self.hide_quotes(block), self._parting, f"[{self._blanks}]"
         padding = rf"(?<![^{parting}\r\n]){blank}++|(?<!{blank}){blank}++(?![^{parting}\r\n])"
         if self.delimiter == " ":
@@ -82,13 +92,18 @@ class Dialect:
         text, quoted = bytes(block), []
 
         def hide(found: re.Match[bytes]) -> bytes:
-            if found[1] in (None, b'""'):
-                return found[1] or b""
+            if found[1] is None:  # a carriage return and a line feed must not meet as one ending
+                return b"\n" * (
+                    text[found.start() - 1 : found.start()] + text[found.end() : found.end() + 1]
+                    == b"\r\n"
+                )
+            if found[1] == b'""':
+                return found[1]
             quoted.append(found[1])
             return _HIDDEN
 
         if any(code in text for code in b'"' + self.marks.encode()):
-            field = rf"(?<![^{self._parting}\r\n]){self._padding}({_QUOTED})"
+            field = rf"(?<![^{self._parting}\r\n]){self._padding}({self._quoted})"
             text = re.sub(f"{self._comment}|{field}".encode(), hide, text)
         return text, quoted
 
@@ -111,14 +126,19 @@ class Dialect:
         return "" if self.exact or " " in self.delimiter else f"[{self._blanks}]*+"
 
     @property
+    def _quoted(self) -> str:
+        return rf"{_QUOTED}(?={self._padding}(?![^{self._parting}\r\n]))" if self.quotes else "(?!)"
+
+    @property
     def _field(self) -> str:
-        return rf'{self._padding}(?:{_QUOTED}|(?!"))[^{self._parting}\r\n]*+'
+        bare = '(?!")' * self.quotes + rf"[^{self._parting}\r\n]*+"
+        return f"{self._padding}(?:{self._quoted}{self._padding}|{bare})"
 
     @property
     def _comment(self) -> str:
         if not self.marks:
             return "(?!)"
-        spared = r"#N/A|#[A-Z/0]+[!?]"  # a spreadsheet's errors, such as #VALUE!
+        spared = r"#N/A|#[A-Z/0]+[!?]|#(?:NV|#{3,})[\t;,|]"  # spreadsheets' errors
         if self.width:
             gap, first = (r"[ \t]++", r"\S{2,}+") if self.delimiter == " " else (None, self._field)
             others = f"(?:{gap or f'[{self._parting}]'}{self._field}){{{self.width - 1}}}"

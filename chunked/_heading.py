@@ -6,24 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from ._cells import NULLS, is_figure, is_word, mostly_figures
 from ._errors import InputError
+from ._head import Row
 
 USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
 _USUAL_NAMES = {*(name for pair in USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
+_MISSING = re.compile(r"\W+|\\N|<NA>|None")  # what others write for a missing number
 _LONGEST_TITLE = 100  # rows
-
-
-class Row(NamedTuple):
-    lines: range
-    cells: list[str]
-    text: str
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
 
 
 @dataclass(frozen=True)
@@ -32,8 +23,6 @@ class Heading:
     index: tuple[str, ...]  # columns that have no name in the header, or nothing at all
     header: Row | None
     title: int  # rows above the header
-    rows: Sequence[Row]  # the data
-    line: int  # where they start
     notices: tuple[str, ...]
 
 
@@ -64,7 +53,7 @@ def heading_of(
         )
     first, cells = rows[0], _widened(path, rows, width, header)
     if header is None:
-        header = len(first.cells) < width or _is_header(path, first, rows[min(1, len(rows) - 1)])
+        header = len(first.cells) < width or _is_header(path, rows)
         if not header and "," in first.text and _counts_up(cells):
             notices.append(
                 f"{path}: line {first.lines.start} is read as data. If it is column names, pass "
@@ -91,8 +80,6 @@ def heading_of(
         tuple(names[place] for place in blank),
         first if header else None,
         title,
-        rows[header:],
-        first.lines.stop if header else first.lines.start,
         tuple(notices),
     )
 
@@ -166,26 +153,33 @@ def _widened(path: Path, rows: Sequence[Row], width: int, header: bool | None) -
     )
 
 
-def _is_header(path: Path, first: Row, second: Row) -> bool:
-    """Whether the first row is names, judged by the row below it."""
+def _is_header(path: Path, rows: Sequence[Row]) -> bool:
+    """Whether the first row is names, judged by those below it."""
+    first, second = rows[0], rows[min(1, len(rows) - 1)]
     cells, below = first.cells, second.cells
     if not any(map(is_figure, cells)):
         return not set(cells) <= set(NULLS)
+    counted = cells[cells[0] == "" :]  # unnamed columns, as pandas and we save them
+    counting = counted == [str(index) for index in range(len(counted))]
+    quoted = [row.text.count('"') >= 2 * len(cells) for row in (first, second)]
+    if quoted[0] and (not quoted[1] or (counting and not all(map(is_figure, below)))):
+        return True
     words = [(cell, under) for cell, under in zip(cells, below, strict=False) if is_word(cell)]
-    if any(is_figure(under) for _, under in words):
+    if any(is_figure(under) and not _MISSING.fullmatch(cell) for cell, under in words):
+        return True
+    firsts = [row.cells[0] for row in rows[1:10]]
+    if cells[0] == "" and firsts and (counting or is_word(below[0]) or _counts_up(firsts)):
         return True
     # Dates, and labels such as x1 above x2, are values.
-    if any(cell.isalpha() or _shape(cell) != _shape(under) for cell, under in words):
+    odd = any(cell.isalpha() or _shape(cell) != _shape(under) for cell, under in words)
+    if odd or (cells[0] == "" and len(firsts) > 2 and all(firsts) and len(cells) > 2):
         raise InputError(
             f"{path}, line {first.lines.start}, could be column names or a row of data. "
             "Say which with --header or --no-header."
         )
     if first.text.startswith('"') and not second.text.startswith('"'):
         return True
-    counted = cells[cells[0] == "" :]  # unnamed columns, as pandas saves them
-    counting = len(cells) > 1 and counted == [str(index) for index in range(len(counted))]
-    labelled = cells[0] == "" and is_word(below[0])
-    return labelled or (counting and (cells[0] == "" or bool(re.search("[.,]", below[0]))))
+    return counting and len(cells) > 1 and bool(re.search("[.,]", below[0]))
 
 
 def _counts_up(cells: Sequence[str]) -> bool:

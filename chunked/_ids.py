@@ -10,16 +10,12 @@ def has_padded_integer(block: bytes | bytearray) -> bool:
     """Whether any field may be one that PyArrow reads as an integer but would not write so."""
     codes = np.frombuffer(block, np.uint8)
     zeros = codes[:-1] == ord("0")
-    zeros[1:] &= codes[:-2] - np.uint8(ord(".")) > ord("9") - ord(".")  # the first of its number
+    zeros[1:] &= codes[:-2] - np.uint8(ord("0")) > 9
     places = np.flatnonzero(zeros)
+    places = places[codes[places - 1] != ord(".")]
     before, after = codes[places - 1], codes[places + 1]
     padded = (after - np.uint8(ord("0")) < 10) | (after | 32 == ord("x"))
     return bool((padded | ((before == ord("-")) & (after != ord(".")))).any())
-
-
-def trimmed(cells: pa.Array) -> pa.Array:
-    """Without their padding, and null where nothing else is left."""
-    return empty_as_null(computed("ascii_trim_whitespace", cells))
 
 
 def empty_as_null(cells: pa.Array) -> pa.Array:

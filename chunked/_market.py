@@ -47,7 +47,7 @@ class MatrixMarket(_Listed):
         lines = lines_from(Place(path, encoding))
         banner = " ".join(next(lines, (None, b""))[1].decode(errors="replace").lower().split())
         form = re.fullmatch(f"%%?matrixmarket {_FORMS}", banner)
-        if not form or form.groups()[:2] == ("array", "pattern"):
+        if not form or (form[2] == "pattern" and (form[1] == "array" or "skew" in form[3])):
             raise InputError(
                 f"{path} starts with {banner[:60]!r}. Matrix Market is read if it is real, integer "
                 "or pattern, as in `%%MatrixMarket matrix coordinate real general`."
@@ -89,6 +89,8 @@ class MatrixMarket(_Listed):
                 )
             yield arrays
             if self.symmetry == "skew-symmetric":
+                if values[0][rows == columns].any():
+                    raise InputError(f"{self.paths[0]} is skew-symmetric, but has a diagonal.")
                 yield columns, rows, *(-each for each in values)
         check_count(self.paths[0], self.count, found, "entries")
 

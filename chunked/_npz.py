@@ -100,7 +100,7 @@ def _opened(path: Path) -> Iterator[ZipFile]:
             yield archive
     except InputError:
         raise
-    except (BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
+    except (BadZipFile, OSError, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{path} is not a whole .npz file of real numbers ({first_line(error)}). Save it again."
         ) from None

@@ -17,11 +17,12 @@ from ._npz import SparseNpz
 from ._parquet import ParquetFiles
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
 from ._plain import open_plain
-from ._sniffing import TextOptions, open_text
+from ._sniffing import open_text
 from ._sources import Source
 from ._store import is_zarr, read_root
 from ._stream import Stream
 from ._table import Table
+from ._text_options import TextOptions
 
 Dataset = Matrix | Table | Graph | Stream
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 # Writers' own records, notes for people, and our unfinished work.
-_ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial|outcore-\w{8,32}", re.I)
+_ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial", re.I)
 
 
 def is_glob(path: Path) -> bool:
@@ -31,13 +31,20 @@ def matches(pattern: Path) -> list[Path]:
 
 def parts_of(path: Path) -> list[Path]:
     """Every file of data, at any depth, in natural order: part.2 comes before part.10."""
-    files: set[Path] = set()
-    for each in matches(path) if is_glob(path) else [path]:
-        files.update([each] if each.is_file() else [])
+    files: dict[Path, Path] = {}  # by their real paths, so that a link doubles nothing
+    seen: set[Path] = set()
+    for each in sorted(matches(path), key=_natural) if is_glob(path) else [path]:
+        if each.is_file():
+            files.setdefault(each.resolve(), each)
         for folder, folders, names in os.walk(each, followlinks=True):
-            folders[:] = [name for name in folders if not _ASIDE.fullmatch(name)]
-            files.update(Path(folder, name) for name in names if not _ASIDE.fullmatch(name))
-    return sorted(files, key=lambda file: (re.sub(r"\d+", _padded, str(file)), file))
+            new = Path(folder).resolve() not in seen
+            seen.add(Path(folder).resolve())
+            folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
+            for file in (
+                Path(folder, name) for name in sorted(names) if not _ASIDE.fullmatch(name)
+            ):
+                files.setdefault(file.resolve(), file)
+    return sorted(files.values(), key=_natural)
 
 
 def keys_of(file: Path, top: Path) -> dict[str, str | None]:
@@ -50,5 +57,5 @@ def keys_of(file: Path, top: Path) -> dict[str, str | None]:
     }
 
 
-def _padded(digits: re.Match[str]) -> str:
-    return digits[0].zfill(20)
+def _natural(path: Path) -> tuple[str, Path]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)), path

@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -22,7 +22,7 @@ from ._blocks import Place, blocks, count_lines, ranges, read_range
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_garbled, mostly_figures, type_of
 from ._dialect import Dialect
 from ._errors import InputError, first_line
-from ._ids import empty_as_null, has_padded_integer, matching, plain_integers, trimmed
+from ._ids import empty_as_null, has_padded_integer, matching, plain_integers
 from ._stream import Stream
 from ._types import is_text
 
@@ -49,6 +49,7 @@ class TextFile(Stream):
     names: tuple[str, ...]  # of all its columns
     header: bytes = b""  # its line, where a row could not be the same
     guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
+    remarks: str = ""  # the comments at its top
     sample: Mapping[str, Sequence[str]] | None = None  # each column's first cells
     unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
     may_widen: bool = True
@@ -113,15 +114,23 @@ class TextFile(Stream):
             except UnicodeError:
                 raise place.not_text() from None
             if self.header and self.header in block:  # where files have been joined
-                block = re.sub(rb"(?<![^\r\n])%b(?=[\r\n])" % re.escape(self.header), b"", block)
+                block = self.dialect.row.sub(self._unless_header, block)
             table = self._parse_any(place, block)
         return table, place, block
+
+    def _unless_header(self, row: re.Match[bytes]) -> bytes:
+        return row[0][len(self.header) :] if row[0].rstrip(b"\r\n") == self.header else row[0]
 
     def _parse_numbers(self, block: Block) -> pa.Table | None:
         """The quick way, where the block's being all numbers shows that nothing needs care."""
         if not set(self.schema.types) <= set(NUMBER_TYPES):
             return None
         if any(code in block for code in self.dialect.marks.encode()):
+            return None
+        unread = self.dialect.delimiter == " " and len(self.schema) < len(self.names)
+        if unread and not self.dialect.is_tidy(block):  # an extra space could pass for a field
+            return None
+        if self.ids and b'"' in block:
             return None
         try:
             table = self._read(block, self.schema)
@@ -134,19 +143,19 @@ class TextFile(Stream):
         if not block.strip(b"\r\n"):
             return self.schema.empty_table()
         try:
-            table = self._read(block, _as_text(self.schema, self.ids))
+            table = self._read(block, _retyped(self.schema, self.ids, pa.string()))
         except pa.ArrowInvalid as error:
             raise self._explain(str(error), place, block) from None
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        for name in self._suspects(table, block) if self.may_widen else ():
-            cells = self._read(block, pa.schema([(name, pa.string())]))[name].combine_chunks()
-            if (altered := _first_altered(trimmed(cells), table[name].type)) is not None:
-                row = trimmed(cells).index(altered).as_py()
-                where = self.line_of(row, place, block)
-                raise self._widened(where, name, altered, pa.string(), "would not stay as it is")
+        if self.may_widen and (suspects := self._suspects(table, block)):
+            for name, cells in self._cells(block, suspects):
+                if (altered := _first_altered(cells, table[name].type)) is not None:
+                    where = self.line_of(cells.index(altered).as_py(), place, block)
+                    raise self._widened(where, name, altered, pa.string(), "would be altered")
         for name, column in columns.items():
             if name in self.ids:
-                columns[name] = self._as_ids(name, trimmed(column.combine_chunks()), place, block)
+                cells = empty_as_null(column.combine_chunks())
+                columns[name] = self._as_ids(name, cells, place, block)
             elif self.null_text and is_text(column.type):
                 columns[name] = empty_as_null(column)
         return pa.Table.from_arrays(list(columns.values()), list(columns))
@@ -154,12 +163,18 @@ class TextFile(Stream):
     def _suspects(self, table: pa.Table, block: Block) -> list[str]:
         """Columns of numbers that may not be as written: `007`, or 19 digits in a float."""
         kinds = {f.name: f.type for f in table.schema if self.may_widen or f.name in self.ids}
-        found = [name for name, kind in kinds.items() if pa.types.is_integer(kind)]
-        found = found if found and has_padded_integer(block) else []
-        for name in (name for name, kind in kinds.items() if kind == pa.float64()):
-            if (computed("max", computed("abs", table[name])).as_py() or 0) >= 1 << 53:
-                found.append(name)
-        return found
+        numbers = [name for name, kind in kinds.items() if kind in NUMBER_TYPES]
+        if not numbers or has_padded_integer(block):
+            return numbers
+        floats = (name for name in numbers if kinds[name] == pa.float64())
+        return [
+            n for n in floats if (computed("max", computed("abs", table[n])).as_py() or 0) >= 2**53
+        ]
+
+    def _cells(self, block: Block, names: Sequence[str]) -> Iterator[tuple[str, pa.Array]]:
+        table = self._read(block, pa.schema([(name, pa.string()) for name in names]))
+        for name in names:
+            yield name, computed("ascii_trim_whitespace", table[name].combine_chunks())
 
     def _as_ids(self, name: str, cells: pa.Array, place: Place, block: Block) -> pa.Array:
         if self.schema.field(name).type != pa.int64():
@@ -175,7 +190,7 @@ class TextFile(Stream):
         message = f"{where}: {odd[:40]!r} is not a plain 64-bit integer, so all ids are text."
         first = (self.sample or {}).get(name)  # where they start as words, text is no surprise
         notices = (message,) * (not first or mostly_figures(first))
-        wider = replace(self, schema=_as_text(self.schema, self.ids), notices=notices)
+        wider = replace(self, schema=_retyped(self.schema, self.ids, pa.string()), notices=notices)
         raise NeedsWiderType(message, wider)
 
     def _read(self, block: Block, schema: pa.Schema) -> pa.Table:
@@ -188,7 +203,9 @@ class TextFile(Stream):
         return csv.read_csv(
             pa.py_buffer(block),
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
-            csv.ParseOptions(delimiter=self.dialect.delimiter),
+            csv.ParseOptions(
+                delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'
+            ),
             csv.ConvertOptions(
                 column_types=read,
                 null_values=NULLS,
@@ -202,7 +219,7 @@ class TextFile(Stream):
         where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
         if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
             return InputError(
-                f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the rows above have "
+                f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the table has "
                 f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
                 "fields, start any other line with #, or check --delimiter and --skip-rows."
             )
@@ -221,6 +238,16 @@ class TextFile(Stream):
             ranks = NUMBER_TYPES.index(wider), NUMBER_TYPES.index(kind) + 1
             wider = (*NUMBER_TYPES, pa.string())[max(ranks)]
         fault = "is not a number" if kind == pa.float64() or self.may_widen else "is not an integer"
+        if wider == pa.float64() and self.may_widen:  # each of the others would cost a pass too
+            whole = [field.name for field in self.schema if field.type == pa.int64()]
+            with suppress(pa.ArrowInvalid):
+                mark = re.escape(self.dialect.decimal)
+                also = [
+                    n
+                    for n, cells in self._cells(block, whole)
+                    if matching(cells, rf"^-?\d*{mark}\d+$")
+                ]
+                self = replace(self, schema=_retyped(self.schema, also, wider))
         return self._widened(where, name, value, wider, fault)
 
     def _widened(
@@ -232,7 +259,7 @@ class TextFile(Stream):
             hint = " --decimal names the decimal mark; thousands must have none."
         if not self.may_widen or (name in self.numbers and is_garbled(cell, self.dialect.decimal)):
             return InputError(f"{message}.{hint}")
-        schema = self.schema.set(self.schema.get_field_index(name), pa.field(name, kind))
+        schema = _retyped(self.schema, [name], kind)
         notice = [f"{message}, so the column is text.{hint}"] * (kind == pa.string())
         wider = replace(self, schema=schema, notices=(*self.notices, *notice))
         return NeedsWiderType(f"{message}.", wider)
@@ -250,12 +277,14 @@ def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Gener
             yield done
 
 
-def _as_text(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
-    return pa.schema([f.with_type(pa.string()) if f.name in names else f for f in schema])
+def _retyped(schema: pa.Schema, names: Sequence[str], kind: pa.DataType) -> pa.Schema:
+    changed = set(names)
+    return pa.schema([f.with_type(kind) if f.name in changed else f for f in schema])
 
 
 def _first_altered(cells: pa.Array, kind: pa.DataType) -> str | None:
-    if kind != pa.float64():
-        return next(iter(matching(cells, r"^-?0[\dxX]")[:1].to_pylist()), None)
-    long = matching(cells, r"^-?\d{16,}$").to_pylist()
+    """A code, or an integer that a float would round."""
+    if codes := matching(cells, r"^-?0(\d+|[xX].*)$"):
+        return codes[0].as_py()
+    long = matching(cells, r"^[-+]?\d{16,}$").to_pylist() if kind == pa.float64() else ()
     return next((c for c in long if len(c) > 300 or int(c) != int(float(c))), None)

@@ -7,9 +7,9 @@ from ..chunked import Graph, Matrix, Table
 from ..chunked._files import files_under
 from ..chunked._open import Dataset
 from ..chunked._parts import parts_of
-from ..chunked._sniffing import TextOptions
 from ..chunked._store import read_root
 from ..chunked._stream import Stream
+from ..chunked._text_options import TextOptions
 from ..chunked._types import describe_type
 from ..clusters._connect import client_for
 from ._options import Options

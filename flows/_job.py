@@ -20,8 +20,8 @@ from ..chunked._entries import Dense, Entries
 from ..chunked._files import remove
 from ..chunked._open import Dataset, identity, open_dataset
 from ..chunked._output import Output
-from ..chunked._sniffing import TextOptions
 from ..chunked._stream import Stream
+from ..chunked._text_options import TextOptions
 from ..clusters import Plan
 from ..clusters._budget import Budget, fit, parse_size
 from ..clusters._connect import client_for
@@ -132,7 +132,7 @@ class Job:
 
     def _open(self, data: object, matrix: bool, describing: bool) -> None:
         found = self._locate(data, matrix, describing)
-        self.path, self.name, self.row_labels = found.path, found.name, found.row_labels
+        self.path, self.name, self.saved = found.path, found.name, found.saved
         self._identity, pinned = (
             identity(self.path),
             data.snapshot if isinstance(data, Graph) else None,

@@ -44,6 +44,9 @@ class Options(TypedDict, total=False):
     delimiter: Annotated[str | None, Flag("of text: a mark, `tab` or `space`", metavar="MARK")]
     decimal: Annotated[Literal[".", ","] | None, Flag("the decimal mark of text", metavar="MARK")]
     skip_rows: Annotated[int | None, Flag("lines of text to pass over", metavar="N", type=int)]
+    quotes: Annotated[
+        bool, Flag('whether " encloses fields of text (default: yes)', action=BooleanOptionalAction)
+    ]
     reader: Annotated[
         Literal["arrow", "cudf"],
         Flag("what parses text and Parquet (default: arrow)", choices=("arrow", "cudf")),

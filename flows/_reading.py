@@ -28,7 +28,7 @@ from ._job import Job
 from ._storing import store
 
 _INDEX_NAME = re.compile(
-    r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__"
+    r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"
 )  # R's and pandas'
 
 
@@ -101,7 +101,8 @@ def as_matrix(
 
     schema = _numeric_columns(job, data, columns, but)
     dtype, names = common_dtype(schema), tuple(schema.names)
-    if column_names(data) == [str(place) for place in range(len(data.schema))]:
+    unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
+    if unnamed or (job.saved and job.saved.integer_names and set(names) <= set(data_columns(data))):
         names = tuple(map(int, names))
     if isinstance(data, Table):
         by_name = {

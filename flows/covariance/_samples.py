@@ -16,11 +16,11 @@ from ...chunked._cells import NULLS
 from ...chunked._columns import Column
 from ...chunked._matrix import Name
 from ...chunked._open import identity, open_dataset
-from ...chunked._sniffing import TextOptions
 from ...chunked._sources import Source
 from ...chunked._stream import Stream
 from ...chunked._table import write_table
 from ...chunked._text import TextFile
+from ...chunked._text_options import TextOptions
 from ...chunked._types import is_number
 from ...chunked._views import ColumnOf, Transposed
 from ...clusters._budget import Budget, Buffers
@@ -88,7 +88,9 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
     matrix = as_matrix(job, columns=wanted, but=but if naming is None else naming)
     source, names = matrix._values, matrix.names
     if by_rows:
-        given = job.row_labels if naming is None else _row_labels(job, naming)
+        given = (
+            _row_labels(job, naming) if naming is not None else job.saved and job.saved.row_labels
+        )
         source, names = (
             Transposed(source),
             None if given is None else names_of(given, job.name, "rows"),

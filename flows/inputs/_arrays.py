@@ -1,7 +1,6 @@
 """Arrays of any library, saved a band at a time, or a block at a time by the workers."""
 
 import math
-from datetime import date
 from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
@@ -60,41 +59,50 @@ def save_dask_array(array: Any, saving: Saving) -> Saved:
 
 def save_rows(rows: Any, saving: Saving) -> Saved:
     """A list, or an array with text, times or records. Each column keeps its own type."""
+    listed = not isinstance(rows, np.ndarray)
+    masked = listed and any(map(np.ma.isMaskedArray, rows[:1]))
     try:
-        array = np.asarray(rows)
+        array = np.ma.array(rows) if masked else np.asanyarray(rows)
     except ValueError:
         raise InputError("the rows of this list differ in length. Make them equal.") from None
-    kind, listed = array.dtype.kind, not isinstance(rows, np.ndarray)
+    kind, names = array.dtype.kind, array.dtype.names
     # NumPy makes floats of a list's integers if any cell is one, and rounds those that are long.
     rounded = listed and kind == "f" and bool((np.abs(array) >= 1 << 53).any())
-    mixed = kind == "O" and any(isinstance(cell, str | date) for cell in array.flat)
-    if not (kind in "UTMm" or array.dtype.names or rounded or mixed):
+    if not (kind in "UTMmO" or names or rounded):
         return save_array(array, saving)
     check_array(_NAME, array.shape, np.dtype("int8"))
-    cells = np.array(rows, object) if listed else array
-    names = array.dtype.names
+    cells = np.array(rows, object) if listed and kind in "Uf" else array
     columns = {n: cells[n] for n in names} if names else dict(enumerate(as_2d(cells).T))
+
+    def part(column: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
+        values, mask = np.asarray(column), np.ma.getmaskarray(column)
+        if values.dtype.kind in "UTO":
+            return pa.array(values.tolist(), kind, mask=mask)
+        return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=mask)
+
+    step = 1 + saving.piece_bytes // (64 * len(columns) + cells[:1].nbytes)
     try:
-        table = pa.table(
-            {
-                str(name): pa.array(c.tolist() if c.dtype.kind in "UTO" else c)
-                for name, c in columns.items()
-            }
+        kinds = {n: part(c if c.dtype == object else c[:1]).type for n, c in columns.items()}
+        kinds = {n: pa.string() if kind == pa.null() else kind for n, kind in kinds.items()}
+        schema = pa.schema([(str(name), kind) for name, kind in kinds.items()])
+        batches = (
+            pa.record_batch([part(c[a:b], kinds[n]) for n, c in columns.items()], schema=schema)
+            for a, b in spans(0, len(cells), step)
         )
+        write_table(path := saving.folder / "table", schema, batches)
     except (pa.ArrowException, OverflowError):
         raise InputError(
             "a column of these rows mixes text and numbers, has an integer beyond int64, or has an "
             "odd unit of time."
         ) from None
-    write_table(path := saving.folder / "table", table.schema, table.to_batches())
     return Saved(_NAME, Table.open(path))
 
 
 def _save_block(block: Any, path: Path, dtype: np.dtype) -> tuple[int, ...]:
-    values = _on_host(block)
-    if not np.can_cast(values.dtype, dtype, "same_kind"):
+    declared = (values := _on_host(block)).astype(dtype, copy=False)
+    if declared is not values and not np.array_equal(declared, values, equal_nan=True):
         raise InputError(f"this Dask array declares {dtype}, and has a block of {values.dtype}.")
-    values.astype(dtype, copy=False).tofile(path)
+    declared.tofile(path)
     return values.shape
 
 

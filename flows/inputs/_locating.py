@@ -8,11 +8,11 @@ from typing import Any
 
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._open import Dataset, open_dataset
-from ...chunked._sniffing import TextOptions
+from ...chunked._text_options import TextOptions
 from .._folders import Temporary
 from .._options import PathLike
 from ._objects import save
-from ._saving import Saving
+from ._saving import Saved, Saving
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,10 @@ class Input:
     path: Path
     name: str  # in messages
     owner: object  # what keeps it on the disk
-    saved: Dataset | None = None  # an object, as it was saved
-    row_labels: Any = None
+    saved: Saved | None = None  # where it is an object
 
     def open(self, text: TextOptions, snapshot: int | None = None) -> Dataset:
-        data = self.saved or open_dataset(self.path, text)
+        data = self.saved.data if self.saved else open_dataset(self.path, text)
         if snapshot is None:
             return data
         if not isinstance(data, Graph):
@@ -42,11 +41,11 @@ def locate(data: Any, scratch: PathLike | None, saving: Saving) -> Input:
         return found
     folder = Temporary(scratch)
     try:
-        name, saved, row_labels = save(data, replace(saving, folder=folder.path))
+        saved = save(data, replace(saving, folder=folder.path))
     except BaseException:
         folder.remove()
         raise
-    return Input(folder.path, name, folder, saved, row_labels)
+    return Input(folder.path, saved.name, folder, saved)
 
 
 def on_disk(data: Any) -> Input | None:

@@ -23,7 +23,8 @@ def save_sparse(matrix: Any, saving: Saving) -> Saved:
         raise InputError(
             f"the sparse matrix is {matrix.dtype} in {matrix.shape}. Make it real and 2-D."
         )
-    matrix = matrix if getattr(matrix, "format", "") in ("csr", "csc", "coo") else matrix.tocsr()
+    if getattr(matrix, "format", "") not in ("csr", "csc", "coo"):
+        (matrix := matrix.tocsr(copy=True)).eliminate_zeros()  # they only fill out its blocks
     path = saving.folder / "matrix.npz"
     import_module("scipy.sparse").save_npz(path, matrix, compressed=False)
     return Saved("the sparse matrix", SparseNpz.open(path))
@@ -40,7 +41,8 @@ def save_networkx(graph: Any, saving: Saving) -> Saved:
     numeric: dict[str, bool] = {}
     for _, _, attributes in graph.edges(data=True):
         for name, value in attributes.items():
-            numeric[name] = numeric.get(name, True) and isinstance(value, Real)
+            number = isinstance(value, Real) and not (type(value) is int and abs(value) >> 1023)
+            numeric[name] = numeric.get(name, True) and number
     if not numeric.get("weight", True):
         raise InputError("the NetworkX graph has a weight that is not a number.")
     names = [

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...chunked import InputError, Matrix, Table
 from ._arrays import save_array, save_dask_array, save_rows
-from ._frames import save_arrow, save_dask_frame, save_frame, save_polars_query
+from ._arrow import save_arrow, save_polars_query
+from ._frames import save_dask_frame, save_frame
 from ._networks import save_networkx, save_sparse
 from ._saving import Saved, Saving, is_from, names_of
 
@@ -29,6 +30,8 @@ def save(data: Any, saving: Saving) -> Saved:
         return save_polars_query(data, saving)
     if is_from(data, "pyarrow.dataset", "Dataset"):
         return save_arrow(data.scanner(batch_readahead=1, fragment_readahead=1).to_reader(), saving)
+    if saving.describing and is_from(data, "pyarrow", "RecordBatchReader"):
+        raise InputError("a RecordBatchReader can be read only once. Export it, and plan on that.")
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return save_arrow(data, saving)
     if is_from(data, "networkx", "Graph"):
@@ -52,7 +55,7 @@ def _has_text(data: Any) -> bool:
 def _save_xarray(array: Any, saving: Saving) -> Saved:
     """Its coordinates name the variables. One that is backed by a file is read a band at a time."""
     lazy = array.chunks is not None
-    name, data, _ = save_dask_array(array.data, saving) if lazy else save_array(array, saving)
+    name, data, *_ = save_dask_array(array.data, saving) if lazy else save_array(array, saving)
     labels = [array.indexes.get(dimension) for dimension in array.dims]
     if isinstance(data, Matrix) and labels[1] is not None:
         data = replace(data, names=names_of(labels[1], name, "columns"))

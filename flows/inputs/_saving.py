@@ -30,6 +30,7 @@ class Saved(NamedTuple):
     name: str  # in messages
     data: Dataset
     row_labels: Any = None
+    integer_names: bool = False  # whether its columns' names were, before they became text
 
 
 def is_from(data: object, module: str, *classes: str) -> bool:

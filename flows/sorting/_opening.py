@@ -1,5 +1,6 @@
 """An input's columns as sources: in place where they can be, and otherwise in scratch."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -42,6 +43,10 @@ def keep_numeric(job: Job, keys: Sequence[str]) -> None:
         cells = [cell for cell in (data.sample or {})[name] if cell not in NULLS]
         odd = [cell for cell in cells if not is_numeral(cell, data.dialect.decimal)]
         if not odd or not mostly_figures(cells):
+            if cells and all(re.fullmatch(r"\W?\d+([.,]\d+)?\W?", cell) for cell in cells):
+                job.notice(
+                    f"{job.name}: {name!r} is sorted as text, since a number would alter it."
+                )
             continue
         if garbled := [cell for cell in odd if is_garbled(cell, data.dialect.decimal)]:
             raise InputError(

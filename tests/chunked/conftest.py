@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from outcore.chunked._open import open_dataset
-from outcore.chunked._sniffing import TextOptions
 from outcore.chunked._stream import Stream
+from outcore.chunked._text_options import TextOptions
 from tests.chunked import reading
 
 READERS = ["arrow", "threads", "imitated cudf", pytest.param("cudf", marks=pytest.mark.gpu)]

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 
 import pyarrow as pa
 import pytest
@@ -70,7 +71,17 @@ def test_ways_to_save_two_rows(read, content, name, tmp_path):
         ("1,2020-01-01\n2,2020-01-02\n", {"0": [1, 2], "1": ["2020-01-01", "2020-01-02"]}),
         ("zip\n01234\n", {"zip": ["01234"]}),
         ("tag\ta\nx\t1\n#y\t2\n", {"tag": ["x", "#y"], "a": [1, 2]}),
-        ("1 2 {}\n2 3 {}\n", {"0": [1, 2], "1": [2, 3], "2": ["{}", "{}"]}),
+        ("1 2 {'a': 1, 'b': \"it's\"}\n2 3 {}\n", {"0": [1, 2], "1": [2, 3]}),
+        (",2019,2020\n0,5,6\n1,7,8\n", {"": [0, 1], "2019": [5, 7], "2020": [6, 8]}),
+        ("a;b\n1,5;2\n#NV;3\n", {"a": [1.5, None], "b": [2, 3]}),
+        ('a,b\n1,"x\na,b\ny"\n', {"a": [1], "b": ["x\na,b\ny"]}),
+        ("\ufeffa,b\n1,x\n\ufeffa,b\n5,y\n", {"a": [1, 5], "b": ["x", "y"]}),
+        ("from,to\na,b\nfrom,to\nc,a\n", {"from": ["a", "c"], "to": ["b", "a"]}),
+        ('"0"\n"a"\n"b"\n', {"0": ["a", "b"]}),
+        ('"a","2020"\n"x",1\n', {"a": ["x"], "2020": [1]}),
+        ('a,b\nTV 55 ",3\nsay "hi,4\n', {"a": ['TV 55 "', 'say "hi'], "b": [3, 4]}),
+        ("color,name\n#f00,red\n", {"color": ["#f00"], "name": ["red"]}),
+        ("id,code\n1,12e345\n", {"id": [1], "code": ["12e345"]}),
         ("id,2019\n1,2\n", {"id": [1], "2019": [2]}),
         (",2019\nx,2\n", {"": ["x"], "2019": [2]}),
         ('a,b\n1,12" pipe\n2,x\n3,"y\nz"\n', {"a": [1, 2, 3], "b": ['12" pipe', "x", "y\nz"]}),
@@ -179,6 +190,20 @@ def test_a_title_above_the_header_is_skipped_with_a_notice(read, title, rows, tm
         ("My data\n1,2\n3,4\n", "--skip-rows 1", {"skip_rows": 1}, {"0": [1, 3], "1": [2, 4]}),
         ("3\n1 2\n3 4\n", "--skip-rows 1", {"skip_rows": 1}, {"0": [1, 3], "1": [2, 4]}),
         ('"Odd\n1,2\n', "unclosed quote", {"skip_rows": 1}, {"0": [1], "1": [2]}),
+        ("?,1,3\n1,2,4\n", "--header", {"header": True}, {"?": [1], "1": [2], "3": [4]}),
+        ('a\tb\n"Al" Y\t1\n', "--no-quotes", {"quotes": False}, {"a": ['"Al" Y'], "b": [1]}),
+        (
+            "(0, 1) (1, 1)\n",
+            "--delimiter",
+            {"delimiter": ";", "header": False},
+            {"0": ["(0, 1) (1, 1)"]},
+        ),
+        (
+            "d;a\n1.12;900\n2.12;1.200\n",
+            "--decimal",
+            {"decimal": "."},
+            {"d": [1.12, 2.12], "a": [900, 1.2]},
+        ),
         ("x\n1,5\n2,25\n", "--decimal", {"decimal": ","}, {"x": [1.5, 2.25]}),
         ("a;b\n1.200;3\n", "--decimal", {"decimal": "."}, {"a": [1.2], "b": [3]}),
         ("a\tb\n1,200\t3\n", "--decimal", {"decimal": ","}, {"a": [1.2], "b": [3]}),
@@ -212,12 +237,16 @@ def test_what_is_ambiguous_names_its_option(read, content, message, options, col
         ("5", "007", pa.string()),
         ("5", "0x1F", pa.string()),
         ("5", "SW1A", pa.string()),
+        ("0.5", "007", pa.string()),
+        ("0.5", "+9007199254740993", pa.string()),
         ("0.5", "1234567890123456789", pa.string()),
     ],
 )
 def test_a_late_cell_that_needs_a_wider_type_is_named(read, first, late, kind, tmp_path):
     path = text(tmp_path, "a,b\n" + f"{first},1\n" * 30_000 + f"{late},1\n")
-    with pytest.raises(NeedsWiderType, match=f"line 30002: '{late}' in column 'a'") as raised:
+    with pytest.raises(
+        NeedsWiderType, match=re.escape(f"line 30002: '{late}' in column 'a'")
+    ) as raised:
         read(path, 1 << 16)
     assert raised.value.file.schema.types[0] == kind
 
@@ -234,6 +263,29 @@ def test_line_ends_inside_late_quotes_never_start_a_block(read, tmp_path):
     late = "\n".join(f"{n},x" for n in range(900))
     path = text(tmp_path, "a,b\n" + "1,y\n" * 20_000 + f'2,"{late}"\n3,z')
     assert read(path, 4096)["b"][19_999:] == ["y", late, "z"]
+
+
+def test_all_the_columns_that_a_block_widens_cost_one_pass(read, tmp_path):
+    with pytest.raises(NeedsWiderType) as raised:
+        read(text(tmp_path, "5,5,5\n" * 20_000 + "1.5,5,2.5\n"), 1 << 16)
+    assert raised.value.file.schema.types == [pa.float64(), pa.int64(), pa.float64()]
+
+
+def test_late_thousands_and_short_rows_never_pass_for_numbers(read, tmp_path):
+    with pytest.raises(InputError, match=r"line 20002: '1\.200'"):
+        read(text(tmp_path, "a;b\n" + "900;2\n" * 20_000 + "1.200;3\n"), 1 << 16)
+    with pytest.raises(InputError, match="line 4 has 2 fields"):
+        read(open_dataset(text(tmp_path, "4 5 6\n" * 3 + "1 2 \n")).select_typed([], ["0", "1"]))
+
+
+def test_later_parts_keep_their_first_rows_and_their_order_of_columns(read, tmp_path):
+    text(tmp_path, "k,2020,2021\nred,1,2\n", "0.csv")
+    text(tmp_path, "#f00,3,4\nblue,5,6\n", "1.csv")
+    (tmp_path / "latest.csv").symlink_to("1.csv")
+    assert read(tmp_path, header=True)["k"] == ["red", "#f00", "blue"]
+    text(tmp_path, "k,2021,2020\nx,7,8\n", "2.csv")
+    with pytest.raises(InputError, match="in the same order"):
+        read(tmp_path, header=True)
 
 
 def test_a_space_may_stand_for_a_tab_among_numbers(read, tmp_path):

@@ -1,6 +1,7 @@
 """Which columns of a job's input are its edges, and which ids `--vertices` adds."""
 
 import glob
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,11 @@ from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._parquet import ParquetFiles
-from ....chunked._sniffing import TextOptions, open_text
+from ....chunked._sniffing import open_text
 from ....chunked._sources import RowNumbers, Source
 from ....chunked._table import Stacked
 from ....chunked._text import TextFile
+from ....chunked._text_options import TextOptions
 from ....chunked._types import is_number, is_text, storage_of
 from ....chunked._views import ColumnOf
 from ..._job import Job
@@ -37,12 +39,14 @@ def edges_of(
     """Text ids, or any `as_text`, are given numbers and written to `labels_at`."""
     names, weight, named = _pick_columns(job, rules)
     data, names, doubted = (job.input, names, ()) if named else _first_row(job, names)
+    if isinstance(data, TextFile):
+        _heed_remarks(job, data, bool(rules.get("undirected")))
     by_name = _columns(job, job.name, data, names, weight, scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
     text = as_text or any(column.offsets for column in ends)
-    vertices = _vertex_file(data) if rules.get("vertices") is None else rules.get("vertices")
+    vertices = _vertex_file(job, data) if rules.get("vertices") is None else rules.get("vertices")
     declared = _declared(job, vertices, Network.of(data.schema), text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
@@ -116,17 +120,8 @@ def _first_row(job: Job, names: list[str]) -> tuple[Dataset, list[str], Sequence
     if not isinstance(data, TextFile) or data.sample is None:
         return data, names, ()
     sources, targets = (data.sample[name] for name in names)
-    if len(data.names) > 2 and len(targets) > 1 == len(set(targets)) and not is_numeral(targets[0]):
-        job.notice(
-            f"{job.name}: its first edges all run to {targets[0]!r}. --target-column picks another "
-            "column."
-        )
+    _doubt_ends(job, data, names)
     unnamed = names == ["0", "1"]
-    if unnamed and len(data.names) > 2 and sources[:5] == list("01234"):
-        job.notice(
-            f"{job.name}: its first column counts the rows, and is read as sources. If it is an "
-            "index, pass --source-column 1 --target-column 2."
-        )
     numbers = {field.name for field in data.schema if field.type != pa.string() and sources}
     settled = job.text.header is not None or not (data.guessed or numbers)
     if settled or unnamed or numbers - set(names) or is_usual(names):
@@ -142,13 +137,53 @@ def _first_row(job: Job, names: list[str]) -> tuple[Dataset, list[str], Sequence
     return data, names, names
 
 
-def _vertex_file(data: Dataset) -> Path | None:
+def _doubt_ends(job: Job, data: TextFile, names: list[str]) -> None:
+    """Signs that the first two columns of a wider table are not an edge's ends."""
+    sample, others = data.sample or {}, data_columns(data)
+    if len(others) < 3 or is_usual(names):
+        return
+    sources, targets = (list(sample[name]) for name in names)
+    labels = sample[data.names[0]]
+    if list(labels[:3]) == list(data.names[1:4]) and len(labels) == min(100, len(data.names) - 1):
+        raise InputError(
+            f"{job.name} is an adjacency matrix, and an edge list has a row for each edge. In "
+            "Python, pass it as a SciPy sparse matrix."
+        )
+    if len(targets) > 1 == len(set(targets)) and not is_numeral(targets[0]):
+        doubt = f"its first edges all run to {targets[0]!r}"
+    elif len(sources) > 4 and " ".join(sources[:5]) in ("0 1 2 3 4", "1 2 3 4 5"):
+        doubt = f"its sources, {names[0]!r}, count the rows as an index does"
+    elif len(others) > 16:
+        doubt = f"only the first two of its {len(others):,} columns are read"
+    else:
+        return
+    job.notice(f"{job.name}: {doubt}. --source-column and --target-column pick others.")
+
+
+def _heed_remarks(job: Job, data: TextFile, undirected: bool) -> None:
+    """SNAP and KONECT say in a comment what kind of graph it is."""
+    if not undirected and re.match(r"% sym |# Undirected graph", data.remarks):
+        job.notice(f"{job.name} says that it is undirected. --undirected reads it so.")
+    if data.remarks.startswith("% bip "):
+        job.notice(
+            f"{job.name} says that it is bipartite, and equal ids on its two sides are merged."
+        )
+    if data.dialect.braces:
+        job.notice(
+            f"{job.name}: attributes in braces are not read. Pass the NetworkX graph instead."
+        )
+
+
+def _vertex_file(job: Job, data: Dataset) -> Path | None:
     """Graphalytics lists the vertices of NAME.e in NAME.v."""
     path = data.starts[0].path if isinstance(data, TextFile) and len(data.paths) == 1 else None
     if not path or suffix_of(path) != ".e":
         return None
     beside = path.parent.glob(glob.escape(path.name[: path.name.lower().rindex(".e")]) + ".[vV]*")
-    return next((path for path in sorted(beside) if suffix_of(path) == ".v"), None)
+    found = next((path for path in sorted(beside) if suffix_of(path) == ".v"), None)
+    if not found:
+        job.notice(f"{job.name} has no .v file beside it, so any isolated vertices are missing.")
+    return found
 
 
 def _one_column(job: Job, name: object, key: str) -> str:

@@ -86,6 +86,11 @@ def _judge(job: Job, kinds: Kinds, doubted: Sequence[str]) -> None:
         job.notice(
             f"{job.name} has the id {kinds['remark'][1]!r}. If its line is a comment, remove it."
         )
+    if "broken" in kinds:
+        job.notice(
+            f"{job.name} has the id {kinds['broken'][1][:40]!r}, of several lines. If its quotes "
+            "are strays, pass --no-quotes."
+        )
     if "escaped" in kinds:
         job.notice(
             f"{job.name} has the id {kinds['escaped'][1]!r}, and its ' is kept. If outcore put it "
@@ -100,6 +105,7 @@ def _kinds_of(labels: pa.Array, doubted: Sequence[str]) -> dict[str, pa.Array]:
         "float": matching(odd, r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"),  # as pandas and R write them
         "hash": matching(odd, "^[#%]"),
         "remark": matching(odd, "^[#%]+ "),
+        "broken": matching(odd, r"[\r\n]"),
         "escaped": matching(odd, "^'+[=+@-]"),
         "doubted": odd.filter(places_in(odd, pa.array(doubted, odd.type)) >= 0)
         if doubted

@@ -48,7 +48,10 @@ class Batch:
 def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> Batch | None:
     """None if it is empty. New text ids are written to `folder`, with all the old ones."""
     graph, scratch = job.graph, job.folders.scratch / ("insert" if inserting else "delete")
-    rules = job.rules | {"vertices": job.rules.get("vertices") if inserting else None}
+    rules = job.rules | {
+        "undirected": graph.undirected,
+        "vertices": job.rules.get("vertices") if inserting else None,
+    }
     if opened := _open(job, given):
         data, name = opened
         rules = _defaults(graph, rules, data, name, inserting)

@@ -287,3 +287,46 @@ def test_cupyx_matrices_are_read_and_no_flow_uses_an_allocator_that_cudf_would_s
     finally:
         cupy.cuda.set_allocator(before)
     assert not calls
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_any_index_and_any_of_pandas_columns_come_along(lazy):
+    frame = pd.DataFrame({"a": [1, 1, 2], "b": list("xyx"), "v": [0.5, 1, 2]})
+    wrap = (lambda each: dd.from_pandas(each, 2, sort=False)) if lazy else (lambda each: each)
+
+    def columns(data):
+        return flows.sort(data, by="v", device="cpu").to_arrow().to_pydict()
+
+    assert columns(wrap(frame).groupby(["a", "b"]).sum()) == frame.to_dict("list")
+    assert columns(wrap(frame.set_index("a", drop=False))) == frame.to_dict("list")
+    odd = frame.assign(a=pd.cut(frame["a"], [0, 1, 2]), b=pd.arrays.SparseArray([0, 0, 7]))
+    assert columns(wrap(odd.set_axis(["p", "q", "All"]))) == {
+        "a": ["(0, 1]", "(0, 1]", "(1, 2]"],
+        "b": [0, 0, 7],
+        "v": [0.5, 1, 2],
+        "__index_level_0__": ["p", "q", "All"],
+    }
+
+
+@pytest.mark.parametrize("width", [3, 70])
+def test_integer_names_stay_integers_however_a_frame_is_saved(width):
+    frame = pd.DataFrame(np.random.default_rng(0).random((5, width)), columns=range(5, 5 + width))
+    result = flows.cov(frame, device="cpu").to_pandas()
+    pd.testing.assert_frame_equal(
+        result, frame.cov(), check_index_type=False, check_column_type=False
+    )
+
+
+def test_masks_and_none_are_nulls_and_a_blocks_padding_is_no_edge():
+    records = np.ma.array(
+        np.array([(1, 2), (-999, 3), (2, 5)], ">f8,f8"), mask=[(0, 0), (1, 0), (0, 0)]
+    )
+    for rows in records, [(1, 2), (None, 3), (2, 5)]:
+        assert flows.cov(rows, missing="drop", device="cpu")[0, 0] == 0.5
+    blocks = scipy.sparse.bsr_array([[0, 1.0], [1, 0]], blocksize=(2, 2))
+    assert flows.import_graph(blocks, device="cpu").edges == 2
+
+
+def test_a_plan_never_uses_up_a_stream():
+    with pytest.raises(InputError, match="only once"):
+        flows.plan(flows.sort, pa.table({"a": [1]}).to_reader(), device="cpu")
