@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import pyarrow as pa
 
@@ -34,7 +35,7 @@ def is_garbled(cell: str, decimal: str) -> bool:
 
 
 def mostly_figures(cells: Iterable[str]) -> bool:
-    filled = [cell for cell in cells if cell not in NULLS]
+    filled = list(islice((cell for cell in cells if cell not in NULLS), 200))
     return 2 * sum(map(is_figure, filled)) > len(filled)
 
 

@@ -70,11 +70,11 @@ class Dialect:
 
     def tidy(self, block: bytes | bytearray) -> bytes:
         """Without comments, padding and rows of empty cells. Every line keeps its number."""
-        if _BOM in block:  # where files have been joined
-            block = re.sub(_START.encode() + _BOM, b"", block)
         if self.braces:
             block = re.sub(rb"[ \t]\{[^\r\n]*+", b"", block)
         (text, quoted), parting, blank = self.hide_quotes(block), self._parting, f"[{self._blanks}]"
+        if _BOM in text:  # where files have been joined
+            text = re.sub(_START.encode() + _BOM, b"", text)
         padding = rf"(?<![^{parting}\r\n]){blank}++|(?<!{blank}){blank}++(?![^{parting}\r\n])"
         if self.delimiter == " ":
             text, padding = text.replace(b"\t", b" "), rf"{_START} ++| (?![^ \r\n])"

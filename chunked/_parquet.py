@@ -101,12 +101,13 @@ class ParquetFiles(Stream):
         for path, keys in zip(self.paths, self.keys, strict=True):
             for batch in self._batches_of(path, stored, rows, nbytes):
                 columns = [
-                    pa.repeat(pa.scalar(keys.get(f.name), pa.string()).cast(f.type), len(batch))
-                    if f.name in outside
-                    else batch[f.name].cast(f.type)
-                    for f in schema
+                    pa.repeat(pa.scalar(keys.get(name), pa.string()), len(batch))
+                    if name in outside
+                    else batch[name]
+                    for name in schema.names
                 ]
-                yield pa.record_batch(columns, schema=schema)
+                batch = pa.record_batch(columns, schema.names)
+                yield batch if batch.schema.types == schema.types else batch.cast(schema)
 
     def _batches_of(
         self, path: Path, schema: pa.Schema, rows: int, nbytes: int

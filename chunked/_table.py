@@ -20,7 +20,7 @@ from ._store import opening, write_group, write_root
 from ._types import describe_declared, describe_type, parse_declared, parse_type
 from ._zarr import ChunkedArray
 
-_WORTH_A_THREAD = 1 << 19  # bytes of a column
+_WORTH_A_THREAD = 1 << 20  # bytes of a column
 
 
 @dataclass(frozen=True)
@@ -173,6 +173,6 @@ def write_table(
     writers = [ColumnWriter(path / group, f) for group, f in zip(groups, schema, strict=True)]
     with ThreadPoolExecutor(8, "outcore") as threads:
         for batch in batches:
-            each = threads.map if batch.nbytes >= len(writers) * _WORTH_A_THREAD else map
+            each = threads.map if 1 < len(writers) <= batch.nbytes // _WORTH_A_THREAD else map
             list(each(ColumnWriter.append, writers, batch.columns))
     finish_table(path, [writer.close() for writer in writers], facts, Network.of(schema))

@@ -77,6 +77,7 @@ def test_ways_to_save_two_rows(read, content, name, tmp_path):
         ('a,b\n1,"x\na,b\ny"\n', {"a": [1], "b": ["x\na,b\ny"]}),
         ("\ufeffa,b\n1,x\n\ufeffa,b\n5,y\n", {"a": [1, 5], "b": ["x", "y"]}),
         ("from,to\na,b\nfrom,to\nc,a\n", {"from": ["a", "c"], "to": ["b", "a"]}),
+        ('a,b\n1,"x\n\ufeffy"\n', {"a": [1], "b": ["x\n\ufeffy"]}),
         ('"0"\n"a"\n"b"\n', {"0": ["a", "b"]}),
         ('"a","2020"\n"x",1\n', {"a": ["x"], "2020": [1]}),
         ('a,b\nTV 55 ",3\nsay "hi,4\n', {"a": ['TV 55 "', 'say "hi'], "b": [3, 4]}),
