@@ -78,6 +78,7 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
         values, mask = np.asarray(column), np.ma.getmaskarray(column)
         if values.dtype.kind in "UTO":
             return pa.array(values.tolist(), kind, mask=mask)
+        mask = mask | np.isnat(values) if values.dtype.kind in "Mm" else mask
         return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=mask)
 
     step = 1 + saving.piece_bytes // (64 * len(columns) + cells[:1].nbytes)
