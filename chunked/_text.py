@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -238,17 +238,18 @@ class TextFile(Stream):
             ranks = NUMBER_TYPES.index(wider), NUMBER_TYPES.index(kind) + 1
             wider = (*NUMBER_TYPES, pa.string())[max(ranks)]
         fault = "is not a number" if kind == pa.float64() or self.may_widen else "is not an integer"
-        if wider == pa.float64() and self.may_widen:  # each of the others would cost a pass too
-            whole = [field.name for field in self.schema if field.type == pa.int64()]
-            with suppress(pa.ArrowInvalid):
-                mark = re.escape(self.dialect.decimal)
-                also = [
-                    n
-                    for n, cells in self._cells(block, whole)
-                    if matching(cells, rf"^-?\d*{mark}\d+$")
-                ]
-                self = replace(self, schema=_retyped(self.schema, also, wider))
-        return self._widened(where, name, value, wider, fault)
+        file = self._with_floats(block) if wider == pa.float64() and self.may_widen else self
+        return file._widened(where, name, value, wider, fault)
+
+    def _with_floats(self, block: Block) -> "TextFile":
+        """With every column that has a decimal here as floats, since each would cost a pass."""
+        whole = [field.name for field in self.schema if field.type == pa.int64()]
+        decimal = rf"^-?\d*{re.escape(self.dialect.decimal)}\d+$"
+        try:
+            found = [name for name, cells in self._cells(block, whole) if matching(cells, decimal)]
+        except pa.ArrowInvalid:  # the next pass will come to it
+            return self
+        return replace(self, schema=_retyped(self.schema, found, pa.float64()))
 
     def _widened(
         self, where: str, name: str, cell: str, kind: pa.DataType, fault: str

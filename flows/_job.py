@@ -126,6 +126,8 @@ class Job:
             self._open(data, matrix, self.planning and not peeks)
         except BaseException as error:
             self._stack.close()
+            if self._temporary:
+                self._temporary.remove()
             if isinstance(error, OSError):
                 raise disk_error(error) from None
             raise
@@ -133,10 +135,8 @@ class Job:
     def _open(self, data: object, matrix: bool, describing: bool) -> None:
         found = self._locate(data, matrix, describing)
         self.path, self.name, self.saved = found.path, found.name, found.saved
-        self._identity, pinned = (
-            identity(self.path),
-            data.snapshot if isinstance(data, Graph) else None,
-        )
+        self._identity = identity(self.path)
+        pinned = data.snapshot if isinstance(data, Graph) else None
         snapshot = self.options.get("snapshot", pinned)
         self.input = self._noted(found.open(self.text, snapshot))
         if matrix and isinstance(self.input, Entries):

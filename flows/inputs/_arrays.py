@@ -73,6 +73,8 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
     check_array(_NAME, array.shape, np.dtype("int8"))
     cells = np.array(rows, object) if listed and kind in "Uf" else array
     columns = {n: cells[n] for n in names} if names else dict(enumerate(as_2d(cells).T))
+    if any(column.ndim > 1 for column in columns.values()):
+        raise InputError(f"{_NAME} has records with an array in a field. Give each value a field.")
 
     def part(column: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
         values, mask = np.asarray(column), np.ma.getmaskarray(column)

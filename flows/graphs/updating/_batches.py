@@ -95,12 +95,11 @@ def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
     if not isinstance(data, TextFile) or not data.guessed:
         return (data, name) if data.rows != 0 or Network.of(data.schema) else None
     first, known = data.names[:2], {each.casefold() for each in job.graph._origin.columns}
-    alone = not any((data.sample or {}).values())
     if is_usual(first) or {each.casefold() for each in first} <= known:
-        return None if alone else (replace(data, guessed=False), name)
+        return replace(data, guessed=False), name
     if job.graph._labels and (find_ids(job.graph, first) >= 0).any():
         return open_text(data.paths, replace(job.text, header=False)), name
-    if alone:
+    if len(data.starts) == 1 and not any((data.sample or {}).values()):
         raise InputError(
             f"{name} has one row, {listing(first)}, which could be column names or an edge. Say "
             "which with --header or --no-header."
