@@ -104,14 +104,13 @@ def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
             place = place.after(stop - place.offset)
 
 
-def read_range(place: Place, nbytes: int) -> bytes | None:
-    """None if it has a quote, since its lines may then not be whole rows."""
-    with place.path.open("rb") as file:
+def read_range(place: Place, nbytes: int) -> pa.Buffer:
+    """In PyArrow's pool, which keeps its pages: fresh ones cost as much as parsing."""
+    with pa.OSFile(os.fspath(place.path)) as file:
         file.seek(place.offset)
-        block = file.read(nbytes)
-    if not block or b'"' in block:
-        return None
-    return block if block.endswith(b"\n") else block + b"\n"
+        block = file.read_buffer(nbytes)
+    ended = block[-1:].to_pybytes() in (b"", b"\n")
+    return block if ended else pa.py_buffer(block.to_pybytes() + b"\n")
 
 
 def lines_from(place: Place) -> Iterator[tuple[Place, bytes]]:

@@ -1,25 +1,8 @@
 """Cells of text as ids, which must come back exactly as they were written."""
 
-import numpy as np
 import pyarrow as pa
 
 from ._arrow import computed
-from ._sources import spans
-
-
-def has_padded_integer(block: bytes | bytearray) -> bool:
-    """Whether any field may be one that PyArrow reads as an integer but would not write so."""
-    codes = np.frombuffer(block, np.uint8)
-    found = [np.flatnonzero(codes[:1] == ord("0"))]
-    for start, stop in spans(1, len(codes) - 1, 1 << 18):  # pieces that stay in the cache
-        zeros = codes[start:stop] == ord("0")
-        zeros &= codes[start - 1 : stop - 1] - np.uint8(ord("0")) > 9  # with no digit before them
-        found.append(np.flatnonzero(zeros) + start)
-    places = np.concatenate(found)
-    places = places[codes[places - 1] != ord(".")]
-    before, after = codes[places - 1], codes[places + 1]
-    padded = (after - np.uint8(ord("0")) < 10) | (after | 32 == ord("x"))
-    return bool((padded | ((before == ord("-")) & (after != ord(".")))).any())
 
 
 def empty_as_null(cells: pa.Array) -> pa.Array:

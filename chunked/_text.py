@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.csv as csv
@@ -22,13 +22,14 @@ from ._blocks import Place, blocks, count_lines, ranges, read_range
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_garbled, mostly_figures, type_of
 from ._dialect import Dialect
 from ._errors import InputError, first_line
-from ._ids import empty_as_null, has_padded_integer, matching, plain_integers
+from ._ids import empty_as_null, matching, plain_integers
+from ._scanning import Signs, scan
 from ._stream import Stream
 from ._types import is_text
 
 T = TypeVar("T")
 R = TypeVar("R")
-Block = bytes | bytearray
+Block = Any  # bytes, a bytearray, or a buffer of PyArrow's
 
 
 class NeedsWiderType(InputError):
@@ -100,16 +101,21 @@ class TextFile(Stream):
 
     def line_of(self, row: int, place: Place, block: Block) -> str:
         """The file and line of a block's row, counted from 0 and without blank lines."""
+        block = bytes(block)
         rows = (found for found in self.dialect.row.finditer(block) if found[0].strip(b"\r\n"))
         found = next(islice(rows, row, None), None)
         return place.named(count_lines(block[: found.start()]) if found else 0)
 
     def _parse(self, unit: tuple[Place, Block | int]) -> tuple[pa.Table | None, Place, Block]:
         place, block = unit
-        if isinstance(block, int) and (block := read_range(place, block)) is None:
+        direct = isinstance(block, int)
+        block = read_range(place, block) if direct else block
+        signs = scan(block, self.dialect.marks)
+        if direct and (signs.quotes or not len(block)):  # its lines may not be whole rows
             return None, place, b""
-        if (table := self._parse_numbers(block)) is None:
+        if (table := self._parse_numbers(block, signs)) is None:
             try:
+                block = bytes(block)
                 block = block if self.dialect.is_tidy(block) else self.dialect.tidy(block)
             except UnicodeError:
                 raise place.not_text() from None
@@ -121,23 +127,23 @@ class TextFile(Stream):
     def _unless_header(self, row: re.Match[bytes]) -> bytes:
         return row[0][len(self.header) :] if row[0].rstrip(b"\r\n") == self.header else row[0]
 
-    def _parse_numbers(self, block: Block) -> pa.Table | None:
+    def _parse_numbers(self, block: Block, signs: Signs) -> pa.Table | None:
         """The quick way, where the block's being all numbers shows that nothing needs care."""
-        if not set(self.schema.types) <= set(NUMBER_TYPES):
-            return None
-        if any(code in block for code in self.dialect.marks.encode()):
+        if (
+            signs.marks
+            or (signs.quotes and self.ids)
+            or not set(self.schema.types) <= set(NUMBER_TYPES)
+        ):
             return None
         unread = self.dialect.delimiter == " " and len(self.schema) < len(self.names)
-        if unread and not self.dialect.is_tidy(block):  # an extra space could pass for a field
-            return None
-        if self.ids and b'"' in block:
+        if unread and not self.dialect.is_tidy(bytes(block)):  # a space could pass for a field
             return None
         try:
             table = self._read(block, self.schema)
         except pa.ArrowInvalid:
             return None
         plain = not any(column.null_count for column in table.columns)
-        return table if plain and not self._suspects(table, block) else None
+        return table if plain and not self._suspects(table, signs) else None
 
     def _parse_any(self, place: Place, block: Block) -> pa.Table:
         if not block.strip(b"\r\n"):
@@ -147,7 +153,7 @@ class TextFile(Stream):
         except pa.ArrowInvalid as error:
             raise self._explain(str(error), place, block) from None
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        if self.may_widen and (suspects := self._suspects(table, block)):
+        if self.may_widen and (suspects := self._suspects(table, scan(block, ""))):
             for name, cells in self._cells(block, suspects):
                 if (altered := _first_altered(cells, table[name].type)) is not None:
                     where = self.line_of(cells.index(altered).as_py(), place, block)
@@ -160,11 +166,11 @@ class TextFile(Stream):
                 columns[name] = empty_as_null(column)
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def _suspects(self, table: pa.Table, block: Block) -> list[str]:
+    def _suspects(self, table: pa.Table, signs: Signs) -> list[str]:
         """Columns of numbers that may not be as written: `007`, or 19 digits in a float."""
         kinds = {f.name: f.type for f in table.schema if self.may_widen or f.name in self.ids}
         numbers = [name for name, kind in kinds.items() if kind in NUMBER_TYPES]
-        if not numbers or has_padded_integer(block):
+        if not numbers or signs.padded:
             return numbers
         floats = (name for name in numbers if kinds[name] == pa.float64())
         return [
@@ -201,7 +207,7 @@ class TextFile(Stream):
             if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
                 return table
         return csv.read_csv(
-            pa.py_buffer(block),
+            block if isinstance(block, pa.Buffer) else pa.py_buffer(block),
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
             csv.ParseOptions(
                 delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'
