@@ -1,13 +1,12 @@
 """Arrays whose length is known only once their rows have all arrived."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
-from ._files import draft_of
+from ._files import copy_file, draft_of, naming, settle
 from ._sources import as_2d, ceil_div, spans
 from ._zarr import CHUNK_BYTES, ChunkedArray, padded
 
@@ -55,6 +54,13 @@ class Appender:
         array.write_metadata()
         return array
 
+    def copy_drafts(self, folder: Path | None) -> None:
+        """Go on with copies of the unfinished chunks: in `folder`, or else where drafts belong."""
+        for column, (draft, crc) in self._drafts.items():
+            chunk = self._array.chunk_path((self.rows // self._array.grain[0], column))
+            copy_file(draft, copy := folder / str(column) if folder else draft_of(chunk))
+            self._drafts[column] = copy, crc
+
     def _extend(self, column: int, part: np.ndarray, rows: int) -> None:
         height, width = self._array.grain
         if column not in self._drafts:
@@ -63,7 +69,7 @@ class Appender:
                 0,
             )
         draft, crc = self._drafts[column]
-        with draft.open("ab") as file:  # not kept open: a table may have thousands of columns
+        with naming(draft), draft.open("ab") as file:  # a table may have too many to keep open
             for piece in padded(part, (rows, width), self._array.stored):
                 crc = crc32c(piece.data, crc)
                 file.write(piece.data)
@@ -72,7 +78,7 @@ class Appender:
     def _seal(self) -> None:
         row = (self.rows - 1) // self._array.grain[0]
         for column, (draft, crc) in self._drafts.items():
-            with draft.open("ab") as file:
+            with naming(draft), draft.open("ab") as file:
                 file.write(crc.to_bytes(4, "little"))
-            os.replace(draft, self._array.chunk_path((row, column)))
+            settle(draft, self._array.chunk_path((row, column)))
         self._drafts.clear()

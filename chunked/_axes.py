@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,21 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ._files import replacing, write_json
-from ._zarr import ChunkedArray
+from ._store import attributes_of
+from ._zarr import ChunkedArray, Index, check_chunk
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What `write_labels` wrote, to be checked. Only other programs read it."""
+
+    path: Path
+    indices = ((0, 0),)
+    chunk_bytes = 0
+
+    def check(self, index: Index, room: np.ndarray) -> None:
+        attributes_of(self.path)
+        check_chunk(self.path / "c" / "0", None, room)
 
 
 def name_axes(array: Path, names: Sequence[str]) -> None:

@@ -12,7 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from ._dialect import Dialect, lines_end
-from ._errors import InputError, first_line
+from ._errors import InputError, first_line, is_outage
+from ._files import open_buffered, open_native
 
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 MAX_ROW = 16 << 20  # bytes
@@ -92,7 +93,7 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
 
 def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
     """A seekable file in whole lines, as places and lengths. At a long line, it ends with 0."""
-    with place.path.open("rb") as file:
+    with open_buffered(place.path) as file:
         end = file.seek(0, os.SEEK_END)
         while place.offset < end:
             file.seek(stop := min(end, place.offset + size))
@@ -106,7 +107,7 @@ def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
 
 def read_range(place: Place, nbytes: int) -> pa.Buffer:
     """In PyArrow's pool, which keeps its pages: fresh ones cost as much as parsing."""
-    with pa.OSFile(os.fspath(place.path)) as file:
+    with open_native(place.path) as file:
         file.seek(place.offset)
         block = file.read_buffer(nbytes)
     ended = block[-1:].to_pybytes() in (b"", b"\n")
@@ -125,7 +126,7 @@ def lines_from(place: Place) -> Iterator[tuple[Place, bytes]]:
 def _opened(place: Place) -> Iterator[pa.NativeFile]:
     path = place.path
     try:
-        with pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower())) as packed:
+        with pa.input_stream(open_native(path), COMPRESSIONS.get(path.suffix.lower())) as packed:
             stream = pa.transcoding_input_stream(packed, place.encoding, "utf-8")
             if place.seekable:
                 stream.seek(place.offset)
@@ -135,6 +136,8 @@ def _opened(place: Place) -> Iterator[pa.NativeFile]:
     except UnicodeError:
         raise place.not_text() from None
     except (pa.ArrowException, OSError) as error:
+        if is_outage(error):
+            raise
         raise InputError(
             f"{path} cannot be read to its end ({first_line(error)}). Copy it again, or "
             "check its extension."

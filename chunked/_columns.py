@@ -102,6 +102,10 @@ class ColumnWriter:
             self._offsets = Appender(path / "offsets", np.dtype("int64"))
             self._offsets.append(np.zeros(1, "int64"))
 
+    @property
+    def appenders(self) -> list[Appender]:
+        return [each for each in (self._values, self._validity, self._offsets) if each]
+
     def append(self, array: pa.Array) -> None:
         array = array if array.type == self._type else array.cast(self._type)
         if array.null_count and self._validity is None:

@@ -1,6 +1,9 @@
 """The errors a user can mend. Each message names the cause and the remedy in a line or two."""
 
+import errno
 from collections.abc import Sequence
+
+_FULL = errno.ENOSPC, errno.EDQUOT
 
 
 class OutcoreError(Exception):
@@ -25,6 +28,23 @@ class OutputError(OutcoreError):
 
 class BudgetError(OutcoreError):
     """The job does not fit its memory budget."""
+
+
+class MemoryTaken(BudgetError):
+    """Memory that was free when the job was planned is no longer."""
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the storage failed, and so says nothing of the file. Finished work is then kept."""
+    return isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE)
+
+
+def disk_error(error: OSError) -> OutputError:
+    where = f"{error.filename}: " if error.filename else ""
+    remedy = "Free some space" if error.errno in _FULL else "Check the disk and its permissions"
+    if where.startswith("s3://"):
+        remedy = "Check the name, AWS_ENDPOINT_URL and the keys, on the workers too"
+    return OutputError(f"{where}{error.strerror or first_line(error)}. {remedy}.")
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

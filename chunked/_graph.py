@@ -13,6 +13,7 @@ from ._adjacency import Adjacency
 from ._arrow import longest_text
 from ._columns import Column
 from ._errors import InputError, StoreError
+from ._files import as_path
 from ._matrix import bands
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
@@ -49,7 +50,7 @@ class Graph:
     @classmethod
     def open(cls, path: str | os.PathLike[str], snapshot: int | None = None) -> "Graph":
         """By default, the newest snapshot."""
-        path = Path(path).absolute()
+        path = as_path(path)
         with opening(path, "graph") as root:
             if root["encoding"] != ENCODING:
                 raise StoreError(f"{path} uses the encoding {root['encoding']!r}. Upgrade outcore.")

@@ -1,7 +1,7 @@
 """A 2-D array of numbers with names for its columns."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow as pa
 from ._append import Appender
 from ._axes import name_axes, write_labels
 from ._errors import InputError
+from ._files import as_path
 from ._records import to_array
 from ._sources import Source, spans
 from ._store import opening, write_root
@@ -39,7 +40,7 @@ class Matrix:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
-        path = Path(path).absolute()
+        path = as_path(path)
         with opening(path, "matrix") as root:
             names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
@@ -114,12 +115,18 @@ def finish_matrix(
     name_axes(path / "values", ("class", "row", "column"))
     for name in statistics:
         name_axes(path / name, ("class", "column"))
-    square = (facts or {}).get("flow") == "cov"
-    for axis, labels in ("class", classes), ("row", square and names), ("column", names):
-        if labels:
-            write_labels(path / axis, labels)
+    for axis, labels in axes_of(names, facts or {}, classes).items():
+        write_labels(path / axis, labels)
     described = {"names": names, "classes": classes, "statistics": statistics}
     write_root(path, "matrix", **described, facts=dict(facts or {}))
+
+
+def axes_of(
+    names: Sequence[Name] | None, facts: Mapping[str, Any], classes: Sequence[Any] | None
+) -> dict[str, Sequence[Any]]:
+    """The dimensions that have labels."""
+    axes = {"class": classes, "row": facts.get("flow") == "cov" and names, "column": names}
+    return {axis: labels for axis, labels in axes.items() if labels}
 
 
 def common_dtype(schema: pa.Schema) -> np.dtype:
@@ -127,13 +134,16 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
     return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
 
 
-def write_matrix(
-    names: Sequence[Name] | None, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> None:
-    dtype = common_dtype(schema)
-    values = Appender(path / "values", dtype, (len(schema),))
-    floats = pa.schema([field.with_type(pa.from_numpy_dtype(dtype)) for field in schema])
-    for batch in batches:
-        values.append(to_array(batch.cast(floats, safe=False), (len(schema),), dtype))
-    values.close()
-    finish_matrix(path, names)
+class MatrixWriter:
+    def __init__(self, names: Sequence[Name] | None, path: Path, schema: pa.Schema) -> None:
+        self._names, self._path, self._dtype = names, path, common_dtype(schema)
+        self._floats = pa.schema([(n, pa.from_numpy_dtype(self._dtype)) for n in schema.names])
+        self.appenders = [Appender(path / "values", self._dtype, (len(schema),))]
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        floats = batch.cast(self._floats, safe=False)
+        self.appenders[0].append(to_array(floats, (len(self._floats),), self._dtype))
+
+    def close(self) -> None:
+        self.appenders[0].close()
+        finish_matrix(self._path, self._names)

@@ -1,15 +1,17 @@
 """NumPy's `.npy` files, read in place and written a band of rows at a time."""
 
 import math
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from io import FileIO
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from ._errors import InputError, first_line
+from ._files import open_buffered, open_raw
 from ._plain import check_array
 from ._raw import as_bytes, read_rectangle, staging_bytes
 from ._sources import as_2d, spans
@@ -26,17 +28,20 @@ class NpyArray:
     @classmethod
     def open(cls, path: Path, shape: tuple[int, ...] | None = None) -> "NpyArray":
         """With a `shape`, the file's values are seen in that one instead of its own."""
-        try:  # Mapping reads the header alone, checks the file's length, and never unpickles.
-            mapped = npy_format.open_memmap(path, mode="r")
+        try:
+            with open_buffered(path) as file:
+                own, fortran, dtype = _header_of(file)
+                offset = file.tell()
+                if file.seek(0, os.SEEK_END) < offset + math.prod(own) * dtype.itemsize:
+                    raise ValueError("it ends early")
         except (ValueError, OverflowError, EOFError) as error:
             raise InputError(
                 f"{path} is not a whole .npy file of numbers ({first_line(error)}). Save it again."
             ) from None
-        shape = shape or mapped.shape
-        dtype, records = mapped.dtype, mapped.ndim == 1 and mapped.dtype.names
+        shape, records = shape or own, len(own) == 1 and dtype.names
         for part in [dtype[name] for name in records] if records else [dtype]:
             check_array(str(path), shape, part)
-        return cls(path, shape, dtype, mapped.offset, not mapped.flags.c_contiguous)
+        return cls(path, shape, dtype, offset, fortran and min(own) > 1 and len(own) > 1)
 
     @property
     def dtype(self) -> np.dtype:
@@ -54,8 +59,19 @@ class NpyArray:
         if self.fortran:
             out, width, row, column = out.T, self.shape[0], column, row
         if out.size:
-            with FileIO(self.path) as file:
+            with open_raw(self.path) as file:
                 read_rectangle(file, self.offset, width, self.stored, out, row, column)
+
+
+def _header_of(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    major, _ = npy_format.read_magic(file)
+    read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    shape, fortran, dtype = read(file)
+    if dtype.hasobject or min(shape, default=0) < 0:
+        raise ValueError("it holds Python objects" if dtype.hasobject else "its shape is negative")
+    if major == 3 and dtype.names:  # the same as 2, but in UTF-8
+        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+    return shape, fortran, dtype
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from numpy.lib import format as npy_format
 
 from ._entries import Entries, declared
 from ._errors import InputError, first_line, listing
+from ._files import open_buffered
 from ._sources import spans
 
 _MEMBERS = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("row", "col")}
@@ -96,7 +97,7 @@ class SparseNpz(Entries):
 @contextmanager
 def _opened(path: Path) -> Iterator[ZipFile]:
     try:
-        with ZipFile(path) as archive:
+        with open_buffered(path) as file, ZipFile(file) as archive:
             yield archive
     except InputError:
         raise

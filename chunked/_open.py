@@ -9,6 +9,7 @@ from pathlib import Path
 from ._blocks import suffix_of
 from ._columns import Column
 from ._errors import InputError, StoreError, listing
+from ._files import stamp, statuses_under
 from ._graph import Graph
 from ._market import Dimacs, MatrixMarket, is_matrix_market
 from ._matrix import Matrix
@@ -108,15 +109,25 @@ def of_array(array: Source, name: str = "0") -> Dataset:
 
 
 def identity(path: Path) -> str | None:
-    """A store's snapshot, or else a digest of each file's name, size and modification time."""
+    """A store's snapshot, or else a digest of each file's name, size, and time or ETag."""
     if path.is_dir() and (root := read_root(path)):
         return root["snapshot"]
     digest, top = hashlib.sha256(os.fsencode(path.name)), str(top_of(path))
-    if is_zarr(path):  # as text: an array may have a million chunks
-        files = sorted(os.path.join(at, name) for at, _, names in os.walk(top) for name in names)
-    else:
-        files = list(map(str, parts_of(path)))
-    for file in files:
-        status = os.stat(file)
-        digest.update(ascii((file[len(top) :], status.st_size, status.st_mtime_ns)).encode())
+    files = statuses_under(path) if is_zarr(path) else [(str(f), f.stat()) for f in parts_of(path)]
+    for name, status in files:
+        digest.update(ascii((name[len(top) :], stamp(status))).encode())
     return digest.hexdigest() if files else None
+
+
+def first_file(path: Path) -> Path | None:
+    """One of the input's files, by which to know it."""
+    roots = (path / name for name in ("zarr.json", ".zarray"))
+    return next((root for root in roots if root.is_file()), None) or next(
+        iter(parts_of(path)), None
+    )
+
+
+def bytes_at(path: Path) -> int:
+    if path.is_dir():
+        return sum(status.st_size for _, status in statuses_under(path))
+    return sum(file.stat().st_size for file in parts_of(path))

@@ -7,18 +7,22 @@ from pathlib import Path
 import locket
 
 from ._errors import OutputError
-from ._files import remove, sync, sync_all
+from ._files import as_path, names_in, remove, sync, sync_all
 from ._store import is_zarr
 
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")
 PARTS = "/"  # the format of a folder of Parquet parts
+WORK = "work-"  # starts the name of a job's folder in `OUT.partial`
 
 
 class Output:
     """Making one checks the name and touches nothing; `begin` makes the folder and locks it."""
 
-    def __init__(self, name: str, overwrite: bool = False, durable: bool = False) -> None:
-        self.path = Path(os.path.abspath(os.path.expanduser(name)))
+    def __init__(
+        self, name: str, overwrite: bool = False, durable: bool = False, in_place: bool = False
+    ) -> None:
+        """`in_place` is for a store that will be added to, and so needs only the lock."""
+        self.path, self._in_place = as_path(name), in_place
         self.format = self.path.suffix.lower()
         if self.format != ".zarr" and name.endswith(("/", os.sep)):
             self.format = PARTS
@@ -27,7 +31,7 @@ class Output:
                 f"{name} does not name a format. End it with {', '.join(FORMATS)}, "
                 "or / for a folder of Parquet parts."
             )
-        self.partial = Path(f"{self.path}.partial")
+        self.partial = as_path(f"{self.path}.partial")
         self._lock_file, self._replaced = self.partial / "outcore.lock", self.partial / "replaced"
         self._overwrite, self._durable = overwrite, durable
         self._lock = ExitStack()
@@ -40,9 +44,7 @@ class Output:
 
     def begin(self) -> None:
         lock = self._lock_file
-        names = {path.name for path in self.partial.glob("*")}
-        if self.partial.is_file() or (names and lock.name not in names):
-            raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")
+        self._check_ours()
         try:
             self.partial.mkdir(parents=True, exist_ok=True)
             lock.touch()
@@ -52,10 +54,13 @@ class Output:
                 raise locket.LockError
         except (locket.LockError, FileNotFoundError):
             self._lock.close()
-            raise OutputError(f"another run is writing {self.path}. Wait for it to end.") from None
+            raise self._taken() from None
         except OSError as error:
             raise OutputError(f"{self.path} cannot be written: {error.strerror}.") from None
         self._settle()
+
+    def confirm(self) -> None:
+        """Raise if the lock is no longer ours. The system's lasts as long as the process."""
 
     def commit(self, built: Path) -> None:
         """Rename `built`, which is inside `partial`, into place."""
@@ -97,8 +102,17 @@ class Output:
             remove(trash)
             os.rename(self._replaced, trash if os.path.lexists(self.path) else self.path)
 
+    def _taken(self) -> OutputError:
+        return OutputError(f"another run is writing {self.path}. Wait for it to end.")
+
+    def _check_ours(self) -> None:
+        """A dead job's task may have written to its folder after the lock was removed."""
+        names = {name for name in names_in(self.partial) if not name.startswith(WORK)}
+        if self.partial.is_file() or (names - {"committing"} and self._lock_file.name not in names):
+            raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")
+
     def _check_place(self) -> None:
-        if not os.path.lexists(self.path) or _is_empty_folder(self.path):
+        if self._in_place or not os.path.lexists(self.path) or _is_empty_folder(self.path):
             return
         if self.path.is_dir() and not is_zarr(self.path):
             raise OutputError(

@@ -1,9 +1,10 @@
 """Parquet files, streamed a few pages at a time."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice, pairwise, zip_longest
+from itertools import accumulate, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ._arrow import computed, to_numpy
-from ._errors import InputError, first_line
+from ._errors import InputError, first_line, is_outage
+from ._files import open_native
 from ._ids import plain_integers
 from ._network import Network
-from ._stream import Stream
+from ._stream import Stream, past_rows
 from ._types import is_number, is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
@@ -95,11 +97,16 @@ class ParquetFiles(Stream):
         return {name for each in self.keys for name in each}
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+        return (batch for _, batch in self.marked(nbytes))
+
+    def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
+        """A mark is a part's number, and a row of it."""
         rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
-        schema = self.schema.remove_metadata()
+        schema, (first, skip) = self.schema.remove_metadata(), mark or (0, 0)
         stored = pa.schema([field for field in schema if field.name not in outside])
-        for path, keys in zip(self.paths, self.keys, strict=True):
-            for batch in self._batches_of(path, stored, rows, nbytes):
+        for part, keys in enumerate(self.keys[first:], first):
+            wanted = self.paths[part], skip * (part == first), stored, rows, nbytes
+            for row, batch in self._batches_of(*wanted):
                 columns = [
                     pa.repeat(pa.scalar(keys.get(name), pa.string()), len(batch))
                     if name in outside
@@ -107,21 +114,29 @@ class ParquetFiles(Stream):
                     for name in schema.names
                 ]
                 batch = pa.record_batch(columns, schema.names)
-                yield batch if batch.schema.types == schema.types else batch.cast(schema)
+                yield (
+                    (part, row),
+                    batch if batch.schema.types == schema.types else batch.cast(schema),
+                )
 
     def _batches_of(
-        self, path: Path, schema: pa.Schema, rows: int, nbytes: int
-    ) -> Iterator[pa.RecordBatch]:
+        self, path: Path, skip: int, schema: pa.Schema, rows: int, nbytes: int
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
         with opened(path) as file:
             footer, repeated = file.metadata, _repeated_text(file, schema)
+        groups = range(footer.num_row_groups)
         if self.reader == "cudf" and len(schema):
             from ._cudf import row_groups
 
-            yield from row_groups(path, footer.num_row_groups, schema, rows)
+            yield from past_rows(row_groups(path, len(groups), schema, rows), skip)
             return
+        starts = list(accumulate((footer.row_group(n).num_rows for n in groups), initial=0))
+        first = bisect_right(starts, skip) - 1
         with opened(path, footer, repeated) as file:
-            for batch in file.iter_batches(rows, columns=schema.names, use_threads=False):
-                yield from _cut_by_text(batch, nbytes)
+            batches = file.iter_batches(rows, groups[first:], schema.names, use_threads=False)
+            pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
+            for row, piece in past_rows(pieces, skip - starts[first]):
+                yield starts[first] + row, piece
 
 
 def _reconciled(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
@@ -178,16 +193,21 @@ def opened(
     path: Path, metadata: Any = None, dictionaries: Sequence[str] = ()
 ) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(
-            path,
-            metadata=metadata,
-            read_dictionary=dictionaries or None,
-            buffer_size=1 << 16,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        ) as file:
+        with (
+            open_native(path) as source,
+            pq.ParquetFile(
+                source,
+                metadata=metadata,
+                read_dictionary=dictionaries or None,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            ) as file,
+        ):
             yield file
     except (pa.ArrowException, OSError) as error:
+        if is_outage(error):
+            raise
         raise InputError(f"{path} cannot be read as Parquet: {first_line(error)}") from None
 
 

@@ -3,9 +3,13 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from ._files import files_under, is_remote
+
+_WILD = re.compile(r"[*?[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 # Writers' own records, notes for people, and our unfinished work.
 _ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial", re.I)
@@ -13,20 +17,27 @@ _ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial", re
 
 def is_glob(path: Path) -> bool:
     """A name that exists is never one, whatever its characters."""
-    return not os.path.lexists(path) and bool(
-        re.search(r"[*?[]", str(path.relative_to(top_of(path))))
-    )
+    return bool(_WILD.search(str(path)) and _WILD.search(str(path.relative_to(top_of(path)))))
 
 
 def top_of(path: Path) -> Path:
     """The path, or else the deepest folder above it that exists."""
-    return next((each for each in (path, *path.parents) if os.path.lexists(each)), Path())
+    exists = (lambda each: each.exists()) if is_remote(path) else os.path.lexists
+    return next(filter(exists, (path, *path.parents)), Path())
 
 
 def matches(pattern: Path) -> list[Path]:
     top = top_of(pattern)
-    found = glob.glob(str(pattern.relative_to(top)), root_dir=top, recursive=True)
-    return [top / name for name in found if not any(map(_ASIDE.fullmatch, Path(name).parts))]
+    wanted = str(pattern.relative_to(top))
+    if is_remote(top):
+        from fsspec.utils import glob_translate
+
+        files = [file.relative_to(top) for file in files_under(top)]
+        names = {str(each) for file in files for each in (file, *file.parents[:-1])}
+        found = filter(re.compile(glob_translate(wanted)).match, names)
+    else:
+        found = glob.glob(wanted, root_dir=top, recursive=True)
+    return [top / name for name in found if not _is_aside(Path(name))]
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -34,17 +45,25 @@ def parts_of(path: Path) -> list[Path]:
     files: dict[Path, Path] = {}  # by their real paths, so that a link doubles nothing
     seen: set[Path] = set()
     for each in sorted(matches(path), key=_natural) if is_glob(path) else [path]:
-        if each.is_file():
-            files.setdefault(each.resolve(), each)
-        for folder, folders, names in os.walk(each, followlinks=True):
-            new = Path(folder).resolve() not in seen
-            seen.add(Path(folder).resolve())
-            folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
-            for file in (
-                Path(folder, name) for name in sorted(names) if not _ASIDE.fullmatch(name)
-            ):
-                files.setdefault(file.resolve(), file)
+        for file in [each] if each.is_file() else _walk(each, seen):
+            files.setdefault(file.resolve(), file)
     return sorted(files.values(), key=_natural)
+
+
+def _walk(top: Path, seen: set[Path]) -> Iterator[Path]:
+    if is_remote(top):
+        below = (file for file in files_under(top) if file != top)
+        yield from (file for file in below if not _is_aside(file.relative_to(top)))
+        return
+    for folder, folders, names in os.walk(top, followlinks=True):
+        new = Path(folder).resolve() not in seen
+        seen.add(Path(folder).resolve())
+        folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
+        yield from (Path(folder, name) for name in sorted(names) if not _ASIDE.fullmatch(name))
+
+
+def _is_aside(name: Path) -> bool:
+    return any(map(_ASIDE.fullmatch, name.parts))
 
 
 def keys_of(file: Path, top: Path) -> dict[str, str | None]:

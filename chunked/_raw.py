@@ -1,6 +1,6 @@
 """Rectangles of a row-major array in a file, read without mapping the file or holding it."""
 
-from io import FileIO
+from io import RawIOBase
 
 import numpy as np
 
@@ -20,17 +20,25 @@ def as_bytes(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
-def read_exactly(file: FileIO, out: np.ndarray) -> None:
+def read_exactly(file: RawIOBase, out: np.ndarray) -> None:
     rest = as_bytes(out).data
     while len(rest):
         count = file.readinto(rest)
         if not count:
-            raise StoreError(f"{file.name} ends early. Copy it again from its source.")
+            raise StoreError(
+                f"{getattr(file, 'name', 'a file')} ends early. Copy it again from its source."
+            )
         rest = rest[count:]
 
 
 def read_rectangle(
-    file: FileIO, offset: int, width: int, dtype: np.dtype, out: np.ndarray, row: int, column: int
+    file: RawIOBase,
+    offset: int,
+    width: int,
+    dtype: np.dtype,
+    out: np.ndarray,
+    row: int,
+    column: int,
 ) -> None:
     """Fill the 2-D `out` from the array of `width` columns that starts `offset` bytes in."""
     rows, columns = out.shape

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ._errors import InputError, OutputError, StoreError
-from ._files import draft_of, remove, sync, sync_all
+from ._files import copy_files, draft_of, is_remote, names_in, remove, sync, sync_all
 from ._store import attributes_of, intact, write_group
 
 
@@ -66,8 +66,12 @@ def folder_of(store: Path, number: int) -> Path:
 
 
 def numbers_in(store: Path) -> list[int]:
-    names = (folder.name for folder in store.glob("snapshots/*"))
-    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+    """On S3, a snapshot that has no metadata is being copied in, or was when its job died."""
+    names = names_in(store / "snapshots")
+    numbers = sorted(int(name) for name in names if name.isascii() and name.isdigit())
+    if is_remote(store):
+        return [n for n in numbers if (folder_of(store, n) / "zarr.json").is_file()]
+    return numbers
 
 
 def choose(store: Path, wanted: int | None) -> int:
@@ -84,12 +88,21 @@ def choose(store: Path, wanted: int | None) -> int:
 def publish(store: Path, number: int, built: Path) -> None:
     """A rename cannot replace a folder that has anything in it, so no snapshot is ever lost."""
     place = folder_of(store, number)
+    taken = OutputError(f"another run has just changed {store}. Run this again.")
+    if is_remote(store):
+        if (place / "zarr.json").is_file():
+            raise taken
+        remove(place)
+        list(copy_files(built, place))
+        return
+    for draft in list(built.rglob("*.draft")):  # left by a task that was killed
+        draft.unlink()
     sync_all(built)
     try:
         os.rename(built, place)
     except OSError:
         if place.exists():
-            raise OutputError(f"another run has just changed {store}. Run this again.") from None
+            raise taken from None
         raise
     sync(place.parent)
 
@@ -100,6 +113,11 @@ def prune(store: Path, keep: int, trash: Path) -> int:
     base = Snapshot.read(folder_of(store, numbers[-keep:][0])).base
     old = [number for number in numbers if number < base]
     for number in reversed(old):  # so that whatever a kill leaves still opens
+        if is_remote(store):
+            (folder_of(store, number) / "zarr.json").unlink()
+            remove(folder_of(store, number))
+            continue
+        remove(trash)
         os.rename(folder_of(store, number), trash)
         sync(store / "snapshots")
         remove(trash)
@@ -119,14 +137,17 @@ def out_edges_in(folder: Path, origin: str) -> Path | None:
 def keep_out_edges(folder: Path, origin: str, built: Path) -> Path:
     """Move new out-edges into the store. After an `OSError` they are still where they were."""
     place = folder / "out"
+    if is_remote(folder) or is_remote(built):  # two jobs' copies could mix
+        raise OSError("S3 has no rename")
     os.stat(folder)
+    drafts = shutil.ignore_patterns("*.draft")  # left by a task that was killed
     draft = draft_of(folder)  # beside it, so that one that is pruned meanwhile does not come back
     try:
         try:
-            shutil.copytree(built, draft, copy_function=os.link)
+            shutil.copytree(built, draft, ignore=drafts, copy_function=os.link)
         except OSError:  # scratch is on another file system
             remove(draft)
-            shutil.copytree(built, draft)
+            shutil.copytree(built, draft, ignore=drafts)
         sync_all(draft)
         if place.exists() and not out_edges_in(folder, origin):  # an earlier graph's
             remove(place)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ._files import remove, replacing
+from ._files import names_in, open_raw, remove, replacing
 from ._raw import read_exactly
 from ._sources import spans
 from ._zarr import ChunkedArray
@@ -39,17 +39,22 @@ class Stitched:
     def close(self, length: int, room: np.ndarray) -> ChunkedArray:
         """`room` is bytes enough for a chunk, where there are parts."""
         array = self._array(length)
-        starts = sorted(int(path.name) for path in self.path.glob("parts/[0-9]*"))
+        if not (self.path / "zarr.json").is_file():  # or else some parts may have gone already
+            self._join(array, room)
+            array.write_metadata()
+        remove(self.path / "parts")
+        return array
+
+    def _join(self, array: ChunkedArray, room: np.ndarray) -> None:
+        (length,) = array.shape
+        starts = sorted(map(int, filter(str.isdigit, names_in(self.path / "parts"))))
         for index, own in groupby(starts, lambda start: start // self.chunk):
             first, ends = index * self.chunk, [*own, min((index + 1) * self.chunk, length)]
             values = room.view(self.dtype)[: ends[-1] - first]
             for start, stop in pairwise(ends):
-                with (self.path / "parts" / str(start)).open("rb", buffering=0) as file:
+                with open_raw(self.path / "parts" / str(start)) as file:
                     read_exactly(file, values[start - first : stop - first])
             array.write(values, first)
-        remove(self.path / "parts")
-        array.write_metadata()
-        return array
 
     def _array(self, length: int) -> ChunkedArray:
         array = ChunkedArray.new(self.path, (length,), (self.chunk,), self.dtype)

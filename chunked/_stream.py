@@ -1,10 +1,10 @@
 """Tables in other programs' files, which are read from top to bottom."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
@@ -35,3 +35,16 @@ class Stream(ABC):
     @abstractmethod
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         """The rows in order. All the threads together have about `nbytes` of them in hand."""
+
+    def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
+        """The batches from `mark` on. Each has the mark that would start with it, or None."""
+        return past_rows(self.batches(nbytes), mark or 0)
+
+
+def past_rows(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """All but the first `rows`, each batch with the number of its first row."""
+    passed = 0
+    for batch in batches:
+        if passed + len(batch) > rows:
+            yield max(passed, rows), batch.slice(max(0, rows - passed))
+        passed += len(batch)

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ._append import Appender
 from ._columns import Column, ColumnWriter
 from ._errors import InputError
+from ._files import as_path
 from ._network import Network
 from ._order import FIRST_KEYS, Order
 from ._sources import Source
@@ -35,7 +37,7 @@ class Table:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Table":
-        path = Path(path).absolute()
+        path = as_path(path)
         with opening(path, "table") as root:
             columns = []
             for entry in root["columns"]:
@@ -163,16 +165,32 @@ def finish_table(
     write_root(path, "table", columns=entries, facts=dict(facts or {}), **described)
 
 
+class TableWriter:
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        self._path, self._network = path, Network.of(schema)
+        groups = zip(column_groups(schema.names), schema, strict=True)
+        self._columns = [ColumnWriter(path / group, field) for group, field in groups]
+
+    @property
+    def appenders(self) -> list[Appender]:
+        return [appender for column in self._columns for appender in column.appenders]
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        with ThreadPoolExecutor(8, "outcore") as threads:
+            each = threads.map if 1 < batch.num_columns <= batch.nbytes // _WORTH_A_THREAD else map
+            list(each(ColumnWriter.append, self._columns, batch.columns))
+
+    def close(self, facts: Mapping[str, Any] | None = None) -> None:
+        finish_table(self._path, [column.close() for column in self._columns], facts, self._network)
+
+
 def write_table(
     path: Path,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
     facts: Mapping[str, Any] | None = None,
 ) -> None:
-    groups = column_groups(schema.names)
-    writers = [ColumnWriter(path / group, f) for group, f in zip(groups, schema, strict=True)]
-    with ThreadPoolExecutor(8, "outcore") as threads:
-        for batch in batches:
-            each = threads.map if 1 < len(writers) <= batch.nbytes // _WORTH_A_THREAD else map
-            list(each(ColumnWriter.append, writers, batch.columns))
-    finish_table(path, [writer.close() for writer in writers], facts, Network.of(schema))
+    writer = TableWriter(path, schema)
+    for batch in batches:
+        writer.append(batch)
+    writer.close(facts)

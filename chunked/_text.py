@@ -74,6 +74,16 @@ class TextFile(Stream):
         for table, _, _ in self.tables(nbytes):
             yield from table.to_batches()
 
+    def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
+        """A mark is a part's number, and a byte of its text."""
+        parts, rest = {start.path: part for part, start in enumerate(self.starts)}, self
+        if mark:
+            first, *later = self.starts[mark[0] :]
+            rest = replace(self, starts=(replace(first, offset=mark[1]), *later))
+        for table, place, _ in rest.tables(nbytes):
+            for index, batch in enumerate(table.to_batches()):
+                yield None if index else (parts[place.path], place.offset), batch
+
     def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, Place, Block]]:
         """Each block's rows, with the block and its place."""
         for name in self.unsure.keys() & set(self.schema.names) - set(self.ids):

@@ -8,14 +8,14 @@ budget.
 
 import json
 import math
-import mmap
 import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from io import FileIO
+from io import RawIOBase
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ._errors import InputError, StoreError, first_line
-from ._files import advise, replacing, write_json
+from ._files import advise, map_file, open_raw, replacing, write_json
 from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
 
@@ -87,7 +87,7 @@ class ChunkedArray:
             if metadata["codecs"] != array._codecs:
                 raise ValueError("another program has changed its codecs")
             return array
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise StoreError(
                 f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
             ) from None
@@ -105,6 +105,10 @@ class ChunkedArray:
         """How many chunks there are down and across."""
         height, width = self.grain
         return ceil_div(self.shape[0], height), ceil_div(math.prod(self.shape[1:]), width)
+
+    @property
+    def indices(self) -> Iterator[Index]:
+        return product(range(self.grid[0]), range(self.grid[1]))
 
     @property
     def chunk_bytes(self) -> int:
@@ -134,7 +138,7 @@ class ChunkedArray:
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         for index, part, corner in overlaps(self.grain, as_2d(out), row, column):
             try:
-                file = FileIO(self.chunk_path(index))
+                file = open_raw(self.chunk_path(index))
             except FileNotFoundError:
                 if self.fill is None:
                     raise self._damaged(index, "is missing") from None
@@ -144,8 +148,8 @@ class ChunkedArray:
                 read = self._read_compressed if self.compressor else self._read_raw
                 read(file, index, part, corner)
 
-    def _read_raw(self, file: FileIO, index: Index, part: np.ndarray, corner: Index) -> None:
-        if os.fstat(file.fileno()).st_size != self.chunk_bytes + 4 * self.checksum:
+    def _read_raw(self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index) -> None:
+        if file.seek(0, os.SEEK_END) != self.chunk_bytes + 4 * self.checksum:
             raise self._damaged(index, "has the wrong size")
         if self.checksum and self._is_whole(part):
             self._read_checked(file, index, as_bytes(part))
@@ -158,14 +162,16 @@ class ChunkedArray:
         """A chunk of one of our raw 1-D arrays. Only the pages that are used are read."""
         index = chunk, 0
         try:
-            file = open(self.chunk_path(index) if chunk else self._first_chunk, "rb", buffering=0)  # noqa: SIM115
+            memory = map_file(self.chunk_path(index) if chunk else self._first_chunk)
         except FileNotFoundError:
             raise self._damaged(index, "is missing") from None
-        with file:
-            if os.fstat(file.fileno()).st_size != self.chunk_bytes + 4:
-                raise self._damaged(index, "has the wrong size")
-            self._check_once(file, index, staging_bytes(self.chunk_bytes // 16))
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except ValueError:  # it is empty
+            raise self._damaged(index, "has the wrong size") from None
+        if len(memory) != self.chunk_bytes + 4:
+            raise self._damaged(index, "has the wrong size")
+        if index not in self._checked.good:
+            with open_raw(self.chunk_path(index)) as file:
+                self._check_once(file, index, staging_bytes(self.chunk_bytes // 16))
         return np.frombuffer(memory, self.stored, self.chunks[0])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
@@ -176,20 +182,21 @@ class ChunkedArray:
         return values
 
     @cached_property
-    def _first_chunk(self) -> str:
-        return str(self.chunk_path((0, 0)))
+    def _first_chunk(self) -> Path:
+        return self.chunk_path((0, 0))
 
-    def _check_once(self, file: FileIO, index: Index, step: int) -> None:
+    def _check_once(self, file: RawIOBase, index: Index, step: int) -> None:
         with self._checked.locks.setdefault(index, threading.Lock()):
             if index not in self._checked.good:
                 # The disk would be idle while this chunk's other parts come from the cache.
                 advise(self.chunk_path((index[0] + 1, index[1])), "WILLNEED")
                 self._read_checked(file, index, np.empty(step, np.uint8))
 
-    def _read_checked(self, file: FileIO, index: Index, buffer: np.ndarray) -> None:
+    def _read_checked(self, file: RawIOBase, index: Index, buffer: np.ndarray) -> None:
         """Read a whole chunk into `buffer`, or through it if it is smaller."""
         keep = len(buffer) >= self.chunk_bytes
         crc = 0
+        file.seek(0)
         for start, stop in spans(0, self.chunk_bytes, min(_STEP, len(buffer))):
             piece = buffer[start:stop] if keep else buffer[: stop - start]
             read_exactly(file, piece)
@@ -198,7 +205,9 @@ class ChunkedArray:
             raise self._damaged(index, "fails its checksum")
         self._checked.good.add(index)
 
-    def _read_compressed(self, file: FileIO, index: Index, part: np.ndarray, corner: Index) -> None:
+    def _read_compressed(
+        self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index
+    ) -> None:
         from numcodecs import Blosc, Zstd
 
         packed = memoryview(file.readall())
@@ -221,9 +230,10 @@ class ChunkedArray:
         return part.shape == self.grain and part.dtype == self.stored and part.flags.c_contiguous
 
     def _damaged(self, index: Index, how: str) -> StoreError:
-        return StoreError(
-            f"chunk {self.chunk_path(index)} {how}. Restore it, or make the store again."
-        )
+        return _damaged(self.chunk_path(index), how)
+
+    def check(self, index: Index, room: np.ndarray) -> None:
+        check_chunk(self.chunk_path(index), None if self.compressor else self.chunk_bytes, room)
 
     def has(self, index: Index) -> bool:
         """Whether this chunk of one of our arrays has been written."""
@@ -268,6 +278,28 @@ class ChunkedArray:
             "attributes": {"outcore": {"kind": "array"}},
         }
         write_json(self.path / "zarr.json", metadata)
+
+
+def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:
+    """Read one of our chunks through `room`. With no `nbytes`, any size will do."""
+    try:
+        file = open_raw(path)
+    except FileNotFoundError:
+        raise _damaged(path, "is missing") from None
+    with file:
+        size, crc = file.seek(0, os.SEEK_END) - 4, 0
+        if size <= 0 or nbytes not in (None, size):
+            raise _damaged(path, "has the wrong size")
+        file.seek(0)
+        for start, stop in spans(0, size, len(room)):
+            read_exactly(file, piece := room[: stop - start])
+            crc = crc32c(piece.data, crc)
+        if file.read(4) != crc.to_bytes(4, "little"):
+            raise _damaged(path, "fails its checksum")
+
+
+def _damaged(chunk: Path, how: str) -> StoreError:
+    return StoreError(f"chunk {chunk} {how}. Restore it, or make the store again.")
 
 
 def unchecked(array: Source) -> ChunkedArray:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar
 
+from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, default_client
 from distributed.comm.addressing import get_address_host
 
@@ -39,16 +40,29 @@ def connect(
 def client_for(address: str | None, device: str, workers: int | None) -> Iterator[Client]:
     """The user's current client, or else one that lasts as long as the block."""
     _check_choice(device, workers)
-    current = None
-    if address is None:
-        with suppress(ValueError):  # there is none
-            current = default_client()
-    if current is not None:
+    if address is None and (current := _current()):
         yield current
         return
     client = _join(address) if address else _start(_cards(device, workers), workers, default=False)
     with closing(client):
         yield client
+
+
+def is_here(address: str | None, device: str, workers: int) -> bool:
+    """Whether the cluster in use has so many workers, or else this machine could start them."""
+    _check_choice(device, workers)
+    if address is not None or _current():
+        with client_for(address, device, None) as client:
+            present: Any = client.nthreads()
+            return workers <= len(present)
+    cards = 0 if device == "cpu" else count_gpus()[0]
+    return workers <= (cards if cards or device == "gpu" else CPU_COUNT)
+
+
+def _current() -> Client | None:
+    with suppress(ValueError):  # there is none
+        return default_client()
+    return None
 
 
 def _check_choice(device: str, workers: int | None) -> None:

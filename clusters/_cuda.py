@@ -11,7 +11,7 @@ from typing import Any
 import cupy  # pyright: ignore[reportMissingImports]
 import numpy as np
 
-from ..chunked import BudgetError
+from ..chunked._errors import MemoryTaken
 from ._backend import Array, Event, pages
 from ._budget import show_size
 
@@ -53,9 +53,9 @@ class CudaBackend:
         try:
             pointer = _runtime.malloc(max(1, nbytes))
         except _runtime.CUDARuntimeError as error:
-            raise BudgetError(
+            raise MemoryTaken(
                 f"the GPU cannot give {show_size(nbytes)} ({error}). Another process may have "
-                "taken its memory: lower --gpu-memory."
+                "taken its memory: stop that, or lower --gpu-memory."
             ) from None
         self._allocations.append(pointer)
         memory = cupy.cuda.UnownedMemory(pointer, max(1, nbytes), None, _runtime.getDevice())
@@ -70,7 +70,7 @@ class CudaBackend:
         try:
             _runtime.hostRegister(host.ctypes.data, host.nbytes, 0)
         except _runtime.CUDARuntimeError as error:
-            raise BudgetError(
+            raise MemoryTaken(
                 f"{show_size(nbytes)} of memory cannot be pinned ({error}). Lower --memory."
             ) from None
         self._pinned.append(host)

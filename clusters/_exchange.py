@@ -5,53 +5,78 @@ connections. Nothing passes through the scheduler or the client.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+import dask.config
 import numpy as np
+from dask.utils import parse_timedelta
 from distributed import Worker
 from distributed.protocol.serialize import to_serialize
 
-from ..chunked import OutcoreError
 from ..chunked._errors import first_line
 
 HANDLER = "outcore_collect"
-_POLL_SECONDS = 0.05
+_CHECK_SECONDS = 0.05
+_HOLD_SECONDS = 1  # that a request waits for its post. An empty reply shows a live peer.
+
+
+class Lost(Exception):
+    """A worker cannot go on with its task. The arguments are its address, and what happened."""
+
+
+class Meeting(NamedTuple):
+    """One try at a stage, by these workers."""
+
+    name: str
+    addresses: tuple[str, ...]
+
+
+def patience() -> float:
+    """The seconds after which Dask itself gives up on a silent connection."""
+    return parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
 
 
 class Mailbox:
-    """One worker's posts, by job and turn."""
+    """One worker's posts, by meeting and turn. A lease keeps it to one meeting at a time."""
 
-    def __init__(self) -> None:
-        self.posts: dict[str, dict[int, np.ndarray]] = {}
+    def __init__(self, worker: Worker) -> None:
+        self.posts: dict[tuple[str, int], np.ndarray] = {}
+        self._loop, self._arrival = worker.loop, asyncio.Event()
 
-    def collect(self, job: str, turn: int, start: int, nbytes: int) -> dict[str, Any]:
-        post = self.posts.get(job, {}).get(turn)
-        if post is None:
-            return {}
-        piece = post[start : start + nbytes // post.itemsize]
-        return {"length": len(post), "piece": to_serialize(piece)}
+    def post(self, meeting: str, turn: int, values: np.ndarray) -> None:
+        self.posts[meeting, turn] = values
+        self._loop.add_callback(self._arrival.set)
+
+    async def collect(self, meeting: str, turn: int, start: int, nbytes: int) -> dict[str, Any]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HOLD_SECONDS):
+                while (post := self.posts.get((meeting, turn))) is None:
+                    self._arrival.clear()
+                    await self._arrival.wait()
+            piece = post[start : start + nbytes // post.itemsize]
+            return {"length": len(post), "piece": to_serialize(piece)}
+        return {}
 
 
 class Peers:
     """A unit's place among those that run with it. All must make the same calls in one order."""
 
     def __init__(
-        self,
-        worker: Worker,
-        mailbox: Mailbox,
-        job: str,
-        addresses: Sequence[str],
-        check: Callable[[], None],
+        self, worker: Worker, mailbox: Mailbox, meeting: Meeting, check: Callable[[], None]
     ) -> None:
-        self._worker, self._job, self._addresses, self._check = worker, job, addresses, check
-        self._posts = mailbox.posts.setdefault(job, {})
-        self._turn = max(self._posts, default=0)  # an earlier stage's turns are not used again
-        self.rank = addresses.index(worker.address)
+        self._worker, self._mailbox, self._meeting, self._check = worker, mailbox, meeting, check
+        self._turn = 0
+        self.rank = meeting.addresses.index(worker.address)
+        self.received = 0  # bytes
+        mailbox.posts.clear()
 
     def trade(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """The others' 1-D arrays, as (rank, start, piece), with up to `nbytes` in a piece."""
-        yield from self._turn_with(mine, nbytes)
+        for rank, start, piece in self._turn_with(mine, nbytes):
+            self.received += piece.nbytes
+            yield rank, start, piece
         self.agree(0)  # once this is done, nobody needs `mine`
 
     def agree(self, value: float) -> float:
@@ -61,41 +86,39 @@ class Peers:
 
     def _turn_with(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
         self._turn += 1
-        self._posts[self._turn] = mine
-        for rank, address in enumerate(self._addresses):
-            start, length = 0, int(rank != self.rank)
+        name, addresses = self._meeting
+        self._mailbox.post(name, self._turn, mine)
+        for step in range(1, len(addresses)):  # each starts at its neighbour, so none is mobbed
+            rank, start, length = (self.rank + step) % len(addresses), 0, 1
             while start < length:
-                reply = self._collect(address, start, nbytes)
+                reply = self._collect(addresses[rank], start, nbytes)
                 if length := reply["length"]:
                     yield rank, start, reply["piece"]
                 start += len(reply["piece"])
-        self._posts.pop(self._turn - 1, None)  # all have posted since, so all have collected it
+        # All have posted since, so all have collected it.
+        self._mailbox.posts.pop((name, self._turn - 1), None)
 
     def _collect(self, address: str, start: int, nbytes: int) -> dict[str, Any]:
+        place = {"meeting": self._meeting.name, "turn": self._turn}
+
         async def ask() -> dict[str, Any]:
-            collect, pause = getattr(self._worker.rpc(address), HANDLER), 1e-4
-            request = {"job": self._job, "turn": self._turn, "start": start, "nbytes": nbytes}
-            while not (reply := await collect(**request)):
-                self._check()
-                await asyncio.sleep(pause)
-                pause = min(1.5 * pause, _POLL_SECONDS)
+            collect, reply = getattr(self._worker.rpc(address), HANDLER), None
+            while not reply:
+                reply = await asyncio.wait_for(
+                    collect(**place, start=start, nbytes=nbytes), patience()
+                )
             return reply
 
         loop: Any = self._worker.loop
         asking = asyncio.run_coroutine_threadsafe(ask(), loop.asyncio_loop)
         try:
-            while True:
-                try:
-                    return asking.result(_POLL_SECONDS)
-                except TimeoutError:
-                    if asking.done():
-                        return asking.result()
-                    self._check()
-        except OSError as error:
-            raise lost_worker(address, first_line(error)) from None
+            while not asking.done():
+                self._check()
+                with suppress(TimeoutError):
+                    asking.exception(_CHECK_SECONDS)
+            return asking.result()
+        except (OSError, RuntimeError) as error:  # the latter, if this worker is closing
+            self._check()
+            raise Lost(address, f"a peer cannot reach it: {first_line(error)}") from None
         finally:
             asking.cancel()
-
-
-def lost_worker(address: str, how: str) -> OutcoreError:
-    return OutcoreError(f"the worker at {address} was lost ({how}). Run this again.")

@@ -8,6 +8,12 @@ from typing import Any, TypeVar
 from ._budget import Budget, Buffers, show_size
 
 T = TypeVar("T")
+_UNIT_BYTES = {"cpu": 2 << 30, "gpu": 16 << 30}
+
+
+def unit_count(nbytes: int, budget: Budget) -> int:
+    """The same for each worker, and enough that a kill loses no more than about 30 seconds."""
+    return -(-max(1, nbytes) // (_UNIT_BYTES[budget.device] * budget.workers)) * budget.workers
 
 
 def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
@@ -25,6 +31,7 @@ class Stage:
     buffers: Buffers
     read: int = 0  # bytes, over all units
     written: int = 0
+    exchanged: int = 0  # between workers
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,19 +73,22 @@ class Plan:
         """Result and scratch together, and so a bound on the disk space that the job takes."""
         return sum(stage.written for stage in self._stages)
 
+    @property
+    def exchanged_bytes(self) -> int:
+        """Between workers, and not by way of storage. For an iterative stage, in one pass."""
+        return sum(stage.exchanged for stage in self._stages)
+
     def to_dict(self) -> dict[str, Any]:
-        totals = ("flow", "device", "workers", "units", "planned_bytes", "planned_gpu_bytes")
-        names = (
-            "name",
-            "units",
-            "read_bytes",
-            "written_bytes",
-            "planned_bytes",
-            "planned_gpu_bytes",
-        )
+        names = "read_bytes", "written_bytes", "exchanged_bytes"
+        names += "planned_bytes", "planned_gpu_bytes"
         return {
-            **{name: getattr(self, name) for name in (*totals, "read_bytes", "written_bytes")},
-            "stages": [dict(zip(names, _figures(stage), strict=True)) for stage in self._stages],
+            **{
+                name: getattr(self, name) for name in ("flow", "device", "workers", "units", *names)
+            },
+            "stages": [
+                dict(zip(("name", "units", *names), _figures(stage), strict=True))
+                for stage in self._stages
+            ],
             "remarks": list(self.remarks),
         }
 
@@ -88,16 +98,16 @@ class Plan:
         if budget.gpu_memory is not None:
             limits += f" and {show_size(budget.gpu_memory)} of GPU memory"
         workers = "1 worker" if self.workers == 1 else f"{self.workers} workers, each"
-        row = "  {:<20}{:>7}{:>11}{:>11}{:>11}{:>12}".format
+        row = "  {:<20}{:>7}{:>11}{:>11}{:>11}{:>11}{:>12}".format
         lines = [
             f"{self.flow} on the {self.device.upper()}: {workers} with {limits}",
-            row("stage", "units", "reads", "writes", "memory", "GPU memory"),
+            row("stage", "units", "reads", "writes", "exchanges", "memory", "GPU memory"),
         ]
         for name, units, *sizes in map(_figures, self._stages):
             lines.append(row(name, f"{units:,}", *(show_size(n) if n else "-" for n in sizes)))
         return "\n".join([*lines, *self.remarks])
 
 
-def _figures(stage: Stage) -> tuple[str, int, int, int, int, int]:
+def _figures(stage: Stage) -> tuple[str, int, int, int, int, int, int]:
     held = stage.buffers.host_bytes, stage.buffers.gpu_bytes
-    return stage.name, stage.units, stage.read, stage.written, *held
+    return stage.name, stage.units, stage.read, stage.written, stage.exchanged, *held

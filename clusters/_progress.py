@@ -1,8 +1,21 @@
-"""Progress events, and the subscriber that draws them as a bar in a terminal."""
+"""Progress events: adding them up from the workers' reports, and drawing them as a bar."""
 
 import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TextIO
+from functools import partial
+from typing import Any, TextIO
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from distributed import Client
+
+TOPIC = "outcore-progress"
+
+# A client has one handler for a topic, so its jobs share it.
+_meters: WeakKeyDictionary[Client, WeakValueDictionary[str, "Meter"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -16,6 +29,58 @@ class Progress:
     units: int
     seconds: float
     note: str = ""
+
+
+class Meter:
+    """Adds up a stage's reports, which arrive late, out of order and from two threads."""
+
+    def __init__(
+        self, client: Client, job: str, flow: str, subscriber: Callable[[Progress], None] | None
+    ) -> None:
+        self._flow, self._subscriber, self._lock = flow, subscriber, threading.Lock()
+        self._stage, self._units, self._started = "", 0, 0.0
+        self._running: dict[int, float] = {}
+        self._done: set[int] = set()
+        if subscriber:
+            if client not in _meters:
+                _meters[client] = WeakValueDictionary()
+                client.subscribe_topic(TOPIC, partial(_on_event, _meters[client]))
+            _meters[client][job] = self
+
+    @contextmanager
+    def tracking(self, stage: str, units: int, done: Iterable[int]) -> Iterator[None]:
+        with self._lock:
+            self._stage, self._units, self._started = stage, units, time.monotonic()
+            self._running, self._done = {}, set(done)
+            self._tell("")
+        try:
+            yield
+        finally:
+            self._stage = ""
+
+    def update(self, unit: int, fraction: float, note: str, stage: str | None = None) -> None:
+        with self._lock:
+            if unit in self._done or stage not in (None, self._stage):
+                return
+            self._running[unit] = max(fraction, self._running.get(unit, 0))
+            if fraction >= 1:
+                self._done.add(unit)
+                del self._running[unit]
+            self._tell(note)
+
+    def _tell(self, note: str) -> None:
+        if self._subscriber and self._units:
+            done, seconds = len(self._done), time.monotonic() - self._started
+            whole = (done + sum(self._running.values())) / self._units
+            self._subscriber(
+                Progress(self._flow, self._stage, whole, done, self._units, seconds, note)
+            )
+
+
+def _on_event(meters: WeakValueDictionary[str, Meter], event: tuple[float, Any]) -> None:
+    job, stage, unit, fraction, note = event[1]
+    if meter := meters.get(job):
+        meter.update(unit, min(fraction, 0.999), note, stage)  # only its result finishes a unit
 
 
 class Bar:

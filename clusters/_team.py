@@ -1,32 +1,44 @@
-"""The client's side of a job: its workers, their budget, and the dealing out of its tasks."""
+"""The client's side of a job: its workers' budget, and the dealing out of its tasks.
 
-import threading
+A task is tied to one worker that has been checked. If that worker is lost, the task is dealt again.
+"""
+
+import pickle
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future as Fetch
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import dataclass
 from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
-from distributed import CancelledError, Client, Future, KilledWorker, Lock, as_completed
+from distributed import CancelledError, Client, Future, KilledWorker
 
-from ..chunked import InputError, OutcoreError
-from ..chunked._errors import first_line
-from ._exchange import lost_worker
+from ..chunked import OutcoreError
+from ._exchange import Lost, Meeting
+from ._lease import leased
 from ._plan import Stage
-from ._progress import Progress
-from ._survey import budget_for, survey
-from ._worker import TOPIC, Plugin, Task, end_job
+from ._progress import Meter, Progress
+from ._roster import POLL_SECONDS, Roster, lost_scheduler
+from ._survey import budget_for
+from ._worker import Task, end_job
 
 T = TypeVar("T")
-_WAIT_FOR_WORKERS = 60  # seconds
+Work = Callable[..., T]
+MOST_LOSSES = 5  # with no progress between them: by then the work itself must be the killer
+_STOPPING_SECONDS = 10
 
-# A client has one handler for a topic, so its jobs share it.
-_teams: WeakKeyDictionary[Client, WeakValueDictionary[str, "Team"]] = WeakKeyDictionary()
+
+@dataclass(eq=False)
+class _Flight:
+    unit: int
+    address: str
+    future: Future
+    fetch: Fetch[Any]
 
 
 class Team:
@@ -42,179 +54,162 @@ class Team:
         notice: Callable[[str], None],
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
-        self.client, self._flow, self._subscriber = client, flow, subscriber
-        self._job, self._serial = uuid.uuid4().hex[:12], count()
-        self._futures: WeakValueDictionary[str, Future] = WeakValueDictionary()
-        self._meter: _Meter | None = None
+        self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
+        self._meter = Meter(client, self.job, flow, subscriber)
+        self._flying: set[_Flight] = set()
+        self._landed: SimpleQueue[_Flight] = SimpleQueue()
+        self._polled = time.monotonic()
         self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
-        self.units = 0
+        self.units = self.exchanged = 0
 
-        if not client.nthreads():
-            notice("waiting for the cluster's first worker.")
-            try:
-                client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
-            except TimeoutError:
-                raise InputError("the cluster has no workers. Start some, then retry.") from None
-        client.register_plugin(Plugin())
-        surveys: Any = client.run(survey, device != "cpu")
+        self.roster = Roster(client, device != "cpu", workers, notice)
+        surveys = list(self.roster.members.values())
         if workers and workers > len(surveys):
             notice(f"--workers {workers} is more than the cluster has; using {len(surveys)}.")
-        self._workers = sorted(surveys)[:workers]
-        chosen = [surveys[address] for address in self._workers]
-        self.budget = budget_for(chosen, device, memory, gpu_memory, notice)
-        if subscriber:
-            if client not in _teams:
-                _teams[client] = WeakValueDictionary()
-                client.subscribe_topic(TOPIC, partial(_on_event, _teams[client]))
-            _teams[client][self._job] = self
+        self.budget = self.roster.budget = budget_for(surveys, device, memory, gpu_memory, notice)
 
-    def run(self, stage: Stage, units: Sequence[Callable[..., T]]) -> list[T]:
-        """Run `unit(workspace)` for each unit. A worker gets its next unit as it finishes one."""
-        results: dict[int, T] = {}
-        waiting = iter(enumerate(units))
-        running: dict[Future, tuple[int, int]] = {}
-        finished = as_completed(loop=self.client.loop)
-
-        def deal(worker: int) -> None:
-            if turn := next(waiting, None):
-                future = self._submit(stage, turn[1], turn[0], worker)
-                running[future] = turn[0], worker
-                finished.add(future)
-
-        with self._tracking(stage, len(units)) as progress:
-            for worker in range(len(self._workers)):
-                deal(worker)
-            for future in finished:
-                assert isinstance(future, Future)
-                unit, worker = running.pop(future)
-                results[unit] = self._value(future)
-                deal(worker)
-                progress(unit, 1.0, "")
-        return [results[unit] for unit in range(len(units))]
-
-    def run_together(self, stage: Stage, units: Sequence[Callable[..., T]]) -> list[T]:
-        """Run all the units at once, each on a worker of its own, with `workspace.peers` set."""
-        if len(units) == 1:
-            return self.run(stage, units)
-        peers = tuple(self._workers[: len(units)])
-        with self._lease(), self._tracking(stage, len(units)) as progress:
-            futures = [self._submit(stage, work, n, n, peers) for n, work in enumerate(units)]
-            finished: SimpleQueue[Future] = SimpleQueue()
-            for future in futures:
-                future.add_done_callback(finished.put)
-            waiting = len(futures)
-            while waiting:
-                try:
-                    self._value(finished.get(timeout=1))  # an error must not wait for the others
-                    waiting -= 1
-                except Empty:  # a task that is tied to a lost worker would wait for ever
-                    alive: Any = self.client.nthreads()
-                    if lost := set(peers).difference(alive):
-                        raise lost_worker(lost.pop(), "it left the cluster") from None
-            results = [self._value(future) for future in futures]
-            for unit in range(len(units)):
-                progress(unit, 1.0, "")
-        return results
-
-    @contextmanager
-    def _lease(self) -> Iterator[None]:
-        """Two jobs that each held some of the workers would wait on one another for ever."""
-        lock = Lock("outcore-together", self.client.scheduler, self.client.loop)
-        try:
-            while not lock.acquire(timeout=1):
-                pass
-            try:
-                yield
-            finally:
-                with suppress(OSError):  # the scheduler is gone
-                    lock.release()
-        finally:
-            loop: Any = self.client.loop
-            loop.add_callback(lock.refresh_callback.stop)
-
-    def _submit(
+    def run(
         self,
         stage: Stage,
-        work: Callable[..., Any],
-        unit: int,
-        worker: int,
-        peers: tuple[str, ...] = (),
-    ) -> Future:
-        """If the worker is lost, another does the work, unless it has peers."""
-        self.units += 1
-        pickled = cloudpickle.dumps(work)  # it may hold the user's lambdas
-        future = self.client.submit(
-            Task(self._job, stage.name, unit, stage.buffers, self.budget, pickled, peers),
-            key=self._key(stage.name),
-            workers=[self._workers[worker]],
-            allow_other_workers=not peers,
-        )
-        self._futures[str(future.key)] = future
-        return future
+        units: Sequence[Work[T]],
+        done: Mapping[int, T] | None = None,
+        record: Callable[[int, T], None] = lambda unit, value: None,
+    ) -> list[T]:
+        """`unit(workspace)` for each that is not `done`. A worker gets one as it finishes one."""
+        results, losses = dict(done or {}), Counter[int]()
+        waiting = deque(unit for unit in range(len(units)) if unit not in results)
 
-    def _value(self, future: Future) -> Any:
-        try:
-            outcome: Any = future.result()
-        except (KilledWorker, CancelledError) as error:
-            raise OutcoreError(
-                f"the cluster lost a task ({first_line(error)}). See the workers' logs."
-            ) from None
-        self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
-        return outcome.unwrap()
+        def deal() -> None:
+            if waiting and not self.roster.members:
+                self.roster.await_one()
+            busy = {flight.address for flight in self._flying}
+            for address in [each for each in self.roster.members if each not in busy]:
+                if waiting:
+                    self._launch(stage, units[waiting[0]], waiting.popleft(), address)
+
+        with self._running(stage, len(units), results):
+            deal()
+            while self._flying:
+                flight = self._next(recruit=bool(waiting))
+                if flight is None:
+                    deal()
+                    continue
+                try:
+                    value = results[flight.unit] = self._value(flight)
+                except Lost:
+                    losses[flight.unit] += 1
+                    refuse_killer(stage, losses[flight.unit])
+                    waiting.appendleft(flight.unit)
+                    deal()
+                    continue
+                deal()
+                record(flight.unit, value)
+                self._meter.update(flight.unit, 1.0, "")
+        return [results[unit] for unit in range(len(units))]
+
+    def run_together(self, stage: Stage, work: Work[T]) -> T:
+        """Run `work` at once on `stage.units` workers, with `workspace.peers` set.
+
+        Returns the first one's value. Raises `Lost` if any is lost.
+        """
+        if len(self.roster.members) < stage.units:
+            raise Lost
+        addresses, values = tuple(self.roster.members)[: stage.units], {}
+        meeting = Meeting(uuid.uuid4().hex, addresses) if len(addresses) > 1 else None
+        with self._lease(meeting), self._running(stage, len(addresses), ()):
+            for unit, address in enumerate(addresses):
+                self._launch(stage, work, unit, address, meeting)
+            while self._flying:
+                if flight := self._next(recruit=False):
+                    values[flight.unit] = self._value(flight)
+            for unit in values:
+                self._meter.update(unit, 1.0, "")
+        return values[0]
+
+    def end(self, job: str) -> None:
+        """Stop a job's tasks and free its memory: this one's, or a dead one's."""
+        with suppress(OutcoreError):  # the scheduler is gone
+            if self.client.status == "running":
+                self.roster.ask(list(self.roster.members), end_job, job, patience=_STOPPING_SECONDS)
 
     @contextmanager
-    def _tracking(self, stage: Stage, units: int) -> Iterator[Callable[[int, float, str], None]]:
-        """Yield `progress(unit, fraction, note)`; the stage's running tasks report there too."""
-        meter = self._meter = _Meter(self._flow, stage.name, units, self._subscriber)
+    def _lease(self, meeting: Meeting | None) -> Iterator[None]:
+        if meeting is None:
+            yield
+            return
+        with leased(self.client, self.job, meeting.addresses):
+            yield
+
+    @contextmanager
+    def _running(self, stage: Stage, units: int, done: Any) -> Iterator[None]:
         try:
-            meter.update(0, 0.0, "")
-            yield meter.update
+            with self._meter.tracking(stage.name, units, done):
+                yield
         finally:
-            self._meter = None
+            for flight in list(self._flying):
+                self._ground(flight)
 
-    def close(self) -> None:
-        """Stop the job's tasks and free its memory. Nothing writes after this returns."""
-        if self.client.status == "running":
-            with suppress(OSError):  # the scheduler is gone
-                self.client.run(end_job, self._job, on_error="ignore")
-                if unfinished := [f for f in self._futures.values() if not f.done()]:
-                    self.client.cancel(unfinished)
-
-    def _key(self, name: str) -> str:
-        # The dashboard groups tasks by the words before the first number.
-        return f"{name.replace(' ', '-')}-{next(self._serial)}-{self._job}"
-
-
-def _on_event(teams: WeakValueDictionary[str, Team], event: tuple[float, Any]) -> None:
-    job, stage, *report = event[1]
-    meter = team._meter if (team := teams.get(job)) else None
-    if meter and meter.stage == stage:
-        unit, fraction, note = report
-        meter.update(unit, min(fraction, 0.999), note)  # only its result finishes a unit
-
-
-class _Meter:
-    """Adds up one stage's reports, which arrive late, out of order and from two threads."""
-
-    def __init__(
-        self, flow: str, stage: str, units: int, subscriber: Callable[[Progress], None] | None
+    def _launch(
+        self, stage: Stage, work: Work[Any], unit: int, address: str, meeting: Meeting | None = None
     ) -> None:
-        self.stage = stage
-        self._flow, self._units, self._subscriber = flow, units, subscriber
-        self._running: dict[int, float] = {}
-        self._done: set[int] = set()
-        self._started, self._lock = time.monotonic(), threading.Lock()
+        life = self.roster.members[address].life
+        task = Task(self.job, stage.name, unit, stage.buffers, self.budget, life, meeting)
+        # As bytes, so that the scheduler needs no outcore, and Dask keeps nothing that it caches.
+        pickled = cloudpickle.dumps(task), cloudpickle.dumps(work)  # it may hold the user's lambdas
+        # The dashboard groups tasks by the words before the first number.
+        key = f"{stage.name.replace(' ', '-')}-{next(self._serial)}-{self.job}"
+        if self.client.status != "running":
+            raise lost_scheduler(OSError("the connection closed"))
+        future = self.client.submit(
+            lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
+        )
+        gathering: Any = self.client.gather(future, asynchronous=True)
+        self._flying.add(flight := _Flight(unit, address, future, self.roster.soon(gathering)))
+        flight.fetch.add_done_callback(lambda _: self._landed.put(flight))
 
-    def update(self, unit: int, fraction: float, note: str) -> None:
-        with self._lock:
-            if not self._subscriber or not self._units or unit in self._done:
-                return
-            self._running[unit] = max(fraction, self._running.get(unit, 0))
-            if fraction >= 1:
-                self._done.add(unit)
-                del self._running[unit]
-            done, seconds = len(self._done), time.monotonic() - self._started
-            whole = (done + sum(self._running.values())) / self._units
-            self._subscriber(
-                Progress(self._flow, self.stage, whole, done, self._units, seconds, note)
-            )
+    def _next(self, recruit: bool) -> _Flight | None:
+        """A task that has ended, or whose worker has gone; or soon, None."""
+        if time.monotonic() - self._polled > POLL_SECONDS:
+            self.roster.refresh(recruit)
+            self._polled = time.monotonic()
+        for flight in self._flying:
+            if flight.address not in self.roster.members:
+                return flight
+        with suppress(Empty):
+            if (flight := self._landed.get(timeout=POLL_SECONDS)) in self._flying:
+                return flight
+        return None
+
+    def _value(self, flight: _Flight) -> Any:
+        try:
+            if not flight.fetch.done():
+                raise Lost(flight.address, "it left the cluster")
+            outcome = flight.fetch.result()
+            self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
+            value = outcome.unwrap()
+        except KilledWorker:
+            self.roster.strike(flight.address, "it died")
+            raise Lost from None
+        except CancelledError as error:
+            raise lost_scheduler(error) from None
+        except Lost as lost:
+            self.roster.strike(*lost.args)
+            raise
+        finally:
+            self._ground(flight)
+        self.units, self.exchanged = self.units + 1, self.exchanged + outcome.received
+        return value
+
+    def _ground(self, flight: _Flight) -> None:
+        """Dask then forgets the task, and one that is still running stops when it sees that."""
+        self._flying.discard(flight)
+        flight.fetch.cancel()
+        flight.future.release()
+
+
+def refuse_killer(stage: Stage, losses: int) -> None:
+    if losses >= MOST_LOSSES:
+        raise OutcoreError(
+            f"{losses} workers were lost in turn during one unit of {stage.name}. See their logs; "
+            "if they ran out of memory, lower --memory."
+        )

@@ -5,6 +5,7 @@ import ctypes
 import pickle
 import threading
 import time
+import uuid
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
@@ -12,16 +13,19 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from distributed import Worker, WorkerPlugin, get_worker
+from tornado.ioloop import PeriodicCallback
 
-from ..chunked import OutcoreError, OutputError
+from ..chunked import OutcoreError
+from ..chunked._errors import MemoryTaken, disk_error, first_line
 from ._budget import Budget, Buffers
 from ._cache import Cache
-from ._exchange import HANDLER, Mailbox, Peers
+from ._exchange import HANDLER, Lost, Mailbox, Meeting, Peers
+from ._progress import TOPIC
 from ._workspace import Cancelled, Workspace
 
 T = TypeVar("T")
-TOPIC = "outcore-progress"
 _REPORT_SECONDS = 0.2
+_IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
 _SMALL_BUDGET = 512 << 20  # PyArrow's usual allocator is quicker, but keeps tens of MiB to itself
 
 
@@ -33,17 +37,21 @@ class Plugin(WorkerPlugin):
     """
 
     name = "outcore"
-    idempotent = True
 
     def setup(self, worker: Worker) -> None:
         self.lock = threading.Lock()
         self.ended: deque[str] = deque(maxlen=1000)
         self.owner: tuple[str, str, Buffers] | None = None
-        self.mailbox = Mailbox()
+        self.mailbox = Mailbox(worker)
+        self.life = uuid.uuid4().hex  # a worker that is restarted may keep its address
+        self.running: Any = None  # Dask's record of the task that has the lock
+        self.used = time.monotonic()
         self._space: Workspace | None = None
         self._cache: Cache | None = None
         self._arrow_pool: pa.MemoryPool | None = None  # the process's own, while it is set aside
         worker.handlers[HANDLER] = self.mailbox.collect
+        self._tidying = PeriodicCallback(self._tidy, 1000 * _IDLE_SECONDS / 2)
+        self._tidying.start()
 
     @property
     def held(self) -> list[Buffers]:
@@ -52,7 +60,8 @@ class Plugin(WorkerPlugin):
         return [stage] if stage and stage.kept else [each for each in (stage, cache) if each]
 
     def check(self, job: str) -> None:
-        if job in self.ended:
+        """Dask cancels the tasks of a client that has gone, but cannot stop them."""
+        if job in self.ended or getattr(self.running, "state", None) == "cancelled":
             raise Cancelled
 
     def workspace(self, job: str, stage: str, buffers: Buffers, budget: Budget) -> Workspace:
@@ -92,7 +101,6 @@ class Plugin(WorkerPlugin):
     def end(self, job: str) -> None:
         """Stop the job's running task, wait for it, and free its memory."""
         self.ended.append(job)
-        self.mailbox.posts.pop(job, None)
         while not self.lock.acquire(timeout=0.05):
             if (owner := self.owner) and owner[0] != job:
                 return
@@ -102,7 +110,19 @@ class Plugin(WorkerPlugin):
         finally:
             self.lock.release()
 
+    async def _tidy(self) -> None:
+        def drop_if_idle() -> None:
+            if self.lock.acquire(blocking=False):
+                try:
+                    self.drop()
+                finally:
+                    self.lock.release()
+
+        if self.owner and time.monotonic() - self.used > _IDLE_SECONDS:
+            await asyncio.to_thread(drop_if_idle)
+
     async def teardown(self, worker: Worker) -> None:
+        self._tidying.stop()
         if self.owner:
             await asyncio.to_thread(self.end, self.owner[0])
         if not self.owner:
@@ -118,24 +138,27 @@ def _return_freed_memory() -> None:
         return
 
 
-def plugin_of(worker: Worker) -> Plugin:
+async def plugin_of(worker: Worker) -> Plugin:
+    """Not registered with the scheduler, which would force it on workers that lack outcore."""
+    if Plugin.name not in worker.plugins:
+        await worker.plugin_add(Plugin(), Plugin.name)
     plugin = worker.plugins[Plugin.name]
     assert isinstance(plugin, Plugin)
     return plugin
 
 
 async def end_job(job: str, dask_worker: Worker) -> None:
-    await asyncio.to_thread(plugin_of(dask_worker).end, job)
+    await asyncio.to_thread((await plugin_of(dask_worker)).end, job)
 
 
+@dataclass(frozen=True)
 class Outcome(Generic[T]):
     """A task's value, or a user's error: if that were raised, Dask would log a traceback."""
 
-    def __init__(
-        self, value: T | None = None, error: Exception | None = None, peak: tuple[int, int] = (0, 0)
-    ) -> None:
-        self.value, self.error = value, error
-        self.peak = peak  # bytes held on the host and on the GPU
+    value: T | None = None
+    error: Exception | None = None
+    peak: tuple[int, int] = 0, 0  # bytes held on the host and on the GPU
+    received: int = 0  # bytes from its peers
 
     def unwrap(self) -> T:
         if self.error:
@@ -152,31 +175,44 @@ class Task:
     unit: int
     buffers: Buffers
     budget: Budget
-    work: bytes  # pickled: Dask keeps a task after it has run, and with it all that it has cached
-    peers: tuple[str, ...] = ()  # the workers, this one among them, whose tasks run together
+    life: str  # of the plugin that it is meant for
+    meeting: Meeting | None = None
 
-    def __call__(self) -> Outcome[Any]:
+    def __call__(self, work: bytes) -> Outcome[Any]:
         worker = get_worker()
-        plugin = plugin_of(worker)
+        plugin = worker.plugins.get(Plugin.name)
+        if not isinstance(plugin, Plugin) or plugin.life != self.life:
+            return Outcome(error=Lost(worker.address, "it was restarted", False))
         with plugin.lock:
+            plugin.running = worker.state.tasks.get(worker.get_current_task())
             try:
-                return self._run(worker, plugin)
-            except (OutcoreError, Cancelled) as error:
+                return self._run(worker, plugin, work)
+            except (OutcoreError, Lost) as error:
                 failure = error.with_traceback(None)
+            except Cancelled:  # if anybody is still waiting for it
+                failure = Lost(worker.address, "it is closing")
             except OSError as error:
                 failure = disk_error(error)
+            except MemoryError as error:  # CuPy's too
+                failure = MemoryTaken(
+                    f"the worker at {worker.address} ran out of memory ({first_line(error)}). "
+                    "Another process may have taken it: stop that, or lower the budget."
+                )
             except BaseException:
                 plugin.drop()
                 raise
+            finally:
+                plugin.used = time.monotonic()
             plugin.drop()  # its threads may still be at work
+            if self.meeting:
+                plugin.mailbox.posts.clear()
             failure.__context__ = None
             return Outcome(error=failure)
 
-    def _run(self, worker: Worker, plugin: Plugin) -> Outcome[Any]:
+    def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
         space = plugin.workspace(self.job, self.stage, self.buffers, self.budget)
-        if self.peers:
-            check = partial(plugin.check, self.job)
-            space.peers = Peers(worker, plugin.mailbox, self.job, self.peers, check)
+        check = partial(plugin.check, self.job)
+        space.peers = self.meeting and Peers(worker, plugin.mailbox, self.meeting, check)
         last = time.monotonic()
 
         def report(fraction: float, note: str) -> None:
@@ -187,11 +223,7 @@ class Task:
 
         space.report = report
         with space.backend.active():
-            value = pickle.loads(self.work)(space)
+            value = pickle.loads(work)(space)
             space.pipeline.drain()
-        return Outcome(value, peak=(space.peak, self.buffers.gpu_bytes))
-
-
-def disk_error(error: OSError) -> OutputError:
-    where = f"{error.filename}: " if error.filename else ""
-    return OutputError(f"{where}{error.strerror or error}. Check the disk and its permissions.")
+        received = space.peers.received if space.peers else 0
+        return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)

@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from ._export import export, import_matrix
     from ._graph_result import GraphResult
     from ._info import info
-    from ._job import plan
     from ._matrix_result import MatrixResult
     from ._options import Options
+    from ._planning import plan
     from ._report import Report
     from ._results import open
     from ._table_results import ColorResult, TableResult, VertexResult
+    from ._verify import verify
     from .covariance._flow import cov
     from .graphs._components import components
     from .graphs._degrees import degrees
@@ -65,11 +66,12 @@ _HOMES = {
     "invert": ".sorting._permutations",
     "open": "._results",
     "pagerank": ".graphs._pagerank",
-    "plan": "._job",
+    "plan": "._planning",
     "sort": ".sorting._flow",
     "sssp": ".graphs._paths",
     "take": ".sorting._permutations",
     "update": ".graphs.updating._flow",
+    "verify": "._verify",
 }
 
 __all__ = [
@@ -108,6 +110,7 @@ __all__ = [
     "sssp",
     "take",
     "update",
+    "verify",
 ]
 
 

@@ -14,7 +14,8 @@ from ..chunked._zarr import ChunkedArray
 from ..clusters._budget import Budget, Buffers
 from ..clusters._plan import Stage
 from ..clusters._workspace import Workspace
-from ._job import Job, OneStage
+from ._job import Job
+from ._planning import OneStage
 
 
 def densify(job: Job, dense: Dense, path: Path) -> ChunkedArray:

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._append import chunks_for
-from ..chunked._files import copy_files, files_under
+from ..chunked._files import copy_files
 from ..chunked._matrix import finish_matrix
+from ..chunked._open import bytes_at
 from ..chunked._sources import Source, ceil_div
 from ..chunked._stream import Stream
 from ..chunked._table import write_table
@@ -17,14 +18,16 @@ from ..chunked._vertices import ADDED_BYTES
 from ..chunked._zarr import ChunkedArray
 from ..clusters._budget import Budget, Buffers
 from ..clusters._pipeline import view
-from ..clusters._plan import Stage
+from ..clusters._plan import Stage, unit_count
 from ..clusters._workspace import Workspace
 from ._graph_result import GraphResult
 from ._info import facts_of
-from ._job import Job, OneStage
+from ._job import Job
 from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
+from ._planning import OneStage
 from ._reading import as_matrix, as_table, doubt_header
+from ._recipes import Recipe
 from ._results import kind_of
 from ._table_results import TableResult
 from ._writing import Extent, counted, npy_layout, plan_writing
@@ -35,6 +38,7 @@ def import_matrix(
 ) -> MatrixResult:
     """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
     with Job("import-matrix", data, out, options, matrix=True) as job:
+        job.recipe = Recipe()
         to_store = job.output.format == ".zarr"
         direct = to_store and isinstance(job.input, Stream)
         matrix = as_matrix(job, job.folders.store if direct else None)
@@ -52,6 +56,7 @@ def export(
     if out is None:
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:
+        job.recipe = Recipe([job.input._chain[-1][1].id] if isinstance(job.input, Graph) else [])
         source, to_store = job.input, job.output.format == ".zarr"
         if isinstance(source, Stream):
             doubt_header(job)
@@ -106,7 +111,7 @@ def _rechunk(job: Job, matrix: Matrix) -> None:
         ring = budget.on_cpu().ring(nbytes, source.overhead)
         row = chunks_for(source.shape[1:], source.dtype)[1] * source.dtype.itemsize
         buffers = Buffers(inbound=ring, loose=ring.slots * source.overhead(ring.size))
-        units = max(1, min(budget.workers, ceil_div(nbytes, ring.size)))
+        units = max(1, min(unit_count(nbytes, budget.on_cpu()), ceil_div(nbytes, ring.size)))
         stage = Stage("copy chunks", units, buffers, nbytes, nbytes)
         return OneStage(stage) if row <= ring.size and budget.holds(buffers) else None
 
@@ -138,11 +143,11 @@ def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) ->
 
 def _copy_store(job: Job, path: Path) -> None:
     """Chunks are copied with their checksums, so damage stays as plain in the copy."""
-    nbytes = sum(file.stat().st_size for file in files_under(path))
+    nbytes = bytes_at(path)
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
-    job.admit(lambda budget: OneStage(stage))
+    job.admit(lambda budget: OneStage(stage), pin=False)
     newest = job.input.snapshot if isinstance(job.input, Graph) else None
-    job.run(stage, [partial(_copy_files, path, job.folders.store, newest)])
+    job.run(stage, [partial(_copy_files, path, job.folders.store, newest)], "copy")
 
 
 def _copy_files(source: Path, target: Path, newest: int | None, space: Workspace) -> None:

@@ -1,19 +1,22 @@
 """Where a job keeps its work: the result being built, its record, and its scratch."""
 
 import os
+import re
 import shutil
 import tempfile
 import uuid
 import weakref
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..chunked import InputError, OutputError
-from ..chunked._files import remove
-from ..chunked._output import Output
+from ..chunked._files import as_path, is_remote, is_within, names_in, remove
+from ..chunked._output import WORK, Output
 from ..chunked._parts import is_glob
 from ..clusters._budget import show_size
 from ..clusters._record import Record
+from ..clusters._sighting import Landmark
 from ._options import Options, PathLike
 
 
@@ -21,97 +24,165 @@ class Temporary:
     """A private folder that lasts as long as this object. Copies sent to workers do not own it."""
 
     def __init__(self, parent: PathLike | None) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="outcore-", dir=scratch_root(parent)))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.path = _private_folder(scratch_root(parent) or Path(tempfile.gettempdir()))
+        self._finalizer = weakref.finalize(self, _remove_quietly, self.path)
+
+    def __getstate__(self) -> dict[str, Path]:
+        return {"path": self.path}
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        self._finalizer()
+
+
+def _remove_quietly(path: Path) -> None:
+    """With no threads, since Python may be shutting down."""
+    with suppress(OSError, RuntimeError):
+        remove(path) if is_remote(path) else shutil.rmtree(path, ignore_errors=True)
+
+
+def _private_folder(root: Path) -> Path:
+    (path := root / f"outcore-{uuid.uuid4().hex}").mkdir(mode=0o700)
+    return path
 
 
 def scratch_root(folder: PathLike | None) -> Path | None:
     if folder is None:
         return None
-    path = Path(folder).expanduser().absolute()
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        (path := as_path(folder)).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise OutputError(f"--scratch {folder} cannot be used: {error.strerror}.") from None
     return path
 
 
 class Folders:
-    """The inside of `OUT.partial`, and the scratch folder that belongs to it."""
+    """A job's folder in `OUT.partial`, and the scratch folder that belongs to it.
+
+    Its name is the job's fingerprint, so that a dead job's last task cannot write into another's.
+    """
 
     def __init__(self, output: Output, options: Options) -> None:
         self._output, self._scratch_root = output, options.get("scratch")
-        self.store = output.partial / "result"  # the result, as a store
-        self.file = output.partial / f"output{output.format.strip('/')}"  # or in another format
-        self.spare = output.partial / "spare"  # a second store, on the same file system
-        self.state = output.partial / "state"  # what a resumed run needs besides the result
-        self.record = Record(self.state / "record")
-        self.scratch = output.partial / "scratch"
+        self._place("")
         self.begun = False
+        self.inherited = False  # whether an earlier run of this job left any work
+        self.intact = False  # whether all that its journal vouches for should be there
+        self.stale = False  # whether that work must go before any is done
+
+    def _place(self, fingerprint: str) -> None:
+        self._work = work = self._output.partial / f"{WORK}{fingerprint[:16]}"
+        self.store = work / "result"  # the result, as a store
+        self.files = work / "files"  # or in another format
+        self.spare = work / "spare"  # a second store, on the same file system
+        self.state = work / "state"  # for a flow that keeps a record of its own
+        self.record = Record(self.state / "record")
+        self.journal = Record(work / "journal")
+        self.scratch = work / "scratch"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.scratch / "checkpoints"
 
     def check_apart(self, input: Path) -> None:
         """Refuse paths that lie inside one another, where making the output would harm the rest."""
         output, input = self._output, input.resolve()
         matched = is_glob(input) and fnmatchcase(str(output.path.resolve()), str(input))
-        if matched or (input.is_dir() and input in output.path.resolve().parents):
+        if matched or (input in output.path.resolve().parents and input.is_dir()):
             raise InputError(f"{output.path} is inside the input. Put the output somewhere else.")
-        scratch = Path(self._scratch_root or input.anchor).expanduser().resolve()
+        scratch = as_path(self._scratch_root).resolve() if self._scratch_root else None
         for folder in (output.path.resolve(), output.partial.resolve()):
             if folder in input.parents:
                 raise InputError(f"the input is inside {folder}. Put the output somewhere else.")
-            if scratch.is_relative_to(folder):
+            if scratch and is_within(scratch, folder):
                 raise InputError(f"--scratch is inside {folder}. Choose another folder.")
 
-    def begin(self, fingerprint: str, resume: bool) -> None:
-        """Keep an earlier run's work if it was this same job; clear it otherwise."""
+    def begin(self, fingerprint: str, job: str) -> str | None:
+        """Keep an earlier run's work only if it was this same job. Returns that run's name."""
         root = scratch_root(self._scratch_root)
         self._output.begin()
         self.begun = True
-        earlier = self.record.get("job") or {}
-        if name := earlier.get("scratch"):
-            # Only a name of our own making is ever removed, whatever the record says.
-            self.scratch = Path(earlier["scratch_root"], f"outcore-{uuid.UUID(name).hex}")
-        remove(self.file)
-        if resume and earlier.get("fingerprint") == fingerprint and self.scratch.is_dir():
-            return
-        remove(self.scratch)
-        if not resume or earlier.get("fingerprint") != fingerprint:
-            self.clear_work()
-        name = root and uuid.uuid4().hex
-        self.scratch = root / f"outcore-{name}" if root else self._output.partial / "scratch"
-        self.record.put(
-            "job", {"fingerprint": fingerprint, "scratch": name, "scratch_root": root and str(root)}
-        )
-        self.scratch.mkdir(mode=0o700)
+        self._place(fingerprint)
+        for name in names_in(self._output.partial):
+            if name.startswith(WORK) and name != self._work.name:
+                self._remove(self._output.partial / name)
+        self._work.mkdir(mode=0o700, exist_ok=True)
+
+        own = Record(self._work)
+        earlier, scratch = own.get("job", (None, None))
+        if kept := bool(scratch) and Record(scratch).get("job"):
+            self.scratch = scratch
+        elif root:
+            self.scratch = root / f"outcore-{uuid.uuid4().hex}"
+        moving = earlier and own.get("committing")
+        self.inherited, self.intact = bool(earlier), kept and (not moving or moving.exists())
+        if earlier and not self.intact:
+            remove(self.journal.folder / "pinned")
+            remove(self._work / "committing")
+        own.put("job", (job, self.scratch))
+        if not kept:
+            self.scratch.mkdir(mode=0o700, exist_ok=True)
+            Record(self.scratch).put("job", True)
+        return earlier
+
+    def has_work(self) -> bool:
+        try:
+            saved = (self.checkpoints / name / "latest" for name in names_in(self.checkpoints))
+            units = {*self.journal.names(""), *self.record.names("unit")} - {"pinned"}
+            return bool(units) or any(each.is_file() for each in saved)
+        except OSError:  # then it cannot be removed either
+            return True
+
+    def commit(self, built: Path) -> None:
+        Record(self._work).put("committing", built)
+        self._output.commit(built)
+
+    def landmarks(self, temporary: bool) -> list[Landmark]:
+        shown = "the temporary folder" if temporary else "the output's folder"
+        marks = [Landmark.of(self._work / "job", f"{shown}, {self._output.partial.parent}")]
+        if self.scratch.parent != self._work:
+            marks.append(Landmark.of(self.scratch / "job", f"--scratch {self.scratch.parent}"))
+        return marks
 
     def check_space(self, scratch: int, result: int, file: int) -> None:
-        beside = os.stat(self.scratch).st_dev == os.stat(self._output.partial).st_dev
+        work, local = self._work, not is_remote(self.scratch) and not is_remote(self._work)
+        beside = local and os.stat(self.scratch).st_dev == os.stat(work).st_dev
         needs = [
-            (
-                self.scratch,
-                scratch + result * beside,
-                "Free some, or name another disk with --scratch",
-            ),
-            (self._output.partial, result + file, "Free some, or put the output on another disk"),
+            (work, result + file, "Free some, or put the output on another disk"),
+            (self.scratch, scratch + result * beside, "Free some, or name another with --scratch"),
         ]
-        for folder, nbytes, remedy in reversed(needs):
-            if nbytes > (free := shutil.disk_usage(folder).free):
+        for folder, nbytes, remedy in needs:
+            if not is_remote(folder) and nbytes > (free := shutil.disk_usage(folder).free):
+                top = self._output.partial if is_within(folder, work) else folder
                 raise OutputError(
-                    f"this needs {show_size(nbytes)} under {folder.parent}, where "
+                    f"this needs {show_size(nbytes)} under {top.parent}, where "
                     f"{show_size(free)} is free. {remedy}."
                 )
 
-    def clear_work(self) -> None:
-        job = self.record.get("job")
-        remove(self.store)
-        remove(self.spare)
-        remove(self.state)
-        if job:
-            self.record.put("job", job)
+    def clear_if_stale(self) -> None:
+        """Remove what the journal vouched for. A flow's own record vouches for its store."""
+        if not self.stale:
+            return
+        self.stale = False
+        remove(self.journal.folder / "pinned")
+        stale = [self.scratch / name for name in names_in(self.scratch) if name != "job"]
+        stale += [self.store] * (not self.record.names("unit"))
+        for path in (self.journal.folder, self.spare, self.files, *stale):
+            remove(path)
 
     def remove(self) -> None:
-        remove(self.scratch)
-        self._output.remove_partial()
+        """Whatever cannot be removed now is left for the next run."""
+        with suppress(OSError, OutputError):
+            try:
+                self._output.confirm()
+                self._remove(self._work)
+            finally:
+                self._output.remove_partial()
+
+    def _remove(self, work: Path) -> None:
+        """A kill at any point here must leave nothing that a record still vouches for."""
+        _, scratch = Record(work).get("job", (None, None))
+        remove(work / "journal" / "pinned")
+        # Only a name of our own making is ever removed, whatever the record says.
+        if scratch and re.fullmatch(r"outcore-[0-9a-f]{32}", scratch.name):
+            remove(scratch)
+        remove(work)

@@ -4,9 +4,7 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked._files import files_under
-from ..chunked._open import Dataset
-from ..chunked._parts import parts_of
+from ..chunked._open import Dataset, bytes_at
 from ..chunked._store import read_root
 from ..chunked._stream import Stream
 from ..chunked._text_options import TextOptions
@@ -49,8 +47,7 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description["notices"] = list(dataset.notices)
     if found.saved:
         return description
-    files = files_under(path) if path.is_dir() else parts_of(path)
-    return description | {"bytes": sum(file.stat().st_size for file in files)}
+    return description | {"bytes": bytes_at(path)}
 
 
 def facts_of(data: Dataset) -> dict[str, Any]:

@@ -2,37 +2,41 @@
 
 import logging
 import os
-import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from contextvars import ContextVar
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from ..chunked import Graph, InputError, Matrix, OutcoreError, StoreError
+from ..chunked import BudgetError, Graph, InputError, Matrix, OutcoreError, StoreError
+from ..chunked._contents import check_present
 from ..chunked._entries import Dense, Entries
-from ..chunked._files import remove
-from ..chunked._open import Dataset, identity, open_dataset
+from ..chunked._errors import MemoryTaken, disk_error
+from ..chunked._files import as_path, is_remote, remove
+from ..chunked._open import Dataset, first_file, identity, open_dataset
 from ..chunked._output import Output
+from ..chunked._s3_output import S3Output
 from ..chunked._stream import Stream
 from ..chunked._text_options import TextOptions
 from ..clusters import Plan
-from ..clusters._budget import Budget, fit, parse_size
-from ..clusters._connect import client_for
+from ..clusters._budget import Budget, fit
+from ..clusters._checkpoints import Checkpoints
 from ..clusters._plan import Stage
-from ..clusters._progress import Bar
 from ..clusters._record import fingerprint
+from ..clusters._sighting import Landmark
 from ..clusters._team import Team
-from ..clusters._worker import disk_error
+from ..clusters._version import this_version
 from ._checking import choice
+from ._crew import Crew
 from ._folders import Folders, Temporary
+from ._journal import Journal
 from ._options import Options, PathLike
+from ._planning import HasStages, Planned, only_planning
+from ._recipes import Recipe
 from ._report import Report
 from ._result import Result
 from ._results import result_at
@@ -40,51 +44,18 @@ from ._writing import Extent, WritePlan, plan_writing, writing_units
 from .inputs._locating import Input, locate
 from .inputs._saving import PIECE_BYTES, Saving
 
-P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
-
-_log = logging.getLogger("outcore")
-_planning = ContextVar("planning", default=False)
-
-
-class HasStages(Protocol):
-    @property
-    def stages(self) -> tuple[Stage, ...]: ...
-
-
 S = TypeVar("S", bound=HasStages)
 
-
-@dataclass(frozen=True)
-class OneStage:
-    """A plan that has nothing to say beyond its stage."""
-
-    stage: Stage
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        return (self.stage,)
-
-
-class _Planned(Exception):
-    """Ends a flow that is only being planned, at the point where work would start."""
-
-
-def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Plan:
-    """What `flow(*arguments, **keywords)` would do. Nothing is computed, and no output made."""
-    token = _planning.set(True)
-    try:
-        flow(*arguments, **keywords)
-    except _Planned as planned:
-        return planned.args[0]
-    finally:
-        _planning.reset(token)
-    raise InputError(f"{flow.__name__} is not a flow with a plan.")
+_log = logging.getLogger("outcore")
 
 
 class Job:
-    """The cluster starts when `budget` is first needed, and `OUT.partial` when `folders` is."""
+    """The cluster starts, and `OUT.partial` is made, when either is first needed.
+
+    A job resumes if its flow has set `recipe` by then.
+    """
 
     def __init__(
         self,
@@ -94,6 +65,8 @@ class Job:
         options: Options,
         matrix: bool = False,
         peeks: bool = False,
+        in_place: bool = False,
+        writes: bool = True,
     ) -> None:
         """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too.
 
@@ -101,27 +74,25 @@ class Job:
         """
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
-        self._started, self.planning = time.perf_counter(), _planning.get()
-        self._flow, self.options = flow, options
-        self._recipe: Callable[[], Any] | None = None
-        self._limits = {
-            name: size if (size := options.get(name)) is None else parse_size(size, flag)
-            for name, flag in (("memory", "--memory"), ("gpu_memory", "--gpu-memory"))
-        }
-        self._stack = ExitStack()
+        self._started, self.planning = time.perf_counter(), only_planning.get()
+        self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
+        self.recipe: Recipe | None = None
+        self._digest: str | None = None
+        self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
         self._seconds: dict[tuple[Path, str], str | None] = {}  # other inputs' identities
         self.remarks: list[str] = []  # for the plan
-        self.units_resumed = 0
         self.text = TextOptions.parse(options)
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
-        name = os.fspath(self._temporary.path / "result.zarr" if self._temporary else out or "")
+        place = self._temporary.path / "result.zarr" if self._temporary else out or ""
+        name = os.fspath(place) if isinstance(place, os.PathLike) else str(place)
         replace = self.planning or options.get("overwrite", False)
         try:
-            self.output = Output(name, replace, options.get("durable", False))
+            kind = S3Output if is_remote(as_path(name)) else Output
+            self.output = kind(name, replace, options.get("durable", False), in_place)
             self._folders = Folders(self.output, options)
             self._open(data, matrix, self.planning and not peeks)
         except BaseException as error:
@@ -146,7 +117,7 @@ class Job:
         self._folders.check_apart(self.path)
 
     def _locate(self, data: object, matrix: bool = False, describing: bool = False) -> Input:
-        piece = min((self._limits["memory"] or 1 << 30) // 32, PIECE_BYTES)
+        piece = min((self._crew.memory or 1 << 30) // 32, PIECE_BYTES)
         saving = Saving(lambda: self.team.client, max(piece, 1 << 16), matrix, describing)
         self._stack.callback((found := locate(data, self.options.get("scratch"), saving)).release)
         return found
@@ -178,50 +149,60 @@ class Job:
             raise disk_error(error) from None
 
     def _worth_keeping(self, error: BaseException) -> bool:
-        if self._recipe is None or self._temporary or isinstance(error, InputError):
+        if self._digest is None or isinstance(error, InputError):
             return False
-        return not isinstance(error, OutcoreError) or any(self._folders.record.entries("unit"))
+        if isinstance(error, BudgetError) and not isinstance(error, MemoryTaken):
+            return self._folders.inherited and not self.journal.outgrown
+        return not isinstance(error, OutcoreError | OSError) or self._folders.has_work()
 
-    @cached_property
+    @property
     def team(self) -> Team:
-        options = self.options
-        device, workers = options.get("device", "auto"), options.get("workers")
-        client = self._stack.enter_context(client_for(options.get("cluster"), device, workers))
-        subscriber = options.get("progress")
-        if subscriber is True or (subscriber is None and sys.stderr and sys.stderr.isatty()):
-            subscriber = Bar(sys.stderr)
-            self._stack.callback(subscriber.erase)
-        team = Team(
-            client,
-            self._flow,
-            device=device,
-            workers=workers,
-            **self._limits,
-            notice=self.notice,
-            subscriber=subscriber or None,
-        )
-        self._stack.callback(team.close)
-        return team
+        return self._crew.team
 
     @property
     def budget(self) -> Budget:
-        return self.team.budget
+        """The one that the next plan is made for."""
+        return self.journal.budget(self._present_budget)
+
+    @cached_property
+    def _present_budget(self) -> Budget:
+        budget, places = self._crew.budget, (self.path, self.folders.store, self.folders.scratch)
+        if any(map(is_remote, places)):  # the S3 library has its own copy of each transfer
+            return budget.less(min(budget.memory // 4, (32 << 20) * (budget.threads + 1)))
+        return budget
 
     @property
     def folders(self) -> Folders:
-        if not self._folders.begun and not self.planning:
-            _ = self.team  # a cluster that fails to start must not cost an earlier run its work
-            self._fingerprint = self._current_fingerprint()
-            self._folders.begin(self._fingerprint, resume=self._recipe is not None)
+        _ = self.journal
         return self._folders
 
-    def resume_by(self, recipe: Callable[[], Any]) -> None:
-        """Let the job resume. `recipe()` is all that decides its result, besides its input."""
-        self._recipe = recipe
+    @cached_property
+    def journal(self) -> Journal:
+        if self.planning:
+            return Journal()
+        team, folders = self.team, self._folders  # a cluster that fails must cost no earlier work
+        self._digest = None if self._temporary or self.saved else self._recipe_digest()
+        if predecessor := folders.begin(self._digest or uuid.uuid4().hex, team.job):
+            team.end(predecessor)
+        team.roster.require(self._landmarks)
+        earlier = folders.journal.get("pinned") if folders.intact else None
+        if earlier and not self._crew.takes_on(earlier):
+            self.notice("starting again: the unfinished run had more memory, or another device.")
+            earlier = None
+        folders.stale = folders.inherited and earlier is None
+        return Journal(folders.journal if self._digest else None, earlier)
 
-    def _current_fingerprint(self) -> str:
-        recipe = self._recipe and self._recipe()
-        return fingerprint(self._flow, recipe, self._identity, repr(self.text))
+    def _landmarks(self) -> list[Landmark]:
+        marks = self._folders.landmarks(self._temporary is not None) if self._writes else []
+        for path, name in [(self.path, self.name), *self._seconds]:
+            marks += [Landmark.of(file, name)] if (file := first_file(path)) else []
+        return marks
+
+    def _recipe_digest(self) -> str | None:
+        if not (own := self.recipe and self.recipe.digest()):
+            return None
+        common = self._identity, repr(self.text), self.options.get("raw_text", False)
+        return fingerprint(this_version(), self._flow, str(self.output.path), own, *common)
 
     def temporary(self) -> Path:
         """A folder that lasts as long as the job, even one that is only being planned."""
@@ -229,26 +210,37 @@ class Job:
         self._stack.callback(folder.remove)
         return folder.path
 
+    def checkpoints(self, name: str) -> Checkpoints:
+        return Checkpoints(self.folders.checkpoints / name)
+
     def discard(self, path: Path) -> None:
         """Remove some scratch while the job goes on."""
-        os.rename(path, path := path.with_name(uuid.uuid4().hex))
-        (removal := threading.Thread(target=remove, args=[path])).start()
-        self._stack.callback(removal.join)
+        if not is_remote(path) and path.exists():
+            os.rename(path, path := path.with_name(uuid.uuid4().hex))
+            (removal := threading.Thread(target=remove, args=[path])).start()
+            self._stack.callback(removal.join)
+        else:
+            remove(path)
 
     def open_second(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
         found = self._locate(data)
         self._seconds.setdefault((found.path, found.name), identity(found.path))
-        return self._noted(found.open(text or TextOptions(self.text.encoding))), found.name
+        opened = self._noted(found.open(text or TextOptions(self.text.encoding)))
+        if self._folders.begun:
+            self.team.roster.require(self._landmarks)
+        return opened, found.name
 
     def check_second_inputs(self) -> None:
         for (path, name), before in self._seconds.items():
             if identity(path) != before:
                 raise InputError(f"{name} changed while it was being read. Run this again.")
+        if self._digest and self._recipe_digest() != self._digest:
+            raise InputError("a second input changed while it was being read. Run this again.")
 
     def reading(self, data: Dataset, name: str) -> Self:
         """This same job, for code that reads `input`, with another input in its place."""
-        _ = self.team, self.folders
+        _ = self.budget
         other = copy(self)
         other.input, other.name = data, name
         return other
@@ -258,8 +250,13 @@ class Job:
             self._notices.append(message)
             _log.warning("outcore: %s", message)
 
-    def admit(self, planner: Callable[[Budget], S | None], result: Extent | None = None) -> S:
-        """Plan the next stages, or refuse. The last ones give the extent of their `result`."""
+    def admit(
+        self, planner: Callable[[Budget], S | None], result: Extent | None = None, pin: bool = True
+    ) -> S:
+        """Plan the next stages, or refuse. The last ones give the extent of their `result`.
+
+        A resumed run makes the same plan, unless the stages have no need of a `pin`.
+        """
 
         def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
             own = planner(budget)
@@ -268,9 +265,12 @@ class Job:
             writing = plan_writing(budget, self.output.format, result)
             return writing and (own, writing)
 
-        own, writing = fit(both, self.budget, f"{self._flow} of {self.name}")
-        self._stages += [*own.stages, *(writing.stages if writing else ())]
+        budget = self.budget if pin else self._present_budget
+        own, writing = fit(both, budget, f"{self._flow} of {self.name}")
+        self._stages += (stages := [*own.stages, *(writing.stages if writing else ())])
         self._writing = writing or self._writing
+        if pin:
+            self.journal.pin(budget, stages)
         return own
 
     def admit_result(self, result: Extent) -> None:
@@ -280,29 +280,41 @@ class Job:
 
     def check_space(self, scratch: int, result: int) -> None:
         """Refuse a job whose scratch and result will surely not fit on their disks."""
-        if not self.planning:
+        if not self.planning and not self.journal.resumed:
+            self.start()
             # The store and the file are there together. Only .npy is sure to be as large.
             self.folders.check_space(scratch, result, result * (self.output.format == ".npy"))
 
     def start(self) -> None:
-        """Work is about to begin."""
+        """Work is about to begin. Until now, a refusal has cost an earlier run nothing."""
         if self.planning:
-            raise _Planned(self._plan)
-        _ = self.folders
+            raise Planned(self._plan)
+        self.folders.clear_if_stale()
 
-    def run(self, stage: Stage, units: Sequence[Callable[..., T]]) -> list[T]:
+    def run(self, stage: Stage, units: Sequence[Callable[..., T]], name: str = "") -> list[T]:
+        """A stage whose plan is not pinned needs a `name` that tells its units from any others."""
         self.start()
-        return self.team.run(stage, units)
+        signature = "" if name else repr((stage, len(units)))
+        name = name or self.journal.next_name("stage")
+        done = self.journal.enter(stage, name, signature, len(units))
+        try:
+            return self.team.run(stage, units, done, partial(self.journal.put, name, signature))
+        except BudgetError:
+            self.journal.outgrown = True
+            raise
 
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
         self.start()
         built, escaped = self.folders.store, False
+        if source is None and self.journal.resumed:
+            check_present(built)  # a machine that lost power may have lost some with it
         source = source or open_dataset(built)
-        if self._writing:
-            built, raw_text = self.folders.file, self.options.get("raw_text", False)
-            units = writing_units(self._writing, source, built, raw_text)
-            if escaped := any(self.run(self._writing.stages[0], units)):
+        if plan := self._writing:
+            name = f"write-{plan.part_rows}-{plan.threads}"
+            built = self.folders.files / name / f"output{plan.format.strip('/')}"
+            units = writing_units(plan, source, built, self.options.get("raw_text", False))
+            if escaped := any(self.run(plan.stages[0], units, name)):
                 self.notice(
                     "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
                     "--raw-text writes it as it is."
@@ -310,10 +322,8 @@ class Job:
         if identity(self.path) != self._identity:
             raise InputError(f"{self.name} changed while it was being read. Run this again.")
         self.check_second_inputs()
-        if self._current_fingerprint() != self._fingerprint:
-            raise InputError("a second input changed while it was being read. Run this again.")
         result = result_at(kind, self.output.path, source, self._temporary, escaped)
-        self.output.commit(built)
+        self.folders.commit(built)
         return result(self.report(facts))
 
     def report(self, facts: Mapping[str, Any]) -> Report:
@@ -327,12 +337,15 @@ class Job:
             peak_bytes=peak,
             planned_gpu_bytes=plan.planned_gpu_bytes,
             peak_gpu_bytes=gpu_peak,
-            units=self.team.units + self.units_resumed,
-            units_resumed=self.units_resumed,
+            exchanged_bytes=self.team.exchanged,
+            units=self.team.units + self.journal.units_resumed,
+            units_resumed=self.journal.units_resumed,
             notices=tuple(self._notices),
             facts=facts,
         )
 
     @property
     def _plan(self) -> Plan:
-        return Plan(self._flow, self.budget, tuple(self._stages), tuple(self.remarks))
+        supposed = ["These workers are not there: each is taken to be like this machine."]
+        remarks = *self.remarks, *supposed * self._crew.supposed
+        return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks)

@@ -15,10 +15,10 @@ from ..chunked._cells import NULLS, is_numeral, mostly_figures
 from ..chunked._columns import AsFloats, Column
 from ..chunked._entries import Dense
 from ..chunked._errors import listing
-from ..chunked._matrix import common_dtype, write_matrix
+from ..chunked._matrix import MatrixWriter, common_dtype
 from ..chunked._open import Dataset
 from ..chunked._stream import Stream
-from ..chunked._table import Stacked, write_table
+from ..chunked._table import Stacked, TableWriter
 from ..chunked._text import TextFile
 from ..chunked._types import is_number, is_text, storage_of
 from ..chunked._views import Picked
@@ -113,7 +113,7 @@ def as_matrix(
         data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
     )
     kept = None if names == tuple(range(len(names))) else names
-    path, rows = store(job, stream, partial(write_matrix, kept), into)
+    path, rows = store(job, stream, partial(MatrixWriter, kept), into)
     if rows is None:
         return replace(Matrix.open(path), names=names)
     shape = rows, len(schema)
@@ -122,7 +122,7 @@ def as_matrix(
 
 def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
     dtypes = [storage_of(field) for field in stream.schema]
-    path, rows = store(job, stream, write_table, into)
+    path, rows = store(job, stream, TableWriter, into)
     if rows is None:
         return Table.open(path)
     return Table(

@@ -17,6 +17,7 @@ class Report:
     peak_bytes: int
     planned_gpu_bytes: int
     peak_gpu_bytes: int
+    exchanged_bytes: int  # between workers, in all
     units: int
     units_resumed: int
     notices: tuple[str, ...]

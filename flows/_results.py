@@ -1,12 +1,12 @@
 """Which kind of result an output is."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._entries import Entries
+from ..chunked._files import as_path
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
 from ._graph_result import GraphResult
@@ -38,7 +38,7 @@ def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
 
 def open(path: PathLike) -> MatrixResult | TableResult:
     """Reopen a saved result, or any Zarr array, `.npy` or Parquet file, without loading it."""
-    path = Path(os.path.abspath(os.path.expanduser(path)))
+    path = as_path(path)
     data = open_dataset(path)
     if isinstance(data, TextFile | Entries):
         raise InputError(f"{path} is not a result that keeps its types. Export it to .zarr first.")

@@ -3,27 +3,34 @@
 Flows read their input out of order and more than once, which only an array allows.
 """
 
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from ..chunked import InputError, Matrix
+from ..chunked._files import remove
+from ..chunked._matrix import MatrixWriter
 from ..chunked._parquet import ParquetFiles
-from ..chunked._store import read_root
-from ..chunked._stream import Stream
+from ..chunked._stream import Stream, past_rows
+from ..chunked._table import TableWriter
 from ..chunked._text import NeedsWiderType, TextFile
 from ..clusters._budget import Budget, Buffers
+from ..clusters._checkpoints import Checkpoints
 from ..clusters._plan import Stage
 from ..clusters._workspace import Workspace
 from ._job import Job
-from ._writing import COPIES, counted
+from ._writing import COPIES
 
 T = TypeVar("T")
+Writer = TableWriter | MatrixWriter
+NewWriter = Callable[[Path, pa.Schema], Writer]
 
 _BATCH_BYTES = 16 << 20
 _COLUMN_BYTES = 8 << 10  # the parser's objects for a column
@@ -37,8 +44,18 @@ class _Plan:
     stages: tuple[Stage]
 
 
+class _Reached(NamedTuple):
+    """A checkpoint."""
+
+    mark: Any
+    rows: int
+    writer: Writer
+    schema: pa.Schema  # which may have been widened
+    notices: tuple[str, ...]
+
+
 def store(
-    job: Job, stream: Stream | Matrix, write: Callable[..., None], into: Path | None
+    job: Job, stream: Stream | Matrix, new_writer: NewWriter, into: Path | None
 ) -> tuple[Path, int | None]:
     """The store's path. When only planning, nothing is stored, and the rows are counted."""
     file_bytes = 0
@@ -53,13 +70,14 @@ def store(
         return path, stream.rows
     if job.planning:
         own = replace(plan.stream, reader="arrow")
-        return path, _widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)[0]
-    if read_root(path) is None:
-        job.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
-        for notice in job.run(plan.stages[0], [partial(_read, plan, write, path)])[0]:
-            job.notice(notice)
-    else:
-        job.units_resumed += 1
+        return path, _widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
+    job.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
+    checkpoints = job.checkpoints(job.journal.next_name("read"))
+    job.start()
+    job.journal.units_resumed += checkpoints.latest() is not None
+    for notice in job.run(plan.stages[0], [partial(_read, plan, new_writer, path, checkpoints)])[0]:
+        job.notice(notice)
+    checkpoints.clear()
     return path, None
 
 
@@ -86,16 +104,48 @@ def _plan_reading(stream: Stream | Matrix, file_bytes: int, budget: Budget) -> _
     return _Plan(stream, batch, (stage,)) if budget.holds(buffers) else None
 
 
-def _read(plan: _Plan, write: Callable[..., None], path: Path, space: Workspace) -> tuple[str, ...]:
+def _read(
+    plan: _Plan, new_writer: NewWriter, path: Path, checkpoints: Checkpoints, space: Workspace
+) -> tuple[str, ...]:
     """Returns the stream's notices, which reading may have added to."""
+    stream, saved = plan.stream, checkpoints.latest()
+    if saved and isinstance(stream, TextFile):
+        stream = replace(stream, schema=saved.state.schema, notices=saved.state.notices)
 
-    def attempt(stream: Stream | Matrix) -> None:
-        shutil.rmtree(path, ignore_errors=True)
-        write(path, stream.schema, counted(stream.batches(plan.batch_bytes), stream.rows, space))
+    def attempt(own: Stream | Matrix) -> tuple[str, ...]:
+        notices = own.notices if isinstance(own, Stream) else ()
+        if saved and own is stream:
+            mark, rows, writer, *_ = saved.state
+            for appender in writer.appenders:
+                appender.copy_drafts(None)
+        else:
+            checkpoints.clear()
+            remove(path)
+            mark, rows, writer = None, 0, new_writer(path, own.schema)
+        for place, batch in _marked(own, plan.batch_bytes, mark):
+            if rows and place is not None and checkpoints.due:
+                _save(_Reached(place, rows, deepcopy(writer), own.schema, notices), checkpoints)
+            space.progress(rows / own.rows if own.rows else 0, f"{rows:,} rows", batch.nbytes)
+            writer.append(batch)
+            rows += len(batch)
+        writer.close()
+        return notices
 
     with _within(space.buffers):
-        _, stream = _widening(attempt, plan.stream)
-    return stream.notices if isinstance(stream, Stream) else ()
+        return _widening(attempt, stream)
+
+
+def _marked(data: Stream | Matrix, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
+    if isinstance(data, Stream):
+        return data.marked(nbytes, mark)
+    batches = past_rows(data.batches(nbytes, range(mark or 0, data.rows)), 0)
+    return (((mark or 0) + row, batch) for row, batch in batches)
+
+
+def _save(reached: _Reached, checkpoints: Checkpoints) -> None:
+    with checkpoints.saving(reached) as folder:
+        for number, appender in enumerate(reached.writer.appenders):
+            appender.copy_drafts(folder / str(number))
 
 
 def _within(buffers: Buffers) -> AbstractContextManager[None]:
@@ -106,12 +156,10 @@ def _within(buffers: Buffers) -> AbstractContextManager[None]:
     return limited(buffers.loose_on_device)
 
 
-def _widening(
-    attempt: Callable[[Stream | Matrix], T], stream: Stream | Matrix
-) -> tuple[T, Stream | Matrix]:
+def _widening(attempt: Callable[[Stream | Matrix], T], stream: Stream | Matrix) -> T:
     """Start again each time a column turns out to need a wider type."""
     while True:
         try:
-            return attempt(stream), stream
+            return attempt(stream)
         except NeedsWiderType as wider:
             stream = wider.file

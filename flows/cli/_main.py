@@ -46,6 +46,9 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
     elif command == "info":
         facts = function(**arguments)
         view = "\n".join(f"{name}: {_brief(value)}" for name, value in facts.items())
+    elif command == "verify":
+        facts = function(**arguments).to_dict()
+        view = printable(f"{arguments['data']}: all {facts['chunks']:,} chunks are sound.")
     elif planning:
         view = flows.plan(function, **arguments)
         facts = view.to_dict()

@@ -132,6 +132,7 @@ COMMANDS = {
     "import-matrix": Command("store an array, or a table's numeric columns, as a matrix"),
     "export": Command("write any input in another format"),
     "info": Command("describe a store or a file", writes=False),
+    "verify": Command("check every chunk of a store against its checksum", writes=False),
     "demo": Command("run and check all three flows on made-up data", reads=False, writes=False),
 }
 

@@ -11,7 +11,8 @@ from ...clusters._budget import Budget, Buffers
 from ...clusters._pipeline import view
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
-from .._job import Job, OneStage
+from .._job import Job
+from .._planning import OneStage
 
 _MOST_ROWS = (
     1024  # in one read. No budget changes it, because a resumed run needs the same centres.

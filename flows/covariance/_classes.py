@@ -22,9 +22,10 @@ from ...chunked._views import View
 from ...chunked._zarr import ChunkedArray, save_array
 from ...clusters._budget import Budget, Buffers
 from ...clusters._pipeline import view
-from ...clusters._plan import Stage, shares
+from ...clusters._plan import Stage, shares, unit_count
 from ...clusters._workspace import Workspace
-from .._job import Job, OneStage
+from .._job import Job
+from .._planning import OneStage
 
 MAX_CLASSES = 100_000
 
@@ -95,7 +96,8 @@ def regroup(
         each = source.overhead(ring.size) + 2 * ring.size + 96 * min(height, 1 << 16)
         table = 24 * (len(counts) + 1) * ceil_div(rows, min(height, 1 << 16))
         buffers = Buffers(inbound=ring, loose=ring.slots * each + table + 200 * len(counts))
-        units, nbytes = max(1, min(budget.workers, rows // height)), rows * columns * size
+        nbytes = rows * columns * size
+        units = max(1, min(unit_count(nbytes, budget.on_cpu()), rows // height))
         stage = Stage("group rows", units, buffers, nbytes, nbytes)
         return OneStage(stage) if width * size <= ring.size and budget.holds(buffers) else None
 

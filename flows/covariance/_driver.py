@@ -9,6 +9,7 @@ import numpy as np
 
 from ...chunked import InputError
 from ...chunked._errors import listing
+from ...chunked._files import remove
 from ...chunked._matrix import finish_matrix
 from ...chunked._sources import Source
 from .._job import Job
@@ -172,7 +173,7 @@ def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
     rows = len(shape.matrices) * variables
     extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
     planner = partial(plan_cov, shape, saved and Layout(**saved))
-    plan = job.admit(planner, None if as_edges else extent)
+    plan = job.admit(planner, None if as_edges else extent, pin=False)
     side = plan.layout.tile // shape.expansion
     job.remarks.append(
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
@@ -182,17 +183,20 @@ def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
         "The edges are then gathered and sorted, in up to three times their bytes."
     ] * as_edges
     if not job.planning and not saved:
-        job.folders.clear_work()
+        job.start()
+        remove(job.folders.store)
+        remove(job.folders.state)
         record.put("layout", asdict(plan.layout))
     return plan
 
 
 def _run(job: Job, problem: Problem) -> None:
+    """Tiles have a record of their own, which any budget and any device can go on from."""
     multiply, merging = problem.plan.stages
-    job.run(multiply, _unfinished(job, problem))
+    job.team.run(multiply, _unfinished(job, problem))
     rows, count = unmerged(problem), merging.units
     units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
-    if undefined := sum(job.run(merging, units)):
+    if undefined := sum(job.team.run(merging, units)):
         job.notice(
             f"{job.name} has missing or infinite values in {undefined:,} of its "
             f"{problem.variables:,} variables, whose results are NaN. See --missing."
@@ -209,5 +213,5 @@ def _unfinished(job: Job, problem: Problem) -> list[partial[None]]:
         if work := [(part, tiles) for part, tiles in work if tiles]:
             units.append(partial(compute_tiles, problem, unit, work))
         else:
-            job.units_resumed += 1
+            job.journal.units_resumed += 1
     return units

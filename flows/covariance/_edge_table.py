@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...chunked import Table
 from ...chunked._append import Appender
+from ...chunked._files import open_buffered
 from ...chunked._matrix import Name, bands
 from ...chunked._network import Network
 from ...chunked._sources import Source
@@ -47,8 +48,8 @@ def write_edges(
     nbytes = sum(file.stat().st_size for file in files)
     longest = max(len(str(name).encode()) for name in names)
     writing = job.admit(partial(_plan_table, names, nbytes))
-    (stage,), rows = writing.stages, max(1, writing.batch_bytes // (32 + 2 * longest))
-    (arrays,) = job.run(stage, [partial(_gather, files, rule, rows, folder)])
+    rows = max(1, writing.batch_bytes // (32 + 2 * longest))
+    (arrays,) = job.run(writing.stages[0], [partial(_gather, files, rule, rows, folder)])
 
     keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
     records = Records(arrays, keys)
@@ -56,11 +57,13 @@ def write_edges(
     paths = {index: folder / f"sorted-{index}" for index in range(3)}
     ordered = sort_into(job, records, plan, Output.at(paths, records, plan, records.rows))
 
+    writing = job.admit(partial(_plan_table, names, nbytes))
+    rows = max(1, writing.batch_bytes // (32 + 2 * longest))
     kind = pa.from_numpy_dtype(problem.shape.result)
     write = partial(
         _write, list(ordered.values()), rule, names, kind, facts, rows, job.folders.store
     )
-    job.run(stage, [write])
+    job.run(writing.stages[0], [write])
     table = Table.open(job.folders.store)
     if job.output.format != ".zarr":
         admit_writing(job, table)
@@ -75,7 +78,7 @@ def _gather(
     arrays = [Appender(folder / str(index), dtype) for index, dtype in enumerate(dtypes)]
     for done, path in enumerate(files):
         space.progress(done / len(files))
-        with path.open("rb") as file:
+        with open_buffered(path) as file:
             while len(block := file.read(rows * EDGE.itemsize)) >= EDGE.itemsize:
                 edges = np.frombuffer(block, EDGE, len(block) // EDGE.itemsize)
                 columns = edges["source"], edges["target"], edges["weight"], abs(edges["weight"])

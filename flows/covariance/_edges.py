@@ -7,7 +7,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from ...chunked._files import replacing
+from ...chunked._files import open_raw, replacing
 from ...chunked._sources import spans
 
 EDGE = np.dtype([("source", "u4"), ("target", "u4"), ("weight", "f8")])
@@ -64,9 +64,9 @@ class EdgeRule:
     def is_whole(path: Path) -> bool:
         if not path.is_file() or (size := path.stat().st_size) < 8:
             return False
-        with path.open("rb") as file:
+        with open_raw(path) as file:
             file.seek(-8, os.SEEK_END)
-            return int.from_bytes(file.read(), "little") * EDGE.itemsize + 8 == size
+            return int.from_bytes(file.readall(), "little") * EDGE.itemsize + 8 == size
 
 
 @numba.njit(nogil=True, cache=True)

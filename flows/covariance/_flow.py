@@ -12,12 +12,11 @@ from numbers import Real
 from typing import Any, Literal, Unpack
 
 from ...chunked import InputError
-from ...chunked._open import identity
 from .._checking import choice, float_dtype, whole_number
 from .._job import Job
 from .._matrix_result import MatrixResult
 from .._options import Options, PathLike
-from .._reading import columns_named
+from .._recipes import Recipe
 from .._table_results import TableResult
 from ._driver import Request, compute
 from ._edges import EdgeRule
@@ -73,14 +72,9 @@ def cov(
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
         labels = None if by is None else Labels.of(job, by)
-        started = earlier and earlier.matrix.path
-
-        def recipe() -> list[Any]:
-            chosen = None if columns is None else columns_named(job, columns, "--columns")
-            others = labels and labels.identity, started and identity(started)
-            return [repr(replace(request, tensor=True)), by_rows, chosen, *others]
-
-        job.resume_by(recipe)
+        given = labels and (labels.column, labels.values)
+        settings = repr(replace(request, tensor=True)), by_rows, columns, given
+        job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])
         return compute(job, request, samples_of(job, by_rows, columns, labels), earlier)
 
 

@@ -1,6 +1,5 @@
 """A job's input as observations of named variables, with a label for each if there are classes."""
 
-import hashlib
 import os
 from collections import Counter
 from dataclasses import dataclass
@@ -14,8 +13,9 @@ import pyarrow as pa
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._cells import NULLS
 from ...chunked._columns import Column
+from ...chunked._files import as_path
 from ...chunked._matrix import Name
-from ...chunked._open import identity, open_dataset
+from ...chunked._open import open_dataset
 from ...chunked._sources import Source
 from ...chunked._stream import Stream
 from ...chunked._table import write_table
@@ -26,7 +26,8 @@ from ...chunked._views import ColumnOf, Transposed
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
-from .._job import Job, OneStage
+from .._job import Job
+from .._planning import OneStage
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns
 from ..inputs._saving import names_of
 from ._classes import MAX_CLASSES, count_classes, plain_labels
@@ -45,10 +46,10 @@ class Labels:
     @classmethod
     def of(cls, job: Job, by: Any) -> "Labels":
         named = isinstance(by, str | int | np.integer)
-        if named and (str(by) in column_names(job.input) or not os.path.exists(str(by))):
+        if named and (str(by) in column_names(job.input) or not as_path(str(by)).exists()):
             return cls(column=columns_named(job, [by], "--by")[0])
         if isinstance(by, str | os.PathLike):
-            return cls(path=Path(by).absolute())
+            return cls(path=as_path(by))
         try:
             known = isinstance(by, list | tuple | np.ndarray | pa.Array) or hasattr(by, "iloc")
             values = pa.array(by if known else np.asarray(by), from_pandas=True)
@@ -61,13 +62,6 @@ class Labels:
                 "by needs a column's name, or one label for each row, all of one type."
             )
         return cls(values=values)
-
-    @property
-    def identity(self) -> str | None:
-        if self.values is not None:
-            buffers = [bytes(each or b"") for each in pa.concat_arrays([self.values]).buffers()]
-            return hashlib.sha256(b"".join([str(self.values.type).encode(), *buffers])).hexdigest()
-        return identity(self.path) if self.path and self.path.exists() else self.column
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,17 @@
 """Writing an algorithm's vectors as a table, in ascending order of the user's ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
 from ...chunked._columns import Column
-from ...chunked._files import copy_files
-from ...chunked._table import column_groups, finish_table
+from ...chunked._files import copy_files, remove
+from ...chunked._table import column_groups
 from ...chunked._zarr import ChunkedArray
 from .engine._engine import Engine
 
@@ -24,54 +23,45 @@ class Output:
     vector: str
     column: int = 0
     null: float | None = None  # the vector's value that stands for none
+    aside: Path | None = None  # its folder, if it is not for the result as it is
 
 
-class VertexColumns:
-    def __init__(self, graph: Graph, outputs: Sequence[Output], store: Path, rows: int) -> None:
-        self._graph, self._outputs, self._store, self._rows = graph, outputs, store, rows
-        _, *groups = column_groups(["vertex", *(output.name for output in outputs)])
+def write_columns(
+    graph: Graph, outputs: Sequence[Output], store: Path, engine: Engine
+) -> list[Column]:
+    """The outputs' columns. That of the vertices is written too."""
+    _, *groups = column_groups(["vertex", *(output.name for output in outputs)])
+    folders = [output.aside or store / group for output, group in zip(outputs, groups, strict=True)]
+    rows = engine.space.buffers.outbound.size // 8
+    remove(store)  # an earlier try may have had other chunks
 
-        def array(path: Path, dtype: str) -> ChunkedArray:
-            return ChunkedArray.new(path, (graph.vertices,), (rows,), np.dtype(dtype))
+    def array(path: Path, dtype: str) -> ChunkedArray:
+        return ChunkedArray.new(path, (graph.vertices,), (rows,), np.dtype(dtype))
 
-        self._ids = array(store / "vertex" / "values", "int64")
-        self._values = [
-            array(store / group / "values", output.dtype)
-            for group, output in zip(groups, outputs, strict=True)
-        ]
-        self._validity = [
-            None if output.null is None else array(store / group / "validity", "bool")
-            for group, output in zip(groups, outputs, strict=True)
-        ]
-        self.vertex = graph._vertex
-        self.written = [
-            Column(output.name, pa.from_numpy_dtype(values.dtype), values, validity)
-            for output, values, validity in zip(outputs, self._values, self._validity, strict=True)
-        ]
+    ids = None if graph._labels else array(store / "vertex" / "values", "int64")
+    values = [array(at / "values", each.dtype) for at, each in zip(folders, outputs, strict=True)]
+    validities = [
+        None if output.null is None else array(folder / "validity", "bool")
+        for folder, output in zip(folders, outputs, strict=True)
+    ]
 
-    def write(self, engine: Engine) -> None:
-        columns = [
-            (output.vector, output.column, partial(self._deliver, index))
-            for index, output in enumerate(self._outputs)
-        ]
-        engine.vectors.gather(self._graph._numbers, self._rows, columns)
-        for array in filter(None, [*self._values, *self._validity]):
-            array.write_metadata()
-        if self._graph._labels and self._graph._labels.path:  # in the order of their ids
-            labels = self._graph._labels.path / "vertex"
-            for _ in copy_files(labels, self._store / "vertex"):
-                engine.space.progress(1)
-        else:
-            self._ids.write_metadata()
+    def deliver(index: int, piece: np.ndarray, row: int) -> None:
+        if validity := validities[index]:
+            validity.write(valid := piece != outputs[index].null, row)
+            piece[~valid] = 0
+        values[index].write(piece, row)
+        if index == 0 and ids:
+            graph._ids.read(own := np.empty(len(piece), np.int64), row)
+            ids.write(own, row)
 
-    def finish(self, facts: Mapping[str, Any]) -> None:
-        finish_table(self._store, [self.vertex, *self.written], facts)
-
-    def _deliver(self, index: int, values: np.ndarray, row: int) -> None:
-        if validity := self._validity[index]:
-            validity.write(valid := values != self._outputs[index].null, row)
-            values[~valid] = 0
-        self._values[index].write(values, row)
-        if index == 0 and not self._graph._labels:
-            self._graph._ids.read(ids := np.empty(len(values), np.int64), row)
-            self._ids.write(ids, row)
+    wanted = [(each.vector, each.column, partial(deliver, n)) for n, each in enumerate(outputs)]
+    engine.vectors.gather(graph._numbers, rows, wanted)
+    for each in filter(None, [ids, *values, *validities]):
+        each.write_metadata()
+    if graph._labels and graph._labels.path:  # in the order of their ids
+        for _ in copy_files(graph._labels.path / "vertex", store / "vertex"):
+            engine.space.progress(1)
+    return [
+        Column(output.name, pa.from_numpy_dtype(own.dtype), own, validity)
+        for output, own, validity in zip(outputs, values, validities, strict=True)
+    ]

@@ -15,15 +15,15 @@ import pyarrow as pa
 from ...chunked import Graph
 from ...chunked._arrow import longest_text
 from ...chunked._columns import Column, ColumnWriter
-from ...chunked._files import remove
 from ...chunked._matrix import bands
 from ...chunked._sources import spans
 from ...clusters._budget import Budget, Buffer, Buffers
 from ...clusters._pipeline import Load
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
-from .._job import OneStage
 from .._options import PathLike
+from .._planning import OneStage
+from .._recipes import Recipe
 from .._table_results import VertexResult
 from ._columns import Output
 from ._job import GraphJob
@@ -36,7 +36,7 @@ def components(
     data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
 ) -> VertexResult:
     """Each vertex's weakly connected component, labelled by the smallest id in it."""
-    with GraphJob("components", data, out, options) as job:
+    with GraphJob("components", data, out, options, Recipe()) as job:
         graph = job.graph
         needs = Needs(
             "components",
@@ -49,12 +49,12 @@ def components(
             traded="parents",
         )
         spelling = job.admit(partial(_plan_spelling, graph)) if graph._labels else None
-        outputs = [Output("component", "int64", "labels")]
+        aside = job.folders.scratch / "places" if spelling else None
+        outputs = [Output("component", "int64", "labels", aside=aside)]
         count, largest = job.mine([needs], partial(_solve, graph), outputs)
         if spelling:
-            (places,) = job.columns.written
-            spell = partial(_spell, graph, places, job.folders.store / "component")
-            job.columns.written = job.run(spelling.stage, [spell])
+            spell = partial(_spell, graph, job.columns[1], job.folders.store / "component")
+            job.columns[1:] = job.run(spelling.stage, [spell])
         return job.finish_vertices({"components": count, "largest": largest})
 
 
@@ -94,16 +94,12 @@ def _plan_spelling(graph: Graph, budget: Budget) -> OneStage | None:
 
 
 def _spell(graph: Graph, places: Column, folder: Path, space: Workspace) -> Column:
-    """Where ids are text, replace the column of labels' places with the labels."""
+    """Where ids are text, the labels for a column of their places."""
     labels = graph._vertex.read(0, graph.vertices)
     room = space.buffers.loose - labels.nbytes - 8 * graph.vertices
     longest = longest_text(labels)
-    draft = folder.with_name("spelled")
-    writer = ColumnWriter(draft, pa.field(places.name, labels.type))
+    writer = ColumnWriter(folder, pa.field(places.name, labels.type))
     for band in bands(places.values, 8 * (room // (4 * (longest + 24)))):
         space.progress(0, holding=labels.nbytes)
         writer.append(labels.take(band))
-    column = writer.close()
-    remove(folder)
-    draft.rename(folder)
-    return column
+    return writer.close()

@@ -13,8 +13,9 @@ from ...chunked._table import write_table
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
-from .._job import OneStage
 from .._options import PathLike
+from .._planning import OneStage
+from .._recipes import Recipe
 from .._table_results import TableResult, tally
 from .._writing import Extent
 from ._columns import Output
@@ -40,7 +41,7 @@ def degrees(
     With `distribution`, the result is instead a row for each `degree` that occurs, with the number
     of vertices that have it as their in-degree (`in_count`) and as their out-degree (`out_count`).
     """
-    with GraphJob("degrees", data, out, options) as job:
+    with GraphJob("degrees", data, out, options, Recipe([distribution])) as job:
         graph = job.graph
         if distribution:
             return _distribution(job)

@@ -10,20 +10,23 @@ scratch between hops. The answer does not depend on the slices.
 """
 
 import math
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from ...chunked import InputError
+from ...chunked._files import remove
 from ...chunked._zarr import ChunkedArray
 from ...clusters._backend import Array
 from ...clusters._budget import Buffer, power_of_two_below
 from .._checking import whole_number
 from .._options import PathLike
+from .._recipes import Recipe
 from .._table_results import VertexResult
 from ._columns import Output
 from ._cpu import TALLY_BITS, TOP_RANK
@@ -36,6 +39,7 @@ from .engine._needs import Needs, Step, Vector
 _SHARE = 0.9
 _NARROWEST, _USUAL, _MOST = 16, 256, 4096  # registers
 _UNION = Step("value", "max", "uint8")
+_KEPT = "tallies", "radii", "before", "goals"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,16 @@ class _Problem:
     registers: int
     seed: int
     scratch: Path
+
+
+class _Place(NamedTuple):
+    """A checkpoint, at the end of a hop."""
+
+    again: bool
+    hop: int
+    pairs: list[float]
+    width: int
+    growing: list[int]  # each slice's first register
 
 
 def diameter(
@@ -62,7 +76,7 @@ def diameter(
     if registers is not None and registers not in [1 << bits for bits in range(4, 13)]:
         raise InputError(f"--registers {registers} will not do. Give a power of two, 16 to 4096.")
 
-    with GraphJob("diameter", data, out, options) as job:
+    with GraphJob("diameter", data, out, options, Recipe((seed, registers))) as job:
         graph = job.graph
         affordable = power_of_two_below((1 << 25) // (graph.vertices + graph.stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
@@ -99,16 +113,21 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
         filled = (tallies & np.uint64((1 << TALLY_BITS) - 1)) * 2.0**-TOP_RANK
         return count**2 / (2 * math.log(2)) / (empty[tallies >> np.uint64(TALLY_BITS)] + filled)
 
-    pairs = []
-    for hop in _hops(problem, engine):
-        pairs.append(float(sum(sizes(own).sum() for _, (own,) in vectors.pieces("tallies"))))
-        engine.space.progress(0.5 - 0.5 / (1 + hop / 8), f"hop {hop}")
-    for _, (tallies, goals) in vectors.pieces("tallies", "goals", changes=["goals"]):
-        goals[...] = _SHARE * sizes(tallies)
+    saved: _Place | None = engine.checkpoint.state
+    if saved and saved.width != engine.space.arrays["registers"].shape[1]:
+        saved = None  # this budget has other slices
+    pairs = saved.pairs if saved else []
+    if not (saved and saved.again):
+        for hop in _hops(problem, engine, False, pairs, saved):
+            pairs.append(float(sum(sizes(own).sum() for _, (own,) in vectors.pieces("tallies"))))
+            engine.space.progress(0.5 - 0.5 / (1 + hop / 8), f"hop {hop}")
+        for _, (tallies, goals) in vectors.pieces("tallies", "goals", changes=["goals"]):
+            goals[...] = _SHARE * sizes(tallies)
+        vectors.fill("radii", 0)
+        saved = None
 
-    vectors.fill("radii", 0)
     changes = "before", "radii"
-    for hop in _hops(problem, engine):
+    for hop in _hops(problem, engine, True, pairs, saved):
         short = 0
         for _, (before, radii, tallies, goals) in vectors.pieces(
             *changes, "tallies", "goals", changes=changes
@@ -123,17 +142,32 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
     return pairs
 
 
-def _hops(problem: _Problem, engine: Engine) -> Iterator[int]:
-    """Each hop from 0 that adds anything, with `tallies` up to date."""
-    vectors, kernels = engine.vectors, engine.space.kernels(__package__)
+def _hops(
+    problem: _Problem, engine: Engine, again: bool, pairs: list[float], saved: _Place | None
+) -> Iterator[int]:
+    """Each hop that adds anything, with `tallies` up to date: from 0, or after the one `saved`."""
+    vectors, kernels, checkpoint = (
+        engine.vectors,
+        engine.space.kernels(__package__),
+        engine.checkpoint,
+    )
     changed, width = engine.space.arrays["changed"], engine.space.arrays["registers"].shape[1]
     layout = (engine.vertices * width,), (engine.space.buffers.outbound.size,), np.dtype("uint8")
+    folder = problem.scratch / uuid.uuid4().hex  # this task's own
     growing = {
-        first: ChunkedArray.new(problem.scratch / f"{engine.rank}-{first}", *layout)
-        for first in range(0, problem.registers, width)
+        first: ChunkedArray.new(folder / str(first), *layout)
+        for first in (saved.growing if saved else range(0, problem.registers, width))
     }
-    changes, hop, parking = ("registers", "tallies"), 0, len(growing) > 1
+    changes, parking = ("registers", "tallies"), width < problem.registers
+    hop = saved.hop + 1 if saved else 0
     vectors.fill("tallies", problem.registers << TALLY_BITS)
+    for name in _KEPT if saved else ():
+        checkpoint.restore(name)
+    for first in growing if saved else ():
+        checkpoint.restore("registers", str(first))
+        if parking:
+            vectors.store("registers", growing[first])
+
     while True:
         for first, place in list(growing.items()):
             if not hop:
@@ -152,8 +186,17 @@ def _hops(problem: _Problem, engine: Engine) -> Iterator[int]:
             elif parking:
                 vectors.store("registers", place)
         if not growing:
+            remove(folder)
             return
         yield hop
+        if checkpoint.due:
+            with checkpoint.saving(_Place(again, hop, pairs, width, list(growing))) as save:
+                for name in _KEPT:
+                    save(name, name)
+                for first, place in growing.items():
+                    if parking:
+                        vectors.load("registers", place)
+                    save("registers", str(first))
         hop += 1
 
 

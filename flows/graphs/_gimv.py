@@ -20,6 +20,7 @@ from ...chunked._sources import Source
 from ...clusters._backend import Array
 from .._checking import choice, iteration_limit
 from .._options import PathLike
+from .._recipes import Recipe
 from .._table_results import VertexResult
 from ._columns import Output
 from ._entries import ENTRY_BYTES, Entries, as_mapping
@@ -79,8 +80,11 @@ def gimv(
         if function is not None and not callable(function):
             raise InputError(f"{option}={function!r} will not do. Give a function of two arrays.")
     (fill,) = _values([start if isinstance(start, Real) else fill], kind).tolist()
+    settings = combine2, combine_all, fill, iterations, limit, reverse, weighted, kind, name
+    # Whether a function does what it did in an earlier run cannot be known.
+    recipe = None if assign or until else Recipe(settings, [start])
 
-    with GraphJob("gimv", data, out, options) as job:
+    with GraphJob("gimv", data, out, options, recipe) as job:
         graph, weighted = job.graph, job.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
@@ -124,15 +128,19 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
     """Returns the iterations, the vertices at which `until` was last false, and those gone wild."""
     vectors, start = engine.vectors, problem.start
     vectors.fill("values", problem.fill)
-    if isinstance(start, Entries):
+    if engine.checkpoint.state:
+        engine.checkpoint.restore("values")
+    elif isinstance(start, Entries):
         given = start.on_device(engine)
         for part, (values,) in vectors.windows("values", changes=["values"]):
             values[given[part.start][0]] = given[part.start][2]
     elif start:
         vectors.load("values", start)
 
-    done, waiting = 0, engine.vertices
+    done, waiting = engine.checkpoint.state or (0, engine.vertices)
     while done < problem.limit and (waiting or problem.exact):
+        if done:
+            engine.checkpoint.offer((done, waiting), "values")
         engine.multiply(problem.step, "values", "combined")
         settled = 0
         for _, (old, combined) in vectors.pieces("values", "combined", changes=["values"]):

@@ -6,6 +6,7 @@ from .._export import admit_writing
 from .._graph_result import GraphResult
 from .._info import facts_of
 from .._options import PathLike
+from .._recipes import Recipe
 from ._job import GraphJob
 from ._options import GraphOptions
 from .importing._flow import import_edges
@@ -19,7 +20,7 @@ def import_graph(
     Sources and targets are the first two columns unless named. Repeated edges count once, unless
     they have a `weight` or `duplicates="keep"`. With `undirected`, each also runs the other way.
     """
-    with GraphJob("import-graph", data, out, options) as job:
+    with GraphJob("import-graph", data, out, options, Recipe()) as job:
         graph = import_edges(job, job.rules, job.folders.store)
         if job.output.format != ".zarr":
             admit_writing(job, graph)

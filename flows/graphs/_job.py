@@ -4,8 +4,9 @@ import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,18 +14,23 @@ import pyarrow as pa
 
 from ...chunked import Graph, InputError
 from ...chunked._adjacency import Adjacency
+from ...chunked._columns import Column
+from ...chunked._files import is_within
 from ...chunked._sources import ceil_div
+from ...chunked._table import finish_table
 from ...chunked._vertices import ADDED_BYTES
 from .._checking import choice
 from .._job import Job
 from .._options import Options, PathLike
+from .._recipes import Recipe
 from .._table_results import TableResult, VertexResult
 from .._writing import Extent
-from ._columns import Output, VertexColumns
+from ._columns import Output, write_columns
 from ._options import GraphOptions
 from .engine._driver import admit_engine, run_engine
 from .engine._engine import Engine
 from .engine._needs import Needs
+from .importing._choosing import vertex_file
 from .importing._counting import Degrees, count_degrees
 from .importing._flow import import_edges
 
@@ -36,13 +42,26 @@ _RULES = GraphOptions.__annotations__.keys() - Options.__annotations__.keys()
 
 class GraphJob(Job):
     def __init__(
-        self, flow: str, data: object, out: PathLike | None, options: GraphOptions
+        self,
+        flow: str,
+        data: object,
+        out: PathLike | None,
+        options: GraphOptions,
+        recipe: Recipe | None = None,
+        in_place: bool = False,
     ) -> None:
+        """`recipe` is the flow's own part. All that decides the graph is added to it."""
         self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in _RULES})
         choice(self.rules.get("duplicates") or "merge", "--duplicates", "merge", "keep")
         common = {key: value for key, value in options.items() if key not in _RULES}
-        super().__init__(flow, data, out, cast(Options, common))
+        super().__init__(flow, data, out, cast(Options, common), in_place=in_place)
         self._measures: dict[str, float] = {}
+        rules = sorted(item for item in self.rules.items() if item[0] != "vertices")
+        snapshot = self.input._chain[-1][1].id if isinstance(self.input, Graph) else None
+        vertices = self.rules.get("vertices"), vertex_file(self.input)
+        self.recipe = recipe and Recipe(
+            (*recipe.settings, rules, snapshot), (*recipe.inputs, *vertices)
+        )
 
     @cached_property
     def graph(self) -> Graph:
@@ -72,7 +91,7 @@ class GraphJob(Job):
 
     def base_of(self, edges: Adjacency) -> str | None:
         """The id under which these edges may stay on the workers after the job."""
-        return self.graph._chain[0][1].id if edges.folder.is_relative_to(self.path) else None
+        return self.graph._chain[0][1].id if is_within(edges.folder, self.path) else None
 
     def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
         if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
@@ -97,7 +116,11 @@ class GraphJob(Job):
             )
 
     def mine(
-        self, choices: Sequence[Needs], solve: Callable[[Engine], T], outputs: Sequence[Output]
+        self,
+        choices: Sequence[Needs],
+        solve: Callable[[Engine], T],
+        outputs: Sequence[Output],
+        into: Path | None = None,
     ) -> T:
         """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
         graph = self.graph
@@ -111,9 +134,9 @@ class GraphJob(Job):
             f"The figures of {plan.needs.stage} are for one pass, with {plan.streamed:.0%} of the "
             "edges off the device."
         )
-        rows = plan.buffers.outbound.size // 8
-        self.columns = VertexColumns(graph, outputs, self.folders.store, rows)
-        run = run_engine(self, plan, solve, self.columns.write)
+        write = partial(write_columns, graph, outputs, into or self.folders.store)
+        run = run_engine(self, plan, solve, write)
+        self.columns: list[Column] = [graph._vertex, *run.written]
         self._measures = {
             "streamed": plan.streamed,
             "slices": ceil_div(graph.vertices, plan.window or graph.vertices),
@@ -126,7 +149,7 @@ class GraphJob(Job):
         facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
         if isinstance(self.input, Graph):
             facts["snapshot"] = self.graph.snapshot
-        self.columns.finish({"flow": self._flow, **facts})
+        finish_table(self.folders.store, self.columns, {"flow": self._flow, **facts})
         return self.finish(kind, facts | self._measures)
 
 

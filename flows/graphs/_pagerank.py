@@ -20,6 +20,7 @@ from ...chunked._views import View
 from ...clusters._budget import Buffer
 from .._checking import float_dtype, fraction, iteration_limit
 from .._options import PathLike
+from .._recipes import Recipe
 from .._table_results import VertexResult
 from ._columns import Output
 from ._entries import ENTRY_BYTES, Entries
@@ -73,8 +74,9 @@ def pagerank(
         raise InputError(f"--tol {tol} will not do. Give a number above 0.")
     limit, sets = iteration_limit(iterations, max_iterations), named_sets(personalize, restart_sets)
     names = list(sets) or ["pagerank"]
+    recipe = Recipe((real, damping, tolerance, iterations, limit, sets, weighted), [start])
 
-    with GraphJob("pagerank", data, out, options) as job:
+    with GraphJob("pagerank", data, out, options, recipe) as job:
         graph = job.graph
         edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
         if job.uses_weights(weighted):
@@ -135,12 +137,17 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
     vectors.load("degrees", problem.degrees)
     vectors.fill("shares", 0)
     vectors.fill("ranks", 0)
-    if problem.start:
-        vectors.load("ranks", problem.start)
-    _, dangling = update(1.0, [float(problem.start is None)] * totals.shape[1])
+    if engine.checkpoint.state:
+        residuals, dangling = engine.checkpoint.state
+        engine.checkpoint.restore("shares")
+    else:
+        if problem.start:
+            vectors.load("ranks", problem.start)
+        residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
 
-    residuals: list[float] = []
     while len(residuals) < problem.limit and not (residuals and residuals[-1] < problem.tol):
+        if residuals:
+            engine.checkpoint.offer((residuals, dangling), "shares")
         engine.multiply(problem.step, "shares", "ranks")
         change, dangling = update(damping, [1 - damping + damping * each for each in dangling])
         residuals.append(change := engine.agree(change))

@@ -7,6 +7,7 @@ from typing import Unpack
 from ...chunked import InputError
 from ...chunked._zarr import ChunkedArray
 from .._options import PathLike
+from .._recipes import Recipe
 from .._table_results import VertexResult
 from ._columns import Output
 from ._job import GraphJob
@@ -19,7 +20,7 @@ def bfs(
     data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
 ) -> VertexResult:
     """The fewest edges from `source` to each vertex, or null where there is no path."""
-    with GraphJob("bfs", data, out, options) as job:
+    with GraphJob("bfs", data, out, options, Recipe([source])) as job:
         return _distances(job, "bfs", source, weighted=False, dtype="int64")
 
 
@@ -27,7 +28,7 @@ def sssp(
     data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
 ) -> VertexResult:
     """The least total weight of a path from `source` to each vertex, or null where none leads."""
-    with GraphJob("sssp", data, out, options) as job:
+    with GraphJob("sssp", data, out, options, Recipe([source])) as job:
         job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
         if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):
             raise InputError(

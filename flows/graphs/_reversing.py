@@ -31,7 +31,8 @@ def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
         if found := out_edges_in(folder, origin):
             return found
         job.remarks.append("These stages build the out-edges, once. The later ones depend on them.")
-        build(job, built := job.folders.scratch / f"out-{folder.name}", origin)
+        with job.journal.scope(name := f"out-{folder.name}"):
+            build(job, built := job.folders.scratch / name, origin)
         try:
             return keep_out_edges(folder, origin, built) if job.graph.path == job.path else built
         except OSError as error:

@@ -23,7 +23,7 @@ from ...clusters._backend import pages
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
-from .._job import OneStage
+from .._planning import OneStage
 from .._reading import as_table
 from .._writing import COPIES
 from ._entries import as_mapping

@@ -11,6 +11,7 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import InputError, Table
+from ...chunked._files import replacing
 from ...chunked._npy import NpyArray, write_npy
 from ...chunked._open import of_array
 from ...chunked._plain import check_array
@@ -32,7 +33,8 @@ def save_array(array: Any, saving: Saving) -> Saved:
     if isinstance(chunks := getattr(array, "chunks", None), tuple):  # h5py's, or Zarr's
         step = whole_grains(step, chunks[0])
     rows = 0 if saving.describing else shape[0]
-    write_npy(path, shape, dtype, (_on_host(array[a:b]) for a, b in spans(0, rows, step)))
+    with replacing(path) as draft:
+        write_npy(draft, shape, dtype, (_on_host(array[a:b]) for a, b in spans(0, rows, step)))
     offset = path.stat().st_size - rows * math.prod(shape[1:]) * dtype.itemsize
     return Saved(_NAME, of_array(NpyArray(path, shape, dtype, offset, False)))
 
@@ -105,7 +107,8 @@ def _save_block(block: Any, path: Path, dtype: np.dtype) -> tuple[int, ...]:
     declared = (values := _on_host(block)).astype(dtype, copy=False)
     if declared is not values and not np.array_equal(declared, values, equal_nan=True):
         raise InputError(f"this Dask array declares {dtype}, and has a block of {values.dtype}.")
-    declared.tofile(path)
+    with replacing(path) as draft:
+        declared.tofile(draft)
     return values.shape
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked._errors import first_line
+from ...chunked._files import replacing
 from ...chunked._open import open_dataset
 from ...chunked._parquet import write_parquet
 from ...chunked._sources import spans
@@ -42,9 +43,9 @@ def save_part(path: Path, table: pa.Table) -> None:
     """A file for each piece, so that no footer grows with the rows."""
     if not table.num_columns:
         raise InputError(f"{NAME} has no columns.")
-    with converting("a column"):
+    with converting("a column"), replacing(path) as draft:
         schema = pa.schema(map(_storable, table.schema), table.schema.metadata)
-        write_parquet(path, schema, table.cast(schema).combine_chunks().to_batches())
+        write_parquet(draft, schema, table.cast(schema).combine_chunks().to_batches())
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import Matrix
+from ...chunked._files import replacing
 from ...chunked._npy import NpyArray, write_npy
 from ...chunked._parquet import ParquetFiles
 from ...chunked._sources import spans
@@ -27,7 +28,8 @@ def save_frame(frame: Any, saving: Saving) -> Saved:
     if saving.as_matrix and dtypes in ({"float32"}, {"float64"}) and len(names) > 64:
         path, dtype = saving.folder / "array.npy", np.dtype(dtypes.pop())  # far quicker
         bands = (_on_host(frame.iloc[place]).to_numpy(dtype) for place in places)
-        write_npy(path, frame.shape, dtype, bands)
+        with replacing(path) as draft:
+            write_npy(draft, frame.shape, dtype, bands)
         return Saved(NAME, Matrix(NpyArray.open(path), names), _on_host(index))
 
     counting = (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)

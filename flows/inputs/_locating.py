@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._files import as_path
 from ...chunked._open import Dataset, open_dataset
+from ...chunked._s3 import S3Path
 from ...chunked._text_options import TextOptions
 from .._folders import Temporary
 from .._options import PathLike
@@ -55,8 +57,8 @@ def on_disk(data: Any) -> Input | None:
         data = Path(data.store.root, data.path)
     if isinstance(data, Matrix | Table | Graph) and data.path:
         data = data.path
+    if isinstance(data, S3Path):
+        data = str(data)
     if not isinstance(data, str | os.PathLike):
         return None
-    if "://" in (name := os.fsdecode(data)):
-        raise InputError("URLs are not read. Copy the data to a file system first.")
-    return Input(Path(os.path.abspath(os.path.expanduser(name))), name, data)
+    return Input(as_path(data), os.fsdecode(data), data)

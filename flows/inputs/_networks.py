@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...chunked import InputError, Table
+from ...chunked._files import replacing
 from ...chunked._network import Network
 from ...chunked._npz import SparseNpz
 from ...chunked._table import write_table
@@ -26,7 +27,8 @@ def save_sparse(matrix: Any, saving: Saving) -> Saved:
     if getattr(matrix, "format", "") not in ("csr", "csc", "coo"):
         (matrix := matrix.tocsr(copy=True)).eliminate_zeros()  # they only fill out its blocks
     path = saving.folder / "matrix.npz"
-    import_module("scipy.sparse").save_npz(path, matrix, compressed=False)
+    with replacing(path) as draft, draft.open("wb") as file:
+        import_module("scipy.sparse").save_npz(file, matrix, compressed=False)
     return Saved("the sparse matrix", SparseNpz.open(path))
 
 

@@ -21,6 +21,7 @@ from ...chunked._types import storage_of
 from .._job import Job
 from .._options import Options, PathLike
 from .._reading import columns_named, data_columns
+from .._recipes import Recipe
 from .._table_results import TableResult
 from ._layout import Layout
 from ._measuring import measured
@@ -53,6 +54,7 @@ def sort(
     if argsort and unique:
         raise InputError("--argsort and --unique give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:
+        job.recipe = Recipe((by, descending, argsort, unique, compress))
         check_rows(job.name, job.input)
         report_losses(job)
         if compress and job.output.format != ".zarr":

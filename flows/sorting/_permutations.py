@@ -23,6 +23,7 @@ from ...clusters._budget import Budget, Buffers
 from .._job import Job
 from .._options import Options, PathLike
 from .._reading import data_columns
+from .._recipes import Recipe
 from .._table_results import TableResult
 from .._writing import Extent
 from ._driver import sort_into
@@ -38,6 +39,7 @@ from ._result import Wanted, admit_sort, write_sorted
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
     """The permutation that undoes `data`, in a column `row`: where each row number is in it."""
     with Job("invert", data, out, options) as job:
+        job.recipe = Recipe()
         records = _permutation(job, job.name, job.input)
         nbytes = 8 * records.rows
         plan = job.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
@@ -52,6 +54,7 @@ def take(
 ) -> TableResult:
     """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
     with Job("take", data, out, options) as job:
+        job.recipe = Recipe(inputs=[permutation])
         check_rows(job.name, job.input)
         report_losses(job)
         order, name = job.open_second(permutation)

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from ...chunked._raw import staging_bytes
 from ...chunked._sources import ceil_div
 from ...clusters._budget import ALIGNMENT, Budget, Buffer, Buffers, power_of_two_below
-from ...clusters._plan import Stage
+from ...clusters._plan import Stage, unit_count
 from ._records import Records, Text
 
 RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time
 RADIX_BLOCKS = 1024
 _MOST_ROWS = 1 << 31  # in one batch: positions are 32 bits
-_UNIT_BYTES = 16 << 30
 _LONGEST_ROWS = 12  # that a batch must hold: enough to merge two runs
 
 # From the buffers that sort and write a batch, those of a stage that does something else with it.
@@ -159,7 +158,7 @@ def plan_sort(
     if sorter is None or share % sorter.piece:
         return None
     run_rows = min(share, sorter.capacity // sorter.piece * sorter.piece)
-    units = min(ceil_div(rows, run_rows), _units(nbytes, budget))
+    units = min(ceil_div(rows, run_rows), unit_count(nbytes, budget))
     runs = ceil_div(rows, run_rows)
     if sorter.text_capacity < records.text_bytes:
         runs += records.text_bytes // (sorter.text_capacity - records.text_of(1))
@@ -172,16 +171,12 @@ def plan_sort(
         return None
     *earlier, last = merges
     batches = ceil_div(rows, last.batch_rows)
-    units_of_last = 1 if records.unique else min(batches, _units(nbytes, budget))
+    units_of_last = 1 if records.unique else min(batches, unit_count(nbytes, budget))
     final = Stage("sort merge", units_of_last, finishing(merger.buffers), nbytes, written)
     making = Stage("sort runs", units, sorter.buffers, nbytes, nbytes)
     return SortPlan(
         sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)), stitching
     )
-
-
-def _units(nbytes: int, budget: Budget) -> int:
-    return ceil_div(nbytes, _UNIT_BYTES * budget.workers) * budget.workers
 
 
 def _plan_merges(

@@ -12,7 +12,7 @@ from ....chunked._sources import Source, read_all
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
-from ..._job import OneStage
+from ..._planning import OneStage
 from .._job import GraphJob
 from .._options import GraphOptions
 from .._starting import Wanted, join_result

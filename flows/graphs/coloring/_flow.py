@@ -10,6 +10,7 @@ from typing import Literal, Unpack
 from ....chunked import InputError
 from ..._checking import choice, whole_number
 from ..._options import PathLike
+from ..._recipes import Recipe
 from ..._table_results import ColorResult, TableResult
 from .._columns import Output
 from .._job import GraphJob
@@ -38,12 +39,13 @@ def color(
     """
     how = choice(method, "--method", *RULES), whole_number(recolor, "--recolor", least=0)
     sharing, seed = sharing_of(distance, columns_of_matrix), whole_number(seed, "--seed", least=0)
-    with GraphJob("color", data, out, options) as job:
+    with GraphJob("color", data, out, options, Recipe((how, sharing, seed))) as job:
         problem, matrix = Problem(job.graph, job.degrees, sharing, *how, seed), sharing == "row"
         _report_loops(job, problem)
         job.remarks.append(_passes(problem))
         output = Output("color", "int64", "colors", null=NONE if matrix else None)
-        count = job.mine(choices_of("color", problem), partial(solve_colors, problem), [output])
+        solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
+        count = job.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
         if matrix:
             facts["columns"] = sift(job, keep_values=True)
@@ -59,11 +61,12 @@ def independent_set(
     It is the first class of `color(method="luby")` with this seed.
     """
     seed = whole_number(seed, "--seed", least=0)
-    with GraphJob("independent-set", data, out, options) as job:
+    with GraphJob("independent-set", data, out, options, Recipe([seed])) as job:
         problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
         _report_loops(job, problem)
         output = Output("color", "int64", "colors", null=NONE)
-        job.mine(choices_of("independent set", problem), partial(solve_set, problem), [output])
+        choices = choices_of("independent set", problem)
+        job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
         size = sift(job, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 

@@ -9,16 +9,17 @@ import pyarrow as pa
 from ....chunked import Table
 from ....chunked._arrow import to_numpy
 from ....chunked._columns import Column, ColumnWriter
+from ....chunked._table import finish_table
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
-from ..._job import OneStage
+from ..._planning import OneStage
 from ..._writing import COPIES, counted
 from .._job import GraphJob
 
 
 def sift(job: GraphJob, keep_values: bool) -> int:
-    """Returns the rows that are left. The job's columns are replaced.
+    """Returns the rows that are left. The job's columns, which are in `spare`, are replaced.
 
     With `keep_values`, a matrix's declared columns stay though they are empty, with the value 0.
     """
@@ -31,12 +32,10 @@ def sift(job: GraphJob, keep_values: bool) -> int:
 
     stage = job.admit(planner).stage  # which is far smaller than the coloring's
     store, whole = job.folders.store, job.folders.spare
-    job.columns.finish({})
-    store.rename(whole)
+    finish_table(whole, job.columns)
     declared = job.graph._origin.matrix_columns if keep_values and not job.graph._labels else None
-    (columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values, declared)])
-    job.columns.vertex, *job.columns.written = columns
-    return columns[0].rows
+    (job.columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values, declared)])
+    return job.columns[0].rows
 
 
 def _sift(

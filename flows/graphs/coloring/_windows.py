@@ -14,8 +14,8 @@ from ..engine._engine import Engine
 from ._problem import Problem, Window
 
 
-def windows(problem: Problem, engine: Engine, ranks: Array) -> Iterator[Window]:
-    """Each window, with its vertices' states at 0. Later states hold their lists' lengths."""
+def windows(problem: Problem, engine: Engine, ranks: Array, first: int = 0) -> Iterator[Window]:
+    """Each window from rank `first` on, with its states at 0. Later ones hold lists' lengths."""
     kernels, work = engine.space.kernels(__package__), engine.space.arrays["work"]
     states, reach = engine.space.arrays["states"], _reach(problem, engine, ranks)
 
@@ -30,9 +30,9 @@ def windows(problem: Problem, engine: Engine, ranks: Array) -> Iterator[Window]:
         list_edges = partial(kernels.list_edges, problem.nets, problem.mirrored, *into)
         engine.visit(list_edges, wanted if reach else None)
 
-    states.fill(0)
-    gather(0, engine.vertices, work[:0])
-    first = 0
+    if not first:
+        states.fill(0)
+        gather(0, engine.vertices, work[:0])
     while first < engine.vertices:
         stop, entries = _lay_out(engine, first)
         if entries:

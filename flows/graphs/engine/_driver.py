@@ -4,8 +4,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from ....clusters._checkpoints import Checkpoints, Saved
+from ....clusters._exchange import Lost
+from ....clusters._team import refuse_killer
 from ....clusters._workspace import Workspace
 from ..._job import Job
 from ..._writing import Extent
@@ -22,21 +25,22 @@ class Run(Generic[T]):
     value: T
     load_seconds: float  # bringing in the partitions that stay
     seconds: float  # the algorithm, less what it does only on the first worker
+    written: Any = None
 
 
 def admit_engine(
     job: Job, choices: Sequence[Needs], base: str | None, result: Extent | None = None
 ) -> EnginePlan:
     """The plan for the first choice that fits. This cuts the edges into a grid if it must."""
-    plan = job.admit(partial(plan_engine, choices, base), result)
+    plan = job.admit(partial(plan_engine, choices, base), result, pin=False)
     if isinstance(plan, GridPlan):
         job.remarks.append(
             f"The vertex vectors outgrow the GPU, so {plan.needs.stage} will walk a grid of "
             f"{plan.slices} x {plan.slices} tiles, once the edges are cut."
         )
         job.start()
-        needs = replace(plan.needs, edges=cut_grid(job, plan, job.folders.scratch / "grid"))
-        plan = job.admit(partial(plan_tiers, needs, None, plan.window), result)
+        needs = replace(plan.needs, edges=cut_grid(job, plan))
+        plan = job.admit(partial(plan_tiers, needs, None, plan.window), result, pin=False)
     elif plan.buffers.device != job.budget.device:
         job.notice(
             f"{plan.needs.stage} runs on the host, because its vertices outgrow --gpu-memory."
@@ -50,24 +54,45 @@ def run_engine(
     solve: Callable[[Engine], T],
     write: Callable[[Engine], object] | None = None,
 ) -> Run[T]:
-    """Every worker solves. The first then writes, and its value is returned."""
+    """Every worker solves. The first then writes, and its value is returned.
+
+    If one is lost, the partitions are dealt again and the rest go on from the last checkpoint.
+    """
     job.start()
-    work = partial(_work, plan, solve, write)
-    return job.team.run_together(plan.stages[0], [work] * len(plan.shares))[0]
+    journal, roster, (stage,) = job.journal, job.team.roster, plan.stages
+    if done := journal.enter(stage, name := journal.next_name("engine"), "", 1):
+        return done[0]
+    checkpoints, losses = job.checkpoints(name), 0
+    saved = checkpoints.latest() if journal.resumed else None
+    journal.units_resumed += saved is not None
+    while True:
+        own = plan.among(max(1, len(roster.members)))
+        try:
+            work = partial(_work, own, solve, write, checkpoints, saved)
+            run = job.team.run_together(own.stages[0], work)
+        except Lost:
+            before, saved = saved, checkpoints.latest()
+            losses = 1 + losses * ((saved and saved.folder) == (before and before.folder))
+            refuse_killer(stage, losses)
+            roster.await_one()
+            continue
+        journal.put(name, "", 0, run)
+        return run
 
 
 def _work(
     plan: EnginePlan,
     solve: Callable[[Engine], T],
     write: Callable[[Engine], object] | None,
+    checkpoints: Checkpoints,
+    saved: Saved | None,
     space: Workspace,
 ) -> Run[T]:
     started = time.perf_counter()
-    engine = Engine(plan, space)
+    engine = Engine(plan, space, checkpoints, saved)
     loaded = time.perf_counter()
     value = solve(engine)
     space.backend.wait(space.backend.mark())
     solved = time.perf_counter()
-    if write and engine.rank == 0:
-        write(engine)
-    return Run(value, loaded - started, solved - loaded)
+    written = write(engine) if write and engine.rank == 0 else None
+    return Run(value, loaded - started, solved - loaded, written)

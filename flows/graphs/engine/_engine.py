@@ -13,8 +13,10 @@ import numpy as np
 from ....chunked._adjacency import Partition
 from ....clusters._backend import Array
 from ....clusters._budget import aligned
+from ....clusters._checkpoints import Checkpoints, Saved
 from ....clusters._pipeline import Load
 from ....clusters._workspace import Workspace
+from ._checkpoint import Checkpoint
 from ._needs import Step
 from ._plan import EnginePlan
 from ._vectors import Vectors
@@ -24,12 +26,15 @@ _BYTE, _MASK_BYTES = np.dtype("uint8"), 8 << 20
 
 
 class Engine:
-    def __init__(self, plan: EnginePlan, space: Workspace) -> None:
+    def __init__(
+        self, plan: EnginePlan, space: Workspace, checkpoints: Checkpoints, saved: Saved | None
+    ) -> None:
         self.plan, self.space, self.xp = plan, space, space.backend.xp
         self.vertices, self.edges = plan.needs.vertices, plan.needs.edges
         self.vectors = Vectors(plan, space)
         self._peers = space.peers if len(plan.shares) > 1 else None
         self.rank = self._peers.rank if self._peers else 0
+        self.checkpoint = Checkpoint(self.vectors, None if self.rank else checkpoints, saved)
         self._share, self.kernels = plan.shares[self.rank], space.kernels(__package__)
         self.kept = self._keep()  # each one's bytes, on the device or pinned
         self._blocks: list[Block] = [

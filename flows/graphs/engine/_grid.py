@@ -7,7 +7,6 @@ host does it.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -22,14 +21,16 @@ from ._plan import GridPlan
 Piece = tuple[int, Partition, int, int]  # its own number, and edges start to stop of a partition
 
 
-def cut_grid(job: Job, plan: GridPlan, folder: Path) -> Adjacency:
+def cut_grid(job: Job, plan: GridPlan) -> Adjacency:
     """The blocks, in order of their tiles: by row, then by column."""
     edges, (stage,) = plan.needs.edges, plan.stages
+    name = f"{job.journal.next_name('grid')}-{plan.window}-{plan.block_edges}"
+    folder = job.folders.scratch / name
     cuts = ((p, *span) for p in edges.partitions for span in spans(0, p.edges, plan.block_edges))
     pieces = [(number, *cut) for number, cut in enumerate(cuts)]
     grid = Adjacency((Layer(folder, edges.weights),) * len(edges.layers), (), edges.weights)
     units = [partial(_cut_pieces, plan, grid, share) for share in shares(pieces, stage.units)]
-    blocks = [block for share in job.run(stage, units) for block in share]
+    blocks = [block for share in job.run(stage, units, name) for block in share]
     blocks.sort(key=lambda block: (block.target_start // plan.window, block.source_start))
     return replace(grid, partitions=tuple(blocks))
 

@@ -20,6 +20,7 @@ Tier = Literal["device", "pinned", "disk"]
 
 _MOST_SLICES = 64  # a grid has the square of this many tiles
 _KEPT_BY_LIBRARIES = 12 << 20  # after import's stages; partitions would fill any room to the brim
+_CUT_BYTES = 256 << 20  # of edges, in a unit of cutting
 _CUTTING_BYTES = 64  # for each edge of a piece that is being cut into blocks
 
 
@@ -47,6 +48,18 @@ class EnginePlan:
     buffers: Buffers
     window: int | None  # in a grid, the vertices of a slice; the vectors are then on the host
     piece: int  # vertices that array expressions take at a time
+    base: str | None
+    budget: Budget
+
+    def among(self, workers: int) -> "EnginePlan":
+        """The same vectors, with the partitions dealt to so many workers, or as many as fit."""
+        planner = partial(plan_tiers, self.needs, self.base, self.window)
+        counts = range(workers if self.needs.traded else 1, 0, -1)
+        plans = (
+            self if n == len(self.shares) else attempt(planner, replace(self.budget, workers=n))
+            for n in counts
+        )
+        return next(filter(None, plans))
 
     def within(self, *tiers: Tier) -> list[Partition]:
         return [partition for share in self.shares for partition in share.within(*tiers)]
@@ -61,7 +74,17 @@ class EnginePlan:
         """The figures are for one pass."""
         read = sum(map(self.needs.edges.size, self.within("disk")))
         written = self.needs.vertices * 16
-        return (Stage(self.needs.stage, len(self.shares), self.buffers, read, written),)
+        return (
+            Stage(self.needs.stage, len(self.shares), self.buffers, read, written, self.traded),
+        )
+
+    @property
+    def traded(self) -> int:
+        """The bytes of a pass: each worker's rows of one vector go to each of the others."""
+        needs, others = self.needs, len(self.shares) - 1
+        row_bytes = sum(each.row_bytes for each in needs.vectors if each.name == needs.traded)
+        parts = (slice(0, needs.vertices) if needs.whole else s.targets for s in self.shares)
+        return others * row_bytes * sum(part.stop - part.start for part in parts)
 
 
 @dataclass(frozen=True)
@@ -143,7 +166,7 @@ def plan_tiers(
         Share((*part, *more), own + ("device" if stay else "disk",) * len(more))
         for part, more, own in zip(parts, deltas, tiers, strict=True)
     )
-    return EnginePlan(needs, dealt, buffers, window, piece)
+    return EnginePlan(needs, dealt, buffers, window, piece, base, budget)
 
 
 def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:
@@ -159,7 +182,7 @@ def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:
     slots = min(budget.threads, 16, budget.host_room // (each + largest))
     cutting = Buffers(inbound=Ring(slots, largest), loose=slots * each)
     nbytes = sum(map(edges.size, edges.partitions))
-    units = max(1, min(budget.workers, len(edges.partitions)))
+    units = max(1, min(ceil_div(nbytes, _CUT_BYTES), len(edges.partitions)))
     stage = Stage("cut grid", units, cutting, nbytes, nbytes)
     for count in range(slices, _MOST_SLICES + 1):
         window = ceil_div(needs.vertices, count)

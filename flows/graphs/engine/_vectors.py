@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from ....chunked._files import remove
 from ....chunked._sources import Source, ceil_div, spans, whole_grains
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import Array
@@ -86,6 +88,14 @@ class Vectors:
             ) as out:
                 out[...] = flat[start:stop]
         pipeline.drain()
+
+    def write(self, name: str, path: Path) -> None:
+        """`store`, as an array of its own."""
+        whole = self._whole(name)
+        chunks = (self._space.buffers.outbound.size // max(8, whole.itemsize),)
+        remove(path)  # an earlier try may have had other chunks
+        self.store(name, array := ChunkedArray.new(path, (whole.size,), chunks, whole.dtype))
+        array.write_metadata()
 
     def fetch(self, name: str, part: slice) -> np.ndarray:
         """A copy of some rows on the host, end to end."""

@@ -51,10 +51,22 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
     follow = partial(kernels.follow, engine.edges.weights, state)
     excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
     frontier, following = space.arrays["frontier"], space.arrays["following"]
-    frontier[0], state.distances[source] = source, 0
+    if saved := engine.checkpoint.state:
+        size, limit, reach, moved, rounds, reached = saved
+        for name in ("distances", "queued", "frontier"):
+            engine.checkpoint.restore(name)
+    else:
+        frontier[0], state.distances[source] = source, 0
+        size, limit, moved, rounds, reached = 1, reach, False, 0, 1
 
-    size, limit, moved, rounds, reached = 1, reach, False, 0, 1
     while size:
+        if rounds and engine.checkpoint.due:
+            with engine.checkpoint.saving((size, limit, reach, moved, rounds, reached)) as save:
+                save("distances", "distances")
+                save("queued", "queued")
+                save(
+                    "frontier" if frontier is space.arrays["frontier"] else "following", "frontier"
+                )
         state.counts.fill(0)
         kernels.select(state, frontier[:size], limit, following)
         follow(frontier[:size], following)

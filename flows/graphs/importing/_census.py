@@ -5,7 +5,6 @@ table in the worker's memory. Busy vertices get neighbouring numbers, so that th
 cache lines and the gaps between them are short.
 """
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ import numba
 import numpy as np
 
 from ....chunked import BudgetError
+from ....chunked._files import remove
 from ....chunked._matrix import bands
 from ....chunked._raw import staging_bytes
 from ....chunked._sources import RowNumbers, ceil_div, spans
@@ -22,7 +22,7 @@ from ....chunked._vertices import check_vertex_count, save_numbers
 from ....chunked._zarr import ChunkedArray, save_array
 from ....clusters._backend import pages
 from ....clusters._budget import Budget, Buffer, Buffers, show_size
-from ....clusters._plan import Stage, shares
+from ....clusters._plan import Stage, shares, unit_count
 from ....clusters._workspace import Workspace
 from ... import sorting
 from ..._job import Job
@@ -63,7 +63,7 @@ def find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
         for unit, share in enumerate(shares(batches, counting.units))
     ]
     (vertices,) = job.run(joining[0], [partial(_join, plan, job.run(counting, units), store)])
-    shutil.rmtree(folder)
+    remove(folder)
     return vertices
 
 
@@ -87,7 +87,7 @@ def _plan_census(edges: Edges, budget: Budget) -> _Plan | None:
     sorter = plan_sorter(records, ceil_div(ids, budget.workers), budget, counting)
     if sorter is None:
         return None
-    units = min(budget.workers, ceil_div(ids, sorter.capacity))
+    units = min(unit_count(ids * edges.dtype.itemsize, budget), ceil_div(ids, sorter.capacity))
     joining = Buffers(loose=table + _PIECE_BYTES * sorter.piece + staging_bytes(8 * sorter.piece))
     stages = (
         Stage("find vertices", units, counting(sorter.buffers), ids * edges.dtype.itemsize),

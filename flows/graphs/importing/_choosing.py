@@ -1,6 +1,5 @@
 """Which columns of a job's input are its edges, and which ids `--vertices` adds."""
 
-import glob
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked._blocks import suffix_of
 from ....chunked._columns import Column
 from ....chunked._errors import listing
+from ....chunked._files import names_in
 from ....chunked._heading import USUAL_ENDS, is_usual
 from ....chunked._matrix import bands
 from ....chunked._network import Network
@@ -44,7 +44,9 @@ def edges_of(
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
     text = as_text or any(column.offsets for column in ends)
-    vertices = _vertex_file(job, data) if rules.get("vertices") is None else rules.get("vertices")
+    vertices = rules.get("vertices")
+    if vertices is None and _is_graphalytics(data) and not (vertices := vertex_file(data)):
+        job.notice(f"{job.name} has no .v file beside it, so any isolated vertices are missing.")
     declared = _declared(job, vertices, Network.of(data.schema), text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
@@ -112,16 +114,19 @@ def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None,
     return names, weight, not unnamed or weight is not None
 
 
-def _vertex_file(job: Job, data: Dataset) -> Path | None:
+def vertex_file(data: Dataset) -> Path | None:
     """Graphalytics lists the vertices of NAME.e in NAME.v."""
-    path = data.starts[0].path if isinstance(data, TextFile) and len(data.paths) == 1 else None
-    if not path or suffix_of(path) != ".e":
+    if not isinstance(data, TextFile) or not _is_graphalytics(data):
         return None
-    beside = path.parent.glob(glob.escape(path.name[: path.name.lower().rindex(".e")]) + ".[vV]*")
-    found = next((path for path in sorted(beside) if suffix_of(path) == ".v"), None)
-    if not found:
-        job.notice(f"{job.name} has no .v file beside it, so any isolated vertices are missing.")
-    return found
+    (path,) = data.paths
+    stem = path.name[: path.name.lower().rindex(".e")]
+    names = (name for name in sorted(names_in(path.parent)) if name.startswith(stem))
+    beside = (path.with_name(name) for name in names if name[len(stem) :][:2].lower() == ".v")
+    return next((each for each in beside if suffix_of(each) == ".v"), None)
+
+
+def _is_graphalytics(data: Dataset) -> bool:
+    return isinstance(data, TextFile) and len(data.paths) == 1 and suffix_of(data.paths[0]) == ".e"
 
 
 def _one_column(job: Job, name: object, key: str) -> str:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ....chunked._adjacency import Adjacency
 from ....chunked._snapshots import Counted
 from ....chunked._zarr import ChunkedArray
@@ -50,9 +48,5 @@ def _count(engine: Engine) -> Counted:
 
 
 def _write(store: Path, engine: Engine) -> None:
-    chunks = (engine.space.buffers.outbound.size // 8,)
     for vector in engine.plan.needs.vectors:
-        path, dtype = store / vector.name, np.dtype(vector.dtype)
-        array = ChunkedArray.new(path, (engine.vertices,), chunks, dtype)
-        engine.vectors.store(vector.name, array)
-        array.write_metadata()
+        engine.vectors.write(vector.name, store / vector.name)

@@ -11,7 +11,6 @@ import numpy as np
 
 from ....chunked import Graph, InputError, Matrix
 from ....chunked._adjacency import Adjacency
-from ....chunked._files import remove
 from ....chunked._graph import Origin, finish_graph
 from ....chunked._network import Network
 from ....chunked._snapshots import Snapshot, Weights, folder_of
@@ -55,7 +54,6 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
     stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
-    remove(scratch)
     finish_base(job, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)

@@ -12,7 +12,8 @@ from ....chunked._sources import spans
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
-from ..._job import Job, OneStage
+from ..._job import Job
+from ..._planning import OneStage
 from ._edges import Edges
 
 

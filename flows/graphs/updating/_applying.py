@@ -15,6 +15,7 @@ import numpy as np
 
 from ....chunked import BudgetError, Graph
 from ....chunked._adjacency import Adjacency
+from ....chunked._files import remove
 from ....chunked._packing import group_count, packed_bound
 from ....chunked._sources import spans
 from ....chunked._store import write_group
@@ -87,6 +88,8 @@ def choices_of(change: Change) -> list[Needs]:
 
 
 def apply(change: Change, engine: Engine) -> Applied:
+    for name in ("removed", "deleted", "inserted"):  # an earlier try's
+        remove(change.folder / name)
     graph, finder, numbering = change.graph, Finder(engine), _Numbering(change, engine)
     arrays, gone, hits = partial(Arrays, pipeline=engine.space.pipeline), 0, 0
     removals, deleted = arrays(change.folder / "removed"), arrays(change.folder / "deleted")

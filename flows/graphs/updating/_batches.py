@@ -25,7 +25,7 @@ from ....chunked._zarr import save_array
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
-from ..._job import OneStage
+from ..._planning import OneStage
 from ..._reading import data_columns
 from .._job import GraphJob, find_ids
 from .._options import GraphOptions

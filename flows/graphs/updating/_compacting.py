@@ -15,7 +15,8 @@ from ....chunked._zarr import save_array
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
-from ..._job import Job, OneStage
+from ..._job import Job
+from ..._planning import OneStage
 from ..importing._census import number_by_counts
 from ..importing._counting import Degrees, count_degrees
 from ..importing._flow import finish_base

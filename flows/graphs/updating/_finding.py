@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ....chunked._adjacency import Adjacency, Partition, write_whole
+from ....chunked._files import remove
 from ....chunked._graph import numbered
 from ....chunked._sources import Source, spans
 from ....chunked._store import write_group
@@ -155,6 +156,7 @@ def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
 
 
 def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
+    remove(folder)  # an earlier try's
     finder, removals, room = (
         Finder(engine),
         Arrays(folder, engine.space.pipeline),

@@ -1,6 +1,5 @@
 """`update` and `compact`. A snapshot is built in `GRAPH.partial`, and renamed into the store."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from ..._checking import whole_number
 from ..._graph_result import GraphResult
 from ..._info import facts_of
 from ..._options import Options
+from ..._recipes import Recipe
 from ..._results import result_at
 from ...inputs._locating import on_disk
 from .._job import GraphJob, refuse_changes
@@ -45,7 +45,7 @@ def update(
         raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
     if not isinstance(compact_at, Real) or not compact_at >= 0:
         raise InputError(f"--compact-at {compact_at} will not do. Give a share from 0 up, or inf.")
-    with _InPlace("update", data, options) as job:
+    with _InPlace("update", data, options, Recipe([compact_at], [insert, delete])) as job:
         graph, folder = job.graph, job.folders.store
         removing, adding = (
             read_batch(job, delete, False, folder),
@@ -87,7 +87,7 @@ def compact(data: object, *, keep: int | None = None, **options: Unpack[Options]
     With `keep`, then remove all but that many of the newest snapshots and those that they rest on.
     """
     keep = None if keep is None else whole_number(keep, "--keep", least=1)
-    with _InPlace("compact", data, GraphOptions(**options)) as job:
+    with _InPlace("compact", data, GraphOptions(**options), Recipe()) as job:
         if compacted := job.graph._changed:
             write_base(job, job.graph, job.graph.snapshot + 1, job.folders.store)
             job.publish(job.folders.store)
@@ -117,7 +117,7 @@ def _compacted(job: GraphJob, graph: Graph) -> Path | None:
 class _InPlace(GraphJob):
     """The lock on `GRAPH.partial` keeps out a second writer, and any job that would replace it."""
 
-    def __init__(self, flow: str, data: Any, options: GraphOptions) -> None:
+    def __init__(self, flow: str, data: Any, options: GraphOptions, recipe: Recipe) -> None:
         if not (found := on_disk(data)):
             raise InputError(f"{flow} needs a graph store. Make one with import-graph.")
         path, name, self._owner = found.path, found.name, found.owner
@@ -127,7 +127,7 @@ class _InPlace(GraphJob):
             cause = "is not a graph store" if path.exists() else "does not exist"
             raise InputError(f"{name} {cause}. Make one with import-graph.")
         self._shown, path = path, path.resolve()
-        super().__init__(flow, path, f"{path}{os.sep}", options | {"overwrite": True})
+        super().__init__(flow, path, f"{path}/", options, recipe, in_place=True)
         self.name = name
 
     @cached_property
@@ -145,6 +145,7 @@ class _InPlace(GraphJob):
         self.check_second_inputs()
         if identity(self.path) != self._identity:
             raise InputError(f"{self.name} was replaced while it was being read. Run this again.")
+        self.output.confirm()
         publish(self.path, self.graph.snapshot + 1, folder)
 
     def result(self, facts: Mapping[str, Any]) -> GraphResult:

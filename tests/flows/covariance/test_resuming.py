@@ -46,7 +46,7 @@ def test_the_same_call_resumes(interrupted):
 
 def test_other_workers_and_another_budget_keep_the_tiles(interrupted, three):
     values, paths, _ = interrupted
-    kept = paths[1].with_suffix(".zarr.partial") / "result" / "values" / "c" / "0" / "0"
+    kept = next(paths[1].parent.glob("*.partial/*/result/values/c/0/0"))
     written = kept.stat().st_mtime_ns
     check(flows.cov(*paths, **within("3MiB", three)), values)
     assert (paths[1] / "values" / "c" / "0" / "0").stat().st_mtime_ns == written
@@ -65,7 +65,7 @@ def test_a_changed_input_starts_again(interrupted):
 
 def test_a_recorded_tile_that_was_lost_is_made_again(interrupted):
     values, paths, options = interrupted
-    (paths[1].with_suffix(".zarr.partial") / "result" / "values" / "c" / "0" / "1").unlink()
+    next(paths[1].parent.glob("*.partial/*/result/values/c/0/1")).unlink()
     assert check(flows.cov(*paths, **options), values) >= 2
 
 
@@ -104,7 +104,7 @@ def test_a_killed_command_resumes(how, device, tmp_path):
     arguments = ["cov", tmp_path / "x.npy", "-o", tmp_path / "out.zarr", "--device", device]
     arguments += ["--memory", "2MiB", "--gpu-memory", "2MiB", "--json"]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and len(list(tmp_path.glob("*/state/record/unit*"))) < 2:
+        while process.poll() is None and len(list(tmp_path.glob("*/*/state/record/unit*"))) < 2:
             time.sleep(0.005)
         process.send_signal(getattr(signal, how))
         said = process.stderr.read()

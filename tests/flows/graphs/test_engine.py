@@ -1,22 +1,19 @@
 """Tiers, the grid, the cache between calls, and workers that run together."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 
 from outcore import flows
-from outcore.chunked import BudgetError, OutcoreError, StoreError
+from outcore.chunked import BudgetError, StoreError
 from outcore.chunked._adjacency import Adjacency, Partition
 from outcore.clusters._budget import Budget
 from outcore.flows.graphs.engine._needs import Needs, Vector
 from outcore.flows.graphs.engine._plan import GridPlan, plan_engine
-from tests.conftest import QUIET
 from tests.support import within
 
 
@@ -96,16 +93,3 @@ def test_two_jobs_that_each_need_every_worker_take_turns(mixed, three):
 
     with ThreadPoolExecutor(3) as threads:
         assert set(threads.map(top, range(3))) == {17 * 1_000_003 - 5}
-
-
-def test_a_lost_worker_ends_the_job(mixed):
-    with LocalCluster(n_workers=2, processes=False, **QUIET) as cluster, Client(cluster):
-        closing = threading.Timer(0, cluster.sync, [cluster.workers[1].close])
-
-        def progress(event):
-            if event.note and not closing.ident:
-                closing.start()
-
-        with pytest.raises(OutcoreError, match="lost"):
-            flows.pagerank(mixed[0], iterations=10**6, progress=progress, device="cpu")
-        closing.join()

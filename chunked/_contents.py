@@ -1,0 +1,83 @@
+"""Every array that a store's metadata promises, so that a lost one is missed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ._adjacency import Adjacency
+from ._axes import Labels
+from ._errors import InputError, StoreError
+from ._files import statuses_under
+from ._graph import Graph, numbered
+from ._matrix import Matrix, axes_of
+from ._order import FIRST_KEYS
+from ._snapshots import Snapshot, folder_of, numbers_in
+from ._store import attributes_of, read_root
+from ._table import Table
+from ._zarr import ChunkedArray
+
+Stored = ChunkedArray | Labels
+
+
+def arrays_of(store: Path) -> Iterator[Stored]:
+    """Damaged metadata is a `StoreError`. A 3-D array comes as its layers."""
+    if not (root := read_root(store)):
+        raise InputError(f"{store} is not an outcore store, so it has no checksums of ours.")
+    walk = {"matrix": _of_matrix, "table": _of_table, "graph": _of_graph}.get(root["kind"])
+    if walk is None:
+        raise StoreError(f"{store} is a store of kind {root['kind']!r}. Upgrade outcore.")
+    return walk(store)
+
+
+def check_present(store: Path) -> None:
+    """One listing, and no reading."""
+    sizes = {name: status.st_size for name, status in statuses_under(store)}
+    for array in (each for each in arrays_of(store) if isinstance(each, ChunkedArray)):
+        for index in array.indices:
+            size = sizes.get(str(path := array.chunk_path(index)))
+            if not size or (not array.compressor and size != array.chunk_bytes + 4):
+                raise StoreError(f"{path}, of an earlier run, is lost. Run this again.")
+
+
+def _of_matrix(store: Path) -> Iterator[Stored]:
+    matrix, values = Matrix.open(store), ChunkedArray.open(store / "values")
+    yield from map(values.layer, range(values.shape[0])) if len(values.shape) == 3 else [values]
+    yield from (ChunkedArray.open(store / name) for name in matrix._statistics)
+    yield from (
+        Labels(store / axis) for axis in axes_of(matrix.names, matrix.facts, matrix.classes)
+    )
+
+
+def _of_table(store: Path) -> Iterator[Stored]:
+    table = Table.open(store)
+    for column in table._columns:
+        yield from (each for each in column.arrays.values() if isinstance(each, ChunkedArray))
+    if table._order:
+        yield from _of_table(store / FIRST_KEYS)
+
+
+def _of_graph(store: Path) -> Iterator[Stored]:
+    labelled, numbers = bool(Graph.open(store)._labels), numbers_in(store)
+    for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
+        snapshot = Snapshot.read(folder := folder_of(store, number))
+        names = ["ids", "numbers"] * bool(snapshot.vertices)
+        names += ["places"] * (snapshot.vertices == "all")
+        if snapshot.base == number:
+            names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
+            yield from _of_edges(folder / "in")
+        yield from (ChunkedArray.open(folder / name) for name in names)
+        if labelled and snapshot.vertices == "all":
+            yield from _of_table(folder / "labels")
+        yield from numbered(folder / "removed", snapshot.removed)
+        yield from numbered(folder / "deleted", snapshot.deleted)
+        for layer in range(snapshot.inserted):
+            yield from _of_edges(folder / "inserted" / str(layer))
+        if (out := folder / "out").is_dir():
+            yield from _of_edges(out)
+            yield from numbered(out / "removed", attributes_of(out).get("removed", 0))
+
+
+def _of_edges(folder: Path) -> Iterator[Stored]:
+    edges = Adjacency.open(folder)
+    yield ChunkedArray.open(folder / "partitions")
+    yield from map(edges.packed_of, edges.partitions)
+    yield from map(edges.weights_of, edges.partitions if edges.weights else ())

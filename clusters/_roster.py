@@ -1,0 +1,156 @@
+"""The workers that a job may use. They are checked as they come, and struck off as they go."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from concurrent.futures import Future, wait
+from importlib import import_module
+from typing import Any
+
+from distributed import Client, Worker
+
+from ..chunked import InputError, OutcoreError
+from ..chunked._errors import first_line
+from ._budget import Budget
+from ._sighting import Landmark, first_unseen
+from ._survey import Survey, ceiling_of
+from ._version import this_version
+
+POLL_SECONDS = 0.25
+_WAIT_FOR_WORKERS = 60  # seconds
+
+
+class Roster:
+    def __init__(
+        self, client: Client, gpu: bool, most: int | None, notice: Callable[[str], None]
+    ) -> None:
+        self.client, self._gpu, self._most, self._notice = client, gpu, most, notice
+        self.members: dict[str, Survey] = {}
+        self.budget: Budget | None = None  # that a newcomer must have room for
+        self._landmarks: Callable[[], Sequence[Landmark]] = tuple
+        self._passed_over: set[str] = set()
+        self._suspects: set[str] = set()
+        self.await_one()
+
+    def await_one(self) -> None:
+        """Take in any newcomers. With no worker at all, wait for one: Dask may restart some."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS
+        self.refresh()
+        while not self.members:
+            if time.monotonic() > deadline:
+                raise OutcoreError("the cluster has no workers. Start some, and run this again.")
+            self._notice("waiting for a worker to join the cluster.")
+            time.sleep(POLL_SECONDS)
+            self._suspects.clear()
+            self.refresh()
+
+    def refresh(self, recruit: bool = True) -> None:
+        alive = self._alive()
+        for address in self.members.keys() - alive:
+            self.strike(address, "it left the cluster")
+        known = self.members.keys() | self._passed_over | self._suspects
+        room = None if self._most is None else self._most - len(self.members)
+        if recruit and (new := sorted(alive - known)[:room]):
+            self._recruit(new)
+
+    def strike(self, address: str, how: str, for_good: bool = True) -> None:
+        if self.members.pop(address, None):
+            self._notice(f"the worker at {address} was lost ({how}). Its work goes to the rest.")
+        if for_good:
+            self._suspects.add(address)
+
+    def require(self, landmarks: Callable[[], Sequence[Landmark]]) -> None:
+        """Refuse the job unless every worker sees these files as the client does."""
+        self._landmarks = landmarks
+        apart = [address for address in self.members if not address.startswith("inproc:")]
+        for address, unseen in self.ask(apart, first_unseen, apart and landmarks()).items():
+            if unseen:
+                raise OutcoreError(f"the worker at {address} {unseen}")
+
+    def make_room(self, holds: Callable[[Budget], bool]) -> bool:
+        """Leave out the smallest workers, or some that share a host, until each has enough."""
+        kept = sorted(self.members, key=lambda address: -self.members[address].free)
+        while kept and not holds(ceiling_of([self.members[address] for address in kept])):
+            kept.pop()
+        if kept and len(kept) < len(self.members):
+            self._notice(
+                f"using {len(kept)} of the workers: the earlier run's plan needs the room."
+            )
+            self._passed_over |= self.members.keys() - kept
+            self.members = {address: self.members[address] for address in sorted(kept)}
+        return bool(kept)
+
+    def ask(
+        self, addresses: Collection[str], function: Any, *arguments: Any, patience: float = 1e9
+    ) -> dict[str, Any]:
+        """Each worker's answer, but for those that are lost meanwhile."""
+        run: Any = self.client.run
+        asked = {
+            address: self.soon(run(function, *arguments, workers=[address], asynchronous=True))
+            for address in addresses
+        }
+        deadline = time.monotonic() + patience
+        while wait(asked.values(), POLL_SECONDS).not_done:
+            alive = self._alive() if time.monotonic() < deadline else set()
+            for address in asked.keys() - alive:
+                asked.pop(address).cancel()
+        answers = {}
+        for address, answer in asked.items():
+            try:
+                answers[address] = answer.result()[address]
+            except OSError as error:
+                self.strike(address, first_line(error))
+        return answers
+
+    def soon(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+        """Dask's blocking calls wait for ever on a worker that has gone."""
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
+
+    def _alive(self) -> set[str]:
+        try:
+            if self.client.status != "running":
+                raise OSError("the connection closed")
+            workers: Any = self.client.nthreads()
+        except OSError as error:
+            raise lost_scheduler(error) from None
+        return set(workers)
+
+    def _recruit(self, addresses: Sequence[str]) -> None:
+        gpu, ours, package = self._gpu, this_version(), __package__
+
+        async def survey(dask_worker: Worker) -> Any:  # nested, and so sent by value
+            try:
+                module = await asyncio.to_thread(import_module, f"{package}._survey")
+            except ImportError as error:
+                return f"cannot import outcore ({error})"
+            if (theirs := import_module(f"{package}._version").this_version()) != ours:
+                return f"has outcore {theirs}"
+            return await module.survey(gpu, dask_worker)
+
+        for address, found in self.ask(addresses, survey).items():
+            if isinstance(found, str):
+                fault = f"{found}, and this is {ours}. Install the same one everywhere."
+            else:
+                fault = self._fault_of(address, found)
+            if not fault and isinstance(found, Survey):
+                self.members[address] = found
+            elif self.budget is None:
+                raise InputError(f"the worker at {address} {fault}")
+            else:
+                self._passed_over.add(address)
+                self._notice(f"the new worker at {address} is not used: it {fault}")
+
+    def _fault_of(self, address: str, survey: Survey) -> str | None:
+        if self.budget is None:
+            return None
+        room = ceiling_of([survey])
+        if room.memory < self.budget.memory or (room.gpu_memory or 0) < (
+            self.budget.gpu_memory or 0
+        ):
+            return "has less memory free than this job's budget."
+        return self.ask([address], first_unseen, self._landmarks()).get(address, "does not answer.")
+
+
+def lost_scheduler(error: BaseException) -> OutcoreError:
+    return OutcoreError(f"the Dask scheduler was lost ({first_line(error)}). Start it again.")
