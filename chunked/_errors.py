@@ -44,7 +44,10 @@ def disk_error(error: OSError) -> OutputError:
     remedy = "Free some space" if error.errno in _FULL else "Check the disk and its permissions"
     if where.startswith("s3://"):
         remedy = "Check the name, AWS_ENDPOINT_URL and the keys, on the workers too"
-    return OutputError(f"{where}{error.strerror or first_line(error)}. {remedy}.")
+    named = OutputError(f"{where}{error.strerror or first_line(error)}. {remedy}.")
+    for note in getattr(error, "__notes__", ()):
+        named.add_note(note)
+    return named
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -80,9 +80,13 @@ class TextFile(Stream):
         if mark:
             first, *later = self.starts[mark[0] :]
             rest = replace(self, starts=(replace(first, offset=mark[1]), *later))
-        for table, place, _ in rest.tables(nbytes):
-            for index, batch in enumerate(table.to_batches()):
-                yield None if index else (parts[place.path], place.offset), batch
+        try:
+            for table, place, _ in rest.tables(nbytes):
+                for index, batch in enumerate(table.to_batches()):
+                    yield None if index else (parts[place.path], place.offset), batch
+        except NeedsWiderType as wider:
+            wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
+            raise
 
     def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, Place, Block]]:
         """Each block's rows, with the block and its place."""

@@ -38,8 +38,9 @@ class Checkpoints:
 
     @contextmanager
     def saving(self, state: Any) -> Iterator[Path]:
-        """Yield a folder to fill. The checkpoint before goes only once this one is whole."""
-        older = set(names_in(self._record.folder)) - {"latest"}
+        """Yield a folder to fill. The one before stays too: a successor may be about to read it."""
+        last = self.latest()
+        older = set(names_in(self._record.folder)) - {"latest", last and last.folder.name}
         yield (folder := self._record.folder / uuid.uuid4().hex)
         self._record.put("latest", Saved(folder, state))
         for name in older:

@@ -34,7 +34,6 @@ def count_gpus() -> tuple[int, str]:
 
 @dataclass(frozen=True)
 class Survey:
-    life: str  # of its plugin
     host: str
     cores: int
     host_free: int  # shared with the other workers on the host
@@ -42,6 +41,7 @@ class Survey:
     card: str | None = None
     card_free: int = 0
     no_card: str = ""
+    life: str = ""  # of its plugin
 
     @property
     def free(self) -> int:
@@ -61,13 +61,13 @@ def survey_here(
     used = max(0, psutil.Process().memory_info().rss - on_host)
     host_free = min(psutil.virtual_memory().available + on_host, MEMORY_LIMIT - used)
     own_free = limit * 3 // 4 - used if limit else host_free  # Dask pauses a worker at 80%
-    host = life, socket.gethostname(), CPU_COUNT, host_free, own_free
+    host = socket.gethostname(), CPU_COUNT, host_free, own_free
     cards, why = count_gpus() if gpu else (0, "")
     if not cards:
-        return Survey(*host, no_card=why)
+        return Survey(*host, no_card=why, life=life)
     from . import _cuda
 
-    return Survey(*host, _cuda.card(), _cuda.free_memory() + on_gpu)
+    return Survey(*host, _cuda.card(), _cuda.free_memory() + on_gpu, life=life)
 
 
 def ceiling_of(surveys: Sequence[Survey]) -> Budget:

@@ -163,8 +163,7 @@ class Team:
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
-        gathering: Any = self.client.gather(future, asynchronous=True)
-        self._flying.add(flight := _Flight(unit, address, future, self.roster.soon(gathering)))
+        self._flying.add(flight := _Flight(unit, address, future, self.roster.soon(_fetch(future))))
         flight.fetch.add_done_callback(lambda _: self._landed.put(flight))
 
     def _next(self, recruit: bool) -> _Flight | None:
@@ -205,6 +204,10 @@ class Team:
         self._flying.discard(flight)
         flight.fetch.cancel()
         flight.future.release()
+
+
+async def _fetch(future: Future) -> Any:
+    return await future
 
 
 def refuse_killer(stage: Stage, losses: int) -> None:

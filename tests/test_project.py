@@ -11,6 +11,7 @@ LAYERS = [ROOT / name for name in ("chunked", "clusters", "flows")]
 
 def test_every_package_is_listed():
     found = {file.parent for layer in LAYERS for file in layer.rglob("*.py")}
+    found.remove(ROOT / "clusters" / "recipes")
     names = {".".join(["outcore", *folder.relative_to(ROOT).parts]) for folder in found}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert names == set(project["tool"]["setuptools"]["packages"])

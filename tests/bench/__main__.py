@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.bench.harness import Bench, hardware
 
 NAMES = ["cov", "pagerank", "color", "sort", "text", "budget", "startup"]
+NAMES += ["faults", "network", "scaling", "projection"]
 NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates")]
 NAMES += [f"sort-{name}" for name in ("cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]

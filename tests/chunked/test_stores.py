@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outcore.chunked import InputError, Matrix, OutputError, StoreError, Table
-from outcore.chunked._matrix import write_matrix
+from outcore.chunked._matrix import MatrixWriter
 from outcore.chunked._open import identity, open_dataset
 from outcore.chunked._output import Output
 from outcore.chunked._packing import pack, packed_bound, unpack
@@ -56,7 +56,9 @@ def test_a_column_of_lists_is_refused_by_name(tmp_path):
 @pytest.fixture
 def matrix(tmp_path):
     table = pa.table({"x": [1, None], "y": [0.5, 2.0]})
-    write_matrix(["x", "y"], tmp_path / "m.zarr", table.schema, table.to_batches())
+    writer = MatrixWriter(["x", "y"], tmp_path / "m.zarr", table.schema)
+    writer.append(*table.to_batches())
+    writer.close()
     return tmp_path / "m.zarr"
 
 

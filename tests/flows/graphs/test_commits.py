@@ -110,7 +110,9 @@ def test_a_full_disk(store, monkeypatch, call):
     with monkeypatch.context() as patch, pytest.raises(OutputError, match="No space left"):
         patch.setattr(os, call, full)
         flows.update(store, **BATCH)
-    assert (edges_of(store), os.listdir(store.parent)) == (OLD, [store.name])
+    assert edges_of(store) == OLD
+    assert flows.update(store, **BATCH).snapshot == 1
+    assert (edges_of(store), os.listdir(store.parent)) == (NEW, [store.name])
 
 
 def test_no_update_is_lost_among_writers(store):

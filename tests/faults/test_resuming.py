@@ -1,0 +1,169 @@
+"""A job that is stopped again and again, and still gets to the same answer."""
+
+import errno
+import os
+import pickle
+import stat
+from contextlib import contextmanager
+from itertools import count
+
+import dask.config
+import numpy as np
+import pytest
+
+from outcore import flows
+from outcore.chunked import BudgetError, InputError, OutputError, StoreError
+from outcore.clusters._record import Record
+from tests.faults.cases import CASES, assert_same
+from tests.support import within
+
+BOOKKEEPING = {"job", "pinned", "committing", "layout"}
+
+
+@contextmanager
+def stopping(after):
+    """The disk fills up once so many units or checkpoints have been recorded."""
+    put, steps = Record.put, count(1)
+
+    def limited(record, name, content):
+        put(record, name, content)
+        if name not in BOOKKEEPING and next(steps) >= after:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(record.folder))
+
+    with pytest.MonkeyPatch.context() as patch, dask.config.set({"outcore.checkpoint": 0}):
+        patch.setattr(Record, "put", limited)
+        yield
+
+
+def stop(after, flow, *arguments, **options):
+    with stopping(after), pytest.raises(OutputError, match="No space") as stopped:
+        flow(*arguments, **options)
+    assert "To resume" in stopped.value.__notes__[0]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_run_goes_on_from_the_last_on_other_workers(name, answers, three, tmp_path):
+    case, inputs = CASES[name], answers.inputs
+    case.prepare(inputs, tmp_path)
+    for turn in range(60):
+        try:
+            with stopping(1 + turn):
+                options = within("2MiB", three) | {"workers": (3, 1, 2)[turn % 3]}
+                report = case.run(inputs, tmp_path, **options).report
+            break
+        except OutputError as error:
+            assert "No space" in str(error)
+            assert case.in_place or not (tmp_path / case.out).exists()
+    assert 0 < turn < 59 and report.units_resumed
+    assert not any("starting again" in notice for notice in report.notices)
+    assert_same(case.answer(tmp_path), answers[name])
+    assert not [*tmp_path.glob("*.partial"), *tmp_path.rglob("*.draft")]
+    if case.out.endswith(".zarr"):
+        assert flows.verify(tmp_path / case.out, **three).facts["chunks"]
+
+
+@pytest.fixture
+def keys(three, tmp_path):
+    """A sort's arguments, once it has been stopped after its runs."""
+    np.save(tmp_path / "keys.npy", np.random.default_rng(0).integers(0, 1 << 40, 300_000))
+    paths, options = (tmp_path / "keys.npy", tmp_path / "out.zarr"), within("2MiB", three)
+    stop(3, flows.sort, *paths, **options)
+    return paths, options
+
+
+def resumed_units(paths, options, **more):
+    result = flows.sort(*paths, **options | more)
+    expected = np.sort(np.load(paths[0]))[:: -1 if more.get("descending") else 1]
+    np.testing.assert_array_equal(result.to_numpy(), expected)
+    assert sorted(os.listdir(paths[1].parent)) == ["keys.npy", "out.zarr"]
+    return result.report.units_resumed
+
+
+def test_a_changed_input_starts_again(keys):
+    np.save(keys[0][0], np.load(keys[0][0]) + 1)
+    assert resumed_units(*keys) == 0
+
+
+def test_a_changed_option_starts_again(keys):
+    assert resumed_units(*keys, descending=True) == 0
+
+
+def test_more_memory_resumes(keys):
+    assert resumed_units(keys[0], within("64MiB", keys[1])) >= 3
+
+
+def test_less_memory_starts_again_but_a_refusal_costs_nothing(keys, caplog):
+    paths, options = keys
+    with pytest.raises(BudgetError):
+        flows.sort(*paths, **within("1KiB", options))
+    assert len(list(paths[1].parent.glob("*.partial/*/journal/stage*"))) == 3
+    assert resumed_units(paths, within("700KiB", options)) == 0
+    assert "starting again" in caplog.text
+
+
+def test_lost_scratch_starts_again(three, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    np.save(folder / "keys.npy", np.arange(300_000)[::-1])
+    paths = folder / "keys.npy", folder / "out.zarr"
+    options = within("2MiB", three) | {"scratch": tmp_path / "scratch"}
+    stop(3, flows.sort, *paths, **options)
+    (scratch,) = (tmp_path / "scratch").iterdir()
+    private = [scratch, *folder.glob("*.partial/work-*")]
+    assert os.name == "nt" or {stat.S_IMODE(each.stat().st_mode) for each in private} == {0o700}
+    scratch.rename(tmp_path / "elsewhere")
+    assert resumed_units(paths, options) == 0
+
+
+def test_a_chunk_lost_with_the_power_is_never_committed(keys):
+    paths, options = keys
+    stop(4, flows.sort, *paths, **options)
+    next(paths[1].parent.glob("*.partial/*/result/*/values/c/1")).write_bytes(b"")
+    with pytest.raises(StoreError):
+        flows.sort(*paths, **options)
+    assert resumed_units(paths, options) == 0
+
+
+def test_a_kill_just_after_the_commit_does_not_leave_work_to_trust(keys, monkeypatch):
+    paths, options = keys
+    with monkeypatch.context() as patch:
+        patch.setattr("outcore.flows._folders.Folders._remove", lambda *_: None)
+        patch.setattr("outcore.chunked._output.Output.remove_partial", lambda own: own.release())
+        flows.sort(*paths, **options)
+    assert resumed_units(paths, options, overwrite=True) == 0
+
+
+def test_a_new_snapshot_or_start_never_resumes(answers, three, tmp_path):
+    CASES["pagerank"].prepare(answers.inputs, tmp_path)
+    graph, out = tmp_path / "in" / "graph.zarr", tmp_path / "out.zarr"
+    stop(2, flows.pagerank, graph, out, start={0: 1}, **three)
+    assert not flows.pagerank(graph, out, start={1: 1}, **three).report.units_resumed
+    stop(2, flows.pagerank, graph, out, overwrite=True, **three)
+    flows.update(graph, delete=answers.inputs / "more.csv", **three)
+    assert not flows.pagerank(graph, out, overwrite=True, **three).report.units_resumed
+
+
+def test_text_that_widens_after_a_checkpoint_is_read_again(three, tmp_path):
+    cells = [*map(str, range(30_000)), "0.5", *map(str, range(60_000))]
+    (tmp_path / "x.csv").write_text("\n".join(["x", *cells]))
+    arguments, options = (tmp_path / "x.csv", tmp_path / "x.zarr"), within("2MiB", three)
+    kinds = []
+    for after in (2, 10):
+        stop(after, flows.export, *arguments, **options)
+        (folder,) = tmp_path.glob("*.partial/*/scratch/checkpoints/*")
+        kinds += map(str, Record(folder).get("latest").state.schema.types)
+    assert kinds == ["int64", "double"]
+    found = flows.export(*arguments, **options).to_numpy()
+    np.testing.assert_array_equal(found, np.array(cells, float))
+
+
+def test_a_bad_row_leaves_nothing(three, tmp_path):
+    (tmp_path / "x.csv").write_text("a,b\n" + "1,2\n" * 100_000 + "1,2,3\n")
+    with dask.config.set({"outcore.checkpoint": 0}), pytest.raises(InputError, match="100002"):
+        flows.export(tmp_path / "x.csv", tmp_path / "x.zarr", **within("2MiB", three))
+    assert os.listdir(tmp_path) == ["x.csv"]
+
+
+def test_a_record_runs_no_code(tmp_path):
+    Record(tmp_path).put("entry", os.getcwd)
+    with pytest.raises(pickle.UnpicklingError, match="may not name"):
+        Record(tmp_path).get("entry")
