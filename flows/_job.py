@@ -78,6 +78,7 @@ class Job:
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self.recipe: Recipe | None = None
         self._digest: str | None = None
+        self._forgone = False  # whether an earlier run's work is of no use with this budget
         self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
@@ -187,8 +188,7 @@ class Job:
         team.roster.require(self._landmarks)
         earlier = folders.journal.get("pinned") if folders.intact else None
         if earlier and not self._crew.takes_on(earlier):
-            self.notice("starting again: the unfinished run had more memory, or another device.")
-            earlier = None
+            self._forgone, earlier = True, None
         folders.stale = folders.inherited and earlier is None
         return Journal(folders.journal if self._digest else None, earlier)
 
@@ -290,6 +290,8 @@ class Job:
         if self.planning:
             raise Planned(self._plan)
         self.folders.clear_if_stale()
+        if self._forgone:
+            self.notice("starting again: the unfinished run had more memory, or another device.")
 
     def run(self, stage: Stage, units: Sequence[Callable[..., T]], name: str = "") -> list[T]:
         """A stage whose plan is not pinned needs a `name` that tells its units from any others."""

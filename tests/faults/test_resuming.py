@@ -92,13 +92,14 @@ def test_more_memory_resumes(keys):
     assert resumed_units(keys[0], within("64MiB", keys[1])) >= 3
 
 
-def test_less_memory_starts_again_but_a_refusal_costs_nothing(keys, caplog):
+def test_less_memory_starts_again_but_a_refusal_costs_nothing(keys):
     paths, options = keys
     with pytest.raises(BudgetError):
         flows.sort(*paths, **within("1KiB", options))
     assert len(list(paths[1].parent.glob("*.partial/*/journal/stage*"))) == 3
-    assert resumed_units(paths, within("700KiB", options)) == 0
-    assert "starting again" in caplog.text
+    result = flows.sort(*paths, **within("700KiB", options))
+    assert "starting again" in result.report.notices[0] and not result.report.units_resumed
+    np.testing.assert_array_equal(result.to_numpy(), np.sort(np.load(paths[0])))
 
 
 def test_lost_scratch_starts_again(three, tmp_path):
