@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -133,7 +134,7 @@ def plan_tiers(
     buffers, piece = fitted
 
     # A place in the cache has room for a mask, so that the base can stay as edges are removed.
-    parts = shares(edges.only(base=True).partitions, workers)
+    parts = _dealt(edges.only(base=True).partitions, workers)
     sizes = [[aligned(edges.mask_start(p) + p.mask_bytes) for p in part] for part in parts]
     need = max(map(sum, sizes))
     on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
@@ -220,6 +221,13 @@ def _fit_buffers(
         if budget.holds(buffers) and (slots <= 3 or slots * (size + each) <= budget.host_room // 3):
             return buffers, piece
     return None
+
+
+def _dealt(partitions: Sequence[Partition], workers: int) -> list[Sequence[Partition]]:
+    """Stretches of equal work: the later partitions have longer gaps, and more sums to store."""
+    costs = np.array([partition.nbytes + 8 * partition.rows for partition in partitions], float)
+    cuts = np.searchsorted(costs.cumsum() - costs / 2, np.linspace(0, costs.sum(), workers + 1))
+    return [partitions[start:stop] for start, stop in pairwise(cuts.tolist())]
 
 
 def _tiers(sizes: Sequence[int], resident: int, pinned: int) -> tuple[Tier, ...]:
