@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,14 @@ class ParquetFiles(Stream):
     def overhead(self) -> int:
         """Each column's reader keeps a dictionary and a page, stored and decoded."""
         return len(self.schema) * (5 * self.page_bytes + (16 << 10))
+
+    @property
+    def part_count(self) -> int:
+        return len(self.paths)
+
+    def only(self, parts: slice) -> "ParquetFiles":
+        keys = tuple(dict.fromkeys(self.in_folders) | dict(each) for each in self.keys[parts])
+        return replace(self, paths=self.paths[parts], keys=keys, rows=None)
 
     @property
     def in_folders(self) -> set[str]:

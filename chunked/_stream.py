@@ -28,6 +28,14 @@ class Stream(ABC):
         """The memory that reading takes, whatever the size of a batch."""
         return 0
 
+    @property
+    def part_count(self) -> int:
+        """Of the parts that can each be read alone."""
+        return 1
+
+    def only(self, parts: slice) -> Self:
+        return self
+
     def select(self, names: Sequence[str]) -> Self:
         """Read only these columns."""
         return replace(self, schema=pa.schema([self.schema.field(name) for name in names]))

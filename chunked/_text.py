@@ -59,6 +59,23 @@ class TextFile(Stream):
     trailing: tuple[str, ...] = ()  # what a delimiter at each line's end makes: no column at all
     null_text: bool = False  # whether an empty cell of text is null
 
+    @property
+    def part_count(self) -> int:
+        return len(self.starts)
+
+    def only(self, parts: slice) -> "TextFile":
+        starts = self.starts[parts]
+        return replace(self, starts=starts, paths=tuple(start.path for start in starts))
+
+    def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
+        """With the narrowest types that may hold what each of these did."""
+        kinds = []
+        for found in map(set, zip(*(schema.types for schema in schemas), strict=True)):
+            numbers = [kind for kind in NUMBER_TYPES if kind in found]
+            widest = numbers[-1] if len(numbers) == len(found) else pa.string()
+            kinds.append(found.pop() if len(found) == 1 else widest)
+        return replace(self, schema=pa.schema(zip(self.schema.names, kinds, strict=True)))
+
     def select(self, names: Sequence[str]) -> "TextFile":
         return replace(super().select(names), sample=None)
 

@@ -88,13 +88,13 @@ class Picked(View):
 
 @dataclass(frozen=True)
 class Joined:
-    """Sources of one dimension, end to end."""
+    """Sources with the same columns, each below the one before."""
 
     sources: tuple[Source, ...]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (sum(source.shape[0] for source in self.sources),)
+        return sum(source.shape[0] for source in self.sources), *self.sources[0].shape[1:]
 
     @property
     def dtype(self) -> np.dtype:
@@ -102,16 +102,16 @@ class Joined:
 
     @property
     def grain(self) -> tuple[int, int]:
-        return self.sources[0].grain
+        return max(source.grain for source in self.sources)
 
     def overhead(self, nbytes: int) -> int:
         return max(source.overhead(nbytes) for source in self.sources)
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         for source in self.sources:
-            own, out = np.split(out, [max(0, source.shape[0] - row)])
-            if len(own):
-                source.read(own, row)
+            if len(own := out[: max(0, source.shape[0] - row)]):
+                source.read(own, row, column)
+                out = out[len(own) :]
             row = max(0, row - source.shape[0])
 
 

@@ -84,6 +84,10 @@ class Peers:
         theirs = {rank: piece for rank, _, piece in self._turn_with(np.array([value], float), 8)}
         return float(theirs[0][0]) if self.rank else value
 
+    def total(self, value: float) -> float:
+        theirs = self._turn_with(np.array([value], float), 8)
+        return value + sum(float(piece[0]) for _, _, piece in theirs)
+
     def _turn_with(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
         self._turn += 1
         name, addresses = self._meeting

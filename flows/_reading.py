@@ -15,13 +15,14 @@ from ..chunked._cells import NULLS, is_numeral, mostly_figures
 from ..chunked._columns import AsFloats, Column
 from ..chunked._entries import Dense
 from ..chunked._errors import listing
+from ..chunked._joining import join_tables
 from ..chunked._matrix import MatrixWriter, common_dtype
 from ..chunked._open import Dataset
 from ..chunked._stream import Stream
 from ..chunked._table import Stacked, TableWriter
 from ..chunked._text import TextFile
 from ..chunked._types import is_number, is_text, storage_of
-from ..chunked._views import Picked
+from ..chunked._views import Joined, Picked
 from ..chunked._zarr import ChunkedArray
 from ._densifying import densify
 from ._job import Job
@@ -113,21 +114,23 @@ def as_matrix(
         data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
     )
     kept = None if names == tuple(range(len(names))) else names
-    path, rows = store(job, stream, partial(MatrixWriter, kept), into)
+    paths, rows = store(job, stream, partial(MatrixWriter, kept), into)
     if rows is None:
-        return replace(Matrix.open(path), names=names)
+        first, *later = map(Matrix.open, paths)
+        whole = Matrix(Joined(tuple(each._values for each in (first, *later)))) if later else first
+        return replace(whole, names=names)
     shape = rows, len(schema)
-    return Matrix(ChunkedArray.new(path, shape, chunks_for(shape[1:], dtype), dtype), names)
+    return Matrix(ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype), names)
 
 
 def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
     dtypes = [storage_of(field) for field in stream.schema]
-    path, rows = store(job, stream, TableWriter, into)
+    paths, rows = store(job, stream, TableWriter, into)
     if rows is None:
-        return Table.open(path)
+        return join_tables(list(map(Table.open, paths)))
     return Table(
         tuple(
-            Column(name, kind, ChunkedArray.new(path, (rows,), chunks_for((), dtype), dtype))
+            Column(name, kind, ChunkedArray.new(paths[0], (rows,), chunks_for((), dtype), dtype))
             for name, (kind, dtype) in zip(stream.schema.names, dtypes, strict=True)
         )
     )

@@ -1,6 +1,7 @@
 """The first stage of a flow whose input is a stream: one pass that makes a store of it.
 
-Flows read their input out of order and more than once, which only an array allows.
+Flows read their input out of order and more than once, which only an array allows. The files of a
+folder are shared among the workers, and each share becomes a store of its own.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ from ..chunked._table import TableWriter
 from ..chunked._text import NeedsWiderType, TextFile
 from ..clusters._budget import Budget, Buffers
 from ..clusters._checkpoints import Checkpoints
-from ..clusters._plan import Stage
+from ..clusters._plan import Stage, shares
 from ..clusters._workspace import Workspace
 from ._job import Job
 from ._writing import COPIES
@@ -44,44 +45,78 @@ class _Plan:
     stages: tuple[Stage]
 
 
+class _Read(NamedTuple):
+    """What reading text may change."""
+
+    schema: pa.Schema
+    notices: tuple[str, ...]
+
+
 class _Reached(NamedTuple):
     """A checkpoint."""
 
     mark: Any
     rows: int
     writer: Writer
-    schema: pa.Schema  # which may have been widened
-    notices: tuple[str, ...]
+    read: _Read
 
 
 def store(
     job: Job, stream: Stream | Matrix, new_writer: NewWriter, into: Path | None
-) -> tuple[Path, int | None]:
-    """The store's path. When only planning, nothing is stored, and the rows are counted."""
+) -> tuple[list[Path], int | None]:
+    """The stores' paths. When only planning, nothing is stored, and the rows are counted."""
     file_bytes = 0
     if isinstance(stream, Stream):
         stream = replace(stream, reader=job.reader)
         file_bytes = sum(file.stat().st_size for file in stream.paths)
         if job.reader == "cudf" and (job.budget.device == "cpu" or not find_spec("cudf")):
             raise InputError("--reader cudf needs a GPU, and outcore's cudf extra.")
-    plan = job.admit(partial(_plan_reading, stream, file_bytes))
+    plan = job.admit(partial(_plan_reading, stream, file_bytes, into != job.folders.store))
     path = into or job.folders.scratch / "input"
     if job.planning and stream.rows is not None:
-        return path, stream.rows
+        return [path], stream.rows
     if job.planning:
         own = replace(plan.stream, reader="arrow")
-        return path, _widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
+        return [path], _widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
     job.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
-    checkpoints = job.checkpoints(job.journal.next_name("read"))
+    return _read_shares(job, plan, new_writer, path), None
+
+
+def _read_shares(job: Job, plan: _Plan, new_writer: NewWriter, path: Path) -> list[Path]:
+    """A share is read again if another has needed wider types."""
     job.start()
-    job.journal.units_resumed += checkpoints.latest() is not None
-    for notice in job.run(plan.stages[0], [partial(_read, plan, new_writer, path, checkpoints)])[0]:
-        job.notice(notice)
-    checkpoints.clear()
-    return path, None
+    stream, (stage,) = plan.stream, plan.stages
+    paths = [path / str(unit) for unit in range(stage.units)] if stage.units > 1 else [path]
+    schemas: dict[int, pa.Schema] = {}
+
+    def share_of(stream: Stream | Matrix, unit: int) -> Stream | Matrix:
+        if stage.units == 1 or isinstance(stream, Matrix):
+            return stream
+        parts = shares(range(stream.part_count), stage.units)[unit]
+        return stream.only(slice(parts[0], parts[-1] + 1))
+
+    waiting = list(range(stage.units))
+    while waiting:
+        name, units = job.journal.next_name("read"), []
+        for unit in waiting:
+            checkpoints = job.checkpoints(f"{name}-{unit}")
+            job.journal.units_resumed += job.journal.resumed and checkpoints.latest() is not None
+            own = share_of(stream, unit), plan.batch_bytes
+            units.append(partial(_read, *own, new_writer, paths[unit], checkpoints))
+        for unit, (types, notices) in zip(waiting, job.run(stage, units), strict=True):
+            schemas[unit] = types
+            for notice in notices:
+                job.notice(notice)
+        if not isinstance(stream, TextFile):
+            break
+        stream = stream.widest(list(schemas.values()))
+        waiting = [unit for unit, own in schemas.items() if own.types != stream.schema.types]
+    return paths
 
 
-def _plan_reading(stream: Stream | Matrix, file_bytes: int, budget: Budget) -> _Plan | None:
+def _plan_reading(
+    stream: Stream | Matrix, file_bytes: int, divisible: bool, budget: Budget
+) -> _Plan | None:
     columns = len(stream.names if isinstance(stream, TextFile) else stream.schema)
     fixed = stream._values.overhead(0) if isinstance(stream, Matrix) else stream.overhead
     fixed += _COLUMN_BYTES * columns
@@ -100,20 +135,25 @@ def _plan_reading(stream: Stream | Matrix, file_bytes: int, budget: Budget) -> _
     if on_gpu:
         unit = stream.group_bytes if isinstance(stream, ParquetFiles) else batch
         buffers = replace(buffers, device="gpu", loose_on_device=_CUDF_COPIES * max(unit, 1 << 20))
-    stage = Stage("read input", 1, buffers, file_bytes, written)
+    parts = stream.part_count if divisible and isinstance(stream, Stream) else 1
+    stage = Stage("read input", min(parts, budget.workers), buffers, file_bytes, written)
     return _Plan(stream, batch, (stage,)) if budget.holds(buffers) else None
 
 
 def _read(
-    plan: _Plan, new_writer: NewWriter, path: Path, checkpoints: Checkpoints, space: Workspace
-) -> tuple[str, ...]:
-    """Returns the stream's notices, which reading may have added to."""
-    stream, saved = plan.stream, checkpoints.latest()
+    stream: Stream | Matrix,
+    batch_bytes: int,
+    new_writer: NewWriter,
+    path: Path,
+    checkpoints: Checkpoints,
+    space: Workspace,
+) -> _Read:
+    saved = checkpoints.latest()
     if saved and isinstance(stream, TextFile):
-        stream = replace(stream, schema=saved.state.schema, notices=saved.state.notices)
+        stream = replace(stream, **saved.state.read._asdict())
 
-    def attempt(own: Stream | Matrix) -> tuple[str, ...]:
-        notices = own.notices if isinstance(own, Stream) else ()
+    def attempt(own: Stream | Matrix) -> _Read:
+        read = _Read(own.schema, own.notices) if isinstance(own, TextFile) else _Read(None, ())
         if saved and own is stream:
             mark, rows, writer, *_ = saved.state
             for appender in writer.appenders:
@@ -122,14 +162,15 @@ def _read(
             checkpoints.clear()
             remove(path)
             mark, rows, writer = None, 0, new_writer(path, own.schema)
-        for place, batch in _marked(own, plan.batch_bytes, mark):
+        for place, batch in _marked(own, batch_bytes, mark):
             if rows and place is not None and checkpoints.due:
-                _save(_Reached(place, rows, deepcopy(writer), own.schema, notices), checkpoints)
+                _save(_Reached(place, rows, deepcopy(writer), read), checkpoints)
             space.progress(rows / own.rows if own.rows else 0, f"{rows:,} rows", batch.nbytes)
             writer.append(batch)
             rows += len(batch)
         writer.close()
-        return notices
+        checkpoints.clear()
+        return read
 
     with _within(space.buffers):
         return _widening(attempt, stream)

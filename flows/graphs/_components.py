@@ -46,7 +46,7 @@ def components(
             (Buffer("totals", (2,), "int64"),),
             once=True,
             whole=True,
-            traded="parents",
+            traded=("parents",),
         )
         spelling = job.admit(partial(_plan_spelling, graph)) if graph._labels else None
         aside = job.folders.scratch / "places" if spelling else None

@@ -92,7 +92,7 @@ def diameter(
                 (Buffer("changed", (1,), "uint32"),),
                 temporaries=64,
                 loose_on_device=8 * (count + 1),
-                traded="gathered",
+                traded=("gathered",),
             )
             for width in (count >> halved for halved in range((count // _NARROWEST).bit_length()))
         ]

@@ -110,7 +110,7 @@ def gimv(
             (Vector("values", kind), Vector("combined", kind)),
             temporaries=8 * _TEMPORARIES,
             loose_on_device=ENTRY_BYTES * len(first.values) if isinstance(first, Entries) else 0,
-            traded="combined",
+            traded=("combined",),
         )
         outputs = [Output(name, kind, "values")]
         done, waiting, wild = job.mine([needs], partial(_solve, problem), outputs)

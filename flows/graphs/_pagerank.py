@@ -99,7 +99,7 @@ def pagerank(
             (*vectors, Vector("degrees", real)),
             (Buffer("totals", (2, len(names)), "float64"),),
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
-            traded="ranks",
+            traded=("ranks",),
         )
         outputs = [Output(name, real, "ranks", column) for column, name in enumerate(names)]
         residuals = job.mine([needs], partial(_solve, problem), outputs)

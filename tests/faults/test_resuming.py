@@ -151,7 +151,7 @@ def test_text_that_widens_after_a_checkpoint_is_read_again(three, tmp_path):
     for after in (2, 10):
         stop(after, flows.export, *arguments, **options)
         (folder,) = tmp_path.glob("*.partial/*/scratch/checkpoints/*")
-        kinds += map(str, Record(folder).get("latest").state.schema.types)
+        kinds += map(str, Record(folder).get("latest").state.read.schema.types)
     assert kinds == ["int64", "double"]
     found = flows.export(*arguments, **options).to_numpy()
     np.testing.assert_array_equal(found, np.array(cells, float))

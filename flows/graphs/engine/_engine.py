@@ -92,6 +92,10 @@ class Engine:
         """The first worker's value. Whatever decides the number of passes must go through this."""
         return self._peers.agree(value) if self._peers else value
 
+    def total(self, value: float) -> float:
+        """The sum of all the workers' values."""
+        return self._peers.total(value) if self._peers else value
+
     def _keep(self) -> dict[Partition, Array]:
         cache, edges, pipeline = self.space.cache, self.edges, self.space.pipeline
         resident = [partition for partition in self._share.within("device") if not partition.layer]

@@ -43,7 +43,7 @@ class Needs:
     once: bool = False  # a single pass gains nothing from tiers, unless the whole graph can stay
     sparse: bool = False  # few partitions are read, so none is worth keeping
     whole: bool = False  # the vectors are used at random, so they cannot be cut into a grid
-    traded: str | None = None  # the vector that workers exchange; with none, one worker runs it
+    traded: tuple[str, ...] = ()  # the vectors that workers exchange; with none, one worker runs it
 
 
 @dataclass(frozen=True)

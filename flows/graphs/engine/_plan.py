@@ -81,9 +81,9 @@ class EnginePlan:
 
     @property
     def traded(self) -> int:
-        """The bytes of a pass: each worker's rows of one vector go to each of the others."""
+        """The bytes of a pass: each worker's rows of the traded vectors go to all the others."""
         needs, others = self.needs, len(self.shares) - 1
-        row_bytes = sum(each.row_bytes for each in needs.vectors if each.name == needs.traded)
+        row_bytes = sum(each.row_bytes for each in needs.vectors if each.name in needs.traded)
         parts = (slice(0, needs.vertices) if needs.whole else s.targets for s in self.shares)
         return others * row_bytes * sum(part.stop - part.start for part in parts)
 
@@ -211,7 +211,7 @@ def _fit_buffers(
     each = 2 * outbound.size + staging_bytes(outbound.size)  # for a thread with a vector's piece
     fixed = needs.loose
     if workers > 1:  # its own part, and the pieces on their way to and from it
-        fixed += sum(vector.nbytes for vector in vectors if vector.name == needs.traded)
+        fixed += max((each.nbytes for each in vectors if each.name in needs.traded), default=0)
         fixed += (workers + 1) * outbound.size
     temporaries = needs.loose_on_device + piece * needs.temporaries
     for slots in range(min(budget.threads, 16) + 1, 1, -1):

@@ -1,8 +1,10 @@
 """Each vertex's degrees and the sum of its out-edges' weights, in one pass of the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from ....chunked._adjacency import Adjacency
 from ....chunked._snapshots import Counted
@@ -12,6 +14,8 @@ from ..._job import Job
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
+
+_EDGES_A_TRADE = 4  # that can be counted in the time of receiving one vertex's totals
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,10 @@ def count_degrees(
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
     vectors += [Vector("out_weights", "float64")] * bool(edges.weights)
     loops = Buffer("loops", (1,), "int64")
-    needs = Needs("count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True)
-    plan = admit_engine(job, [needs], base)
+    alone = Needs("count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True)
+    shared = replace(alone, traded=tuple(vector.name for vector in vectors))
+    worth_it = edges.edges > _EDGES_A_TRADE * vertices * job.budget.workers
+    plan = admit_engine(job, [shared, alone] if worth_it else [alone], base)
     return Degrees(folder, run_engine(job, plan, _count, partial(_write, folder)).value)
 
 
@@ -44,7 +50,12 @@ def _count(engine: Engine) -> Counted:
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
     count = engine.space.kernels(__package__).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
-    return Counted(int(arrays["loops"][0]), int(degrees[0].max()), int(degrees[1].max()))
+    for name in engine.plan.needs.traded:
+        for _, start, piece in engine.trade(name, slice(0, engine.vertices)):
+            engine.vectors.fold(name, np.add, 0, start, piece)
+    return Counted(
+        int(engine.total(int(arrays["loops"][0]))), int(degrees[0].max()), int(degrees[1].max())
+    )
 
 
 def _write(store: Path, engine: Engine) -> None:

@@ -30,3 +30,13 @@ def test_an_undirected_edge_counts_at_both_ends_and_a_loop_once(one, tmp_path):
     flows.degrees([[0, 0], [0, 1]], tmp_path / "d.parquet", undirected=True, **one)
     result = flows.open(tmp_path / "d.parquet")
     assert (result.to_numpy().tolist(), result.top(1)) == ([[0, 2, 2], [1, 1, 1]], [(0, 2)])
+
+
+def test_several_workers_count_a_dense_graph(three):
+    edges = np.random.default_rng(0).integers(0, 300, (200_000, 3))
+    graph = flows.import_graph(edges, weight=2, undirected=True, **three)
+    assert graph.report.exchanged_bytes and graph.edges == len(edges)
+    loops = edges[edges[:, 0] == edges[:, 1], 0]
+    expected = np.bincount(edges[:, :2].ravel()) - np.bincount(loops, minlength=300)
+    np.testing.assert_array_equal(flows.degrees(graph, **three).to_numpy()[:, 1:].T, [expected] * 2)
+    assert flows.pagerank(graph, **three).to_numpy()["pagerank"].sum() == pytest.approx(1)

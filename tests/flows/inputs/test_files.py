@@ -6,6 +6,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.io
 
@@ -210,3 +212,34 @@ def test_what_may_be_no_plain_edge_list_is_remarked_on(content, said, run, tmp_p
     (tmp_path / "e.txt").write_text(content)
     outcome = run("import-graph", tmp_path / "e.txt")
     assert said in (outcome if isinstance(outcome, str) else outcome[0]["notices"][0])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [["1", "2"], ["3"], ["0.5"], []],
+        [["-1"], ["18446744073709551615"], ["", "4"]],
+        [["9007199254740993"], ["0.5"], ["7"]],
+        [["1"], ["", "x"], ["007", "a longer one"]],
+    ],
+)
+def test_files_shared_among_workers_read_as_one_workers_do(parts, one, three, tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    for number, cells in enumerate([["5"] * 2000, *parts]):
+        rows = (f"{10_000 * number + row},{cell}\n" for row, cell in enumerate(cells))
+        (folder / f"{number}.csv").write_text("key,cell\n" + "".join(rows))
+    alone, shared = (flows.sort(folder, by="key", **options) for options in (one, three))
+    assert shared.to_arrow() == alone.to_arrow() and alone.rows == 2000 + sum(map(len, parts))
+    assert flows.plan(flows.sort, folder, by="key", **three).to_dict()["stages"][0]["units"] == 3
+
+
+def test_parquet_parts_shared_among_workers(three, tmp_path):
+    values = np.random.default_rng(0).integers(0, 50, (900, 2))
+    for number, band in enumerate(np.split(values, [0, 100, 700])):
+        (folder := tmp_path / "parts" / f"day={number}").mkdir(parents=True)
+        pq.write_table(pa.table({"a": band[:, 0], "b": band[:, 1]}), folder / "part.parquet")
+    days = np.repeat([1, 2, 3], [100, 600, 200])
+    found = flows.cov(tmp_path / "parts", **three).to_numpy()
+    np.testing.assert_allclose(found, np.cov(np.c_[values, days].T))
+    degrees = flows.degrees(tmp_path / "parts", duplicates="keep", **three).to_numpy()
+    np.testing.assert_array_equal(degrees[:, 1], np.bincount(values[:, 1]))
