@@ -1,6 +1,6 @@
 """Every array that a store's metadata promises, so that a lost one is missed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ._adjacency import Adjacency
@@ -28,14 +28,15 @@ def arrays_of(store: Path) -> Iterator[Stored]:
     return walk(store)
 
 
-def check_present(store: Path) -> None:
-    """One listing, and no reading."""
-    sizes = {name: status.st_size for name, status in statuses_under(store)}
-    for array in (each for each in arrays_of(store) if isinstance(each, ChunkedArray)):
+def first_missing(folder: Path, arrays: Iterable[Stored]) -> Path | None:
+    """A chunk that is absent or has the wrong size. This takes one listing, and no reading."""
+    sizes = {name: status.st_size for name, status in statuses_under(folder)}
+    for array in (each for each in arrays if isinstance(each, ChunkedArray)):
         for index in array.indices:
             size = sizes.get(str(path := array.chunk_path(index)))
             if not size or (not array.compressor and size != array.chunk_bytes + 4):
-                raise StoreError(f"{path}, of an earlier run, is lost. Run this again.")
+                return path
+    return None
 
 
 def _of_matrix(store: Path) -> Iterator[Stored]:
@@ -58,25 +59,28 @@ def _of_table(store: Path) -> Iterator[Stored]:
 def _of_graph(store: Path) -> Iterator[Stored]:
     labelled, numbers = bool(Graph.open(store)._labels), numbers_in(store)
     for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
-        snapshot = Snapshot.read(folder := folder_of(store, number))
-        names = ["ids", "numbers"] * bool(snapshot.vertices)
-        names += ["places"] * (snapshot.vertices == "all")
-        if snapshot.base == number:
-            names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
-            yield from _of_edges(folder / "in")
-        yield from (ChunkedArray.open(folder / name) for name in names)
-        if labelled and snapshot.vertices == "all":
-            yield from _of_table(folder / "labels")
-        yield from numbered(folder / "removed", snapshot.removed)
-        yield from numbered(folder / "deleted", snapshot.deleted)
-        for layer in range(snapshot.inserted):
-            yield from _of_edges(folder / "inserted" / str(layer))
-        if (out := folder / "out").is_dir():
-            yield from _of_edges(out)
-            yield from numbered(out / "removed", attributes_of(out).get("removed", 0))
+        yield from arrays_of_snapshot(folder_of(store, number), labelled)
 
 
-def _of_edges(folder: Path) -> Iterator[Stored]:
+def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
+    snapshot = Snapshot.read(folder)
+    names = ["ids", "numbers"] * bool(snapshot.vertices) + ["places"] * (snapshot.vertices == "all")
+    if snapshot.counted:
+        names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
+        yield from arrays_of_edges(folder / "in")
+    yield from (ChunkedArray.open(folder / name) for name in names)
+    if labelled and snapshot.vertices == "all":
+        yield from _of_table(folder / "labels")
+    yield from numbered(folder / "removed", snapshot.removed)
+    yield from numbered(folder / "deleted", snapshot.deleted)
+    for layer in range(snapshot.inserted):
+        yield from arrays_of_edges(folder / "inserted" / str(layer))
+    if (out := folder / "out").is_dir():
+        yield from arrays_of_edges(out)
+        yield from numbered(out / "removed", attributes_of(out).get("removed", 0))
+
+
+def arrays_of_edges(folder: Path) -> Iterator[Stored]:
     edges = Adjacency.open(folder)
     yield ChunkedArray.open(folder / "partitions")
     yield from map(edges.packed_of, edges.partitions)

@@ -1,7 +1,8 @@
 """The errors a user can mend. Each message names the cause and the remedy in a line or two."""
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 _FULL = errno.ENOSPC, errno.EDQUOT
 
@@ -43,11 +44,19 @@ def disk_error(error: OSError) -> OutputError:
     where = f"{error.filename}: " if error.filename else ""
     remedy = "Free some space" if error.errno in _FULL else "Check the disk and its permissions"
     if where.startswith("s3://"):
-        remedy = "Check the name, AWS_ENDPOINT_URL and the keys, on the workers too"
+        remedy = "Check the server, the name, AWS_ENDPOINT_URL and the keys, on the workers too"
     named = OutputError(f"{where}{error.strerror or first_line(error)}. {remedy}.")
     for note in getattr(error, "__notes__", ()):
         named.add_note(note)
     return named
+
+
+@contextmanager
+def naming_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise disk_error(error) from None
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -84,7 +84,7 @@ def draft_of(path: Path) -> Path:
         os.close(descriptor)
         return Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.draft")
 
 
 def settle(draft: Path, path: Path) -> None:

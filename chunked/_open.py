@@ -100,7 +100,9 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
         return ParquetFiles.open(files, keys)
     opened = open_text(files, text)
     lost = [name for name in keys[0] if name not in opened.names]
-    notice = f"{path}: {listing(lost)}, in its folders' names, are not columns of text parts."
+    notice = (
+        f"{path}: text parts take no column from their folders' names, such as {listing(lost)}."
+    )
     return replace(opened, notices=(*opened.notices, notice)) if lost else opened
 
 

@@ -84,8 +84,10 @@ class S3Path:
     def resolve(self) -> "S3Path":
         return self
 
-    def mkdir(self, **_: Any) -> None:
-        """A folder is only a prefix that some keys share."""
+    def mkdir(self, parents: bool = False, **_: Any) -> None:
+        """A folder is only a prefix. Some servers would make a mistyped bucket when written to."""
+        if parents:
+            next(self._pages(MaxKeys=1))
 
     def stat(self) -> Status:
         found = self._request("head_object")
@@ -159,12 +161,13 @@ class S3Path:
         except Exception as error:  # botocore, aiohttp and s3fs have no common base
             reply = getattr(error.__cause__, "response", None) or {}
             status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+            code = reply.get("Error", {}).get("Code")
             if isinstance(error, FileNotFoundError):
-                raise OSError(errno.ENOENT, "No such key or bucket", str(self)) from None
+                what = "bucket" if code == "NoSuchBucket" else "key or bucket"
+                raise OSError(errno.ENOENT, f"No such {what}", str(self)) from None
             if status in (409, 412):
                 raise OSError(errno.EEXIST, "It has just changed", str(self)) from None
             # A server's own words may quote the keys that it was shown.
-            code = reply.get("Error", {}).get("Code")
             cause = f"S3 answered {code}" if code else first_line(error).split("?")[0]
             raise OSError(errno.EIO, cause, str(self)) from None
 

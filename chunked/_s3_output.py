@@ -30,6 +30,7 @@ class S3Output(Output):
         self._check_ours()
         self._lease = _Lease(cast(S3Path, self._lock_file))
         try:
+            self.partial.mkdir(parents=True)
             self._lease.take()
         except FileExistsError:
             raise self._taken() from None
@@ -59,7 +60,9 @@ class S3Output(Output):
         self._marker.unlink()
 
     def release(self) -> None:
-        self._lock.close()
+        """The server may be what has failed, and the lock will lapse in any case."""
+        (releasing := threading.Thread(target=self._lock.close, daemon=True)).start()
+        releasing.join(2 * _BEAT_SECONDS + 1)
 
     def remove_partial(self) -> None:
         with self._lock, suppress(OutputError):  # the work is another run's now

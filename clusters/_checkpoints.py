@@ -41,7 +41,7 @@ class Checkpoints:
         """Yield a folder to fill. The one before stays too: a successor may be about to read it."""
         last = self.latest()
         older = set(names_in(self._record.folder)) - {"latest", last and last.folder.name}
-        yield (folder := self._record.folder / uuid.uuid4().hex)
+        yield (folder := self._record.folder / uuid.uuid4().hex[:12])
         self._record.put("latest", Saved(folder, state))
         for name in older:
             remove(self._record.folder / name)

@@ -44,14 +44,17 @@ class Record:
             draft.write_bytes(pickled + crc32c(pickled).to_bytes(4, "little"))
 
     def get(self, name: str, default: Any = None) -> Any:
-        """An entry, unless it is absent or was cut short by a power failure."""
+        """An entry, unless it is absent, cut short by a power failure, or another version's."""
         try:
             stored = (self.folder / name).read_bytes()
         except FileNotFoundError:
             return default
         if len(stored) <= 4 or stored[-4:] != crc32c(stored[:-4]).to_bytes(4, "little"):
             return default
-        return _Descriptions(io.BytesIO(stored)).load()
+        try:
+            return _Descriptions(io.BytesIO(stored)).load()
+        except (pickle.UnpicklingError, ImportError, AttributeError, TypeError):
+            return default
 
     def names(self, prefix: str) -> list[str]:
         return [name for name in names_in(self.folder) if name.startswith(prefix)]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -30,6 +31,8 @@ class Roster:
         self._landmarks: Callable[[], Sequence[Landmark]] = tuple
         self._passed_over: set[str] = set()
         self._suspects: set[str] = set()
+        self._holds: Callable[[Budget], bool] = lambda free: True
+        self.losses = 0
         self.await_one()
 
     def await_one(self) -> None:
@@ -42,6 +45,7 @@ class Roster:
             self._notice("waiting for a worker to join the cluster.")
             time.sleep(POLL_SECONDS)
             self._suspects.clear()
+            self._passed_over.clear()
             self.refresh()
 
     def refresh(self, recruit: bool = True) -> None:
@@ -55,6 +59,7 @@ class Roster:
 
     def strike(self, address: str, how: str, for_good: bool = True) -> None:
         if self.members.pop(address, None):
+            self.losses += 1
             self._notice(f"the worker at {address} was lost ({how}). Its work goes to the rest.")
         if for_good:
             self._suspects.add(address)
@@ -78,6 +83,8 @@ class Roster:
             )
             self._passed_over |= self.members.keys() - kept
             self.members = {address: self.members[address] for address in sorted(kept)}
+        if kept:
+            self._holds = holds
         return bool(kept)
 
     def ask(
@@ -120,19 +127,21 @@ class Roster:
         gpu, ours, package = self._gpu, this_version(), __package__
 
         async def survey(dask_worker: Worker) -> Any:  # nested, and so sent by value
+            remedy = f"and this is {ours}. Install the same one everywhere."
             try:
                 module = await asyncio.to_thread(import_module, f"{package}._survey")
+                if (theirs := import_module(f"{package}._version").this_version()) != ours:
+                    return f"has outcore {theirs}, {remedy}"
+                return await module.survey(gpu, dask_worker)
             except ImportError as error:
-                return f"cannot import outcore ({error})"
-            if (theirs := import_module(f"{package}._version").this_version()) != ours:
-                return f"has outcore {theirs}"
-            return await module.survey(gpu, dask_worker)
+                return f"cannot import outcore ({error}), {remedy}"
+            except Exception as error:  # such as CUDA's own
+                return f"cannot be surveyed ({error!r}). See its log."
 
-        for address, found in self.ask(addresses, survey).items():
-            if isinstance(found, str):
-                fault = f"{found}, and this is {ours}. Install the same one everywhere."
-            else:
-                fault = self._fault_of(address, found)
+        answers = self.ask(addresses, survey, patience=_WAIT_FOR_WORKERS)
+        self._passed_over.update(set(addresses) - answers.keys())
+        for address, found in answers.items():
+            fault = found if isinstance(found, str) else self._fault_of(address, found)
             if not fault and isinstance(found, Survey):
                 self.members[address] = found
             elif self.budget is None:
@@ -144,12 +153,17 @@ class Roster:
     def _fault_of(self, address: str, survey: Survey) -> str | None:
         if self.budget is None:
             return None
-        room = ceiling_of([survey])
-        if room.memory < self.budget.memory or (room.gpu_memory or 0) < (
-            self.budget.gpu_memory or 0
-        ):
+        # What its neighbours hold by now was free when they were surveyed.
+        near = [each for each in self.members.values() if each.host == survey.host]
+        host_free = max(each.host_free for each in (survey, *near))
+        card_free = max(each.card_free for each in (survey, *near) if each.card == survey.card)
+        own = replace(survey, host_free=host_free, card_free=card_free)
+        room, wanted = ceiling_of([own, *near]), self.budget
+        on_gpu = (room.gpu_memory or 0) >= (wanted.gpu_memory or 0)
+        if room.memory < wanted.memory or not on_gpu or not self._holds(room):
             return "has less memory free than this job's budget."
-        return self.ask([address], first_unseen, self._landmarks()).get(address, "does not answer.")
+        answers = self.ask([address], first_unseen, self._landmarks(), patience=_WAIT_FOR_WORKERS)
+        return answers.get(address, "does not answer.")
 
 
 def lost_scheduler(error: BaseException) -> OutcoreError:

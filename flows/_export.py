@@ -6,8 +6,9 @@ from typing import Unpack
 
 import numpy as np
 
-from ..chunked import Graph, InputError, Matrix, Table
+from ..chunked import Graph, InputError, Matrix, StoreError, Table
 from ..chunked._append import chunks_for
+from ..chunked._contents import arrays_of
 from ..chunked._files import copy_files
 from ..chunked._matrix import finish_matrix
 from ..chunked._open import bytes_at
@@ -20,6 +21,7 @@ from ..clusters._budget import Budget, Buffers
 from ..clusters._pipeline import view
 from ..clusters._plan import Stage, unit_count
 from ..clusters._workspace import Workspace
+from ._auditing import plan_audit
 from ._graph_result import GraphResult
 from ._info import facts_of
 from ._job import Job
@@ -142,10 +144,13 @@ def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) ->
 
 
 def _copy_store(job: Job, path: Path) -> None:
-    """Chunks are copied with their checksums, so damage stays as plain in the copy."""
+    """It is checked first: a damaged store must not take the place of a sound copy."""
+    audit = job.admit(partial(plan_audit, list(arrays_of(path))))
     nbytes = bytes_at(path)
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
     job.admit(lambda budget: OneStage(stage), pin=False)
+    for faults in filter(None, job.run(audit.stages[0], audit.units)):
+        raise StoreError(faults[0])
     newest = job.input.snapshot if isinstance(job.input, Graph) else None
     job.run(stage, [partial(_copy_files, path, job.folders.store, newest)], "copy")
 

@@ -67,6 +67,8 @@ class Folders:
         self.begun = False
         self.inherited = False  # whether an earlier run of this job left any work
         self.intact = False  # whether all that its journal vouches for should be there
+        self.displaced = False  # whether another job's was removed
+        self.moved = False  # whether that run had its scratch somewhere else
         self.stale = False  # whether that work must go before any is done
 
     def _place(self, fingerprint: str) -> None:
@@ -104,11 +106,16 @@ class Folders:
         self._place(fingerprint)
         for name in names_in(self._output.partial):
             if name.startswith(WORK) and name != self._work.name:
+                self.displaced |= (self._output.partial / name / "journal" / "pinned").is_file()
                 self._remove(self._output.partial / name)
         self._work.mkdir(mode=0o700, exist_ok=True)
 
         own = Record(self._work)
         earlier, scratch = own.get("job", (None, None))
+        self.moved = bool(root and scratch and scratch.parent != root)
+        if self.moved:
+            remove(self.journal.folder / "pinned")
+            _remove_scratch(scratch, self._work)
         if kept := bool(scratch) and Record(scratch).get("job"):
             self.scratch = scratch
         elif root:
@@ -182,7 +189,11 @@ class Folders:
         """A kill at any point here must leave nothing that a record still vouches for."""
         _, scratch = Record(work).get("job", (None, None))
         remove(work / "journal" / "pinned")
-        # Only a name of our own making is ever removed, whatever the record says.
-        if scratch and re.fullmatch(r"outcore-[0-9a-f]{32}", scratch.name):
-            remove(scratch)
+        _remove_scratch(scratch, work)
         remove(work)
+
+
+def _remove_scratch(scratch: Path | None, work: Path) -> None:
+    """Only a name of our own making is ever removed, whatever the record says."""
+    if scratch and (scratch.parent == work or re.fullmatch(r"outcore-[0-9a-f]{32}", scratch.name)):
+        remove(scratch)

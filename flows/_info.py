@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
+from ..chunked._errors import naming_disk_errors
 from ..chunked._open import Dataset, bytes_at
 from ..chunked._store import read_root
 from ..chunked._stream import Stream
@@ -15,6 +16,7 @@ from .inputs._locating import locate
 from .inputs._saving import Saving
 
 
+@naming_disk_errors()
 def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
     with ExitStack() as stack:

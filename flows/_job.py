@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from copy import copy
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, Matrix, OutcoreError, StoreError
-from ..chunked._contents import check_present
+from ..chunked._contents import Stored, arrays_of, first_missing
 from ..chunked._entries import Dense, Entries
 from ..chunked._errors import MemoryTaken, disk_error
 from ..chunked._files import as_path, is_remote, remove
@@ -30,6 +30,7 @@ from ..clusters._record import fingerprint
 from ..clusters._sighting import Landmark
 from ..clusters._team import Team
 from ..clusters._version import this_version
+from ._auditing import plan_audit
 from ._checking import choice
 from ._crew import Crew
 from ._folders import Folders, Temporary
@@ -137,9 +138,7 @@ class Job:
         finally:
             if self._folders.begun and error and self._worth_keeping(error):
                 self.output.release()
-                error.add_note(
-                    f"{self.output.partial} keeps the finished work. To resume, run this again."
-                )
+                error.add_note(f"To resume from {self.output.partial}, run this again.")
             elif self._folders.begun:
                 self._folders.remove()
             if error and self._temporary:
@@ -202,7 +201,8 @@ class Job:
         if not (own := self.recipe and self.recipe.digest()):
             return None
         common = self._identity, repr(self.text), self.options.get("raw_text", False)
-        return fingerprint(this_version(), self._flow, str(self.output.path), own, *common)
+        places = str(self.path.resolve()), str(self.output.path), self.output.format
+        return fingerprint(this_version(), self._flow, own, *places, *common)
 
     def temporary(self) -> Path:
         """A folder that lasts as long as the job, even one that is only being planned."""
@@ -290,7 +290,11 @@ class Job:
         if self.planning:
             raise Planned(self._plan)
         self.folders.clear_if_stale()
-        if self._forgone:
+        if self.folders.displaced:
+            self.notice("starting again: the unfinished run had another input or other options.")
+        elif self.folders.moved:
+            self.notice("starting again: the unfinished run had another --scratch.")
+        elif self._forgone:
             self.notice("starting again: the unfinished run had more memory, or another device.")
 
     def run(self, stage: Stage, units: Sequence[Callable[..., T]], name: str = "") -> list[T]:
@@ -305,18 +309,38 @@ class Job:
             self.journal.outgrown = True
             raise
 
+    @property
+    def _disturbed(self) -> bool:
+        """Work in progress is not flushed, so a machine that went down may have lost some."""
+        return self.folders.inherited or self.team.roster.losses > 0
+
+    def check_built(self, folder: Path, arrays: Callable[[], Iterable[Stored]], read: bool) -> None:
+        """Before a commit. What will take the place of older data is `read` through, too."""
+        if not self._disturbed:
+            return
+        if missing := first_missing(folder, listed := list(arrays())):
+            raise _lost_work(missing)
+        if read:
+            audit = self.admit(partial(plan_audit, listed), pin=False)
+            if any(self.team.run(audit.stages[0], audit.units)):
+                raise _lost_work(folder)
+
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
         self.start()
         built, escaped = self.folders.store, False
-        if source is None and self.journal.resumed:
-            check_present(built)  # a machine that lost power may have lost some with it
+        if source is None and not self._writing:  # writing reads it, and so checks it
+            self.check_built(built, lambda: arrays_of(built), self.output.durable)
         source = source or open_dataset(built)
         if plan := self._writing:
             name = f"write-{plan.part_rows}-{plan.threads}"
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
             units = writing_units(plan, source, built, self.options.get("raw_text", False))
-            if escaped := any(self.run(plan.stages[0], units, name)):
+            files = [file for unit in self.run(plan.stages[0], units, name) for file in unit]
+            for file in files if self._disturbed else ():
+                if not file.path.is_file() or file.path.stat().st_size != file.nbytes:
+                    raise _lost_work(file.path)
+            if escaped := any(file.escaped for file in files):
                 self.notice(
                     "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
                     "--raw-text writes it as it is."
@@ -351,3 +375,7 @@ class Job:
         supposed = ["These workers are not there: each is taken to be like this machine."]
         remarks = *self.remarks, *supposed * self._crew.supposed
         return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks)
+
+
+def _lost_work(path: Path) -> StoreError:
+    return StoreError(f"{path} was damaged when a run or a worker stopped. Run this again.")

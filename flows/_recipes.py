@@ -37,7 +37,7 @@ def _described(data: object) -> Any:
     if data is None or isinstance(data, _PLAIN):
         return [data]
     found = on_disk(data)
-    return found and [identity(found.path)]
+    return found and [str(found.path.resolve()), identity(found.path)]
 
 
 class _Hashing:

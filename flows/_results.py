@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked._entries import Entries
+from ..chunked._errors import naming_disk_errors
 from ..chunked._files import as_path
 from ..chunked._open import open_dataset
 from ..chunked._text import TextFile
@@ -36,6 +37,7 @@ def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
     return MatrixResult if isinstance(data, Matrix) else GraphResult
 
 
+@naming_disk_errors()
 def open(path: PathLike) -> MatrixResult | TableResult:
     """Reopen a saved result, or any Zarr array, `.npy` or Parquet file, without loading it."""
     path = as_path(path)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +53,12 @@ class WritePlan:
     stages: tuple[Stage, ...]
 
 
+class Written(NamedTuple):
+    path: Path
+    nbytes: int
+    escaped: bool  # whether any text had to be
+
+
 def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
     as_columns = format != ".npy" or not extent.matrix
     loose = _COLUMN_BYTES * extent.columns * as_columns
@@ -78,10 +84,9 @@ def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | Non
 
 def writing_units(
     plan: WritePlan, data: Matrix | Table | Graph, path: Path, raw_text: bool
-) -> list[Callable[[Workspace], bool]]:
-    """Each says whether it had to escape any text."""
+) -> list[Callable[[Workspace], list[Written]]]:
     if plan.format != PARTS:
-        return [partial(_write, plan, data, None, path, raw_text)]
+        return [partial(_at_once, [partial(_write, plan, data, None, path, raw_text)])]
     parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
     digits = max(5, len(str(len(parts))))
     writers = [
@@ -91,10 +96,10 @@ def writing_units(
     return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
 
 
-def _at_once(writers: Iterable[Callable[[Workspace], bool]], space: Workspace) -> bool:
+def _at_once(writers: Iterable[Callable[[Workspace], Written]], space: Workspace) -> list[Written]:
     if len(writers := list(writers)) == 1:  # a new thread would keep memory of its own
-        return writers[0](space)
-    return any(list(space.pipeline.map(lambda write, _: write(space), writers)))
+        return [writers[0](space)]
+    return list(space.pipeline.map(lambda write, _: write(space), writers))
 
 
 def _write(
@@ -104,16 +109,17 @@ def _write(
     path: Path,
     raw_text: bool,
     space: Workspace,
-) -> bool:
+) -> Written:
     def batches() -> Iterator[pa.RecordBatch]:
         if rows is None or isinstance(data, Graph):
             return counted(data.batches(plan.batch_bytes), data.rows, space)
         return counted(data.batches(plan.batch_bytes, rows), len(rows), space)
 
+    escaped = False
     with replacing(path) as draft:
         if plan.format == ".csv":
-            return write_csv(draft, data.schema, batches(), raw_text)
-        if plan.format != ".npy":
+            escaped = write_csv(draft, data.schema, batches(), raw_text)
+        elif plan.format != ".npy":
             write_parquet(draft, data.schema, batches())
         elif isinstance(data, Matrix):
             values = counted(bands(data._values, plan.batch_bytes), data.rows, space)
@@ -122,7 +128,7 @@ def _write(
             row, dtype = npy_layout(data)
             arrays = (to_array(batch, row, dtype) for batch in batches())
             write_npy(draft, (data.rows, *row), dtype, arrays)
-    return False
+        return Written(path, draft.stat().st_size, escaped)
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:

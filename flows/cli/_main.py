@@ -5,12 +5,15 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ... import flows
 from .._showing import printable
 from ._parser import build_parser
+
+_STOPPING_SECONDS = 15
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,8 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # Now and then a timer of Dask's outlives its cluster, and asyncio would print a traceback.
     logging.getLogger("asyncio").addFilter(lambda log: "never retrieved" not in log.getMessage())
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we say what it would
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous = {each: signal.signal(each, _interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         _run(arguments.pop("command"), arguments)
     except BrokenPipeError:  # the reader has gone; Python's last flush must not fail too
@@ -33,8 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain("interrupted.", interrupt)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
     return 0
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """An orderly stop may wait for ever on storage that has hung. Any stop is safe to resume."""
+
+    def give_up() -> None:
+        _print("outcore: interrupted, and did not stop in time. Run this again to resume.", True)
+        os._exit(130)
+
+    timer = threading.Timer(_STOPPING_SECONDS, give_up)
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
 
 
 def _run(command: str, arguments: dict[str, Any]) -> None:

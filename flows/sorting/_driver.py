@@ -38,7 +38,7 @@ def sort_through(
 ) -> list[T]:
     """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
     job.start()
-    runs, folder = [records], job.folders.scratch / "runs"
+    runs, folder = [records], job.folders.scratch / job.journal.next_name("runs")
     stretches = list(spans(0, records.rows, plan.run_rows))
     batches = [Batch.in_place(*span) for span in stretches]
     if plan.merges:

@@ -15,6 +15,7 @@ from outcore import flows
 from outcore.chunked import InputError, OutcoreError
 from outcore.clusters._exchange import HANDLER
 from outcore.clusters._lease import leased
+from outcore.clusters._team import Team
 from tests.conftest import QUIET
 from tests.support import within
 
@@ -77,6 +78,27 @@ def test_a_worker_that_joins_gets_work(device):
         result = flows.cov(values, progress=join, **within("1MiB", {"device": device}))
     np.testing.assert_allclose(result.to_numpy(), np.cov(values.T), atol=1e-13)
     assert len({task["worker"] for task in stream.data}) == 2
+
+
+def test_workers_that_join_do_not_overfill_their_host(monkeypatch):
+    monkeypatch.setattr(
+        "outcore.clusters._survey.MEMORY_LIMIT", psutil.Process().memory_info().rss + (3 << 30)
+    )
+    with workers(1) as cluster:
+        team = Team(
+            Client.current(),
+            "sort",
+            device="cpu",
+            workers=None,
+            memory=1200 << 20,
+            gpu_memory=None,
+            notice=(said := []).append,
+            subscriber=None,
+        )
+        cluster.scale(4)
+        Client.current().wait_for_workers(4)
+        team.roster.refresh()
+    assert len(team.roster.members) == len(said) == 2
 
 
 def test_plans_fit_the_smallest_worker(monkeypatch):

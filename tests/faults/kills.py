@@ -33,8 +33,7 @@ class Killer:
     def kill_worker(self, name):
         """Returns whether the job was still running."""
         case, moment, killed = CASES[name], self._moment(name), []
-        pids = self._client.run(lambda: psutil.Process().pid)
-        victim = psutil.Process(self._rng.choice(sorted(pids.values())))
+        victim = psutil.Process(self._rng.choice(self._ready()).pid)
         timer = threading.Timer(moment, lambda: killed.append(victim.kill()))
         case.prepare(self._answers.inputs, folder := next(self._folders))
         timer.start()
@@ -44,8 +43,8 @@ class Killer:
             timer.cancel()
             timer.join()
         self._check(name, folder)
-        while killed and len(set(self._client.nthreads()) - set(pids)) < 1:
-            time.sleep(0.1)
+        while killed and victim.pid in [nanny.pid for nanny in self._ready()]:
+            time.sleep(0.05)
         return bool(killed)
 
     def kill_command(self, name):
@@ -69,6 +68,14 @@ class Killer:
             assert not any(folder.glob("*.partial/outcore.lock"))
         assert_same(case.answer(folder), self._answers[name])
         return running
+
+    def _ready(self):
+        """A nanny gives up on a worker that dies as it is starting."""
+        nannies, deadline = list(self._client.cluster.workers.values()), time.monotonic() + 120
+        while any(nanny.process.status.name != "running" for nanny in nannies):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return nannies
 
     def _finished(self, case, folder, before):
         """Whatever opens must be the old graph, or else is taken for the answer."""

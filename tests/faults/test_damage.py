@@ -55,6 +55,14 @@ def test_verify_misses_a_whole_array_and_refuses_other_data(stores, answers, one
         flows.verify(answers.inputs / "keys.npy", **one)
 
 
+def test_a_damaged_store_never_replaces_its_copy(stores, one, tmp_path):
+    bad, good = (shutil.copytree(stores / "graph.zarr", tmp_path / n) for n in ("a.zarr", "b.zarr"))
+    (bad / "snapshots/0/in/0/c/0").unlink()
+    with pytest.raises(StoreError, match=r"a.zarr.* is missing"):
+        flows.export(bad, good, overwrite=True, **one)
+    assert flows.verify(good, **one).facts["chunks"]
+
+
 def test_the_verify_command(stores):
     assert json.loads(outcore("verify", stores / "table.zarr", "--json").stdout)["chunks"] > 5
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import pickle
 import stat
 from contextlib import contextmanager
 from itertools import count
@@ -82,6 +81,54 @@ def resumed_units(paths, options, **more):
 def test_a_changed_input_starts_again(keys):
     np.save(keys[0][0], np.load(keys[0][0]) + 1)
     assert resumed_units(*keys) == 0
+
+
+def test_a_lookalike_in_another_folder_starts_again(keys, tmp_path_factory):
+    (first, out), options = keys
+    np.save(other := tmp_path_factory.mktemp("other") / first.name, np.load(first) + 1)
+    os.utime(other, ns=(first.stat().st_atime_ns, first.stat().st_mtime_ns))
+    assert resumed_units((other, out), options) == 0
+
+
+def test_another_scratch_is_used(keys, tmp_path_factory):
+    paths, options = keys
+    stop(1, flows.sort, *paths, **options, scratch=(scratch := tmp_path_factory.mktemp("roomy")))
+    assert list(scratch.glob("*/runs1")) and not list(paths[1].parent.glob("*/*/scratch"))
+    assert resumed_units(paths, options) == 1 and not os.listdir(scratch)
+
+
+def test_replaying_one_sort_spares_the_next_ones_runs(one, tmp_path):
+    np.save(order := tmp_path / "order.npy", np.random.default_rng(0).permutation(100_000))
+    arguments = order, order, tmp_path / "out.zarr"
+    for units in (4, 1):
+        stop(units, flows.take, *arguments, **within("2MiB", one))
+    assert list(tmp_path.glob("*.partial/*/scratch/runs2"))
+    found = flows.take(*arguments, **within("2MiB", one)).to_numpy()
+    np.testing.assert_array_equal(found, np.load(order)[np.load(order)])
+
+
+def test_a_file_cut_short_by_the_power_is_never_committed(one, tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(1000))
+    stop(1, flows.export, tmp_path / "x.npy", tmp_path / "x.csv", **one)
+    os.truncate(next(tmp_path.glob("*.partial/*/files/*/output.csv")), 100)
+    with pytest.raises(StoreError, match="damaged when a run"):
+        flows.export(tmp_path / "x.npy", tmp_path / "x.csv", **one)
+    assert flows.export(tmp_path / "x.npy", tmp_path / "x.csv", **one).to_numpy()[-1] == 999
+
+
+def test_a_compaction_spoilt_by_the_power_prunes_nothing(answers, one, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    CASES["compact"].prepare(answers.inputs, tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("outcore.flows.graphs.updating._flow.publish", interrupt)
+        flows.compact(tmp_path / "out.zarr", keep=1, **one)
+    chunk = next(tmp_path.glob("*.partial/*/result/in/0/c/0"))
+    chunk.write_bytes(bytes(chunk.stat().st_size))
+    with pytest.raises(StoreError, match="damaged when a run"):
+        flows.compact(tmp_path / "out.zarr", keep=1, **one)
+    assert flows.info(tmp_path / "out.zarr")["snapshots"] == [0, 1]
 
 
 def test_a_changed_option_starts_again(keys):
@@ -166,5 +213,4 @@ def test_a_bad_row_leaves_nothing(three, tmp_path):
 
 def test_a_record_runs_no_code(tmp_path):
     Record(tmp_path).put("entry", os.getcwd)
-    with pytest.raises(pickle.UnpicklingError, match="may not name"):
-        Record(tmp_path).get("entry")
+    assert Record(tmp_path).get("entry") is None

@@ -144,6 +144,14 @@ def test_other_programs_data_and_objects(place, three, tmp_path):
     assert flows.info(f"{place}/parts")["bytes"] == 17
 
 
+def test_a_mistyped_bucket_is_named_and_not_made(server, three):
+    for place in ({"out": "s3://typo/x.csv"}, {"scratch": "s3://typo/scratch"}):
+        with pytest.raises(OutputError, match=r"s3://typo/.* No such bucket"):
+            flows.sort([2, 1], **place, **three)
+    with pytest.raises(OutcoreError, match="No such bucket"):
+        flows.info("s3://typo/*.csv")
+
+
 def test_a_store_is_never_replaced_and_a_file_only_when_asked(place, three):
     for name in ("out.zarr", "out.csv"):
         flows.sort([2, 1], f"{place}/{name}", **three)

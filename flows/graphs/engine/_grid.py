@@ -14,6 +14,7 @@ from ....chunked._adjacency import Adjacency, Layer, Partition
 from ....chunked._packing import pack
 from ....chunked._sources import spans
 from ....clusters._plan import shares
+from ....clusters._record import fingerprint
 from ....clusters._workspace import Workspace
 from ..._job import Job
 from ._plan import GridPlan
@@ -24,7 +25,8 @@ Piece = tuple[int, Partition, int, int]  # its own number, and edges start to st
 def cut_grid(job: Job, plan: GridPlan) -> Adjacency:
     """The blocks, in order of their tiles: by row, then by column."""
     edges, (stage,) = plan.needs.edges, plan.stages
-    name = f"{job.journal.next_name('grid')}-{plan.window}-{plan.block_edges}"
+    shape = plan.window, plan.block_edges, [partition.edges for partition in edges.partitions]
+    name = f"{job.journal.next_name('grid')}-{fingerprint(*shape)[:12]}"
     folder = job.folders.scratch / name
     cuts = ((p, *span) for p in edges.partitions for span in spans(0, p.edges, plan.block_edges))
     pieces = [(number, *cut) for number, cut in enumerate(cuts)]

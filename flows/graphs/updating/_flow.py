@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError
+from ....chunked._contents import arrays_of_snapshot
 from ....chunked._open import identity
 from ....chunked._snapshots import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
@@ -142,6 +143,9 @@ class _InPlace(GraphJob):
         return graph
 
     def publish(self, folder: Path) -> None:
+        self.check_built(
+            folder, partial(arrays_of_snapshot, folder, bool(self.graph._labels)), True
+        )
         self.check_second_inputs()
         if identity(self.path) != self._identity:
             raise InputError(f"{self.name} was replaced while it was being read. Run this again.")
