@@ -11,7 +11,6 @@ from typing import Any
 from distributed import Client, Worker
 
 from ..chunked import InputError, OutcoreError
-from ..chunked._errors import first_line
 from ._budget import Budget
 from ._sighting import Landmark, first_unseen
 from ._survey import Survey, ceiling_of
@@ -105,8 +104,9 @@ class Roster:
         for address, answer in asked.items():
             try:
                 answers[address] = answer.result()[address]
-            except OSError as error:
-                self.strike(address, first_line(error))
+            except OSError:
+                self._alive()  # unless it is the scheduler that has gone
+                self.strike(address, "it does not answer")
         return answers
 
     def soon(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
@@ -115,12 +115,12 @@ class Roster:
         return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
     def _alive(self) -> set[str]:
+        if self.client.status != "running":
+            raise lost_scheduler()
         try:
-            if self.client.status != "running":
-                raise OSError("the connection closed")
             workers: Any = self.client.nthreads()
-        except OSError as error:
-            raise lost_scheduler(error) from None
+        except OSError:
+            raise lost_scheduler() from None
         return set(workers)
 
     def _recruit(self, addresses: Sequence[str]) -> None:
@@ -166,5 +166,5 @@ class Roster:
         return answers.get(address, "does not answer.")
 
 
-def lost_scheduler(error: BaseException) -> OutcoreError:
-    return OutcoreError(f"the Dask scheduler was lost ({first_line(error)}). Start it again.")
+def lost_scheduler() -> OutcoreError:
+    return OutcoreError("the Dask scheduler was lost, or cancelled this job. Check the cluster.")

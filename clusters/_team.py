@@ -7,9 +7,9 @@ import pickle
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future as Fetch
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count
 from queue import Empty, SimpleQueue
@@ -116,7 +116,8 @@ class Team:
             raise Lost
         addresses, values = tuple(self.roster.members)[: stage.units], {}
         meeting = Meeting(uuid.uuid4().hex, addresses) if len(addresses) > 1 else None
-        with self._lease(meeting), self._running(stage, len(addresses), ()):
+        lease = leased(self.client, self.job, addresses) if meeting else nullcontext()
+        with lease, self._running(stage, len(addresses), ()):
             for unit, address in enumerate(addresses):
                 self._launch(stage, work, unit, address, meeting)
             while self._flying:
@@ -133,15 +134,7 @@ class Team:
                 self.roster.ask(list(self.roster.members), end_job, job, patience=_STOPPING_SECONDS)
 
     @contextmanager
-    def _lease(self, meeting: Meeting | None) -> Iterator[None]:
-        if meeting is None:
-            yield
-            return
-        with leased(self.client, self.job, meeting.addresses):
-            yield
-
-    @contextmanager
-    def _running(self, stage: Stage, units: int, done: Any) -> Iterator[None]:
+    def _running(self, stage: Stage, units: int, done: Iterable[int]) -> Iterator[None]:
         try:
             with self._meter.tracking(stage.name, units, done):
                 yield
@@ -159,7 +152,7 @@ class Team:
         # The dashboard groups tasks by the words before the first number.
         key = f"{stage.name.replace(' ', '-')}-{next(self._serial)}-{self.job}"
         if self.client.status != "running":
-            raise lost_scheduler(OSError("the connection closed"))
+            raise lost_scheduler()
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
@@ -189,8 +182,8 @@ class Team:
         except KilledWorker:
             self.roster.strike(flight.address, "it died")
             raise Lost from None
-        except CancelledError as error:
-            raise lost_scheduler(error) from None
+        except CancelledError:
+            raise lost_scheduler() from None
         except Lost as lost:
             self.roster.strike(*lost.args)
             raise

@@ -1,6 +1,7 @@
 import logging
 from pathlib import Path
 
+import dask.config
 import pytest
 from distributed import LocalCluster
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+dask.config.set({"distributed.worker.profile.enabled": False})  # it samples every 10 ms
 
 QUIET = {
     "dashboard_address": "127.0.0.1:0",

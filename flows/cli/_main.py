@@ -22,9 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     # Now and then a timer of Dask's outlives its cluster, and asyncio would print a traceback.
     logging.getLogger("asyncio").addFilter(lambda log: "never retrieved" not in log.getMessage())
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we say what it would
+    # Dask prints one too for a lost scheduler, which has a message of ours.
+    logging.getLogger("distributed.client").addFilter(lambda log: not log.exc_info)
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
-    previous = {each: signal.signal(each, _interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    heeded = (n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN)
+    previous = {each: signal.signal(each, _interrupt) for each in heeded}
     try:
         _run(arguments.pop("command"), arguments)
     except BrokenPipeError:  # the reader has gone; Python's last flush must not fail too
