@@ -1,12 +1,11 @@
 """Every array that a store's metadata promises, so that a lost one is missed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ._adjacency import Adjacency
 from ._axes import Labels
 from ._errors import InputError, StoreError
-from ._files import statuses_under
 from ._graph import Graph, numbered
 from ._matrix import Matrix, axes_of
 from ._order import FIRST_KEYS
@@ -26,17 +25,6 @@ def arrays_of(store: Path) -> Iterator[Stored]:
     if walk is None:
         raise StoreError(f"{store} is a store of kind {root['kind']!r}. Upgrade outcore.")
     return walk(store)
-
-
-def first_missing(folder: Path, arrays: Iterable[Stored]) -> Path | None:
-    """A chunk that is absent or has the wrong size. This takes one listing, and no reading."""
-    sizes = {name: status.st_size for name, status in statuses_under(folder)}
-    for array in (each for each in arrays if isinstance(each, ChunkedArray)):
-        for index in array.indices:
-            size = sizes.get(str(path := array.chunk_path(index)))
-            if not size or (not array.compressor and size != array.chunk_bytes + 4):
-                return path
-    return None
 
 
 def _of_matrix(store: Path) -> Iterator[Stored]:

@@ -67,8 +67,7 @@ class Folders:
         self.begun = False
         self.inherited = False  # whether an earlier run of this job left any work
         self.intact = False  # whether all that its journal vouches for should be there
-        self.displaced = False  # whether another job's was removed
-        self.moved = False  # whether that run had its scratch somewhere else
+        self.forgone = ""  # how an earlier run differed, if its work cannot be used
         self.stale = False  # whether that work must go before any is done
 
     def _place(self, fingerprint: str) -> None:
@@ -106,14 +105,15 @@ class Folders:
         self._place(fingerprint)
         for name in names_in(self._output.partial):
             if name.startswith(WORK) and name != self._work.name:
-                self.displaced |= (self._output.partial / name / "journal" / "pinned").is_file()
+                if (self._output.partial / name / "journal" / "pinned").is_file():
+                    self.forgone = "another input or other options"
                 self._remove(self._output.partial / name)
         self._work.mkdir(mode=0o700, exist_ok=True)
 
         own = Record(self._work)
         earlier, scratch = own.get("job", (None, None))
-        self.moved = bool(root and scratch and scratch.parent != root)
-        if self.moved:
+        if root and scratch and scratch.parent != root:
+            self.forgone = "another --scratch"
             remove(self.journal.folder / "pinned")
             _remove_scratch(scratch, self._work)
         if kept := bool(scratch) and Record(scratch).get("job"):

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, Matrix, OutcoreError, StoreError
-from ..chunked._contents import Stored, arrays_of, first_missing
+from ..chunked._contents import Stored, arrays_of
 from ..chunked._entries import Dense, Entries
 from ..chunked._errors import MemoryTaken, disk_error
 from ..chunked._files import as_path, is_remote, remove
-from ..chunked._open import Dataset, first_file, identity, open_dataset
+from ..chunked._open import Dataset, open_dataset
 from ..chunked._output import Output
 from ..chunked._s3_output import S3Output
 from ..chunked._stream import Stream
@@ -30,7 +30,7 @@ from ..clusters._record import fingerprint
 from ..clusters._sighting import Landmark
 from ..clusters._team import Team
 from ..clusters._version import this_version
-from ._auditing import plan_audit
+from ._auditing import check_files, check_sizes, lost_work, plan_audit
 from ._checking import choice
 from ._crew import Crew
 from ._folders import Folders, Temporary
@@ -44,6 +44,7 @@ from ._results import result_at
 from ._writing import Extent, WritePlan, plan_writing, writing_units
 from .inputs._locating import Input, locate
 from .inputs._saving import PIECE_BYTES, Saving
+from .inputs._watching import Watched
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -79,12 +80,11 @@ class Job:
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self.recipe: Recipe | None = None
         self._digest: str | None = None
-        self._forgone = False  # whether an earlier run's work is of no use with this budget
         self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
-        self._seconds: dict[tuple[Path, str], str | None] = {}  # other inputs' identities
+        self._watched = Watched()
         self.remarks: list[str] = []  # for the plan
         self.text = TextOptions.parse(options)
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
@@ -108,7 +108,7 @@ class Job:
     def _open(self, data: object, matrix: bool, describing: bool) -> None:
         found = self._locate(data, matrix, describing)
         self.path, self.name, self.saved = found.path, found.name, found.saved
-        self._identity = identity(self.path)
+        self._identity = self._watched.add(found)
         pinned = data.snapshot if isinstance(data, Graph) else None
         snapshot = self.options.get("snapshot", pinned)
         self.input = self._noted(found.open(self.text, snapshot))
@@ -187,15 +187,13 @@ class Job:
         team.roster.require(self._landmarks)
         earlier = folders.journal.get("pinned") if folders.intact else None
         if earlier and not self._crew.takes_on(earlier):
-            self._forgone, earlier = True, None
+            folders.forgone, earlier = "more memory, or another device", None
         folders.stale = folders.inherited and earlier is None
         return Journal(folders.journal if self._digest else None, earlier)
 
     def _landmarks(self) -> list[Landmark]:
         marks = self._folders.landmarks(self._temporary is not None) if self._writes else []
-        for path, name in [(self.path, self.name), *self._seconds]:
-            marks += [Landmark.of(file, name)] if (file := first_file(path)) else []
-        return marks
+        return marks + self._watched.landmarks()
 
     def _recipe_digest(self) -> str | None:
         if not (own := self.recipe and self.recipe.digest()):
@@ -224,17 +222,14 @@ class Job:
 
     def open_second(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
-        found = self._locate(data)
-        self._seconds.setdefault((found.path, found.name), identity(found.path))
+        self._watched.add(found := self._locate(data))
         opened = self._noted(found.open(text or TextOptions(self.text.encoding)))
         if self._folders.begun:
             self.team.roster.require(self._landmarks)
         return opened, found.name
 
-    def check_second_inputs(self) -> None:
-        for (path, name), before in self._seconds.items():
-            if identity(path) != before:
-                raise InputError(f"{name} changed while it was being read. Run this again.")
+    def check_inputs(self) -> None:
+        self._watched.check()
         if self._digest and self._recipe_digest() != self._digest:
             raise InputError("a second input changed while it was being read. Run this again.")
 
@@ -290,12 +285,8 @@ class Job:
         if self.planning:
             raise Planned(self._plan)
         self.folders.clear_if_stale()
-        if self.folders.displaced:
-            self.notice("starting again: the unfinished run had another input or other options.")
-        elif self.folders.moved:
-            self.notice("starting again: the unfinished run had another --scratch.")
-        elif self._forgone:
-            self.notice("starting again: the unfinished run had more memory, or another device.")
+        if difference := self.folders.forgone:
+            self.notice(f"starting again: the unfinished run had {difference}.")
 
     def run(self, stage: Stage, units: Sequence[Callable[..., T]], name: str = "") -> list[T]:
         """A stage whose plan is not pinned needs a `name` that tells its units from any others."""
@@ -316,14 +307,12 @@ class Job:
 
     def check_built(self, folder: Path, arrays: Callable[[], Iterable[Stored]], read: bool) -> None:
         """Before a commit. What will take the place of older data is `read` through, too."""
-        if not self._disturbed:
-            return
-        if missing := first_missing(folder, listed := list(arrays())):
-            raise _lost_work(missing)
-        if read:
-            audit = self.admit(partial(plan_audit, listed), pin=False)
-            if any(self.team.run(audit.stages[0], audit.units)):
-                raise _lost_work(folder)
+        if self._disturbed:
+            check_sizes(folder, listed := list(arrays()))
+            if read:
+                audit = self.admit(partial(plan_audit, listed), pin=False)
+                if any(self.team.run(audit.stages[0], audit.units)):
+                    raise lost_work(folder)
 
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
@@ -337,17 +326,13 @@ class Job:
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
             units = writing_units(plan, source, built, self.options.get("raw_text", False))
             files = [file for unit in self.run(plan.stages[0], units, name) for file in unit]
-            for file in files if self._disturbed else ():
-                if not file.path.is_file() or file.path.stat().st_size != file.nbytes:
-                    raise _lost_work(file.path)
+            check_files(files if self._disturbed else ())
             if escaped := any(file.escaped for file in files):
                 self.notice(
                     "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
                     "--raw-text writes it as it is."
                 )
-        if identity(self.path) != self._identity:
-            raise InputError(f"{self.name} changed while it was being read. Run this again.")
-        self.check_second_inputs()
+        self.check_inputs()
         result = result_at(kind, self.output.path, source, self._temporary, escaped)
         self.folders.commit(built)
         return result(self.report(facts))
@@ -375,7 +360,3 @@ class Job:
         supposed = ["These workers are not there: each is taken to be like this machine."]
         remarks = *self.remarks, *supposed * self._crew.supposed
         return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks)
-
-
-def _lost_work(path: Path) -> StoreError:
-    return StoreError(f"{path} was damaged when a run or a worker stopped. Run this again.")

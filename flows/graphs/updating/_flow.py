@@ -9,7 +9,6 @@ from typing import Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError
 from ....chunked._contents import arrays_of_snapshot
-from ....chunked._open import identity
 from ....chunked._snapshots import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
 from ..._graph_result import GraphResult
@@ -146,9 +145,7 @@ class _InPlace(GraphJob):
         self.check_built(
             folder, partial(arrays_of_snapshot, folder, bool(self.graph._labels)), True
         )
-        self.check_second_inputs()
-        if identity(self.path) != self._identity:
-            raise InputError(f"{self.name} was replaced while it was being read. Run this again.")
+        self.check_inputs()
         self.output.confirm()
         publish(self.path, self.graph.snapshot + 1, folder)
 
