@@ -195,7 +195,6 @@ class Team:
     def _ground(self, flight: _Flight) -> None:
         """Dask then forgets the task, and one that is still running stops when it sees that."""
         self._flying.discard(flight)
-        flight.fetch.cancel()
         flight.future.release()
 
 

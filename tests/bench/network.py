@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -105,18 +106,25 @@ def count_bytes(folder):
 def disturb(name, hosts, answers, folder):
     """The first two workers are the ones that a flow with few units would use."""
 
-    def attempt(turn):
+    def attempt(turn, progress=False):
         CASES[name].prepare(answers.inputs, folder / turn)
-        report = CASES[name].run(answers.inputs, folder / turn, memory="4MiB").report
+        report = (
+            CASES[name].run(answers.inputs, folder / turn, memory="4MiB", progress=progress).report
+        )
         assert_same(CASES[name].answer(folder / turn), answers[name])
         return report
 
     hosts.mend()
     attempt("loading")
-    moment = attempt("timing").seconds / 4
-    threading.Timer(moment, hosts[2].kill).start()
-    threading.Timer(moment, ip, ["link set port3 nomaster"]).start()
-    report = attempt("faults")
+    moment = attempt("timing").seconds / 8
+    cut = partial(ip, "link set port3 nomaster")
+    faults = [threading.Timer(moment, fault) for fault in (hosts[2].kill, cut)]
+
+    def progress(event):
+        while faults:
+            faults.pop().start()
+
+    report = attempt("faults", progress)
     while len(hosts.client.nthreads()) > 1:
         time.sleep(0.2)
     lost = sum("was lost" in notice for notice in report.notices)

@@ -13,7 +13,8 @@ from outcore.chunked import InputError
 from tests.faults.cases import CASES, assert_same
 from tests.support import COMMAND
 
-OFTEN = {"outcore.checkpoint": 0.02}
+# Dask would retire a nanny whose worker happens to be dead again 15 seconds after a kill.
+SETTINGS = {"outcore.checkpoint": 0.02, "distributed.deploy.lost-worker-timeout": "1d"}
 
 
 class Killer:
@@ -27,7 +28,7 @@ class Killer:
     @classmethod
     @contextmanager
     def started(cls, *arguments, **options):
-        with dask.config.set(OFTEN), clusters.connect(device="cpu", workers=3) as client:
+        with dask.config.set(SETTINGS), clusters.connect(device="cpu", workers=3) as client:
             yield cls(client, *arguments, **options)
 
     def kill_worker(self, name):
@@ -72,6 +73,7 @@ class Killer:
     def _ready(self):
         """A nanny gives up on a worker that dies as it is starting."""
         nannies, deadline = list(self._client.cluster.workers.values()), time.monotonic() + 120
+        assert len(nannies) == 3
         while any(nanny.process.status.name != "running" for nanny in nannies):
             assert time.monotonic() < deadline
             time.sleep(0.05)
