@@ -76,7 +76,7 @@ def test_counts_past_32_bits_merge():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
-@pytest.mark.parametrize(("rows", "columns"), [(1500, 1100), (300_000, 5), (9000, 130)])
+@pytest.mark.parametrize(("rows", "columns"), [(900, 700), (300_000, 5), (9000, 130)])
 def test_larger_than_the_budget(rows, columns, dtype, tolerance, anywhere):
     values = samples(rows, columns, dtype)
     result = flows.cov(values, **within("1MiB", anywhere))

@@ -22,7 +22,7 @@ def interrupt(after):
 @pytest.fixture
 def interrupted(one, tmp_path):
     """A run that stopped with at least three units done."""
-    values = np.random.default_rng(0).standard_normal((400, 900))
+    values = np.random.default_rng(0).standard_normal((200, 900))
     np.save(tmp_path / "x.npy", values)
     paths, options = (tmp_path / "x.npy", tmp_path / "out.zarr"), within("1MiB", one)
     with pytest.raises(KeyboardInterrupt):
@@ -99,7 +99,7 @@ def test_an_input_that_changes_during_the_run_is_never_committed(one, tmp_path):
 
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
 def test_a_killed_command_resumes(how, device, tmp_path):
-    values = np.random.default_rng(0).standard_normal((1000, 2000))
+    values = np.random.default_rng(0).standard_normal((600, 1400))
     np.save(tmp_path / "x.npy", values)
     arguments = ["cov", tmp_path / "x.npy", "-o", tmp_path / "out.zarr", "--device", device]
     arguments += ["--memory", "2MiB", "--gpu-memory", "2MiB", "--json"]

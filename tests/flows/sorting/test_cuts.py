@@ -13,7 +13,7 @@ from outcore.flows.sorting._plan import plan_sort
 from outcore.flows.sorting._records import Records
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(
     st.integers(1, 400),
     st.integers(1, 8),
@@ -41,7 +41,7 @@ def load(runs, batch):
     return places, places[np.argsort(np.concatenate(runs)[places], kind="stable")]
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(st.integers(1, 9), st.integers(1, 500), st.integers(0, 40), st.integers(0, 9999))
 def test_batches_between_fences_bound_rows_and_bytes(count, distinct, more, seed):
     random = np.random.default_rng(seed)

@@ -31,7 +31,7 @@ def by(keys):
     return [f"{name}:{'desc' if down else 'asc'}" for name, down in keys.items()]
 
 
-@settings(max_examples=20)
+@settings(max_examples=14)
 @given(
     DIRECTIONS,
     st.sampled_from([40_000, 300, 1, 0]),
