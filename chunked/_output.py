@@ -56,6 +56,8 @@ class Output:
             self._lock.close()
             raise self._taken() from None
         except OSError as error:
+            if isinstance(error, FileExistsError) and error.filename == str(self.partial):
+                raise self._taken() from None  # its holder removed it in the midst of `mkdir`
             raise OutputError(f"{self.path} cannot be written: {error.strerror}.") from None
         self._settle()
 

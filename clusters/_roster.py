@@ -99,7 +99,8 @@ class Roster:
         while wait(asked.values(), POLL_SECONDS).not_done:
             alive = self._alive() if time.monotonic() < deadline else set()
             for address in asked.keys() - alive:
-                asked.pop(address).cancel()
+                if not asked[address].done():
+                    asked.pop(address).cancel()
         answers = {}
         for address, answer in asked.items():
             try:

@@ -11,6 +11,7 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
+from outcore.chunked._output import Output
 from tests.faults.cases import CASES
 from tests.support import outcore, within
 
@@ -89,6 +90,15 @@ def test_a_target_that_cannot_be_written(one, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OutputError, match=r"out.zarr cannot be written: Not a directory"):
         flows.sort([2, 1], tmp_path / "file" / "out.zarr", **one)
+
+
+def test_a_run_that_ends_as_ours_begins_is_named(tmp_path, monkeypatch):
+    def vanishing(path, *_, **__):
+        raise FileExistsError(17, "File exists", str(path))
+
+    monkeypatch.setattr("pathlib.Path.mkdir", vanishing)
+    with pytest.raises(OutputError, match="another run is writing"):
+        Output(str(tmp_path / "out.zarr")).begin()
 
 
 def test_memory_that_another_process_took(answers, three, tmp_path, monkeypatch):
