@@ -158,9 +158,12 @@ def copy_file(source: Path, target: Path) -> None:
         source.copy_to(target)
     elif isinstance(target, S3Path):
         target.upload(source)
+    elif isinstance(source, S3Path):
+        with replacing(target) as draft, draft.open("wb") as copy:
+            shutil.copyfileobj(S3File(source), copy, 1 << 20)
     else:
-        with open_raw(source) as file, replacing(target) as draft, draft.open("wb") as copy:
-            shutil.copyfileobj(cast(Any, file), copy, 1 << 20)
+        with replacing(target) as draft:
+            shutil.copyfile(source, draft)  # which the kernel does, with no pass through Python
 
 
 def copy_files(

@@ -64,7 +64,9 @@ class NpyArray:
 
 
 def _header_of(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    major, _ = npy_format.read_magic(file)
+    major, minor = npy_format.read_magic(file)
+    if major not in (1, 2, 3) or minor:
+        raise ValueError(f"its format is {major}.{minor}")
     read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     shape, fortran, dtype = read(file)
     if dtype.hasobject or min(shape, default=0) < 0:

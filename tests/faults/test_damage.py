@@ -131,3 +131,12 @@ def test_two_runs_for_one_output_do_not_mix(three, tmp_path):
         tried.set()
     assert first.result().to_numpy().tolist() == [1, 2]
     assert os.listdir(tmp_path) == ["out.zarr"]
+
+
+def test_an_unknown_npy_format_is_refused(tmp_path):
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array(file, np.arange(3), (2, 0))
+        file.seek(6)
+        file.write(b"\x09")
+    with pytest.raises(InputError, match=r"format is 9\.0"):
+        flows.info(tmp_path / "x.npy")
