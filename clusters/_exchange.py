@@ -1,21 +1,24 @@
-"""Trading arrays between the workers of a stage whose units all run at once.
+"""Trading values between the workers of a stage whose units all run at once.
 
-A worker posts its array, and each of the others collects it, a piece at a time, over Dask's own
-connections. Nothing passes through the scheduler or the client.
+A worker posts a value, and each of the others collects it over Dask's own connections: an array, a
+piece at a time. Nothing passes through the scheduler or the client. Arrays on GPUs can go by NCCL.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import dask.config
 import numpy as np
 from dask.utils import parse_timedelta
 from distributed import Worker
+from distributed.comm.addressing import get_address_host
 from distributed.protocol.serialize import to_serialize
 
 from ..chunked._errors import first_line
+from ._backend import Array
 
 HANDLER = "outcore_collect"
 _CHECK_SECONDS = 0.05
@@ -26,11 +29,16 @@ class Lost(Exception):
     """A worker cannot go on with its task. The arguments are its address, and what happened."""
 
 
+class NcclFailed(Lost):
+    """Its argument says how. The stage can be tried again, among the same workers, by Dask."""
+
+
 class Meeting(NamedTuple):
     """One try at a stage, by these workers."""
 
     name: str
     addresses: tuple[str, ...]
+    nccl: bool  # whether they may use it
 
 
 def patience() -> float:
@@ -42,22 +50,31 @@ class Mailbox:
     """One worker's posts, by meeting and turn. A lease keeps it to one meeting at a time."""
 
     def __init__(self, worker: Worker) -> None:
-        self.posts: dict[tuple[str, int], np.ndarray] = {}
+        self.posts: dict[tuple[str, int], Any] = {}
+        self.communicator: Any = None  # kept for the next meeting: making one takes seconds
         self._loop, self._arrival = worker.loop, asyncio.Event()
 
-    def post(self, meeting: str, turn: int, values: np.ndarray) -> None:
-        self.posts[meeting, turn] = values
+    def post(self, meeting: str, turn: int, value: Any) -> None:
+        self.posts[meeting, turn] = value
         self._loop.add_callback(self._arrival.set)
 
     async def collect(self, meeting: str, turn: int, start: int, nbytes: int) -> dict[str, Any]:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HOLD_SECONDS):
-                while (post := self.posts.get((meeting, turn))) is None:
+                while (meeting, turn) not in self.posts:
                     self._arrival.clear()
                     await self._arrival.wait()
+            if not isinstance(post := self.posts[meeting, turn], np.ndarray):
+                return {"value": post}
             piece = post[start : start + nbytes // post.itemsize]
             return {"length": len(post), "piece": to_serialize(piece)}
         return {}
+
+    def unlink(self) -> None:
+        """Also after any failure, which may have left this worker out of step with its peers."""
+        communicator, self.communicator = self.communicator, None
+        if communicator:
+            communicator.close()
 
 
 class Peers:
@@ -67,62 +84,107 @@ class Peers:
         self, worker: Worker, mailbox: Mailbox, meeting: Meeting, check: Callable[[], None]
     ) -> None:
         self._worker, self._mailbox, self._meeting, self._check = worker, mailbox, meeting, check
-        self._turn = 0
+        self._turn, self._size = 0, len(meeting.addresses)
         self.rank = meeting.addresses.index(worker.address)
-        self.received = 0  # bytes
+        # Each starts at its neighbour, so that none is mobbed.
+        self._others = [(self.rank + step) % self._size for step in range(1, self._size)]
+        self.received = self.received_by_nccl = 0  # bytes
         mailbox.posts.clear()
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every worker's small, plain value, by rank. This waits for any that is alive."""
+        with self._posted(value):
+            replies = dict(zip(self._others, self._collect(self._others), strict=True))
+        return [replies[rank]["value"] if rank in replies else value for rank in range(self._size)]
 
     def trade(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
         """The others' 1-D arrays, as (rank, start, piece), with up to `nbytes` in a piece."""
-        for rank, start, piece in self._turn_with(mine, nbytes):
-            self.received += piece.nbytes
-            yield rank, start, piece
-        self.agree(0)  # once this is done, nobody needs `mine`
+        with self._posted(mine):
+            for rank in self._others:
+                start, length = 0, 1
+                while start < length:
+                    (reply,) = self._collect([rank], start, nbytes)
+                    length, piece = reply["length"], reply["piece"]
+                    self.received += piece.nbytes
+                    if length:
+                        yield rank, start, piece
+                    start += len(piece)
+        self.gather(None)  # once this is done, nobody needs `mine`
 
-    def agree(self, value: float) -> float:
-        """The first worker's value. Sums differ by rounding, and all must stop together."""
-        theirs = {rank: piece for rank, _, piece in self._turn_with(np.array([value], float), 8)}
-        return float(theirs[0][0]) if self.rank else value
+    def link_cards(self, wanted: bool) -> bool:
+        """Whether `broadcast` can be used: all have NCCL, and it can tell their cards apart."""
+        if not wanted or not self._meeting.nccl:
+            return False
+        from . import _nccl
 
-    def total(self, value: float) -> float:
-        theirs = self._turn_with(np.array([value], float), 8)
-        return value + sum(float(piece[0]) for _, _, piece in theirs)
+        held = self._mailbox.communicator
+        name = held.name if held and (held.rank, held.size) == (self.rank, self._size) else None
+        seats, names = zip(*self.gather((_nccl.seat(), name)), strict=True)
+        if None in seats or len(set(seats)) < self._size:
+            return False
+        if name and set(names) == {name}:
+            return True
+        self._mailbox.unlink()
+        if all(get_address_host(each).startswith("127.") for each in self._meeting.addresses):
+            _nccl.keep_to_loopback()
+        with _naming_nccl():
+            name = self.gather(None if self.rank else _nccl.new_name())[0]
+            self._mailbox.communicator = _nccl.Communicator(
+                name, self._size, self.rank, patience(), self._check
+            )
+        return True
 
-    def _turn_with(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
+    def broadcast(self, array: Array, root: int) -> None:
+        """Fill a device array with that of the `root`. The others must be about to do so too."""
+        with _naming_nccl():
+            self._mailbox.communicator.broadcast(array, root, self._check)
+        if root != self.rank:
+            self.received += array.nbytes
+            self.received_by_nccl += array.nbytes
+
+    @contextmanager
+    def _posted(self, value: Any) -> Iterator[None]:
         self._turn += 1
-        name, addresses = self._meeting
-        self._mailbox.post(name, self._turn, mine)
-        for step in range(1, len(addresses)):  # each starts at its neighbour, so none is mobbed
-            rank, start, length = (self.rank + step) % len(addresses), 0, 1
-            while start < length:
-                reply = self._collect(addresses[rank], start, nbytes)
-                if length := reply["length"]:
-                    yield rank, start, reply["piece"]
-                start += len(reply["piece"])
+        self._mailbox.post(self._meeting.name, self._turn, value)
+        yield
         # All have posted since, so all have collected it.
-        self._mailbox.posts.pop((name, self._turn - 1), None)
+        self._mailbox.posts.pop((self._meeting.name, self._turn - 1), None)
 
-    def _collect(self, address: str, start: int, nbytes: int) -> dict[str, Any]:
+    def _collect(self, ranks: Sequence[int], start: int = 0, nbytes: int = 0) -> list[Any]:
         place = {"meeting": self._meeting.name, "turn": self._turn}
 
-        async def ask() -> dict[str, Any]:
-            collect, reply = getattr(self._worker.rpc(address), HANDLER), None
-            while not reply:
-                reply = await asyncio.wait_for(
-                    collect(**place, start=start, nbytes=nbytes), patience()
-                )
+        async def ask(address: str) -> dict[str, Any]:
+            reply = None
+            try:
+                while not reply:
+                    collect = getattr(self._worker.rpc(address), HANDLER)
+                    asking = collect(**place, start=start, nbytes=nbytes)
+                    reply = await asyncio.wait_for(asking, patience())
+            except (OSError, RuntimeError) as error:  # the latter, if this worker is closing
+                raise Lost(address, f"a peer cannot reach it: {first_line(error)}") from None
             return reply
 
         loop: Any = self._worker.loop
-        asking = asyncio.run_coroutine_threadsafe(ask(), loop.asyncio_loop)
+        asked = [
+            asyncio.run_coroutine_threadsafe(ask(self._meeting.addresses[rank]), loop.asyncio_loop)
+            for rank in ranks
+        ]
         try:
-            while not asking.done():
+            while True:
+                done, waiting = wait(asked, _CHECK_SECONDS, FIRST_EXCEPTION)
                 self._check()
-                with suppress(TimeoutError):
-                    asking.exception(_CHECK_SECONDS)
-            return asking.result()
-        except (OSError, RuntimeError) as error:  # the latter, if this worker is closing
-            self._check()
-            raise Lost(address, f"a peer cannot reach it: {first_line(error)}") from None
+                for each in done:
+                    each.result()
+                if not waiting:
+                    return [each.result() for each in asked]
         finally:
-            asking.cancel()
+            for each in asked:
+                each.cancel()
+
+
+@contextmanager
+def _naming_nccl() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, TimeoutError) as error:
+        raise NcclFailed(first_line(error)) from None

@@ -146,6 +146,16 @@ class Pipeline:
                 slot.job.result()
                 slot.job = None
 
+    @contextmanager
+    def lend(self) -> Iterator[tuple[Array, Array]]:
+        """An inbound and an outbound slot on a device that has finished all that was queued."""
+        self.drain()
+        self._backend.wait(self._backend.mark())
+        lanes = self._in, self._out
+        landing, leaving = (next(e.device_turns if self._copies else e.turns) for e in lanes)
+        yield landing.memory, leaving.memory
+        landing.free = self._backend.mark()
+
     def map(self, work: Callable[[T, np.ndarray], R], items: Iterable[T]) -> Iterator[R]:
         """For work that stays on the host: `work(item, bytes to use)` in the reader threads."""
 

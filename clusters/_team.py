@@ -16,10 +16,11 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import cloudpickle
+import dask.config
 from distributed import CancelledError, Client, Future, KilledWorker
 
 from ..chunked import OutcoreError
-from ._exchange import Lost, Meeting
+from ._exchange import Lost, Meeting, NcclFailed
 from ._lease import leased
 from ._plan import Stage
 from ._progress import Meter, Progress
@@ -60,7 +61,8 @@ class Team:
         self._landed: SimpleQueue[_Flight] = SimpleQueue()
         self._polled = time.monotonic()
         self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
-        self.units = self.exchanged = 0
+        self.units = self.exchanged = self.exchanged_by_nccl = 0
+        self._notice, self._nccl_failures = notice, dict[tuple[str, ...], str]()
 
         self.roster = Roster(client, device != "cpu", workers, notice)
         surveys = list(self.roster.members.values())
@@ -115,16 +117,24 @@ class Team:
         if len(self.roster.members) < stage.units:
             raise Lost
         addresses, values = tuple(self.roster.members)[: stage.units], {}
-        meeting = Meeting(uuid.uuid4().hex, addresses) if len(addresses) > 1 else None
+        failure = self._nccl_failures.get(addresses)
+        nccl = not failure and bool(dask.config.get("outcore.nccl", True))
+        meeting = Meeting(uuid.uuid4().hex, addresses, nccl) if len(addresses) > 1 else None
         lease = leased(self.client, self.job, addresses) if meeting else nullcontext()
         with lease, self._running(stage, len(addresses), ()):
             for unit, address in enumerate(addresses):
                 self._launch(stage, work, unit, address, meeting)
             while self._flying:
                 if flight := self._next(recruit=False):
-                    values[flight.unit] = self._value(flight)
+                    try:
+                        values[flight.unit] = self._value(flight)
+                    except NcclFailed as error:
+                        self._nccl_failures[addresses] = str(error)
+                        raise
             for unit in values:
                 self._meter.update(unit, 1.0, "")
+        if failure:  # only now is it clear that no lost worker was the cause
+            self._notice(f"NCCL failed ({failure}), so the vectors went by Dask.")
         return values[0]
 
     def end(self, job: str) -> None:
@@ -185,11 +195,13 @@ class Team:
         except CancelledError:
             raise lost_scheduler() from None
         except Lost as lost:
-            self.roster.strike(*lost.args)
+            if not isinstance(lost, NcclFailed):
+                self.roster.strike(*lost.args)
             raise
         finally:
             self._ground(flight)
-        self.units, self.exchanged = self.units + 1, self.exchanged + outcome.received
+        self.units, self.exchanged = self.units + 1, self.exchanged + outcome.received[0]
+        self.exchanged_by_nccl += outcome.received[1]
         return value
 
     def _ground(self, flight: _Flight) -> None:

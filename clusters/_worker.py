@@ -40,7 +40,7 @@ class Plugin(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         self.lock = threading.Lock()
-        self.ended: deque[str] = deque(maxlen=1000)
+        self.ended: deque[str] = deque(maxlen=100)
         self.owner: tuple[str, str, Buffers] | None = None
         self.mailbox = Mailbox(worker)
         self.life = uuid.uuid4().hex  # a worker that is restarted may keep its address
@@ -127,6 +127,7 @@ class Plugin(WorkerPlugin):
             await asyncio.to_thread(self.end, self.owner[0])
         if not self.owner:
             self._drop_cache()
+            await asyncio.to_thread(self.mailbox.unlink)
 
 
 def _return_freed_memory() -> None:
@@ -158,7 +159,7 @@ class Outcome(Generic[T]):
     value: T | None = None
     error: Exception | None = None
     peak: tuple[int, int] = 0, 0  # bytes held on the host and on the GPU
-    received: int = 0  # bytes from its peers
+    received: tuple[int, int] = 0, 0  # bytes from its peers: in all, and by NCCL
 
     def unwrap(self) -> T:
         if self.error:
@@ -199,15 +200,19 @@ class Task:
                     "Another process may have taken it: stop that, or lower the budget."
                 )
             except BaseException:
-                plugin.drop()
+                self._abandon(plugin)
                 raise
             finally:
                 plugin.used = time.monotonic()
-            plugin.drop()  # its threads may still be at work
-            if self.meeting:
-                plugin.mailbox.posts.clear()
+            self._abandon(plugin)
             failure.__context__ = None
             return Outcome(error=failure)
+
+    def _abandon(self, plugin: Plugin) -> None:
+        if self.meeting:
+            plugin.mailbox.unlink()  # first, or the device would never finish its queue
+            plugin.mailbox.posts.clear()
+        plugin.drop()  # its threads may still be at work
 
     def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
         space = plugin.workspace(self.job, self.stage, self.buffers, self.budget)
@@ -225,5 +230,5 @@ class Task:
         with space.backend.active():
             value = pickle.loads(work)(space)
             space.pipeline.drain()
-        received = space.peers.received if space.peers else 0
+        received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)

@@ -349,6 +349,7 @@ class Job:
             planned_gpu_bytes=plan.planned_gpu_bytes,
             peak_gpu_bytes=gpu_peak,
             exchanged_bytes=self.team.exchanged,
+            nccl_bytes=self.team.exchanged_by_nccl,
             units=self.team.units + self.journal.units_resumed,
             units_resumed=self.journal.units_resumed,
             notices=tuple(self._notices),

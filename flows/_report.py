@@ -18,6 +18,7 @@ class Report:
     planned_gpu_bytes: int
     peak_gpu_bytes: int
     exchanged_bytes: int  # between workers, in all
+    nccl_bytes: int  # those of them that went from card to card
     units: int
     units_resumed: int
     notices: tuple[str, ...]

@@ -64,9 +64,8 @@ def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
     parents, labels, totals = (space.arrays[name] for name in ("parents", "labels", "totals"))
     kernels.plant(parents)
     engine.visit(partial(kernels.unite_edges, parents))
-    for _, start, theirs in engine.trade("parents", slice(0, graph.vertices)):
-        for place, piece in space.pipeline.send(theirs):
-            kernels.unite_pairs(parents, start + place.start, piece)
+    for start, theirs in engine.trader.others("parents"):
+        kernels.unite_pairs(parents, start, theirs)
 
     labels.fill(0)  # for now, each root's number of vertices
     totals.fill(0)

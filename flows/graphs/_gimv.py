@@ -147,7 +147,7 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
             new = _call("assign", problem.assign, old.copy(), combined, old.dtype)
             holds = _call("until", problem.until, old, new, np.dtype(bool))
             settled, old[...] = settled + holds.sum(), new
-        done, waiting = done + 1, int(engine.agree(engine.vertices - int(settled)))
+        done, waiting = done + 1, int(engine.trader.agree(engine.vertices - int(settled)))
         engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
     # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.
     tame = np.isfinite if problem.step.combine_all in ("plus", "times") else lambda v: v == v

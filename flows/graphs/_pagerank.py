@@ -150,7 +150,7 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
             engine.checkpoint.offer((residuals, dangling), "shares")
         engine.multiply(problem.step, "shares", "ranks")
         change, dangling = update(damping, [1 - damping + damping * each for each in dangling])
-        residuals.append(change := engine.agree(change))
+        residuals.append(change := engine.trader.agree(change))
         done = len(residuals) / problem.limit
         if 0 < problem.tol < change < 1:  # it falls geometrically
             done = max(done, math.log(change) / math.log(problem.tol))

@@ -116,6 +116,28 @@ def test_memory_that_another_process_took(answers, three, tmp_path, monkeypatch)
     assert case.run(answers.inputs, tmp_path, **options).report.units_resumed
 
 
+def test_a_card_whose_memory_is_taken_during_a_job(one, tmp_path):
+    if one["device"] == "cpu" or os.environ.get("PYTEST_XDIST_WORKER"):
+        pytest.skip("this takes a whole card, so it must run alone")
+    import cupy
+
+    taken, runtime = [], cupy.cuda.runtime
+
+    def take(_):
+        if not taken:
+            taken.append(runtime.malloc(runtime.memGetInfo()[0] - (128 << 20)))
+
+    np.save(keys := tmp_path / "keys.npy", np.arange(1 << 25)[::-1])
+    old = flows.sort([2, 1], out := tmp_path / "out.zarr", **one)
+    try:
+        with pytest.raises(BudgetError, match="Another process may have taken"):
+            flows.sort(keys, out, overwrite=True, progress=take, **one)
+    finally:
+        runtime.free(taken[0])
+    assert old.to_numpy().tolist() == [1, 2]
+    assert (flows.sort(keys, out, overwrite=True, **one).to_numpy() == np.arange(1 << 25)).all()
+
+
 def test_two_runs_for_one_output_do_not_mix(three, tmp_path):
     started, tried = Event(), Event()
 

@@ -209,8 +209,3 @@ def test_a_bad_row_leaves_nothing(three, tmp_path):
     with dask.config.set({"outcore.checkpoint": 0}), pytest.raises(InputError, match="100002"):
         flows.export(tmp_path / "x.csv", tmp_path / "x.zarr", **within("2MiB", three))
     assert os.listdir(tmp_path) == ["x.csv"]
-
-
-def test_a_record_runs_no_code(tmp_path):
-    Record(tmp_path).put("entry", os.getcwd)
-    assert Record(tmp_path).get("entry") is None

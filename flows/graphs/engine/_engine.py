@@ -4,7 +4,7 @@ Where several workers share a graph, each runs the whole algorithm on its own pa
 copy of the vectors, and they trade sums after each pass. So an algorithm reads as if it were alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
@@ -19,6 +19,7 @@ from ....clusters._workspace import Workspace
 from ._checkpoint import Checkpoint
 from ._needs import Step
 from ._plan import EnginePlan
+from ._trading import Trader
 from ._vectors import Vectors
 
 Block = tuple[Partition, Array | Load]
@@ -32,8 +33,8 @@ class Engine:
         self.plan, self.space, self.xp = plan, space, space.backend.xp
         self.vertices, self.edges = plan.needs.vertices, plan.needs.edges
         self.vectors = Vectors(plan, space)
-        self._peers = space.peers if len(plan.shares) > 1 else None
-        self.rank = self._peers.rank if self._peers else 0
+        self.trader = Trader(plan, space, self.vectors)
+        self.rank = self.trader.rank
         self.checkpoint = Checkpoint(self.vectors, None if self.rank else checkpoints, saved)
         self._share, self.kernels = plan.shares[self.rank], space.kernels(__package__)
         self.kept = self._keep()  # each one's bytes, on the device or pinned
@@ -79,22 +80,7 @@ class Engine:
                 for some in self.kernels.apart(blocks):
                     self.space.pipeline.apply(partial(self.kernels.multiply, *arguments), some)
             vectors.save(sums, targets)
-        for rank, start, piece in self.trade(sums, self._share.targets):
-            vectors.fold(sums, step.ufunc, self.plan.shares[rank].targets.start, start, piece)
-
-    def trade(self, name: str, part: slice) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Offer some rows of a vector, and get the other workers', as (rank, start, piece)."""
-        if not self._peers:
-            return iter(())
-        return self._peers.trade(self.vectors.fetch(name, part), self.plan.buffers.outbound.size)
-
-    def agree(self, value: float) -> float:
-        """The first worker's value. Whatever decides the number of passes must go through this."""
-        return self._peers.agree(value) if self._peers else value
-
-    def total(self, value: float) -> float:
-        """The sum of all the workers' values."""
-        return self._peers.total(value) if self._peers else value
+        self.trader.combine(sums, step.ufunc)
 
     def _keep(self) -> dict[Partition, Array]:
         cache, edges, pipeline = self.space.cache, self.edges, self.space.pipeline

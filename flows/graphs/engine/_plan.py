@@ -84,8 +84,13 @@ class EnginePlan:
         """The bytes of a pass: each worker's rows of the traded vectors go to all the others."""
         needs, others = self.needs, len(self.shares) - 1
         row_bytes = sum(each.row_bytes for each in needs.vectors if each.name in needs.traded)
-        parts = (slice(0, needs.vertices) if needs.whole else s.targets for s in self.shares)
-        return others * row_bytes * sum(part.stop - part.start for part in parts)
+        return others * row_bytes * sum(part.stop - part.start for part in self.offered)
+
+    @property
+    def offered(self) -> list[slice]:
+        """The rows that each worker's partitions can change."""
+        whole = slice(0, self.needs.vertices)
+        return [whole if self.needs.whole else share.targets for share in self.shares]
 
 
 @dataclass(frozen=True)

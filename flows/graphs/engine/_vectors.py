@@ -65,11 +65,11 @@ class Vectors:
                 yield place, [array[start:stop] for array in arrays]
 
     def fill(self, name: str, value: float) -> None:
-        self._whole(name).fill(value)
+        self.whole(name).fill(value)
 
     def load(self, name: str, source: Source) -> None:
         """`source` is 1-D: a vector's rows, end to end."""
-        flat = self._whole(name).reshape(-1)
+        flat = self.whole(name).reshape(-1)
         if self._homes:
             step = _step(self._space, source, flat)
             self._in_threads(lambda a, b: source.read(flat[a:b], a), len(flat), step)
@@ -78,7 +78,7 @@ class Vectors:
 
     def store(self, name: str, target: ChunkedArray) -> None:
         """The reverse of `load`. A chunk must fit an outbound slot."""
-        flat, pipeline = self._whole(name).reshape(-1), self._space.pipeline
+        flat, pipeline = self.whole(name).reshape(-1), self._space.pipeline
         if self._homes:
             self._in_threads(lambda a, b: target.write(flat[a:b], a), len(flat), target.chunks[0])
             return
@@ -91,28 +91,17 @@ class Vectors:
 
     def write(self, name: str, path: Path) -> None:
         """`store`, as an array of its own."""
-        whole = self._whole(name)
+        whole = self.whole(name)
         chunks = (self._space.buffers.outbound.size // max(8, whole.itemsize),)
         remove(path)  # an earlier try may have had other chunks
         self.store(name, array := ChunkedArray.new(path, (whole.size,), chunks, whole.dtype))
         array.write_metadata()
 
-    def fetch(self, name: str, part: slice) -> np.ndarray:
-        """A copy of some rows on the host, end to end."""
-        flat = self._whole(name)[part].reshape(-1)
-        return flat.copy() if self._homes else self._space.pipeline.fetch(flat)
-
-    def fold(self, name: str, ufunc: np.ufunc, row: int, start: int, values: np.ndarray) -> None:
-        """Combine host values into a vector, `start` values after the beginning of a row."""
-        flat = self._whole(name)[row:].reshape(-1)[start : start + len(values)]
-        for place, piece in [(..., values)] if self._homes else self._space.pipeline.send(values):
-            ufunc(flat[place], piece, out=flat[place])
-
     def gather(
         self, numbers: Source, step: int, columns: Sequence[tuple[str, int, Deliver]]
     ) -> None:
         """Deliver each (vector, column) in the order of `numbers`, `step` values at a time."""
-        vectors = [(self._whole(name), column, deliver) for name, column, deliver in columns]
+        vectors = [(self.whole(name), column, deliver) for name, column, deliver in columns]
         (count,), pipeline = numbers.shape, self._space.pipeline
         if self._homes:
 
@@ -133,7 +122,8 @@ class Vectors:
                     gather(array.reshape(count, -1), column, wanted, out)
         pipeline.drain()
 
-    def _whole(self, name: str) -> Array:
+    def whole(self, name: str) -> Array:
+        """On the device or, in a grid, on the host."""
         if not self._homes:
             return self._space.arrays[name]
         self._space.backend.wait(self._space.backend.mark())  # no copy may still be reading it

@@ -51,11 +51,9 @@ def _count(engine: Engine) -> Counted:
     count = engine.space.kernels(__package__).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
     for name in engine.plan.needs.traded:
-        for _, start, piece in engine.trade(name, slice(0, engine.vertices)):
-            engine.vectors.fold(name, np.add, 0, start, piece)
-    return Counted(
-        int(engine.total(int(arrays["loops"][0]))), int(degrees[0].max()), int(degrees[1].max())
-    )
+        engine.trader.combine(name, np.add)
+    loops = engine.trader.total(int(arrays["loops"][0]))
+    return Counted(loops, int(degrees[0].max()), int(degrees[1].max()))
 
 
 def _write(store: Path, engine: Engine) -> None:

@@ -1,0 +1,148 @@
+"""Trading between cards. On the CPU, queues stand in for NCCL, to check the order of the pieces."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
+
+import dask.config
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+from outcore import flows
+from outcore.clusters._exchange import NcclFailed, Peers
+from tests.conftest import QUIET
+from tests.faults.cases import CASES, assert_same
+from tests.support import within
+
+TRADING = "pagerank", "pagerank-raw", "gimv", "components", "diameter", "import"
+
+
+@pytest.fixture
+def queues(monkeypatch):
+    waiting = [SimpleQueue() for _ in range(3)]
+
+    def broadcast(peers, array, root):
+        if root == peers.rank:
+            for rank in peers._others:
+                waiting[rank].put((root, array.copy()))
+        else:
+            sender, array[...] = waiting[peers.rank].get(timeout=60)
+            assert sender == root
+            peers.received += array.nbytes
+        peers.gather(None)
+
+    monkeypatch.setattr(Peers, "link_cards", lambda peers, wanted: peers._meeting.nccl)
+    monkeypatch.setattr(Peers, "broadcast", broadcast)
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("flow", ["pagerank", "components"])
+def test_broadcasts_give_the_answer_of_one_worker(flow, queues, one, three, tmp_path):
+    """With changes, every worker has edges into every slice."""
+    edges = np.random.default_rng(0).integers(0, 30_000, (40_000, 2))
+    graph = flows.import_graph(edges[:30_000], tmp_path / "g.zarr", **within("2MiB", one))
+    graph = flows.update(graph, insert=edges[30_000:], compact_at=9, **within("2MiB", one))
+    run, passes = getattr(flows, flow), {"iterations": 3} if flow == "pagerank" else {}
+    found = run(graph, **passes, **within("2MiB", three))
+    expected = run(graph, **passes, **one).to_numpy()
+    np.testing.assert_allclose(found.to_numpy().tolist(), expected.tolist(), rtol=1e-12)
+    assert found.report.exchanged_bytes
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_dask_takes_over_from_a_broken_nccl(queues, one, three, monkeypatch):
+    def broken(*_):
+        raise NcclFailed("no route")
+
+    monkeypatch.setattr(Peers, "broadcast", broken)
+    graph = flows.import_graph(np.random.default_rng(0).integers(0, 5000, (300_000, 2)), **one)
+    result = flows.pagerank(graph, **three)
+    assert result.report.notices == ("NCCL failed (no route), so the vectors went by Dask.",)
+    assert dict(result.top(9)) == pytest.approx(dict(flows.pagerank(graph, **one).top(9)))
+
+
+@contextmanager
+def sharing_a_card():
+    """Two `dask cuda worker` processes, which NCCL takes to be on two hosts."""
+    with ExitStack() as stack:
+        cluster = stack.enter_context(LocalCluster(n_workers=0, host="127.0.0.1", **QUIET))
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        words = [sys.executable, "-m", "dask", "cuda", "worker", cluster.scheduler_address]
+        words += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        settings = {"CUDA_VISIBLE_DEVICES": "0", "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "15s"}
+        for host in "ab":
+            environment = os.environ | settings | {"NCCL_HOSTID": host}
+            started = subprocess.Popen(words, env=environment, start_new_session=True)
+            stack.callback(os.killpg, started.pid, signal.SIGKILL)
+        client.wait_for_workers(2, timeout=180)
+        yield client, {"cluster": cluster.scheduler_address, "device": "gpu"}
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with sharing_a_card() as started:
+        yield started
+
+
+on_gpu = pytest.mark.parametrize(
+    "device", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+
+
+@on_gpu
+def test_every_flow_agrees_on_two_dask_cuda_workers(pair, answers, tmp_path):
+    client, options = pair
+    for name, case in CASES.items():
+        case.prepare(answers.inputs, tmp_path / name)
+        report = case.run(answers.inputs, tmp_path / name, **within("4MiB", options)).report
+        assert_same(case.answer(tmp_path / name), answers[name])
+        assert report.nccl_bytes == report.exchanged_bytes and not report.notices, name
+        assert report.nccl_bytes or name not in TRADING, name
+    for pid in client.run(os.getpid).values():
+        sockets = psutil.Process(pid).net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {
+            "127.0.0.1",
+            "::1",
+        }
+
+    graph = answers.inputs / "graph.zarr"
+    planned = flows.plan(flows.pagerank, graph, **options).exchanged_bytes
+    assert flows.pagerank(graph, iterations=3, **options).report.nccl_bytes == 3 * planned > 0
+    with dask.config.set({"outcore.nccl": False}):
+        report = flows.pagerank(graph, iterations=3, **options).report
+    assert (report.nccl_bytes, report.exchanged_bytes) == (0, 3 * planned)
+
+
+@on_gpu
+@pytest.mark.parametrize("fault", ["killed", "silent"])
+def test_a_peer_that_is_lost_inside_a_broadcast(fault, answers, tmp_path):
+    def spoil():
+        from outcore.clusters._nccl import Communicator
+
+        calls, real = iter(range(10**6)), Communicator.broadcast
+
+        def broadcast(self, array, root, check):
+            if next(calls) == 9:
+                if fault == "killed":
+                    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGKILL]).start()
+                while True:
+                    time.sleep(0.05)
+                    check()
+            real(self, array, root, check)
+
+        Communicator.broadcast = broadcast
+
+    case = CASES["pagerank"]
+    case.prepare(answers.inputs, tmp_path)
+    with sharing_a_card() as (client, options):
+        client.run(spoil, workers=sorted(client.nthreads())[:1])
+        notices = case.run(answers.inputs, tmp_path, **within("4MiB", options)).report.notices
+    assert_same(case.answer(tmp_path), answers["pagerank"])
+    assert {"killed": "was lost", "silent": "silent for 15 s"}[fault] in notices[0]
