@@ -210,8 +210,7 @@ def _unfinished(job: Job, problem: Problem) -> list[partial[None]]:
     units = []
     for unit in problem.plan.units():
         work = [(part, [t for t in unit.tiles if (part, *t) not in done]) for part in unit.parts]
+        job.journal.units_resumed += any(len(tiles) < len(unit.tiles) for _, tiles in work)
         if work := [(part, tiles) for part, tiles in work if tiles]:
             units.append(partial(compute_tiles, problem, unit, work))
-        else:
-            job.journal.units_resumed += 1
     return units

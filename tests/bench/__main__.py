@@ -18,10 +18,11 @@ def main():
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--quick", action="store_true", help="a small input, to try the benchmark")
     parser.add_argument("--folder", help="where the data goes (default: the temporary folder)")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the cases' labels")
     arguments = parser.parse_args()
     print(f"hardware: {hardware(arguments.device)}", flush=True)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        bench = Bench(arguments.device, arguments.quick, Path(folder))
+        bench = Bench(arguments.device, arguments.quick, Path(folder), arguments.only)
         import_module(f"tests.bench.{arguments.name.replace('-', '_')}").run(bench)
 
 

@@ -29,8 +29,10 @@ def run(bench):
     print(f"budgets of {budget // MIB} MiB; peak above the idle process, as a share of the budget")
     worst = 0
     for label, arguments, make, check in cases(bench):
+        if not bench.wants(label):
+            continue
         peaks = []
-        for nbytes in [1 << 15] * (2 if bench.device == "cpu" else 1) + [4 * budget]:  # JIT first
+        for nbytes in [4 * budget, 1 << 15, 4 * budget]:  # the first compiles the kernels
             out = bench.folder / arguments[-1]
             path, truth = make(nbytes)
             bench.free_device()
@@ -55,7 +57,8 @@ def run(bench):
         shares = (peak - idle) / budget, (gpu_peak - gpu_idle) / budget
         worst = max(worst, *shares)
         on_gpu = f", GPU memory {shares[1]:.0%}" if bench.device == "gpu" else ""
-        print(f"{label}: memory {shares[0]:.0%}{on_gpu} ({report['seconds']:.1f} s)", flush=True)
+        print(f"{label}: memory {shares[0]:.0%}{on_gpu} ({report['seconds']:.1f} s)")
+        print(f"  memory in the first run: {(peaks[0][0] - idle) / budget:.0%}", flush=True)
     print(f"worst: {worst:.0%} of the budget; the limit is 110%. Every check passed.")
     assert worst <= 1.1
 

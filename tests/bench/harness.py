@@ -24,6 +24,10 @@ class Bench:
     device: str
     quick: bool
     folder: Path
+    only: str = ""
+
+    def wants(self, label):
+        return re.search(self.only, label) is not None
 
     @property
     def xp(self):

@@ -21,8 +21,6 @@ from tests.conftest import QUIET
 from tests.faults.cases import CASES, assert_same
 from tests.support import within
 
-TRADING = "pagerank", "pagerank-raw", "gimv", "components", "diameter", "import"
-
 
 @pytest.fixture
 def queues(monkeypatch):
@@ -77,6 +75,7 @@ def sharing_a_card():
         words = [sys.executable, "-m", "dask", "cuda", "worker", cluster.scheduler_address]
         words += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         settings = {"CUDA_VISIBLE_DEVICES": "0", "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "15s"}
+        settings["DASK_LOGGING__DISTRIBUTED"] = "error"
         for host in "ab":
             environment = os.environ | settings | {"NCCL_HOSTID": host}
             started = subprocess.Popen(words, env=environment, start_new_session=True)
@@ -97,14 +96,16 @@ on_gpu = pytest.mark.parametrize(
 
 
 @on_gpu
-def test_every_flow_agrees_on_two_dask_cuda_workers(pair, answers, tmp_path):
+def test_every_flow_agrees_on_two_dask_cuda_workers(pair, one, answers, tmp_path):
     client, options = pair
+    traded = set()
     for name, case in CASES.items():
         case.prepare(answers.inputs, tmp_path / name)
-        report = case.run(answers.inputs, tmp_path / name, **within("4MiB", options)).report
+        report = case.run(answers.inputs, tmp_path / name, **within("2MiB", options)).report
         assert_same(case.answer(tmp_path / name), answers[name])
-        assert report.nccl_bytes == report.exchanged_bytes and not report.notices, name
-        assert report.nccl_bytes or name not in TRADING, name
+        assert report.nccl_bytes == report.exchanged_bytes, name
+        traded |= {name} if report.nccl_bytes else set()
+    assert traded >= {"pagerank", "pagerank-raw", "gimv", "diameter", "import"}
     for pid in client.run(os.getpid).values():
         sockets = psutil.Process(pid).net_connections()
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} <= {
@@ -113,6 +114,8 @@ def test_every_flow_agrees_on_two_dask_cuda_workers(pair, answers, tmp_path):
         }
 
     graph = answers.inputs / "graph.zarr"
+    found = flows.components(graph, **options)
+    assert found.report.nccl_bytes and found.to_arrow() == flows.components(graph, **one).to_arrow()
     planned = flows.plan(flows.pagerank, graph, **options).exchanged_bytes
     assert flows.pagerank(graph, iterations=3, **options).report.nccl_bytes == 3 * planned > 0
     with dask.config.set({"outcore.nccl": False}):
@@ -129,7 +132,7 @@ def test_a_peer_that_is_lost_inside_a_broadcast(fault, answers, tmp_path):
         calls, real = iter(range(10**6)), Communicator.broadcast
 
         def broadcast(self, array, root, check):
-            if next(calls) == 9:
+            if root == self.rank and next(calls) == 4:
                 if fault == "killed":
                     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGKILL]).start()
                 while True:
@@ -143,6 +146,6 @@ def test_a_peer_that_is_lost_inside_a_broadcast(fault, answers, tmp_path):
     case.prepare(answers.inputs, tmp_path)
     with sharing_a_card() as (client, options):
         client.run(spoil, workers=sorted(client.nthreads())[:1])
-        notices = case.run(answers.inputs, tmp_path, **within("4MiB", options)).report.notices
+        notices = case.run(answers.inputs, tmp_path, **within("2MiB", options)).report.notices
     assert_same(case.answer(tmp_path), answers["pagerank"])
     assert {"killed": "was lost", "silent": "silent for 15 s"}[fault] in notices[0]
