@@ -73,7 +73,7 @@ def rebuild(description: dict[str, Any]) -> Any:
     known = module.startswith(_PACKAGE) and "__" not in module
     if not known or not _is_ours(kind := getattr(import_module(module), title)):
         raise ValueError(f"a record may not name {name}")
-    if is_dataclass(kind) or issubclass(kind, tuple):
+    if hasattr(kind, "__dataclass_fields__") or hasattr(kind, "_fields"):
         return kind(**content)
     vars(value := object.__new__(kind)).update(content)
     return value
@@ -86,4 +86,4 @@ def _is_ours(kind: Any) -> bool:
 def _attributes(value: Any) -> dict[str, Any]:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-    return value._asdict() if isinstance(value, tuple) else vars(value)
+    return value._asdict() if hasattr(value, "_fields") else vars(value)

@@ -44,6 +44,8 @@ def run(bench):
             stack.callback(subprocess.Popen(words, stderr=subprocess.DEVNULL).kill)
         client.wait_for_workers(2)
         for name, (flow, data, options) in works.items():
+            if not bench.wants(name):
+                continue
             seconds, values = [], []
             for workers in (1, 2):
                 own = options | {"workers": workers, "memory": "400MB", "device": "cpu"}
