@@ -34,7 +34,7 @@ class Origin(NamedTuple):
     matrix_columns: Sequence[int] | None  # of a sparse matrix: the first id, and one past the last
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Graph:
     """One snapshot of a Graph store. Opening it reads the lists of partitions and nothing more."""
 
@@ -79,6 +79,14 @@ class Graph:
         return replace(
             self, snapshot=self.snapshot + 1, _chain=chain, _vertices=vertices, _in=edges
         )
+
+    def __repr__(self) -> str:
+        return f"<Graph of {self.vertices:,} vertices and {self.edges:,} edges>"
+
+    def _repr_html_(self) -> str:
+        from ._previews import html_of
+
+        return html_of(self)
 
     @property
     def snapshots(self) -> list[int]:

@@ -24,7 +24,7 @@ Name = str | int
 _STATISTICS = ("means", "mean_errors", "variances", "counts")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matrix:
     """A Matrix store, or any other 2-D array seen as one. Opening it reads no values.
 
@@ -47,6 +47,14 @@ class Matrix:
             array = ChunkedArray.open(path / "values")
             values = Layers(array) if len(array.shape) == 3 else array
             return cls(values, names, root["facts"], statistics, path, classes)
+
+    def __repr__(self) -> str:
+        return f"<Matrix of shape {self.shape}, {self.dtype}>"
+
+    def _repr_html_(self) -> str:
+        from ._previews import html_of
+
+        return html_of(self)
 
     @property
     def shape(self) -> tuple[int, ...]:

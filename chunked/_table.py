@@ -25,7 +25,7 @@ from ._zarr import ChunkedArray
 _WORTH_A_THREAD = 1 << 20  # bytes of a column
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """A Table store, or any other columns seen as one. Opening it reads no values."""
 
@@ -49,6 +49,14 @@ class Table:
                 )
             described = Network.parse(root["network"]), Order.parse(root["order"])
             return cls(tuple(columns), root["facts"], path, *described)
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.rows:,} rows and {len(self._columns):,} columns>"
+
+    def _repr_html_(self) -> str:
+        from ._previews import html_of
+
+        return html_of(self)
 
     @property
     def rows(self) -> int:

@@ -25,6 +25,15 @@ class Backend(Protocol):
         """NumPy or CuPy. What its expressions allocate must be planned as `loose_on_device`."""
         ...
 
+    @property
+    def link_rate(self) -> float:
+        """The bytes a second of a recent copy to the device, or 0."""
+        ...
+
+    def is_idle(self) -> bool:
+        """Whether all three queues are empty."""
+        ...
+
     def address(self, array: Array) -> int:
         """Where a kernel finds an array that came from `allocate` or `allocate_host`."""
         ...
@@ -87,6 +96,10 @@ class CpuBackend:
 
     shares_memory = True
     xp = np
+    link_rate = 0.0
+
+    def is_idle(self) -> bool:
+        return True
 
     def address(self, array: Array) -> int:
         return array.ctypes.data

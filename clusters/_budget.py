@@ -10,6 +10,7 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from ..chunked import BudgetError, InputError
+from ..chunked._showing import show_size
 
 Device = Literal["cpu", "gpu"]
 T = TypeVar("T")
@@ -28,13 +29,6 @@ def parse_size(size: int | str, option: str) -> int:
     if nbytes <= 0:
         raise InputError(f"{option} {size} is not a size. Write it like 512MiB or 16GB.")
     return nbytes
-
-
-def show_size(nbytes: int) -> str:
-    for power, unit in ((50, "PiB"), (40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if nbytes >= 1 << power:
-            return f"{nbytes / (1 << power):.1f}".removesuffix(".0") + unit
-    return f"{nbytes}B"
 
 
 def aligned(nbytes: int) -> int:

@@ -6,15 +6,17 @@ import sys
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any, ClassVar
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, default_client
 from distributed.comm.addressing import get_address_host
+from distributed.utils import format_dashboard_link
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
+from ._dashboard import dashboard_of
 from ._survey import count_gpus
 
 _LOOPBACK = "127.0.0.1"
@@ -32,8 +34,11 @@ def connect(
     _check_choice(device, workers)
     if address is not None:
         _join(address).close()  # a default client that fails to connect would stay the default
-        return Client(address)
-    return _start(_cards(device, workers), workers, default=True)
+        client = Client(address)
+    else:
+        client = _start(_cards(device, workers), workers, default=True)
+    dashboard_of(client)
+    return client
 
 
 @contextmanager
@@ -60,9 +65,16 @@ def is_here(address: str | None, device: str, workers: int) -> bool:
 
 
 def _current() -> Client | None:
-    with suppress(ValueError):  # there is none
-        return default_client()
-    return None
+    try:
+        client = default_client()
+    except ValueError:
+        return None
+    if client.asynchronous:
+        raise InputError(
+            "the current Client is asynchronous, and a flow blocks until it ends. Use a plain "
+            "Client, or call the flow with asyncio.to_thread."
+        )
+    return client
 
 
 def _check_choice(device: str, workers: int | None) -> None:
@@ -134,6 +146,12 @@ def _ignore_interrupts() -> None:
 
 
 class _OwningClient(Client):
+    @property
+    def dashboard_link(self) -> str:
+        """Inside the process, Dask would name an interface that is not listened on."""
+        cluster: Any = self.cluster
+        return format_dashboard_link(_LOOPBACK, cluster.scheduler_info["services"]["dashboard"])
+
     def close(self, *args: Any, **kwargs: Any) -> Any:
         # Once only: the garbage collector calls this again, from any thread, under any lock.
         cluster = self.cluster if self.status == "running" and not self.asynchronous else None

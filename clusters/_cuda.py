@@ -12,10 +12,11 @@ import cupy  # pyright: ignore[reportMissingImports]
 import numpy as np
 
 from ..chunked._errors import MemoryTaken
+from ..chunked._showing import show_size
 from ._backend import Array, Event, pages
-from ._budget import show_size
 
 _runtime = cupy.cuda.runtime
+_TIMED_BYTES = 1 << 20  # a shorter copy shows the link's latency, not its rate
 
 C_TYPES = {
     "int8": "signed char",
@@ -43,6 +44,18 @@ class CudaBackend:
         )
         self._allocations: list[int] = []
         self._pinned: list[np.ndarray] = []
+        self._timed: tuple[Any, Any, int] | None = None  # a copy's start, its end and its bytes
+        self._link_rate = 0.0
+
+    @property
+    def link_rate(self) -> float:
+        if self._timed and self._timed[1].done:
+            (start, end, nbytes), self._timed = self._timed, None
+            self._link_rate = 1000 * nbytes / max(cupy.cuda.get_elapsed_time(start, end), 1e-3)
+        return self._link_rate
+
+    def is_idle(self) -> bool:
+        return self._kernels.done and self._outbound.done  # the kernels wait for each copy in
 
     def address(self, array: Array) -> int:
         if isinstance(array, np.ndarray):  # kernels read pinned memory across the link
@@ -85,7 +98,15 @@ class CudaBackend:
     def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
         if after is not None:
             self._inbound.wait_event(after)
+        # One copy is timed each time that the rate is asked for.
+        start = (
+            self._inbound.record(cupy.cuda.Event())
+            if not self._timed and host.nbytes >= _TIMED_BYTES
+            else None
+        )
         device.data.copy_from_host_async(host.ctypes.data, host.nbytes, self._inbound)
+        if start:
+            self._timed = start, self._inbound.record(cupy.cuda.Event()), host.nbytes
         copied = _record(self._inbound)
         self._kernels.wait_event(copied)
         return copied

@@ -59,7 +59,7 @@ def describe(value: Any) -> Any:
     if _is_ours(kind):
         return {f"{kind.__module__}:{kind.__name__}": describe(_attributes(value))}
     for name, (base, plainer, _) in _KINDS.items():
-        if isinstance(value, base):
+        if isinstance(value, base) and not kind.__module__.startswith(_PACKAGE):
             return {name: describe(plainer(value))}
     raise TypeError(f"a record cannot hold a {kind.__name__}")
 
@@ -80,7 +80,8 @@ def rebuild(description: dict[str, Any]) -> Any:
 
 
 def _is_ours(kind: Any) -> bool:
-    return isinstance(kind, type) and kind.__module__.startswith(_PACKAGE)
+    ours = isinstance(kind, type) and kind.__module__.startswith(_PACKAGE)
+    return ours and not issubclass(kind, list | dict | set)
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from distributed.protocol.serialize import to_serialize
 
 from ..chunked._errors import first_line
 from ._backend import Array
+from ._gauges import Gauges
 
 HANDLER = "outcore_collect"
 _CHECK_SECONDS = 0.05
@@ -81,10 +82,15 @@ class Peers:
     """A unit's place among those that run with it. All must make the same calls in one order."""
 
     def __init__(
-        self, worker: Worker, mailbox: Mailbox, meeting: Meeting, check: Callable[[], None]
+        self,
+        worker: Worker,
+        mailbox: Mailbox,
+        meeting: Meeting,
+        check: Callable[[], None],
+        gauges: Gauges,
     ) -> None:
         self._worker, self._mailbox, self._meeting, self._check = worker, mailbox, meeting, check
-        self._turn, self._size = 0, len(meeting.addresses)
+        self._gauges, self._turn, self._size = gauges, 0, len(meeting.addresses)
         self.rank = meeting.addresses.index(worker.address)
         # Each starts at its neighbour, so that none is mobbed.
         self._others = [(self.rank + step) % self._size for step in range(1, self._size)]
@@ -105,7 +111,7 @@ class Peers:
                 while start < length:
                     (reply,) = self._collect([rank], start, nbytes)
                     length, piece = reply["length"], reply["piece"]
-                    self.received += piece.nbytes
+                    self._receive(piece.nbytes)
                     if length:
                         yield rank, start, piece
                     start += len(piece)
@@ -113,6 +119,8 @@ class Peers:
 
     def link_cards(self, wanted: bool) -> bool:
         """Whether `broadcast` can be used: all have NCCL, and it can tell their cards apart."""
+        if not self._meeting.nccl:
+            self._mailbox.unlink()
         if not wanted or not self._meeting.nccl:
             return False
         from . import _nccl
@@ -136,11 +144,15 @@ class Peers:
 
     def broadcast(self, array: Array, root: int) -> None:
         """Fill a device array with that of the `root`. The others must be about to do so too."""
-        with _naming_nccl():
+        with _naming_nccl(), self._gauges.waiting("exchange"):
             self._mailbox.communicator.broadcast(array, root, self._check)
         if root != self.rank:
-            self.received += array.nbytes
+            self._receive(array.nbytes)
             self.received_by_nccl += array.nbytes
+
+    def _receive(self, nbytes: int) -> None:
+        self.received += nbytes
+        self._gauges.count("exchange", nbytes)
 
     @contextmanager
     def _posted(self, value: Any) -> Iterator[None]:
@@ -171,7 +183,8 @@ class Peers:
         ]
         try:
             while True:
-                done, waiting = wait(asked, _CHECK_SECONDS, FIRST_EXCEPTION)
+                with self._gauges.waiting("exchange"):
+                    done, waiting = wait(asked, _CHECK_SECONDS, FIRST_EXCEPTION)
                 self._check()
                 for each in done:
                     each.result()

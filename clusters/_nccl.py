@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 import cupy  # pyright: ignore[reportMissingImports]
@@ -59,7 +60,8 @@ class Communicator:
 
     def close(self) -> None:
         """Unlike `destroy`, this waits for no peer, and stops a kernel that does."""
-        self._own.abort()
+        with suppress(RuntimeError):  # it is given up in any case
+            self._own.abort()
 
     def _watch(self, call: Callable[[], Any], check: Callable[[], None]) -> Any:
         outcome, device = Future[Any](), cupy.cuda.Device()

@@ -7,6 +7,7 @@ host's memory, kernels work on the rings themselves and nothing is copied.
 """
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +22,7 @@ import numpy as np
 from ..chunked._sources import Source, spans
 from ._backend import Array, Backend, Event
 from ._budget import Ring
+from ._gauges import Gauges, Step
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -79,9 +81,10 @@ class Pipeline:
         host: Callable[[int], Array],
         device: Callable[[int], Array],
         check: Callable[[], None],
+        gauges: Gauges,
     ) -> None:
         """`host` and `device` allocate bytes; `check` raises once the job has been cancelled."""
-        self._backend, self._check = backend, check
+        self._backend, self._check, self._gauges = backend, check, gauges
         self._copies = not backend.shares_memory
         self._in = _Lane(inbound, host, device if self._copies else None)
         self._out = _Lane(outbound, host, device if self._copies else None)
@@ -98,8 +101,11 @@ class Pipeline:
             self._check()
             slot, values = ahead.popleft()
             if slot.job:
-                slot.job.result()
+                self._finish(slot.job, "read")
+                self._gauges.count("read", values.nbytes)
+            self._gauges.count("compute", values.nbytes)
             if self._copies:
+                self._gauges.count("copy", values.nbytes)
                 landing = next(self._in.device_turns)
                 array = landing.view(values.shape, values.dtype)
                 copied = self._backend.upload(values, array, after=landing.free)
@@ -127,9 +133,11 @@ class Pipeline:
         self._check()
         slot = next(self._out.turns)
         if slot.job:
-            slot.job.result()
+            self._finish(slot.job, "write")
         values = slot.view(shape, dtype)
+        self._gauges.count("write", values.nbytes)
         if self._copies:
+            self._gauges.count("copy", values.nbytes)
             leaving = next(self._out.device_turns)
             self._backend.hold_kernels(until=leaving.free)
             array = leaving.view(shape, dtype)
@@ -143,8 +151,14 @@ class Pipeline:
         """Wait until all that was emitted has been written."""
         for slot in self._out.host:
             if slot.job:
-                slot.job.result()
+                self._finish(slot.job, "write")
                 slot.job = None
+
+    def _finish(self, job: Future[Any], step: Step) -> None:
+        if not job.done():
+            with self._gauges.waiting(step, self._backend.is_idle):
+                job.result()
+        job.result()
 
     @contextmanager
     def lend(self) -> Iterator[tuple[Array, Array]]:
@@ -202,7 +216,11 @@ class Pipeline:
                     except IndexError:
                         return
                     if isinstance(load := array, Load):
+                        began = time.perf_counter()
                         load.fill(array := slot.view(load.shape, load.dtype))
+                        lost = (time.perf_counter() - began) / (1 + len(others))
+                        self._gauges.count("read", array.nbytes, lost)
+                        self._gauges.count("compute", array.nbytes)
                     work(item, array)
             finally:
                 items.clear()  # after an error, the others stop too

@@ -1,11 +1,13 @@
 """A job's plan: its stages, what they move, and the most that they hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from ._budget import Budget, Buffers, show_size
+from ..chunked._cards import Rows, Tiling, card, chunk_tiling
+from ..chunked._showing import show_size
+from ._budget import Budget, Buffers
 
 T = TypeVar("T")
 _UNIT_BYTES = {"cpu": 2 << 30, "gpu": 16 << 30}
@@ -42,6 +44,7 @@ class Plan:
     _budget: Budget
     _stages: tuple[Stage, ...]
     remarks: tuple[str, ...] = ()
+    _tiling: Tiling | None = field(default=None, compare=False)
 
     @property
     def device(self) -> str:
@@ -93,19 +96,32 @@ class Plan:
         }
 
     def __repr__(self) -> str:
+        row = "  {:<20}{:>7}{:>11}{:>11}{:>11}{:>11}{:>12}".format
+        return "\n".join([self._title, *(row(*each) for each in self._rows), *self.remarks])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._rows
+        tiling, most = self._tiling, max(self._stages, key=lambda stage: stage.units, default=None)
+        if most and not tiling:
+            tiling = chunk_tiling((1, most.units), (1, 1), f"the units of {most.name}")
+        return card(self._title, {}, tiling, Rows(header, rows), self.remarks)
+
+    @property
+    def _title(self) -> str:
         budget = self._budget
         limits = f"{show_size(budget.memory)} of memory"
         if budget.gpu_memory is not None:
             limits += f" and {show_size(budget.gpu_memory)} of GPU memory"
         workers = "1 worker" if self.workers == 1 else f"{self.workers} workers, each"
-        row = "  {:<20}{:>7}{:>11}{:>11}{:>11}{:>11}{:>12}".format
-        lines = [
-            f"{self.flow} on the {self.device.upper()}: {workers} with {limits}",
-            row("stage", "units", "reads", "writes", "exchanges", "memory", "GPU memory"),
-        ]
-        for name, units, *sizes in map(_figures, self._stages):
-            lines.append(row(name, f"{units:,}", *(show_size(n) if n else "-" for n in sizes)))
-        return "\n".join([*lines, *self.remarks])
+        return f"{self.flow} on the {self.device.upper()}: {workers} with {limits}"
+
+    @property
+    def _rows(self) -> list[Sequence[str]]:
+        rows = (
+            (name, f"{units:,}", *(show_size(n) if n else "-" for n in sizes))
+            for name, units, *sizes in map(_figures, self._stages)
+        )
+        return [("stage", "units", "reads", "writes", "exchanges", "memory", "GPU memory"), *rows]
 
 
 def _figures(stage: Stage) -> tuple[str, int, int, int, int, int, int]:

@@ -1,13 +1,12 @@
-"""Progress events: adding them up from the workers' reports, and drawing them as a bar."""
+"""Progress events: adding them up from the workers' reports."""
 
-import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TextIO
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from distributed import Client
@@ -29,6 +28,27 @@ class Progress:
     units: int
     seconds: float
     note: str = ""
+    rate: float = 0.0  # bytes a second, over all workers, lately
+
+    @property
+    def seconds_left(self) -> float | None:
+        """In this stage. None until there is enough to go by."""
+        if self.fraction < 0.02:
+            return None
+        return self.seconds * (1 - self.fraction) / self.fraction
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What every report of one stage's tasks says."""
+
+    job: str
+    title: str
+    client: str
+    stage: str
+    serial: int  # stages that a job has run before this one
+    units: int
+    resumed: int
 
 
 class Meter:
@@ -38,9 +58,7 @@ class Meter:
         self, client: Client, job: str, flow: str, subscriber: Callable[[Progress], None] | None
     ) -> None:
         self._flow, self._subscriber, self._lock = flow, subscriber, threading.Lock()
-        self._stage, self._units, self._started = "", 0, 0.0
-        self._running: dict[int, float] = {}
-        self._done: set[int] = set()
+        self._heading: Heading | None = None
         if subscriber:
             if client not in _meters:
                 _meters[client] = WeakValueDictionary()
@@ -48,64 +66,43 @@ class Meter:
             _meters[client][job] = self
 
     @contextmanager
-    def tracking(self, stage: str, units: int, done: Iterable[int]) -> Iterator[None]:
+    def tracking(self, heading: Heading, done: Iterable[int]) -> Iterator[None]:
         with self._lock:
-            self._stage, self._units, self._started = stage, units, time.monotonic()
-            self._running, self._done = {}, set(done)
+            self._heading, self._started, self._done = heading, time.monotonic(), set(done)
+            self._running, self._rates = dict[int, float](), dict[str, float]()
             self._tell("")
         try:
             yield
         finally:
-            self._stage = ""
+            with self._lock:
+                self._heading = None
 
-    def update(self, unit: int, fraction: float, note: str, stage: str | None = None) -> None:
+    def hear(self, report: dict[str, Any]) -> None:
+        """Only its result finishes a unit."""
         with self._lock:
-            if unit in self._done or stage not in (None, self._stage):
-                return
-            self._running[unit] = max(fraction, self._running.get(unit, 0))
-            if fraction >= 1:
-                self._done.add(unit)
-                del self._running[unit]
-            self._tell(note)
+            if self._heading and report.get("serial") == self._heading.serial:
+                rates, unit = report["rates"], report["unit"]
+                self._rates[report["worker"]] = max(rates["compute"], rates["write"])
+                if unit not in self._done and report["fraction"] < 1:
+                    self._running[unit] = max(report["fraction"], self._running.get(unit, 0))
+                    self._tell(report["note"])
+
+    def finish(self, unit: int) -> None:
+        with self._lock:
+            self._done.add(unit)
+            self._running.pop(unit, None)
+            self._tell("")
 
     def _tell(self, note: str) -> None:
-        if self._subscriber and self._units:
+        if self._subscriber and (heading := self._heading) and heading.units:
             done, seconds = len(self._done), time.monotonic() - self._started
-            whole = (done + sum(self._running.values())) / self._units
+            whole = (done + sum(self._running.values())) / heading.units
+            counts, rate = (done, heading.units), sum(self._rates.values())
             self._subscriber(
-                Progress(self._flow, self._stage, whole, done, self._units, seconds, note)
+                Progress(self._flow, heading.stage, whole, *counts, seconds, note, rate)
             )
 
 
 def _on_event(meters: WeakValueDictionary[str, Meter], event: tuple[float, Any]) -> None:
-    job, stage, unit, fraction, note = event[1]
-    if meter := meters.get(job):
-        meter.update(unit, min(fraction, 0.999), note, stage)  # only its result finishes a unit
-
-
-class Bar:
-    """One line that is redrawn in place, and erased when its stage ends."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._drawn = 0
-
-    def __call__(self, event: Progress) -> None:
-        if event.fraction >= 1:
-            self.erase()
-            return
-        filled = int(20 * event.fraction)
-        line = f"{event.stage} [{'#' * filled:-<20}] {event.fraction:4.0%}"
-        if event.fraction > 0.02:
-            left = round(event.seconds * (1 - event.fraction) / event.fraction)
-            line += f"  {left // 60}:{left % 60:02} left"
-        self._draw(f"{line}  {event.note}".rstrip()[: shutil.get_terminal_size().columns - 1])
-
-    def erase(self) -> None:
-        if self._drawn:
-            self._draw("")
-
-    def _draw(self, line: str) -> None:
-        self._stream.write(f"\r{line:<{self._drawn}}\r")
-        self._stream.flush()
-        self._drawn = len(line)
+    if meter := meters.get(event[1]["job"]):
+        meter.hear(event[1])

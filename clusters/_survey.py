@@ -14,7 +14,8 @@ from distributed.system import MEMORY_LIMIT
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
-from ._budget import Budget, Buffers, show_size
+from ..chunked._showing import show_size
+from ._budget import Budget, Buffers
 from ._worker import plugin_of
 
 NO_CUPY = "CuPy is not installed (install outcore with its gpu extra)"

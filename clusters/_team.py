@@ -7,7 +7,7 @@ import pickle
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future as Fetch
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -20,10 +20,11 @@ import dask.config
 from distributed import CancelledError, Client, Future, KilledWorker
 
 from ..chunked import OutcoreError
+from ._dashboard import is_wanted
 from ._exchange import Lost, Meeting, NcclFailed
 from ._lease import leased
 from ._plan import Stage
-from ._progress import Meter, Progress
+from ._progress import Heading, Meter, Progress
 from ._roster import POLL_SECONDS, Roster, lost_scheduler
 from ._survey import budget_for
 from ._worker import Task, end_job
@@ -48,6 +49,7 @@ class Team:
         client: Client,
         flow: str,
         *,
+        subject: str = "",
         device: str,
         workers: int | None,
         memory: int | None,
@@ -56,6 +58,8 @@ class Team:
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
         self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
+        self._title = f"{flow} of {subject}" if subject else flow
+        self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._meter = Meter(client, self.job, flow, subscriber)
         self._flying: set[_Flight] = set()
         self._landed: SimpleQueue[_Flight] = SimpleQueue()
@@ -106,7 +110,7 @@ class Team:
                     continue
                 deal()
                 record(flight.unit, value)
-                self._meter.update(flight.unit, 1.0, "")
+                self._meter.finish(flight.unit)
         return [results[unit] for unit in range(len(units))]
 
     def run_together(self, stage: Stage, work: Work[T]) -> T:
@@ -132,21 +136,24 @@ class Team:
                         self._nccl_failures[addresses] = str(error)
                         raise
             for unit in values:
-                self._meter.update(unit, 1.0, "")
+                self._meter.finish(unit)
         if failure:  # only now is it clear that no lost worker was the cause
             self._notice(f"NCCL failed ({failure}), so the vectors went by Dask.")
         return values[0]
 
-    def end(self, job: str) -> None:
+    def end(self, job: str, how: str = "stopped") -> None:
         """Stop a job's tasks and free its memory: this one's, or a dead one's."""
         with suppress(OutcoreError):  # the scheduler is gone
             if self.client.status == "running":
-                self.roster.ask(list(self.roster.members), end_job, job, patience=_STOPPING_SECONDS)
+                members = list(self.roster.members)
+                self.roster.ask(members, end_job, job, how, patience=_STOPPING_SECONDS)
 
     @contextmanager
-    def _running(self, stage: Stage, units: int, done: Iterable[int]) -> Iterator[None]:
+    def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
+        names = self.job, self._title, self.client.id, stage.name
+        self._heading = Heading(*names, next(self._stages), units, len(done))
         try:
-            with self._meter.tracking(stage.name, units, done):
+            with self._meter.tracking(self._heading, done):
                 yield
         finally:
             for flight in list(self._flying):
@@ -156,7 +163,7 @@ class Team:
         self, stage: Stage, work: Work[Any], unit: int, address: str, meeting: Meeting | None = None
     ) -> None:
         life = self.roster.members[address].life
-        task = Task(self.job, stage.name, unit, stage.buffers, self.budget, life, meeting)
+        task = Task(self._heading, unit, stage.buffers, self.budget, life, self._reports, meeting)
         # As bytes, so that the scheduler needs no outcore, and Dask keeps nothing that it caches.
         pickled = cloudpickle.dumps(task), cloudpickle.dumps(work)  # it may hold the user's lambdas
         # The dashboard groups tasks by the words before the first number.

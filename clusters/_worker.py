@@ -20,7 +20,7 @@ from ..chunked._errors import MemoryTaken, disk_error, first_line
 from ._budget import Budget, Buffers
 from ._cache import Cache
 from ._exchange import HANDLER, Lost, Mailbox, Meeting, Peers
-from ._progress import TOPIC
+from ._progress import TOPIC, Heading
 from ._workspace import Cancelled, Workspace
 
 T = TypeVar("T")
@@ -148,7 +148,8 @@ async def plugin_of(worker: Worker) -> Plugin:
     return plugin
 
 
-async def end_job(job: str, dask_worker: Worker) -> None:
+async def end_job(job: str, how: str, dask_worker: Worker) -> None:
+    dask_worker.log_event(TOPIC, {"job": job, "ended": how})
     await asyncio.to_thread((await plugin_of(dask_worker)).end, job)
 
 
@@ -171,12 +172,12 @@ class Outcome(Generic[T]):
 class Task:
     """`work(workspace)`, alone on its worker."""
 
-    job: str
-    stage: str
+    heading: Heading
     unit: int
     buffers: Buffers
     budget: Budget
     life: str  # of the plugin that it is meant for
+    reports: bool  # whether anybody would read them
     meeting: Meeting | None = None
 
     def __call__(self, work: bytes) -> Outcome[Any]:
@@ -215,20 +216,41 @@ class Task:
         plugin.drop()  # its threads may still be at work
 
     def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
-        space = plugin.workspace(self.job, self.stage, self.buffers, self.budget)
-        check = partial(plugin.check, self.job)
-        space.peers = self.meeting and Peers(worker, plugin.mailbox, self.meeting, check)
-        last = time.monotonic()
+        job, began = self.heading.job, time.monotonic()
+        space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
+        space.gauges.restart()
+        check, last = partial(plugin.check, job), began
+        space.peers = self.meeting and Peers(
+            worker, plugin.mailbox, self.meeting, check, space.gauges
+        )
 
-        def report(fraction: float, note: str) -> None:
+        def report(fraction: float, note: str, final: bool = False) -> None:
             nonlocal last
-            if time.monotonic() - last > _REPORT_SECONDS:
-                last = time.monotonic()
-                worker.log_event(TOPIC, (self.job, self.stage, self.unit, fraction, note))
+            if self.reports and (final or time.monotonic() - last > _REPORT_SECONDS):
+                last, fraction = time.monotonic(), 1.0 if final else min(float(fraction), 0.999)
+                own = {
+                    "unit": self.unit,
+                    "fraction": fraction,
+                    "note": note,
+                    "seconds": last - began,
+                }
+                own |= self._tiers(space) | space.gauges.reading(space.backend.link_rate)
+                worker.log_event(TOPIC, {**vars(self.heading), **own, "worker": worker.address})
 
         space.report = report
         with space.backend.active():
             value = pickle.loads(work)(space)
             space.pipeline.drain()
+        report(1, "", final=True)
         received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
+
+    def _tiers(self, space: Workspace) -> dict[str, tuple[int, int, int]]:
+        """On the GPU and on the host: the bytes that stay, the other bytes, and the budget."""
+        kept, gpu_bytes = self.buffers.kept, self.buffers.gpu_bytes
+        on_gpu = kept.device if kept and gpu_bytes else 0
+        on_host = kept.device + kept.pinned - on_gpu if kept else 0
+        return {
+            "gpu": (on_gpu, gpu_bytes - on_gpu, self.budget.gpu_memory or 0),
+            "host": (on_host, space.peak - on_host, self.budget.memory),
+        }

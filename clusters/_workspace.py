@@ -10,6 +10,7 @@ from ._backend import Array, backend_for
 from ._budget import Buffers, aligned
 from ._cache import Cache
 from ._exchange import Peers
+from ._gauges import Gauges
 from ._pipeline import Pipeline, view
 
 
@@ -37,6 +38,7 @@ class Workspace:
         self.resident: dict[Any, Any] = {}  # whatever a task can rebuild, but would rather keep
         self.cache = cache  # where the buffers have a `kept`
         self.peers: Peers | None = None  # where several units run together
+        self.gauges = Gauges()
         self.report: Callable[[float, str], None] = lambda fraction, note: None
         self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
         self._check, self._arrow_before = check, pa.total_allocated_bytes()
@@ -52,7 +54,7 @@ class Workspace:
             for array in buffers.arrays
         }
         rings = buffers.inbound, buffers.outbound
-        self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check)
+        self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check, self.gauges)
 
     def kernels(self, package: str | None) -> Any:
         """A flow's `_cpu` or `_gpu` module. The two have the same functions."""

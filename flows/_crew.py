@@ -1,14 +1,14 @@
 """A job's options about where it runs, turned into a team or, for a plan, a supposed budget."""
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
+from ..clusters._bars import bar_for
 from ..clusters._budget import Budget, parse_size
 from ..clusters._connect import client_for, is_here
-from ..clusters._progress import Bar
+from ..clusters._dashboard import dashboard_of
 from ..clusters._survey import supposed_budget
 from ..clusters._team import Team
 from ._journal import Pinned
@@ -28,6 +28,7 @@ class Crew:
     ) -> None:
         self._flow, self._options, self._planning = flow, options, planning
         self._stack, self._notice = stack, notice
+        self.subject, self.outcome = "", "finished"  # for the dashboard
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self.memory, self._gpu_memory = (
             size if (size := options.get(name)) is None else parse_size(size, flag)
@@ -53,20 +54,21 @@ class Crew:
         device, workers = ("cpu", None) if self.supposed else (self._device, self._workers)
         address, subscriber = self._options.get("cluster"), self._options.get("progress")
         client = self._stack.enter_context(client_for(address, device, workers))
-        if subscriber is True or (subscriber is None and sys.stderr and sys.stderr.isatty()):
-            subscriber = Bar(sys.stderr)
-            self._stack.callback(subscriber.erase)
+        link = None if self._planning else dashboard_of(client)
+        if not callable(subscriber) and (subscriber := bar_for(subscriber, link)):
+            self._stack.callback(subscriber.close)
         team = Team(
             client,
             self._flow,
+            subject=self.subject,
             device=device,
             workers=workers,
             memory=None if self.supposed else self.memory,
             gpu_memory=None if self.supposed else self._gpu_memory,
             notice=self._notice,
-            subscriber=subscriber or None,
+            subscriber=subscriber,
         )
-        self._stack.callback(team.end, team.job)
+        self._stack.callback(lambda: team.end(team.job, self.outcome))
         return team
 
     def takes_on(self, earlier: Pinned) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import OutcoreError
-from ..clusters._budget import show_size
+from ..chunked._showing import show_size
 from ..clusters._survey import count_gpus
 from ._folders import Temporary
 from ._options import Options

@@ -14,7 +14,7 @@ from ..chunked import InputError, OutputError
 from ..chunked._files import as_path, is_remote, is_within, names_in, remove
 from ..chunked._output import WORK, Output
 from ..chunked._parts import is_glob
-from ..clusters._budget import show_size
+from ..chunked._showing import show_size
 from ..clusters._record import Record
 from ..clusters._sighting import Landmark
 from ._options import Options, PathLike

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..chunked import Graph, InputError
+from ..chunked._previews import Preview, preview_of
 from ..chunked._snapshots import Snapshot, choose, folder_of
 from ._checking import choice
+from ._options import Options
 from ._table_results import TableResult
 from .graphs import _layouts
 from .graphs._layouts import Csr, EdgeBlock, Padded
@@ -94,6 +96,17 @@ class GraphResult(TableResult):
             with build_out_edges(graph) as edges:
                 numbers = _layouts.row_of(edges, vertex)
         return np.sort(graph._vertices.ids_of(numbers))
+
+    def plot(self, ax: Any = None, *, column: str | None = None, **options: Unpack[Options]) -> Any:
+        """The degree distribution, on log axes; or the histogram of a `column` of the edges."""
+        from .graphs._degrees import degrees
+
+        if column is not None:
+            return super().plot(ax, column=column)
+        return degrees(self, distribution=True, **options).plot(ax)
+
+    def _preview(self) -> Preview:
+        return preview_of(self._graph()) if self._is_store else super()._preview()
 
     def __repr__(self) -> str:
         number = self.snapshot if self._is_store else 0

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, Matrix, OutcoreError, StoreError
+from ..chunked._cards import Tiling
 from ..chunked._contents import Stored, arrays_of
 from ..chunked._entries import Dense, Entries
 from ..chunked._errors import MemoryTaken, disk_error
@@ -86,6 +87,7 @@ class Job:
         self._notices: list[str] = []
         self._watched = Watched()
         self.remarks: list[str] = []  # for the plan
+        self._tiling: Tiling | None = None
         self.text = TextOptions.parse(options)
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
@@ -108,6 +110,7 @@ class Job:
     def _open(self, data: object, matrix: bool, describing: bool) -> None:
         found = self._locate(data, matrix, describing)
         self.path, self.name, self.saved = found.path, found.name, found.saved
+        self._crew.subject = found.name if found.saved else found.path.name
         self._identity = self._watched.add(found)
         pinned = data.snapshot if isinstance(data, Graph) else None
         snapshot = self.options.get("snapshot", pinned)
@@ -133,6 +136,8 @@ class Job:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error:
+            self._crew.outcome = "failed" if isinstance(error, Exception) else "stopped"
         try:
             self._stack.close()  # the workers stop before their files are removed
         finally:
@@ -264,6 +269,8 @@ class Job:
         own, writing = fit(both, budget, f"{self._flow} of {self.name}")
         self._stages += (stages := [*own.stages, *(writing.stages if writing else ())])
         self._writing = writing or self._writing
+        if self.planning:
+            self._tiling = getattr(own, "tiling", self._tiling)
         if pin:
             self.journal.pin(budget, stages)
         return own
@@ -360,4 +367,4 @@ class Job:
     def _plan(self) -> Plan:
         supposed = ["These workers are not there: each is taken to be like this machine."]
         remarks = *self.remarks, *supposed * self._crew.supposed
-        return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks)
+        return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks, self._tiling)

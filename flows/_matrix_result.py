@@ -4,19 +4,23 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from ..chunked import Matrix
+from ..chunked._cards import SHOWN_COLUMNS, SHOWN_ROWS
 from ..chunked._matrix import Name, matrix_schema
 from ..chunked._npy import NpyArray
 from ..chunked._open import open_dataset
+from ..chunked._previews import Preview, of_matrix
 from ..chunked._records import to_array
+from ..chunked._showing import grid
 from ..chunked._sources import read_all, spans
+from ..chunked._store import is_zarr
+from ._options import Options
 from ._result import BATCH_BYTES, Result
-from ._showing import grid
 
 Fill = Callable[[np.ndarray, int, int], None]
 
@@ -123,6 +127,22 @@ class MatrixResult(Result):
         )
         meta = np.empty((0,) * self.ndim, self.dtype)
         return dask.array.from_array(self, blocks, name=False, fancy=False, meta=meta)
+
+    def plot(
+        self, ax: Any = None, *, cells: int = 500, label: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """A heat map, of the class `label` or the first. Returns Matplotlib's axes.
+
+        With more than `cells` rows or columns, the workers first reduce it to the means of blocks.
+        """
+        from .plotting._matrices import heat_map
+
+        return heat_map(self, ax, cells, label, options)
+
+    def _preview(self) -> Preview:
+        corner = self[(0,) * (self.ndim - 2) + (slice(SHOWN_ROWS), slice(SHOWN_COLUMNS))]
+        grain = self._grain if is_zarr(self.path) else None
+        return of_matrix(self.shape, grain, corner, self.names, self.variances is not None)
 
     def __repr__(self) -> str:
         corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]

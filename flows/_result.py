@@ -8,10 +8,13 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from ..chunked._blocks import Place, blocks
+from ..chunked._cards import card
 from ..chunked._csv import unescaped
 from ..chunked._dialect import Dialect
 from ..chunked._open import open_dataset
+from ..chunked._previews import Preview, plain_facts
 from ..chunked._text import TextFile
+from ._folders import Temporary
 from ._options import Options, PathLike
 from ._report import Report
 
@@ -36,6 +39,23 @@ class Result:
         from ._export import export
 
         return export(self, out, **options)
+
+    def _repr_html_(self) -> str:
+        facts, tiling, rows = self._preview()
+        own, report = plain_facts(self.facts), self.report
+        flow = own.pop("flow", report.flow if report else type(self).__name__)
+        title = (
+            f"{flow}, in scratch"
+            if isinstance(self._owner, Temporary)
+            else f"{flow} {self.path.name}"
+        )
+        if report:
+            facts["took"] = f"{report.seconds:.2f} s on the {report.device.upper()}"
+        return card(title, facts | own, tiling, rows, report.notices if report else ())
+
+    def _preview(self) -> Preview:
+        """It reads only the start of the output."""
+        raise NotImplementedError
 
     @classmethod
     def _describe(cls, data: Any) -> dict[str, Any]:

@@ -167,6 +167,7 @@ def _read(
                 _save(_Reached(place, rows, deepcopy(writer), read), checkpoints)
             space.progress(rows / own.rows if own.rows else 0, f"{rows:,} rows", batch.nbytes)
             writer.append(batch)
+            space.gauges.count("write", batch.nbytes)
             rows += len(batch)
         writer.close()
         checkpoints.clear()

@@ -12,9 +12,12 @@ import pyarrow as pa
 from ..chunked import Graph, InputError, Table
 from ..chunked._arrow import to_numpy
 from ..chunked._errors import listing
+from ..chunked._open import open_dataset
+from ..chunked._previews import Preview, first_rows, of_rows, preview_of
 from ..chunked._records import array_layout, to_array
+from ..chunked._showing import grid, show_size
+from ..chunked._store import is_zarr
 from ._result import BATCH_BYTES, Result
-from ._showing import grid
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 
@@ -78,9 +81,37 @@ class TableResult(Result):
             raise InputError(f"{self.path} records no order. Sort it into a .zarr output first.")
         return Table.open(self.path)
 
+    def plot(self, ax: Any = None, *, column: str | None = None) -> Any:
+        """The plot that suits the flow, or else a column's histogram. Returns Matplotlib's axes."""
+        from .plotting._tables import plot_table
+
+        return plot_table(self, ax, column)
+
     def __repr__(self) -> str:
-        first = next(self.batches(max(4096, 256 * len(self.schema))), self.schema.empty_table())
-        return _table_view(f"{self.rows:,} rows", first.slice(0, _SHOWN_ROWS), self.rows)
+        head, columns = self._head(), len(self.schema)
+        head = head.slice(0, _SHOWN_ROWS).select(range(min(columns, _SHOWN_COLUMNS)))
+        title = f"{self.rows:,} rows"
+        if head.shape != (self.rows, columns):
+            title += f" of {columns:,} column{'s' * (columns != 1)}, the first few"
+        cells = zip(*(column.to_pylist() for column in head.columns), strict=True)
+        return grid(title, head.schema.names, list(cells))
+
+    def _preview(self) -> Preview:
+        if store := self._store():
+            return preview_of(store)
+        preview = of_rows(self._head(), self.rows, len(self.schema))
+        if self.path.is_file():
+            preview.facts["bytes"] = show_size(self.path.stat().st_size)
+        return preview
+
+    def _store(self) -> Table | None:
+        data = open_dataset(self.path) if is_zarr(self.path) else None
+        return data if isinstance(data, Table) else None
+
+    def _head(self) -> pa.RecordBatch | pa.Table:
+        if store := self._store():
+            return first_rows(store, _SHOWN_ROWS, _SHOWN_COLUMNS)
+        return next(self.batches(max(4096, 256 * len(self.schema))), self.schema.empty_table())
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -113,13 +144,13 @@ class VertexResult(TableResult):
         values, counts = tally(self._values(self._column(column)))
         return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
-    def __repr__(self) -> str:
-        column = self._column(None)
+    def __str__(self) -> str:
+        """Unlike `repr`, this reads the whole result."""
+        if (column := self._column(None)) == "distance" or len(self.schema) > 2:
+            return repr(self)
         top = self.top(_SHOWN_ROWS)
         if self._of_components:
             return grid(f"the largest components of {self.rows:,} vertices", [column, "size"], top)
-        if column == "distance" or len(self.schema) > 2:
-            return super().__repr__()
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
 
     @property
@@ -155,7 +186,7 @@ class ColorResult(VertexResult):
         ends = np.cumsum(np.bincount(colors))
         return np.split(ids[np.argsort(colors, kind="stable")], ends[:-1])
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         sizes = self.distribution()
         title = f"{len(sizes):,} color{'s' * (len(sizes) != 1)}"
         title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
@@ -176,11 +207,3 @@ def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         if sum(len(values) for values, _ in parts) > 2 * len(parts[0][0]):
             parts = [joined()]
     return joined() if parts else (np.empty(0, np.int64), np.empty(0, np.int64))
-
-
-def _table_view(title: str, head: pa.RecordBatch | pa.Table, rows: int) -> str:
-    shown = head.select(range(min(head.num_columns, _SHOWN_COLUMNS)))
-    if (shown.num_rows, shown.num_columns) != (rows, head.num_columns):
-        title += f" of {head.num_columns:,} column{'s' * (head.num_columns != 1)}, the first few"
-    cells = zip(*(column.to_pylist() for column in shown.columns), strict=True)
-    return grid(title, shown.schema.names, list(cells))

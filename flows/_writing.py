@@ -142,4 +142,5 @@ def counted(batches: Iterable[Rows], rows: int | None, space: Workspace) -> Iter
     for batch in batches:
         space.progress(done / rows if rows else 0, f"{done:,} rows", holding=batch.nbytes)
         yield batch
+        space.gauges.count("write", batch.nbytes)
         done += len(batch)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ... import flows
-from .._showing import printable
+from ...chunked._showing import printable
 from ._parser import build_parser
 
 _STOPPING_SECONDS = 15

@@ -11,6 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from ...chunked._cards import Block, Tiling
 from ...chunked._sources import Source, ceil_div, spans, whole_grains
 from ...clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
 from ...clusters._plan import Stage
@@ -100,6 +101,18 @@ class CovPlan:
         strips = range(strips, strips + 1) if isinstance(strips, int) else strips
         tile = self.layout.tile
         return range(strips.start * tile, min(strips.stop * tile, self.columns))
+
+    @property
+    def tiling(self) -> Tiling:
+        step = self.block * ceil_div(ceil_div(self.strips, self.block), 20)
+        sides = list(spans(0, self.strips, step if step > self.block or self.strips > 20 else 1))
+        blocks = [
+            Block(down, across, (down[0] // step + across[0] // step) % 2)
+            for index, down in enumerate(sides)
+            for across in sides[: index + 1]
+        ]
+        caption = "the triangle's tiles; those of a block are computed together"
+        return Tiling(self.strips, self.strips, blocks, caption)
 
     def units(self) -> Iterator[Unit]:
         sides = [range(*span) for span in spans(0, self.strips, self.block)]

@@ -138,6 +138,7 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
         vectors.load("values", start)
 
     done, waiting = engine.checkpoint.state or (0, engine.vertices)
+    unsettled = engine.space.gauges.residuals = [0] * done  # a checkpoint has no history
     while done < problem.limit and (waiting or problem.exact):
         if done:
             engine.checkpoint.offer((done, waiting), "values")
@@ -148,6 +149,7 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
             holds = _call("until", problem.until, old, new, np.dtype(bool))
             settled, old[...] = settled + holds.sum(), new
         done, waiting = done + 1, int(engine.trader.agree(engine.vertices - int(settled)))
+        unsettled.append(waiting)
         engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
     # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.
     tame = np.isfinite if problem.step.combine_all in ("plus", "times") else lambda v: v == v

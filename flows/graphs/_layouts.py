@@ -16,9 +16,10 @@ from ...chunked import BudgetError, Graph, InputError, StoreError
 from ...chunked._adjacency import Adjacency, Partition
 from ...chunked._arrow import to_numpy
 from ...chunked._packing import row_span
+from ...chunked._showing import show_size
 from ...chunked._sources import read_all, spans
 from ...clusters._backend import Array
-from ...clusters._budget import parse_size, show_size
+from ...clusters._budget import parse_size
 from ...clusters._survey import count_gpus
 from .._checking import choice
 

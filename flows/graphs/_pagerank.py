@@ -144,6 +144,7 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
         if problem.start:
             vectors.load("ranks", problem.start)
         residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
+    engine.space.gauges.residuals = residuals
 
     while len(residuals) < problem.limit and not (residuals and residuals[-1] < problem.tol):
         if residuals:

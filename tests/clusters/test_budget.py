@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outcore.chunked import BudgetError, InputError
-from outcore.clusters._budget import Budget, Buffer, Buffers, Ring, fit, parse_size, show_size
+from outcore.chunked._showing import show_size
+from outcore.clusters._budget import Budget, Buffer, Buffers, Ring, fit, parse_size
 from outcore.clusters._survey import NO_CUPY, Survey, budget_for
 
 GIB = 1 << 30

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ....clusters._checkpoints import Checkpoints, Saved
-from ....clusters._exchange import Lost
+from ....clusters._exchange import Lost, NcclFailed
 from ....clusters._team import refuse_killer
 from ....clusters._workspace import Workspace
 from ..._job import Job
@@ -70,9 +70,10 @@ def run_engine(
         try:
             work = partial(_work, own, solve, write, checkpoints, saved)
             run = job.team.run_together(own.stages[0], work)
-        except Lost:
+        except Lost as lost:
             before, saved = saved, checkpoints.latest()
-            losses = 1 + losses * ((saved and saved.folder) == (before and before.folder))
+            own_loss = not isinstance(lost, NcclFailed)  # which happens once among the same workers
+            losses = own_loss + losses * ((saved and saved.folder) == (before and before.folder))
             refuse_killer(stage, losses)
             roster.await_one()
             continue

@@ -41,6 +41,8 @@ class Engine:
         self._blocks: list[Block] = [
             (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions
         ]
+        space.gauges.on_disk = sum(map(self.edges.size, self._share.within("disk")))
+        self._resident_bytes = sum(map(self.edges.size, self._share.within("device")))
         self._bundled = self._blocks
         if not plan.window and set(self._share.tiers) == {"device"}:
             self._bundled = self.kernels.bundle(self._blocks, space.arrays["bundle"])
@@ -80,6 +82,7 @@ class Engine:
                 for some in self.kernels.apart(blocks):
                     self.space.pipeline.apply(partial(self.kernels.multiply, *arguments), some)
             vectors.save(sums, targets)
+        self.space.gauges.count("compute", self._resident_bytes)
         self.trader.combine(sums, step.ufunc)
 
     def _keep(self) -> dict[Partition, Array]:

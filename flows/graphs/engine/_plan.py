@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from ....chunked._adjacency import Partition
+from ....chunked._cards import Block, Tiling
 from ....chunked._packing import GROUP, packed_bound
 from ....chunked._raw import staging_bytes
 from ....chunked._sources import ceil_div
@@ -78,6 +79,19 @@ class EnginePlan:
         return (
             Stage(self.needs.stage, len(self.shares), self.buffers, read, written, self.traded),
         )
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """A row of partitions for each worker, or a sample of both."""
+        shown, blocks = self.shares[:: ceil_div(len(self.shares), 8)], []
+        for row, share in enumerate(shown):
+            tiers = share.tiers[:: ceil_div(len(share.tiers), 47) | 1]
+            places = pairwise(np.linspace(0, 1, len(tiers) + 1).tolist())
+            for place, tier in zip(places, tiers, strict=True):
+                blocks.append(Block((row, row + 1), place, get_args(Tier).index(tier)))
+        legend = "on the GPU" if self.buffers.device == "gpu" else "in RAM", "pinned", "on disk"
+        caption = "where each worker's partitions are between passes"
+        return Tiling(len(shown), 1, blocks, caption, 0.25, legend) if blocks else None
 
     @property
     def traded(self) -> int:

@@ -17,11 +17,12 @@ from ....chunked import BudgetError
 from ....chunked._files import remove
 from ....chunked._matrix import bands
 from ....chunked._raw import staging_bytes
+from ....chunked._showing import show_size
 from ....chunked._sources import RowNumbers, ceil_div, spans
 from ....chunked._vertices import check_vertex_count, save_numbers
 from ....chunked._zarr import ChunkedArray, save_array
 from ....clusters._backend import pages
-from ....clusters._budget import Budget, Buffer, Buffers, show_size
+from ....clusters._budget import Budget, Buffer, Buffers
 from ....clusters._plan import Stage, shares, unit_count
 from ....clusters._workspace import Workspace
 from ... import sorting

@@ -20,13 +20,14 @@ from ....chunked._columns import Column
 from ....chunked._files import remove
 from ....chunked._ids import matching
 from ....chunked._matrix import bands
+from ....chunked._showing import show_size
 from ....chunked._sources import spans
 from ....chunked._table import write_table
 from ....chunked._text import TextFile
 from ....chunked._vertices import MAX_VERTICES, check_vertex_count
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import pages
-from ....clusters._budget import Budget, Buffers, show_size
+from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._job import Job

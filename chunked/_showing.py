@@ -1,4 +1,4 @@
-"""A few rows as aligned text."""
+"""Sizes, names and a few rows, as text for people."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,16 @@ _WIDEST = 24
 
 
 def grid(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    lines = [[_cell(value) for value in row] for row in (header, *rows)]
+    lines = [[cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join([title, *("  ".join(map(str.rjust, line, widths)) for line in lines)])
+
+
+def show_size(nbytes: int) -> str:
+    for power, unit in ((50, "PiB"), (40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if nbytes >= 1 << power:
+            return f"{nbytes / (1 << power):.1f}".removesuffix(".0") + unit
+    return f"{nbytes}B"
 
 
 def printable(text: str) -> str:
@@ -17,7 +24,7 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.8g}"
     text = "" if value is None else printable(str(value))

@@ -1,0 +1,125 @@
+"""The outcore page of Dask's dashboard.
+
+The scheduler gains a plugin that keeps the workers' latest reports, and two routes: the page, and
+those reports as JSON. All of it is sent by value, so the scheduler needs neither outcore nor Bokeh.
+"""
+
+import logging
+from functools import cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import dask.config
+from distributed import Client
+from distributed.comm.addressing import get_address_host
+from distributed.utils import format_dashboard_link
+
+from ._progress import TOPIC
+
+_links: WeakKeyDictionary[Client, str | None] = WeakKeyDictionary()
+
+
+def is_wanted() -> bool:
+    return bool(dask.config.get("outcore.dashboard", True))
+
+
+def dashboard_of(client: Client) -> str | None:
+    """The page's link. It is added to the client's scheduler if it is not there."""
+    if not is_wanted():
+        return None
+    if client not in _links:
+        _links[client] = None
+        try:
+            bound: Any = client.run_on_scheduler(_installer(), _page(), TOPIC)
+        except Exception as error:  # a scheduler may forbid it, and a job can do without
+            logging.getLogger("outcore").info("outcore: no dashboard page: %r", error)
+            return None
+        host, port, path = bound
+        if host in ("0.0.0.0", "::"):
+            host = get_address_host(getattr(client.scheduler, "address", ""))
+        _links[client] = format_dashboard_link(host, port).rpartition("/")[0] + path
+    return _links[client]
+
+
+@cache
+def _page() -> str:
+    return Path(__file__).with_name("dashboard.html").read_text("utf-8")
+
+
+def _installer() -> Any:
+    """Nested, so that it is pickled by value."""
+
+    def install(page: str, topic: str, dask_scheduler: Any) -> tuple[str, int, str]:
+        import json
+        import sys
+        import time
+
+        from distributed import SchedulerPlugin
+        from tornado.web import RequestHandler
+
+        scheduler, site = dask_scheduler, dask_scheduler.http_application
+        prefix = next((app.prefix for app in site.applications if hasattr(app, "prefix")), None)
+        place = scheduler.http_server.address, scheduler.http_server.port
+        path = f"{prefix or ''}/outcore"
+        if "outcore" in scheduler.plugins:
+            return *place, path
+        jobs: dict[str, Any] = {}
+
+        class Reports(SchedulerPlugin):
+            def log_event(self, topic: str, msg: Any, ours: str = topic) -> None:
+                if topic != ours:
+                    return
+                if "ended" in msg:
+                    if (job := jobs.get(msg["job"])) and job["state"] == "running":
+                        job.update(state=msg["ended"], seen=time.time())
+                    return
+                job = jobs.setdefault(
+                    msg["job"],
+                    {"state": "running", "began": time.time() - msg["seconds"], "workers": {}},
+                )
+                if msg["serial"] > job.get("serial", -1):
+                    job["fractions"] = {}
+                    job.update({key: msg[key] for key in ("serial", "stage", "units", "resumed")})
+                if msg["serial"] == job["serial"]:
+                    job["fractions"][msg["unit"]] = msg["fraction"]
+                    job["workers"][msg["worker"]] = {**msg, "residuals": None}
+                job.update({key: msg[key] for key in ("title", "client")}, seen=time.time())
+                job["residuals"] = msg["residuals"] or job.get("residuals")
+                for old in [name for name in jobs if state_of(jobs[name]) != "running"][:-20]:
+                    del jobs[old]
+
+        def state_of(job: dict[str, Any]) -> str:
+            gone = job["state"] == "running" and job["client"] not in scheduler.clients
+            return "stopped" if gone else job["state"]
+
+        def shown(name: str, job: dict[str, Any]) -> dict[str, Any]:
+            state, done = state_of(job), job["resumed"] + sum(job["fractions"].values())
+            return {
+                **{key: job[key] for key in ("title", "stage", "units", "residuals")},
+                "id": name,
+                "state": state,
+                "fraction": done / job["units"],
+                "seconds": (time.time() if state == "running" else job["seen"]) - job["began"],
+                "workers": [v for k, v in sorted(job["workers"].items()) if k in scheduler.workers],
+            }
+
+        class Page(RequestHandler):
+            def get(self) -> None:
+                self.write(page)
+
+        class State(RequestHandler):
+            def get(self) -> None:
+                self.set_header("Content-Type", "application/json")
+                listed = [shown(*each) for each in reversed(jobs.items())]
+                self.write(json.dumps({"jobs": listed, "pages": pages}))
+
+        pages = ["outcore"]
+        if prefix is not None:  # Dask's own pages are there, and all of them show this one list
+            theirs = sys.modules["distributed.dashboard.scheduler"].template_variables(scheduler)
+            (pages := theirs["pages"]).append("outcore")
+        scheduler.add_plugin(Reports(), name="outcore")
+        site.add_handlers(".*", [(path, Page), (path + r"\.json", State)])
+        return *place, path
+
+    return install

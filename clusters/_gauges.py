@@ -1,0 +1,67 @@
+"""How fast a task's data moves through the pipeline, and which stage holds the others up.
+
+Time in which the device has nothing to do is charged to what it was waiting for: reading, writing
+or the peers. The rest is the device's own, and the link's if that was busy for most of it.
+"""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, get_args
+
+Step = Literal["read", "copy", "compute", "write", "exchange"]
+
+_WINDOW_SECONDS = 3
+_BUSY_LINK = 0.8
+_MOST_POINTS = 200
+
+
+class Gauges:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.restart()
+
+    def restart(self) -> None:
+        """For the next task."""
+        self._bytes, self._lost = Counter[Step](), Counter[Step]()
+        self._earlier = deque([(time.perf_counter(), Counter[Step](), Counter[Step]())])
+        self.on_disk = 0  # bytes that each pass reads again
+        self.residuals: Sequence[float] = ()  # of an iterative task, so far
+
+    def count(self, step: Step, nbytes: int, lost: float = 0) -> None:
+        """`lost` is the seconds for which the device waited on this step. Any thread may call."""
+        with self._lock:
+            self._bytes[step] += nbytes
+            self._lost[step] += lost  # pyright: ignore[reportArgumentType]
+
+    @contextmanager
+    def waiting(self, step: Step, idle: Callable[[], bool] = lambda: True) -> Iterator[None]:
+        """The block's time is lost, if it leaves the device `idle`."""
+        began = time.perf_counter()
+        yield
+        if idle():
+            self.count(step, 0, time.perf_counter() - began)
+
+    def reading(self, link_rate: float) -> dict[str, Any]:
+        """Bytes a second over the last few, and the step that limits them."""
+        with self._lock:
+            now, moved, lost = time.perf_counter(), self._bytes.copy(), self._lost.copy()
+        self._earlier.append((now, moved, lost))
+        while len(self._earlier) > 2 and now - self._earlier[1][0] > _WINDOW_SECONDS:
+            self._earlier.popleft()
+        then, moved_before, lost_before = self._earlier[0]
+        seconds = max(now - then, 1e-9)
+        rates = {step: (moved[step] - moved_before[step]) / seconds for step in get_args(Step)}
+        shares = {step: (lost[step] - lost_before[step]) / seconds for step in get_args(Step)}
+        own = 1 - sum(shares.values())
+        shares["copy" if 0 < _BUSY_LINK * own * link_rate <= rates["copy"] else "compute"] = own
+        count = len(self.residuals)
+        shown = range(count - 1, -1, -(1 + count // _MOST_POINTS))
+        return {
+            "rates": rates,
+            "limit": max(shares, key=shares.__getitem__),
+            "on_disk": self.on_disk,
+            "residuals": [(index + 1, float(self.residuals[index])) for index in reversed(shown)],
+        }
