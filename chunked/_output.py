@@ -1,8 +1,10 @@
 """An output is built in `OUT.partial` and renamed into place, so no half of one is ever seen."""
 
 import os
+import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import locket
 
@@ -13,6 +15,20 @@ from ._store import is_zarr
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")
 PARTS = "/"  # the format of a folder of Parquet parts
 WORK = "work-"  # starts the name of a job's folder in `OUT.partial`
+_PART = re.compile(r"part-\d+\.parquet|\..*")
+OWN: Any = "own"  # as `overwrite`: the caller wrote what is there, so a folder of parts may go too
+
+
+def format_of(name: str) -> str:
+    suffix = as_path(name).suffix.lower()
+    if suffix != ".zarr" and name.endswith(("/", os.sep)):
+        return PARTS
+    if suffix not in FORMATS:
+        raise OutputError(
+            f"{name} does not name a format. End it with {', '.join(FORMATS)}, "
+            "or / for a folder of Parquet parts."
+        )
+    return suffix
 
 
 class Output:
@@ -23,14 +39,7 @@ class Output:
     ) -> None:
         """`in_place` is for a store that will be added to, and so needs only the lock."""
         self.path, self._in_place = as_path(name), in_place
-        self.format = self.path.suffix.lower()
-        if self.format != ".zarr" and name.endswith(("/", os.sep)):
-            self.format = PARTS
-        elif self.format not in FORMATS:
-            raise OutputError(
-                f"{name} does not name a format. End it with {', '.join(FORMATS)}, "
-                "or / for a folder of Parquet parts."
-            )
+        self.format = format_of(name)
         self.partial = as_path(f"{self.path}.partial")
         self._lock_file, self._replaced = self.partial / "outcore.lock", self.partial / "replaced"
         self._overwrite, self._durable = overwrite, durable
@@ -115,6 +124,9 @@ class Output:
 
     def _check_place(self) -> None:
         if self._in_place or not os.path.lexists(self.path) or _is_empty_folder(self.path):
+            return
+        own = self._overwrite == OWN and self.format == PARTS and self.path.is_dir()
+        if own and all(map(_PART.fullmatch, names_in(self.path))):
             return
         if self.path.is_dir() and not is_zarr(self.path):
             raise OutputError(

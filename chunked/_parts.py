@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -40,14 +41,28 @@ def matches(pattern: Path) -> list[Path]:
     return [top / name for name in found if not _is_aside(Path(name))]
 
 
+def could_match(pattern: Path, path: Path) -> bool:
+    """Whether a glob would take in anything that is written at `path`, a file or a folder."""
+    top = top_of(pattern)
+    if not is_glob(pattern) or top not in path.parents:
+        return False
+    wanted, names = pattern.relative_to(top).parts, path.relative_to(top).parts
+    for part, name in zip(wanted, names, strict=False):
+        if part == "**":
+            return fnmatch(names[-1], wanted[-1]) or not Path(names[-1]).suffix
+        if not fnmatch(name, part):
+            return False
+    return len(names) >= len(wanted) or not Path(names[-1]).suffix
+
+
 def parts_of(path: Path) -> list[Path]:
     """Every file of data, at any depth, in natural order: part.2 comes before part.10."""
     files: dict[Path, Path] = {}  # by their real paths, so that a link doubles nothing
     seen: set[Path] = set()
-    for each in sorted(matches(path), key=_natural) if is_glob(path) else [path]:
+    for each in sorted(matches(path), key=natural) if is_glob(path) else [path]:
         for file in [each] if each.is_file() else _walk(each, seen):
             files.setdefault(file.resolve(), file)
-    return sorted(files.values(), key=_natural)
+    return sorted(files.values(), key=natural)
 
 
 def _walk(top: Path, seen: set[Path]) -> Iterator[Path]:
@@ -76,5 +91,5 @@ def keys_of(file: Path, top: Path) -> dict[str, str | None]:
     }
 
 
-def _natural(path: Path) -> tuple[str, Path]:
+def natural(path: Path) -> tuple[str, Path]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)), path

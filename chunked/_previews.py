@@ -117,9 +117,7 @@ def _of_graph(graph: Graph) -> Preview:
 
     step, parts = ceil_div(len(edges.partitions), MOST_BLOCKS // 4) or 1, edges.partitions
     blocks = [
-        Block(
-            (0, 1), (parts[at].position, parts[at : at + step][-1].end), parts[at].layer > 0
-        )
+        Block((0, 1), (parts[at].position, parts[at : at + step][-1].end), parts[at].layer > 0)
         for at in range(0, len(parts), step)
     ]
     caption = "partitions, by their edges" + f", {step:,} to a block" * (step > 1)

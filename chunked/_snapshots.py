@@ -44,6 +44,7 @@ class Snapshot:
     inserted: int = 0  # how many of each of these a delta has
     deleted: int = 0
     removed: int = 0
+    batches: dict[str, str] = field(default_factory=dict)  # applied so far: names, with digests
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod

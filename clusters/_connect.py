@@ -6,7 +6,7 @@ import sys
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from dask.system import CPU_COUNT
@@ -51,6 +51,13 @@ def client_for(address: str | None, device: str, workers: int | None) -> Iterato
     client = _join(address) if address else _start(_cards(device, workers), workers, default=False)
     with closing(client):
         yield client
+
+
+@contextmanager
+def client_kept(device: str, workers: int | None) -> Iterator[None]:
+    """Flows in the block share the user's current client, or else one that lasts as long as it."""
+    with nullcontext() if _current() else connect(device=device, workers=workers):
+        yield
 
 
 def is_here(address: str | None, device: str, workers: int) -> bool:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from ._results import open
     from ._table_results import ColorResult, TableResult, VertexResult
     from ._verify import verify
+    from .batch._record import BatchReport
+    from .batch._running import run
+    from .batch._serving import serve
     from .covariance._flow import cov
     from .graphs._components import components
     from .graphs._degrees import degrees
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from .sorting._permutations import invert, take
 
 _HOMES = {
+    "BatchReport": ".batch._record",
     "ColorResult": "._table_results",
     "Csr": ".graphs._layouts",
     "EdgeBlock": ".graphs._layouts",
@@ -67,6 +71,8 @@ _HOMES = {
     "open": "._results",
     "pagerank": ".graphs._pagerank",
     "plan": "._planning",
+    "run": ".batch._running",
+    "serve": ".batch._serving",
     "sort": ".sorting._flow",
     "sssp": ".graphs._paths",
     "take": ".sorting._permutations",
@@ -75,6 +81,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "BatchReport",
     "ColorResult",
     "Csr",
     "EdgeBlock",
@@ -106,6 +113,8 @@ __all__ = [
     "open",
     "pagerank",
     "plan",
+    "run",
+    "serve",
     "sort",
     "sssp",
     "take",

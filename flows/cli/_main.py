@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     heeded = (n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN)
     previous = {each: signal.signal(each, _interrupt) for each in heeded}
     try:
-        _run(arguments.pop("command"), arguments)
+        return _run(arguments.pop("command"), arguments)
     except BrokenPipeError:  # the reader has gone; Python's last flush must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -41,7 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)
-    return 0
 
 
 def _interrupt(*_: object) -> NoReturn:
@@ -57,12 +56,18 @@ def _interrupt(*_: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _run(command: str, arguments: dict[str, Any]) -> None:
+def _run(command: str, arguments: dict[str, Any]) -> int:
     function = getattr(flows, command.replace("-", "_"))
     as_json, planning = arguments.pop("json", False), arguments.pop("plan", False)
     if command == "demo":
         facts = function(lambda line: _print(line, as_json), **arguments)
         view = None
+    elif command == "serve":
+        function(**arguments)
+        facts, view = {}, None
+    elif command == "run":
+        view = function(say=lambda line: _print(printable(line), aside=True), **arguments)
+        facts, view = view.to_dict(), view if "dry_run" in arguments else None
     elif command == "info":
         facts = function(**arguments)
         view = "\n".join(f"{name}: {_brief(value)}" for name, value in facts.items())
@@ -82,6 +87,7 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
         _print(json.dumps(facts))
     elif view is not None:
         _print(str(view))
+    return int(command == "run" and not facts["ok"])
 
 
 def _summary(report: dict[str, Any], out: str | None) -> str:

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 from outcore import clusters, flows
 from outcore.chunked import InputError
-from outcore.clusters._progress import Bar
+from outcore.clusters._bars import TerminalBar, bar_for
 from tests.conftest import QUIET
 from tests.support import within
 
@@ -98,9 +98,11 @@ def test_progress_runs_through_each_stage_in_order(anywhere):
 
 def test_the_bar_draws_in_place_and_erases_itself():
     screen = io.StringIO()
-    bar = Bar(screen)
-    bar(clusters.Progress("cov", "cov tiles", 0.25, 1, 4, 30.0))
-    assert screen.getvalue() == "\rcov tiles [#####---------------]  25%  1:30 left\r"
+    bar = TerminalBar(screen, "http://here/outcore")
+    bar(clusters.Progress("cov", "cov tiles", 0.25, 1, 4, 30.0, rate=3 << 29))
+    drawn = "cov tiles [#####---------------]  25%  1.5GiB/s  1:30 left"
+    assert screen.getvalue() == f"dashboard: http://here/outcore\n\r{drawn}\r"
+    assert bar_for(None, None) is None  # as in a log file
     bar(clusters.Progress("cov", "cov tiles", 1.0, 4, 4, 120.0))
     assert screen.getvalue().split("\r")[-2].isspace()
 

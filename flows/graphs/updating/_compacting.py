@@ -1,5 +1,6 @@
 """A new base from a snapshot: the vertices are numbered afresh, and the edges sorted again."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from ....chunked import Graph
 from ....chunked._append import Appender
 from ....chunked._files import copy_files
 from ....chunked._matrix import bands
+from ....chunked._snapshots import Snapshot
 from ....chunked._sources import Source, read_all
 from ....chunked._vertices import ADDED_BYTES, save_numbers
 from ....chunked._zarr import save_array
@@ -41,6 +43,7 @@ def write_base(job: Job, graph: Graph, number: int, folder: Path) -> None:
         job, records_of(graph._in, renumbering), folder / "in", vertices, False
     )
     finish_base(job, stored, vertices, number, graph.undirected, graph._weights)
+    replace(Snapshot.read(folder), batches=graph._chain[-1][1].batches).write(folder)
 
 
 def _renumber(graph: Graph, degrees: Degrees, folder: Path, path: Path, space: Workspace) -> Source:

@@ -7,7 +7,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Unpack
 
-from ....chunked import BudgetError, Graph, InputError
+from ....chunked import BudgetError, Graph, InputError, OutputError
 from ....chunked._contents import arrays_of_snapshot
 from ....chunked._snapshots import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
@@ -25,6 +25,7 @@ from ._batches import read_batch
 from ._compacting import write_base
 from ._weighing import after_deleting, joined
 
+COMPACT_AT = 0.1
 _MOST_LAYERS = 64  # and deltas: each costs every job a few files
 
 
@@ -33,7 +34,7 @@ def update(
     *,
     insert: object = None,
     delete: object = None,
-    compact_at: float = 0.1,
+    compact_at: float = COMPACT_AT,
     **options: Unpack[GraphOptions],
 ) -> GraphResult:
     """Delete one edge list from a Graph store and then insert another, as one new snapshot.
@@ -41,12 +42,26 @@ def update(
     Each is read as import reads one. The snapshot is compacted once the changes since its base
     pass the share `compact_at` of the base's edges.
     """
+    return update_once(data, {}, insert, delete, compact_at, options)
+
+
+def update_once(
+    data: object,
+    batches: Mapping[str, str],
+    insert: object,
+    delete: object,
+    compact_at: float,
+    options: GraphOptions,
+) -> GraphResult:
+    """The new snapshot lists these `batches` too, so no kill can leave them in doubt."""
     if insert is None and delete is None and options.get("vertices") is None:
         raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
     if not isinstance(compact_at, Real) or not compact_at >= 0:
         raise InputError(f"--compact-at {compact_at} will not do. Give a share from 0 up, or inf.")
     with _InPlace("update", data, options, Recipe([compact_at], [insert, delete])) as job:
         graph, folder = job.graph, job.folders.store
+        if batches.items() & (applied := graph._chain[-1][1].batches).items():
+            raise OutputError(f"another run has just applied this batch to {job.name}.")
         removing, adding = (
             read_batch(job, delete, False, folder),
             read_batch(job, insert, True, folder),
@@ -60,7 +75,7 @@ def update(
         edges = graph.edges + done.inserted - done.deleted
         weights = joined(graph._weights, adding and adding.weights)
         delta = Snapshot(graph._chain[0][1].base, edges, weights, None, listed, *done.parts)
-        delta.write(folder)
+        (delta := replace(delta, batches={**applied, **batches})).write(folder)
         changed = graph._after(folder)
         if done.deleted and (rechecked := after_deleting(job, changed)) != weights:
             replace(delta, weights=rechecked).write(folder)

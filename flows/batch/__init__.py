@@ -1,0 +1,1 @@
+"""Batch flows: the steps that a TOML file names, run once or on its schedule."""

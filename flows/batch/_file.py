@@ -1,0 +1,186 @@
+"""Reading a flow's TOML file, and checking every key and value in it before anything runs."""
+
+import argparse
+import datetime
+import difflib
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ...chunked import InputError, OutcoreError
+from ...chunked._errors import first_line
+from ...chunked._files import as_path, is_remote
+from ...clusters._budget import parse_size
+from .._checking import whole_number
+from .._commands import COMMANDS, COMMON
+from .._options import Flag, PathLike
+
+_STEP_COMMANDS = [
+    name for name, each in COMMANDS.items() if each.reads and not each.batch and name != "info"
+]
+_TOP = "schedule", "timezone", "retries", "retry-delay", "defaults", "steps"
+_CRON = re.compile(r"@\w+|([\w*/,#?-]+\s+){4,5}[\w*/,#?-]+")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A step as it is written. Its options are keywords, with `input` and any `out` among them."""
+
+    name: str
+    command: str
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class FlowFile:
+    path: Path
+    entries: tuple[Entry, ...]
+    schedule: str | None
+    timezone: str
+    retries: int
+    retry_delay: int
+
+    @classmethod
+    def read(cls, name: PathLike, overrides: Mapping[str, Any]) -> "FlowFile":
+        """`overrides` take the place of the file's defaults, and of its steps' own values."""
+        if is_remote(path := as_path(name)) or not path.is_file():
+            raise InputError(f"{path} is not a local file. Give the flow's TOML file.")
+        with naming(path):
+            try:
+                top = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+            except ValueError as error:
+                raise InputError(f"it is not TOML in UTF-8: {first_line(error)}.") from None
+            _refuse_unknown(top, _TOP, "the file")
+            defaults, steps = (_table(top.get(key, {}), key) for key in ("defaults", "steps"))
+            if not steps:
+                raise InputError("it has no steps. Add a table such as [steps.rank].")
+            with naming("[defaults]"):
+                known = {key: f for each in _STEP_COMMANDS for key, f in flags_of(each).items()}
+                _refuse_unknown(defaults, list(map(_key, known)), "any command")
+            entries = tuple(_entry(*step, defaults, overrides) for step in steps.items())
+            retries = whole_number(top.get("retries", 2), "retries", 0)
+            delay = whole_number(top.get("retry-delay", 60), "retry-delay", 0)
+            return cls(path, entries, _schedule(top), _timezone(top), retries, delay)
+
+    def date_at(self, moment: datetime.datetime) -> datetime.date:
+        zone = datetime.UTC if self.timezone == "UTC" else ZoneInfo(self.timezone)
+        return moment.astimezone(zone).date()
+
+
+def flags_of(command: str) -> dict[str, Flag]:
+    return COMMANDS[command].common | COMMANDS[command].of_edges | COMMANDS[command].flags
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OutcoreError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _entry(
+    name: str, table: Any, defaults: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> Entry:
+    table = _table(table, f"steps.{name}")
+    with naming(f"step {name}"):
+        if (command := table.get("run")) not in _STEP_COMMANDS:
+            if command is None:
+                raise InputError('it has no key `run`. Add one, such as run = "pagerank".')
+            hint = _closest(str(command), _STEP_COMMANDS) or f"Choose {', '.join(_STEP_COMMANDS)}."
+            raise InputError(f"{command!r} is not a command that a step can run. {hint}")
+        flags, writes = flags_of(command), COMMANDS[command].writes
+        paths = ["input", *["out"] * (writes and not COMMANDS[command].in_place)]
+        own = [_key(each) for each in flags if each != "cluster"]
+        if "cluster" in table:
+            raise InputError("all steps run on one cluster, so put `cluster` in [defaults].")
+        _refuse_unknown(table, ["run", *paths, *own], command)
+        flags |= {path: Flag("", metavar="FILE") for path in paths}
+        given = {key.replace("-", "_"): value for key, value in (defaults | table).items()}
+        options = {key: _value(key, flags[key], given[key]) for key in flags if key in given}
+        required = [*paths, *(key for key, flag in flags.items() if flag.keywords.get("required"))]
+        if missing := [key for key in required if key not in options]:
+            raise InputError(f"{command} needs the key `{_key(missing[0])}`.")
+        if command == "update" and not options.keys() & {"insert", "delete", "vertices"}:
+            raise InputError("update needs `insert`, `delete` or `vertices`.")
+        for key, value in overrides.items():
+            if key == "scratch" and value is not None:  # relative to the caller, not to the file
+                value = str(as_path(value)).replace("{", "{{").replace("}", "}}")
+            if value is not None:
+                options[key] = _value(key, COMMON[key], value) if key in COMMON else value
+        return Entry(name, command, options)
+
+
+def _value(name: str, flag: Flag, value: Any) -> Any:
+    """The value as the function takes it, if it is one that the flag could have."""
+    keywords, kind = flag.keywords, type(value)
+    action, metavar = keywords.get("action"), keywords.get("metavar")
+    if action in ("store_true", argparse.BooleanOptionalAction):
+        fits, wanted = kind is bool, "true or false"
+    elif "choices" in keywords:
+        fits, wanted = value in keywords["choices"], f"one of {', '.join(keywords['choices'])}"
+    elif keywords.get("type") is int:
+        least = int(name == "workers")
+        fits, wanted = kind is int and value >= least, f"a whole number from {least} up"
+    elif keywords.get("type") is float:
+        fits, wanted = kind in (int, float), "a number"
+        value = float(value) if fits else value
+    elif action == "append" or str(metavar).startswith("A,B"):
+        value = [value] if action == "append" and kind is not list else value
+        fits, wanted = _is_names(value), "text, a whole number or a list of them"
+    elif metavar in ("ID", "COL", "SIZE"):
+        fits, wanted = kind in (str, int), "text or a whole number"
+    else:
+        fits, wanted = kind is str and value != "", "text"
+    if not fits:
+        raise InputError(f"`{_key(name)}` must be {wanted}, and is {value!r}.")
+    if metavar == "SIZE":
+        parse_size(value, _key(name))
+    return value
+
+
+def _is_names(value: Any) -> bool:
+    return all(map(_is_names, value)) if isinstance(value, list) else type(value) in (str, int)
+
+
+def _schedule(top: Mapping[str, Any]) -> str | None:
+    if "schedule" in top and not _CRON.fullmatch(str(top["schedule"]).strip()):
+        raise InputError(f'schedule {top["schedule"]!r} is not a cron line, such as "0 2 * * *".')
+    return top.get("schedule")
+
+
+def _timezone(top: Mapping[str, Any]) -> str:
+    try:
+        return ZoneInfo(top["timezone"]).key if "timezone" in top else "UTC"
+    except (KeyError, ValueError, TypeError, OSError):
+        raise InputError(
+            f'timezone {top["timezone"]!r} is not known. Write it like "Europe/Berlin".'
+        ) from None
+
+
+def _table(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"`{name}` must be a table, such as [steps.rank] or [defaults].")
+    return value
+
+
+def _refuse_unknown(keys: Collection[str], known: Collection[str], owner: str) -> None:
+    for key in keys:
+        if key not in known:
+            hint = _closest(key, known) or "Remove it."
+            if owner != "the file" and key in _TOP:
+                hint = "Move it above the first table."
+            raise InputError(f"`{key}` is not a key of {owner}. {hint}")
+
+
+def _closest(word: str, known: Collection[str]) -> str:
+    return "".join(f"Did you mean `{each}`?" for each in difflib.get_close_matches(word, known, 1))
+
+
+def _key(option: str) -> str:
+    return option.replace("_", "-")

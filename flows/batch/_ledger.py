@@ -1,0 +1,71 @@
+"""What a flow remembers between runs, in the folder `FLOW.runs` beside its file."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import locket
+
+from ...chunked import OutputError, StoreError
+from ...chunked._files import as_path, is_remote, is_within, replacing, sync
+
+_VERSION = 1
+
+
+class Ledger:
+    """Local paths are kept relative to the file where they can be, so its folder may move."""
+
+    def __init__(self, file: Path) -> None:
+        self._home, self.folder = file.parent, file.resolve().with_suffix(".runs")
+        self._file, self._path = file, self.folder / "ledger.json"
+        self.outputs: dict[str, Any] = {}  # for each that the flow owns: its recipe and identity
+        self.steps: dict[str, Any] = {}  # for each: its newest output, or else its last recipe
+        self.digests: dict[str, Any] = {}  # for each batch of changes: its identity and digest
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its holder dies."""
+        self.folder.mkdir(exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locket.lock_file(str(self.folder / "lock"), timeout=0))
+            except locket.LockError:
+                raise OutputError(
+                    f"another run of {self._file} is under way. Wait for it to end."
+                ) from None
+            self.load()
+            yield
+
+    def load(self) -> None:
+        if not self._path.exists():
+            return
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if stored["version"] > _VERSION:
+                raise OutputError(f"{self._path} is from a later outcore. Upgrade outcore.")
+            self.outputs, self.steps = dict(stored["outputs"]), dict(stored["steps"])
+            self.digests = dict(stored["digests"])
+        except (ValueError, KeyError, TypeError):
+            raise StoreError(
+                f"{self._path} is damaged. Restore it; or remove it, and the flow's outputs."
+            ) from None
+
+    def save(self) -> None:
+        tables = {"outputs": self.outputs, "steps": self.steps, "digests": self.digests}
+        write_durably(self._path, {"version": _VERSION, **tables})
+
+    def name_of(self, path: Path) -> str:
+        inside = not is_remote(path) and is_within(path, self._home)
+        return path.relative_to(self._home).as_posix() if inside else str(path)
+
+    def path_of(self, name: str) -> Path:
+        return as_path(name if "://" in name else os.path.join(self._home, name))
+
+
+def write_durably(path: Path, content: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1))
+        sync(draft)

@@ -1,0 +1,43 @@
+"""What one run of a batch flow did."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ...chunked._showing import printable
+from .._report import Report
+
+Status = Literal["ran", "skipped", "failed", "blocked", "due"]
+
+
+@dataclass(frozen=True, repr=False)
+class BatchReport:
+    """`steps` are in the order that they were taken. Only a dry run has any that are `due`."""
+
+    path: Path  # of the flow's file
+    date: str
+    started: str
+    record: Path | None  # where this is kept, as JSON
+    seconds: float = 0.0
+    finished: bool = False
+    steps: dict[str, Status] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    reports: dict[str, list[Report]] = field(default_factory=dict)  # an update has one a batch
+
+    @property
+    def ok(self) -> bool:
+        return self.finished and not self.errors
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        reports = {name: [each.to_dict() for each in own] for name, own in self.reports.items()}
+        paths = {"path": str(self.path), "record": self.record and str(self.record)}
+        return {**vars(self), **paths, "reports": reports, "ok": self.ok}
+
+    def __repr__(self) -> str:
+        lines = [f"{self.path.name} for {self.date}"]
+        for name, status in self.steps.items():
+            lines.append(
+                f"  {name}: {status}" + f" ({self.errors.get(name)})" * (status == "failed")
+            )
+        return "\n".join(map(printable, lines))

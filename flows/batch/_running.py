@@ -1,0 +1,134 @@
+"""`run`: a flow's steps in order, on one cluster, each only if it is out of date."""
+
+import datetime
+import logging
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+from ...chunked import InputError, OutcoreError
+from ...chunked._errors import naming_disk_errors
+from ...clusters._connect import client_kept
+from .._commands import WHERE
+from .._options import Options, PathLike
+from ._file import FlowFile
+from ._ledger import Ledger, write_durably
+from ._record import BatchReport, Status
+from ._steps import Step, steps_of
+from ._taking import is_due, take
+
+# It calls the work, which returns whether the step ran; or, with none, hears that it is blocked.
+Attempt = Callable[[Step, Callable[[], bool] | None], bool]
+
+
+def run(
+    path: PathLike,
+    *,
+    date: datetime.date | str | None = None,
+    dry_run: bool = False,
+    say: Callable[[str], object] = lambda line: None,
+    **options: Unpack[Options],
+) -> BatchReport:
+    """Run the batch flow in a TOML file, for `date` or today. `say` gets a line for each step.
+
+    A step that fails raises nothing: see the report's `ok`. Options that say where to run take the
+    place of the file's.
+    """
+    file = read_flow(path, options)
+    return run_file(file, _parsed(date) if date else None, dry_run, say)
+
+
+def read_flow(path: PathLike, options: Options) -> FlowFile:
+    if others := options.keys() - {*WHERE, "progress"}:
+        raise TypeError(f"{min(others)!r} is an option of a step. Put it in the flow's file.")
+    with naming_disk_errors():
+        return FlowFile.read(path, options)
+
+
+@naming_disk_errors()
+def run_file(
+    file: FlowFile,
+    date: datetime.date | None,
+    dry_run: bool,
+    say: Callable[[str], object],
+    attempt: Attempt = lambda step, work: bool(work and work()),
+) -> BatchReport:
+    now, began = datetime.datetime.now(datetime.UTC), time.perf_counter()
+    date = date or file.date_at(now)
+    steps, ledger = steps_of(file, date), Ledger(file.path)
+    record = ledger.folder / f"{now:%Y-%m-%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:4]}.json"
+    report = BatchReport(file.path, date.isoformat(), now.isoformat(timespec="seconds"), record)
+    if dry_run:
+        ledger.load()
+        return replace(report, record=None, finished=True, steps=_foreseen(steps, ledger))
+
+    def noted(finished: bool = False) -> BatchReport:
+        so_far = replace(report, seconds=time.perf_counter() - began, finished=finished)
+        write_durably(record, so_far.to_dict())
+        return so_far
+
+    with ledger.locked(), ExitStack() as cluster:
+        connect = partial(_connect, steps, cluster)
+        for step in steps:
+            noted()
+            say(_attempt(step, report, attempt, partial(_work, step, ledger, connect, report)))
+        return noted(finished=True)
+
+
+def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[], bool]) -> str:
+    """Returns a line that says how it went."""
+    began = time.perf_counter()
+    if unmade := [name for name in step.needs if report.steps[name] in ("failed", "blocked")]:
+        attempt(step, None)
+        report.steps[step.name] = "blocked"
+        return f"{step.name}: blocked by {', '.join(unmade)}"
+    try:
+        ran = attempt(step, work)
+    except Exception as error:
+        if not (foreseen := isinstance(error, OutcoreError)):
+            logging.getLogger("outcore").exception("outcore: step %s failed", step.name)
+        lines = str(error) if foreseen else repr(error), *getattr(error, "__notes__", ())
+        report.steps[step.name], report.errors[step.name] = "failed", " ".join(lines)
+        return f"{step.name}: failed: {report.errors[step.name]}"
+    report.steps[step.name] = "ran" if ran else "skipped"
+    return f"{step.name}: " + (f"ran in {time.perf_counter() - began:.1f} s" if ran else "skipped")
+
+
+@naming_disk_errors()
+def _work(step: Step, ledger: Ledger, connect: Callable[[], None], report: BatchReport) -> bool:
+    if due := is_due(step, ledger):
+        for each in take(step, ledger, connect):
+            report.reports.setdefault(step.name, []).append(each)
+    return due
+
+
+def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
+    """The cluster starts when a step first needs it, with room for what any step asks."""
+
+    def asked(option: str) -> list[Any]:
+        return [step.options.get(option) for step in steps]
+
+    if not any(asked("cluster")):
+        device = "cpu" if set(asked("device")) == {"cpu"} else "auto"
+        stack.enter_context(client_kept(device, max(filter(None, asked("workers")), default=None)))
+
+
+def _foreseen(steps: Sequence[Step], ledger: Ledger) -> dict[str, Status]:
+    found: dict[str, Status] = {}
+    for step in steps:
+        found[step.name] = "due"
+        with suppress(InputError):  # such as an input that is not there yet
+            if all(found[name] == "skipped" for name in step.needs) and not is_due(step, ledger):
+                found[step.name] = "skipped"
+    return found
+
+
+def _parsed(date: datetime.date | str) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(str(date)[:10] if not isinstance(date, str) else date)
+    except ValueError:
+        raise InputError(f"--date {date} is not a date. Write it like 2026-01-31.") from None

@@ -1,0 +1,29 @@
+"""`serve`: handing a flow's schedule to Prefect."""
+
+import datetime
+import os
+from importlib.util import find_spec
+from typing import Unpack
+
+from ...chunked import InputError
+from ...chunked._files import as_path
+from .._options import Options, PathLike
+from ._running import read_flow
+from ._steps import steps_of
+
+
+def serve(path: PathLike, **options: Unpack[Options]) -> None:
+    """Run a batch flow on its schedule until interrupted, under the server at PREFECT_API_URL."""
+    file = read_flow(path, options)
+    steps_of(file, datetime.date.today())
+    if file.schedule is None:
+        raise InputError(f'{file.path} has no schedule. Add one, such as schedule = "0 2 * * *".')
+    if find_spec("prefect") is None:
+        raise InputError("serve needs Prefect. Install outcore's prefect extra.")
+    os.environ.setdefault("DO_NOT_TRACK", "1")  # read when Prefect is imported
+    from ._prefect import serve_file
+
+    where = {key: value for key, value in options.items() if key != "progress"}
+    if scratch := options.get("scratch"):
+        where["scratch"] = str(as_path(scratch))
+    serve_file(file, where)

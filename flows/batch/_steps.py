@@ -1,0 +1,120 @@
+"""A flow's steps on one date: their paths, and the order that those paths put them in."""
+
+import datetime
+import graphlib
+import os
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from ...chunked import InputError
+from ...chunked._files import as_path, is_remote, is_within
+from ...chunked._output import PARTS, format_of
+from ...chunked._parts import could_match
+from .._commands import COMMANDS
+from ._file import Entry, FlowFile, flags_of, naming
+
+_DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    command: str
+    options: Mapping[str, Any]  # all but `reads` and `out`
+    reads: Mapping[str, Path]  # by keyword, with `input` first
+    out: Path | None  # None where it changes its input, or only checks it
+    slash: bool  # whether `out` is a folder of parts
+    warm: bool  # whether it starts from its own last output
+    needs: tuple[str, ...] = ()
+
+    @property
+    def in_place(self) -> bool:
+        return COMMANDS[self.command].in_place
+
+
+def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
+    """Each after those that it needs, and otherwise as in the file."""
+    with naming(file.path):
+        steps = [_step(entry, file.path.parent, date) for entry in file.entries]
+        for first, second in combinations(steps, 2):
+            if first.out and second.out and _overlap(first.out, second.out):
+                raise InputError(
+                    f"steps {first.name} and {second.name} have one output, {first.out}. "
+                    "Give each its own."
+                )
+        needs = {step.name: _needs(step, steps) for step in steps}
+        try:
+            graphlib.TopologicalSorter(needs).prepare()
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            if len(cycle) == 2:
+                raise InputError(f"step {cycle[0]} reads its own output: a cycle.") from None
+            raise InputError(
+                f"the steps {' -> '.join(cycle)} are a cycle: each needs the one before."
+            ) from None
+    ordered: dict[str, Step] = {}
+    while len(ordered) < len(steps):
+        ready = (s for s in steps if s.name not in ordered and ordered.keys() >= set(needs[s.name]))
+        step = next(ready)
+        ordered[step.name] = replace(step, needs=needs[step.name])
+    return list(ordered.values())
+
+
+def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
+    def located(text: str) -> Path:
+        text = _dated(text, date)
+        return as_path(text if "://" in text else os.path.join(folder, os.path.expanduser(text)))
+
+    with naming(f"step {entry.name}"):
+        options, flags = dict(entry.options), flags_of(entry.command)
+        out = options.pop("out", None)
+        if warm := entry.command == "pagerank" and options.get("start") == out:
+            del options["start"]
+        if options.get("scratch"):
+            options["scratch"] = str(located(options["scratch"]))
+        names = [k for k in flags if flags[k].keywords.get("metavar") in ("FILE", "RESULT")]
+        if entry.command == "cov" and str(options.get("by")).lower().endswith(_DATA_SUFFIXES):
+            names.append("by")
+        reads = {key: located(options.pop(key)) for key in ("input", *names) if key in options}
+        slash = out is not None and format_of(_dated(out, date)) == PARTS
+        return Step(entry.name, entry.command, options, reads, out and located(out), slash, warm)
+
+
+def _dated(text: str, date: datetime.date) -> str:
+    try:
+        if all(field in (None, "date") for _, field, _, _ in string.Formatter().parse(text)):
+            return text.format(date=date)
+    except (ValueError, KeyError, IndexError, AttributeError):
+        pass
+    raise InputError(f"{text!r} may have {{date}} or {{date:%Y/%m}} in it. Double other braces.")
+
+
+def _needs(step: Step, steps: list[Step]) -> tuple[str, ...]:
+    """Steps that change one graph keep the file's order, and its readers wait for them all."""
+
+    def feeds(other: Step) -> bool:
+        if not other.in_place:
+            return bool(
+                other.out and any(_reaches(each, other.out) for each in step.reads.values())
+            )
+        graph = other.reads["input"]
+        if step.in_place and _overlap(graph, step.reads["input"]):
+            return steps.index(other) < steps.index(step)
+        return any(_reaches(each, graph) for each in step.reads.values())
+
+    return tuple(other.name for other in steps if feeds(other))
+
+
+def _reaches(read: Path, written: Path) -> bool:
+    if is_remote(read) != is_remote(written):
+        return False
+    return _overlap(read, written) or could_match(read.resolve(), written.resolve())
+
+
+def _overlap(first: Path, second: Path) -> bool:
+    first, second = first.resolve(), second.resolve()
+    return is_within(first, second) or is_within(second, first)

@@ -1,0 +1,145 @@
+"""HTML and plots."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from outcore import chunked, flows
+from outcore.chunked import InputError
+from outcore.chunked._zarr import ChunkedArray
+from tests.support import plain_zarr, within
+
+pyplot = pytest.importorskip("matplotlib.pyplot")
+pyplot.switch_backend("agg")
+
+NASTY = '<b x="1">&$\\a$'
+EDGES = [[NASTY, "b"], ["b", NASTY], ["c", NASTY], ["d", "e"]]
+on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+
+
+def text_of(shown):
+    tree = ElementTree.fromstring(shown._repr_html_())
+    assert len(list(tree.iter("b"))) == 1
+    return "".join(tree.itertext())
+
+
+@pytest.fixture
+def drawn():
+    def draw(result, **keywords):
+        ax = result.plot(**keywords)
+        ax.figure.canvas.draw()
+        return ax
+
+    yield draw
+    pyplot.close("all")
+
+
+@on_cpu
+@pytest.mark.parametrize("suffix", [".zarr", ".parquet", ".csv"])
+def test_names_and_ids_stay_text(suffix, one, tmp_path, drawn):
+    frame = pd.DataFrame({NASTY: [1.0, 2, 4], "y": [3.0, 1, 0]})
+    results = [
+        flows.cov(frame, tmp_path / f"<i>{suffix}", **one),
+        flows.sort(frame, tmp_path / f"sorted{suffix}", by="y", **one),
+        flows.pagerank(EDGES, tmp_path / f"ranks{suffix}", **one),
+        flows.import_graph(EDGES, tmp_path / f"graph{suffix}", **one),
+    ]
+    kinds = chunked.Matrix, chunked.Table, chunked.Table, chunked.Graph
+    for result, kind in zip(results, kinds, strict=True):
+        assert NASTY in text_of(result) and result.path.name in text_of(result)
+        assert suffix != ".zarr" or NASTY in text_of(kind.open(result))
+        assert drawn(result, **one if hasattr(result, "vertices") else {})
+
+
+@on_cpu
+def test_showing_reads_only_the_first_chunks(one, tmp_path, monkeypatch):
+    rng, small = np.random.default_rng(0), within("2MiB", one)
+    graph = flows.import_graph(rng.integers(0, 40_000, (60_000, 2)), **small)
+    results = [graph, flows.pagerank(graph, iterations=1, **small)]
+    results += [flows.cov(rng.random((9, 600)), **small), flows.sort(rng.random(400_000), **small)]
+    places, read = [], ChunkedArray.read
+
+    def watched(array, out, row, column=0):
+        if array.path.name != "partitions" and "first" not in array.path.name:
+            places.append((row + len(out), column))
+        read(array, out, row, column)
+
+    monkeypatch.setattr(ChunkedArray, "read", watched)
+    texts = [text_of(result) + repr(result) for result in results]
+    assert places and max(places) <= (10, 0)
+    assert re.search(r"shape600 x 600dtypefloat64bytes2.7MiBchunks\d+ of", texts[2])
+    assert f"edges{graph.edges:,}" in texts[0] and "rows400,000" in texts[3]
+
+
+@on_cpu
+def test_a_plan_of_any_size_is_compact(one):
+    huge = np.broadcast_to(np.float32(0), (100_000, 1_000_000))
+    graph = flows.import_graph(EDGES, **one)
+    for flow, data in (flows.cov, huge), (flows.sort, huge[0]), (flows.pagerank, graph):
+        plan = flows.plan(flow, data, **within("1GiB", one))
+        assert plan._stages[0].name in text_of(plan)
+        assert 0 < plan._repr_html_().count("<rect") <= 400
+
+
+@pytest.mark.parametrize("shape", [(300, 700), (7, 30_001)])
+def test_the_workers_reduce_a_heat_map(shape, three, tmp_path, drawn):
+    values = np.random.default_rng(0).random(shape).astype("float32")
+    values[::3, ::7], values[:, :100] = np.nan, np.inf
+    result = flows.open(plain_zarr(tmp_path / "x.zarr", values, (64, 250)))
+    stages = set()
+    ax = drawn(result, cells=40, progress=lambda e: stages.add(e.stage), **within("1MiB", three))
+    frame = pd.DataFrame(np.where(np.isfinite(values), values, np.nan).astype(float))
+    cells = [
+        np.searchsorted(np.arange(min(n, 40)) * n // min(n, 40), range(n), "right") for n in shape
+    ]
+    sums, counts = (
+        each.groupby(cells[0]).sum().T.groupby(cells[1]).sum().T for each in (frame, frame.notna())
+    )
+    np.testing.assert_allclose(ax.images[0].get_array().filled(np.nan), sums / counts, rtol=1e-12)
+    assert stages == {"reduce matrix"}
+
+
+@on_cpu
+@pytest.mark.parametrize("out", ["out.zarr", "out.parquet", "out.npy"])
+def test_a_heat_map_of_one_class(out, one, tmp_path, drawn):
+    values, labels = np.random.default_rng(0).random((40, 6)), ["a", "b"] * 20
+    result, expected = flows.cov(values, tmp_path / out, by=labels, **one), np.cov(values[1::2].T)
+    np.testing.assert_allclose(drawn(result, label="b").images[0].get_array(), expected)
+    reduced = drawn(result, label="b", cells=3, **one).images[0].get_array()
+    np.testing.assert_allclose(reduced, expected.reshape(3, 2, 3, 2).mean((1, 3)))
+    with pytest.raises(InputError, match="no class 'z'"):
+        result.plot(label="z")
+
+
+@on_cpu
+def test_each_flows_plot_has_its_values(one, drawn):
+    graph = flows.import_graph(EDGES, **one)
+
+    def points(ax, line=0):
+        return ax.lines[line].get_xydata().tolist()
+
+    ax = drawn(ranks := flows.pagerank(graph, **one))
+    assert [bar.get_width() for bar in ax.patches] == [value for _, value in ranks.top()]
+    assert ax.figure.axes[1].lines[0].get_ydata().tolist() == list(ranks.facts["residuals"])
+    for ax in drawn(graph, **one), drawn(flows.degrees(graph, **one)):
+        assert (points(ax), points(ax, 1)) == ([[1, 2], [2, 1]], [[1, 4]])
+        assert ax.get_xscale() == ax.get_yscale() == "log"
+    assert points(drawn(flows.components(graph, **one))) == [[2, 1], [3, 1]]
+    hops = flows.diameter(graph, **one)
+    assert points(drawn(hops)) == [list(each) for each in enumerate(hops.facts["pairs"])]
+    assert [bar.get_height() for bar in drawn(flows.color(graph, **one)).patches] in (
+        [2, 3],
+        [3, 2],
+    )
+    steps = drawn(flows.bfs(graph, source="c", **one)).patches[0].get_data()
+    assert (steps.values.tolist(), steps.edges.tolist()) == ([1, 1, 1], [-0.5, 0.5, 1.5, 2.5])
+
+
+@on_cpu
+@pytest.mark.parametrize("values", [[], [np.nan], [0.5] * 3, [2**63 - 1, 2**63 - 2], [-1e30, 1e30]])
+def test_a_histogram_counts_every_number(values, one, drawn):
+    counts = drawn(flows.sort(np.array(values), **one)).patches[0].get_data().values
+    assert counts.sum() == np.isfinite(values).sum()
