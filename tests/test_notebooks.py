@@ -1,5 +1,6 @@
 """The manual's notebooks, and flows in a real kernel."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ def test_an_interrupt_cancels_the_job_and_leaves_the_cluster_usable():
 
     def hear(message):
         seen.append(message["content"].get("data", {}).get("text/html", ""))
-        if "/s" in seen[-1].replace("</s", "") and "left" in seen[-1] and not interrupted:
+        if re.search("B/s.* left.*iteration", seen[-1]) and not interrupted:
             interrupted.append(True)
             kernel.interrupt_kernel()
 
@@ -45,7 +46,7 @@ assert flows.sort([2, 1], device="cpu").rows == 2
 client = clusters.connect(device="cpu")
 graph = flows.import_graph(np.random.default_rng(0).integers(0, 5000, (50_000, 2)))
 """
-        assert run(start)["status"] == "ok"
+        assert (reply := run(start))["status"] == "ok", reply
         assert run("flows.pagerank(graph, iterations=100_000)")["ename"] == "KeyboardInterrupt"
         bar = next(each for each in seen if "left" in each)
         assert "<progress" in bar and 'href="http://127.0.0.1:' in bar and seen[-1] == ""
@@ -53,7 +54,7 @@ graph = flows.import_graph(np.random.default_rng(0).integers(0, 5000, (50_000, 2
 assert not any(w.plugins["outcore"].owner for w in client.cluster.workers.values())
 assert flows.pagerank(graph).facts["converged"]
 """
-        assert run(later)["status"] == "ok"
+        assert (reply := run(later))["status"] == "ok", reply
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)

@@ -23,7 +23,10 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
     if not height * width:
         raise InputError("this matrix is empty, so there is nothing to plot.")
     layer, cells = 0 if label is None else classes.index(label), whole_number(cells, "cells", 1)
-    if reduced := max(height, width) > cells:
+    reduced = max(height, width) > cells
+    if reduced and classes and result.path.suffix.lower() == ".npy":  # no flow reads one in 3-D
+        values = cell_means(result.to_dask()[layer], (height, width), 0, cells, options)
+    elif reduced:
         values = cell_means(result, result.shape, layer, cells, options)
     else:
         values = result[(layer,) * bool(classes)]
