@@ -1,3 +1,4 @@
+import gc
 import logging
 from pathlib import Path
 
@@ -18,7 +19,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-dask.config.set({"distributed.worker.profile.enabled": False})  # it samples every 10 ms
+# Clusters in this process watch themselves even when idle, and the tests wait for the GIL.
+dask.config.set(
+    {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "10s",
+        "distributed.admin.system-monitor.gil.enabled": False,
+    }
+)
 
 QUIET = {
     "dashboard_address": "127.0.0.1:0",
@@ -34,6 +43,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not cards and item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skip(reason=why))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through the imported libraries again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -15,6 +15,11 @@ def within(size, options):
     return {**options, "memory": size, **gpu}
 
 
+def sized(options, cpu, gpu):
+    """An input's size for the options' device. A GPU needs more to fill its tiles and batches."""
+    return gpu if options["device"] == "gpu" else cpu
+
+
 def plain_zarr(path, values, chunks, **keywords):
     values = np.asarray(values)
     array = zarr.create_array(
