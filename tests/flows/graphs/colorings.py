@@ -16,7 +16,8 @@ def ties(ids, seed):
 
 
 def simple(graph):
-    graph = nx.Graph(graph)
+    edges, graph = graph.edges(), nx.empty_graph(graph)
+    graph.add_edges_from(edges)
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     return graph
 
@@ -27,9 +28,13 @@ def greedy(conflicts, tie, degree):
 
 
 def _extremes(conflicts, left, tie, sign=1):
-    return {
-        v for v in left if all(sign * tie[v] < sign * tie[u] for u in conflicts[v] if u in left)
-    }
+    """The vertices that come before all of their neighbors that are left."""
+    chosen, earlier = set(), set()
+    for vertex in sorted(left, key=lambda v: sign * tie[v]):  # no two ties are equal
+        if earlier.isdisjoint(conflicts[vertex]):
+            chosen.add(vertex)
+        earlier.add(vertex)
+    return chosen
 
 
 def luby(conflicts, tie, _):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import networkx as nx
 import numpy as np
@@ -61,14 +62,26 @@ class Model:
         assert (graph.vertices, graph.edges) == (len(self.vertices), len(self.edges))
 
 
+@lru_cache(maxsize=4)
+def ranks_in(reference, restart=None):
+    odds = None if restart is None else {restart: 1}
+    return nx.pagerank(reference, personalization=odds, tol=1e-14, max_iter=1000)
+
+
+def labels_of(reference):
+    labels = {}
+    for part in nx.weakly_connected_components(reference):
+        labels |= dict.fromkeys(part, min(part))
+    return labels
+
+
 def check_pagerank(graph, reference, options):
-    ranks = nx.pagerank(reference, tol=1e-14, max_iter=1000)
+    ranks = ranks_in(reference)
     assert by_vertex(flows.pagerank(graph, **options)) == pytest.approx(ranks, abs=1e-7)
 
 
 def check_components(graph, reference, options):
-    labels = {v: min(part) for part in nx.weakly_connected_components(reference) for v in part}
-    assert by_vertex(flows.components(graph, **options)) == labels
+    assert by_vertex(flows.components(graph, **options)) == labels_of(reference)
 
 
 def check_paths(graph, reference, options):

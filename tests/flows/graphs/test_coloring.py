@@ -30,11 +30,15 @@ def skewed(vertices, rows, power=2):
     return (vertices * np.random.default_rng(rows).random((rows, 2)) ** power).astype(int) * 7 - 50
 
 
+@pytest.fixture(scope="module")
+def mixed_colors(mixed):
+    return expected(mixed[1], seed=5)
+
+
 @pytest.mark.parametrize("budget", ["1MiB", "64MiB"])
-def test_no_budget_or_team_changes_the_colors(mixed, budget, anywhere):
-    graph, reference = mixed
-    result = flows.color(graph, seed=5, **within(budget, anywhere))
-    assert by_vertex(result) == expected(reference, seed=5)
+def test_no_budget_or_team_changes_the_colors(mixed, mixed_colors, budget, anywhere):
+    result = flows.color(mixed[0], seed=5, **within(budget, anywhere))
+    assert by_vertex(result) == mixed_colors
     assert (result.report.facts["streamed"] > 0) == (budget == "1MiB")
 
 

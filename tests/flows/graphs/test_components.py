@@ -4,11 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outcore import flows
+from tests.flows.graphs.model import labels_of
 from tests.support import by_vertex
-
-
-def labels_of(graph):
-    return {v: min(part) for part in nx.weakly_connected_components(graph) for v in part}
 
 
 def test_every_layout_matches_networkx(mixed, layout):

@@ -12,23 +12,31 @@ from tests.support import by_vertex
 SOURCE = 1999 * 1_000_003 - 5
 
 
-def test_katz_centrality_matches_networkx(mixed, layout):
+@pytest.fixture(scope="module")
+def katz(mixed):
+    return nx.katz_centrality(mixed[1], 1e-6, tol=1e-15, normalized=False, weight="weight")
+
+
+@pytest.fixture(scope="module")
+def lengths(mixed):
+    return nx.single_source_dijkstra_path_length(mixed[1].reverse(False), SOURCE, weight="least")
+
+
+def test_katz_centrality_matches_networkx(mixed, katz, layout):
     result = flows.gimv(
         mixed[0],
         assign=lambda old, combined: 1 + 1e-6 * combined,
         until=lambda old, new: abs(new - old) < 1e-11,
         **layout,
     )
-    expected = nx.katz_centrality(mixed[1], 1e-6, tol=1e-15, normalized=False, weight="weight")
-    assert by_vertex(result) == pytest.approx(expected, rel=1e-9)
+    assert by_vertex(result) == pytest.approx(katz, rel=1e-9)
     assert result.facts["converged"]
 
 
-def test_shortest_paths_to_a_vertex_match_networkx(mixed, layout):
+def test_shortest_paths_to_a_vertex_match_networkx(mixed, lengths, layout):
     rules = {"combine2": "plus", "combine_all": "min", "assign": np.minimum, "reverse": True}
     result = flows.gimv(mixed[0], start={SOURCE: 0}, fill=np.inf, **rules, **layout)
-    found = nx.single_source_dijkstra_path_length(mixed[1].reverse(), SOURCE, weight="least")
-    assert by_vertex(result) == dict.fromkeys(mixed[1], np.inf) | found
+    assert by_vertex(result) == dict.fromkeys(mixed[1], np.inf) | lengths
 
 
 def test_bits_follow_many_sources_at_once(one):

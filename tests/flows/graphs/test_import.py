@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
 from outcore.flows.graphs.importing._census import Census
-from tests.support import plain_zarr, within
+from tests.support import plain_zarr, sized, within
 
 IDS = {
     "dense": lambda random, count: np.arange(count) - 5,
@@ -23,25 +23,34 @@ def edge_list(graph):
     return sorted(map(tuple, graph.to_numpy().tolist()))
 
 
-@settings(max_examples=25)
+MANY = None  # enough rows for several partitions
+
+
+@settings(max_examples=16)
+@example("anywhere", 8000, MANY, True, "merge", "2MiB", 3)
+@example("two clumps", 8000, MANY, False, "keep", "2MiB", 1)
 @given(
     st.sampled_from(list(IDS)),
     st.sampled_from([1, 30, 8000]),
-    st.sampled_from([1, 700, 150_001]),
+    st.sampled_from([1, 700, MANY]),
     st.booleans(),
     st.sampled_from(["merge", "keep"]),
     st.sampled_from(["2MiB", "64MiB"]),
     st.integers(1, 3),
 )
 def test_the_edges_come_back(three, kind, vertices, rows, undirected, duplicates, budget, workers):
+    rows = rows or sized(three, 60_001, 150_001)
     random = np.random.default_rng(rows)
     ids = IDS[kind](random, vertices)
     edges = ids[(len(ids) * random.random((rows, 2)) ** 2).astype(int)]
     options = within(budget, three) | {"workers": workers}
     graph = flows.import_graph(edges, undirected=undirected, duplicates=duplicates, **options)
     expected = list(map(tuple, (np.sort(edges) if undirected else edges).tolist()))
-    assert edge_list(graph) == sorted(set(expected) if duplicates == "merge" else expected)
-    assert (graph.vertices, graph.edges) == (len(np.unique(edges)), len(edge_list(graph)))
+    expected = sorted(set(expected) if duplicates == "merge" else expected)
+    assert edge_list(graph) == expected
+    assert (graph.vertices, graph.edges) == (len(np.unique(edges)), len(expected))
+    if budget == "2MiB" and graph.edges > 50_000:
+        assert len(Graph.open(graph)._in.partitions) > 1
 
 
 def test_the_store_is_as_documented_whatever_the_budget(one, three, tmp_path):
@@ -141,21 +150,24 @@ def test_columns_that_look_mistaken_get_a_notice(one, tmp_path):
     assert edge_list(flows.import_graph(tmp_path / "e.csv", header=True, **one)) == [(5, 6)]
 
 
-@settings(max_examples=10)
+@settings(max_examples=8)
+@example(MANY, True, 0.1, "2MiB", 3)
 @given(
-    st.sampled_from([1, 700, 90_001]),
+    st.sampled_from([1, 700, MANY]),
     st.booleans(),
     st.sampled_from([1, 0.1]),
     st.sampled_from(["2MiB", "64MiB"]),
     st.integers(1, 3),
 )
 def test_weights_stay_with_their_edges(three, rows, undirected, unit, budget, workers):
+    rows = rows or sized(three, 40_001, 90_001)
     random = np.random.default_rng(rows)
     edges = np.c_[random.integers(0, 300, (rows, 2)), unit * random.integers(-9, 9, rows)]
     options = within(budget, three) | {"workers": workers}
     graph = flows.import_graph(edges, weight=2, undirected=undirected, **options)
     edges[:, :2] = np.sort(edges[:, :2]) if undirected else edges[:, :2]
     assert edge_list(graph) == sorted(map(tuple, edges.tolist()))
+    assert len(Graph.open(graph)._in.partitions) > 1 or rows <= 700 or budget != "2MiB"
     exact = (edges[:, 2].astype("float32") == edges[:, 2]).all()
     assert zarr.open_group(graph.path / "snapshots/0")["in/weights/0"].dtype == (
         "float32" if exact else "float64"

@@ -66,16 +66,19 @@ def test_random_graphs_match_networkx(one, vertices, rows, undirected, damping):
 
 
 @pytest.fixture(scope="module")
-def web():
+def web(device):
     """Much larger than its vertex vectors, with a hub that spans partitions and workers."""
     random = np.random.default_rng(0)
-    edges = (6000 * random.random((1_500_000, 2)) ** 1.5).astype(int)
+    rows = 1_500_000 if device == "gpu" else 600_000
+    edges = (6000 * random.random((rows, 2)) ** 1.5).astype(int)
     edges[::2, 1] = 17
     edges = edges[edges[:, 0] % 10 != 0]  # some vertices have no edge out
     graph = flows.import_graph(edges, duplicates="keep", device="cpu", memory="4MiB")
-    pairs, counts = np.unique(edges, axis=0, return_counts=True)
+    partitions = Graph.open(graph)._in.partitions
+    assert sum(each.target_start == 0 for each in partitions) > 3  # the hub comes first
+    pairs, counts = np.unique(edges @ [6000, 1], return_counts=True)
     reference = nx.DiGraph()
-    reference.add_weighted_edges_from(np.c_[pairs, counts].tolist())
+    reference.add_weighted_edges_from(np.c_[pairs // 6000, pairs % 6000, counts].tolist())
     return graph, nx.pagerank(reference, tol=1e-17, max_iter=1000)
 
 
@@ -93,6 +96,7 @@ def test_no_budget_or_worker_count_changes_it(web, budget, dtype, tolerance, any
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)
 def test_all_three_tiers_at_once(web):
     options = {"device": "gpu", "gpu_memory": "1MiB", "memory": "2MiB"}
     plan = flows.plan(flows.pagerank, web[0], **options)
@@ -102,26 +106,34 @@ def test_all_three_tiers_at_once(web):
     assert ranks_of(result) == pytest.approx(web[1], rel=1e-7)
 
 
-def test_weights_and_restart_sets_match_networkx(mixed, layout):
-    graph, reference = mixed
-    ids = list(reference)
+@pytest.fixture(scope="module")
+def restarts(mixed):
+    """Restart sets, and NetworkX's ranks for each."""
+    ids = list(mixed[1])
     sets = {"one": ids[3], "some": ids[5:60], "weighed": {ids[0]: 3, ids[-1]: 0.5, ids[1]: 0}}
-    table = flows.pagerank(graph, restart_sets=sets, tol=1e-11, **layout).to_pandas()
     odds = [{ids[3]: 1}, dict.fromkeys(ids[5:60], 1), sets["weighed"]]
-    for name, each in zip(sets, odds, strict=True):
-        expected = nx.pagerank(reference, personalization=each, tol=1e-16, max_iter=500)
+    return sets, [nx.pagerank(mixed[1], 0.85, each, tol=1e-16, max_iter=500) for each in odds]
+
+
+@pytest.fixture(scope="module")
+def mixed_ranks(mixed):
+    return nx.pagerank(mixed[1], tol=1e-16, max_iter=500)
+
+
+def test_weights_and_restart_sets_match_networkx(mixed, restarts, layout):
+    table = flows.pagerank(mixed[0], restart_sets=restarts[0], tol=1e-11, **layout).to_pandas()
+    for name, expected in zip(*restarts, strict=True):
         assert dict(zip(table["vertex"], table[name], strict=True)) == pytest.approx(
             expected, abs=1e-10
         )
 
 
-def test_a_warm_start_saves_iterations_and_changes_nothing(mixed, layout):
-    graph, reference = mixed
+def test_a_warm_start_saves_iterations_and_changes_nothing(mixed, mixed_ranks, layout):
+    graph = mixed[0]
     rough = flows.pagerank(graph, tol=1e-6, **layout)
     cold, warm = (flows.pagerank(graph, start=start, **layout) for start in (None, rough))
     assert rough.facts["iterations"] + warm.facts["iterations"] <= cold.facts["iterations"] + 1
-    expected = nx.pagerank(reference, tol=1e-16, max_iter=500)
-    assert ranks_of(warm) == pytest.approx(expected, abs=1e-8)
+    assert ranks_of(warm) == pytest.approx(mixed_ranks, abs=1e-8)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".npy"])
@@ -197,9 +209,10 @@ def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
         {"duplicates": "merge"},
     ],
 )
-def test_options_that_make_no_sense(keywords, web):
+def test_options_that_make_no_sense(keywords):
+    graph = flows.import_graph(REPEATED, duplicates="keep", device="cpu")
     with pytest.raises(InputError):
-        flows.pagerank(web[0], **keywords)
+        flows.pagerank(graph, **keywords)
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,24 @@ def distances(graph, source, weight):
     return dict.fromkeys(graph) | found
 
 
+@pytest.fixture(scope="module")
+def expected(mixed):
+    reference, source = mixed[1], 1999 * 1_000_003 - 5
+    return {
+        "hops": distances(reference, source, lambda *_: 1),
+        "reached": 1 + len(nx.descendants(reference, source)),
+        "lengths": distances(reference, source, "least"),
+    }
+
+
 @pytest.mark.parametrize("budget", ["900KiB", "64MiB"])
-def test_no_budget_changes_them(mixed, budget, anywhere):
-    (graph, reference), source = mixed, 1999 * 1_000_003 - 5
+def test_no_budget_changes_them(mixed, expected, budget, anywhere):
+    graph, source = mixed[0], 1999 * 1_000_003 - 5
     hops = flows.bfs(graph, source=source, **within(budget, anywhere))
-    assert by_vertex(hops) == distances(reference, source, lambda *_: 1)
-    assert hops.facts["reached"] == 1 + len(nx.descendants(reference, source))
+    assert by_vertex(hops) == expected["hops"]
+    assert hops.facts["reached"] == expected["reached"]
     lengths = flows.sssp(graph, source=source, **within(budget, anywhere))
-    assert by_vertex(lengths) == distances(reference, source, "least")
+    assert by_vertex(lengths) == expected["lengths"]
     assert (lengths.report.facts["streamed"] > 0) == (budget == "900KiB")
 
 

@@ -4,7 +4,6 @@ import shutil
 from contextlib import nullcontext
 from copy import copy
 
-import networkx as nx
 import numpy as np
 import pytest
 import zarr
@@ -15,7 +14,7 @@ from outcore.flows.cli import main
 from outcore.flows.graphs.updating import _applying, _finding
 from tests.flows.graphs import model
 from tests.flows.graphs.model import CHECKS, Model
-from tests.support import by_vertex, within
+from tests.support import by_vertex, sized, within
 
 NEVER = {"compact_at": float("inf")}
 KINDS = {
@@ -61,8 +60,9 @@ def test_any_history_matches_networkx(kind, one, small_pieces):
         history.append(copy(state))
         state.check_edges(graph)
         if action in ("both", "delete", "insert"):
+            reference = state.networkx()
             for check in CHECKS if step == 2 else [next(checks)]:
-                check(graph, state.networkx(), one)
+                check(graph, reference, one)
     for number, earlier in enumerate(history):
         earlier.check_edges(Graph.open(graph, number))
     for number in (0, 4, 7):
@@ -96,8 +96,7 @@ def changed():
 def test_deltas_in_every_layout_of_the_engine(changed, layout):
     model.check_pagerank(*changed, layout)
     sets = flows.pagerank(changed[0], restart_sets=[0, 1], **layout)
-    ranks = nx.pagerank(changed[1], personalization={0: 1}, tol=1e-14, max_iter=1000)
-    assert by_vertex(sets) == pytest.approx(ranks, abs=1e-7)
+    assert by_vertex(sets) == pytest.approx(model.ranks_in(changed[1], 0), abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +117,7 @@ def test_pinned_partitions_take_each_snapshots_masks(changed, one):
 
 
 def test_the_base_stays_cached_and_is_never_stale(one, tmp_path):
-    edges = np.random.default_rng(0).integers(0, 900, (40_000, 2))
+    edges = np.random.default_rng(0).integers(0, 900, (sized(one, 10_000, 40_000), 2))
     graph = flows.import_graph(edges, tmp_path / "g.zarr", **one)
     (state := Model(False, True)).update(edges.tolist())
     history = [state.networkx()]
