@@ -26,19 +26,28 @@ def test_each_batch_holds_exactly_its_ranks(rows, step, steps, batch_rows, disti
     runs = [np.sort(run) for run in np.split(keys, range(step * steps, rows, step * steps))]
     fences = np.concatenate([run[step - 1 :: step] for run in runs])
     merged, lengths = [], list(map(len, runs))
+    load = loader(runs)
     for batch in cut_by_rank(lengths, step, batch_rows, np.argsort(fences, kind="stable")):
-        _, in_order = load(runs, batch)
+        _, in_order = load(batch)
         assert len(in_order) == batch.rows <= batch_rows + (2 * len(runs) + 2) * step
         assert batch.skip > 0 or not merged
         merged += list(in_order[batch.skip :][: len(batch.output)])
     assert merged == list(np.argsort(np.concatenate(runs), kind="stable"))
 
 
-def load(runs, batch):
-    """The batch's records, by their places in all the runs: as they are loaded, and sorted."""
-    firsts = np.cumsum([0, *map(len, runs)])
-    places = np.concatenate([np.arange(*s) + n for s, n in zip(batch.ranges, firsts, strict=False)])
-    return places, places[np.argsort(np.concatenate(runs)[places], kind="stable")]
+def loader(runs):
+    keys, lengths = np.concatenate(runs), np.array(list(map(len, runs)))
+    run = np.repeat(range(len(runs)), lengths)
+    row = np.concatenate(list(map(np.arange, lengths)))
+
+    def load(batch):
+        """The batch's records, by their places in all the runs: as they are loaded, and sorted."""
+        starts, stops = np.transpose(batch.ranges)
+        assert ((starts >= 0) & (stops <= lengths)).all()
+        places = np.flatnonzero((starts[run] <= row) & (row < stops[run]))
+        return places, places[np.argsort(keys[places], kind="stable")]
+
+    return load
 
 
 @settings(max_examples=120)
@@ -53,11 +62,11 @@ def test_batches_between_fences_bound_rows_and_bytes(count, distinct, more, seed
     text = [size.cumsum()[own - 1] for size, own in zip(sizes, ends, strict=True)]
     block = max(np.diff(each, prepend=0).max() for each in text)
     fences = np.concatenate([run[own - 1] for run, own in zip(runs, ends, strict=True)])
-    merged = []
+    merged, load = [], loader(runs)
     for batch in cut_by_fence(
         ends, text, 5 + more, block + more, np.argsort(fences, kind="stable")
     ):
-        places, in_order = load(runs, batch)
+        places, in_order = load(batch)
         assert len(places) <= 5 + more + 5 * (count + 1)
         assert np.concatenate(sizes)[places].sum() <= block + more + block * (count + 1)
         first, last = (

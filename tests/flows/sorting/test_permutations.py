@@ -5,17 +5,20 @@ import pytest
 from outcore import flows
 from outcore.chunked import InputError
 from tests.flows.sorting.tables import events, plain
-from tests.support import within
+from tests.support import sized, within
 
 
-@pytest.mark.parametrize("budget", ["4MiB", "64MiB"])
+@pytest.mark.parametrize(
+    ("budget", "anywhere"), [("4MiB", "three"), ("64MiB", "one")], indirect=["anywhere"]
+)
 def test_taking_an_argsort_sorts_and_its_inverse_undoes_that(budget, anywhere, tmp_path):
-    table, options = events(30_000), within(budget, anywhere)
+    table, options = events(sized(anywhere, 14_000, 30_000)), within(budget, anywhere)
     pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=3000)
     order = flows.sort(path, tmp_path / "order.npy", by="url", argsort=True, **options)
     inverse = flows.invert(order, **options)
     np.testing.assert_array_equal(inverse.to_numpy(), np.argsort(order.to_numpy()))
     ordered = flows.take(path, order, **options)
+    assert budget == "64MiB" or ordered.report.facts["runs"] > 1
     assert plain(ordered.to_arrow()) == plain(table.sort_by("url"))
     assert plain(flows.take(ordered, inverse, **options).to_arrow()) == plain(table)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from outcore import flows
 from outcore.chunked import InputError, OutputError
 from tests.flows.sorting.test_kernels import DTYPES, awkward, sortable
-from tests.support import plain_zarr, within
+from tests.support import plain_zarr, sized, within
 
 NAN = float("nan")
 
@@ -35,8 +35,9 @@ def test_cases_that_others_get_wrong(keys, descending, permutation, one, tmp_pat
 
 
 def test_skew_stays_within_the_budget(anywhere):
-    result = flows.sort(np.tile([1, 0], 1 << 22), **within("16MiB", anywhere))
-    np.testing.assert_array_equal(result.to_numpy(), np.repeat([0, 1], 1 << 22))
+    each = sized(anywhere, 1 << 21, 1 << 22)
+    result = flows.sort(np.tile([1, 0], each), **within("16MiB", anywhere))
+    np.testing.assert_array_equal(result.to_numpy(), np.repeat([0, 1], each))
     assert result.report.facts["runs"] > 4
     assert max(result.report.peak_bytes, result.report.peak_gpu_bytes) <= 16 << 20
 
@@ -94,7 +95,8 @@ def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path)
 
 @pytest.mark.parametrize("unique", [False, True])
 def test_more_runs_than_one_merge_can_take(unique, one):
-    keys = np.random.default_rng(0).integers(0, 10**6, 250_000 if unique else 2_000_000)
+    rows = sized(one, 120_000, 250_000) if unique else sized(one, 600_000, 2_000_000)
+    keys = np.random.default_rng(0).integers(0, 10**6, rows)
     result = flows.sort(keys, unique=unique, **within("600KiB", one))
     assert result.report.facts["merges"] > 1
     expected = np.c_[np.unique(keys, return_counts=True)] if unique else np.sort(keys)

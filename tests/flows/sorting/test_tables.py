@@ -6,23 +6,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from dask.utils import parse_bytes
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError
 from tests.flows.sorting.tables import KEYS, arrow_sort, events, plain
 from tests.flows.sorting.test_kernels import DTYPES, awkward
-from tests.support import within
+from tests.support import sized, within
 
 DIRECTIONS = st.dictionaries(st.sampled_from(KEYS), st.booleans(), min_size=1, max_size=3)
 
 
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory):
+def saved(device, tmp_path_factory):
     folder, tables = tmp_path_factory.mktemp("events"), {}
-    for rows in (0, 1, 300, 40_000):
-        tables[rows] = events(rows), folder / f"{rows}.parquet"
+    for rows in (0, 1, 300, "many"):
+        many = 40_000 if device == "gpu" else 14_000
+        tables[rows] = events(many if rows == "many" else rows), folder / f"{rows}.parquet"
         pq.write_table(*tables[rows], row_group_size=3000)
     return tables
 
@@ -31,10 +32,11 @@ def by(keys):
     return [f"{name}:{'desc' if down else 'asc'}" for name, down in keys.items()]
 
 
-@settings(max_examples=14)
+@settings(max_examples=12)
+@example({"word": True, "value": False, "time": True}, "many", "4MiB", 3)
 @given(
     DIRECTIONS,
-    st.sampled_from([40_000, 300, 1, 0]),
+    st.sampled_from(["many", 300, 1, 0]),
     st.sampled_from(["4MiB", "64MiB"]),
     st.integers(1, 3),
 )
@@ -42,20 +44,24 @@ def test_any_keys_budget_and_workers(three, saved, keys, rows, budget, workers):
     table, path = saved[rows]
     result = flows.sort(path, by=by(keys), **within(budget, three), workers=workers)
     assert result.schema == table.schema
+    assert (rows, budget) != ("many", "4MiB") or result.report.facts["runs"] > 1
     assert plain(result.to_arrow()) == plain(arrow_sort(table, keys))
 
 
-@settings(max_examples=15)
+@settings(max_examples=13)
+@example({"url": False, "word": True}, "many", "2MiB", 3)
 @given(
     DIRECTIONS,
-    st.sampled_from([40_000, 300, 1, 0]),
+    st.sampled_from(["many", 300, 1, 0]),
     st.sampled_from(["2MiB", "64MiB"]),
     st.integers(1, 3),
 )
 def test_unique_keys_and_their_counts(three, saved, keys, rows, budget, workers):
     table, path = saved[rows]
     result = flows.sort(path, by=by(keys), unique=True, **within(budget, three), workers=workers)
-    ordered = arrow_sort(table, keys).select(list(keys))
+    if (rows, budget) == ("many", "2MiB") and "url" in keys:
+        assert result.report.facts["runs"] > 1
+    ordered, rows = arrow_sort(table, keys).select(list(keys)), len(table)
     columns = [ordered[name].to_pylist() for name in keys]
     cells = [
         ["NaN" if cell != cell else cell for cell in row] for row in zip(*columns, strict=True)
@@ -103,15 +109,16 @@ def test_every_output_keeps_the_types(out, saved, anywhere, tmp_path):
 
 @pytest.mark.parametrize("budget", ["3MiB", "4MiB"])
 def test_long_rows_that_sort_together_stay_within_the_budget(budget, anywhere, tmp_path):
-    random = np.random.default_rng(0)
-    lengths = np.where(random.random(60_000) < 0.02, 4000, 3)
+    random, rows = np.random.default_rng(0), sized(anywhere, 25_000, 60_000)
+    lengths = np.where(random.random(rows) < 0.02, 4000, 3)
     cells = [
-        "z" * length + str(n) for length, n in zip(lengths, random.permutation(60_000), strict=True)
+        "z" * length + str(n) for length, n in zip(lengths, random.permutation(rows), strict=True)
     ]
     pq.write_table(pa.table({"count": cells}), tmp_path / "t.parquet", row_group_size=500)
     store = flows.export(tmp_path / "t.parquet", tmp_path / "t.zarr", **anywhere)
     result = flows.sort(store, unique=budget == "4MiB", **within(budget, anywhere))
     assert result.to_arrow()["count"].to_pylist() == sorted(cells)
+    assert result.report.facts["runs"] > 2
     assert result.schema.names == ["count", "count_"][: len(result.schema)]
 
 
