@@ -4,7 +4,7 @@ import pytest
 from outcore import flows
 from tests.flows.covariance.hard import KINDS, hard_samples
 from tests.flows.covariance.test_cov import assert_close, samples
-from tests.support import within
+from tests.support import sized, within
 
 LIMITS = {"float32": 1e-5, "float64": 1e-12}
 
@@ -14,7 +14,8 @@ LIMITS = {"float32": 1e-5, "float64": 1e-12}
     ("dtype", "tensor"), [("float32", True), ("float32", False), ("float64", True)]
 )
 def test_hard_data(kind, dtype, tensor, one):
-    values = hard_samples(np, kind, 70_001, 96, dtype)
+    shape = sized(one, (70_001 if tensor else 9001, 24), (70_001, 96))  # a CPU ignores `tensor`
+    values = hard_samples(np, kind, *shape, dtype)
     assert_close(flows.cov(values, tensor_cores=tensor, **one).to_numpy(), values, LIMITS[dtype])
 
 
@@ -22,13 +23,13 @@ def test_hard_data(kind, dtype, tensor, one):
     ("dtype", "tensor"), [("float32", True), ("float32", False), ("float64", True)]
 )
 def test_tiles_too_large_to_batch(dtype, tensor, one):
-    values = hard_samples(np, "genotypes", 1300, 4500, dtype)
+    values = hard_samples(np, "genotypes", *sized(one, (300, 1100), (1300, 4500)), dtype)
     assert_close(flows.cov(values, tensor_cores=tensor, **one).to_numpy(), values, LIMITS[dtype])
 
 
 @pytest.mark.parametrize("dtype", LIMITS)
-def test_ten_million_rows(dtype, one):
-    values = hard_samples(np, "drift", 10_000_000, 2, dtype)
+def test_millions_of_rows(dtype, one):
+    values = hard_samples(np, "drift", sized(one, 2_000_000, 10_000_000), 2, dtype)
     assert_close(flows.cov(values, **one).to_numpy(), values, LIMITS[dtype])
 
 

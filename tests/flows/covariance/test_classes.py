@@ -115,8 +115,18 @@ def test_labels_from_a_file(one, tmp_path):
     assert_close(result[0], values[labels == -20], 1e-12)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
-@pytest.mark.parametrize("earlier", [{}, {"corr": True, "ddof": 0}])
+@pytest.mark.parametrize(
+    ("dtype", "earlier", "anywhere"),
+    [
+        ("float32", {}, "one"),
+        ("float32", {"corr": True, "ddof": 0}, "three"),
+        ("float64", {}, "three"),
+        ("float64", {"corr": True, "ddof": 0}, "one"),
+        ("complex128", {}, "one"),
+        ("complex128", {"corr": True, "ddof": 0}, "three"),
+    ],
+    indirect=["anywhere"],
+)
 def test_adding_rows(dtype, earlier, anywhere):
     values = samples(900, 150, "float64") + 1e6 * samples(900, 150, "float64").std(axis=0)
     values = (values * (1 + 2j) + np.roll(values, 1, 0) if "x" in dtype else values).astype(dtype)

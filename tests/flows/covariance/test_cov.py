@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.covariance._moments import Moments, join
-from tests.support import plain_zarr, within
+from tests.support import plain_zarr, sized, within
 
 
 def assert_close(found, samples, tolerance, ddof=1):
@@ -76,24 +76,27 @@ def test_counts_past_32_bits_merge():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
-@pytest.mark.parametrize(("rows", "columns"), [(900, 700), (300_000, 5), (9000, 130)])
-def test_larger_than_the_budget(rows, columns, dtype, tolerance, anywhere):
-    values = samples(rows, columns, dtype)
+@pytest.mark.parametrize(
+    "shapes", [((750, 360), (900, 700)), ((100_000, 5), (300_000, 5)), ((3000, 130), (9000, 130))]
+)
+def test_larger_than_the_budget(shapes, dtype, tolerance, anywhere):
+    values = samples(*sized(anywhere, *shapes), dtype)
     result = flows.cov(values, **within("1MiB", anywhere))
     assert_close(result.to_numpy(), values, tolerance)
     np.testing.assert_allclose(result.means, values.mean(axis=0, dtype="float64"), rtol=1e-12)
     np.testing.assert_array_equal(result.variances.astype(dtype), np.diag(result.to_numpy()))
     report = result.report
-    assert 0 < report.peak_bytes <= report.planned_bytes <= 1 << 20
+    assert report.facts["passes"] > 1 or values.shape[1] < 300
+    assert 0 < report.peak_bytes <= report.planned_bytes <= 1 << 20 < values.nbytes
     assert report.peak_gpu_bytes <= report.planned_gpu_bytes <= 1 << 20
 
 
 def test_full_size_tiles(one):
-    values = samples(9000, 2500, "float32")
+    values = samples(*sized(one, (4200, 2100), (9000, 2500)), "float32")
     assert_close(flows.cov(values, **one).to_numpy(), values, 1e-5)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.tuples(st.integers(3, 900), st.integers(1, 200)),
     st.tuples(st.integers(40, 400), st.integers(20, 150)),

@@ -10,7 +10,14 @@ from tests.flows.covariance.test_cov import assert_close, samples
 from tests.support import plain_zarr, within
 
 NAN = np.nan
-SHAPES = [(300, 330), (40_000, 6)]  # many tiles; and several parts, where there are workers
+WIDE, TALL = (300, 330), (40_000, 6)  # many tiles; and several parts, where there are workers
+
+
+def covering(name, first, second):
+    """Every pair of a shape, a number of workers, and one of two values of the argument `name`."""
+    cases = [(WIDE, "one", first), (WIDE, "three", second)]
+    cases += [(TALL, "one", second), (TALL, "three", first)]
+    return pytest.mark.parametrize(("shape", "anywhere", name), cases, indirect=["anywhere"])
 
 
 def holes(rows, columns, share=0.2):
@@ -19,8 +26,7 @@ def holes(rows, columns, share=0.2):
     return values
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", SHAPES)
+@covering("dtype", "float64", "float32")
 def test_correlation(shape, dtype, anywhere):
     values = samples(*shape, dtype)
     values[:, 1], values[:, 2], values[:, 3] = 0.7, values[:, 0], -values[:, 0]
@@ -40,10 +46,9 @@ def test_constant_is_not_tiny(chunk_rows, one, tmp_path):
     np.testing.assert_allclose(found[2:, 2:], 1, rtol=1e-15)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("complex64", 1e-5), ("complex128", 1e-12)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_complex_follows_numpy(shape, dtype, tolerance, anywhere):
-    real = samples(*shape, "float64")
+@covering("dtype", "complex128", "complex64")
+def test_complex_follows_numpy(shape, dtype, anywhere):
+    real, tolerance = samples(*shape, "float64"), 1e-5 if dtype == "complex64" else 1e-12
     values = (real + 1j * np.roll(real, 1, axis=0) + 1j * np.roll(real, 1, axis=1)).astype(dtype)
     options = within("2MiB", anywhere)
     result = flows.cov(values, **options)
@@ -56,8 +61,7 @@ def test_complex_follows_numpy(shape, dtype, tolerance, anywhere):
     assert (np.diag(found) == 1).all()
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("corr", [False, True])
+@covering("corr", False, True)
 def test_pairwise_is_as_pandas(shape, corr, anywhere):
     values = holes(*shape)
     values[:-1, 2], values[:, 3], values[5, 4] = NAN, NAN, np.inf

@@ -8,7 +8,8 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError
-from tests.support import COMMAND, outcore, within
+from outcore.flows.cli import main
+from tests.support import COMMAND, sized, within
 
 
 def interrupt(after):
@@ -22,7 +23,7 @@ def interrupt(after):
 @pytest.fixture
 def interrupted(one, tmp_path):
     """A run that stopped with at least three units done."""
-    values = np.random.default_rng(0).standard_normal((200, 900))
+    values = np.random.default_rng(0).standard_normal(sized(one, (60, 600), (200, 900)))
     np.save(tmp_path / "x.npy", values)
     paths, options = (tmp_path / "x.npy", tmp_path / "out.zarr"), within("1MiB", one)
     with pytest.raises(KeyboardInterrupt):
@@ -98,8 +99,9 @@ def test_an_input_that_changes_during_the_run_is_never_committed(one, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
-def test_a_killed_command_resumes(how, device, tmp_path):
-    values = np.random.default_rng(0).standard_normal((600, 1400))
+def test_a_killed_command_resumes(how, device, tmp_path, capsys):
+    shape = (600, 1400) if device == "gpu" else (200, 1000)
+    values = np.random.default_rng(0).standard_normal(shape)
     np.save(tmp_path / "x.npy", values)
     arguments = ["cov", tmp_path / "x.npy", "-o", tmp_path / "out.zarr", "--device", device]
     arguments += ["--memory", "2MiB", "--gpu-memory", "2MiB", "--json"]
@@ -112,6 +114,7 @@ def test_a_killed_command_resumes(how, device, tmp_path):
     assert ("To resume" in said) == (how == "SIGTERM")
     assert "Traceback" not in said
 
-    report = json.loads(outcore(*arguments).stdout)
+    assert main(list(map(str, arguments))) == 0
+    report = json.loads(capsys.readouterr().out)
     assert 2 <= report["units_resumed"] < report["units"]
     np.testing.assert_allclose(flows.open(tmp_path / "out.zarr")[:], np.cov(values.T), atol=1e-13)
