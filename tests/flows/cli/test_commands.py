@@ -121,6 +121,8 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(line, message, run, tmp_path
 
 @pytest.mark.parametrize("line", ["cov x.npy", "sort keys.npy", "import-matrix x.npy"])
 def test_the_budget_that_a_refusal_names_does(line, run, device):
+    if device == "cpu":  # the least budget makes the most runs, and they are slow to merge
+        np.save("keys.npy", np.load("keys.npy")[:150_000])
     line += f" -o out.npy --device {device} --memory 1KiB --gpu-memory 1KiB "
     needed = re.search(r"needs at least (.*)\.$", run(line)[2])[1]
     assert run(line + needed)[0] == 0
@@ -142,11 +144,13 @@ def test_device_gpu_never_falls_back(run):
     assert "--device gpu was asked for" in err
 
 
-def test_the_demo(device, tmp_path):
-    demo = outcore("demo", "--json", "--device", device, cwd=tmp_path)
+@pytest.mark.gpu
+def test_the_demo(tmp_path):
+    """`.ci/run` runs it on the CPU, from real installs."""
+    demo = outcore("demo", "--json", "--device", "gpu", cwd=tmp_path)
     assert "All three answers are right" in demo.stderr
     reports = json.loads(demo.stdout)["flows"]
     assert [(r["flow"], r["device"]) for r in reports] == [
-        (f, device) for f in ("cov", "pagerank", "sort")
+        (f, "gpu") for f in ("cov", "pagerank", "sort")
     ]
     assert list(tmp_path.iterdir()) == []
