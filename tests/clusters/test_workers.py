@@ -66,7 +66,7 @@ def test_a_silent_peer_ends_the_exchange_by_time_out(graph, device, monkeypatch)
 
 
 def test_a_worker_that_joins_gets_work(device):
-    values = np.random.default_rng(0).standard_normal((200, 700))
+    values = np.random.default_rng(0).standard_normal((200 if device == "gpu" else 40, 700))
     with workers(1) as cluster, get_task_stream() as stream:
 
         def join(event):

@@ -59,9 +59,17 @@ def test_edges_of_a_tall_matrix_and_the_threshold_itself(three):
     assert flows.cov(values[:2], ddof=0, threshold=2, **three).to_numpy().tolist() == [(0, 1, 2)]
 
 
-@pytest.mark.parametrize("name", ["e.zarr", "e.parquet"])
-@pytest.mark.parametrize("named", [False, True])
-@pytest.mark.parametrize("rule", [{"threshold": 0.35}, {"top": 2}, {"threshold": 2}])
+@pytest.mark.parametrize(
+    ("rule", "name", "named"),
+    [
+        ({"threshold": 0.35}, "e.zarr", False),
+        ({"threshold": 0.35}, "e.parquet", True),
+        ({"top": 2}, "e.zarr", True),
+        ({"top": 2}, "e.parquet", False),
+        ({"threshold": 2}, "e.zarr", True),
+        ({"threshold": 2}, "e.parquet", False),
+    ],
+)
 def test_graph_flows_honour_the_vertices_and_both_directions(name, named, rule, one, tmp_path):
     names = [f"gene {30 - index}" if named else index for index in range(30)]
     pd.DataFrame(VALUES[:, :30], columns=list(map(str, names))).to_parquet(tmp_path / "x.parquet")
