@@ -110,7 +110,9 @@ def _table(rows: Rows) -> str:
         return f"<tr>{''.join(f'<{tag} {style}>{_text(cell(v))}</{tag}>' for v in values)}</tr>"
 
     head, body = line("th", rows.header), "".join(line("td", each) for each in rows.cells)
-    table = f'<table style="margin:0;font:inherit"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    table = (
+        f'<table style="margin:0;font:inherit"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    )
     return f'<div style="overflow-x:auto">{table}{_aside(rows.caption)}</div>'
 
 

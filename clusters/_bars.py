@@ -70,7 +70,6 @@ class NotebookBar:
         from IPython.display import display
 
         self._link = f' <a href="{escape(link)}" target="_blank">dashboard</a>' if link else ""
-        # Made here, since a display belongs to the cell of the thread that makes it.
         self._display: Any = display({"text/plain": "", "text/html": ""}, raw=True, display_id=True)
         self._stage, self._drawn = "", 0.0
 

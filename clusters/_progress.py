@@ -1,9 +1,7 @@
 """Progress events: adding them up from the workers' reports."""
 
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -52,57 +50,54 @@ class Heading:
 
 
 class Meter:
-    """Adds up a stage's reports, which arrive late, out of order and from two threads."""
+    """Adds up a stage's reports, which arrive late and out of order.
+
+    They come in the client's thread, and `deliver` must bring each to `hear` in the job's own. So
+    a subscriber needs no lock, and in a notebook its output goes to the cell that is running.
+    """
 
     def __init__(
-        self, client: Client, job: str, flow: str, subscriber: Callable[[Progress], None] | None
+        self,
+        client: Client,
+        job: str,
+        flow: str,
+        subscriber: Callable[[Progress], None] | None,
+        deliver: Callable[[dict[str, Any]], None],
     ) -> None:
-        self._flow, self._subscriber, self._lock = flow, subscriber, threading.Lock()
-        self._heading: Heading | None = None
+        self._flow, self._subscriber, self.deliver = flow, subscriber, deliver
         if subscriber:
             if client not in _meters:
                 _meters[client] = WeakValueDictionary()
                 client.subscribe_topic(TOPIC, partial(_on_event, _meters[client]))
             _meters[client][job] = self
 
-    @contextmanager
-    def tracking(self, heading: Heading, done: Iterable[int]) -> Iterator[None]:
-        with self._lock:
-            self._heading, self._started, self._done = heading, time.monotonic(), set(done)
-            self._running, self._rates = dict[int, float](), dict[str, float]()
-            self._tell("")
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._heading = None
+    def begin(self, heading: Heading, done: Iterable[int]) -> None:
+        self._heading, self._started, self._done = heading, time.monotonic(), set(done)
+        self._running, self._rates = dict[int, float](), dict[str, float]()
+        self._tell("")
 
     def hear(self, report: dict[str, Any]) -> None:
         """Only its result finishes a unit."""
-        with self._lock:
-            if self._heading and report.get("serial") == self._heading.serial:
-                rates, unit = report["rates"], report["unit"]
-                self._rates[report["worker"]] = max(rates["compute"], rates["write"])
-                if unit not in self._done and report["fraction"] < 1:
-                    self._running[unit] = max(report["fraction"], self._running.get(unit, 0))
-                    self._tell(report["note"])
+        if report.get("serial") == self._heading.serial:
+            rates, unit = report["rates"], report["unit"]
+            self._rates[report["worker"]] = max(rates["compute"], rates["write"])
+            if unit not in self._done and report["fraction"] < 1:
+                self._running[unit] = max(report["fraction"], self._running.get(unit, 0))
+                self._tell(report["note"])
 
     def finish(self, unit: int) -> None:
-        with self._lock:
-            self._done.add(unit)
-            self._running.pop(unit, None)
-            self._tell("")
+        self._done.add(unit)
+        self._running.pop(unit, None)
+        self._tell("")
 
     def _tell(self, note: str) -> None:
-        if self._subscriber and (heading := self._heading) and heading.units:
+        if self._subscriber and (units := self._heading.units):
             done, seconds = len(self._done), time.monotonic() - self._started
-            whole = (done + sum(self._running.values())) / heading.units
-            counts, rate = (done, heading.units), sum(self._rates.values())
-            self._subscriber(
-                Progress(self._flow, heading.stage, whole, *counts, seconds, note, rate)
-            )
+            whole, rate = (done + sum(self._running.values())) / units, sum(self._rates.values())
+            stage = self._heading.stage
+            self._subscriber(Progress(self._flow, stage, whole, done, units, seconds, note, rate))
 
 
 def _on_event(meters: WeakValueDictionary[str, Meter], event: tuple[float, Any]) -> None:
     if meter := meters.get(event[1]["job"]):
-        meter.hear(event[1])
+        meter.deliver(event[1])

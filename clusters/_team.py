@@ -60,9 +60,9 @@ class Team:
         self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
         self._title = f"{flow} of {subject}" if subject else flow
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
-        self._meter = Meter(client, self.job, flow, subscriber)
         self._flying: set[_Flight] = set()
-        self._landed: SimpleQueue[_Flight] = SimpleQueue()
+        self._landed: SimpleQueue[_Flight | dict[str, Any]] = SimpleQueue()  # or a report
+        self._meter = Meter(client, self.job, flow, subscriber, self._landed.put)
         self._polled = time.monotonic()
         self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
         self.units = self.exchanged = self.exchanged_by_nccl = 0
@@ -153,8 +153,8 @@ class Team:
         names = self.job, self._title, self.client.id, stage.name
         self._heading = Heading(*names, next(self._stages), units, len(done))
         try:
-            with self._meter.tracking(self._heading, done):
-                yield
+            self._meter.begin(self._heading, done)
+            yield
         finally:
             for flight in list(self._flying):
                 self._ground(flight)
@@ -185,8 +185,10 @@ class Team:
             if flight.address not in self.roster.members:
                 return flight
         with suppress(Empty):
-            if (flight := self._landed.get(timeout=POLL_SECONDS)) in self._flying:
-                return flight
+            if isinstance(news := self._landed.get(timeout=POLL_SECONDS), dict):
+                self._meter.hear(news)
+            elif news in self._flying:
+                return news
         return None
 
     def _value(self, flight: _Flight) -> Any:

@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from outcore import clusters, flows
 from tests.bench.cov import sample
 from tests.bench.harness import stage_times, timed
@@ -19,7 +21,12 @@ def run(bench):
             seconds, result = timed(
                 "outcore", lambda: flows.cov(source.path, out, progress=progress, **options), out, 2
             )
+            _, ax = timed("its heat map", lambda: result.plot(**options))
         check(out / "values")
+        side = columns // 500
+        np.testing.assert_allclose(
+            ax.images[0].get_array()[-1, 0], result[-side:, :side].mean(), 1e-5
+        )
     print(
         f"outcore {seconds:.2f} s, in {result.report.facts['passes']} passes. The answer is right."
     )

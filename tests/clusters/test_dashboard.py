@@ -43,29 +43,31 @@ def browser_page():
 def test_the_page_in_a_browser_during_a_job(tmp_path):
     pytest.importorskip("bokeh")
     name = "<img src=x onerror=alert(1)>.zarr"
+    seen = threading.Event()
+
+    def until_seen(_):
+        if seen.is_set():
+            raise RuntimeError("seen")
+
     with browser_page() as page, clusters.connect(device="cpu") as client:
         graph = flows.import_graph(EDGES, tmp_path / name)
         page.goto(client.dashboard_link)
         page.get_by_role("link", name="Outcore").click()
         with ThreadPoolExecutor(1) as threads:
-            running = threads.submit(flows.pagerank, graph, iterations=10**9, memory="1MiB")
+            running = threads.submit(
+                flows.pagerank, graph, iterations=10**9, memory="1MiB", progress=until_seen
+            )
             try:
                 page.wait_for_selector("section:has(.running) polyline", state="attached")
                 text = page.locator("section:has(.running)").inner_text()
                 limits = page.locator("section:has(.running) .limit").count()
             finally:
-                client.cluster.scheduler.loop.add_callback(cancel_all, client.cluster.scheduler)
-            assert "cancelled" in str(running.exception())
+                seen.set()
+            assert str(running.exception()) == "seen"
         page.wait_for_selector("section:has(.failed)")
         assert page.locator("main img").count() == 0
     assert f"pagerank of {name}" in text and "of 1 MiB" in text and "MiB/s" in text
     assert "iteration" in text and limits == 1
-
-
-def cancel_all(scheduler):
-    keys = list(scheduler.tasks)
-    for client in list(scheduler.clients):
-        scheduler.stimulus_cancel(keys, client, force=True, reason="test", msg="")
 
 
 def test_a_scheduler_without_outcore_or_bokeh_serves_it(tmp_path):
