@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from ._arrow import computed
+from ._errors import InputError
 
 _FORMULA = r"('*[=+\-@\t\r])"  # what a spreadsheet would run, and what looks escaped already
 
@@ -23,6 +24,8 @@ def write_csv(
     with path.open("wb") as file:
         csv.write_csv(schema.empty_table().rename_columns(names), file)
         for batch in batches:
+            for name, column in zip(schema.names, batch.columns, strict=True):
+                _check_years(name, column)
             plain = list(map(_printable, batch.columns))
             columns = [c if raw_text or c.type != pa.large_string() else _escaped(c) for c in plain]
             altered |= any(
@@ -34,6 +37,18 @@ def write_csv(
                 pa.record_batch(columns, names), file, csv.WriteOptions(include_header=False)
             )
     return altered
+
+
+def _check_years(name: str, column: pa.Array) -> None:
+    """PyArrow would write a complaint into the cell."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        kind = pa.timestamp(column.type.unit) if pa.types.is_timestamp(column.type) else column.type
+        ends = computed("min_max", column.cast(kind)).values()
+        if any(str(end.cast(pa.string())).startswith("<") for end in ends):
+            raise InputError(
+                f"column {name!r} has a time past the year 32767, which CSV cannot hold. Check its "
+                "unit, or use another format."
+            )
 
 
 def _printable(column: pa.Array) -> pa.Array:

@@ -19,7 +19,7 @@ from ._cards import (
 )
 from ._graph import Graph
 from ._matrix import Matrix, Name
-from ._showing import show_size
+from ._showing import rows_of, show_size
 from ._sources import ceil_div
 from ._table import Table
 from ._zarr import ChunkedArray
@@ -49,8 +49,8 @@ def preview_of(data: Matrix | Table | Graph) -> Preview:
     shape = min(SHOWN_ROWS, data.shape[-2]), min(SHOWN_COLUMNS, data.shape[-1])
     if (corner := np.empty(shape, data.dtype)).size:
         data._values.read(corner, 0)
-    grain = data._values.grain
-    return of_matrix(data.shape, grain, corner, data.names, "variances" in data._statistics)
+    grain, square = data._values.grain, "variances" in data._statistics
+    return of_matrix(data.shape, grain, corner, data.names, square, data.classes)
 
 
 def of_matrix(
@@ -59,6 +59,7 @@ def of_matrix(
     corner: np.ndarray,
     names: Sequence[Name] | None,
     square: bool,
+    classes: Sequence[Any] | None,
 ) -> Preview:
     """In a `square` one, the rows have the columns' names."""
     facts = {"shape": _by(shape), "dtype": corner.dtype.name}
@@ -71,6 +72,7 @@ def of_matrix(
     labels = header if square else range(len(corner))
     cells = [(label, *row) for label, row in zip(labels, _rounded(corner), strict=False)]
     caption = "the first corner" * (corner.shape != tuple(shape))
+    caption += f" of class {classes[0]!r}" if classes and len(shape) == 3 else ""
     return Preview(facts, tiling, Rows(["", *header], cells, caption))
 
 
@@ -81,10 +83,9 @@ def first_rows(table: Table, rows: int, columns: int) -> pa.RecordBatch:
 
 def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int) -> Preview:
     head = head.slice(0, SHOWN_ROWS).select(range(min(SHOWN_COLUMNS, head.num_columns)))
-    cells = zip(*(column.to_pylist() for column in head.columns), strict=True)
     caption = "the first rows" * (head.shape != (rows, columns))
     facts = {"rows": rows, "columns": columns}
-    return Preview(facts, None, Rows(head.schema.names, list(cells), caption))
+    return Preview(facts, None, Rows(head.schema.names, rows_of(head), caption))
 
 
 def _of_table(table: Table) -> Preview:

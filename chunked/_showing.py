@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-_WIDEST = 24
+_HEAD, _TAIL = 10, 20  # of long text: URLs and paths differ at the end
 
 
 def grid(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -28,4 +28,17 @@ def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.8g}"
     text = "" if value is None else printable(str(value))
-    return text if len(text) <= _WIDEST or not isinstance(value, str) else text[:_WIDEST] + "..."
+    long = isinstance(value, str) and len(text) > _HEAD + 3 + _TAIL
+    return f"{text[:_HEAD]}...{text[-_TAIL:]}" if long else text
+
+
+def rows_of(head: Any) -> list[tuple[Any, ...]]:
+    """Of a few rows of Arrow. A time that Python cannot hold is shown as its count of units."""
+
+    def plain(value: Any) -> Any:
+        try:
+            return value.as_py()
+        except (OverflowError, ValueError):
+            return value.value
+
+    return list(zip(*(map(plain, column) for column in head.columns), strict=True))

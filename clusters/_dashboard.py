@@ -4,7 +4,11 @@ The scheduler gains a plugin that keeps the workers' latest reports, and two rou
 those reports as JSON. All of it is sent by value, so the scheduler needs neither outcore nor Bokeh.
 """
 
+import asyncio
 import logging
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +21,7 @@ from distributed.utils import format_dashboard_link
 
 from ._progress import TOPIC
 
+_LAST_WORD_SECONDS = 2
 _links: WeakKeyDictionary[Client, str | None] = WeakKeyDictionary()
 
 
@@ -40,6 +45,32 @@ def dashboard_of(client: Client) -> str | None:
             host = get_address_host(getattr(client.scheduler, "address", ""))
         _links[client] = format_dashboard_link(host, port).rpartition("/")[0] + path
     return _links[client]
+
+
+@contextmanager
+def listed(client: Client, job: str, title: str) -> Iterator[None]:
+    """Put a job on the page, and say how it ends. The workers report all that lies between."""
+    scheduler: Any = client.scheduler
+    loop: Any = client.loop
+
+    async def post(state: str, after: Future[None] | None = None) -> None:
+        if after:
+            await asyncio.wrap_future(after)
+        message = {"job": job, "title": title, "client": client.id, "state": state}
+        await scheduler.log_event(topic=TOPIC, msg=message)
+
+    begun, state = asyncio.run_coroutine_threadsafe(post("running"), loop.asyncio_loop), "stopped"
+    try:
+        yield
+        state = "finished"
+    except Exception:
+        state = "failed"
+        raise
+    finally:
+        if client.status == "running":
+            ending = asyncio.run_coroutine_threadsafe(post(state, begun), loop.asyncio_loop)
+            wait([ending], _LAST_WORD_SECONDS)
+            ending.cancel()
 
 
 @cache
@@ -70,38 +101,38 @@ def _installer() -> Any:
             def log_event(self, topic: str, msg: Any, ours: str = topic) -> None:
                 if topic != ours:
                     return
-                if "ended" in msg:
-                    if (job := jobs.get(msg["job"])) and job["state"] == "running":
-                        job.update(state=msg["ended"], seen=time.time())
+                job = jobs.setdefault(msg["job"], {"began": time.time(), "workers": {}})
+                if "state" in msg:  # from the client
+                    job.update(msg, seen=time.time())
+                    over = [name for name in jobs if state_of(jobs[name]) != "running"]
+                    for old in sorted(over, key=lambda name: jobs[name].get("seen", 0))[:-20]:
+                        del jobs[old]
                     return
-                job = jobs.setdefault(
-                    msg["job"],
-                    {"state": "running", "began": time.time() - msg["seconds"], "workers": {}},
-                )
                 if msg["serial"] > job.get("serial", -1):
                     job["fractions"] = {}
                     job.update({key: msg[key] for key in ("serial", "stage", "units", "resumed")})
                 if msg["serial"] == job["serial"]:
                     job["fractions"][msg["unit"]] = msg["fraction"]
-                    job["workers"][msg["worker"]] = {**msg, "residuals": None}
-                job.update({key: msg[key] for key in ("title", "client")}, seen=time.time())
-                job["residuals"] = msg["residuals"] or job.get("residuals")
-                for old in [name for name in jobs if state_of(jobs[name]) != "running"][:-20]:
-                    del jobs[old]
+                    job["workers"][msg["worker"]] = {**msg, "residuals": None, "seen": time.time()}
+                job.update(seen=time.time(), residuals=msg["residuals"] or job.get("residuals"))
 
         def state_of(job: dict[str, Any]) -> str:
-            gone = job["state"] == "running" and job["client"] not in scheduler.clients
-            return "stopped" if gone else job["state"]
+            state = job.get("state", "running")
+            gone = state == "running" and job.get("client") not in scheduler.clients
+            return "stopped" if gone else state
 
-        def shown(name: str, job: dict[str, Any]) -> dict[str, Any]:
-            state, done = state_of(job), job["resumed"] + sum(job["fractions"].values())
+        def shown(job: dict[str, Any]) -> dict[str, Any]:
+            state, done = state_of(job), sum(job.get("fractions", {}).values())
+            now = time.time() if state == "running" else job["seen"]
+            here = (
+                job["workers"][each] for each in sorted(job["workers"].keys() & scheduler.workers)
+            )
             return {
-                **{key: job[key] for key in ("title", "stage", "units", "residuals")},
-                "id": name,
+                **{key: job.get(key) for key in ("job", "title", "stage", "residuals")},
                 "state": state,
-                "fraction": done / job["units"],
-                "seconds": (time.time() if state == "running" else job["seen"]) - job["began"],
-                "workers": [v for k, v in sorted(job["workers"].items()) if k in scheduler.workers],
+                "fraction": (job.get("resumed", 0) + done) / job.get("units", 1),
+                "seconds": now - job["began"],
+                "workers": [{**each, "age": now - each["seen"]} for each in here],
             }
 
         class Page(RequestHandler):
@@ -111,7 +142,7 @@ def _installer() -> Any:
         class State(RequestHandler):
             def get(self) -> None:
                 self.set_header("Content-Type", "application/json")
-                listed = [shown(*each) for each in reversed(jobs.items())]
+                listed = [shown(job) for job in reversed(jobs.values()) if "title" in job]
                 self.write(json.dumps({"jobs": listed, "pages": pages}))
 
         pages = ["outcore"]

@@ -61,7 +61,7 @@ class Gauges:
         shown = range(count - 1, -1, -(1 + count // _MOST_POINTS))
         return {
             "rates": rates,
-            "limit": max(shares, key=shares.__getitem__),
+            "limit": max(shares, key=shares.__getitem__) if moved["compute"] else None,
             "on_disk": self.on_disk,
             "residuals": [(index + 1, float(self.residuals[index])) for index in reversed(shown)],
         }

@@ -41,8 +41,6 @@ class Heading:
     """What every report of one stage's tasks says."""
 
     job: str
-    title: str
-    client: str
     stage: str
     serial: int  # stages that a job has run before this one
     units: int
@@ -80,7 +78,7 @@ class Meter:
         """Only its result finishes a unit."""
         if report.get("serial") == self._heading.serial:
             rates, unit = report["rates"], report["unit"]
-            self._rates[report["worker"]] = max(rates["compute"], rates["write"])
+            self._rates[report["worker"]] = max(rates["read"], rates["compute"], rates["write"])
             if unit not in self._done and report["fraction"] < 1:
                 self._running[unit] = max(report["fraction"], self._running.get(unit, 0))
                 self._tell(report["note"])

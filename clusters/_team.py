@@ -49,7 +49,6 @@ class Team:
         client: Client,
         flow: str,
         *,
-        subject: str = "",
         device: str,
         workers: int | None,
         memory: int | None,
@@ -58,7 +57,6 @@ class Team:
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
         self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
-        self._title = f"{flow} of {subject}" if subject else flow
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._flying: set[_Flight] = set()
         self._landed: SimpleQueue[_Flight | dict[str, Any]] = SimpleQueue()  # or a report
@@ -141,17 +139,16 @@ class Team:
             self._notice(f"NCCL failed ({failure}), so the vectors went by Dask.")
         return values[0]
 
-    def end(self, job: str, how: str = "stopped") -> None:
+    def end(self, job: str) -> None:
         """Stop a job's tasks and free its memory: this one's, or a dead one's."""
         with suppress(OutcoreError):  # the scheduler is gone
             if self.client.status == "running":
                 members = list(self.roster.members)
-                self.roster.ask(members, end_job, job, how, patience=_STOPPING_SECONDS)
+                self.roster.ask(members, end_job, job, patience=_STOPPING_SECONDS)
 
     @contextmanager
     def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
-        names = self.job, self._title, self.client.id, stage.name
-        self._heading = Heading(*names, next(self._stages), units, len(done))
+        self._heading = Heading(self.job, stage.name, next(self._stages), units, len(done))
         try:
             self._meter.begin(self._heading, done)
             yield

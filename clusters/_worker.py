@@ -127,7 +127,7 @@ class Plugin(WorkerPlugin):
             await asyncio.to_thread(self.end, self.owner[0])
         if not self.owner:
             self._drop_cache()
-            await asyncio.to_thread(self.mailbox.unlink)
+            self.mailbox.unlink()  # here: as Python exits, no thread can start
 
 
 def _return_freed_memory() -> None:
@@ -148,8 +148,7 @@ async def plugin_of(worker: Worker) -> Plugin:
     return plugin
 
 
-async def end_job(job: str, how: str, dask_worker: Worker) -> None:
-    dask_worker.log_event(TOPIC, {"job": job, "ended": how})
+async def end_job(job: str, dask_worker: Worker) -> None:
     await asyncio.to_thread((await plugin_of(dask_worker)).end, job)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from ..clusters._bars import bar_for
 from ..clusters._budget import Budget, parse_size
 from ..clusters._connect import client_for, is_here
-from ..clusters._dashboard import dashboard_of
+from ..clusters._dashboard import dashboard_of, listed
 from ..clusters._survey import supposed_budget
 from ..clusters._team import Team
 from ._journal import Pinned
@@ -28,7 +28,7 @@ class Crew:
     ) -> None:
         self._flow, self._options, self._planning = flow, options, planning
         self._stack, self._notice = stack, notice
-        self.subject, self.outcome = "", "finished"  # for the dashboard
+        self.title = flow  # for the dashboard
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self.memory, self._gpu_memory = (
             size if (size := options.get(name)) is None else parse_size(size, flag)
@@ -60,7 +60,6 @@ class Crew:
         team = Team(
             client,
             self._flow,
-            subject=self.subject,
             device=device,
             workers=workers,
             memory=None if self.supposed else self.memory,
@@ -68,7 +67,9 @@ class Crew:
             notice=self._notice,
             subscriber=subscriber,
         )
-        self._stack.callback(lambda: team.end(team.job, self.outcome))
+        if link:
+            self._stack.enter_context(listed(client, team.job, self.title))
+        self._stack.callback(team.end, team.job)
         return team
 
     def takes_on(self, earlier: Pinned) -> bool:

@@ -134,6 +134,8 @@ def _copy_chunks(source: Source, target: ChunkedArray, chunks: range, space: Wor
         values = view(slot, tuple(shape), target.dtype)
         source.read(values, *corner)
         target.write(values, *corner)
+        space.gauges.count("read", values.nbytes)
+        space.gauges.count("write", values.nbytes)
 
     for done, _ in enumerate(space.pipeline.map(copy, chunks)):
         space.progress(done / len(chunks))

@@ -100,7 +100,7 @@ class Job:
             self._folders = Folders(self.output, options)
             self._open(data, matrix, self.planning and not peeks)
         except BaseException as error:
-            self._stack.close()
+            self._stack.__exit__(type(error), error, None)
             if self._temporary:
                 self._temporary.remove()
             if isinstance(error, OSError):
@@ -110,7 +110,7 @@ class Job:
     def _open(self, data: object, matrix: bool, describing: bool) -> None:
         found = self._locate(data, matrix, describing)
         self.path, self.name, self.saved = found.path, found.name, found.saved
-        self._crew.subject = found.name if found.saved else found.path.name
+        self._crew.title += f" of {found.name if found.saved else found.path.name}"
         self._identity = self._watched.add(found)
         pinned = data.snapshot if isinstance(data, Graph) else None
         snapshot = self.options.get("snapshot", pinned)
@@ -135,11 +135,9 @@ class Job:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error:
-            self._crew.outcome = "failed" if isinstance(error, Exception) else "stopped"
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         try:
-            self._stack.close()  # the workers stop before their files are removed
+            self._stack.__exit__(kind, error, traceback)  # workers stop before their files go
         finally:
             if self._folders.begun and error and self._worth_keeping(error):
                 self.output.release()

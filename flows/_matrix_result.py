@@ -142,7 +142,8 @@ class MatrixResult(Result):
     def _preview(self) -> Preview:
         corner = self[(0,) * (self.ndim - 2) + (slice(SHOWN_ROWS), slice(SHOWN_COLUMNS))]
         grain = self._grain if is_zarr(self.path) else None
-        return of_matrix(self.shape, grain, corner, self.names, self.variances is not None)
+        square = self.variances is not None
+        return of_matrix(self.shape, grain, corner, self.names, square, self.classes)
 
     def __repr__(self) -> str:
         corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]

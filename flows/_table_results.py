@@ -15,7 +15,7 @@ from ..chunked._errors import listing
 from ..chunked._open import open_dataset
 from ..chunked._previews import Preview, first_rows, of_rows, preview_of
 from ..chunked._records import array_layout, to_array
-from ..chunked._showing import grid, show_size
+from ..chunked._showing import grid, rows_of, show_size
 from ..chunked._store import is_zarr
 from ._result import BATCH_BYTES, Result
 
@@ -93,8 +93,7 @@ class TableResult(Result):
         title = f"{self.rows:,} rows"
         if head.shape != (self.rows, columns):
             title += f" of {columns:,} column{'s' * (columns != 1)}, the first few"
-        cells = zip(*(column.to_pylist() for column in head.columns), strict=True)
-        return grid(title, head.schema.names, list(cells))
+        return grid(title, head.schema.names, rows_of(head))
 
     def _preview(self) -> Preview:
         if store := self._store():

@@ -42,8 +42,10 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
         values,
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
         aspect="equal" if square else "auto",
+        interpolation="nearest" if min(values.shape) < _NAMED * 4 else None,
         **colors,
     )
+    image.set_cmap(image.get_cmap().with_extremes(bad="gray"))
     what = "value" if not square else "correlation" if result.facts.get("corr") else "covariance"
     what = f"|{what}|" if result.dtype.kind == "c" else what
     ax.figure.colorbar(image, ax=ax, label=f"mean {what} in a cell" if reduced else what)

@@ -82,7 +82,7 @@ def _reduce(
         nbytes = (bottom - top) * (right - left) * source.dtype.itemsize
         values = room[:nbytes].view(source.dtype).reshape(bottom - top, right - left)
         source.read(values, top, left)
-        space.gauges.count("compute", nbytes)
+        space.gauges.count("read", nbytes)
         values = np.abs(values) if values.dtype.kind == "c" else values
         row, downs = _cuts(grid.downs, top - origin, bottom - origin)
         column, acrosses = _cuts(grid.acrosses, left, right)

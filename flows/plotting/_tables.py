@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked._arrow import to_numpy
@@ -13,6 +14,7 @@ from .._table_results import TableResult, VertexResult, tally
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
 
 _TOP, _BINS = 15, 60
+_LARGEST = 1e300  # beyond it, an axis overflows
 
 
 def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
@@ -29,11 +31,13 @@ def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
         degrees, *counts = (to_numpy(each.combine_chunks()) for each in result.to_arrow().columns)
         return _degrees({"in": (degrees, counts[0]), "out": (degrees, counts[1])}, ax)
     if column is None:
-        numbers = [field.name for field in result.schema if is_number(field.type)]
+        numbers = [field.name for field in result.schema if _has_numbers(field.type)]
         values = [name for name in numbers if name not in ("vertex", "source", "target")]
         if not numbers:
             raise InputError("this result has no column of numbers, so there is nothing to plot.")
         column = (values or numbers)[0]
+        if names == [column, "count"] == numbers:  # each key stands for so many rows
+            return _histogram(result, ax, column, "count")
     return _histogram(result, ax, str(column))
 
 
@@ -61,7 +65,7 @@ def _degrees(sides: Mapping[str, tuple[np.ndarray, np.ndarray]], ax: Any) -> Any
         label = side + f" ({none:,} of degree 0)" * bool(none)
         ax.plot(degrees[shown], counts[shown], marker, markersize=4, label=label)
     ax.set(title="degree distribution", xlabel="degree", ylabel="vertices")
-    ax.set(xscale="log", yscale="log")
+    _log_axes(ax)
     ax.legend()
     return ax
 
@@ -86,8 +90,13 @@ def _components(result: VertexResult, ax: Any) -> Any:
     (ax,), (_, sizes) = axes_or_new(ax), tally(result._values("component"))
     ax.plot(*np.unique(sizes, return_counts=True), "o", markersize=5)
     ax.set(title="component sizes", xlabel="vertices", ylabel="components")
-    ax.set(xscale="log", yscale="log")
+    _log_axes(ax)
     return ax
+
+
+def _log_axes(ax: Any) -> None:
+    if any(len(line.get_xdata()) for line in ax.lines):  # Matplotlib cannot scale nothing
+        ax.set(xscale="log", yscale="log")
 
 
 def _colors(result: VertexResult, ax: Any) -> Any:
@@ -103,31 +112,39 @@ def _colors(result: VertexResult, ax: Any) -> Any:
     return ax
 
 
-def _histogram(result: TableResult, ax: Any, column: str) -> Any:
-    if not is_number(kind := result.schema.field(column).type):
+def _histogram(result: TableResult, ax: Any, column: str, weights: str | None = None) -> Any:
+    if not _has_numbers(kind := result.schema.field(column).type):
         raise InputError(f"column {column!r} holds {kind}, and a histogram needs numbers.")
 
-    def bands() -> Iterator[np.ndarray]:
+    def bands() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         for batch in result.batches():
-            values = to_numpy(batch[column].drop_null()).astype(float)
-            if len(values := values[np.isfinite(values)]):
-                yield values
+            values = to_numpy(batch[column].cast(pa.float64(), safe=False))
+            known = to_numpy(batch[column].is_valid()) & (np.abs(values) < _LARGEST)
+            if known.any():
+                yield values[known], to_numpy(batch[weights])[known] if weights else None
 
-    ends = np.array([(each.min(), each.max(), (each % 1).any()) for each in bands()] or [(0, 0, 0)])
-    low, high = ends[:, 0].min(), ends[:, 1].max()
-    step = np.ceil((high - low + 1) / _BINS)
-    if whole := not ends[:, 2].any() and max(-low, high) < 2**50:  # as many integers in each bin
+    seen = [(each.min(), each.max(), (each % 1).any(), len(each)) for each, _ in bands()]
+    lows, highs, fractions, lengths = np.array(seen or [(0, 0, 0, 0)]).T
+    low, high = lows.min(), highs.max()
+    if whole := not fractions.any() and max(-low, high) < 2**50:  # as many integers in each bin
+        step = np.ceil((high - low + 1) / _BINS)
         edges = np.arange(low - 0.5, high + step, step)
     else:
         margin = max(abs(low) * 1e-9, 1e-300) * (high - low <= abs(low) * 1e-9)
-        edges = np.linspace(low / 2 - margin, high / 2 + margin, _BINS + 1) * 2
-    counts = sum((np.histogram(each, edges)[0] for each in bands()), np.zeros(len(edges) - 1, int))
+        edges = np.linspace(low - margin, high + margin, _BINS + 1)
+    parts = (np.histogram(values, edges, weights=counts)[0] for values, counts in bands())
     (ax,) = axes_or_new(ax)
-    ax.stairs(counts, edges, fill=True)
+    ax.stairs(sum(parts, np.zeros(len(edges) - 1, int)), edges, fill=True)
     ax.set(xlabel=plain(column), ylabel="vertices" if isinstance(result, VertexResult) else "rows")
+    if left_out := result.rows - int(lengths.sum()):
+        ax.set_title(f"without {left_out:,} that are null or out of range")
     if whole:
         whole_ticks(ax.xaxis)
     return ax
+
+
+def _has_numbers(kind: pa.DataType) -> bool:
+    return is_number(kind) or pa.types.is_decimal(kind)
 
 
 _OF_VERTICES: dict[tuple[str, ...], Callable[[VertexResult, Any], Any]] = {

@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster, Worker, get_task_stream
 
 from outcore import clusters, flows
-from outcore.clusters._dashboard import dashboard_of
+from outcore.clusters._dashboard import dashboard_of, listed
 from outcore.clusters._gauges import Gauges
 from tests.conftest import QUIET
 from tests.support import within
@@ -118,6 +118,20 @@ def test_what_the_workers_report(one, tmp_path):
     assert bool(rates["copy"]) == (one["device"] == "gpu") and not rates["exchange"]
 
 
+def test_the_page_keeps_the_last_jobs_to_end_and_those_that_never_reported(tmp_path):
+    (tmp_path / "bad.txt").write_text("1 2\n" * 100_000 + "1 2 3\n")
+    with clusters.connect(device="cpu") as client:
+        with listed(client, "long", "long"):
+            for number in range(25):
+                with listed(client, str(number), "short"):
+                    pass
+        with pytest.raises(flows.OutcoreError):
+            flows.pagerank(tmp_path / "bad.txt")
+        jobs = [(job["title"], job["state"]) for job in jobs_at(dashboard_of(client))]
+    short = [("short", "finished")] * 18
+    assert jobs == [("pagerank of bad.txt", "failed"), *short, ("long", "finished")]
+
+
 def test_a_setting_leaves_the_scheduler_alone():
     settings = dask.config.set({"outcore.dashboard": False})
     with settings, LocalCluster(n_workers=1, processes=False, **QUIET) as cluster, Client(cluster):
@@ -133,6 +147,7 @@ def test_the_limit_is_where_most_time_goes(lost, copied, limit, monkeypatch):
     monkeypatch.setattr("time.perf_counter", iter([0, 1]).__next__)
     gauges = Gauges()
     gauges.count("copy", copied)
+    gauges.count("compute", copied)
     for step, seconds in lost.items():
         gauges.count(step, 5, seconds)
     reading = gauges.reading(link_rate=100)

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from outcore import chunked, flows
@@ -143,3 +144,23 @@ def test_each_flows_plot_has_its_values(one, drawn):
 def test_a_histogram_counts_every_number(values, one, drawn):
     counts = drawn(flows.sort(np.array(values), **one)).patches[0].get_data().values
     assert counts.sum() == np.isfinite(values).sum()
+
+
+@on_cpu
+def test_awkward_results(one, drawn, tmp_path):
+    far = flows.sort(pa.table({"at": pa.array([1, 2**40], pa.timestamp("s"))}), **one)
+    assert str(2**40) in text_of(far) and str(2**40) in repr(far)
+    with pytest.raises(InputError, match="'at' has a time past"):
+        far.save(tmp_path / "far.csv", **one)
+
+    pages = [f"https://example.org/wiki/{'long/' * 9}{name}" for name in "ab"]
+    graph = flows.import_graph([pages], **one)
+    assert "long/a" in str(ranks := flows.pagerank(graph, **one)) and "long/b" in text_of(ranks)
+    assert (
+        "(2 of degree 0)"
+        in drawn(flows.update(graph, delete=[pages], **one), **one).lines[0].get_label()
+    )
+
+    counts = drawn(flows.sort([5, 7, 7, 7], unique=True, **one)).patches[0].get_data().values
+    assert counts.tolist() == [1, 0, 3]
+    assert "without 2" in drawn(flows.sort([np.nan, 1.7e308, 1], **one)).get_title()
