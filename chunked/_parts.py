@@ -42,17 +42,17 @@ def matches(pattern: Path) -> list[Path]:
 
 
 def could_match(pattern: Path, path: Path) -> bool:
-    """Whether a glob would take in anything that is written at `path`, a file or a folder."""
+    """Whether a glob would take in a file that is not there yet."""
     top = top_of(pattern)
     if not is_glob(pattern) or top not in path.parents:
         return False
     wanted, names = pattern.relative_to(top).parts, path.relative_to(top).parts
     for part, name in zip(wanted, names, strict=False):
         if part == "**":
-            return fnmatch(names[-1], wanted[-1]) or not Path(names[-1]).suffix
+            return fnmatch(names[-1], wanted[-1])
         if not fnmatch(name, part):
             return False
-    return len(names) >= len(wanted) or not Path(names[-1]).suffix
+    return len(names) >= len(wanted)
 
 
 def parts_of(path: Path) -> list[Path]:

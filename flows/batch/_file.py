@@ -50,6 +50,7 @@ class FlowFile:
         """`overrides` take the place of the file's defaults, and of its steps' own values."""
         if is_remote(path := as_path(name)) or not path.is_file():
             raise InputError(f"{path} is not a local file. Give the flow's TOML file.")
+        path = path.parent.resolve() / path.name  # one flow, by whatever link it is reached
         with naming(path):
             try:
                 top = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
@@ -149,9 +150,14 @@ def _is_names(value: Any) -> bool:
 
 
 def _schedule(top: Mapping[str, Any]) -> str | None:
-    if "schedule" in top and not _CRON.fullmatch(str(top["schedule"]).strip()):
-        raise InputError(f'schedule {top["schedule"]!r} is not a cron line, such as "0 2 * * *".')
-    return top.get("schedule")
+    if "schedule" not in top:
+        return None
+    line = str(top["schedule"]).strip()
+    fields = zip(line.split(), (59, 23, 31, 12, 7), strict=False)
+    large = any(int(n) > most for part, most in fields for n in re.findall(r"(?<![/\d])\d+", part))
+    if large or not _CRON.fullmatch(line):
+        raise InputError(f'schedule {line!r} is not a cron line, such as "0 2 * * *".')
+    return line
 
 
 def _timezone(top: Mapping[str, Any]) -> str:

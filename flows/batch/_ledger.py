@@ -10,18 +10,16 @@ from typing import Any
 import locket
 
 from ...chunked import OutputError, StoreError
-from ...chunked._files import as_path, is_remote, is_within, replacing, sync
+from ...chunked._files import as_path, replacing, sync
 
 _VERSION = 1
 
 
 class Ledger:
-    """Local paths are kept relative to the file where they can be, so its folder may move."""
-
     def __init__(self, file: Path) -> None:
-        self._home, self.folder = file.parent, file.resolve().with_suffix(".runs")
+        self._home, self.folder = file.parent, file.with_suffix(".runs")
         self._file, self._path = file, self.folder / "ledger.json"
-        self.outputs: dict[str, Any] = {}  # for each that the flow owns: its recipe and identity
+        self.outputs: dict[str, Any] = {}  # how each was made, or None while it is being written
         self.steps: dict[str, Any] = {}  # for each: its newest output, or else its last recipe
         self.digests: dict[str, Any] = {}  # for each batch of changes: its identity and digest
 
@@ -56,10 +54,6 @@ class Ledger:
     def save(self) -> None:
         tables = {"outputs": self.outputs, "steps": self.steps, "digests": self.digests}
         write_durably(self._path, {"version": _VERSION, **tables})
-
-    def name_of(self, path: Path) -> str:
-        inside = not is_remote(path) and is_within(path, self._home)
-        return path.relative_to(self._home).as_posix() if inside else str(path)
 
     def path_of(self, name: str) -> Path:
         return as_path(name if "://" in name else os.path.join(self._home, name))

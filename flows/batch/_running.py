@@ -73,9 +73,13 @@ def run_file(
 
     with ledger.locked(), ExitStack() as cluster:
         connect = partial(_connect, steps, cluster)
-        for step in steps:
+        try:
+            for step in steps:
+                noted()
+                say(_attempt(step, report, attempt, partial(_work, step, ledger, connect, report)))
+        except KeyboardInterrupt:
             noted()
-            say(_attempt(step, report, attempt, partial(_work, step, ledger, connect, report)))
+            raise
         return noted(finished=True)
 
 

@@ -21,12 +21,29 @@ _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".b
 
 
 @dataclass(frozen=True)
+class Place:
+    """A path of a step."""
+
+    path: Path
+    home: Path | None  # the flow's folder, where the path is relative to it or inside it
+    dated: bool
+
+    def name_of(self, path: Path) -> str:
+        """For this path or one that it stands for: a name that survives a move of the flow."""
+        return Path(os.path.relpath(path, self.home)).as_posix() if self.home else str(path)
+
+    @property
+    def name(self) -> str:
+        return self.name_of(self.path)
+
+
+@dataclass(frozen=True)
 class Step:
     name: str
     command: str
     options: Mapping[str, Any]  # all but `reads` and `out`
-    reads: Mapping[str, Path]  # by keyword, with `input` first
-    out: Path | None  # None where it changes its input, or only checks it
+    reads: Mapping[str, Place]  # by keyword, with `input` first
+    out: Place | None  # None where it changes its input, or only checks it
     slash: bool  # whether `out` is a folder of parts
     warm: bool  # whether it starts from its own last output
     needs: tuple[str, ...] = ()
@@ -41,9 +58,9 @@ def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
     with naming(file.path):
         steps = [_step(entry, file.path.parent, date) for entry in file.entries]
         for first, second in combinations(steps, 2):
-            if first.out and second.out and _overlap(first.out, second.out):
+            if first.out and second.out and _overlap(first.out.path, second.out.path):
                 raise InputError(
-                    f"steps {first.name} and {second.name} have one output, {first.out}. "
+                    f"steps {first.name} and {second.name} have one output, {first.out.path}. "
                     "Give each its own."
                 )
         needs = {step.name: _needs(step, steps) for step in steps}
@@ -65,9 +82,11 @@ def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
 
 
 def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
-    def located(text: str) -> Path:
-        text = _dated(text, date)
-        return as_path(text if "://" in text else os.path.join(folder, os.path.expanduser(text)))
+    def located(written: str) -> Place:
+        text = os.path.expanduser(_dated(written, date))
+        path = as_path(text if "://" in text else os.path.join(folder, text))
+        near = not is_remote(path) and (not os.path.isabs(text) or is_within(path, folder))
+        return Place(path, folder if near else None, "{date" in written)
 
     with naming(f"step {entry.name}"):
         options, flags = dict(entry.options), flags_of(entry.command)
@@ -75,7 +94,7 @@ def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
         if warm := entry.command == "pagerank" and options.get("start") == out:
             del options["start"]
         if options.get("scratch"):
-            options["scratch"] = str(located(options["scratch"]))
+            options["scratch"] = str(located(options["scratch"]).path)
         names = [k for k in flags if flags[k].keywords.get("metavar") in ("FILE", "RESULT")]
         if entry.command == "cov" and str(options.get("by")).lower().endswith(_DATA_SUFFIXES):
             names.append("by")
@@ -97,22 +116,21 @@ def _needs(step: Step, steps: list[Step]) -> tuple[str, ...]:
     """Steps that change one graph keep the file's order, and its readers wait for them all."""
 
     def feeds(other: Step) -> bool:
-        if not other.in_place:
-            return bool(
-                other.out and any(_reaches(each, other.out) for each in step.reads.values())
-            )
-        graph = other.reads["input"]
-        if step.in_place and _overlap(graph, step.reads["input"]):
+        written = other.reads["input"] if other.in_place else other.out
+        if written is None:
+            return False
+        if step.in_place and other.in_place and _overlap(written.path, step.reads["input"].path):
             return steps.index(other) < steps.index(step)
-        return any(_reaches(each, graph) for each in step.reads.values())
+        return any(_reaches(each.path, written.path, other.slash) for each in step.reads.values())
 
     return tuple(other.name for other in steps if feeds(other))
 
 
-def _reaches(read: Path, written: Path) -> bool:
+def _reaches(read: Path, written: Path, parts: bool) -> bool:
     if is_remote(read) != is_remote(written):
         return False
-    return _overlap(read, written) or could_match(read.resolve(), written.resolve())
+    made = [written, *[written / "part-0.parquet"] * parts]
+    return _overlap(read, written) or any(could_match(read.resolve(), m.resolve()) for m in made)
 
 
 def _overlap(first: Path, second: Path) -> bool:

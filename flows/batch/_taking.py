@@ -4,12 +4,14 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ... import flows
-from ...chunked import OutputError
-from ...chunked._open import identity
+from ...chunked import InputError, OutputError
+from ...chunked._open import bytes_at, identity
 from ...chunked._output import OWN
 from ...chunked._snapshots import Snapshot, choose, folder_of
 from ...chunked._store import is_zarr
@@ -18,7 +20,7 @@ from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, update_once
 from ._changes import pending_changes
 from ._ledger import Ledger
-from ._steps import Step
+from ._steps import Place, Step
 
 _NO_EFFECT = {*WHERE, "overwrite", "durable", "progress"}  # on a result
 
@@ -26,15 +28,15 @@ _NO_EFFECT = {*WHERE, "overwrite", "durable", "progress"}  # on a result
 def is_due(step: Step, ledger: Ledger) -> bool:
     if step.command == "update":
         return bool(pending_changes(step, ledger))
-    if step.out is None:
-        return ledger.steps.get(step.name, {}).get("recipe") != _recipe(step)
-    made = {"recipe": _recipe(step), "identity": _identity(step.out, updates=False)}
-    return made["identity"] is None or ledger.outputs.get(ledger.name_of(step.out)) != made
+    if step.out is None:  # what `verify` looks for leaves no trace in an identity
+        return not step.in_place or ledger.steps.get(step.name, {}).get("recipe") != _recipe(step)
+    made = ledger.outputs.get(step.out.name) or {}
+    return (made.get("recipe"), made.get("identity")) != (_recipe(step), identity(step.out.path))
 
 
 def take(step: Step, ledger: Ledger, connect: Callable[[], None]) -> Iterator[Report]:
     """Yields the report of each call that it makes."""
-    graph, options = str(step.reads["input"]), dict(step.options)
+    graph, options = str(step.reads["input"].path), dict(step.options)
     if step.command == "update":
         share = options.pop("compact_at", COMPACT_AT)
         for files, batches in pending_changes(step, ledger):
@@ -53,39 +55,57 @@ def take(step: Step, ledger: Ledger, connect: Callable[[], None]) -> Iterator[Re
     ledger.save()
 
 
-def _write(step: Step, out: Path, ledger: Ledger, connect: Callable[[], None]) -> Report:
-    name, recipe = ledger.name_of(out), _recipe(step)
-    if claimed := name not in ledger.outputs:
-        if _identity(out) and not step.options.get("overwrite"):
-            raise OutputError(
-                f"{out} exists, and this flow did not write it. Move it, or give the step "
-                "overwrite = true."
-            )
-        ledger.outputs[name] = None  # first, since a kill may come just after the commit
-        ledger.save()
-    reads = {key: str(path) for key, path in step.reads.items()}
-    last = ledger.path_of(ledger.steps.get(step.name, {}).get("out", name))
-    if step.warm and last.exists():
-        reads["start"] = str(last)
+def _write(step: Step, place: Place, ledger: Ledger, connect: Callable[[], None]) -> Report:
+    out, name, recipe, before = place.path, place.name, _recipe(step), dict(ledger.outputs)
+    if not step.options.get("overwrite") and not _may_replace(place, ledger):
+        raise OutputError(
+            f"{out} exists, and this flow did not write it. Move it, or give the step "
+            "overwrite = true."
+        )
     if (newest := _newest(out)) and newest.batches:
         logging.getLogger("outcore").warning(
-            "outcore: %s is imported again, and so loses the batches that updates applied "
-            "(%s). Those that the flow names are applied again.",
+            "outcore: %s is imported again, and so loses the batches that updates applied (%s). "
+            "Those that the flow names are applied again.",
             name,
             len(newest.batches),
         )
+    ledger.outputs[name] = None  # first, since a kill may come just after the commit
+    ledger.save()
     try:
         connect()
-        own = {**step.options, "overwrite": OWN, "durable": True}
-        result = _flow(step)(reads.pop("input"), f"{out}{'/' * step.slash}", **reads, **own)
+        last = ledger.path_of(ledger.steps.get(step.name, {}).get("out", name))
+        report = _call(step, f"{out}{'/' * step.slash}", last)
     except Exception:
-        if claimed and not out.exists():
-            del ledger.outputs[name]
-            ledger.save()
+        ledger.outputs = before
+        ledger.save()
         raise
-    ledger.outputs[name] = {"recipe": recipe, "identity": _identity(out, updates=False)}
+    ledger.outputs[name] = {"recipe": recipe, "identity": identity(out), "bytes": _file_bytes(out)}
     ledger.steps[step.name] = {"out": name}
-    return result.report
+    return report
+
+
+def _may_replace(place: Place, ledger: Ledger) -> bool:
+    """A copy of a file has another time, so its size must do. A store has an id."""
+    if (present := identity(place.path)) is None:
+        return True
+    if (made := ledger.outputs.get(place.name, {})) is None:
+        return True
+    size = _file_bytes(place.path)
+    return made.get("identity") == present or (size is not None and made.get("bytes") == size)
+
+
+def _file_bytes(path: Path) -> int | None:
+    return None if is_zarr(path) else bytes_at(path)
+
+
+def _call(step: Step, out: str, last: Path) -> Report:
+    reads = {key: str(place.path) for key, place in step.reads.items()}
+    own = {**step.options, "overwrite": OWN, "durable": True}
+    call = partial(_flow(step), reads.pop("input"), out, **reads, **own)
+    if step.warm and last.exists():
+        with suppress(InputError):  # it may not suit the step now; any other fault comes again
+            return call(start=str(last)).report
+    return call().report
 
 
 def _flow(step: Step) -> Any:
@@ -95,14 +115,14 @@ def _flow(step: Step) -> Any:
 def _recipe(step: Step) -> str:
     """All that decides the step's result. Ledgers keep it, so it must never change."""
     options = {key: value for key, value in step.options.items() if key not in _NO_EFFECT}
-    inputs = {key: _identity(path) for key, path in step.reads.items()}
+    inputs = {key: (place.name, _identity(place.path)) for key, place in step.reads.items()}
     described = json.dumps([step.command, options, inputs], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()
 
 
-def _identity(path: Path, updates: bool = True) -> str | None:
-    """None where there is nothing. A graph is still its import's output after any `updates`."""
-    own, newest = identity(path), updates and _newest(path)
+def _identity(path: Path) -> str | None:
+    """Of an input. As an output, a graph is still its import's after any updates."""
+    own, newest = identity(path), _newest(path)
     return f"{own} {newest.id}" if newest else own
 
 

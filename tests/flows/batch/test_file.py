@@ -54,7 +54,10 @@ def test_a_mistake_is_named_before_anything_runs(text, said, flow, home):
     assert sorted(os.listdir(home)) == ["edges", "nightly.toml"]
 
 
-@pytest.mark.parametrize("line", ['schedule = "nightly"', 'timezone = "Berlin"', "retries = -1"])
+@pytest.mark.parametrize(
+    "line",
+    ['schedule = "nightly"', 'schedule = "0 24 * * *"', 'timezone = "Berlin"', "retries = -1"],
+)
 def test_the_schedule_is_checked_too(line, flow):
     with pytest.raises(InputError, match=line.split()[0]):
         flows.run(flow(f"{line}\n{GOOD}"), dry_run=True)
@@ -66,8 +69,8 @@ def test_a_file_as_windows_saves_it(home):
 
 
 def test_paths_order_the_steps(flow):
-    text = step("all", input='"ranks/*/*.csv"', out='"all.zarr"')
-    text += step("rank", "pagerank", input='"g.zarr"', out='"ranks/{date:%Y}/{date}.csv"')
+    text = step("all", input='"ranks/*/*.parquet"', out='"all.zarr"')
+    text += step("rank", "pagerank", input='"g.zarr"', out='"ranks/{date:%Y.%m}/"')
     text += step("change", "update", input='"g.zarr"', insert='"pairs"')
     text += step("tidy", "compact", input='"./g.zarr/"')
     text += step("graph", "import-graph", input='"edges"', out='"g.zarr"')

@@ -106,10 +106,12 @@ def test_what_the_flow_did_not_write_is_not_replaced(flow, home, one):
     report = flows.run(flow(BRANCHES), **one)
     assert "did not write it" in report.errors["counts"] and not report.ok
     assert (home / "counts.csv").read_text() == "mine"
-    (home / "sorted/notes.txt").write_text("mine")
-    assert "never replaced" in flows.run(flow(BRANCHES), **one).errors["sorted"]
-    (home / "sorted/notes.txt").unlink()
     assert flows.run(flow(BRANCHES.replace("unique", "overwrite = true, unique")), **one).ok
+    os.utime(home / "counts.csv", (1, 1))
+    assert statuses(flow(BRANCHES), **one) == "skipped ran ran skipped"
+    for name, file in ("counts", "counts.csv"), ("sorted", "sorted/notes.txt"):
+        (home / file).write_text("mine")
+        assert "did not write it" in flows.run(flow(BRANCHES), **one).errors[name]
 
 
 def test_an_interrupted_step_resumes(flow, home, three):
@@ -159,6 +161,38 @@ def test_each_batch_is_applied_once(flow, home, one, killed_before_the_ledger):
     assert statuses(path, **one) == "skipped ran ran" and weights() == [1, 2, 2, 30]
     write(home / "base.csv", [(0, 1, 40)], header)
     assert statuses(path, **one) == "ran ran ran" and weights() == [2, 30, 40]
+
+
+@pytest.mark.parametrize("parts", ["{date}/*.csv", "*"])
+def test_deletions_come_first_among_parts(parts, flow, home, one):
+    """The batches keep their names by another path to the flow, and a link to one is no other."""
+    for role, name in ("added", "part-0"), ("removed", "part-1"):
+        (home.parent / role).mkdir()
+        write(home.parent / role / "2026-01-01" / f"{name}.csv", [(900, 901)])
+        os.symlink(f"{name}.csv", home.parent / role / "2026-01-01" / "z.csv")
+    text = EXAMPLE.split("[steps.rank]")[0].replace("*.csv", parts)
+    path = flow(re.sub('"(added|removed)', r'"../\1', text))
+    assert statuses(path, date="2026-01-01", **one) == "ran ran"
+    assert flows.open(home / "graph.zarr").neighbors(900).tolist() == [901]
+    os.symlink(home.parent, link := home.parent / "link")
+    assert statuses(link / home.name / path.name, date="2026-01-01", **one) == "skipped skipped"
+
+
+def test_a_lookalike_input_and_a_start_that_no_longer_suits(flow, home, one):
+    for day, edge in ("01", (1, 2)), ("02", (2, 1)):
+        write(file := home / day / "edges.csv", [edge])
+        os.utime(file, (1, 1))
+    text = """
+[steps]
+rank = {run = "pagerank", input = "{date:%d}/edges.csv", out = "r.zarr", start = "r.zarr"}
+check = {run = "verify", input = "r.zarr"}
+"""
+    for day, first in ("01", 2), ("02", 1):
+        assert statuses(flow(text), date=f"2026-01-{day}", **one) == "ran ran"
+        assert flows.open(home / "r.zarr").top(1)[0][0] == first
+    path = flow(text.replace("start", "restart-sets = [[1], [2]], start"))
+    assert statuses(path, date="2026-01-02", **one) == "ran ran"
+    assert statuses(path, date="2026-01-02", **one) == "skipped ran"
 
 
 def test_a_run_that_overlaps_is_refused(flow, home, one):
