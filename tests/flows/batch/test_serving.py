@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -84,6 +85,19 @@ def test_a_scheduled_run_makes_its_output(flow, home, tmp_path):
         until(lambda: api.get("health").is_success, server)
         with running([*COMMAND, "serve", flow(FLOW)], settings, tmp_path / "serve.log") as serving:
             states = until(tasks, serving)
+        deployment = api.get("deployments/name/outcore/nightly").json()["id"]
+        dead = api.post(f"deployments/{deployment}/create_flow_run", json={}).json()["id"]
+        for kind in "PENDING", "RUNNING":  # as a kill leaves one, with the deployment's only slot
+            api.post(f"flow_runs/{dead}/set_state", json={"state": {"type": kind}})
+        with running([*COMMAND, "serve", flow(FLOW)], settings, tmp_path / "again.log") as serving:
+            until(
+                lambda: (
+                    api.get(f"flow_runs/{dead}").json()["state_type"] in ("CRASHED", "CANCELLED")
+                ),
+                serving,
+            )
+            limits = partial(api.post, "v2/concurrency_limits/filter", json={})
+            until(lambda: limits().json()[0]["active_slots"] == 0, serving)
     assert states == {"good": ("Completed", 1), "bad": ("Failed", 2), "later": ("NotReady", 0)}
     assert np.load(next(home.glob("sorted/2*.npy"))).tolist() == [1, 2, 3]
 
