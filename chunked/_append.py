@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
+from ._chunk_files import padded
 from ._files import copy_file, draft_of, naming, settle
 from ._sources import as_2d, ceil_div, spans
-from ._zarr import CHUNK_BYTES, ChunkedArray, padded
+from ._zarr import CHUNK_BYTES, ChunkedArray
 
 _CHUNK_COLUMNS = 2048
 

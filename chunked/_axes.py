@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
+from ._chunk_files import check_chunk
 from ._files import replacing, write_json
 from ._store import attributes_of
-from ._zarr import ChunkedArray, Index, check_chunk
+from ._zarr import ChunkedArray, Index
 
 
 @dataclass(frozen=True)

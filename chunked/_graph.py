@@ -17,7 +17,7 @@ from ._files import as_path
 from ._matrix import bands
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
-from ._sources import Source
+from ._sources import BATCH_BYTES, Source
 from ._store import opening, write_group, write_root
 from ._table import Table
 from ._vertices import Vertices, open_list
@@ -106,7 +106,7 @@ class Graph:
         return self._weights is not None
 
     @property
-    def stored_edges(self) -> int:
+    def _stored_edges(self) -> int:
         """`edges`, with both directions of an undirected edge counted."""
         return self._in.edges - self._removed
 
@@ -119,7 +119,7 @@ class Graph:
         ends = [(name, self._vertex.type) for name in ("source", "target")]
         return pa.schema(ends + [("weight", pa.float64())] * self.weighted)
 
-    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
         ids = np.empty(self.vertices, np.int64)
         some = max(1, nbytes // 12)

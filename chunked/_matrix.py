@@ -15,7 +15,7 @@ from ._axes import name_axes, write_labels
 from ._errors import InputError
 from ._files import as_path
 from ._records import to_array
-from ._sources import Source, spans
+from ._sources import BATCH_BYTES, Source, spans
 from ._store import opening, write_root
 from ._views import Layers
 from ._zarr import ChunkedArray
@@ -72,7 +72,9 @@ class Matrix:
     def schema(self) -> pa.Schema:
         return matrix_schema(self.shape, self.dtype, self.names, self.classes)
 
-    def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, nbytes: int = BATCH_BYTES, rows: range | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema, row = self.schema, rows.start if rows else 0
         for band in bands(self._values, nbytes, rows):

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+BATCH_BYTES = 4 << 20  # what a user is given at a time, unless they ask
+
 
 class Source(Protocol):
     """A description of a 1-D or 2-D array. It pickles small, and many threads may read it."""

@@ -17,7 +17,7 @@ from ._errors import InputError
 from ._files import as_path
 from ._network import Network
 from ._order import FIRST_KEYS, Order
-from ._sources import Source
+from ._sources import BATCH_BYTES, Source
 from ._store import opening, write_group, write_root
 from ._types import describe_declared, describe_type, parse_declared, parse_type
 from ._zarr import ChunkedArray
@@ -69,7 +69,9 @@ class Table:
         )
         return self._network.attach(schema) if self._network else schema
 
-    def batches(self, nbytes: int, rows: range | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, nbytes: int = BATCH_BYTES, rows: range | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema, step = self.schema, max(1, nbytes // (8 * len(self._columns)))
         start, end = (0, self.rows) if rows is None else (rows.start, rows.stop)

@@ -22,15 +22,15 @@ from typing import Any, Literal
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
+from ._chunk_files import check_chunk, damaged, declared_bytes, padded, read_checked
 from ._errors import InputError, StoreError, first_line
 from ._files import advise, map_file, open_raw, replacing, write_json
-from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
+from ._raw import as_bytes, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
 _BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 0}
-_STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
 
 Index = tuple[int, int]
 
@@ -193,15 +193,7 @@ class ChunkedArray:
                 self._read_checked(file, index, np.empty(step, np.uint8))
 
     def _read_checked(self, file: RawIOBase, index: Index, buffer: np.ndarray) -> None:
-        """Read a whole chunk into `buffer`, or through it if it is smaller."""
-        keep = len(buffer) >= self.chunk_bytes
-        crc = 0
-        file.seek(0)
-        for start, stop in spans(0, self.chunk_bytes, min(_STEP, len(buffer))):
-            piece = buffer[start:stop] if keep else buffer[: stop - start]
-            read_exactly(file, piece)
-            crc = crc32c(piece.data, crc)
-        if file.read(4) != crc.to_bytes(4, "little"):
+        if not read_checked(file, self.chunk_bytes, buffer):
             raise self._damaged(index, "fails its checksum")
         self._checked.good.add(index)
 
@@ -217,7 +209,7 @@ class ChunkedArray:
                 raise self._damaged(index, "fails its checksum")
         chunk = part if self._is_whole(part) else np.empty(self.grain, self.stored)
         try:
-            if _declared_bytes(self.compressor, packed) not in (None, self.chunk_bytes):
+            if declared_bytes(self.compressor, packed) not in (None, self.chunk_bytes):
                 raise ValueError("it has the wrong size")
             (Zstd() if self.compressor == "zstd" else Blosc()).decode(packed, as_bytes(chunk))
         except (RuntimeError, ValueError) as error:
@@ -230,7 +222,7 @@ class ChunkedArray:
         return part.shape == self.grain and part.dtype == self.stored and part.flags.c_contiguous
 
     def _damaged(self, index: Index, how: str) -> StoreError:
-        return _damaged(self.chunk_path(index), how)
+        return damaged(self.chunk_path(index), how)
 
     def check(self, index: Index, room: np.ndarray) -> None:
         check_chunk(self.chunk_path(index), None if self.compressor else self.chunk_bytes, room)
@@ -280,28 +272,6 @@ class ChunkedArray:
         write_json(self.path / "zarr.json", metadata)
 
 
-def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:
-    """Read one of our chunks through `room`. With no `nbytes`, any size will do."""
-    try:
-        file = open_raw(path)
-    except FileNotFoundError:
-        raise _damaged(path, "is missing") from None
-    with file:
-        size, crc = file.seek(0, os.SEEK_END) - 4, 0
-        if size <= 0 or nbytes not in (None, size):
-            raise _damaged(path, "has the wrong size")
-        file.seek(0)
-        for start, stop in spans(0, size, len(room)):
-            read_exactly(file, piece := room[: stop - start])
-            crc = crc32c(piece.data, crc)
-        if file.read(4) != crc.to_bytes(4, "little"):
-            raise _damaged(path, "fails its checksum")
-
-
-def _damaged(chunk: Path, how: str) -> StoreError:
-    return StoreError(f"chunk {chunk} {how}. Restore it, or make the store again.")
-
-
 def unchecked(array: Source) -> ChunkedArray:
     """For a few values of each chunk: to check a chunk is to read all of it."""
     assert isinstance(array, ChunkedArray)
@@ -328,36 +298,3 @@ def overlaps(
         for left, right in spans(column, column + out.shape[1], width):
             part = out[top - row : bottom - row, left - column : right - column]
             yield (top // height, left // width), part, (top % height, left % width)
-
-
-def padded(values: np.ndarray, shape: Index, dtype: np.dtype) -> Iterator[np.ndarray]:
-    """The bytes of 2-D `values`, in short pieces, filled out with zeros to `shape`."""
-    height, width = shape
-    row_bytes = width * dtype.itemsize
-    band = max(1, staging_bytes(values.nbytes) // row_bytes)
-    if values.shape[1] == width and values.dtype == dtype and values.flags.c_contiguous:
-        for start, stop in spans(0, len(values), max(1, _STEP // row_bytes)):
-            yield as_bytes(values[start:stop])
-    else:
-        staging = np.zeros((min(band, len(values)), width), dtype)
-        for start, stop in spans(0, len(values), band):
-            staging[: stop - start, : values.shape[1]] = values[start:stop]
-            yield as_bytes(staging[: stop - start])
-    zeros = np.zeros(min(band, height - len(values)) * row_bytes, np.uint8)
-    for start, stop in spans(0, height - len(values), band):
-        yield zeros[: (stop - start) * row_bytes]
-
-
-def _declared_bytes(compressor: str | None, packed: memoryview) -> int | None:
-    """The size that a compressed chunk's header claims. numcodecs accepts one that is too small."""
-    if len(packed) < (16 if compressor == "blosc" else 6):
-        return 0
-    if compressor == "blosc":
-        whole = int.from_bytes(packed[12:16], "little") <= len(packed)
-        return int.from_bytes(packed[4:8], "little") if whole else 0
-    flags = packed[4]  # RFC 8878's frame header descriptor
-    single_segment = flags >> 5 & 1
-    start = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
-    length = (single_segment, 2, 4, 8)[flags >> 6]
-    size = int.from_bytes(packed[start : start + length], "little") + 256 * (length == 2)
-    return size if length else None

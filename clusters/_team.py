@@ -27,7 +27,8 @@ from ._plan import Stage
 from ._progress import Heading, Meter, Progress
 from ._roster import POLL_SECONDS, Roster, lost_scheduler
 from ._survey import budget_for
-from ._worker import Task, end_job
+from ._task import Task
+from ._worker import end_job
 
 T = TypeVar("T")
 Work = Callable[..., T]

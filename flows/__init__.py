@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._options import Options
     from ._planning import plan
     from ._report import Report
+    from ._result import Result
     from ._results import open
     from ._table_results import ColorResult, TableResult, VertexResult
     from ._verify import verify
@@ -50,6 +51,7 @@ _HOMES = {
     "OutcoreError": "..chunked",
     "Padded": ".graphs._layouts",
     "Report": "._report",
+    "Result": "._result",
     "TableResult": "._table_results",
     "VertexResult": "._table_results",
     "bfs": ".graphs._paths",
@@ -92,6 +94,7 @@ __all__ = [
     "OutcoreError",
     "Padded",
     "Report",
+    "Result",
     "TableResult",
     "VertexResult",
     "bfs",

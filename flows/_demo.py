@@ -21,7 +21,7 @@ _BUDGET = "16MiB"
 Checked = tuple[Report, str, float, float]  # what was done, its error, and the most allowed
 
 
-def demo(say: Callable[[str], object] = print, **options: Unpack[Options]) -> dict[str, Any]:
+def demo(*, say: Callable[[str], object] = print, **options: Unpack[Options]) -> dict[str, Any]:
     """Run `cov`, `pagerank` and `sort` out of core, check them, and `say` what happened.
 
     Returns the totals, with each flow's report under `flows`. A wrong answer raises an error.

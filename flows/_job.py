@@ -12,16 +12,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..chunked import BudgetError, Graph, InputError, Matrix, OutcoreError, StoreError
+from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
 from ..chunked._cards import Tiling
 from ..chunked._contents import Stored, arrays_of
-from ..chunked._entries import Dense, Entries
 from ..chunked._errors import MemoryTaken, disk_error
 from ..chunked._files import as_path, is_remote, remove
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._output import Output
 from ..chunked._s3_output import S3Output
-from ..chunked._stream import Stream
 from ..chunked._text_options import TextOptions
 from ..clusters import Plan
 from ..clusters._budget import Budget, fit
@@ -43,9 +41,8 @@ from ._report import Report
 from ._result import Result
 from ._results import result_at
 from ._writing import Extent, WritePlan, plan_writing, writing_units
-from .inputs._locating import Input, locate
+from .inputs._opening import Inputs
 from .inputs._saving import PIECE_BYTES, Saving
-from .inputs._watching import Watched
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -71,10 +68,7 @@ class Job:
         in_place: bool = False,
         writes: bool = True,
     ) -> None:
-        """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too.
-
-        One that `peeks` reads some of the values to make its plan.
-        """
+        """A flow wants a `matrix` or rows. One that `peeks` reads some values to make its plan."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
         self._started, self.planning = time.perf_counter(), only_planning.get()
@@ -85,10 +79,12 @@ class Job:
         self._stages: list[Stage] = []
         self._writing: WritePlan | None = None
         self._notices: list[str] = []
-        self._watched = Watched()
+        piece = max(1 << 16, min((self._crew.memory or 1 << 30) // 32, PIECE_BYTES))
+        saving = Saving(lambda: self.team.client, piece)
+        self._inputs = Inputs(options, saving, self._stack, self.notice)
         self.remarks: list[str] = []  # for the plan
         self._tiling: Tiling | None = None
-        self.text = TextOptions.parse(options)
+        self.text = self._inputs.text
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
         place = self._temporary.path / "result.zarr" if self._temporary else out or ""
@@ -98,7 +94,10 @@ class Job:
             kind = S3Output if is_remote(as_path(name)) else Output
             self.output = kind(name, replace, options.get("durable", False), in_place)
             self._folders = Folders(self.output, options)
-            self._open(data, matrix, self.planning and not peeks)
+            found, self.input = self._inputs.open_main(data, matrix, self.planning and not peeks)
+            self.path, self.name, self.saved = found.path, found.name, found.saved
+            self._crew.title += f" of {found.name if found.saved else found.path.name}"
+            self._folders.check_apart(self.path)
         except BaseException as error:
             self._stack.__exit__(type(error), error, None)
             if self._temporary:
@@ -106,31 +105,6 @@ class Job:
             if isinstance(error, OSError):
                 raise disk_error(error) from None
             raise
-
-    def _open(self, data: object, matrix: bool, describing: bool) -> None:
-        found = self._locate(data, matrix, describing)
-        self.path, self.name, self.saved = found.path, found.name, found.saved
-        self._crew.title += f" of {found.name if found.saved else found.path.name}"
-        self._identity = self._watched.add(found)
-        pinned = data.snapshot if isinstance(data, Graph) else None
-        snapshot = self.options.get("snapshot", pinned)
-        self.input = self._noted(found.open(self.text, snapshot))
-        if matrix and isinstance(self.input, Entries):
-            if not self.input.network.shape or not all(self.input.network.shape):
-                raise InputError(f"{self.name} is a graph or is empty, and this needs a matrix.")
-            self.input = Matrix(Dense(self.input, self.input.network))
-        self._folders.check_apart(self.path)
-
-    def _locate(self, data: object, matrix: bool = False, describing: bool = False) -> Input:
-        piece = min((self._crew.memory or 1 << 30) // 32, PIECE_BYTES)
-        saving = Saving(lambda: self.team.client, max(piece, 1 << 16), matrix, describing)
-        self._stack.callback((found := locate(data, self.options.get("scratch"), saving)).release)
-        return found
-
-    def _noted(self, data: Dataset) -> Dataset:
-        for notice in data.notices if isinstance(data, Stream) else ():
-            self.notice(notice)
-        return data
 
     def __enter__(self) -> Self:
         return self
@@ -196,12 +170,12 @@ class Job:
 
     def _landmarks(self) -> list[Landmark]:
         marks = self._folders.landmarks(self._temporary is not None) if self._writes else []
-        return marks + self._watched.landmarks()
+        return marks + self._inputs.landmarks()
 
     def _recipe_digest(self) -> str | None:
         if not (own := self.recipe and self.recipe.digest()):
             return None
-        common = self._identity, repr(self.text), self.options.get("raw_text", False)
+        common = self._inputs.identity, repr(self.text), self.options.get("raw_text", False)
         places = str(self.path.resolve()), str(self.output.path), self.output.format
         return fingerprint(this_version(), self._flow, own, *places, *common)
 
@@ -225,14 +199,13 @@ class Job:
 
     def open_second(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
-        self._watched.add(found := self._locate(data))
-        opened = self._noted(found.open(text or TextOptions(self.text.encoding)))
+        found, opened = self._inputs.open_second(data, text)
         if self._folders.begun:
             self.team.roster.require(self._landmarks)
         return opened, found.name
 
     def check_inputs(self) -> None:
-        self._watched.check()
+        self._inputs.check()
         if self._digest and self._recipe_digest() != self._digest:
             raise InputError("a second input changed while it was being read. Run this again.")
 

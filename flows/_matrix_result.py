@@ -17,10 +17,10 @@ from ..chunked._open import open_dataset
 from ..chunked._previews import Preview, of_matrix
 from ..chunked._records import to_array
 from ..chunked._showing import grid
-from ..chunked._sources import read_all, spans
+from ..chunked._sources import BATCH_BYTES, read_all, spans
 from ..chunked._store import is_zarr
 from ._options import Options
-from ._result import BATCH_BYTES, Result
+from ._result import Result
 
 Fill = Callable[[np.ndarray, int, int], None]
 

@@ -13,12 +13,11 @@ from ..chunked._csv import unescaped
 from ..chunked._dialect import Dialect
 from ..chunked._open import open_dataset
 from ..chunked._previews import Preview, plain_facts
+from ..chunked._sources import BATCH_BYTES
 from ..chunked._text import TextFile
 from ._folders import Temporary
 from ._options import Options, PathLike
 from ._report import Report
-
-BATCH_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -16,8 +16,9 @@ from ..chunked._open import open_dataset
 from ..chunked._previews import Preview, first_rows, of_rows, preview_of
 from ..chunked._records import array_layout, to_array
 from ..chunked._showing import grid, rows_of, show_size
+from ..chunked._sources import BATCH_BYTES
 from ..chunked._store import is_zarr
-from ._result import BATCH_BYTES, Result
+from ._result import Result
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 

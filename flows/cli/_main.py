@@ -60,7 +60,7 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
     function = getattr(flows, command.replace("-", "_"))
     as_json, planning = arguments.pop("json", False), arguments.pop("plan", False)
     if command == "demo":
-        facts = function(lambda line: _print(line, as_json), **arguments)
+        facts = function(say=lambda line: _print(line, as_json), **arguments)
         view = None
     elif command == "serve":
         function(**arguments)

@@ -60,7 +60,7 @@ def _load(degrees: Degrees, engine: Engine) -> None:
 
 def _distribution(job: GraphJob) -> TableResult:
     graph, degrees = job.graph, job.degrees
-    most = min(graph.vertices, 2 + 2 * int((2 * graph.stored_edges) ** 0.5))  # distinct degrees
+    most = min(graph.vertices, 2 + 2 * int((2 * graph._stored_edges) ** 0.5))  # distinct degrees
 
     def planner(budget: Budget) -> OneStage | None:
         buffers = Buffers(loose=max(64 << 10, 128 * most, min(budget.host_room, 128 << 20)))

@@ -78,7 +78,7 @@ def diameter(
 
     with GraphJob("diameter", data, out, options, Recipe((seed, registers))) as job:
         graph = job.graph
-        affordable = power_of_two_below((1 << 25) // (graph.vertices + graph.stored_edges))
+        affordable = power_of_two_below((1 << 25) // (graph.vertices + graph._stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
         edges = out_edges(job).unweighted()
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]

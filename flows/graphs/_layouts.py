@@ -107,7 +107,7 @@ def blocks_of(graph: Graph, device: str) -> Iterator[EdgeBlock]:
 
 def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) -> Csr:
     choice(direction, "direction", "out", "in")
-    xp, count, index = _array_module(device), graph.stored_edges, _index_type(graph.vertices)
+    xp, count, index = _array_module(device), graph._stored_edges, _index_type(graph.vertices)
     each = index.itemsize + graph._in.weight_bytes
     nbytes, room = 8 * graph.vertices + each * count, _room(device, memory)
     sorting = count * (8 + 16 * graph.weighted) + 32 * graph.vertices
@@ -142,7 +142,7 @@ def padded_of(graph: Graph, direction: str, device: str, memory: int | str | Non
     each, sentinel = index.itemsize + graph._in.weight_bytes, int(np.iinfo(index).max)
 
     def refuse_width(width: int, beside: int) -> None:
-        empty = 1 - graph.stored_edges / max(1, graph.vertices * width)
+        empty = 1 - graph._stored_edges / max(1, graph.vertices * width)
         what = f"padding {graph.vertices:,} rows to {width:,} edges is {empty:.1%} empty, and"
         _refuse_beyond(
             graph.vertices * width * each + beside, room, what, "to_csr() or partitions()"

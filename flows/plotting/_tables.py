@@ -37,7 +37,7 @@ def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
             raise InputError("this result has no column of numbers, so there is nothing to plot.")
         column = (values or numbers)[0]
         if names == [column, "count"] == numbers:  # each key stands for so many rows
-            return _histogram(result, ax, column, "count")
+            return _histogram(result, ax, names[0], "count")
     return _histogram(result, ax, str(column))
 
 

@@ -26,6 +26,9 @@ class Target(Protocol):
     def close(self, length: int, room: np.ndarray) -> Any: ...
 
 
+COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
+
+
 @dataclass(frozen=True)
 class Output:
     """The targets of some of the arrays. A text's is its offsets', with its bytes' beside it."""
@@ -35,7 +38,13 @@ class Output:
 
     @classmethod
     def at(
-        cls, paths: Mapping[int, Path], records: Records, plan: SortPlan, rows: int, **how: Any
+        cls,
+        paths: Mapping[int, Path],
+        records: Records,
+        plan: SortPlan,
+        rows: int,
+        compress: bool = False,
+        **how: Any,
     ) -> "Output":
         """A path is that of an array's values. `rows` is exact only if the records are even."""
         arrays, texts, length = {}, {}, None if records.unique else rows
@@ -46,10 +55,11 @@ class Output:
                 arrays[index] = Stitched(
                     path.with_name("offsets"), Text.dtype, plan.piece, None, **how
                 )
+            elif (dtype := records.arrays[index].dtype).kind in "iu" and compress:
+                chunk = min(plan.piece, COMPRESSED_CHUNK // dtype.itemsize)
+                arrays[index] = Stitched(path, dtype, chunk, length, compress=True, **how)
             else:
-                arrays[index] = Stitched(
-                    path, records.arrays[index].dtype, plan.piece, length, **how
-                )
+                arrays[index] = Stitched(path, dtype, plan.piece, length, **how)
         return cls(arrays, texts)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,11 @@ class Layout:
         )
 
     def first_of(self, column: int) -> int:
-        return sum(1 + bool(each.validity) for each in self.columns[:column])
+        return self._firsts[column]
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [0, *accumulate(1 + bool(each.validity) for each in self.columns)]
 
     def keys(self, directions: Mapping[int, bool]) -> Iterator[Key]:
         """By the columns' places. Validity comes first, so that nulls go last either way."""

@@ -13,7 +13,6 @@ from ...chunked._columns import Column
 from ...chunked._network import Network
 from ...chunked._order import FIRST_KEYS, Order
 from ...chunked._sources import spans
-from ...chunked._stitching import Stitched
 from ...chunked._table import finish_table, write_table
 from ...chunked._zarr import unchecked
 from ...clusters._budget import Budget, Buffers, Ring
@@ -23,12 +22,11 @@ from .._job import Job
 from .._table_results import TableResult
 from .._writing import Extent, npy_layout
 from ._driver import sort_into
-from ._emitting import Output
+from ._emitting import COMPRESSED_CHUNK, Output
 from ._layout import Layout
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 
-_COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
 _FIRSTS = 16  # first keys that a thread reads at a time
 
 
@@ -61,7 +59,7 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
     indexed = bool(wanted.order) and job.output.format == ".zarr"
 
     def compressing(buffers: Buffers) -> Buffers:
-        each = 5 * min(buffers.outbound.size, _COMPRESSED_CHUNK)
+        each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK)
         return replace(
             buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
         )
@@ -89,10 +87,7 @@ def write_sorted(
 ) -> TableResult:
     store, durable = job.folders.store, job.output.durable and job.output.format == ".zarr"
     paths = layout.paths(wanted.columns, store)
-    output = Output.at(paths, records, plan.sort, records.rows, durable=durable)
-    if wanted.compress:
-        squeezed = {n: _compressed(t) for n, t in output.arrays.items() if n not in output.texts}
-        output = replace(output, arrays={**output.arrays, **squeezed})
+    output = Output.at(paths, records, plan.sort, records.rows, wanted.compress, durable=durable)
     arrays = sort_into(job, records, plan.sort, output)
     columns, order = [layout.written(place, arrays) for place in wanted.columns], None
     if plan.indexing:
@@ -102,15 +97,6 @@ def write_sorted(
     finish_table(store, columns, {"flow": flow}, wanted.network, order)
     facts = {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
     return job.finish(TableResult, facts)
-
-
-def _compressed(target: object) -> Stitched:
-    assert isinstance(target, Stitched)
-    if target.dtype.kind not in "iu":
-        return target
-    return replace(
-        target, chunk=min(target.chunk, _COMPRESSED_CHUNK // target.dtype.itemsize), compress=True
-    )
 
 
 def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:

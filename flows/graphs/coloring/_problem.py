@@ -62,7 +62,7 @@ class Problem:
     @property
     def pairs(self) -> int:
         """The most distinct pairs that the edges can make."""
-        return self.graph.stored_edges if self.sharing == "row" else self.graph.edges
+        return self.graph._stored_edges if self.sharing == "row" else self.graph.edges
 
     @property
     def longest_list(self) -> int:

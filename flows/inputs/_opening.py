@@ -1,0 +1,65 @@
+"""A job's inputs: finding and opening them, and noticing any change before the commit."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ...chunked import Graph, InputError, Matrix
+from ...chunked._entries import Dense, Entries
+from ...chunked._open import Dataset, first_file, identity
+from ...chunked._stream import Stream
+from ...chunked._text_options import TextOptions
+from ...clusters._sighting import Landmark
+from .._options import Options
+from ._locating import Input, locate
+from ._saving import Saving
+
+
+class Inputs:
+    """An object is saved as `saving` says, and lasts as long as `stack`."""
+
+    def __init__(
+        self, options: Options, saving: Saving, stack: ExitStack, notice: Callable[[str], None]
+    ) -> None:
+        self._options, self._saving, self._stack, self._notice = options, saving, stack, notice
+        self._found: list[tuple[Input, str | None]] = []
+        self.text = TextOptions.parse(options)
+
+    @property
+    def identity(self) -> str | None:
+        """Of the main one."""
+        return self._found[0][1]
+
+    def open_main(self, data: object, matrix: bool, describing: bool) -> tuple[Input, Dataset]:
+        """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
+        saving = replace(self._saving, as_matrix=matrix, describing=describing)
+        snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
+        found, opened = self._open(data, saving, self.text, snapshot)
+        if matrix and isinstance(opened, Entries):
+            if not opened.network.shape or not all(opened.network.shape):
+                raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
+            opened = Matrix(Dense(opened, opened.network))
+        return found, opened
+
+    def open_second(self, data: object, text: TextOptions | None) -> tuple[Input, Dataset]:
+        return self._open(data, self._saving, text or TextOptions(self.text.encoding), None)
+
+    def check(self) -> None:
+        for found, before in self._found:
+            if identity(found.path) != before:
+                raise InputError(f"{found.name} changed while it was being read. Run this again.")
+
+    def landmarks(self) -> list[Landmark]:
+        files = ((first_file(found.path), found.name) for found, _ in self._found)
+        return [Landmark.of(file, name) for file, name in files if file]
+
+    def _open(
+        self, data: object, saving: Saving, text: TextOptions, snapshot: int | None
+    ) -> tuple[Input, Dataset]:
+        found = locate(data, self._options.get("scratch"), saving)
+        self._stack.callback(found.release)
+        self._found.append((found, identity(found.path)))
+        opened = found.open(text, snapshot)
+        for notice in opened.notices if isinstance(opened, Stream) else ():
+            self._notice(notice)
+        return found, opened
