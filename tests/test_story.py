@@ -27,7 +27,17 @@ def test_a_wide_table_becomes_a_ranked_network(device, tmp_path):
         re.findall(r"```toml\n(.*?)```", README.read_text("utf-8"), re.S)[0]
     )
 
-    words = ["run", flow, "--json", "--device", device, "--memory", "8MiB", "--gpu-memory", "8MiB"]
+    words = [
+        "run",
+        flow,
+        "--json",
+        "--device",
+        device,
+        "--memory",
+        "64MiB",
+        "--gpu-memory",
+        "64MiB",
+    ]
     with subprocess.Popen([*COMMAND, *words]) as first:
         while not any(tmp_path.glob("*.partial/*/state/record/unit*[0-9]")):
             assert first.poll() is None
