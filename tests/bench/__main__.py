@@ -5,7 +5,18 @@ from pathlib import Path
 
 from tests.bench.harness import Bench, hardware
 
-NAMES = ["cov", "pagerank", "color", "sort", "text", "budget", "startup", "reporting", "floors"]
+NAMES = [
+    "cov",
+    "pagerank",
+    "color",
+    "sort",
+    "text",
+    "budget",
+    "startup",
+    "reporting",
+    "floors",
+    "kernels",
+]
 NAMES += ["faults", "network", "scaling", "projection"]
 NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates")]
 NAMES += [f"sort-{name}" for name in ("cold", "parquet", "table", "huge", "kinds")]
