@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, default_client
@@ -20,6 +21,7 @@ from ._dashboard import dashboard_of
 from ._survey import count_gpus
 
 _LOOPBACK = "127.0.0.1"
+_devices: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
 
 
 def connect(
@@ -29,7 +31,7 @@ def connect(
 
     With an `address`, it joins that scheduler. Without, it starts a `LocalCUDACluster` with a
     worker for each GPU or, where there is none, a `LocalCluster` with one worker or `workers`.
-    Closing the client stops a cluster that it started.
+    `device` is also its flows' default. Closing the client stops a cluster that it started.
     """
     _check_choice(device, workers)
     if address is not None:
@@ -37,8 +39,14 @@ def connect(
         client = Client(address)
     else:
         client = _start(_cards(device, workers), workers, default=True)
+    _devices[client] = device
     dashboard_of(client)
     return client
+
+
+def device_for(client: Client, device: str) -> str:
+    """A flow that leaves it open runs where `connect` was told to."""
+    return _devices.get(client, device) if device == "auto" else device
 
 
 @contextmanager

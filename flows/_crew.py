@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..clusters._bars import bar_for
 from ..clusters._budget import Budget, parse_size
-from ..clusters._connect import client_for, is_here
+from ..clusters._connect import client_for, device_for, is_here
 from ..clusters._dashboard import dashboard_of, listed
 from ..clusters._survey import supposed_budget
 from ..clusters._team import Team
@@ -60,7 +60,7 @@ class Crew:
         team = Team(
             client,
             self._flow,
-            device=device,
+            device=device_for(client, device),
             workers=workers,
             memory=None if self.supposed else self.memory,
             gpu_memory=None if self.supposed else self._gpu_memory,

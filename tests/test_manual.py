@@ -13,7 +13,6 @@ import pytest
 import zarr
 
 from outcore import chunked, clusters, flows
-from outcore.clusters._survey import NO_CUPY
 from outcore.flows._commands import COMMANDS
 from outcore.flows.cli import main
 from outcore.flows.cli._parser import build_parser
@@ -32,13 +31,8 @@ NOT_OURS = re.compile(r"pip install|-m tests\.bench|^export AWS_|prefect server 
 
 @pytest.fixture(scope="module")
 def kept(device):
-    """The examples name no device, so the CPU's half must see no card."""
-    with pytest.MonkeyPatch.context() as patch:
-        if device == "cpu":
-            for module in "_connect", "_survey":
-                patch.setattr(f"outcore.clusters.{module}.count_gpus", lambda: (0, NO_CUPY))
-        with clusters.connect(device=device):
-            yield
+    with clusters.connect(device=device):
+        yield
 
 
 @pytest.fixture(scope="module")

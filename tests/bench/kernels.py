@@ -47,6 +47,8 @@ def run(bench):
         for method in "greedy", "luby", "hash":
             flows.check_coloring(graph, flows.color(graph, method=method, **options), **options)
         flows.update(changed, delete=folder / "more.csv", **small)
+        merged = flows.import_graph(folder / "edges.csv", **small)
+        flows.update(merged, insert=folder / "edges.csv", delete=folder / "edges.csv", **small)
         values = np.load(folder / "wide.npy").astype("float32")
         for tensor_cores in True, False:
             flows.cov(values, corr=True, tensor_cores=tensor_cores, **small)

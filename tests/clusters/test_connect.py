@@ -111,3 +111,11 @@ def test_the_bar_draws_in_place_and_erases_itself():
 def test_bad_choices_are_named(choice):
     with pytest.raises(InputError, match="--"):
         clusters.connect(**choice)
+
+
+def test_flows_take_the_device_that_connect_was_given(monkeypatch):
+    monkeypatch.setattr("outcore.clusters._survey.count_gpus", lambda: (0, "it was looked for"))
+    with clusters.connect(device="cpu"):
+        assert flows.sort([2, 1]).report.notices == ()
+        with pytest.raises(InputError, match="it was looked for"):
+            flows.sort([2, 1], device="gpu")
