@@ -13,7 +13,8 @@ from ._columns import Output
 from ._job import GraphJob
 from ._options import GraphOptions
 from ._reversing import out_edges
-from .frontier._search import UNREACHED, needs_of_search, search
+from .frontier._search import needs_of_search, search
+from .frontier._state import UNREACHED
 
 
 def bfs(
@@ -45,10 +46,11 @@ def _distances(
 ) -> VertexResult:
     graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
     edges = out_edges(job, by_row=True)
-    needs = needs_of_search(flow, graph.vertices, edges if weighted else edges.unweighted())
+    edges = edges if weighted else edges.unweighted()
+    choices = needs_of_search(flow, graph.vertices, edges, job.budget)
     reach = graph._weights.typical if weighted and graph._weights else 0
     lengths = ChunkedArray.open(graph._chain[0][0] / "out_degrees")
     solve = partial(search, lengths, first, reach or math.inf)
-    output = Output("distance", dtype, "distances", null=UNREACHED[needs.vectors[0].dtype])
-    rounds, reached = job.mine([needs], solve, [output])
+    output = Output("distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype])
+    rounds, reached = job.mine(choices, solve, [output])
     return job.finish_vertices({"reached": reached, "rounds": rounds})

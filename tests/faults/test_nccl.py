@@ -13,7 +13,9 @@ import dask.config
 import numpy as np
 import psutil
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster
+from scipy.sparse.csgraph import dijkstra
 
 from outcore import flows
 from outcore.clusters._exchange import NcclFailed, Peers
@@ -52,6 +54,40 @@ def test_broadcasts_give_the_answer_of_one_worker(flow, queues, one, three, tmp_
     expected = run(graph, **passes, **one).to_numpy()
     np.testing.assert_allclose(found.to_numpy().tolist(), expected.tolist(), rtol=1e-12)
     assert found.report.exchanged_bytes
+
+
+@pytest.fixture(scope="module")
+def dense(one):
+    """Edges that outgrow a worker's 1 MiB, with changes; and SciPy's distances from vertex 0."""
+    rng, small = np.random.default_rng(0), within("3MiB", one)
+    ends = np.unique(rng.integers(0, 4000, (150_000, 2)), axis=0)
+    ends = rng.permutation(ends)
+    edges = np.c_[ends, rng.random(len(ends)) ** 4]
+    graph = flows.import_graph(edges[2000:], weight=2, **small)
+    graph = flows.update(graph, insert=edges[:2000], delete=ends[-2000:], compact_at=9, **small)
+    matrix = scipy.sparse.csr_array((edges[:-2000, 2], ends[:-2000].T), (4000, 4000))
+    return graph, lambda flow: dijkstra(matrix, indices=0, unweighted=flow is flows.bfs)
+
+
+def check_shared_search(dense, flow, options, monkeypatch):
+    graph, distances = dense
+    if flow is flows.bfs or options["device"] == "gpu":  # where the edges would fit
+        monkeypatch.setattr("outcore.flows.graphs.frontier._search._outgrows", lambda *_: True)
+    sizes = {"gpu_memory": "4MiB"} if options["device"] == "gpu" else {"memory": "1MiB"}
+    found = flow(graph, source=0, **sizes, **options)
+    np.testing.assert_allclose(found.to_numpy().tolist(), list(enumerate(distances(flow))), 1e-14)
+    assert found.report.exchanged_bytes and found.facts["reached"] == 4000
+    return found.report
+
+
+@pytest.mark.parametrize("flow", [flows.bfs, flows.sssp])
+def test_workers_share_a_search_by_dask(flow, dense, three, monkeypatch):
+    check_shared_search(dense, flow, three, monkeypatch)
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_workers_share_a_search_by_broadcasts(queues, dense, three, monkeypatch):
+    check_shared_search(dense, flows.sssp, three, monkeypatch)
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -96,7 +132,9 @@ on_gpu = pytest.mark.parametrize(
 
 
 @on_gpu
-def test_every_flow_agrees_on_two_dask_cuda_workers(pair, one, answers, tmp_path):
+def test_every_flow_agrees_on_two_dask_cuda_workers(
+    pair, one, answers, dense, tmp_path, monkeypatch
+):
     client, options = pair
     traded = set()
     for name, case in CASES.items():
@@ -113,6 +151,8 @@ def test_every_flow_agrees_on_two_dask_cuda_workers(pair, one, answers, tmp_path
             "::1",
         }
 
+    for flow in flows.sssp, flows.bfs:
+        assert check_shared_search(dense, flow, options, monkeypatch).nccl_bytes
     graph = answers.inputs / "graph.zarr"
     found = flows.components(graph, **options)
     assert found.report.nccl_bytes and found.to_arrow() == flows.components(graph, **one).to_arrow()

@@ -31,6 +31,9 @@ class Trader:
     def total(self, value: int) -> int:
         return sum(self._peers.gather(value)) if self._peers else value
 
+    def most(self, value: int) -> int:
+        return max(self._peers.gather(value)) if self._peers else value
+
     def combine(self, name: str, ufunc: np.ufunc) -> None:
         """Combine the rows that each of the others offers into this worker's copy of a vector."""
         if not self._peers:
@@ -48,6 +51,12 @@ class Trader:
             return iter(())
         flat = self._vectors.whole(name)
         return self._by_rank(flat) if self._direct else self._by_dask(flat, self._offered)
+
+    def lists(self, mine: Array) -> Iterator[Array]:
+        """The others' 1-D arrays on the device, each of any length that an outbound slot holds."""
+        whole = [slice(0, None)] * len(self._offered)
+        pieces = self._by_rank(mine) if self._direct else self._by_dask(mine, whole)
+        return (piece for _, piece in pieces)
 
     def _by_dask(self, flat: Array, parts: list[slice]) -> Iterator[Piece]:
         assert self._peers
@@ -80,10 +89,9 @@ class Trader:
         """A worker at a time, so that a vector does not change while it is being sent."""
         assert self._peers
         with self._space.pipeline.lend() as (slot, _):
-            self._peers.gather(None)
             step = self._space.buffers.outbound.size // flat.itemsize
-            for rank in range(len(self._offered)):
-                for start, stop in spans(0, len(flat), step):
+            for rank, length in enumerate(self._peers.gather(len(flat))):
+                for start, stop in spans(0, length, step):
                     if rank == self.rank:
                         self._peers.broadcast(flat[start:stop], rank)
                     else:

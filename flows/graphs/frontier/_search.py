@@ -8,6 +8,7 @@ With weights, vertices beyond a limit wait, since their distances will mostly fa
 after Davidson et al., 2014). The limit moves on whenever too few are within it.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,18 +16,19 @@ import numpy as np
 from ....chunked._adjacency import Adjacency
 from ....chunked._packing import GROUP, group_count
 from ....chunked._sources import Source, ceil_div, spans
-from ....clusters._budget import Buffer
+from ....clusters._budget import Budget, Buffer
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 from ..engine._vectors import load_into
 from ._excerpts import Excerpts
-from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, State
+from ._sharing import SHARING_BYTES, share_frontier
+from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, State
 
-UNREACHED = {"uint32": 0xFFFFFFFF, "float64": np.inf}
+_EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would take longer
 
 
-def needs_of_search(stage: str, vertices: int, edges: Adjacency) -> Needs:
-    """`edges` has at most one layer beside its base."""
+def needs_of_search(stage: str, vertices: int, edges: Adjacency, budget: Budget) -> list[Needs]:
+    """`edges` has at most one layer beside its base. Workers share those that one cannot keep."""
     distances = Vector("distances", "float64" if edges.weights else "uint32")
     queues = Vector("frontier", "uint32"), Vector("following", "uint32")
     groups = edges.edges // GROUP + len(edges.partitions)
@@ -38,7 +40,15 @@ def needs_of_search(stage: str, vertices: int, edges: Adjacency) -> Needs:
         Buffer("counts", (COUNTS,), "int64"),
     )
     vectors = distances, *queues
-    return Needs(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
+    alone = Needs(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
+    if budget.workers == 1 or not _outgrows(edges, vertices, budget):
+        return [alone]
+    return [replace(alone, temporaries=SHARING_BYTES, traded=("distances", "following")), alone]
+
+
+def _outgrows(edges: Adjacency, vertices: int, budget: Budget) -> bool:
+    large = sum(map(edges.size, edges.partitions)) > budget.device_room
+    return large and edges.edges >= _EDGES_A_VERTEX * vertices
 
 
 def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[int, int]:
@@ -50,6 +60,8 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
     state, table = _prepare(degrees, engine)
     follow = partial(kernels.follow, engine.edges.weights, state)
     excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
+    share = set(engine.plan.shares[engine.rank].partitions)
+    mine = {index for index, each in enumerate(engine.edges.partitions) if each in share}
     frontier, following = space.arrays["frontier"], space.arrays["following"]
     if saved := engine.checkpoint.state:
         size, limit, reach, moved, rounds, reached = saved
@@ -73,12 +85,16 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
         queued, near, found, lacking = state.counts.tolist()
         if lacking:
             wanted = space.pipeline.fetch(state.wanted)
-            for index, excerpt in space.pipeline.map(excerpts.read, excerpts.split(wanted)):
+            own = (each for each in excerpts.split(wanted) if each[0] in mine)
+            for index, excerpt in space.pipeline.map(excerpts.read, own):
                 only = index, space.backend.address(excerpt), engine.edges.partitions[index]
                 follow(frontier[:size], following, only)
                 space.backend.wait(space.backend.mark())  # before its slot is filled again
             state.wanted.fill(0)
             queued, near, found, _ = state.counts.tolist()
+        if len(engine.plan.shares) > 1:
+            queued, theirs = share_frontier(engine, state, following, queued)
+            found += theirs
 
         if moved and not size <= 4 * near <= 3 * size:  # the last move was too short, or too long
             reach = 2 * reach if 4 * near < size else max(reach / 2, 1e-300)
@@ -101,6 +117,7 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
     if len(engine.edges.layers) > 1:
         (lengths := arrays["frontier"]).fill(0)
         engine.visit(partial(engine.kernels.count_rows, True, lengths), lambda p: p.layer > 0)
+        engine.trader.combine("frontier", np.add)
         state.ends[engine.vertices :] = lengths
     for start, stop in spans(0, len(state.ends), engine.plan.piece):
         state.ends[start:stop] = engine.xp.cumsum(state.ends[start:stop]) + total

@@ -11,6 +11,7 @@ FIRST_EDGE, FIRST_GROUP, EDGES, ROWS, NBYTES, MASK, ADDRESS, COLUMNS = range(8)
 # the first time, and whether any edges were on the disk.
 QUEUED, NEAR, FOUND, LACKING, COUNTS = range(5)
 
+UNREACHED = {"uint32": 0xFFFFFFFF, "float64": float("inf")}
 WAITS = 0xFFFFFFFF  # in a frontier, in place of a vertex that has been put off
 
 
