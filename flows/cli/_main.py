@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ... import flows
-from ...chunked._showing import printable
 from ._parser import build_parser
 
 _STOPPING_SECONDS = 15
@@ -66,14 +65,14 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
         function(**arguments)
         facts, view = {}, None
     elif command == "run":
-        view = function(say=lambda line: _print(printable(line), aside=True), **arguments)
+        view = function(say=lambda line: _print(_printable(line), aside=True), **arguments)
         facts, view = view.to_dict(), view if "dry_run" in arguments else None
     elif command == "info":
         facts = function(**arguments)
         view = "\n".join(f"{name}: {_brief(value)}" for name, value in facts.items())
     elif command == "verify":
         facts = function(**arguments).to_dict()
-        view = printable(f"{arguments['data']}: all {facts['chunks']:,} chunks are sound.")
+        view = _printable(f"{arguments['data']}: all {facts['chunks']:,} chunks are sound.")
     elif planning:
         view = flows.plan(function, **arguments)
         facts = view.to_dict()
@@ -123,13 +122,19 @@ def _brief(value: Any) -> str:
         value = [f"{name} ({kind})" for name, kind in value.items()]
     if isinstance(value, list):
         more = f" and {len(value) - 20:,} more" if len(value) > 20 else ""
-        return printable(", ".join(map(str, value[:20]))) + more
-    return "-" if value is None else printable(str(value))
+        return _printable(", ".join(map(str, value[:20]))) + more
+    return "-" if value is None else _printable(str(value))
 
 
 def _complain(message: str, error: BaseException) -> None:
     for line in (f"outcore: {message}", *getattr(error, "__notes__", ())):
-        _print(printable(line), aside=True)
+        _print(_printable(line), aside=True)
+
+
+def _printable(text: str) -> str:
+    from ...chunked._showing import printable  # not before, since --help must be quick
+
+    return printable(text)
 
 
 def _print(text: str, aside: bool = False) -> None:

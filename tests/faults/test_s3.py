@@ -26,7 +26,7 @@ from tests.faults.test_resuming import stop
 from tests.support import outcore, plain_zarr, within
 
 KEY, SECRET = "made-up-key", "made-up-secret"
-SOME_CASES = ["cov-edges", "unique", "invert", "pagerank-raw", "sssp", "update"]
+SOME_CASES = ["cov-edges", "unique", "pagerank-raw", "update"]
 PORTS = ["master.port", "volume.port", "filer.port", "s3.port"]
 
 

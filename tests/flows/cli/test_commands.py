@@ -47,7 +47,7 @@ def test_help_imports_no_heavy_library():
 def test_each_flag_is_a_keyword_of_the_function(command):
     signature = inspect.signature(getattr(flows, command.replace("-", "_")))
     parameters = [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
-    assert set(COMMANDS[command].flags) == set(parameters)
+    assert set(COMMANDS[command].flags) == set(parameters) - {"say"}
 
 
 def test_without_an_output_a_short_view_is_printed(run):

@@ -152,7 +152,7 @@ def test_cases_that_others_get_wrong(one, tmp_path):
     looped = flows.color([[0, 0], [0, 1]], tmp_path / "c.parquet", **one)
     assert looped.facts["colors"] == 2 and "ignored 1 loop," in looped.report.notices[0]
     assert sorted(map(list, flows.open(looped).classes())) == [[0], [1]]
-    assert repr(looped).startswith("2 colors")
+    assert str(looped).startswith("2 colors")
     alone = flows.color(np.empty((0, 2), int), vertices=[3, 4], recolor=4, **one)
     assert by_vertex(alone) == {3: 0, 4: 0}
 
@@ -165,7 +165,7 @@ def test_what_a_coloring_may_be(tmp_path):
     with pytest.raises(InputError, match=r"the mapping .*0\.5"):
         flows.check_coloring(edges, {1: 0.5}, **cpu)
     empty = flows.color(np.empty((0, 2), int), vertices=[3], columns_of_matrix=True, **cpu)
-    assert (empty.facts["colors"], empty.classes(), repr(empty)[:8]) == (0, [], "0 colors")
+    assert (empty.facts["colors"], empty.classes(), str(empty)[:8]) == (0, [], "0 colors")
 
 
 @pytest.mark.parametrize(
