@@ -83,10 +83,10 @@ class Task:
         plugin.drop()  # its threads may still be at work
 
     def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
-        job, began = self.heading.job, time.monotonic()
+        job, last = self.heading.job, time.monotonic()
         space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
         space.gauges.restart()
-        check, last = partial(plugin.check, job), began
+        check = partial(plugin.check, job)
         space.peers = self.meeting and Peers(
             worker, plugin.mailbox, self.meeting, check, space.gauges
         )
@@ -95,12 +95,7 @@ class Task:
             nonlocal last
             if self.reports and (final or time.monotonic() - last > _REPORT_SECONDS):
                 last, fraction = time.monotonic(), 1.0 if final else min(float(fraction), 0.999)
-                own = {
-                    "unit": self.unit,
-                    "fraction": fraction,
-                    "note": note,
-                    "seconds": last - began,
-                }
+                own = {"unit": self.unit, "fraction": fraction, "note": note}
                 own |= self._tiers(space) | space.gauges.reading(space.backend.link_rate)
                 worker.log_event(TOPIC, {**vars(self.heading), **own, "worker": worker.address})
 
