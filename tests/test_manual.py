@@ -160,6 +160,7 @@ def test_the_reference_has_the_exit_statuses_right(kept, files):
         main([*command, "much"])
 
 
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)  # a GPU's names two budgets
 def test_a_refusal_reads_as_shown_and_its_budget_will_do(kept, tmp_path, monkeypatch, capsys):
     """The size that it names depends on the input and the device."""
     monkeypatch.chdir(tmp_path)

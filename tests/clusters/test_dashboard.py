@@ -113,7 +113,7 @@ def test_what_the_workers_report(one, tmp_path):
     assert sum(worker["host"][:2]) == report.peak_bytes and worker["host"][2] == 1 << 20
     assert sum(worker["gpu"][:2]) == report.peak_gpu_bytes
     rates = worker["rates"]
-    assert worker["on_disk"] or worker["host"][0]  # a GPU has the rest pinned
+    assert (worker["on_disk"] > 0) == (one["device"] == "cpu") == (worker["gpu"][0] == 0)
     assert rates["read"] <= rates["compute"] > 0
     assert bool(rates["copy"]) == (one["device"] == "gpu") and not rates["exchange"]
 
