@@ -21,7 +21,10 @@ def as_bytes(array: np.ndarray) -> np.ndarray:
 
 
 def read_exactly(file: RawIOBase, out: np.ndarray) -> None:
-    rest = as_bytes(out).data
+    _fill(file, as_bytes(out).data)
+
+
+def _fill(file: RawIOBase, rest: memoryview) -> None:
     while len(rest):
         count = file.readinto(rest)
         if not count:
@@ -44,7 +47,8 @@ def read_rectangle(
     rows, columns = out.shape
     size = dtype.itemsize
     offset += row * width * size
-    if columns == width and out.dtype == dtype and out.flags.c_contiguous:
+    straight = out.dtype == dtype and out.flags.c_contiguous
+    if straight and columns == width:
         file.seek(offset)
         read_exactly(file, out)
         return
@@ -56,6 +60,13 @@ def read_rectangle(
             band = staging[: (stop - start) * width]
             read_exactly(file, band)
             out[start:stop] = band.reshape(-1, width)[:, column : column + columns]
+        return
+
+    if straight:
+        memory, length = as_bytes(out).data, columns * size
+        for index in range(rows):
+            file.seek(offset + (index * width + column) * size)
+            _fill(file, memory[index * length : (index + 1) * length])
         return
 
     for index in range(rows):

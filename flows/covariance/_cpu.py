@@ -5,6 +5,7 @@ below.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -70,30 +71,48 @@ class Products:
         for product in self._work:
             products.put(product)
 
-        def add_one(down: int, across: int, tile: np.ndarray) -> None:
-            rows, columns = (slice(i * self._side, (i + 1) * self._side) for i in (down, across))
-            ratios = self._moments[RATIOS, rows], self._moments[RATIOS, columns]
-            product = products.get()
+        def add_run(down: int, across: int, tiles: list[np.ndarray]) -> None:
+            side, ratios, room = self._side, self._moments[RATIOS], products.get()
+            rows = slice(down * side, (down + 1) * side)
+            columns = slice(across * side, (across + len(tiles)) * side)
+            product = room.reshape(-1)[: len(tiles) * side * side].reshape(side, -1)
             try:
                 for start in range(0, len(panel), 2 * SUM_ROWS):
                     part = panel[start : start + 2 * SUM_ROWS]
                     with np.errstate(all="ignore"):  # NumPy calls SYRK for a strip by itself
                         np.matmul(part[:, rows].T, part[:, columns], out=product)
-                    _accumulate(product, *ratios, start == 0, tile)
+                    for index, tile in enumerate(tiles):
+                        _accumulate(product, ratios[rows], ratios[columns], index, start == 0, tile)
             finally:
-                products.put(product)
+                products.put(room)
 
-        # A tile to a thread is quicker than BLAS's own threads on one small tile at a time.
+        # A product to a thread is quicker than BLAS's own threads on one small product at a time.
         limit = single_threaded_blas() if len(self._work) > 1 else nullcontext()
         with limit, ThreadPoolExecutor(len(self._work), "outcore") as threads:
-            started = [
-                [threads.submit(add_one, down, *each) for each in enumerate(tiles, across)]
-                for down, across, tiles in groups
-            ]
-            for group in started:
-                for tile in group:
-                    tile.result()
+            runs = _runs(groups, self._work.shape[2] // self._side)
+            started = (threads.submit(add_run, *run) for run in runs)
+            waiting = deque(job for job, run in zip(started, runs, strict=True) for _ in run[2])
+            for _, _, tiles in groups:
+                for _ in tiles:
+                    waiting.popleft().result()
                 yield
+
+
+def _runs(groups: Sequence[Group], longest: int) -> list[Group]:
+    """The tiles in order, with neighbours joined: BLAS then copies a strip once for all of them."""
+    runs: list[Group] = []
+    for down, first, tiles in groups:
+        for across, tile in enumerate(tiles, first):
+            strip, start, run = runs[-1] if runs else (-1, 0, [])
+            if (
+                (strip, start + len(run)) == (down, across)
+                and len(run) < longest
+                and across != down
+            ):
+                run.append(tile)
+            else:
+                runs.append((down, across, [tile]))
+    return runs
 
 
 def finish(
@@ -110,8 +129,7 @@ def finish(
     Its `place` is "below" the diagonal, "above" it (so mirrored), or on the "diagonal". There the
     lower triangle is mirrored, and the diagonal itself comes from the float64 squares.
     """
-    target = out.T if place == "above" else out
-    _finish(tile, down[FACTORS], across[FACTORS], corr, divisor, target)
+    _finish(tile, down[FACTORS], across[FACTORS], corr, divisor, place == "above", out)
     if place == "diagonal":
         _finish_diagonal(down[SQUARES], corr, divisor, out)
 
@@ -191,12 +209,22 @@ def _rescale(moments: np.ndarray, corr: bool, panel: np.ndarray) -> None:
 
 @numba.njit(nogil=True, cache=True)
 def _accumulate(
-    product: np.ndarray, down: np.ndarray, across: np.ndarray, rescale: bool, tile: np.ndarray
+    product: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    index: int,
+    rescale: bool,
+    tile: np.ndarray,
 ) -> None:
-    for row in range(len(tile)):
-        for column in range(len(tile)):
-            ratio = down[row] * across[column] if rescale else 1.0
-            tile[row, column] = tile[row, column] * ratio + product[row, column]
+    """Add one of a product's tiles."""
+    side = len(tile)
+    ratios = across[index * side :]
+    for row in range(side):
+        own, added = tile[row], product[row, index * side :]
+        for column in range(side):
+            own[column] = (
+                own[column] * (down[row] * ratios[column] if rescale else 1) + added[column]
+            )
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -206,14 +234,21 @@ def _finish(
     across: np.ndarray,
     corr: bool,
     divisor: float,
+    mirrored: bool,
     out: np.ndarray,
 ) -> None:
-    rows, columns = out.shape
-    for left in range(0, columns, 16):  # narrow bands, so that a mirrored tile stays in the cache
-        for row in range(rows):
-            for column in range(left, min(columns, left + 16)):
-                value = tile[row, column] * down[row] * across[column] / divisor
-                out[row, column] = np.sign(value) if corr and abs(value) > 1 else value
+    rows, columns = out.shape[::-1] if mirrored else out.shape
+    band = np.empty((16, columns), out.dtype)  # a mirrored tile is turned a cache line at a time
+    for top in range(0, rows, 16):
+        height = min(16, rows - top)
+        for row in range(top, top + height):
+            values, into = tile[row], band[row - top] if mirrored else out[row]
+            for column in range(columns):
+                value = values[column] * down[row] * across[column] / divisor
+                into[column] = math.copysign(1, value) if corr and abs(value) > 1 else value
+        for column in range(columns if mirrored else 0):
+            for row in range(height):
+                out[column, top + row] = band[row, column]
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")

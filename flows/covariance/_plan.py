@@ -6,14 +6,14 @@ divided by rows, which costs a set of partial tiles for each part. The plan take
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
 
 from ...chunked._cards import Block, Tiling
 from ...chunked._sources import Source, ceil_div, spans, whole_grains
-from ...clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
+from ...clusters._budget import Budget, Buffer, Buffers, Ring, aligned, power_of_two_below
 from ...clusters._plan import Stage
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
@@ -212,10 +212,10 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
     tile, partials = layout.tile, _partial_bytes(shape, layout)
     strips = ceil_div(shape.columns, tile)
     buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
-    deeper = _buffers(
-        shape, tile, block, partials > 0, budget, budget.spare_on_device(buffers) * 3 // 4
-    )
+    spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
+    deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
     buffers, piece = deeper if budget.holds(deeper[0]) else (buffers, piece)
+    buffers = _widened(buffers, block, budget)
     parts, passes = _parts(shape, layout), ceil_div(strips, block)
     seconds = _seconds(shape, passes, budget) / _triangle(passes)
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
@@ -277,9 +277,7 @@ def _buffers(
     )
     threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
     products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
-    packing = (
-        0 if gpu else 2 * products * tile * min(depth, 512) * size
-    )  # what BLAS takes for itself
+    packing = 0 if gpu else products * (tile + min(tile, 256)) * min(depth, 512) * size  # by BLAS
     loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
     loose += _CLASS_BYTES * len(shape.counts)
     arrays = (
@@ -291,6 +289,18 @@ def _buffers(
     )
     buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose + 64 * width)
     return buffers, (height, across)
+
+
+def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
+    """A CPU's products span several small tiles, while that leaves two for each thread."""
+    tiles, panels, work, *rest = buffers.arrays
+    threads, side, _ = work.shape
+    if budget.device == "gpu":
+        return buffers
+    most = min(block, _LARGEST_TILE // side, tiles.shape[0] // (2 * threads))
+    most = max(1, min(most, 1 + budget.spare_on_device(buffers) // aligned(work.nbytes)))
+    wide = replace(work, shape=(threads, side, side * ceil_div(block, ceil_div(block, most))))
+    return replace(buffers, arrays=(tiles, panels, wide, *rest))
 
 
 def _piece(grain: tuple[int, int], span: int, depth: int, slot: int, step: int) -> tuple[int, int]:
