@@ -17,6 +17,7 @@ from outcore.flows._commands import COMMANDS
 from outcore.flows.cli import main
 from outcore.flows.cli._parser import build_parser
 from tests import manual_inputs as inputs
+from tests.bench import chart
 from tests.chunked.test_stores import decode_as_documented
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -192,6 +193,11 @@ def test_links_resolve(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(\w+)\.md\)", PAGES["README"], re.M)
     assert sorted([*listed, "README"]) == sorted(PAGES)
+
+
+def test_the_chart_has_the_figures_of_the_tables():
+    drawn = re.findall(r">([\d.]+(?:x| times as long))</text>", chart.CHART.read_text("utf-8"))
+    assert drawn == [caption for device in chart.ROWS for *_, caption in chart.bars(device)]
 
 
 # A reader that knows only zarr-python, NumPy and docs/formats.md.
