@@ -14,7 +14,6 @@ from ._append import Appender
 from ._axes import name_axes, write_labels
 from ._errors import InputError
 from ._files import as_path
-from ._records import to_array
 from ._sources import BATCH_BYTES, Source, spans
 from ._store import opening, write_root
 from ._views import Layers
@@ -144,15 +143,21 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
     return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
 
 
+def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
+    """Null becomes NaN, and large integers are rounded."""
+    kind = pa.from_numpy_dtype(dtype)
+    if set(batch.schema.types) != {kind}:
+        batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
+    return np.asarray(batch.to_tensor(null_to_nan=True))
+
+
 class MatrixWriter:
     def __init__(self, names: Sequence[Name] | None, path: Path, schema: pa.Schema) -> None:
         self._names, self._path, self._dtype = names, path, common_dtype(schema)
-        self._floats = pa.schema([(n, pa.from_numpy_dtype(self._dtype)) for n in schema.names])
         self.appenders = [Appender(path / "values", self._dtype, (len(schema),))]
 
     def append(self, batch: pa.RecordBatch) -> None:
-        floats = batch.cast(self._floats, safe=False)
-        self.appenders[0].append(to_array(floats, (len(self._floats),), self._dtype))
+        self.appenders[0].append(as_floats(batch, self._dtype))
 
     def close(self) -> None:
         self.appenders[0].close()

@@ -1,10 +1,10 @@
 """Parquet files, streamed a few pages at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice, pairwise, zip_longest
+from itertools import accumulate, chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from ._types import is_number, is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 _GROUP_ROWS = 1 << 20
+_FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and it in a row group
 
 
 Keys = Mapping[str, str | None]  # the columns that a part's folders name
@@ -31,6 +32,8 @@ Keys = Mapping[str, str | None]  # the columns that a part's folders name
 class ParquetFiles(Stream):
     row_bytes: int
     page_bytes: int
+    footer_bytes: int  # the largest, parsed
+    group_rows: tuple[tuple[int, ...], ...]  # of each part's row groups
     group_bytes: int  # the most in one row group, decoded
     range_index: bool  # whether pandas saved a telling index as a range, and so as no column
     keys: tuple[Keys, ...]
@@ -38,7 +41,7 @@ class ParquetFiles(Stream):
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
         schema, rows, row_bytes, page_bytes = None, 0, 1, 0
-        index, counted, group_rows = (), False, 0
+        index, counted, footer_bytes, group_rows = (), False, 0, []
         for path in paths:
             with opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
@@ -60,13 +63,13 @@ class ParquetFiles(Stream):
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
                 schema, rows = found, rows + file.metadata.num_rows
-                if any(column.physical_type == "BYTE_ARRAY" for column in file.schema):
-                    # Stored sizes say nothing of text that a dictionary repeats, so take a look.
-                    for head in islice(file.iter_batches(64, use_threads=False), 1):
-                        row_bytes = max(row_bytes, _decoded_bytes(head) // len(head))
-                for group in map(file.metadata.row_group, range(file.num_row_groups)):
+                row_bytes = max(row_bytes, _sampled_row_bytes(file))
+                groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+                group_rows.append(tuple(group.num_rows for group in groups))
+                parsed = len(file.schema) * (_FIELD_BYTES + _CHUNK_BYTES * len(groups))
+                footer_bytes = max(footer_bytes, parsed)
+                for group in groups:
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
-                    group_rows = max(group_rows, group.num_rows)
                     page_bytes = max(page_bytes, group.total_byte_size // len(found))
         assert schema is not None
         keys = [{k: v for k, v in each.items() if k not in schema.names} for each in keys]
@@ -81,15 +84,21 @@ class ParquetFiles(Stream):
             index=index,
             row_bytes=row_bytes,
             page_bytes=min(page_bytes, _PAGE_BYTES),
-            group_bytes=group_rows * max(row_bytes, 8 * len(schema)),
+            footer_bytes=footer_bytes,
+            group_rows=tuple(group_rows),
+            group_bytes=max(chain([0], *group_rows)) * max(row_bytes, 8 * len(schema)),
             range_index=counted,
             keys=tuple(keys),
         )
 
     @property
     def overhead(self) -> int:
+        return self.footer_bytes + len(self.schema) * self.column_bytes
+
+    @property
+    def column_bytes(self) -> int:
         """Each column's reader keeps a dictionary and a page, stored and decoded."""
-        return len(self.schema) * (5 * self.page_bytes + (16 << 10))
+        return 5 * self.page_bytes + (12 << 10)
 
     @property
     def part_count(self) -> int:
@@ -97,7 +106,8 @@ class ParquetFiles(Stream):
 
     def only(self, parts: slice) -> "ParquetFiles":
         keys = tuple(dict.fromkeys(self.in_folders) | dict(each) for each in self.keys[parts])
-        return replace(self, paths=self.paths[parts], keys=keys, rows=None)
+        paths, group_rows = self.paths[parts], self.group_rows[parts]
+        return replace(self, paths=paths, keys=keys, group_rows=group_rows, rows=None)
 
     @property
     def in_folders(self) -> set[str]:
@@ -115,17 +125,22 @@ class ParquetFiles(Stream):
         for part, keys in enumerate(self.keys[first:], first):
             wanted = self.paths[part], skip * (part == first), stored, rows, nbytes
             for row, batch in self._batches_of(*wanted):
-                columns = [
-                    pa.repeat(pa.scalar(keys.get(name), pa.string()), len(batch))
-                    if name in outside
-                    else batch[name]
-                    for name in schema.names
-                ]
-                batch = pa.record_batch(columns, schema.names)
-                yield (
-                    (part, row),
-                    batch if batch.schema.types == schema.types else batch.cast(schema),
-                )
+                yield (part, row), _completed(batch, schema, {n: keys.get(n) for n in outside})
+
+    @contextmanager
+    def by_columns(
+        self, groups: range, rows: int
+    ) -> Iterator[Callable[[pa.Schema], Iterator[pa.RecordBatch]]]:
+        """A function that reads some columns in these row groups of the only part."""
+        (path,), (keys,) = self.paths, self.keys
+
+        def batches_of(schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+            stored = [name for name in schema.names if name not in keys]
+            for batch in file.iter_batches(rows, groups, stored, use_threads=False):
+                yield _completed(batch, schema, keys)
+
+        with opened(path) as file:
+            yield batches_of
 
     def _batches_of(
         self, path: Path, skip: int, schema: pa.Schema, rows: int, nbytes: int
@@ -145,6 +160,16 @@ class ParquetFiles(Stream):
             pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
             for row, piece in past_rows(pieces, skip - starts[first]):
                 yield starts[first] + row, piece
+
+
+def _completed(batch: pa.RecordBatch, schema: pa.Schema, keys: Keys) -> pa.RecordBatch:
+    """With the columns that its folders name, and the types that suit every part."""
+    columns = [
+        pa.repeat(pa.scalar(keys[name], pa.string()), len(batch)) if name in keys else batch[name]
+        for name in schema.names
+    ]
+    batch = pa.record_batch(columns, schema.names)
+    return batch if batch.schema.types == schema.types else batch.cast(schema)
 
 
 def _reconciled(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
@@ -189,11 +214,16 @@ def _cut_by_text(batch: pa.RecordBatch, nbytes: int) -> Iterator[pa.RecordBatch]
     return (batch[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(batch)]))
 
 
-def _decoded_bytes(batch: pa.RecordBatch) -> int:
-    return sum(
-        (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).nbytes
-        for column in batch.columns
-    )
+def _sampled_row_bytes(file: pq.ParquetFile) -> int:
+    """Stored sizes say nothing of text that a dictionary repeats, so look at each such column."""
+    texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
+    total = 8 * (len(file.schema) - len(texts)) if texts else 0
+    for name in texts:
+        for head in islice(file.iter_batches(64, columns=[name], use_threads=False), 1):
+            for column in head.columns:
+                coded = pa.types.is_dictionary(column.type)
+                total += (column.dictionary_decode() if coded else column).nbytes // len(head)
+    return total
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Checks of the numbers that flows take as options."""
+"""Checks of the values that flows take as options."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -18,6 +18,13 @@ def fraction(value: Any, option: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise InputError(f"{option} {value} will not do. Give a number from 0 to below 1.")
     return float(value)
+
+
+def switches(**options: Any) -> None:
+    """Text such as "false" would count as true. None stands for an option that was left out."""
+    for name, value in options.items():
+        if value is not None and not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+            raise InputError(f"{name}={value!r} will not do. Give True or False.")
 
 
 def choice(value: Any, option: str, *allowed: str) -> str:

@@ -8,7 +8,7 @@ from ._options import Flag, Options, switch
 from .graphs._options import GraphOptions
 
 _DTYPES = ("float32", "float64")
-_NOT_IN_PLACE = {"snapshot", "overwrite", "durable", "raw_text"}
+_OF_OUTPUTS = {"overwrite", "durable", "raw_text"}
 _SOURCE = {"source": Flag("the vertex to start from", metavar="ID", required=True)}
 
 
@@ -20,6 +20,7 @@ class Command:
     writes: bool = True
     graph: bool = False  # whether it takes the options of import-graph
     in_place: bool = False
+    stores_only: bool = False  # whether it reads no other file
     batch: bool = False  # whether it takes a flow's file, and no input of its own
 
     @property
@@ -28,9 +29,12 @@ class Command:
 
     @property
     def common(self) -> dict[str, Flag]:
-        if self.batch:
+        """Only those that mean something to it."""
+        if self.batch or self.stores_only or not self.reads:
             return {name: flag for name, flag in COMMON.items() if name in WHERE}
-        return {k: v for k, v in COMMON.items() if not (self.in_place and k in _NOT_IN_PLACE)}
+        if self.in_place:
+            return {k: v for k, v in COMMON.items() if k not in {"snapshot", *_OF_OUTPUTS}}
+        return {k: v for k, v in COMMON.items() if self.writes or k not in {"reader", *_OF_OUTPUTS}}
 
 
 def _flags_of(options: type) -> dict[str, Flag]:
@@ -146,6 +150,7 @@ COMMANDS = {
         "fold a graph store's deltas into a new base",
         {"keep": Flag("then remove all but the newest N snapshots", metavar="N", type=int)},
         in_place=True,
+        stores_only=True,
     ),
     "import-matrix": Command("store an array, or a table's numeric columns, as a matrix"),
     "export": Command("write any input in another format"),
@@ -160,6 +165,8 @@ COMMANDS = {
     ),
     "serve": Command("run a batch flow on its schedule, under Prefect", writes=False, batch=True),
     "info": Command("describe a store or a file", writes=False),
-    "verify": Command("check every chunk of a store against its checksum", writes=False),
+    "verify": Command(
+        "check every chunk of a store against its checksum", writes=False, stores_only=True
+    ),
     "demo": Command("run and check all three flows on made-up data", reads=False, writes=False),
 }

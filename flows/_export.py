@@ -42,11 +42,11 @@ def import_matrix(
     with Job("import-matrix", data, out, options, matrix=True) as job:
         job.recipe = Recipe()
         to_store = job.output.format == ".zarr"
-        direct = to_store and isinstance(job.input, Stream)
-        matrix = as_matrix(job, job.folders.store if direct else None)
+        into = job.folders.store if to_store and isinstance(job.input, Stream) else None
+        matrix = as_matrix(job, into)
         if not to_store:
             admit_writing(job, matrix)
-        elif not direct:
+        elif into is None or matrix.path != into:
             _rechunk(job, matrix)
         return job.finish(MatrixResult, facts_of(matrix), None if to_store else matrix)
 

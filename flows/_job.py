@@ -12,11 +12,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
+from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError, Table
 from ..chunked._cards import Tiling
 from ..chunked._contents import Stored, arrays_of
 from ..chunked._errors import MemoryTaken, disk_error
 from ..chunked._files import as_path, is_remote, remove
+from ..chunked._network import Network
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._output import Output
 from ..chunked._s3_output import S3Output
@@ -30,7 +31,7 @@ from ..clusters._sighting import Landmark
 from ..clusters._team import Team
 from ..clusters._version import this_version
 from ._auditing import check_files, check_sizes, lost_work, plan_audit
-from ._checking import choice
+from ._checking import choice, switches
 from ._crew import Crew
 from ._folders import Folders, Temporary
 from ._journal import Journal
@@ -48,6 +49,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=HasStages)
 
+_SWITCHES = "overwrite", "durable", "raw_text", "header", "quotes"
 _log = logging.getLogger("outcore")
 
 
@@ -71,6 +73,7 @@ class Job:
         """A flow wants a `matrix` or rows. One that `peeks` reads some values to make its plan."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
+        switches(**{name: options.get(name) for name in _SWITCHES})
         self._started, self.planning = time.perf_counter(), only_planning.get()
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self.recipe: Recipe | None = None
@@ -300,6 +303,7 @@ class Job:
             self.check_built(built, lambda: arrays_of(built), self.output.durable)
         source = source or open_dataset(built)
         if plan := self._writing:
+            self._notice_lost_network(source, plan.format)
             name = f"write-{plan.part_rows}-{plan.threads}"
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
             units = writing_units(plan, source, built, self.options.get("raw_text", False))
@@ -314,6 +318,14 @@ class Job:
         result = result_at(kind, self.output.path, source, self._temporary, escaped)
         self.folders.commit(built)
         return result(self.report(facts))
+
+    def _notice_lost_network(self, source: Dataset, format: str) -> None:
+        network = isinstance(source, Table) and Network.of(source.schema)
+        if network and network.undirected and format in (".csv", ".npy"):
+            self.notice(
+                f"a {format} file does not record that these edges are undirected, or the vertices "
+                "that have none. For a graph flow, write .zarr or .parquet."
+            )
 
     def report(self, facts: Mapping[str, Any]) -> Report:
         plan, (peak, gpu_peak) = self._plan, self.team.peak

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, Unpack
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..chunked._showing import grid
 from ..chunked._sources import BATCH_BYTES, read_all, spans
 from ..chunked._store import is_zarr
 from ._options import Options
-from ._result import Result
+from ._result import Result, cudf_frame
 
 Fill = Callable[[np.ndarray, int, int], None]
 
@@ -60,6 +59,9 @@ class MatrixResult(Result):
         plain = all(isinstance(each, int | np.integer | slice) for each in where)
         if len(where) > self.ndim or not plain:
             raise IndexError(f"index this result with up to {self.ndim} integers or slices")
+        for size, each in zip(self.shape, where, strict=False):
+            if not isinstance(each, slice) and not -size <= each < size:
+                raise IndexError(f"index {each} is outside this result's shape, {self.shape}")
         picked = [
             range(n)[each]
             for n, each in zip(self.shape, (*where, *[slice(None)] * 3), strict=False)
@@ -114,7 +116,7 @@ class MatrixResult(Result):
 
     def to_cudf(self) -> Any:
         """`to_pandas()`, on the GPU."""
-        return import_module("cudf").DataFrame(self.to_pandas())
+        return cudf_frame()(self.to_pandas())
 
     def to_dask(self) -> Any:
         """A lazy array whose blocks are whole chunks of the output."""

@@ -36,6 +36,8 @@ class Planned(Exception):
 
 def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Plan:
     """What `flow(*arguments, **keywords)` would do. Nothing is computed, and no output made."""
+    if not callable(flow):
+        raise InputError(f"plan takes a flow's function, such as flows.cov, and not {flow!r}.")
     token = only_planning.set(True)
     try:
         flow(*arguments, **keywords)

@@ -18,12 +18,14 @@ from ..chunked._errors import listing
 from ..chunked._joining import join_tables
 from ..chunked._matrix import MatrixWriter, common_dtype
 from ..chunked._open import Dataset
+from ..chunked._parquet import ParquetFiles
 from ..chunked._stream import Stream
 from ..chunked._table import Stacked, TableWriter
 from ..chunked._text import TextFile
 from ..chunked._types import is_number, is_text, storage_of
 from ..chunked._views import Joined, Picked
 from ..chunked._zarr import ChunkedArray
+from ._banding import is_wide, store_bands
 from ._densifying import densify
 from ._job import Job
 from ._storing import store
@@ -76,7 +78,7 @@ def as_matrix(
 ) -> Matrix:
     """The input's `columns`, or else all that hold numbers `but` one, as a matrix.
 
-    A stream is stored in `into`, or else in scratch.
+    A stream is stored in scratch, or in `into` if it is read by whole rows.
     """
     data = job.input
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
@@ -113,6 +115,8 @@ def as_matrix(
     stream = (
         data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
     )
+    if isinstance(stream, ParquetFiles) and is_wide(job, stream):
+        return Matrix(store_bands(job, stream, job.folders.scratch / "bands"), names)
     kept = None if names == tuple(range(len(names))) else names
     paths, rows = store(job, stream, partial(MatrixWriter, kept), into)
     if rows is None:
@@ -120,7 +124,8 @@ def as_matrix(
         whole = Matrix(Joined(tuple(each._values for each in (first, *later)))) if later else first
         return replace(whole, names=names)
     shape = rows, len(schema)
-    return Matrix(ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype), names)
+    values = ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype)
+    return Matrix(values, names, path=paths[0])
 
 
 def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:

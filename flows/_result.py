@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Unpack
 
 import pyarrow as pa
 
+from ..chunked import InputError
 from ..chunked._blocks import Place, blocks
 from ..chunked._cards import card
 from ..chunked._csv import unescaped
@@ -83,6 +85,13 @@ class Result:
             return (batch.cast(schema) for batch in batches)
         data = open_dataset(self.path)
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
+
+
+def cudf_frame() -> Any:
+    try:
+        return import_module("cudf").DataFrame
+    except ImportError:
+        raise InputError("to_cudf needs cuDF. Install outcore's cudf extra.") from None
 
 
 def _parsed_as(kind: pa.DataType) -> pa.DataType:

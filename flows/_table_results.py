@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +17,7 @@ from ..chunked._records import array_layout, to_array
 from ..chunked._showing import grid, rows_of, show_size
 from ..chunked._sources import BATCH_BYTES
 from ..chunked._store import is_zarr
-from ._result import Result
+from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 
@@ -61,7 +60,7 @@ class TableResult(Result):
         return frame
 
     def to_cudf(self) -> Any:
-        return import_module("cudf").DataFrame.from_arrow(self.to_arrow())
+        return cudf_frame().from_arrow(self.to_arrow())
 
     def to_numpy(self) -> np.ndarray:
         """1-D for one column, 2-D for columns of one dtype, else records. Null becomes NaN."""
@@ -78,9 +77,9 @@ class TableResult(Result):
         return self._table().between(start, stop)
 
     def _table(self) -> Table:
-        if self.path.suffix.lower() != ".zarr":
+        if self.path.suffix.lower() != ".zarr" or not (table := self._store()):
             raise InputError(f"{self.path} records no order. Sort it into a .zarr output first.")
-        return Table.open(self.path)
+        return table
 
     def plot(self, ax: Any = None, *, column: str | None = None) -> Any:
         """The plot that suits the flow, or else a column's histogram. Returns Matplotlib's axes."""

@@ -43,7 +43,8 @@ def test_a_wide_table_becomes_a_ranked_network(device, tmp_path):
             assert first.poll() is None
             time.sleep(0.002)
         first.kill()
-    second = json.loads(outcore(*words).stdout)
+    second = json.loads((again := outcore(*words)).stdout)
+    assert "edges: resumed, and ran in" in again.stderr
     assert second["ok"] and second["reports"]["edges"][0]["units_resumed"]
     assert second["reports"]["edges"][0]["device"] == device
 

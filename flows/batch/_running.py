@@ -99,7 +99,10 @@ def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[
         report.steps[step.name], report.errors[step.name] = "failed", " ".join(lines)
         return f"{step.name}: failed: {report.errors[step.name]}"
     report.steps[step.name] = "ran" if ran else "skipped"
-    return f"{step.name}: " + (f"ran in {time.perf_counter() - began:.1f} s" if ran else "skipped")
+    if not ran:
+        return f"{step.name}: skipped"
+    resumed = any(each.units_resumed for each in report.reports.get(step.name, ()))
+    return f"{step.name}: {'resumed, and ' * resumed}ran in {time.perf_counter() - began:.1f} s"
 
 
 @naming_disk_errors()

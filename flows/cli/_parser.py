@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
             taken = "a graph store" if command.in_place else "a store, a file, a folder or a glob"
             own.add_argument("data", metavar="IN", help=taken)
         of_edges = own.add_argument_group("options of an edge list")
-        shared = own.add_argument_group("options of every command")
+        shared = own.add_argument_group("common options")
         if command.writes and not command.in_place:
             formats = ".zarr, .parquet, .csv, .npy, or DIR/ for Parquet parts"
             own.add_argument("-o", "--out", metavar="OUT", help=formats, required=name == "export")

@@ -12,7 +12,7 @@ from numbers import Real
 from typing import Any, Literal, Unpack
 
 from ...chunked import InputError
-from .._checking import choice, float_dtype, whole_number
+from .._checking import choice, float_dtype, switches, whole_number
 from .._job import Job
 from .._matrix_result import MatrixResult
 from .._options import Options, PathLike
@@ -49,6 +49,7 @@ def cov(
     `threshold` and `top` give a table of edges instead. `start` is an earlier result, whose rows
     are counted too. `docs/covariance.md` describes every option.
     """
+    switches(corr=corr, pooled=pooled, tensor_cores=tensor_cores)
     request = Request(
         corr=bool(corr),
         ddof=whole_number(ddof, "--ddof", least=0),

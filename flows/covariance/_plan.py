@@ -13,7 +13,7 @@ import numpy as np
 
 from ...chunked._cards import Block, Tiling
 from ...chunked._sources import Source, ceil_div, spans, whole_grains
-from ...clusters._budget import Budget, Buffer, Buffers, Ring, aligned, power_of_two_below
+from ...clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
 from ...clusters._plan import Stage
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
@@ -277,7 +277,7 @@ def _buffers(
     )
     threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
     products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
-    packing = 0 if gpu else products * (tile + min(tile, 256)) * min(depth, 512) * size  # by BLAS
+    packing = 0 if gpu else products * _packed(tile, tile, depth) * size
     loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
     loose += _CLASS_BYTES * len(shape.counts)
     arrays = (
@@ -297,10 +297,19 @@ def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
     threads, side, _ = work.shape
     if budget.device == "gpu":
         return buffers
-    most = min(block, _LARGEST_TILE // side, tiles.shape[0] // (2 * threads))
-    most = max(1, min(most, 1 + budget.spare_on_device(buffers) // aligned(work.nbytes)))
-    wide = replace(work, shape=(threads, side, side * ceil_div(block, ceil_div(block, most))))
-    return replace(buffers, arrays=(tiles, panels, wide, *rest))
+    for most in range(min(block, _LARGEST_TILE // side, tiles.shape[0] // (2 * threads)), 1, -1):
+        width = side * ceil_div(block, ceil_div(block, most))
+        arrays = tiles, panels, replace(work, shape=(threads, side, width)), *rest
+        more = _packed(side, width, panels.shape[1]) - _packed(side, side, panels.shape[1])
+        loose = buffers.loose + threads * more * np.dtype(work.dtype).itemsize
+        if budget.holds(wider := replace(buffers, arrays=arrays, loose=loose)):
+            return wider
+    return buffers
+
+
+def _packed(height: int, width: int, depth: int) -> int:
+    """The values that BLAS copies for itself in one product."""
+    return (height + min(width, 384)) * min(depth, 512)
 
 
 def _piece(grain: tuple[int, int], span: int, depth: int, slot: int, step: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from ...chunked._table import write_table
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
+from .._checking import switches
 from .._options import PathLike
 from .._planning import OneStage
 from .._recipes import Recipe
@@ -41,6 +42,7 @@ def degrees(
     With `distribution`, the result is instead a row for each `degree` that occurs, with the number
     of vertices that have it as their in-degree (`in_count`) and as their out-degree (`out_count`).
     """
+    switches(distribution=distribution)
     with GraphJob("degrees", data, out, options, Recipe([distribution])) as job:
         graph = job.graph
         if distribution:

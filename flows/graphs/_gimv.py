@@ -18,7 +18,7 @@ from ...chunked import InputError
 from ...chunked._errors import first_line
 from ...chunked._sources import Source
 from ...clusters._backend import Array
-from .._checking import choice, iteration_limit
+from .._checking import choice, iteration_limit, switches
 from .._options import PathLike
 from .._recipes import Recipe
 from .._table_results import VertexResult
@@ -71,6 +71,7 @@ def gimv(
     default `assign` takes `combined`, and `until` waits for no change. `start` is one number, a
     mapping from ids, or a result; vertices that it leaves out start at `fill`.
     """
+    switches(reverse=reverse, weighted=weighted)
     choice(combine2, "combine2", *COMBINE2)
     choice(combine_all, "combine_all", *COMBINE_ALL)
     kind, limit = _dtype(dtype, combine_all), iteration_limit(iterations, max_iterations)

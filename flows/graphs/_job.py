@@ -19,7 +19,7 @@ from ...chunked._files import is_within
 from ...chunked._sources import ceil_div
 from ...chunked._table import finish_table
 from ...chunked._vertices import ADDED_BYTES
-from .._checking import choice
+from .._checking import choice, switches
 from .._job import Job
 from .._options import Options, PathLike
 from .._recipes import Recipe
@@ -53,6 +53,7 @@ class GraphJob(Job):
         """`recipe` is the flow's own part. All that decides the graph is added to it."""
         self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in _RULES})
         choice(self.rules.get("duplicates") or "merge", "--duplicates", "merge", "keep")
+        switches(undirected=self.rules.get("undirected"))
         common = {key: value for key, value in options.items() if key not in _RULES}
         super().__init__(flow, data, out, cast(Options, common), in_place=in_place)
         self._measures: dict[str, float] = {}
@@ -103,7 +104,7 @@ class GraphJob(Job):
     def uses_weights(self, weighted: bool | None) -> bool:
         if weighted and not self.graph.weighted:
             raise InputError(
-                f"--weighted: {self.name} has no weights. --weight names their column."
+                f"--weighted: {self.name} was read without weights. --weight names their column."
             )
         return self.graph.weighted and weighted in (None, True)
 

@@ -18,7 +18,7 @@ from ...chunked import InputError
 from ...chunked._sources import Source
 from ...chunked._views import View
 from ...clusters._budget import Buffer
-from .._checking import float_dtype, fraction, iteration_limit
+from .._checking import float_dtype, fraction, iteration_limit, switches
 from .._options import PathLike
 from .._recipes import Recipe
 from .._table_results import VertexResult
@@ -68,6 +68,7 @@ def pagerank(
     `personalize`: an id, a list of ids, or a mapping of ids to weights. `restart_sets` is a list or
     a mapping of such sets, and gives a column for each. `start` is an earlier result.
     """
+    switches(weighted=weighted)
     real, damping = float_dtype(dtype).name, fraction(damping, "--damping")
     tolerance = _TOL[real] if tol is None else tol
     if not isinstance(tolerance, Real) or not tolerance > 0:

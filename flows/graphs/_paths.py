@@ -37,7 +37,9 @@ def sssp(
                 "Scale the weights, or remove edges that stand for no way through."
             )
         if not job.graph.weighted:
-            job.notice(f"{job.name} has no weights, so each edge counts 1. --weight names them.")
+            job.notice(
+                f"{job.name} was read without weights, so each edge counts 1. --weight names them."
+            )
         return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
 
 

@@ -18,6 +18,7 @@ from ...chunked._errors import listing
 from ...chunked._network import Network
 from ...chunked._sources import Ones, RowNumbers
 from ...chunked._types import storage_of
+from .._checking import switches
 from .._job import Job
 from .._options import Options, PathLike
 from .._reading import columns_named, data_columns
@@ -51,6 +52,9 @@ def sort(
     the input's row number for each place, in a column `row`. With `unique`, it is each key once,
     and its `count`. `compress` stores a Zarr result's integers and times compressed.
     """
+    switches(argsort=argsort, unique=unique, compress=compress)
+    for each in np.array(descending, object).flat:
+        switches(descending=each)
     if argsort and unique:
         raise InputError("--argsort and --unique give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:

@@ -205,6 +205,8 @@ def cases(bench):
             check_cov,
         )
         yield "cov, CSV", ["cov", "out.zarr"], matrix(text, 16), check_cov
+        yield "cov, Parquet", ["cov", "out.zarr"], matrix(parquet, 2048), check_cov
+        yield "cov, tall Parquet", ["cov", "out.zarr"], matrix(parquet, 16), check_cov
         yield "sort --compress", ["sort", "--compress", "out.zarr"], keys(ours), check_sort
         yield "sort, Parquet to parts", ["sort", "out/"], keys(parquet), check_sort
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort

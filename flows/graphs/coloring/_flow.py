@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal, Unpack
 
 from ....chunked import InputError
-from ..._checking import choice, whole_number
+from ..._checking import choice, switches, whole_number
 from ..._options import PathLike
 from ..._recipes import Recipe
 from ..._table_results import ColorResult, TableResult
@@ -74,6 +74,7 @@ def independent_set(
 def sharing_of(distance: object, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
     if distance not in (1, 2) or isinstance(distance, bool):
         raise InputError(f"--distance {distance!r} will not do. Give 1 or 2.")
+    switches(columns_of_matrix=columns_of_matrix)
     return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
 
 

@@ -252,7 +252,7 @@ def test_a_result_takes_neither_the_place_nor_the_permissions_of_its_graph(one, 
     graph = flows.import_graph([("a", "b")], tmp_path / "g.zarr", **one)
     with pytest.raises(InputError, match="would replace the graph"):
         flows.pagerank(graph, graph.path, overwrite=True, **one)
-    with pytest.raises(InputError, match="has no weights"):
+    with pytest.raises(InputError, match="was read without weights"):
         flows.pagerank(graph, weighted=True, **one)
     (graph.path / "snapshots/0/labels/vertex/zarr.json").chmod(0o444)
     result = flows.pagerank(graph, **one)

@@ -1,0 +1,66 @@
+"""Parquet with more columns than the budget lets a reader keep open."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from outcore import flows
+from outcore.chunked import BudgetError
+from outcore.flows import _banding
+
+VALUES = np.random.default_rng(0).standard_normal((3001, 150))
+NAMES = [f"g.{place}" for place in range(150)]
+
+
+def table_of(values):
+    return pa.table(dict(zip(NAMES, values.T, strict=True)))
+
+
+def test_a_wide_file_fits_a_budget_below_its_size(three, tmp_path):
+    table = table_of(VALUES).append_column("sample", [list(map(str, VALUES[:, 0] > 0))])
+    pq.write_table(table, path := tmp_path / "wide.parquet", row_group_size=1700)
+    with pytest.raises(BudgetError) as refusal:
+        flows.import_matrix(path, memory="64KiB", **three)
+    least = re.search(r"--memory (\S+)\.", str(refusal.value))[1]
+    for memory in least, "3MiB":
+        matrix = flows.import_matrix(path, memory=memory, **three)
+        np.testing.assert_array_equal(matrix.to_numpy(), VALUES)
+        assert list(matrix.names) == NAMES
+        assert matrix.report.peak_bytes <= matrix.report.planned_bytes < VALUES.nbytes
+
+
+def test_its_covariance_is_planned_and_right(one, tmp_path):
+    pq.write_table(table_of(VALUES), path := tmp_path / "wide.parquet")
+    result = flows.cov(path, memory="16MiB", **one)
+    np.testing.assert_allclose(result.to_numpy(), np.cov(VALUES.T), atol=1e-12)
+    assert flows.plan(flows.cov, path, memory="16MiB", **one).units == result.report.units
+
+
+def test_parts_with_nulls_other_types_and_columns_in_their_folders(three, tmp_path, monkeypatch):
+    monkeypatch.setattr(_banding, "_UNIT_BYTES", 1 << 16)  # so that a part is several pieces
+    expected = np.c_[VALUES, np.repeat([2024, 2026], [2000, 1001])]
+    expected[:, 1], expected[::7, 149] = np.arange(3001), np.nan
+    table = table_of(expected[:, :150]).set_column(1, NAMES[1], [np.arange(3001)])
+    table = table.set_column(149, NAMES[149], pa.array(expected[:, 149], from_pandas=True))
+    for year, part in {2024: table[:2000], 2025: table[:0], 2026: table[2000:]}.items():
+        (folder := tmp_path / "parts" / f"year={year}").mkdir(parents=True)
+        pq.write_table(part, folder / "0.parquet", row_group_size=900)
+    matrix = flows.import_matrix(tmp_path / "parts", memory="4MiB", **three)
+    np.testing.assert_array_equal(matrix.to_numpy(), expected)
+    assert list(matrix.names) == [*NAMES, "year"]
+
+
+@pytest.mark.parametrize("memory", ["4MiB", "1GiB"])
+def test_decimals_flags_and_halves_become_floats(memory, one, tmp_path):
+    others = {
+        "price": pa.array([Decimal("1.25"), None, *[Decimal(2)] * 2999]),
+        "flag": pa.array([None, True, *[False] * 2999]),
+        "half": pa.array(np.full(3001, 0.5, "float16")),
+    }
+    pq.write_table(pa.table(table_of(VALUES).to_pydict() | others), path := tmp_path / "x.parquet")
+    corner = flows.import_matrix(path, memory=memory, **one)[:3, 150:]
+    np.testing.assert_array_equal(corner, [[1.25, np.nan, 0.5], [np.nan, 1, 0.5], [2, 0, 0.5]])
