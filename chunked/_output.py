@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import ExitStack, suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ FORMATS = (".zarr", ".parquet", ".csv", ".npy")
 PARTS = "/"  # the format of a folder of Parquet parts
 WORK = "work-"  # starts the name of a job's folder in `OUT.partial`
 _PART = re.compile(r"part-\d+\.parquet|\..*")
-OWN: Any = "own"  # as `overwrite`: the caller wrote what is there, so a folder of parts may go too
+# A True for `overwrite` that says the caller wrote what is there, so a folder of parts may go too.
+OWN: Any = IntEnum("Overwrite", "OWN")(1)
 
 
 def format_of(name: str) -> str:
@@ -125,7 +127,7 @@ class Output:
     def _check_place(self) -> None:
         if self._in_place or not os.path.lexists(self.path) or _is_empty_folder(self.path):
             return
-        own = self._overwrite == OWN and self.format == PARTS and self.path.is_dir()
+        own = self._overwrite is OWN and self.format == PARTS and self.path.is_dir()
         if own and all(map(_PART.fullmatch, names_in(self.path))):
             return
         if self.path.is_dir() and not is_zarr(self.path):
