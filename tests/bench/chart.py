@@ -23,7 +23,7 @@ ROWS = {
     },
     "CPU": {
         "sort in 400 MB / DuckDB": "on the CPU: 2^27",
-        "PageRank / SciPy": "scale 21, in memory",
+        "PageRank / SciPy on both cores": "row blocks on both cores",
         "covariance, float32 / NumPy": "a result four times",
         "covariance, float64 / NumPy": "`cov-numpy` | the same in float64",
         "BFS of a grid / SciPy": "`graph-grid` | BFS |",

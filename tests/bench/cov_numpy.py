@@ -1,7 +1,4 @@
-"""A result four times `--memory`, from `.npy` to `.npy`, beside `numpy.cov` with no limit.
-
-`numpy.cov` computes and returns float64, whatever its input.
-"""
+"""A result four times `--memory`, from `.npy` to `.npy`, beside `numpy.cov` with no limit."""
 
 import numpy as np
 
@@ -27,7 +24,9 @@ def compare(bench, dtype):
             ours_out,
             2,
         )
-    peer, _ = timed("numpy.cov", lambda: np.save(peer_out, np.cov(np.load(source).T)), peer_out, 2)
+    peer, _ = timed(
+        "numpy.cov", lambda: np.save(peer_out, np.cov(np.load(source).T, dtype=dtype)), peer_out, 2
+    )
     assert np.abs(np.load(ours_out) - np.load(peer_out)).max() < (
         1e-5 if dtype.itemsize == 4 else 1e-12
     )

@@ -1,6 +1,9 @@
 """The peers of the graph benchmarks: PageRank and components on plain CSR, in CuPy or SciPy."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,6 +35,13 @@ class Peer:
         matrix = self.sparse.csr_matrix(parts, shape=(size, size))
         matrix.has_canonical_format = True
         return matrix.__matmul__
+
+    def in_threads(self):
+        """The same on every core, since SciPy's product uses one and releases Python's lock."""
+        matrix, threads = self.whole().__self__, ThreadPoolExecutor(os.cpu_count())
+        cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, 4 * os.cpu_count() + 1))
+        blocks = [matrix[start:stop] for start, stop in pairwise([*cuts[:-1], len(self.ids)])]
+        return lambda shares: np.concatenate(list(threads.map(lambda b: b @ shares, blocks)))
 
     def in_blocks(self):
         """The same, with blocks of indices that wait in pinned memory and are taken in turn."""

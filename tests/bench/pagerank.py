@@ -64,6 +64,8 @@ def run(bench):
         if on_gpu:
             options["gpu_memory"] = "1GiB"
             iteration, _ = race("CuPy in blocks, 1 GiB", peer.in_blocks())
+        else:
+            race("SciPy on every core", peer.in_threads())
 
         results = [flows.components(graph, **options) for _ in range(3)]
         assert (results[-1].to_arrow()["component"].to_numpy() == peer.components()).all()
