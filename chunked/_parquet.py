@@ -1,7 +1,7 @@
 """Parquet files, streamed a few pages at a time."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice, pairwise, zip_longest
@@ -127,20 +127,18 @@ class ParquetFiles(Stream):
             for row, batch in self._batches_of(*wanted):
                 yield (part, row), _completed(batch, schema, {n: keys.get(n) for n in outside})
 
-    @contextmanager
     def by_columns(
-        self, groups: range, rows: int
-    ) -> Iterator[Callable[[pa.Schema], Iterator[pa.RecordBatch]]]:
-        """A function that reads some columns in these row groups of the only part."""
+        self, bands: Iterable[range], groups: range, rows: int
+    ) -> Iterator[tuple[range, int, pa.RecordBatch]]:
+        """Each band of columns in turn, down these row groups of the only part, with its row."""
         (path,), (keys,) = self.paths, self.keys
-
-        def batches_of(schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-            stored = [name for name in schema.names if name not in keys]
-            for batch in file.iter_batches(rows, groups, stored, use_threads=False):
-                yield _completed(batch, schema, keys)
-
         with opened(path) as file:
-            yield batches_of
+            for band in bands:
+                schema = pa.schema(map(self.schema.field, band))
+                stored = [name for name in schema.names if name not in keys]
+                batches = file.iter_batches(rows, groups, stored, use_threads=False)
+                for row, batch in past_rows(batches, 0):
+                    yield band, row, _completed(batch, schema, keys)
 
     def _batches_of(
         self, path: Path, skip: int, schema: pa.Schema, rows: int, nbytes: int

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from ..chunked._matrix import as_floats, common_dtype
 from ..chunked._parquet import ParquetFiles
@@ -40,7 +39,7 @@ class _Piece:
 
 @dataclass(frozen=True)
 class _Plan:
-    units: list[tuple[_Piece, Sequence[int]]]  # each with its bands
+    units: list[tuple[_Piece, Sequence[range]]]  # each with its bands
     pieces: list[_Piece]
     stages: tuple[Stage]
 
@@ -85,11 +84,11 @@ def _plan_bands(files: ParquetFiles, file_bytes: int, folder: Path, budget: Budg
             pieces.append(
                 _Piece(part, groups, ChunkedArray.new(path, (rows, columns), chunks, dtype))
             )
-    units = []
+    units, bands = [], [range(*span) for span in spans(0, columns, width)]
     for piece in pieces:
         count = ceil_div(8 * piece.array.shape[0] * columns, _UNIT_BYTES)
         count = max(count, ceil_div(budget.workers, len(pieces)))
-        units += [(piece, own) for own in shares(range(piece.array.grid[1]), count) if own]
+        units += [(piece, own) for own in shares(bands, count) if own]
     height = max(piece.array.grain[0] for piece in pieces)
     buffers = Buffers(loose=fixed + _COPIES * 8 * height * width)
     written = (files.rows or 0) * columns * dtype.itemsize
@@ -107,19 +106,20 @@ def _stretches(sizes: Sequence[int], enough: int) -> Iterator[range]:
             first, rows = number, 0
 
 
-def _copy_bands(part: ParquetFiles, piece: _Piece, bands: Sequence[int], space: Workspace) -> None:
-    array, (height, width) = piece.array, piece.array.grain
+def _copy_bands(
+    part: ParquetFiles, piece: _Piece, bands: Sequence[range], space: Workspace
+) -> None:
+    array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
-    with part.by_columns(piece.groups, height) as batches_of:
-        for done, band in enumerate(bands):
-            left, row = band * width, 0
-            places = range(left, min(left + width, array.shape[1]))
-            chunk = room[: height * len(places)].reshape(height, -1)
-            for batch in batches_of(pa.schema(map(part.schema.field, places))):
-                values, first = as_floats(batch, array.dtype), row
-                for start, row in spans(first, first + len(values), height):
-                    chunk[start % height :][: row - start] = values[start - first : row - first]
-                    if row % height == 0 or row == array.shape[0]:
-                        array.write(chunk[: (row - 1) % height + 1], start - start % height, left)
-                space.gauges.count("write", values.nbytes)
-                space.progress((done + row / array.shape[0]) / len(bands), holding=room.nbytes)
+    for band, first, batch in part.by_columns(bands, piece.groups, height):
+        values, chunk = (
+            as_floats(batch, array.dtype),
+            room[: height * len(band)].reshape(height, -1),
+        )
+        for start, stop in spans(first, first + len(values), height):
+            top = start - start % height
+            chunk[start - top : stop - top] = values[start - first : stop - first]
+            if stop in (top + height, rows):
+                array.write(chunk[: stop - top], top, band.start)
+        space.gauges.count("write", values.nbytes)
+        space.progress((bands.index(band) + first / rows) / len(bands), holding=room.nbytes)

@@ -1,5 +1,6 @@
 """Parquet with more columns than the budget lets a reader keep open."""
 
+import errno
 import re
 from decimal import Decimal
 
@@ -9,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from outcore import flows
-from outcore.chunked import BudgetError
+from outcore.chunked import BudgetError, OutputError
+from outcore.chunked._zarr import ChunkedArray
 from outcore.flows import _banding
 
 VALUES = np.random.default_rng(0).standard_normal((3001, 150))
@@ -64,3 +66,13 @@ def test_decimals_flags_and_halves_become_floats(memory, one, tmp_path):
     pq.write_table(pa.table(table_of(VALUES).to_pydict() | others), path := tmp_path / "x.parquet")
     corner = flows.import_matrix(path, memory=memory, **one)[:3, 150:]
     np.testing.assert_array_equal(corner, [[1.25, np.nan, 0.5], [np.nan, 1, 0.5], [2, 0, 0.5]])
+
+
+def test_a_full_disk_is_not_blamed_on_the_file(three, tmp_path, monkeypatch):
+    def fail(array, *_):
+        raise OSError(errno.ENOSPC, "No space left on device", str(array.path))
+
+    pq.write_table(table_of(VALUES), path := tmp_path / "wide.parquet")
+    monkeypatch.setattr(ChunkedArray, "write", fail)
+    with pytest.raises(OutputError, match=r"space|full"):
+        flows.import_matrix(path, memory="4MiB", **three)
