@@ -112,10 +112,8 @@ def _copy_bands(
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
     for band, first, batch in part.by_columns(bands, piece.groups, height):
-        values, chunk = (
-            as_floats(batch, array.dtype),
-            room[: height * len(band)].reshape(height, -1),
-        )
+        values = as_floats(batch, array.dtype)
+        chunk = room[: height * len(band)].reshape(height, -1)
         for start, stop in spans(first, first + len(values), height):
             top = start - start % height
             chunk[start - top : stop - top] = values[start - first : stop - first]

@@ -32,6 +32,7 @@ from ..clusters._team import Team
 from ..clusters._version import this_version
 from ._auditing import check_files, check_sizes, lost_work, plan_audit
 from ._checking import choice, switches
+from ._commands import COMMON
 from ._crew import Crew
 from ._folders import Folders, Temporary
 from ._journal import Journal
@@ -49,7 +50,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=HasStages)
 
-_SWITCHES = "overwrite", "durable", "raw_text", "header", "quotes"
+_SWITCHES = [name for name, flag in COMMON.items() if "action" in flag.keywords]
 _log = logging.getLogger("outcore")
 
 
