@@ -72,6 +72,7 @@ def _follow(
     distances: np.ndarray,
     ends: np.ndarray,
     queued: np.ndarray,
+    lowered: np.ndarray,
     table: np.ndarray,
     wanted: np.ndarray,
     counts: np.ndarray,
@@ -125,7 +126,8 @@ def _follow(
                     offers[filled] = unreached
                 filled += 1
             if filled > GROUP or place == count - 1:
-                _offer(neighbours[:filled], offers, distances, unreached, queued, counts, following)
+                marks = queued, lowered
+                _offer(neighbours[:filled], offers, distances, unreached, marks, counts, following)
                 filled = 0
 
 
@@ -170,17 +172,18 @@ def _offer(
     offers: np.ndarray,
     distances: np.ndarray,
     unreached: float,
-    queued: np.ndarray,
+    marks: tuple[np.ndarray, np.ndarray],
     counts: np.ndarray,
     following: np.ndarray,
 ) -> None:
-    better = 0
+    (queued, lowered), better = marks, 0
     for index, vertex in enumerate(vertices):
         vertices[better], offers[better] = vertex, offers[index]
         better += offers[index] < distances[vertex]
     for index, vertex in enumerate(vertices[:better]):
         counts[FOUND] += distances[vertex] == unreached
         distances[vertex], bit = min(distances[vertex], offers[index]), 1 << (vertex & 31)
+        lowered[vertex >> 5] |= bit
         if not queued[vertex >> 5] & bit:
             queued[vertex >> 5] |= bit
             following[counts[QUEUED]] = vertex

@@ -34,7 +34,7 @@ def needs_of_search(stage: str, vertices: int, edges: Adjacency, budget: Budget)
     groups = edges.edges // GROUP + len(edges.partitions)
     arrays = (
         Buffer("ends", (vertices * len(edges.layers),), "int64"),
-        Buffer("queued", (ceil_div(vertices, 32),), "uint32"),
+        *(Buffer(name, (ceil_div(vertices, 32),), "uint32") for name in ("queued", "lowered")),
         Buffer("table", (len(edges.partitions), COLUMNS), "int64"),
         Buffer("wanted", (groups,), "uint8"),
         Buffer("counts", (COUNTS,), "int64"),
@@ -111,6 +111,7 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
     state = State(*(arrays[name] for name in State._fields))
     state.distances.fill(UNREACHED[state.distances.dtype.name])
     state.queued.fill(0)
+    state.lowered.fill(0)
     state.wanted.fill(0)
     state.ends.fill(0)
     load_into(engine.space, state.ends[: degrees.shape[0]], degrees)

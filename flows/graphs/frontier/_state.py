@@ -19,6 +19,7 @@ class State(NamedTuple):
     distances: Array
     ends: Array  # the running total of the rows' lengths: the base's, and then any delta's
     queued: Array  # a bit for each vertex that is in the next frontier
+    lowered: Array  # and for each whose distance has fallen since workers last shared theirs
     table: Array
     wanted: Array  # a byte for each group that must be read from the disk
     counts: Array

@@ -39,8 +39,8 @@ extern "C" __global__ void select_near(const Distance* distances, unsigned* queu
 
 // A warp for each of a vertex's rows, 32 of its edges at a step.
 extern "C" __global__ void follow(Distance* distances, const Index* ends, unsigned* queued,
-                                  const Row* table, unsigned char* wanted, Counts* counts,
-                                  Index partitions, Index vertices, Index layers,
+                                  unsigned* lowered, const Row* table, unsigned char* wanted,
+                                  Counts* counts, Index partitions, Index vertices, Index layers,
                                   const unsigned* frontier, Index size,
                                   unsigned* following, Index only, Index only_address, Index low,
                                   Index high) {
@@ -76,9 +76,10 @@ extern "C" __global__ void follow(Distance* distances, const Index* ends, unsign
                 if (!(offer < distances[neighbour])) continue;
                 const Bits before = atomicMin(reinterpret_cast<Bits*>(distances + neighbour), bits_of(offer));
                 if (before == UNREACHED) atomicAdd(&counts->found, 1);
-                const unsigned bit = 1u << neighbour % 32;
-                if (bits_of(offer) < before && !(atomicOr(queued + neighbour / 32, bit) & bit))
-                    append(neighbour, counts, following);
+                if (bits_of(offer) >= before) continue;
+                const unsigned word = neighbour / 32, bit = 1u << neighbour % 32;
+                atomicOr(lowered + word, bit);
+                if (!(atomicOr(queued + word, bit) & bit)) append(neighbour, counts, following);
             }
         }
     }
