@@ -23,13 +23,16 @@ class GraphResult(TableResult):
     Like its path, it stands for the store's newest snapshot.
     """
 
+    undirected: bool
+    weighted: bool
     _vertices: int
     # The last snapshot that was used, which remembers the chunks that it has checked.
     _opened: dict[str, Graph] = field(default_factory=dict, init=False)
 
     @classmethod
     def _describe(cls, data: Any) -> dict[str, Any]:
-        return super()._describe(data) | {"_vertices": data.vertices}
+        own = {"undirected": data.undirected, "weighted": data.weighted}
+        return super()._describe(data) | own | {"_vertices": data.vertices}
 
     @property
     def vertices(self) -> int:

@@ -120,13 +120,13 @@ class VertexResult(TableResult):
     def top(self, k: int = 10, column: str | None = None) -> list[tuple[Any, Any]]:
         """The `k` largest values of a column, by default the first, as (vertex, value) pairs.
 
-        Ties go to the smaller id, and nulls are left out. Of components, whose labels have no
-        size, it gives the largest components, as (label, number of vertices).
+        Ties go to the smaller id, and nulls are left out. Of components and colors, whose labels
+        have no size, it gives the largest groups, as (label, number of vertices).
         """
         if not isinstance(k, Integral) or k < 0:
             raise InputError(f"top({k!r}) will not do. Give a number of vertices, then a column.")
         column = self._column(column)
-        pairs = [tally(self._values(column))] if self._of_components else self._pairs(column)
+        pairs = [tally(self._values(column))] if self._of_labels else self._pairs(column)
         best: list[np.ndarray] = []
         for ids, values in pairs:
             if 0 < k < len(values):
@@ -148,12 +148,12 @@ class VertexResult(TableResult):
         if (column := self._column(None)) == "distance" or len(self.schema) > 2:
             return repr(self)
         top = self.top(_SHOWN_ROWS)
-        if self._of_components:
+        if self._of_labels:
             return grid(f"the largest components of {self.rows:,} vertices", [column, "size"], top)
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
 
     @property
-    def _of_components(self) -> bool:
+    def _of_labels(self) -> bool:
         known = self.facts.get("flow", "components")  # only Zarr keeps it
         return known == "components" and self.schema.names == ["vertex", "component"]
 
@@ -176,6 +176,10 @@ class VertexResult(TableResult):
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class ColorResult(VertexResult):
     """A color for each vertex."""
+
+    @property
+    def _of_labels(self) -> bool:
+        return True
 
     def classes(self) -> list[np.ndarray]:
         """For each color from 0, the ids of its vertices, ascending."""

@@ -58,7 +58,7 @@ def pagerank(
     restart_sets: object = None,
     start: object = None,
     weighted: bool | None = None,
-    dtype: Any = "float64",
+    dtype: Any = None,
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
@@ -69,7 +69,10 @@ def pagerank(
     a mapping of such sets, and gives a column for each. `start` is an earlier result.
     """
     switches(weighted=weighted)
-    real, damping = float_dtype(dtype).name, fraction(damping, "--damping")
+    real, damping = (
+        float_dtype("float64" if dtype is None else dtype).name,
+        fraction(damping, "--damping"),
+    )
     tolerance = _TOL[real] if tol is None else tol
     if not isinstance(tolerance, Real) or not tolerance > 0:
         raise InputError(f"--tol {tol} will not do. Give a number above 0.")

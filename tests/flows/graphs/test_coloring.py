@@ -153,6 +153,7 @@ def test_cases_that_others_get_wrong(one, tmp_path):
     assert looped.facts["colors"] == 2 and "ignored 1 loop," in looped.report.notices[0]
     assert sorted(map(list, flows.open(looped).classes())) == [[0], [1]]
     assert str(looped).startswith("2 colors")
+    assert flows.color([[0, 1], [0, 2], [0, 3]], **one).top() == [(1, 3), (0, 1)]
     alone = flows.color(np.empty((0, 2), int), vertices=[3, 4], recolor=4, **one)
     assert by_vertex(alone) == {3: 0, 4: 0}
 

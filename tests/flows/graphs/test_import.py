@@ -165,6 +165,7 @@ def test_weights_stay_with_their_edges(three, rows, undirected, unit, budget, wo
     edges = np.c_[random.integers(0, 300, (rows, 2)), unit * random.integers(-9, 9, rows)]
     options = within(budget, three) | {"workers": workers}
     graph = flows.import_graph(edges, weight=2, undirected=undirected, **options)
+    assert (graph.weighted, graph.undirected) == (True, undirected)
     edges[:, :2] = np.sort(edges[:, :2]) if undirected else edges[:, :2]
     assert edge_list(graph) == sorted(map(tuple, edges.tolist()))
     assert len(Graph.open(graph)._in.partitions) > 1 or rows <= 700 or budget != "2MiB"
