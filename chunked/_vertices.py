@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -128,16 +128,25 @@ def _search(
     ids: pa.Array, order: np.ndarray, listed: Column, numbers: Source, found: np.ndarray
 ) -> None:
     starts, done = range(0, listed.rows, _PIECE), 0
+    id_at = cache(lambda row: listed.read(row, row + 1)[0].as_py())
     while done < len(ids):
-        wanted = ids[done].as_py()
-        piece = bisect_right(starts, wanted, 1, key=lambda n: listed.read(n, n + 1)[0].as_py())
+        piece = bisect_right(starts, ids[done].as_py(), 1, key=id_at)
         start = starts[piece - 1]
         known = listed.read(start, min(start + _PIECE, listed.rows))
         stop = bisect_right(ids, known[-1].as_py(), done + 1, key=lambda id: id.as_py())
         stop = len(ids) if piece == len(starts) else stop
-        places, own = places_in(ids[done:stop], known), np.empty(len(known), np.int64)
+        places, own = _places(ids[done:stop], known), np.empty(len(known), np.int64)
         numbers.read(own, start)
         found[order[done:stop][places >= 0]], done = own[places[places >= 0]], stop
+
+
+def _places(ids: pa.Array, known: pa.Array) -> np.ndarray:
+    """`places_in`, for ids that ascend. Integers then need no hashing."""
+    if not ids.type == known.type == pa.int64() or ids.null_count:
+        return places_in(ids, known)
+    wanted, listed = to_numpy(ids), to_numpy(known)
+    places = np.searchsorted(listed[:-1], wanted)
+    return np.where(listed[places] == wanted, places, -1)
 
 
 def open_list(folder: Path) -> Listed:
