@@ -36,6 +36,8 @@ def format_of(name: str) -> str:
 class Output:
     """Making one checks the name and touches nothing; `begin` makes the folder and locks it."""
 
+    _LEFT: frozenset[str] = frozenset()  # names in `partial` that may outlast its lock
+
     def __init__(
         self, name: str, overwrite: bool = False, durable: bool = False, in_place: bool = False
     ) -> None:
@@ -121,7 +123,7 @@ class Output:
     def _check_ours(self) -> None:
         """A dead job's task may have written to its folder after the lock was removed."""
         names = {name for name in names_in(self.partial) if not name.startswith(WORK)}
-        if self.partial.is_file() or (names - {"committing"} and self._lock_file.name not in names):
+        if self.partial.is_file() or (names - self._LEFT and self._lock_file.name not in names):
             raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")
 
     def _check_place(self) -> None:

@@ -18,10 +18,13 @@ from ._output import PARTS, Output
 from ._s3 import S3Path
 
 _BEAT_SECONDS, _LEASE_SECONDS = 1, 10
+_MARKER = "committing"
 _UNFINISHED = b"outcore has not finished writing this folder\n"
 
 
 class S3Output(Output):
+    _LEFT = frozenset([_MARKER])
+
     @property
     def durable(self) -> bool:
         return False  # nothing is left to flush
@@ -74,7 +77,7 @@ class S3Output(Output):
     @property
     def _marker(self) -> Path:
         """During a commit, it holds the name of the file that comes last."""
-        return self.partial / "committing"
+        return self.partial / _MARKER
 
     def _half_made(self) -> bool:
         try:

@@ -28,6 +28,7 @@ class Roster:
         self.members: dict[str, Survey] = {}
         self.budget: Budget | None = None  # that a newcomer must have room for
         self._landmarks: Callable[[], Sequence[Landmark]] = tuple
+        self._sighted = True
         self._passed_over: set[str] = set()
         self._suspects: set[str] = set()
         self._holds: Callable[[Budget], bool] = lambda free: True
@@ -63,13 +64,17 @@ class Roster:
         if for_good:
             self._suspects.add(address)
 
-    def require(self, landmarks: Callable[[], Sequence[Landmark]]) -> None:
-        """Refuse the job unless every worker sees these files as the client does."""
-        self._landmarks = landmarks
-        apart = [address for address in self.members if not address.startswith("inproc:")]
-        for address, unseen in self.ask(apart, first_unseen, apart and landmarks()).items():
+    def expect(self, landmarks: Callable[[], Sequence[Landmark]]) -> None:
+        """Every worker must see these files as the client does."""
+        self._landmarks, self._sighted = landmarks, False
+
+    def check_sight(self) -> None:
+        """Refuse the job if one does not."""
+        apart = [a for a in self.members if not self._sighted and not a.startswith("inproc:")]
+        for address, unseen in self.ask(apart, first_unseen, apart and self._landmarks()).items():
             if unseen:
                 raise OutcoreError(f"the worker at {address} {unseen}")
+        self._sighted = True
 
     def make_room(self, holds: Callable[[Budget], bool]) -> bool:
         """Leave out the smallest workers, or some that share a host, until each has enough."""

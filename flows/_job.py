@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,24 +11,23 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError, Table
-from ..chunked._cards import Tiling
+from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
 from ..chunked._contents import Stored, arrays_of
 from ..chunked._errors import MemoryTaken, disk_error
-from ..chunked._files import as_path, is_remote, remove
-from ..chunked._network import Network
+from ..chunked._files import as_path, is_remote
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._output import Output
 from ..chunked._s3_output import S3Output
 from ..chunked._text_options import TextOptions
 from ..clusters import Plan
-from ..clusters._budget import Budget, fit
+from ..clusters._budget import Budget
 from ..clusters._checkpoints import Checkpoints
 from ..clusters._plan import Stage
 from ..clusters._record import fingerprint
 from ..clusters._sighting import Landmark
 from ..clusters._team import Team
 from ..clusters._version import this_version
+from ._admission import Admission
 from ._auditing import check_files, check_sizes, lost_work, plan_audit
 from ._checking import choice, switches
 from ._commands import COMMON
@@ -42,7 +40,8 @@ from ._recipes import Recipe
 from ._report import Report
 from ._result import Result
 from ._results import result_at
-from ._writing import Extent, WritePlan, plan_writing, writing_units
+from ._sweeper import Sweeper
+from ._writing import Extent, notices_of, plan_writing, writing_units
 from .inputs._opening import Inputs
 from .inputs._saving import PIECE_BYTES, Saving
 
@@ -80,14 +79,13 @@ class Job:
         self.recipe: Recipe | None = None
         self._digest: str | None = None
         self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
-        self._stages: list[Stage] = []
-        self._writing: WritePlan | None = None
         self._notices: list[str] = []
         piece = max(1 << 16, min((self._crew.memory or 1 << 30) // 32, PIECE_BYTES))
         saving = Saving(lambda: self.team.client, piece)
         self._inputs = Inputs(options, saving, self._stack, self.notice)
         self.remarks: list[str] = []  # for the plan
-        self._tiling: Tiling | None = None
+        self.sweeper = Sweeper()
+        self._stack.callback(self.sweeper.close)
         self.text = self._inputs.text
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
@@ -98,6 +96,7 @@ class Job:
             kind = S3Output if is_remote(as_path(name)) else Output
             self.output = kind(name, replace, options.get("durable", False), in_place)
             self._folders = Folders(self.output, options)
+            self._admission = Admission(flow, self.output.format)
             found, self.input = self._inputs.open_main(data, matrix, self.planning and not peeks)
             self.path, self.name, self.saved = found.path, found.name, found.saved
             self._crew.title += f" of {found.name if found.saved else found.path.name}"
@@ -165,7 +164,7 @@ class Job:
         self._digest = None if self._temporary or self.saved else self._recipe_digest()
         if predecessor := folders.begin(self._digest or uuid.uuid4().hex, team.job):
             team.end(predecessor)
-        team.roster.require(self._landmarks)
+        team.roster.expect(self._landmarks)
         earlier = folders.journal.get("pinned") if folders.intact else None
         if earlier and not self._crew.takes_on(earlier):
             folders.forgone, earlier = "more memory, or another device", None
@@ -192,20 +191,11 @@ class Job:
     def checkpoints(self, name: str) -> Checkpoints:
         return Checkpoints(self.folders.checkpoints / name)
 
-    def discard(self, path: Path) -> None:
-        """Remove some scratch while the job goes on."""
-        if not is_remote(path) and path.exists():
-            os.rename(path, path := path.with_name(uuid.uuid4().hex))
-            (removal := threading.Thread(target=remove, args=[path])).start()
-            self._stack.callback(removal.join)
-        else:
-            remove(path)
-
     def open_second(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
         found, opened = self._inputs.open_second(data, text)
         if self._folders.begun:
-            self.team.roster.require(self._landmarks)
+            self.team.roster.expect(self._landmarks)
         return opened, found.name
 
     def check_inputs(self) -> None:
@@ -232,20 +222,8 @@ class Job:
 
         A resumed run makes the same plan, unless the stages have no need of a `pin`.
         """
-
-        def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
-            own = planner(budget)
-            if own is None or result is None or self.output.format == ".zarr":
-                return None if own is None else (own, None)
-            writing = plan_writing(budget, self.output.format, result)
-            return writing and (own, writing)
-
         budget = self.budget if pin else self._present_budget
-        own, writing = fit(both, budget, f"{self._flow} of {self.name}")
-        self._stages += (stages := [*own.stages, *(writing.stages if writing else ())])
-        self._writing = writing or self._writing
-        if self.planning:
-            self._tiling = getattr(own, "tiling", self._tiling)
+        own, stages = self._admission.admit(planner, result, budget, self.name)
         if pin:
             self.journal.pin(budget, stages)
         return own
@@ -253,7 +231,7 @@ class Job:
     def admit_result(self, result: Extent) -> None:
         """Plan to write a result that exists already in a format that is not Zarr, or refuse."""
         planner = partial(plan_writing, format=self.output.format, extent=result)
-        self._writing = self.admit(planner)
+        self._admission.writing = self.admit(planner)
 
     def check_space(self, scratch: int, result: int) -> None:
         """Refuse a job whose scratch and result will surely not fit on their disks."""
@@ -266,18 +244,35 @@ class Job:
         """Work is about to begin. Until now, a refusal has cost an earlier run nothing."""
         if self.planning:
             raise Planned(self._plan)
-        self.folders.clear_if_stale()
-        if difference := self.folders.forgone:
+        folders = self.folders
+        self.team.roster.check_sight()
+        folders.clear_if_stale()
+        if difference := folders.forgone:
             self.notice(f"starting again: the unfinished run had {difference}.")
 
-    def run(self, stage: Stage, units: Sequence[Callable[..., T]], name: str = "") -> list[T]:
-        """A stage whose plan is not pinned needs a `name` that tells its units from any others."""
+    def run(
+        self,
+        stage: Stage,
+        units: Sequence[Callable[..., T]],
+        name: str = "",
+        after: Callable[[Sequence[int]], None] = lambda units: None,
+    ) -> list[T]:
+        """A stage whose plan is not pinned needs a `name` that tells its units from any others.
+
+        `after` is told of units once they are in the journal, and so will not run again.
+        """
         self.start()
         signature = "" if name else repr((stage, len(units)))
         name = name or self.journal.next_name("stage")
         done = self.journal.enter(stage, name, signature, len(units))
+
+        def record(unit: int, value: T) -> None:
+            self.journal.put(name, signature, unit, value)
+            after([unit])
+
         try:
-            return self.team.run(stage, units, done, partial(self.journal.put, name, signature))
+            after(list(done))
+            return self.team.run(stage, units, done, record)
         except BudgetError:
             self.journal.outgrown = True
             raise
@@ -300,33 +295,23 @@ class Job:
         """Commit the finished store, or `source`, in the format that was asked for."""
         self.start()
         built, escaped = self.folders.store, False
-        if source is None and not self._writing:  # writing reads it, and so checks it
+        plan = self._admission.writing
+        if source is None and not plan:  # writing reads it, and so checks it
             self.check_built(built, lambda: arrays_of(built), self.output.durable)
         source = source or open_dataset(built)
-        if plan := self._writing:
-            self._notice_lost_network(source, plan.format)
+        if plan:
             name = f"write-{plan.part_rows}-{plan.threads}"
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
             units = writing_units(plan, source, built, self.options.get("raw_text", False))
             files = [file for unit in self.run(plan.stages[0], units, name) for file in unit]
             check_files(files if self._disturbed else ())
-            if escaped := any(file.escaped for file in files):
-                self.notice(
-                    "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
-                    "--raw-text writes it as it is."
-                )
+            escaped = any(file.escaped for file in files)
+            for message in notices_of(source, plan.format, escaped):
+                self.notice(message)
         self.check_inputs()
         result = result_at(kind, self.output.path, source, self._temporary, escaped)
         self.folders.commit(built)
         return result(self.report(facts))
-
-    def _notice_lost_network(self, source: Dataset, format: str) -> None:
-        network = isinstance(source, Table) and Network.of(source.schema)
-        if network and network.undirected and format in (".csv", ".npy"):
-            self.notice(
-                f"a {format} file does not record that these edges are undirected, or the vertices "
-                "that have none. For a graph flow, write .zarr or .parquet."
-            )
 
     def report(self, facts: Mapping[str, Any]) -> Report:
         plan, (peak, gpu_peak) = self._plan, self.team.peak
@@ -351,4 +336,4 @@ class Job:
     def _plan(self) -> Plan:
         supposed = ["These workers are not there: each is taken to be like this machine."]
         remarks = *self.remarks, *supposed * self._crew.supposed
-        return Plan(self._flow, self._crew.budget, tuple(self._stages), remarks, self._tiling)
+        return self._admission.plan(self._crew.budget, remarks)

@@ -13,6 +13,7 @@ from ..chunked import Graph, Matrix, Table
 from ..chunked._csv import write_csv
 from ..chunked._files import replacing
 from ..chunked._matrix import bands
+from ..chunked._network import Network
 from ..chunked._npy import write_npy
 from ..chunked._output import PARTS
 from ..chunked._parquet import write_parquet
@@ -94,6 +95,21 @@ def writing_units(
         for index, rows in enumerate(parts if len(parts) > 1 else [None])
     ]
     return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
+
+
+def notices_of(data: object, format: str, escaped: bool) -> Iterator[str]:
+    """How the written file differs from the store."""
+    network = isinstance(data, Table) and Network.of(data.schema)
+    if network and network.undirected and format in (".csv", ".npy"):
+        yield (
+            f"a {format} file does not record that these edges are undirected, or the vertices "
+            "that have none. For a graph flow, write .zarr or .parquet."
+        )
+    if escaped:
+        yield (
+            "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
+            "--raw-text writes it as it is."
+        )
 
 
 def _at_once(writers: Iterable[Callable[[Workspace], Written]], space: Workspace) -> list[Written]:

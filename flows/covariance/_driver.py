@@ -105,8 +105,6 @@ def _check(job: Job, request: Request, samples: Samples) -> None:
         raise InputError(f"{job.name} is complex, so its result must be .zarr or .npy.")
     if request.edges and format == ".npy" and isinstance((samples.names or [0])[0], str):
         raise InputError("edges between named columns hold text, so they cannot be .npy.")
-    if request.edges and format in (".csv", ".npy"):
-        job.notice(f"{format} does not record the graph's vertices, nor that it is undirected.")
 
 
 def _classes(job: Job, samples: Samples, earlier: Earlier | None) -> list[Any] | None:

@@ -1,6 +1,6 @@
 """From the tiles' edges to one table, in an order that no budget changes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,9 +47,13 @@ def write_edges(
     files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
     nbytes = sum(file.stat().st_size for file in files)
     longest = max(len(str(name).encode()) for name in names)
-    writing = job.admit(partial(_plan_table, names, nbytes))
-    rows = max(1, writing.batch_bytes // (32 + 2 * longest))
-    (arrays,) = job.run(writing.stages[0], [partial(_gather, files, rule, rows, folder)])
+
+    def in_batches(work: Callable[[int, Workspace], Any]) -> Any:
+        plan = job.admit(partial(_plan_table, names, nbytes))
+        rows = max(1, plan.batch_bytes // (32 + 2 * longest))
+        return job.run(plan.stages[0], [partial(work, rows)])[0]
+
+    arrays = in_batches(partial(_gather, files, rule, folder))
 
     keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
     records = Records(arrays, keys)
@@ -57,21 +61,16 @@ def write_edges(
     paths = {index: folder / f"sorted-{index}" for index in range(3)}
     ordered = sort_into(job, records, plan, Output.at(paths, records, plan, records.rows))
 
-    writing = job.admit(partial(_plan_table, names, nbytes))
-    rows = max(1, writing.batch_bytes // (32 + 2 * longest))
-    kind = pa.from_numpy_dtype(problem.shape.result)
-    write = partial(
-        _write, list(ordered.values()), rule, names, kind, facts, rows, job.folders.store
-    )
-    job.run(writing.stages[0], [write])
-    table = Table.open(job.folders.store)
+    kind, store = pa.from_numpy_dtype(problem.shape.result), job.folders.store
+    in_batches(partial(_write, list(ordered.values()), rule, names, kind, facts, store))
+    table = Table.open(store)
     if job.output.format != ".zarr":
         admit_writing(job, table)
     return table
 
 
 def _gather(
-    files: Sequence[Path], rule: EdgeRule, rows: int, folder: Path, space: Workspace
+    files: Sequence[Path], rule: EdgeRule, folder: Path, rows: int, space: Workspace
 ) -> tuple[ChunkedArray, ...]:
     """Sources, targets, weights and, for `top`, strengths."""
     dtypes = [EDGE[0], EDGE[1], EDGE[2]] + [EDGE[2]] * bool(rule.top)
@@ -93,8 +92,8 @@ def _write(
     names: Sequence[Name],
     weight: pa.DataType,
     facts: Mapping[str, Any],
-    rows: int,
     store: Path,
+    rows: int,
     space: Workspace,
 ) -> None:
     vertices: Any = tuple(names)

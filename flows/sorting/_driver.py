@@ -15,6 +15,7 @@ from .._job import Job
 from ._batches import Batch, Sorted, sort_batches
 from ._emitting import Cursor, Output, close, cursor_at, emit
 from ._fences import cut_merge
+from ._freeing import Freeing
 from ._plan import Merge, SortPlan
 from ._records import Records
 
@@ -55,9 +56,11 @@ def sort_through(
         (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last)])
 
     dealt = [share for share in shares(batches, plan.last.units) if share]
-    results = job.run(plan.last, [partial(finish, runs, share) for share in dealt])
-    if plan.merges:
-        job.discard(folder)
+    units = [partial(finish, runs, share) for share in dealt]
+    if not plan.merges:
+        return job.run(plan.last, units)
+    results = job.run(plan.last, units, after=Freeing(job.sweeper, runs, dealt).after)
+    job.sweeper.discard([folder])
     return results
 
 

@@ -13,6 +13,7 @@ from ._records import Records, Text
 RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time
 RADIX_BLOCKS = 1024
 _MOST_ROWS = 1 << 31  # in one batch: positions are 32 bits
+_FREEINGS = 8
 _LONGEST_ROWS = 12  # that a batch must hold: enough to merge two runs
 
 # From the buffers that sort and write a batch, those of a stage that does something else with it.
@@ -171,12 +172,18 @@ def plan_sort(
         return None
     *earlier, last = merges
     batches = ceil_div(rows, last.batch_rows)
-    units_of_last = 1 if records.unique else min(batches, unit_count(nbytes, budget))
+    units_of_last = 1 if records.unique else min(batches, _merge_units(nbytes, budget))
     final = Stage("sort merge", units_of_last, finishing(merger.buffers), nbytes, written)
     making = Stage("sort runs", units, sorter.buffers, nbytes, nbytes)
     return SortPlan(
         sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)), stitching
     )
+
+
+def _merge_units(nbytes: int, budget: Budget) -> int:
+    """Runs are freed as units end, so even a quick merge has several."""
+    short = min(unit_count(nbytes, budget.on_cpu()), _FREEINGS * budget.workers)
+    return max(unit_count(nbytes, budget), short)
 
 
 def _plan_merges(

@@ -3,15 +3,17 @@
 import errno
 import os
 import stat
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import dask.config
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
+from outcore.clusters._plan import _UNIT_BYTES
 from outcore.clusters._record import Record
 from tests.faults.cases import CASES, assert_same
 from tests.support import within
@@ -105,6 +107,23 @@ def test_replaying_one_sort_spares_the_next_ones_runs(one, tmp_path):
     assert list(tmp_path.glob("*.partial/*/scratch/runs2"))
     found = flows.take(*arguments, **within("2MiB", one)).to_numpy()
     np.testing.assert_array_equal(found, np.load(order)[np.load(order)])
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_a_merge_frees_its_runs_as_it_goes_and_still_resumes(text, one, tmp_path, monkeypatch):
+    monkeypatch.setitem(_UNIT_BYTES, "cpu", 1 << 20)
+    keys = np.random.default_rng(0).integers(0, 1 << 40, 200_000 if text else 600_000)
+    keys = keys.astype(str) if text else keys
+    paths, sizes = (tmp_path / "keys.zarr", tmp_path / "out.zarr"), []
+    flows.export(pa.table({"key": keys}), paths[0], **one)
+    for _ in range(60):
+        with suppress(OutputError), stopping(1):
+            result = flows.sort(*paths, **within("4MiB", one))
+            break
+        chunks = tmp_path.glob("*.partial/*/scratch/runs1/**/c/*")
+        sizes.append(sum(chunk.stat().st_size for chunk in chunks))
+    assert result.to_arrow()["key"].to_pylist() == sorted(keys.tolist())
+    assert any(0 < size < 0.7 * max(sizes) for size in sizes[sizes.index(max(sizes)) :])
 
 
 def test_a_file_cut_short_by_the_power_is_never_committed(one, tmp_path):

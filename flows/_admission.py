@@ -1,0 +1,47 @@
+"""The stages that a job has planned, each of which was found to fit its budget."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..chunked._cards import Tiling
+from ..clusters import Plan
+from ..clusters._budget import Budget, fit
+from ..clusters._plan import Stage
+from ._planning import HasStages, only_planning
+from ._writing import Extent, WritePlan, plan_writing
+
+S = TypeVar("S", bound=HasStages)
+
+
+class Admission:
+    def __init__(self, flow: str, format: str) -> None:
+        self._flow, self._format = flow, format
+        self._stages: list[Stage] = []
+        self._tiling: Tiling | None = None
+        self.writing: WritePlan | None = None  # of the result, in a format that is not Zarr
+
+    def admit(
+        self,
+        planner: Callable[[Budget], S | None],
+        result: Extent | None,
+        budget: Budget,
+        name: str,
+    ) -> tuple[S, list[Stage]]:
+        """The planner's plan, and its stages with those that write any `result`."""
+
+        def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
+            own = planner(budget)
+            if own is None or result is None or self._format == ".zarr":
+                return None if own is None else (own, None)
+            writing = plan_writing(budget, self._format, result)
+            return writing and (own, writing)
+
+        own, writing = fit(both, budget, f"{self._flow} of {name}")
+        self._stages += (stages := [*own.stages, *(writing.stages if writing else ())])
+        self.writing = writing or self.writing
+        if only_planning.get():
+            self._tiling = getattr(own, "tiling", self._tiling)
+        return own, stages
+
+    def plan(self, budget: Budget, remarks: tuple[str, ...]) -> Plan:
+        return Plan(self._flow, budget, tuple(self._stages), remarks, self._tiling)
