@@ -85,12 +85,13 @@ def test_workers_share_a_search_by_dask(flow, dense, three, monkeypatch):
     check_shared_search(dense, flow, three, monkeypatch)
 
 
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_a_vertex_that_waits_is_not_sent_again(one, three, monkeypatch):
     rng = np.random.default_rng(0)
     edges = np.c_[rng.integers(0, 4000, (40_000, 2)), rng.random(40_000)]
     graph = flows.import_graph(edges, weight=2, **within("2MiB", one))
     monkeypatch.setattr("outcore.flows.graphs.frontier._search._outgrows", lambda *_: True)
-    found = flows.sssp(graph, source=0, **three)
+    found = flows.sssp(graph, source=0, **within("1MiB", three))
     assert found.to_arrow().equals(flows.sssp(graph, source=0, **one).to_arrow())
     once_from_each = 16 * 4000 * 3 * 2
     assert 0 < found.report.exchanged_bytes < 1.5 * once_from_each
