@@ -147,6 +147,11 @@ def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
     """Null becomes NaN, and large integers are rounded."""
     kind = pa.from_numpy_dtype(dtype)
     if set(batch.schema.types) != {kind}:
+        if any(map(pa.types.is_decimal, batch.schema.types)):  # or 0.35 misses its nearest float
+            spelled = [
+                c.cast(pa.string()) if pa.types.is_decimal(c.type) else c for c in batch.columns
+            ]
+            batch = pa.record_batch(spelled, batch.schema.names)
         batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
     return np.asarray(batch.to_tensor(null_to_nan=True))
 

@@ -17,11 +17,13 @@ from ._errors import InputError, first_line, is_outage
 from ._files import open_native
 from ._ids import plain_integers
 from ._network import Network
+from ._showing import show_size
 from ._stream import Stream, past_rows
 from ._types import is_number, is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 _GROUP_ROWS = 1 << 20
+_LARGE_FOOTER = 16 << 20
 _FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and it in a row group
 
 
@@ -31,7 +33,7 @@ Keys = Mapping[str, str | None]  # the columns that a part's folders name
 @dataclass(frozen=True, kw_only=True)
 class ParquetFiles(Stream):
     row_bytes: int
-    page_bytes: int
+    page_bytes: Mapping[str, int]  # each column's largest
     footer_bytes: int  # the largest, parsed
     group_rows: tuple[tuple[int, ...], ...]  # of each part's row groups
     group_bytes: int  # the most in one row group, decoded
@@ -40,8 +42,8 @@ class ParquetFiles(Stream):
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
-        schema, rows, row_bytes, page_bytes = None, 0, 1, 0
-        index, counted, footer_bytes, group_rows = (), False, 0, []
+        schema, rows, row_bytes, page_bytes = None, 0, 1, dict[str, int]()
+        index, counted, footer_bytes, group_rows, notices = (), False, 0, [], []
         for path in paths:
             with opened(path) as file:
                 found = file.schema_arrow.remove_metadata()
@@ -68,9 +70,12 @@ class ParquetFiles(Stream):
                 group_rows.append(tuple(group.num_rows for group in groups))
                 parsed = len(file.schema) * (_FIELD_BYTES + _CHUNK_BYTES * len(groups))
                 footer_bytes = max(footer_bytes, parsed)
+                notices += _doubts_of_footer(path, parsed, groups)
                 for group in groups:
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
-                    page_bytes = max(page_bytes, group.total_byte_size // len(found))
+                    for column in map(group.column, range(group.num_columns)):
+                        name, size = column.path_in_schema, column.total_uncompressed_size
+                        page_bytes[name] = max(page_bytes.get(name, 0), min(size, _PAGE_BYTES))
         assert schema is not None
         keys = [{k: v for k, v in each.items() if k not in schema.names} for each in keys]
         for name in dict.fromkeys(name for each in keys for name in each):
@@ -82,8 +87,9 @@ class ParquetFiles(Stream):
             schema=schema,
             rows=rows,
             index=index,
+            notices=tuple(notices[:1]),
             row_bytes=row_bytes,
-            page_bytes=min(page_bytes, _PAGE_BYTES),
+            page_bytes=page_bytes,
             footer_bytes=footer_bytes,
             group_rows=tuple(group_rows),
             group_bytes=max(chain([0], *group_rows)) * max(row_bytes, 8 * len(schema)),
@@ -93,12 +99,12 @@ class ParquetFiles(Stream):
 
     @property
     def overhead(self) -> int:
-        return self.footer_bytes + len(self.schema) * self.column_bytes
+        return self.footer_bytes + sum(self.column_bytes)
 
     @property
-    def column_bytes(self) -> int:
+    def column_bytes(self) -> list[int]:
         """Each column's reader keeps a dictionary and a page, stored and decoded."""
-        return 5 * self.page_bytes + (12 << 10)
+        return [5 * self.page_bytes.get(name, 0) + (12 << 10) for name in self.schema.names]
 
     @property
     def part_count(self) -> int:
@@ -158,6 +164,14 @@ class ParquetFiles(Stream):
             pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
             for row, piece in past_rows(pieces, skip - starts[first]):
                 yield starts[first] + row, piece
+
+
+def _doubts_of_footer(path: Path, parsed: int, groups: Sequence[Any]) -> Iterator[str]:
+    if len(groups) > 1 and parsed > max(_LARGE_FOOTER, sum(g.total_byte_size for g in groups)):
+        yield (
+            f"{path} has {len(groups):,} small row groups, so its footer takes {show_size(parsed)} "
+            "of memory. Save it with larger ones."
+        )
 
 
 def _completed(batch: pa.RecordBatch, schema: pa.Schema, keys: Keys) -> pa.RecordBatch:

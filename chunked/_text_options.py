@@ -36,12 +36,12 @@ class TextOptions:
             raise InputError(f"--decimal {decimal!r} will not do. Give a point or a comma.")
         if skip is not None and not (isinstance(skip, Integral) and 0 <= int(skip) < 1 << 62):
             raise InputError(f"--skip-rows {skip!r} will not do. Give a number of lines.")
-        header, quotes = options.get("header"), options.get("quotes", True)
+        header, quotes = options.get("header"), options.get("quotes")
         return cls(
             codecs.lookup(encoding).name,
             header,
             mark,
             decimal,
             None if skip is None else int(skip),
-            quotes,
+            quotes is None or bool(quotes),
         )

@@ -14,7 +14,7 @@ _REDRAW_SECONDS = 0.2
 
 def bar_for(wanted: bool | None, link: str | None) -> "TerminalBar | NotebookBar | None":
     """Unless one is `wanted`, there is none where nobody is watching."""
-    if wanted is False:
+    if wanted is not None and not wanted:
         return None
     ipython = sys.modules.get("IPython")
     if hasattr(ipython and ipython.get_ipython(), "kernel"):

@@ -169,9 +169,11 @@ class _OwningClient(Client):
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         # Once only: the garbage collector calls this again, from any thread, under any lock.
-        cluster = self.cluster if self.status == "running" and not self.asynchronous else None
+        cluster: Any = self.cluster if self.status == "running" and not self.asynchronous else None
         closed = super().close(*args, **kwargs)
         if cluster is not None:
+            # Now and then a timer of Dask's outlives the loop, and asyncio would print a traceback.
+            cluster.loop.asyncio_loop.set_exception_handler(lambda *_: None)
             cluster.close()
         return closed
 

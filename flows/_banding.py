@@ -64,8 +64,8 @@ def store_bands(job: Job, files: ParquetFiles, folder: Path) -> Joined:
 
 
 def _band_width(files: ParquetFiles, budget: Budget) -> int:
-    batch = _COPIES * 8 * min(_LEAST_ROWS, files.rows or 1)
-    return min(_WIDEST, (budget.host_room - files.footer_bytes) // (files.column_bytes + batch))
+    each = max(files.column_bytes) + _COPIES * 8 * min(_LEAST_ROWS, files.rows or 1)
+    return min(_WIDEST, (budget.host_room - files.footer_bytes) // each)
 
 
 def _plan_bands(files: ParquetFiles, file_bytes: int, folder: Path, budget: Budget) -> _Plan | None:
@@ -73,7 +73,7 @@ def _plan_bands(files: ParquetFiles, file_bytes: int, folder: Path, budget: Budg
     if (width := _band_width(files, budget)) < 1:
         return None
     width = ceil_div(columns, ceil_div(columns, width))
-    fixed = files.footer_bytes + width * files.column_bytes
+    fixed = files.footer_bytes + width * max(files.column_bytes)
     tallest = max(1, min((budget.host_room - fixed) // _COPIES, _BATCH_BYTES) // (8 * width))
 
     pieces = []

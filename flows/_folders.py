@@ -150,12 +150,16 @@ class Folders:
             marks.append(Landmark.of(self.scratch / "job", f"--scratch {self.scratch.parent}"))
         return marks
 
-    def check_space(self, scratch: int, result: int, file: int) -> None:
+    def check_space(self, scratch: int, result: int, together: int) -> None:
         work, local = self._work, not is_remote(self.scratch) and not is_remote(self._work)
         beside = local and os.stat(self.scratch).st_dev == os.stat(work).st_dev
         needs = [
-            (work, result + file, "Free some, or put the output on another disk"),
-            (self.scratch, scratch + result * beside, "Free some, or name another with --scratch"),
+            (work, result, "Free some, or put the output on another disk"),
+            (
+                self.scratch,
+                together if beside else scratch,
+                "Free some, or name another with --scratch",
+            ),
         ]
         for folder, nbytes, remedy in needs:
             if not is_remote(folder) and nbytes > (free := shutil.disk_usage(folder).free):

@@ -23,15 +23,15 @@ class GraphResult(TableResult):
     Like its path, it stands for the store's newest snapshot.
     """
 
-    undirected: bool
-    weighted: bool
+    _undirected: bool
+    _weighted: bool
     _vertices: int
     # The last snapshot that was used, which remembers the chunks that it has checked.
     _opened: dict[str, Graph] = field(default_factory=dict, init=False)
 
     @classmethod
     def _describe(cls, data: Any) -> dict[str, Any]:
-        own = {"undirected": data.undirected, "weighted": data.weighted}
+        own = {"_undirected": data.undirected, "_weighted": data.weighted}
         return super()._describe(data) | own | {"_vertices": data.vertices}
 
     @property
@@ -41,6 +41,14 @@ class GraphResult(TableResult):
     @property
     def edges(self) -> int:
         return self._graph().edges if self._is_store else self._rows
+
+    @property
+    def undirected(self) -> bool:
+        return self._graph().undirected if self._is_store else self._undirected
+
+    @property
+    def weighted(self) -> bool:
+        return self._graph().weighted if self._is_store else self._weighted
 
     @property
     def rows(self) -> int:

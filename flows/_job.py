@@ -74,6 +74,8 @@ class Job:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
         switches(**{name: options.get(name) for name in _SWITCHES})
+        if not callable(progress := options.get("progress")):
+            switches(progress=progress)
         self._started, self.planning = time.perf_counter(), only_planning.get()
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self.recipe: Recipe | None = None
@@ -233,12 +235,16 @@ class Job:
         planner = partial(plan_writing, format=self.output.format, extent=result)
         self._admission.writing = self.admit(planner)
 
-    def check_space(self, scratch: int, result: int) -> None:
-        """Refuse a job whose scratch and result will surely not fit on their disks."""
+    def check_space(self, scratch: int, result: int, together: int = 0) -> None:
+        """Refuse a job whose scratch and result will surely not fit on their disks.
+
+        `together` is what they take on one disk, if that is less than their sum.
+        """
         if not self.planning and not self.journal.resumed:
             self.start()
             # The store and the file are there together. Only .npy is sure to be as large.
-            self.folders.check_space(scratch, result, result * (self.output.format == ".npy"))
+            kept = result * (1 + (self.output.format == ".npy"))
+            self.folders.check_space(scratch, kept, together or scratch + result)
 
     def start(self) -> None:
         """Work is about to begin. Until now, a refusal has cost an earlier run nothing."""

@@ -149,7 +149,7 @@ class VertexResult(TableResult):
             return repr(self)
         top = self.top(_SHOWN_ROWS)
         if self._of_labels:
-            return grid(f"the largest components of {self.rows:,} vertices", [column, "size"], top)
+            return grid(f"the largest {column}s of {self.rows:,} vertices", [column, "size"], top)
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
 
     @property

@@ -57,7 +57,7 @@ def cov(
         missing=choice(missing, "--missing", "propagate", "drop", "pairwise"),
         edges=_edge_rule(threshold, top, choice(sign, "--sign", "both", "positive", "negative")),
         dtype=None if dtype is None else float_dtype(dtype),
-        tensor=bool(tensor_cores),
+        tensor=tensor_cores is None or bool(tensor_cores),
     )
     by_rows = choice(variables, "--variables", "columns", "rows") == "rows"
     pairwise = missing == "pairwise"

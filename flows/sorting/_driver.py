@@ -52,7 +52,7 @@ def sort_through(
         for level, merge in enumerate(earlier):
             if len(runs) > last.fan_in:  # with text, there may be fewer than were planned for
                 runs = _merge_groups(job, runs, plan, merge, folder / str(level + 1))
-                remove(folder / str(level))
+                remove(folder / str(level))  # now, so that no more than two levels are there
         (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last)])
 
     dealt = [share for share in shares(batches, plan.last.units) if share]

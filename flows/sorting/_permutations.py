@@ -43,7 +43,7 @@ def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]
         records = _permutation(job, job.name, job.input)
         nbytes = 8 * records.rows
         plan = job.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
-        job.check_space(plan.scratch_bytes, nbytes)
+        job.check_space(plan.scratch_bytes, nbytes, plan.disk_bytes(nbytes))
         inverse = _invert(job, job.name, records, plan, job.folders.store / "row" / "values")
         finish_table(job.folders.store, [Column.of("row", inverse)], {"flow": "invert"})
         return job.finish(TableResult, {"rows": records.rows})
@@ -68,7 +68,7 @@ def take(
         records = measured(job, Records(layout.arrays, (Key(0),), held), columns)
         wanted = Wanted(range(1, len(layout.columns)), {}, network=Network.of(job.input.schema))
         inverting = job.admit(partial(_plan_inverse, first))
-        job.check_space(inverting.scratch_bytes + 8 * first.rows, 0)
+        job.check_space(inverting.disk_bytes(8 * first.rows), 0)
         plan = admit_sort(job, layout, records, wanted)
         places = _invert(job, name, first, inverting, job.folders.scratch / "places")
         records = replace(records, arrays=(places, *records.arrays[1:]))

@@ -70,6 +70,11 @@ class SortPlan:
         """A level's runs go only once the next level's are whole."""
         return min(len(self.merges), 2) * self.first.written
 
+    def disk_bytes(self, result: int) -> int:
+        """The least that runs and a result take on one disk: each unit of the merge frees some."""
+        runs, units = self.first.written * bool(self.merges), self.last.units
+        return max(self.scratch_bytes, runs + result // units, result + runs // units)
+
 
 def radix_blocks(rows: int) -> int:
     return max(1, min(RADIX_BLOCKS, rows // (4 * RADIX_TILE)))
@@ -181,7 +186,7 @@ def plan_sort(
 
 
 def _merge_units(nbytes: int, budget: Budget) -> int:
-    """Runs are freed as units end, so even a quick merge has several."""
+    """Runs are freed as units end, so the first few are no longer on a GPU than on the CPU."""
     short = min(unit_count(nbytes, budget.on_cpu()), _FREEINGS * budget.workers)
     return max(unit_count(nbytes, budget), short)
 

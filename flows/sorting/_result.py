@@ -78,7 +78,8 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
 
     plan = job.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
     if not records.unique:  # whose sizes are not known
-        job.check_space(plan.sort.scratch_bytes, 0 if wanted.compress else nbytes)
+        sure = 0 if wanted.compress else nbytes
+        job.check_space(plan.sort.scratch_bytes, sure, plan.sort.disk_bytes(sure))
     return plan
 
 

@@ -96,6 +96,14 @@ def test_progress_runs_through_each_stage_in_order(anywhere):
         assert (fractions[0], fractions[-1]) == (0, 1)
 
 
+def test_a_timer_that_outlives_our_cluster_is_not_logged(caplog):
+    with clusters.connect(device="cpu") as client:
+        timer = client.loop.asyncio_loop.create_future()
+    timer.set_exception(TimeoutError())
+    del timer
+    assert "never retrieved" not in caplog.text
+
+
 def test_the_bar_draws_in_place_and_erases_itself():
     screen = io.StringIO()
     bar = TerminalBar(screen, "http://here/outcore")

@@ -14,7 +14,7 @@ SWITCHES = {
     "cov": ["corr", "pooled", "tensor_cores", "overwrite", "durable", "raw_text", "header"],
     "sort": ["descending", "argsort", "unique", "compress", "quotes"],
     "pagerank": ["weighted", "undirected"],
-    "degrees": ["distribution"],
+    "degrees": ["distribution", "progress"],
     "color": ["columns_of_matrix"],
 }
 
@@ -23,6 +23,11 @@ SWITCHES = {
 def test_text_is_no_switch(flow, name):
     with pytest.raises(InputError, match=f"{name}='false' will not do"):
         getattr(flows, flow)(EDGES, **{name: "false"})
+
+
+def test_none_is_a_switch_that_was_left_out(tmp_path):
+    (path := tmp_path / "q.csv").write_text('a,b\n"x,y",1\n"z,w",2\n')
+    assert flows.info(path, quotes=None) == flows.info(path)
 
 
 def test_a_plan_needs_the_function():

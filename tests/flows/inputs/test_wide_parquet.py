@@ -11,7 +11,9 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, OutputError
+from outcore.chunked._open import open_dataset
 from outcore.chunked._zarr import ChunkedArray
+from outcore.clusters._budget import Budget
 from outcore.flows import _banding
 
 VALUES = np.random.default_rng(0).standard_normal((3001, 150))
@@ -33,6 +35,31 @@ def test_a_wide_file_fits_a_budget_below_its_size(three, tmp_path):
         np.testing.assert_array_equal(matrix.to_numpy(), VALUES)
         assert list(matrix.names) == NAMES
         assert matrix.report.peak_bytes <= matrix.report.planned_bytes < VALUES.nbytes
+
+
+@pytest.mark.parametrize("only_the_dense", [False, True])
+def test_light_columns_do_not_hide_the_pages_of_dense_ones(only_the_dense, tmp_path):
+    dense = np.random.default_rng(0).standard_normal((20, 60_000))
+    columns = {f"f{n}": values for n, values in enumerate(dense)}
+    flags = dict.fromkeys(map(str, range(200)), pa.array(dense[0] > 3))
+    pq.write_table(pa.table(columns | flags), path := tmp_path / "skewed.parquet")
+    files = open_dataset(path).select([*columns, *flags][: 20 if only_the_dense else None])
+    pages = 5 * dense[0].nbytes
+    assert files.overhead > 20 * pages
+    assert _banding._band_width(files, Budget(16 << 20)) * pages < 16 << 20
+
+
+def test_a_footer_that_outweighs_the_data_is_named(one, tmp_path, caplog):
+    pq.write_table(table_of(VALUES[:240]), path := tmp_path / "x.parquet", row_group_size=2)
+    with caplog.at_level("WARNING"), pytest.raises(BudgetError):
+        flows.cov(path, memory="8MiB", **one)
+    assert "120 small row groups" in caplog.text
+
+
+def test_decimals_become_their_nearest_floats(one, tmp_path):
+    prices = [Decimal(cents) / 100 for cents in range(-500, 500)]
+    pq.write_table(pa.table({"a": prices, "b": prices}), path := tmp_path / "x.parquet")
+    assert flows.import_matrix(path, **one)[:, 0].tolist() == list(map(float, prices))
 
 
 def test_its_covariance_is_planned_and_right(one, tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import InputError, OutputError
+from outcore.clusters._plan import _UNIT_BYTES
 from tests.flows.sorting.test_kernels import DTYPES, awkward, sortable
 from tests.support import plain_zarr, sized, within
 
@@ -110,6 +111,13 @@ def test_too_little_disk_is_refused_before_the_work(one, tmp_path, monkeypatch):
         flows.sort(keys, tmp_path / "o.zarr", progress=events.append, **within("2MiB", one))
     assert (events, list(tmp_path.iterdir())) == ([], [])
     assert len(flows.sort(keys, tmp_path / "o.zarr", **one)) == len(keys)
+
+
+def test_a_merge_of_many_units_needs_little_more_disk_than_a_copy(one, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=6_000_000))
+    monkeypatch.setitem(_UNIT_BYTES, "cpu", 1 << 20)
+    result = flows.sort(np.arange(500_000)[::-1], tmp_path / "o.zarr", **within("2MiB", one))
+    np.testing.assert_array_equal(result.to_numpy(), np.arange(500_000))
 
 
 def test_compressed_keys_open_in_plain_zarr(anywhere, tmp_path):
