@@ -34,7 +34,7 @@ def run(bench):
         options = {"cluster": cluster.scheduler_address, "device": "gpu"}
         small = options | {"memory": "4MiB", "gpu_memory": "4MiB"}
         make_inputs(folder, **small)
-        for name, case in CASES.items():
+        for name, case in ((name, CASES[name]) for name in filter(bench.wants, CASES)):
             case.prepare(folder, folder / name)
             case.run(folder, folder / name, **small)
             print(name, end=" ", flush=True)

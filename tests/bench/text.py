@@ -74,7 +74,7 @@ def reading(bench, path, delimiter, total, size):
 
     def ours():
         stream = open_dataset(path).select_typed([], NAMES)
-        plan = _plan_reading(stream, size, Budget(8 << 30, threads=os.cpu_count()))
+        plan = _plan_reading(stream, size, True, Budget(8 << 30, threads=os.cpu_count()))
         return sum_of(plan.stream.batches(plan.batch_bytes))  # which only our time includes
 
     def sum_of(batches):
