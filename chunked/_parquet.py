@@ -68,9 +68,8 @@ class ParquetFiles(Stream):
                 row_bytes = max(row_bytes, _sampled_row_bytes(file))
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
                 group_rows.append(tuple(group.num_rows for group in groups))
-                parsed = len(file.schema) * (_FIELD_BYTES + _CHUNK_BYTES * len(groups))
-                footer_bytes = max(footer_bytes, parsed)
-                notices += _doubts_of_footer(path, parsed, groups)
+                footer_bytes = max(footer_bytes, parsed_footer_bytes(file))
+                notices += _doubts_of_footer(path, parsed_footer_bytes(file), groups)
                 for group in groups:
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
                     for column in map(group.column, range(group.num_columns)):
@@ -130,8 +129,9 @@ class ParquetFiles(Stream):
         stored = pa.schema([field for field in schema if field.name not in outside])
         for part, keys in enumerate(self.keys[first:], first):
             wanted = self.paths[part], skip * (part == first), stored, rows, nbytes
+            named = {name: keys.get(name) for name in outside}
             for row, batch in self._batches_of(*wanted):
-                yield (part, row), _completed(batch, schema, {n: keys.get(n) for n in outside})
+                yield (part, row), _completed(batch, schema, named)
 
     def by_columns(
         self, bands: Iterable[range], groups: range, rows: int
@@ -164,6 +164,10 @@ class ParquetFiles(Stream):
             pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
             for row, piece in past_rows(pieces, skip - starts[first]):
                 yield starts[first] + row, piece
+
+
+def parsed_footer_bytes(file: pq.ParquetFile) -> int:
+    return len(file.schema) * (_FIELD_BYTES + _CHUNK_BYTES * file.num_row_groups)
 
 
 def _doubts_of_footer(path: Path, parsed: int, groups: Sequence[Any]) -> Iterator[str]:

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ._arrow import to_numpy
 from ._columns import Column
 from ._errors import InputError
-from ._parquet import ParquetFiles, opened
+from ._parquet import ParquetFiles, opened, parsed_footer_bytes
 from ._types import storage_of
-
-_FOOTER_BYTES = 2 << 10  # parsed, for each column of each row group
 
 
 class _Footers(dict[Path, Any]):
@@ -36,27 +35,18 @@ class RowGroups:
 
     @classmethod
     def of(cls, files: ParquetFiles) -> "RowGroups":
-        places, starts, nulls, chunks = [], [0], dict.fromkeys(files.schema.names, 0), 0
-        for path in files.paths:
-            with opened(path) as file:
-                own = {f.name: f.type for f in file.schema_arrow}
-                nulls = {
-                    f.name: nulls[f.name]
-                    for f in files.schema
-                    if f.name in nulls and own.get(f.name) == f.type
-                }
-                groups = map(file.metadata.row_group, range(file.num_row_groups))
-                for number, group in ((n, each) for n, each in enumerate(groups) if each.num_rows):
+        """Nulls are counted only here, since statistics are the slowest part of a footer."""
+        places, starts, nulls, footers = [], [0], dict.fromkeys(files.schema.names, 0), 0
+        for path, group_rows in zip(files.paths, files.group_rows, strict=True):
+            for number, rows in enumerate(group_rows):
+                if rows:
                     places.append((path, number))
-                    starts.append(starts[-1] + group.num_rows)
-                    chunks += group.num_columns
-                    for column in map(group.column, range(group.num_columns)):
-                        name, counted = column.path_in_schema, column.statistics
-                        if name in nulls and counted is not None and counted.has_null_count:
-                            nulls[name] += counted.null_count
-                        else:
-                            nulls.pop(name, None)
-        return cls(files.schema, tuple(places), tuple(starts), nulls, _FOOTER_BYTES * chunks)
+                    starts.append(starts[-1] + rows)
+            with opened(path) as file:
+                footers += parsed_footer_bytes(file)
+                own = _nulls_in(file, files.schema)
+            nulls = {name: count + own[name] for name, count in nulls.items() if name in own}
+        return cls(files.schema, tuple(places), tuple(starts), nulls, footers)
 
     @property
     def largest(self) -> int:
@@ -82,6 +72,20 @@ class RowGroups:
         if column.null_count and not self.nulls[name]:
             raise InputError(f"{path} has nulls in {name!r} that its footer denies. Save it again.")
         return column.chunks
+
+
+def _nulls_in(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, int]:
+    """Of the columns that have the schema's type here, and that every row group has counted."""
+    kinds = dict(zip(schema.names, schema.types, strict=True))
+    nulls = {each.name: 0 for each in file.schema_arrow if kinds.get(each.name) == each.type}
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        for column in map(group.column, range(group.num_columns if group.num_rows else 0)):
+            name, counted = column.path_in_schema, column.statistics
+            if name in nulls and counted is not None and counted.has_null_count:
+                nulls[name] += counted.null_count
+            else:
+                nulls.pop(name, None)
+    return nulls
 
 
 @dataclass(frozen=True)
