@@ -1,5 +1,6 @@
 """Starting a cluster on this machine, or joining one. All that we start listens on loopback."""
 
+import asyncio
 import logging
 import signal
 import sys
@@ -36,7 +37,7 @@ def connect(
     _check_choice(device, workers)
     if address is not None:
         _join(address).close()  # a default client that fails to connect would stay the default
-        client = Client(address)
+        client = _hushed(Client(address))
     else:
         client = _start(_cards(device, workers), workers, default=True)
     _devices[client] = device
@@ -116,7 +117,7 @@ def _join(address: str) -> Client:
         raise InputError("cluster= takes an address. A Client that is current is used without it.")
     try:
         get_address_host(address)  # a Client takes its whole time-out over a misspelt one
-        return Client(address, set_as_default=False, timeout=10)
+        return _hushed(Client(address, set_as_default=False, timeout=10))
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."
@@ -150,9 +151,21 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
         cluster = LocalCluster(host=_LOOPBACK, worker_class=_Nanny, **settings)
     else:
         cluster = LocalCluster(processes=False, **settings)
-    client = _OwningClient(cluster, set_as_default=default)
+    client = _hushed(_OwningClient(cluster, set_as_default=default))
     if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
         client.run(_ignore_interrupts)
+    return client
+
+
+def _hushed(client: Client) -> Client:
+    """Now and then a timer of Dask's outlives the client, and asyncio would print a traceback."""
+
+    def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "never retrieved" not in context["message"]:
+            loop.default_exception_handler(context)
+
+    loop: Any = client.loop
+    loop.asyncio_loop.set_exception_handler(report)
     return client
 
 
@@ -172,8 +185,6 @@ class _OwningClient(Client):
         cluster: Any = self.cluster if self.status == "running" and not self.asynchronous else None
         closed = super().close(*args, **kwargs)
         if cluster is not None:
-            # Now and then a timer of Dask's outlives the loop, and asyncio would print a traceback.
-            cluster.loop.asyncio_loop.set_exception_handler(lambda *_: None)
             cluster.close()
         return closed
 

@@ -70,10 +70,11 @@ class Roster:
 
     def check_sight(self) -> None:
         """Refuse the job if one does not."""
-        apart = [a for a in self.members if not self._sighted and not a.startswith("inproc:")]
-        for address, unseen in self.ask(apart, first_unseen, apart and self._landmarks()).items():
-            if unseen:
-                raise OutcoreError(f"the worker at {address} {unseen}")
+        apart = [address for address in self.members if not address.startswith("inproc:")]
+        if apart and not self._sighted:
+            for address, unseen in self.ask(apart, first_unseen, self._landmarks()).items():
+                if unseen:
+                    raise OutcoreError(f"the worker at {address} {unseen}")
         self._sighted = True
 
     def make_room(self, holds: Callable[[Budget], bool]) -> bool:

@@ -19,9 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     from ...chunked import OutcoreError
 
-    # Now and then a timer of Dask's outlives its cluster, and asyncio would print a traceback.
-    logging.getLogger("asyncio").addFilter(lambda log: "never retrieved" not in log.getMessage())
-    # Dask prints one too for a lost scheduler, which has a message of ours.
+    # Dask prints a traceback for a lost scheduler, which has a message of ours.
     logging.getLogger("distributed.client").addFilter(lambda log: not log.exc_info)
     # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
     heeded = (n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN)

@@ -96,12 +96,15 @@ def test_progress_runs_through_each_stage_in_order(anywhere):
         assert (fractions[0], fractions[-1]) == (0, 1)
 
 
-def test_a_timer_that_outlives_our_cluster_is_not_logged(caplog):
-    with clusters.connect(device="cpu") as client:
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_timer_that_outlives_our_client_is_not_logged_but_other_faults_are(caplog, one, joined):
+    with clusters.connect(one["cluster"] if joined else None, device="cpu") as client:
         timer = client.loop.asyncio_loop.create_future()
+        client.loop.asyncio_loop.call_exception_handler({"message": "another fault"})
     timer.set_exception(TimeoutError())
     del timer
     assert "never retrieved" not in caplog.text
+    assert "another fault" in caplog.text
 
 
 def test_the_bar_draws_in_place_and_erases_itself():
