@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, default_client
@@ -159,9 +159,11 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
 
 def _hushed(client: Client) -> Client:
     """Now and then a timer of Dask's outlives the client, and asyncio would print a traceback."""
+    alive = ref(client)  # the loop must not keep a forgotten client open
 
     def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        if "never retrieved" not in context["message"]:
+        running = getattr(alive(), "status", None) == "running"
+        if running or "never retrieved" not in context["message"]:
             loop.default_exception_handler(context)
 
     loop: Any = client.loop

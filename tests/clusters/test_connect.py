@@ -100,11 +100,11 @@ def test_progress_runs_through_each_stage_in_order(anywhere):
 def test_a_timer_that_outlives_our_client_is_not_logged_but_other_faults_are(caplog, one, joined):
     with clusters.connect(one["cluster"] if joined else None, device="cpu") as client:
         timer = client.loop.asyncio_loop.create_future()
-        client.loop.asyncio_loop.call_exception_handler({"message": "another fault"})
+        client.loop.asyncio_loop.call_exception_handler({"message": "a fault never retrieved"})
     timer.set_exception(TimeoutError())
     del timer
-    assert "never retrieved" not in caplog.text
-    assert "another fault" in caplog.text
+    assert "TimeoutError" not in caplog.text
+    assert "a fault never retrieved" in caplog.text
 
 
 def test_the_bar_draws_in_place_and_erases_itself():
