@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice, pairwise, zip_longest
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ._errors import InputError, first_line, is_outage
 from ._files import open_native
 from ._ids import plain_integers
 from ._network import Network
+from ._part_schemas import reconciled
 from ._showing import show_size
 from ._stream import Stream, past_rows
 from ._types import is_number, is_text
@@ -42,10 +43,16 @@ class ParquetFiles(Stream):
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
+        """Parts with no rows are passed over, since their writers could only guess the types."""
         schema, rows, row_bytes, page_bytes = None, 0, 1, dict[str, int]()
         index, counted, footer_bytes, group_rows, notices = (), False, 0, [], []
-        for path in paths:
+        kept, empty = dict[Path, Keys](), []
+        for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
+                if len(paths) > 1 and not file.metadata.num_rows:
+                    empty.append((len(file.schema), path, own))
+                    continue
+                kept[path] = own
                 found = file.schema_arrow.remove_metadata()
                 if network := Network.of(file.schema_arrow):
                     found = network.attach(found)
@@ -53,18 +60,12 @@ class ParquetFiles(Stream):
                 index = tuple(name for name in saved if isinstance(name, str))
                 ranges = [each for each in saved if isinstance(each, dict)]
                 counted = counted or any(each["name"] or each["start"] for each in ranges)
-                if schema is not None and not found.equals(schema):
-                    found, schema = _reconciled(found, schema), _reconciled(schema, found)
-                if schema is not None and not found.equals(schema):
-                    odd = next(pair for pair in zip_longest(found, schema) if pair[0] != pair[1])
-                    ours, theirs = (f"{f.name!r} of {f.type}" if f else "no column" for f in odd)
-                    raise InputError(
-                        f"{path} and {paths[0]} have different columns: {ours}, and {theirs}. "
-                        "Save the parts with one schema."
-                    )
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
-                schema, rows = found, rows + file.metadata.num_rows
+                schema = (
+                    found if schema is None else reconciled(schema, next(iter(kept)), found, path)
+                )
+                rows += file.metadata.num_rows
                 row_bytes = max(row_bytes, _sampled_row_bytes(file))
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
                 group_rows.append(tuple(group.num_rows for group in groups))
@@ -75,14 +76,16 @@ class ParquetFiles(Stream):
                     for column in map(group.column, range(group.num_columns)):
                         name, size = column.path_in_schema, column.total_uncompressed_size
                         page_bytes[name] = max(page_bytes.get(name, 0), min(size, _PAGE_BYTES))
-        assert schema is not None
-        keys = [{k: v for k, v in each.items() if k not in schema.names} for each in keys]
+        if schema is None:
+            _, path, own = max(empty, key=lambda each: each[0])
+            return cls.open([path], [own])
+        keys = [{k: v for k, v in each.items() if k not in schema.names} for each in kept.values()]
         for name in dict.fromkeys(name for each in keys for name in each):
             cells = pa.array([each.get(name) for each in keys], pa.string())
             kind = pa.string() if plain_integers(cells) is None else pa.int64()
             schema = schema.append(pa.field(name, kind))
         return cls(
-            paths=tuple(paths),
+            paths=tuple(kept),
             schema=schema,
             rows=rows,
             index=index,
@@ -186,26 +189,6 @@ def _completed(batch: pa.RecordBatch, schema: pa.Schema, keys: Keys) -> pa.Recor
     ]
     batch = pa.record_batch(columns, schema.names)
     return batch if batch.schema.types == schema.types else batch.cast(schema)
-
-
-def _reconciled(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
-    """Parts differ in ways that lose nothing: all nulls, a narrower integer, a kind of text."""
-
-    def wider(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType:
-        if pa.null() in (ours, theirs):
-            return theirs if ours == pa.null() else ours
-        if ours != theirs and is_text(ours) and is_text(theirs):
-            return pa.large_string()
-        signed = pa.types.is_signed_integer(ours) and pa.types.is_signed_integer(theirs)
-        return theirs if signed and theirs.bit_width > ours.bit_width else ours
-
-    if schema.names != other.names:
-        return schema
-    fields = [
-        a.with_type(wider(a.type, b.type)).with_nullable(True)
-        for a, b in zip(schema, other, strict=True)
-    ]
-    return pa.schema(fields, schema.metadata)
 
 
 def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:

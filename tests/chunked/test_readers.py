@@ -84,8 +84,50 @@ def test_parts_may_differ_only_in_ways_that_lose_nothing(read, tmp_path):
     pq.write_table(pa.table({"a": [2**60], "b": ["x"]}), tmp_path / "1.PARQUET")
     assert read(tmp_path) == {"a": [1, 2**60], "b": [None, "x"]}
     pq.write_table(pa.table({"a": [0.5], "b": ["x"]}), tmp_path / "2.parquet")
-    with pytest.raises(InputError, match="different columns: 'a' of double"):
+    with pytest.raises(InputError, match=r"'a' is double in .*2.parquet, and int64 in"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "kinds", [("uint8", "uint16"), ("float16", "float32"), ("float64", "float32")]
+)
+def test_parts_take_the_widest_of_their_numbers(read, kinds, tmp_path):
+    parts = [np.array([1.1, 250], kind) for kind in kinds]
+    for number, values in enumerate(parts):
+        pq.write_table(pa.table({"a": values}), tmp_path / f"{number}.parquet")
+    assert read(tmp_path) == {"a": np.concatenate(parts).tolist()}
+
+
+def test_parts_are_matched_by_the_names_of_their_columns(read, tmp_path):
+    pq.write_table(pa.table({"a": [1], "b": [2]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"b": [4], "a": [3]}), tmp_path / "1.parquet")
+    assert list(read(tmp_path).items()) == [("a", [1, 3]), ("b", [2, 4])]
+
+
+@pytest.mark.parametrize("names", ["bc", "ac", "ab"])
+@pytest.mark.parametrize("short", ["0", "2"])
+def test_a_column_that_a_part_lacks_is_named(read, names, short, tmp_path):
+    pq.write_table(pa.table({name: [1] for name in "abc"}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({name: [1] for name in names}), tmp_path / f"{short}.parquet")
+    (lost,) = set("abc") - set(names)
+    with pytest.raises(InputError, match=rf"1.parquet has the column '{lost}', and .*{short}.parq"):
+        read(tmp_path)
+
+
+def test_an_index_that_pandas_saved_in_one_part_is_named(read, tmp_path):
+    frame = pd.DataFrame({"a": range(5)})
+    frame.to_parquet(tmp_path / "0.parquet")
+    frame.iloc[[0, 1, 4]].to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(InputError, match="index=False"):
+        read(tmp_path)
+
+
+def test_parts_with_no_rows_have_no_say_in_the_columns(read, tmp_path):
+    pq.write_table(pa.table({}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"a": np.zeros(0)}), tmp_path / "2.parquet")
+    assert open_dataset(tmp_path).schema == pa.schema({"a": pa.float64()})
+    pq.write_table(pa.table({"a": [2**60 + 1]}), tmp_path / "1.parquet")
+    assert read(tmp_path) == {"a": [2**60 + 1]}
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])

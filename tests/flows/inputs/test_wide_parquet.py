@@ -103,3 +103,14 @@ def test_a_full_disk_is_not_blamed_on_the_file(three, tmp_path, monkeypatch):
     monkeypatch.setattr(ChunkedArray, "write", fail)
     with pytest.raises(OutputError, match=r"space|full"):
         flows.import_matrix(path, memory="4MiB", **three)
+
+
+def test_parts_in_another_order_or_with_no_rows_reach_bands_and_a_sort_in_place(three, tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    parts = pa.table({}), table_of(VALUES[:1500]), table_of(VALUES[1500:]).select(NAMES[::-1])
+    for number, part in enumerate(parts):
+        pq.write_table(part, folder / f"{number}.parquet")
+    matrix = flows.import_matrix(folder, memory="3MiB", **three)
+    np.testing.assert_array_equal(matrix.to_numpy(), VALUES)
+    order = flows.sort(folder, by="g.7", argsort=True, memory="64MiB", **three)
+    np.testing.assert_array_equal(order.to_numpy(), VALUES[:, 7].argsort())

@@ -1,0 +1,43 @@
+"""One schema for the parts of a table, which may differ only in ways that lose nothing."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from ._errors import InputError
+from ._types import is_text
+
+_WIDENED = pa.types.is_signed_integer, pa.types.is_unsigned_integer, pa.types.is_floating
+
+
+def reconciled(schema: pa.Schema, first: Path, found: pa.Schema, path: Path) -> pa.Schema:
+    """What suits the parts from `first` on and the one at `path`, in the first one's order."""
+    if found.equals(schema):
+        return found
+    if odd := set(schema.names) ^ set(found.names):
+        name = next(name for name in (*schema.names, *found.names) if name in odd)
+        has, lacks = (first, path) if name in schema.names else (path, first)
+        how = "index=False" if name.startswith("__index_level_") else "the same columns"
+        raise InputError(
+            f"{has} has the column {name!r}, and {lacks} does not. Save the parts with {how}."
+        )
+    fields = []
+    for field in schema:
+        own = found.field(field.name).type
+        if (kind := _wider(field.type, own)) is None:
+            raise InputError(
+                f"the column {field.name!r} is {own} in {path}, and {field.type} in the parts "
+                "before it. Save the parts with one schema."
+            )
+        fields.append(field.with_type(kind).with_nullable(True))
+    return pa.schema(fields, found.metadata)
+
+
+def _wider(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType | None:
+    if ours == theirs or pa.null() in (ours, theirs):
+        return theirs if ours == pa.null() else ours
+    if is_text(ours) and is_text(theirs):
+        return pa.large_string()
+    if any(alike(ours) and alike(theirs) for alike in _WIDENED):
+        return max(ours, theirs, key=lambda kind: kind.bit_width)
+    return None
