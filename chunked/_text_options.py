@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import pyarrow as pa
+
 from ._errors import InputError
 
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -20,6 +22,8 @@ class TextOptions:
     skip_rows: int | None = None
     quotes: bool = True
     spaces: bool = True  # whether they may be the delimiter
+    na_values: tuple[str, ...] | None = None
+    types: tuple[tuple[str, pa.DataType, str | None], ...] = ()
 
     @classmethod
     def parse(cls, options: Any) -> "TextOptions":
@@ -37,6 +41,11 @@ class TextOptions:
         if skip is not None and not (isinstance(skip, Integral) and 0 <= int(skip) < 1 << 62):
             raise InputError(f"--skip-rows {skip!r} will not do. Give a number of lines.")
         header, quotes = options.get("header"), options.get("quotes")
+        missing = options.get("na_values")
+        if isinstance(missing, str):
+            missing = missing.split(",") if missing else ()
+        elif missing is not None and not hasattr(missing, "__iter__"):
+            missing = [missing]
         return cls(
             codecs.lookup(encoding).name,
             header,
@@ -44,4 +53,5 @@ class TextOptions:
             decimal,
             None if skip is None else int(skip),
             quotes is None or bool(quotes),
+            na_values=None if missing is None else tuple(map(str, missing)),
         )

@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     quotes: Annotated[
         bool, Flag('whether " encloses fields of text (default: yes)', action=BooleanOptionalAction)
     ]
+    na_values: Annotated[Any, Flag("the values that stand for a missing one", metavar="A,B")]
     reader: Annotated[
         Literal["arrow", "cudf"],
         Flag("what parses text and Parquet (default: arrow)", choices=("arrow", "cudf")),
