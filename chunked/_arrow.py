@@ -10,6 +10,8 @@ from ._types import storage_of
 
 def to_numpy(array: pa.Array) -> np.ndarray:
     """An array's values, whatever lies under its nulls. PyArrow's own method imports pandas."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
     kind, dtype = storage_of(pa.field("", array.type))
     if kind == pa.large_string():
         return array.to_numpy(zero_copy_only=False)

@@ -1,16 +1,22 @@
 """A table's column: its values, with validity where it has nulls and offsets where it is text."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from ._append import Appender
-from ._arrow import to_numpy
+from ._arrow import longest_text, places_in, to_numpy
+from ._categories import Categories
 from ._errors import InputError
+from ._gaps import Filled, Present, WithGaps
 from ._sources import Source, spans
-from ._types import declared_type, storage_of
+from ._types import storage_of
+from ._views import ColumnOf
+
+Metadata = Mapping[bytes, bytes]
 
 
 @dataclass(frozen=True)
@@ -21,12 +27,41 @@ class Column:
     validity: Source | None = None
     offsets: Source | None = None
     declared: pa.DataType | None = None  # the type that a table gives it, if not `type`
+    categories: Categories | None = None  # where that is a dictionary, unless they are too many
+    nullable: bool = True
+    metadata: Metadata = field(default_factory=dict, compare=False)
+    # That of the table that it came from. A table keeps it while it has no column from elsewhere.
+    table_metadata: Metadata = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, name: str, values: Source) -> "Column":
+    def of(cls, name: str, values: Source, kind: pa.DataType | None = None) -> "Column":
+        """An array's missing cells become nulls. Times, which are integers, need their `kind`."""
         if values.dtype.kind == "c":
             raise InputError(f"column {name!r} holds {values.dtype}. Only real numbers will do.")
-        return cls(name, pa.from_numpy_dtype(values.dtype), values)
+        if isinstance(values, ColumnOf) and isinstance(values.source, WithGaps):
+            values = values.source.column(values.index)
+        validity = None
+        if isinstance(values, WithGaps):
+            values, validity = Filled(values), Present(values)
+        return cls(name, kind or pa.from_numpy_dtype(values.dtype), values, validity)
+
+    @property
+    def arrow_field(self) -> pa.Field:
+        kind = self.declared or self.type
+        if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
+            # Narrow indices may do for each part of a table, and not for them all.
+            most = np.iinfo(str(kind.index_type)).max
+            if self.categories is None or len(self.categories.values) - 1 > most:
+                kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+        nullable = self.nullable or self.validity is not None
+        return pa.field(self.name, kind, nullable, self.metadata or None)
+
+    @property
+    def ranks(self) -> "Column | None":
+        """For an ordered category, each row's place in that order, which is what it sorts by."""
+        if self.categories is None or not self.categories.ordered:
+            return None
+        return Column(self.name, pa.int32(), _Ranks(self, self.categories.values), self.validity)
 
     @property
     def rows(self) -> int:
@@ -54,11 +89,28 @@ class Column:
         shared = [None if each is None else pa.py_buffer(each) for each in buffers]
         return pa.Array.from_buffers(self.type, stop - start, shared)
 
+    def read_as(self, kind: pa.DataType, start: int, stop: int) -> pa.Array:
+        """In the type that it came as."""
+        return restored(self.read(start, stop), kind, self.categories)
+
     def text_bytes(self, start: int, stop: int) -> int:
         if self.offsets is None:
             return 0
         first, last = (_slice(self.offsets, row, row + 1)[0] for row in (start, stop))
         return int(last - first)
+
+
+def restored(values: pa.Array, kind: pa.DataType, categories: Categories | None) -> pa.Array:
+    """A column's values in the type that it came as."""
+    if kind == pa.null():
+        return pa.nulls(len(values))
+    if not pa.types.is_dictionary(kind):
+        return values if values.type == kind else values.cast(kind)
+    if categories is not None:
+        return categories.encode(values, kind)
+    if pa.types.is_dictionary(values.type):
+        return values.cast(kind)
+    return values.dictionary_encode().cast(kind)
 
 
 def _slice(source: Source, start: int, stop: int) -> np.ndarray:
@@ -87,13 +139,45 @@ class AsFloats:
         out[:] = np.where(to_numpy(numbers.is_valid()), to_numpy(numbers), np.nan)
 
 
+@dataclass(frozen=True)
+class _Ranks:
+    """Each row's place among the categories, and -1 for null."""
+
+    column: Column
+    categories: pa.Array = field(compare=False)
+    dtype = np.dtype("int32")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.column.rows,)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return (self.column.offsets or self.column.values).grain
+
+    def overhead(self, nbytes: int) -> int:
+        reading = max(array.overhead(nbytes) for array in self.column.arrays.values())
+        table = 2 * self.categories.nbytes + 48 * len(self.categories)  # Arrow's hash table
+        return reading + table + max(nbytes, 4096 * self._row_bytes)
+
+    @property
+    def _row_bytes(self) -> int:
+        return 48 + (longest_text(self.categories) if self.column.offsets else 0)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        for start, stop in spans(row, row + len(out), max(4096, out.nbytes // self._row_bytes)):
+            out[start - row : stop - row] = places_in(
+                self.column.read(start, stop), self.categories
+            )
+
+
 class ColumnWriter:
     """Stores a column that arrives as Arrow arrays. A null is stored as zero, or as no text."""
 
     def __init__(self, path: Path, field: pa.Field) -> None:
-        self._path, self._name = path, field.name
+        self._path, self._field = path, field
         self._type, self._dtype = storage_of(field)
-        self._declared = declared_type(field.type)
+        self._categories = Categories.of(field.type)
         self._values = Appender(path / "values", self._dtype)
         self._validity: Appender | None = None
         self._offsets: Appender | None = None
@@ -107,6 +191,8 @@ class ColumnWriter:
         return [each for each in (self._values, self._validity, self._offsets) if each]
 
     def append(self, array: pa.Array) -> None:
+        if self._categories:
+            self._categories = self._categories.including(array.dictionary)
         array = array if array.type == self._type else array.cast(self._type)
         if array.null_count and self._validity is None:
             self._validity = Appender(self._path / "validity", np.dtype("bool"))
@@ -131,5 +217,13 @@ class ColumnWriter:
     def close(self) -> Column:
         validity, offsets = (part and part.close() for part in (self._validity, self._offsets))
         return Column(
-            self._name, self._type, self._values.close(), validity, offsets, self._declared
+            self._field.name,
+            self._type,
+            self._values.close(),
+            validity,
+            offsets,
+            None if self._field.type == self._type else self._field.type,
+            self._categories,
+            self._field.nullable,
+            self._field.metadata or {},
         )

@@ -24,6 +24,9 @@ def _joined(parts: Sequence[Column]) -> Column:
     if any(part.validity for part in parts):
         validity = Joined(tuple(part.validity or _AllValid((part.rows,)) for part in parts))
         column = replace(column, validity=validity)
+    for part in parts[1:]:
+        if column.categories:
+            column = replace(column, categories=column.categories.joined(part.categories))
     if column.offsets:
         starts = accumulate(part.values.shape[0] for part in parts)
         later = [_Ends(p.offsets, n) for p, n in zip(parts[1:], starts, strict=False) if p.offsets]

@@ -40,6 +40,7 @@ class ParquetFiles(Stream):
     group_bytes: int  # the most in one row group, decoded
     range_index: bool  # whether pandas saved a telling index as a range, and so as no column
     keys: tuple[Keys, ...]
+    lost_orders: frozenset[str] = frozenset()  # ordered categories that a part has as plain values
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from ._append import Appender
-from ._columns import Column, ColumnWriter
+from ._categories import Categories
+from ._columns import Column, ColumnWriter, Metadata
 from ._errors import InputError
 from ._files import as_path
 from ._network import Network
 from ._order import FIRST_KEYS, Order
 from ._sources import BATCH_BYTES, Source
 from ._store import opening, write_group, write_root
-from ._types import describe_declared, describe_type, parse_declared, parse_type
+from ._types import (
+    describe_declared,
+    describe_metadata,
+    describe_type,
+    parse_declared,
+    parse_metadata,
+    parse_type,
+)
 from ._zarr import ChunkedArray
 
 _WORTH_A_THREAD = 1 << 20  # bytes of a column
@@ -39,14 +47,8 @@ class Table:
     def open(cls, path: str | os.PathLike[str]) -> "Table":
         path = as_path(path)
         with opening(path, "table") as root:
-            columns = []
-            for entry in root["columns"]:
-                folder = path / entry["group"]
-                arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}
-                declared = parse_declared(entry["declared"]) if "declared" in entry else None
-                columns.append(
-                    Column(entry["name"], parse_type(entry), **arrays, declared=declared)
-                )
+            metadata = parse_metadata(root.get("metadata", {}))
+            columns = [_open_column(path, entry, metadata) for entry in root["columns"]]
             described = Network.parse(root["network"]), Order.parse(root["order"])
             return cls(tuple(columns), root["facts"], path, *described)
 
@@ -64,10 +66,11 @@ class Table:
 
     @property
     def schema(self) -> pa.Schema:
-        schema = pa.schema(
-            [(column.name, column.declared or column.type) for column in self._columns]
-        )
-        return self._network.attach(schema) if self._network else schema
+        schema = pa.schema(column.arrow_field for column in self._columns)
+        if self._network:
+            schema = self._network.attach(schema)
+        metadata = {**_shared_metadata(self._columns), **(schema.metadata or {})}
+        return schema.with_metadata(metadata) if metadata else schema
 
     def batches(
         self, nbytes: int = BATCH_BYTES, rows: range | None = None
@@ -95,6 +98,8 @@ class Table:
         keys = keys[()] if isinstance(keys, np.ndarray) else keys  # one of no dimensions is a value
         many = hasattr(keys, "__iter__") and not isinstance(keys, str | bytes | tuple)
         firsts, wanted = Table.open(self.path / FIRST_KEYS)._columns, list(keys) if many else [keys]
+        if any(column.ranks for column in columns):
+            columns, firsts, wanted = _by_ranks(columns, firsts, wanted)
         places = self._order.search(columns, firsts, wanted, side == "right")
         return np.array(places, np.int64) if many else places[0]
 
@@ -109,14 +114,85 @@ class Table:
         return pa.Table.from_batches(self.batches(64 << 20, range(first, last)), self.schema)
 
     def _batch(self, start: int, stop: int, schema: pa.Schema) -> pa.RecordBatch:
-        arrays = [column.read(start, stop) for column in self._columns]
-        for place, column in enumerate(self._columns):
-            if column.declared:
-                arrays[place] = arrays[place].cast(pa.string()).cast(column.declared)
+        typed = zip(self._columns, schema.types, strict=True)
+        arrays = [column.read_as(kind, start, stop) for column, kind in typed]
         return pa.record_batch(arrays, schema=schema)
 
     def _text_bytes(self, start: int, stop: int) -> int:
         return sum(column.text_bytes(start, stop) for column in self._columns)
+
+
+def _open_column(path: Path, entry: dict[str, Any], table_metadata: Metadata) -> Column:
+    folder = path / entry["group"]
+    arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}
+    declared = parse_declared(entry["declared"]) if "declared" in entry else None
+    listed = entry.get("categories")
+    return Column(
+        entry["name"],
+        parse_type(entry),
+        **arrays,
+        declared=declared,
+        categories=None if listed is None else Categories.parse(declared, listed),
+        nullable=entry.get("nullable", True),
+        metadata=parse_metadata(entry.get("metadata", {})),
+        table_metadata=table_metadata,
+    )
+
+
+def _describe_column(column: Column, group: str) -> dict[str, Any]:
+    entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
+    entry |= describe_type(column.type)
+    if column.declared:
+        entry["declared"] = describe_declared(column.declared)
+    if column.declared and column.categories:
+        entry["categories"] = column.categories.describe()
+    if not column.nullable:
+        entry["nullable"] = False
+    if column.metadata:
+        entry["metadata"] = describe_metadata(column.metadata)
+    return entry
+
+
+def with_table_metadata(columns: Iterable[Column], schema: pa.Schema) -> list[Column]:
+    """The columns, each knowing that it comes from a table with this schema's metadata."""
+    metadata = carried_metadata(schema)
+    return [replace(column, table_metadata=metadata) for column in columns]
+
+
+def carried_metadata(schema: pa.Schema) -> Metadata:
+    """Other programs' metadata. Our own is kept apart."""
+    items = (schema.metadata or {}).items()
+    return {key: value for key, value in items if not key.startswith(b"outcore.")}
+
+
+def _shared_metadata(columns: Sequence[Column]) -> Metadata:
+    first = columns[0].table_metadata if columns else {}
+    return first if all(column.table_metadata == first for column in columns) else {}
+
+
+def _by_ranks(
+    columns: Sequence[Column], firsts: Sequence[Column], wanted: Sequence[Any]
+) -> tuple[list[Column], tuple[Column, ...], list[Any]]:
+    """What to search where keys are ordered categories: their places in that order."""
+
+    def rank(value: Any, column: Column) -> Any:
+        if value is None or not column.categories or not column.categories.ordered:
+            return value
+        try:
+            place = column.categories.values.index(value).as_py()
+        except (pa.ArrowException, TypeError, OverflowError):
+            place = -1
+        if place < 0:
+            raise InputError(f"{value!r} is not among the ordered categories of {column.name!r}.")
+        return place
+
+    keys = []
+    for key in wanted:
+        values = key if isinstance(key, tuple) else (key,)
+        keys.append((*map(rank, values, columns), *values[len(columns) :]))
+    paired = zip(firsts, columns, strict=True)
+    firsts = [replace(first, categories=column.categories) for first, column in paired]
+    return [c.ranks or c for c in columns], tuple(c.ranks or c for c in firsts), keys
 
 
 @dataclass(frozen=True)
@@ -168,16 +244,17 @@ def finish_table(
     entries = []
     for column, group in zip(columns, column_groups([c.name for c in columns]), strict=True):
         write_group(path / group)
-        entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
-        declared = {"declared": describe_declared(column.declared)} if column.declared else {}
-        entries.append(entry | describe_type(column.type) | declared)
+        entries.append(_describe_column(column, group))
     described = {"network": network and network.describe(), "order": order and order.describe()}
+    if metadata := _shared_metadata(columns):
+        described["metadata"] = describe_metadata(metadata)
     write_root(path, "table", columns=entries, facts=dict(facts or {}), **described)
 
 
 class TableWriter:
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self._path, self._network = path, Network.of(schema)
+        self._metadata = carried_metadata(schema)
         groups = zip(column_groups(schema.names), schema, strict=True)
         self._columns = [ColumnWriter(path / group, field) for group, field in groups]
 
@@ -191,7 +268,8 @@ class TableWriter:
             list(each(ColumnWriter.append, self._columns, batch.columns))
 
     def close(self, facts: Mapping[str, Any] | None = None) -> None:
-        finish_table(self._path, [column.close() for column in self._columns], facts, self._network)
+        columns = [replace(each.close(), table_metadata=self._metadata) for each in self._columns]
+        finish_table(self._path, columns, facts, self._network)
 
 
 def write_table(

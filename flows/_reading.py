@@ -18,11 +18,12 @@ from ..chunked._errors import listing
 from ..chunked._joining import join_tables
 from ..chunked._matrix import MatrixWriter, common_dtype
 from ..chunked._open import Dataset
+from ..chunked._pandas_notes import index_columns
 from ..chunked._parquet import ParquetFiles
 from ..chunked._stream import Stream
 from ..chunked._table import Stacked, TableWriter
 from ..chunked._text import TextFile
-from ..chunked._types import is_number, is_text, storage_of
+from ..chunked._types import is_number, is_text, nests_numbers, storage_of, value_type
 from ..chunked._views import Joined, Picked
 from ..chunked._zarr import ChunkedArray
 from ._banding import is_wide, store_bands
@@ -36,7 +37,11 @@ _INDEX_NAME = re.compile(
 
 
 def data_columns(data: Dataset) -> list[str]:
-    labels = data.index if isinstance(data, Stream) else ()
+    labels = ()
+    if isinstance(data, Stream):
+        labels = data.index
+    elif isinstance(data, Table):
+        labels = index_columns(data.schema)
     return [n for n in column_names(data) if n not in labels and not _INDEX_NAME.fullmatch(n)]
 
 
@@ -150,8 +155,16 @@ def _numeric_columns(
     for field in fields:
         if is_number(field.type):
             kept.append(field)
-        elif pa.types.is_decimal(field.type) or _meant_as_numbers(job, field.name, sample):
+        elif pa.types.is_decimal(value_type(field.type)) or _meant_as_numbers(
+            job, field.name, sample
+        ):
             kept.append(field.with_type(pa.float64()))
+        elif nests_numbers(field.type):
+            raise InputError(
+                f"{job.name} has several numbers in each cell of {field.name!r} ({field.type}), "
+                "and such a column is not read. Give each number a column, or leave it out with "
+                "--columns."
+            )
         elif columns:
             raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
     left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})

@@ -1,6 +1,6 @@
 """Results that are rows: tables, and values by vertex."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,13 +10,18 @@ import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
 from ..chunked._arrow import to_numpy
+from ..chunked._categories import Categories
+from ..chunked._columns import restored
 from ..chunked._errors import listing
 from ..chunked._open import open_dataset
+from ..chunked._pandas_notes import index_columns, notes_of
 from ..chunked._previews import Preview, first_rows, of_rows, preview_of
 from ..chunked._records import array_layout, to_array
 from ..chunked._showing import grid, rows_of, show_size
 from ..chunked._sources import BATCH_BYTES
 from ..chunked._store import is_zarr
+from ..chunked._table import carried_metadata
+from ..chunked._types import is_text, value_type
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
@@ -28,10 +33,14 @@ class TableResult(Result):
 
     _rows: int
     schema: pa.Schema
+    _categories: Mapping[str, Categories | None]  # which CSV, and Parquet's numbers, do not keep
 
     @classmethod
     def _describe(cls, data: Table | Graph) -> dict[str, Any]:
-        return {"_rows": data.rows, "schema": data.schema.remove_metadata()}
+        schema = pa.schema(list(data.schema), carried_metadata(data.schema) or None)
+        columns = data._columns if isinstance(data, Table) else ()
+        categories = {column.name: column.categories for column in columns if column.declared}
+        return {"_rows": data.rows, "schema": schema, "_categories": categories}
 
     @property
     def rows(self) -> int:
@@ -42,7 +51,12 @@ class TableResult(Result):
 
     def batches(self, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time, for a result too large to load."""
-        return self._read(self.schema, nbytes)
+        # A CSV file is parsed, and so needs types that its text can be read as.
+        stored = [field.with_type(_parsed_as(field.type)) for field in self.schema]
+        categories = [self._categories.get(name) for name in self.schema.names]
+        for batch in self._read(pa.schema(stored), nbytes):
+            columns = map(restored, batch.columns, self.schema.types, categories)
+            yield pa.record_batch(list(columns), schema=self.schema)
 
     def to_arrow(self) -> pa.Table:
         batches = list(self.batches())
@@ -52,11 +66,16 @@ class TableResult(Result):
         from pandas.api.types import pandas_dtype
 
         table = self.to_arrow()
-        frame = table.to_pandas()
-        for field, column in zip(table.schema, table.columns, strict=True):
-            if column.null_count and pa.types.is_integer(field.type):  # floats would round them
-                nullable = pandas_dtype(str(field.type).title().replace("Uint", "UInt"))
-                frame[field.name] = column.to_pandas(types_mapper={field.type: nullable}.get)
+        if not notes_of(table.schema):
+            table = table.replace_schema_metadata()
+        frame, index = table.to_pandas(), index_columns(table.schema)
+        names = (name for name in table.column_names if name not in index)
+        for place, column in enumerate(map(table.column, names)):
+            rounded = column.null_count and frame.dtypes.iloc[place] == np.float64
+            if rounded and pa.types.is_integer(column.type):
+                nullable = pandas_dtype(str(column.type).title().replace("Uint", "UInt"))
+                exact = column.to_pandas(types_mapper={column.type: nullable}.get)
+                frame.isetitem(place, exact.array)
         return frame
 
     def to_cudf(self) -> Any:
@@ -194,6 +213,10 @@ class ColorResult(VertexResult):
         title = f"{len(sizes):,} color{'s' * (len(sizes) != 1)}"
         title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
         return grid(title, ["color", "size"], list(sizes.items())[:_SHOWN_ROWS])
+
+
+def _parsed_as(kind: pa.DataType) -> pa.DataType:
+    return pa.large_string() if is_text(kind) else value_type(kind)
 
 
 def tally(bands: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -17,16 +17,16 @@ from ...chunked._columns import Column
 from ...chunked._errors import listing
 from ...chunked._network import Network
 from ...chunked._sources import Ones, RowNumbers
-from ...chunked._types import storage_of
+from ...chunked._types import storage_of, value_type
 from .._checking import switches
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import columns_named, data_columns
+from .._reading import columns_named, data_columns, doubt_header
 from .._recipes import Recipe
 from .._table_results import TableResult
-from ._layout import Layout
+from ._categories import keyed_layout
 from ._measuring import measured
-from ._opening import check_rows, keep_numeric, open_columns, report_losses
+from ._opening import check_rows, keep_numeric, open_columns
 from ._records import Records
 from ._result import Wanted, admit_sort, write_sorted
 
@@ -60,7 +60,7 @@ def sort(
     with Job("sort", data, out, options) as job:
         job.recipe = Recipe((by, descending, argsort, unique, compress))
         check_rows(job.name, job.input)
-        report_losses(job)
+        doubt_header(job)
         if compress and job.output.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
         directions = _directions(job, by, descending)
@@ -76,7 +76,7 @@ def sort(
             )
             columns.append(Column.of(count, Ones(rows)))
 
-        layout = Layout(tuple(columns))
+        layout = keyed_layout(job, columns, [names.index(name) for name in directions])
         keys = layout.keys({names.index(name): down for name, down in directions.items()})
         records = measured(job, Records(layout.arrays, tuple(keys), held, bool(unique)), columns)
         wanted = Wanted(
@@ -111,9 +111,10 @@ def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str
             written[place], each[place] = name, _SUFFIXES[suffix.lower()]
     names = schema.names if by is None else columns_named(job, written, "--by")
     for field in map(schema.field, names):
-        if pa.types.is_decimal(field.type):
+        if pa.types.is_decimal(value_type(field.type)):
             raise InputError(
-                f"--by: {field.name!r} holds decimals. Make the key integers or floats."
+                f"--by: {field.name!r} holds decimals. Give --types {field.name}=float64, or "
+                "make the key integers."
             )
         storage_of(field)  # refuses what cannot be stored, before any work
     return dict(zip(names, map(bool, each), strict=True))

@@ -18,10 +18,12 @@ class Layout:
     """Which of the records' arrays each column has: its values or text, and then any validity."""
 
     columns: tuple[Column, ...]
+    ranked: tuple[int, ...] = ()  # keys that are ordered categories, whose ranks come first
 
     @property
     def arrays(self) -> tuple[Source | Text, ...]:
-        return tuple(
+        ranks = (self.columns[column].ranks for column in self.ranked)
+        return tuple(each.values for each in ranks if each) + tuple(
             array
             for each in self.columns
             for array in (
@@ -36,14 +38,18 @@ class Layout:
 
     @cached_property
     def _firsts(self) -> list[int]:
-        return [0, *accumulate(1 + bool(each.validity) for each in self.columns)]
+        counts = (1 + bool(each.validity) for each in self.columns)
+        return list(accumulate(counts, initial=len(self.ranked)))
 
     def keys(self, directions: Mapping[int, bool]) -> Iterator[Key]:
         """By the columns' places. Validity comes first, so that nulls go last either way."""
         for column, descending in directions.items():
             if self.columns[column].validity:
                 yield Key(self.first_of(column) + 1, descending=True)
-            yield Key(self.first_of(column), descending)
+            if column in self.ranked:
+                yield Key(self.ranked.index(column), descending)
+            else:
+                yield Key(self.first_of(column), descending)
 
     def paths(self, wanted: Sequence[int], store: Path) -> dict[int, Path]:
         paths, groups = {}, column_groups([self.columns[column].name for column in wanted])

@@ -12,26 +12,13 @@ from ...chunked._columns import Column
 from ...chunked._open import Dataset
 from ...chunked._parquet import ParquetFiles
 from ...chunked._row_groups import RowGroups
+from ...chunked._table import with_table_metadata
 from ...chunked._text import TextFile
 from ...chunked._views import ColumnOf
 from .._job import Job
-from .._reading import as_table, doubt_header
+from .._reading import as_table
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
-
-
-def report_losses(job: Job) -> None:
-    """Of a first row, and of what pandas keeps in a Parquet file beside the columns' values."""
-    doubt_header(job)
-    if isinstance(job.input, ParquetFiles) and job.input.range_index:
-        job.notice(
-            f"{job.name}: its range index is no column, and is left out. reset_index() keeps it."
-        )
-    for field in job.input.schema:
-        if pa.types.is_dictionary(field.type) and field.type.ordered:
-            job.notice(
-                f"{job.name}: {field.name!r} is taken as text, without its categories' order."
-            )
 
 
 def keep_numeric(job: Job, keys: Sequence[str]) -> None:
@@ -88,4 +75,4 @@ def open_columns(
         stream = data if isinstance(data, Table | Matrix) else data.select(rest)
         table = stream if isinstance(stream, Table) else as_table(job, stream, into)
         found |= {column.name: column for column in table._columns}
-    return [found[name] for name in names], held
+    return with_table_metadata((found[name] for name in names), data.schema), held

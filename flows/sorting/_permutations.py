@@ -22,7 +22,7 @@ from ...chunked._zarr import ChunkedArray
 from ...clusters._budget import Budget, Buffers
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import data_columns
+from .._reading import data_columns, doubt_header
 from .._recipes import Recipe
 from .._table_results import TableResult
 from .._writing import Extent
@@ -30,7 +30,7 @@ from ._driver import sort_into
 from ._emitting import Output
 from ._layout import Layout
 from ._measuring import measured
-from ._opening import check_rows, open_columns, report_losses
+from ._opening import check_rows, open_columns
 from ._plan import SortPlan, plan_sort
 from ._records import Key, Records
 from ._result import Wanted, admit_sort, write_sorted
@@ -56,7 +56,7 @@ def take(
     with Job("take", data, out, options) as job:
         job.recipe = Recipe(inputs=[permutation])
         check_rows(job.name, job.input)
-        report_losses(job)
+        doubt_header(job)
         order, name = job.open_second(permutation)
         name = "the permutation" if name == "the array" else name
         first = _permutation(job, name, order)

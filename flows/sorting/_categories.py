@@ -1,0 +1,23 @@
+"""Keys that are ordered categories. They sort by that order, and not by their spelling."""
+
+from collections.abc import Sequence
+
+from ...chunked import InputError
+from ...chunked._columns import Column
+from ...chunked._parquet import ParquetFiles
+from .._job import Job
+from ._layout import Layout
+
+
+def keyed_layout(job: Job, columns: Sequence[Column], keys: Sequence[int]) -> Layout:
+    """The layout for sorting by the columns at these places."""
+    lost = job.input.lost_orders if isinstance(job.input, ParquetFiles) else ()
+    for column in (columns[place] for place in keys):
+        if column.name in lost or (column.categories and not column.categories.settled):
+            plain = "string" if column.offsets else column.type
+            raise InputError(
+                f"--by: {column.name!r} is an ordered category, and {job.name} does not record "
+                "one order for all of its values. Save every part with the whole list of "
+                f"categories, as text, or sort by value with --types {column.name}={plain}."
+            )
+    return Layout(tuple(columns), tuple(place for place in keys if columns[place].ranks))
