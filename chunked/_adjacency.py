@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from ._agreement import require
+from ._metadata import CHECKSUMS, attributes_of, intact, write_group
 from ._packing import GROUP, Sections, group_count, sections, unpack
 from ._sources import read_all, spans
-from ._store import attributes_of, intact, write_group
 from ._zarr import ChunkedArray, save_array
 
 _STORED = 8  # of a partition's fields
@@ -80,8 +81,14 @@ class Adjacency:
     def open(cls, folder: Path) -> "Adjacency":
         index = read_all(ChunkedArray.open(folder / "partitions"))
         with intact(folder):
-            weights = attributes_of(folder)["weights"]
-        return cls.new(folder, weights).listing([Partition(*row) for row in index.tolist()])
+            attributes = attributes_of(folder)
+            weights = attributes["weights"]
+            if CHECKSUMS not in attributes:
+                require(index.dtype == np.int64, "its partitions are not integers")
+                require(weights in (None, "float32", "float64"), f"its weights are {weights!r}")
+                require(weights or not (folder / "weights").is_dir(), "it leaves out its weights")
+            partitions = [Partition(*row) for row in index.tolist()]
+        return cls.new(folder, weights).listing(partitions)
 
     @property
     def folder(self) -> Path:

@@ -7,6 +7,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ._chunk_files import padded
+from ._errors import lost_work
 from ._files import copy_file, draft_of, naming, settle
 from ._sources import as_2d, ceil_div, spans
 from ._zarr import CHUNK_BYTES, ChunkedArray
@@ -59,6 +60,8 @@ class Appender:
         """Go on with copies of the unfinished chunks: in `folder`, or else where drafts belong."""
         for column, (draft, crc) in self._drafts.items():
             chunk = self._array.chunk_path((self.rows // self._array.grain[0], column))
+            if not draft.is_file():
+                raise lost_work(draft)
             copy_file(draft, copy := folder / str(column) if folder else draft_of(chunk))
             self._drafts[column] = copy, crc
 

@@ -1,7 +1,6 @@
 """Names for a Matrix store's dimensions, and their labels as arrays, by xarray's conventions."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from ._chunk_files import check_chunk
 from ._files import replacing, write_json
-from ._store import attributes_of
+from ._metadata import read_layout, read_metadata, write_array
 from ._zarr import ChunkedArray, Index
 
 
@@ -24,34 +23,56 @@ class Labels:
     chunk_bytes = 0
 
     def check(self, index: Index, room: np.ndarray) -> None:
-        attributes_of(self.path)
+        read_layout(self.path)
         check_chunk(self.path / "c" / "0", None, room)
 
 
 def name_axes(array: Path, names: Sequence[str]) -> None:
     """Give an array the last of these names, one for each dimension."""
-    metadata = json.loads((array / "zarr.json").read_bytes())
+    metadata = read_metadata(array)
     count = len(metadata["shape"])
     write_json(array / "zarr.json", metadata | {"dimension_names": names[-count:]})
 
 
+def axes_of(
+    names: Sequence[Any] | None, facts: Mapping[str, Any], classes: Sequence[Any] | None
+) -> dict[str, Sequence[Any]]:
+    """The dimensions that have labels."""
+    axes = {"class": classes, "row": facts.get("flow") == "cov" and names, "column": names}
+    return {axis: labels for axis, labels in axes.items() if labels}
+
+
 def write_labels(path: Path, labels: Sequence[Any]) -> None:
     """The labels of the dimension that `path` is named for, in one chunk."""
-    text = any(isinstance(label, str) for label in labels)
-    values = np.zeros(len(labels), np.int64) if text else np.array(labels)
-    if values.dtype.kind == "f" and not isinstance(labels[-1], float):
-        values = np.array(labels, np.uint64)
-    array = ChunkedArray.new(path, values.shape, values.shape, values.dtype)
-    array.write_metadata()
-    metadata = json.loads((path / "zarr.json").read_bytes()) | {"dimension_names": [path.name]}
-    if text:
-        from numcodecs import VLenUTF8
-
-        chunk = bytes(VLenUTF8().encode(np.array(list(map(str, labels)), object)))
-        with replacing(array.chunk_path((0, 0))) as draft:
-            draft.write_bytes(chunk + crc32c(chunk).to_bytes(4, "little"))
+    chunk, dtype = _encoded(labels)
+    shape = (len(labels),)
+    array = ChunkedArray.new(path, shape, shape, np.dtype("int64") if dtype is None else dtype)
+    metadata = array.metadata | {"dimension_names": [path.name]}
+    if dtype is None:
         codecs = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
         metadata |= {"data_type": "string", "fill_value": "", "codecs": codecs}
-    else:
-        array.write(values, 0)
-    write_json(path / "zarr.json", metadata)
+    with replacing(array.chunk_path((0, 0))) as draft:
+        draft.write_bytes(chunk + crc32c(chunk).to_bytes(4, "little"))
+    write_array(path, metadata)
+
+
+def holds_labels(path: Path, labels: Sequence[Any]) -> bool:
+    """Whether these are the labels that were written. If their chunk is damaged, they may be."""
+    try:
+        stored = (path / "c" / "0").read_bytes()
+    except FileNotFoundError:
+        return True
+    chunk, crc = stored[:-4], stored[-4:]
+    return crc != crc32c(chunk).to_bytes(4, "little") or chunk == _encoded(labels)[0]
+
+
+def _encoded(labels: Sequence[Any]) -> tuple[bytes, np.dtype | None]:
+    """The labels' chunk without its checksum, and their dtype unless they are text."""
+    if any(isinstance(label, str) for label in labels):
+        from numcodecs import VLenUTF8
+
+        return bytes(VLenUTF8().encode(np.array(list(map(str, labels)), object))), None
+    values = np.array(labels)
+    if values.dtype.kind == "f" and not isinstance(labels[-1], float):
+        values = np.array(labels, np.uint64)
+    return values.tobytes(), values.dtype

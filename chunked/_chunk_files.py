@@ -41,6 +41,15 @@ def read_checked(file: RawIOBase, nbytes: int, buffer: np.ndarray) -> bool:
     return file.read(4) == crc.to_bytes(4, "little")
 
 
+def checksum_of(path: Path, room: np.ndarray) -> int:
+    """The CRC-32C of a whole file, which is read through `room`."""
+    crc, piece = 0, room.data[:_STEP]
+    with open_raw(path) as file:
+        while count := file.readinto(piece):
+            crc = crc32c(piece[:count], crc)
+    return crc
+
+
 def damaged(chunk: Path, how: str) -> StoreError:
     return StoreError(f"chunk {chunk} {how}. Restore it, or make the store again.")
 

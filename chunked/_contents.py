@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ._adjacency import Adjacency
-from ._axes import Labels
+from ._axes import Labels, axes_of
 from ._errors import InputError, StoreError
 from ._graph import Graph, numbered
-from ._matrix import Matrix, axes_of
+from ._matrix import Matrix
+from ._metadata import attributes_of, damaged_metadata, read_layout
 from ._order import FIRST_KEYS
 from ._snapshots import Snapshot, folder_of, numbers_in
-from ._store import attributes_of, read_root
-from ._table import Table
+from ._store import read_root
+from ._table import Table, column_groups
 from ._zarr import ChunkedArray
 
 Stored = ChunkedArray | Labels
@@ -38,6 +39,8 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
 
 def _of_table(store: Path) -> Iterator[Stored]:
     table = Table.open(store)
+    for group in column_groups([column.name for column in table._columns]):
+        attributes_of(store / group)
     for column in table._columns:
         yield from (each for each in column.arrays.values() if isinstance(each, ChunkedArray))
     if table._order:
@@ -48,6 +51,14 @@ def _of_graph(store: Path) -> Iterator[Stored]:
     labelled, numbers = bool(Graph.open(store)._labels), numbers_in(store)
     for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
         yield from arrays_of_snapshot(folder_of(store, number), labelled)
+    graph = None
+    for number in numbers:  # each snapshot's counts are held against its arrays
+        folder = folder_of(store, number)
+        if graph and not Snapshot.read(folder).counted:
+            graph = graph._after(folder)
+            graph._check_counts()
+        else:
+            graph = Graph.open(store, number)
 
 
 def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
@@ -56,7 +67,11 @@ def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
     if snapshot.counted:
         names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
         yield from arrays_of_edges(folder / "in")
-    yield from (ChunkedArray.open(folder / name) for name in names)
+    arrays = [ChunkedArray.open(folder / name) for name in names]
+    for array in arrays:
+        if array.shape != arrays[0].shape:
+            raise damaged_metadata(array.path, "its shape is not that of the ids")
+    yield from arrays
     if labelled and snapshot.vertices == "all":
         yield from _of_table(folder / "labels")
     yield from numbered(folder / "removed", snapshot.removed)
@@ -71,5 +86,11 @@ def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
 def arrays_of_edges(folder: Path) -> Iterator[Stored]:
     edges = Adjacency.open(folder)
     yield ChunkedArray.open(folder / "partitions")
-    yield from map(edges.packed_of, edges.partitions)
-    yield from map(edges.weights_of, edges.partitions if edges.weights else ())
+    arrays = list(map(edges.packed_of, edges.partitions))
+    if edges.weights:
+        arrays += map(edges.weights_of, edges.partitions)
+    for array in arrays:  # we go by the list of partitions, and other programs by this metadata
+        layout, _ = read_layout(array.path)
+        if (tuple(layout["shape"]), layout["data_type"]) != (array.shape, array.dtype.name):
+            raise damaged_metadata(array.path, "it does not fit the list of partitions")
+        yield array

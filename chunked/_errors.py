@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 _FULL = errno.ENOSPC, errno.EDQUOT
 
@@ -38,6 +39,10 @@ class MemoryTaken(BudgetError):
 def is_outage(error: BaseException) -> bool:
     """Whether the storage failed, and so says nothing of the file. Finished work is then kept."""
     return isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE)
+
+
+def lost_work(path: Path) -> StoreError:
+    return StoreError(f"{path} was damaged when a run or a worker stopped. Run this again.")
 
 
 def disk_error(error: OSError) -> OutputError:

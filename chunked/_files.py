@@ -149,7 +149,7 @@ def statuses_under(folder: Path) -> list[tuple[str, Any]]:
 
 
 def stamp(status: Any) -> str:
-    """What changes when a file does."""
+    """What changes when a file is written in the usual way, and is the same on every machine."""
     return f"{status.st_size} {status.etag if isinstance(status, Status) else status.st_mtime_ns}"
 
 

@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from ._adjacency import Adjacency
+from ._agreement import require
 from ._arrow import longest_text
 from ._columns import Column
 from ._errors import InputError, StoreError
 from ._files import as_path
 from ._matrix import bands
+from ._metadata import intact, write_group
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
 from ._sources import BATCH_BYTES, Source
-from ._store import opening, write_group, write_root
+from ._store import opening, write_root
 from ._table import Table
 from ._vertices import Vertices, open_list
 from ._zarr import ChunkedArray
@@ -56,14 +58,44 @@ class Graph:
                 raise StoreError(f"{path} uses the encoding {root['encoding']!r}. Upgrade outcore.")
             rules = root["undirected"], root["duplicates"], Origin(**root["origin"])
             labelled = root["labelled"]
+            require(root["duplicates"] in ("keep", "merge"), "'duplicates' is not known")
         number = choose(path, snapshot)
         base = Snapshot.read(folder_of(path, number)).base
         folder = folder_of(path, base)
         parts = Vertices.open(folder, labelled), Adjacency.open(folder / "in")
         graph = cls(path, base, *rules, ((folder, Snapshot.read(folder)),), *parts)
+        with intact(folder):
+            require(graph._chain[0][1].counted, f"snapshot {number} rests on it, and it is no base")
+            require(base <= number, f"snapshot {number} cannot rest on it")
+            require(labelled == (folder / "labels").is_dir(), "the root's 'labelled' is wrong")
+        graph._check_counts()
         for later in range(base + 1, number + 1):
             graph = graph._after(folder_of(path, later))
+        if graph._changed:
+            graph._check_counts()
         return graph
+
+    def _check_counts(self) -> None:
+        """A snapshot's attributes must fit its arrays. In format 1, nothing else tells."""
+        folder, snapshot = self._chain[-1]
+        stored, vertices = self._stored_edges, self._vertices
+        with intact(folder):
+            for _, each in self._chain[1:]:
+                require(each.base == self._chain[0][1].base and not each.counted, "'base' is wrong")
+            require(self.snapshot == snapshot.base + len(self._chain) - 1, "'base' is wrong")
+            if not self.undirected:
+                fits = snapshot.edges == stored
+            elif snapshot.counted:
+                fits = 2 * snapshot.edges == stored + snapshot.counted.loops
+            else:  # a delta does not count its loops
+                fits = snapshot.edges <= stored <= 2 * snapshot.edges
+            require(fits, f"{snapshot.edges:,} edges do not fit the {stored:,} that are stored")
+            require(self.weighted == bool(self._in.weights), "'weights' does not fit its edges")
+            lengths = [(ids.shape, numbers.shape) for ids, numbers in vertices.lists]
+            lengths.append((vertices.lists[0][0].shape, vertices.places.shape))
+            if vertices.labels:
+                lengths.append(((vertices.labels.rows,), vertices.places.shape))
+            require(all(a == b for a, b in lengths), "its lists of vertices differ in length")
 
     def _after(self, folder: Path) -> "Graph":
         """With the next delta, which need not be in the store yet."""
@@ -188,7 +220,7 @@ def numbered(folder: Path, count: int) -> list[ChunkedArray]:
 
 def finish_graph(path: Path, undirected: bool, duplicates: str, origin: Origin) -> None:
     """Make a store of the snapshot 0 that has been written under `path`."""
-    write_group(path / "snapshots")
+    write_group(path / "snapshots", {"newest": 0})
     layout = {"encoding": ENCODING, "labelled": (folder_of(path, 0) / "labels").is_dir()}
     rules = {"undirected": undirected, "duplicates": duplicates, "origin": origin._asdict()}
     write_root(path, "graph", **rules, **layout)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ._agreement import STATISTICS
 from ._append import Appender
-from ._axes import name_axes, write_labels
+from ._axes import axes_of, name_axes, write_labels
 from ._errors import InputError
 from ._files import as_path
 from ._sources import BATCH_BYTES, Source, spans
@@ -20,7 +21,6 @@ from ._views import Layers
 from ._zarr import ChunkedArray
 
 Name = str | int
-_STATISTICS = ("means", "mean_errors", "variances", "counts")
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,7 +120,7 @@ def finish_matrix(
     classes: Sequence[Any] | None = None,
 ) -> None:
     """Make a store of the arrays that have been written under `path`."""
-    statistics = [name for name in _STATISTICS if (path / name / "zarr.json").is_file()]
+    statistics = [name for name in STATISTICS if (path / name / "zarr.json").is_file()]
     name_axes(path / "values", ("class", "row", "column"))
     for name in statistics:
         name_axes(path / name, ("class", "column"))
@@ -128,14 +128,6 @@ def finish_matrix(
         write_labels(path / axis, labels)
     described = {"names": names, "classes": classes, "statistics": statistics}
     write_root(path, "matrix", **described, facts=dict(facts or {}))
-
-
-def axes_of(
-    names: Sequence[Name] | None, facts: Mapping[str, Any], classes: Sequence[Any] | None
-) -> dict[str, Sequence[Any]]:
-    """The dimensions that have labels."""
-    axes = {"class": classes, "row": facts.get("flow") == "cov" and names, "column": names}
-    return {axis: labels for axis, labels in axes.items() if labels}
 
 
 def common_dtype(schema: pa.Schema) -> np.dtype:

@@ -1,7 +1,5 @@
-"""What a path holds, and how to tell that it has changed."""
+"""What a path holds."""
 
-import hashlib
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from ._blocks import suffix_of
 from ._columns import Column
 from ._errors import InputError, StoreError, listing
-from ._files import stamp, statuses_under
+from ._files import statuses_under
 from ._graph import Graph
 from ._market import Dimacs, MatrixMarket, is_matrix_market
 from ._matrix import Matrix
@@ -108,17 +106,6 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
 
 def of_array(array: Source, name: str = "0") -> Dataset:
     return Matrix(array) if len(array.shape) == 2 else Table((Column.of(name, array),))
-
-
-def identity(path: Path) -> str | None:
-    """A store's snapshot, or else a digest of each file's name, size, and time or ETag."""
-    if path.is_dir() and (root := read_root(path)):
-        return root["snapshot"]
-    digest, top = hashlib.sha256(os.fsencode(path.name)), str(top_of(path))
-    files = statuses_under(path) if is_zarr(path) else [(str(f), f.stat()) for f in parts_of(path)]
-    for name, status in files:
-        digest.update(ascii((name[len(top) :], stamp(status))).encode())
-    return digest.hexdigest() if files else None
 
 
 def first_file(path: Path) -> Path | None:

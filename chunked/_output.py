@@ -11,6 +11,7 @@ import locket
 
 from ._errors import OutputError
 from ._files import as_path, names_in, remove, sync, sync_all
+from ._permissions import inherit, narrow
 from ._store import is_zarr
 
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")
@@ -52,8 +53,11 @@ class Output:
 
     @property
     def durable(self) -> bool:
-        """Whether the commit flushes: it does if asked to, and before it replaces anything."""
-        return self._durable or self.path.exists()
+        """Whether the commit flushes: it does unless this is a new store, and nobody asked.
+
+        What a power failure takes from a store, its checksums show. Other formats would not.
+        """
+        return self._durable or self.format != ".zarr" or self.path.exists()
 
     def begin(self) -> None:
         lock = self._lock_file
@@ -73,6 +77,8 @@ class Output:
                 raise self._taken() from None  # its holder removed it in the midst of `mkdir`
             raise OutputError(f"{self.path} cannot be written: {error.strerror}.") from None
         self._settle()
+        with suppress(OSError):  # there is no old output, or the folder is another user's
+            narrow(self.partial, self.path)
 
     def confirm(self) -> None:
         """Raise if the lock is no longer ours. The system's lasts as long as the process."""
@@ -82,6 +88,8 @@ class Output:
         self._check_place()
         for draft in list(built.rglob("*.draft")):  # left by a task that was killed
             draft.unlink()
+        if self.path.exists():
+            inherit(built, self.path)
         flush = self.durable
         if flush:
             sync_all(built)

@@ -6,6 +6,7 @@ do, so they are never in a task, a record or a message.
 
 import errno
 import io
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -17,12 +18,18 @@ from typing import Any, NamedTuple
 from ._errors import InputError, first_line
 
 _SHORTEST_READ, _LONGEST_READ = 256 << 10, 4 << 20  # each is held twice on its way in
-_PART_BYTES = 8 << 20
+_MOST_PARTS = 10_000  # S3's limit for one object
+_UPLOAD_PART_BYTES, _COPY_PART_BYTES = 8 << 20, 50 << 20  # unless there would be too many
+_WHOLE_COPY_BYTES = 150 << 20  # s3fs copies a larger object in parts
 
 
 class Status(NamedTuple):
     st_size: int
     etag: str
+
+
+def _part_bytes(size: int, usual: int) -> int:
+    return max(usual, math.ceil(size / _MOST_PARTS))
 
 
 @cache
@@ -116,11 +123,17 @@ class S3Path:
         return self._request("put_object", Body=content, **conditions)["ETag"]
 
     def upload(self, file: Path) -> None:
-        self._call("put_file", str(file), str(self), chunksize=_PART_BYTES, max_concurrency=1)
+        part = _part_bytes(file.stat().st_size, _UPLOAD_PART_BYTES)
+        self._call("put_file", str(file), str(self), chunksize=part, max_concurrency=1)
 
     def copy_to(self, target: "S3Path") -> None:
         """The server does it."""
-        self._call("cp_file", str(self), str(target))
+        size = self.stat().st_size
+        if size <= _WHOLE_COPY_BYTES:
+            source = {"Bucket": self.parts[0], "Key": "/".join(self.parts[1:])}
+            target._request("copy_object", CopySource=source)
+        else:
+            self._call("cp_file", str(self), str(target), block=_part_bytes(size, _COPY_PART_BYTES))
 
     def unlink(self, missing_ok: bool = True) -> None:
         self._request("delete_object")

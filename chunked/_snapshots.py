@@ -6,12 +6,16 @@ A *base* has all its edges. A *delta* has what one batch changed in the snapshot
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ._agreement import require
 from ._errors import InputError, OutputError, StoreError
 from ._files import copy_files, draft_of, is_remote, names_in, remove, sync, sync_all
-from ._store import attributes_of, intact, write_group
+from ._metadata import CHECKSUMS, attributes_of, change_group, intact, write_group
+from ._permissions import join
+from ._store import upgrade_root
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,26 @@ class Snapshot:
     @classmethod
     def read(cls, folder: Path) -> "Snapshot":
         with intact(folder):
-            stored = attributes_of(folder)
-            weights, counted = stored.pop("weights"), stored.pop("counted")
-            return cls(
-                weights=weights and Weights(**weights),
-                counted=counted and Counted(**counted),
-                **stored,
-            )
+            attributes = attributes_of(folder)  # to which a user may have added
+            own = {key: attributes[key] for key in attributes.keys() & cls.__annotations__.keys()}
+            require({"id", "batches"} <= own.keys(), "it lacks 'id' or 'batches'")
+            own["weights"] = own["weights"] and Weights(**own["weights"])
+            own["counted"] = own["counted"] and Counted(**own["counted"])
+            snapshot = cls(**own)
+            if CHECKSUMS not in attributes:
+                snapshot._check_members(folder)
+            return snapshot
+
+    def _check_members(self, folder: Path) -> None:
+        """With no checksums, as in format 1, the attributes are held against the folder."""
+        members = set(names_in(folder))
+        require(type(self.base) is int and type(self.edges) is int, "its counts are not integers")
+        require(bool(self.counted) == ("in" in members), "it is neither a base nor a delta")
+        listed = "all" if "places" in members else "added" if "ids" in members else None
+        require(self.vertices == listed, "'vertices' does not fit its arrays")
+        for name in ("inserted", "deleted", "removed"):
+            count = sum(map(str.isdigit, names_in(folder / name))) if name in members else 0
+            require(getattr(self, name) == count, f"{name!r} does not fit its {count} members")
 
     def write(self, folder: Path) -> None:
         write_group(folder, asdict(self))
@@ -77,16 +94,41 @@ def numbers_in(store: Path) -> list[int]:
 
 def choose(store: Path, wanted: int | None) -> int:
     """A snapshot's number; with none wanted, the newest's."""
-    numbers = numbers_in(store)
     if wanted is None:
-        return max(numbers, default=0)
+        return _newest(store)
+    numbers = numbers_in(store)
     if wanted not in numbers or isinstance(wanted, bool):
         known = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"only {max(numbers)}"
         raise InputError(f"--snapshot: {store} has no snapshot {wanted!r}. It has {known}.")
     return int(wanted)
 
 
+def _newest(store: Path) -> int:
+    """The record is read first, and written last: it may lag behind the snapshots, never lead."""
+    with intact(store / "snapshots"):
+        recorded = int(attributes_of(store / "snapshots").get("newest", 0))
+    newest = max(numbers_in(store), default=-1)
+    if newest < recorded:
+        raise StoreError(
+            f"{store} has lost its newest snapshot, {folder_of(store, recorded)}. Restore it, or "
+            "make the store again."
+        )
+    return newest
+
+
+def record_newest(store: Path, number: int) -> None:
+    """So that the store cannot lose this snapshot, and pass for the one before."""
+    change_group(store / "snapshots", {"newest": number})
+
+
 def publish(store: Path, number: int, built: Path) -> None:
+    _move_in(store, number, built)
+    with suppress(OSError):  # to report a failure now would have the batch applied twice
+        upgrade_root(store)
+        record_newest(store, number)
+
+
+def _move_in(store: Path, number: int, built: Path) -> None:
     """A rename cannot replace a folder that has anything in it, so no snapshot is ever lost."""
     place = folder_of(store, number)
     taken = OutputError(f"another run has just changed {store}. Run this again.")
@@ -98,6 +140,7 @@ def publish(store: Path, number: int, built: Path) -> None:
         return
     for draft in list(built.rglob("*.draft")):  # left by a task that was killed
         draft.unlink()
+    join(built, folder_of(store, number - 1))
     sync_all(built)
     try:
         os.rename(built, place)
@@ -129,10 +172,10 @@ def out_edges_in(folder: Path, origin: str) -> Path | None:
     """Where a snapshot's out-edges are, if they have been built, and from this `origin`."""
     try:
         attributes = attributes_of(folder / "out")
-    except StoreError:
+    except StoreError:  # if they are damaged, they are built again
         return None
     # The store may have been replaced as they were built.
-    return folder / "out" if attributes["origin"] == origin else None
+    return folder / "out" if attributes.get("origin") == origin else None
 
 
 def keep_out_edges(folder: Path, origin: str, built: Path) -> Path:
@@ -144,11 +187,13 @@ def keep_out_edges(folder: Path, origin: str, built: Path) -> Path:
     drafts = shutil.ignore_patterns("*.draft")  # left by a task that was killed
     draft = draft_of(folder)  # beside it, so that one that is pruned meanwhile does not come back
     try:
+        join(built, folder)  # a copy has its modes from the start, and its group only afterwards
         try:
             shutil.copytree(built, draft, ignore=drafts, copy_function=os.link)
         except OSError:  # scratch is on another file system
             remove(draft)
             shutil.copytree(built, draft, ignore=drafts)
+        join(draft, folder)
         sync_all(draft)
         if place.exists() and not out_edges_in(folder, origin):  # an earlier graph's
             remove(place)

@@ -1,13 +1,17 @@
 """A 1-D array that is written in stretches which need not end where its chunks do."""
 
+import os
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
 
+from ._chunk_files import read_checked
+from ._errors import lost_work
 from ._files import names_in, open_raw, remove, replacing
-from ._raw import read_exactly
+from ._raw import as_bytes
 from ._sources import spans
 from ._zarr import ChunkedArray
 
@@ -33,8 +37,9 @@ class Stitched:
             if start % self.chunk == 0 and stop == min(start + self.chunk, array.shape[0]):
                 array.write(part, start)
                 continue
-            with replacing(self.path / "parts" / str(start)) as draft:
-                draft.write_bytes(part.data)
+            with replacing(self.path / "parts" / str(start)) as draft, draft.open("wb") as file:
+                file.write(content := as_bytes(part).data)
+                file.write(crc32c(content).to_bytes(4, "little"))
 
     def close(self, length: int, room: np.ndarray) -> ChunkedArray:
         """`room` is bytes enough for a chunk, where there are parts."""
@@ -51,11 +56,20 @@ class Stitched:
         for index, own in groupby(starts, lambda start: start // self.chunk):
             first, ends = index * self.chunk, [*own, min((index + 1) * self.chunk, length)]
             values = room.view(self.dtype)[: ends[-1] - first]
+            if ends[0] != first:
+                raise lost_work(self.path / "parts" / str(first))
             for start, stop in pairwise(ends):
-                with open_raw(self.path / "parts" / str(start)) as file:
-                    read_exactly(file, values[start - first : stop - first])
+                _read_part(self.path / "parts" / str(start), values[start - first : stop - first])
             array.write(values, first)
 
     def _array(self, length: int) -> ChunkedArray:
         array = ChunkedArray.new(self.path, (length,), (self.chunk,), self.dtype)
         return replace(array, durable=self.durable, compressor="blosc" if self.compress else None)
+
+
+def _read_part(path: Path, out: np.ndarray) -> None:
+    """Its chunk is about to get a checksum, which must not vouch for damage."""
+    with open_raw(path) as file:
+        whole = file.seek(0, os.SEEK_END) == out.nbytes + 4
+        if not whole or not read_checked(file, out.nbytes, as_bytes(out)):
+            raise lost_work(path)

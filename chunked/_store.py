@@ -1,30 +1,27 @@
 """The root of a store: a Zarr v3 group with one attribute that says what it holds."""
 
-import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ._errors import InputError, StoreError, first_line
-from ._files import write_json
+from ._agreement import check_agreement
+from ._errors import InputError, StoreError
+from ._metadata import (
+    CHECKSUMS,
+    change_group,
+    check,
+    intact,
+    read_metadata,
+    write_group,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
-
-
-def write_group(path: Path, attributes: dict[str, Any] | None = None) -> None:
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
-    write_json(path / "zarr.json", group)
-
-
-def attributes_of(path: Path) -> dict[str, Any]:
-    with intact(path):
-        return json.loads((path / "zarr.json").read_bytes())["attributes"]
 
 
 def write_root(path: Path, kind: str, **description: Any) -> None:
@@ -33,13 +30,21 @@ def write_root(path: Path, kind: str, **description: Any) -> None:
     write_group(path, {"outcore": root})
 
 
+def upgrade_root(path: Path) -> None:
+    """For a store that has gained parts in the present format, which older releases must refuse."""
+    root = read_root(path)
+    if root and root["version"] < FORMAT_VERSION:
+        change_group(path, {"outcore": root | {"version": FORMAT_VERSION}})
+
+
 def read_root(path: Path) -> dict[str, Any] | None:
     """The description of one of our stores, or None if `path` is anything else."""
     if not (path / "zarr.json").is_file():
         return None
     with intact(path):
-        metadata = json.loads((path / "zarr.json").read_bytes())
-        root = metadata.get("attributes", {}).get("outcore")
+        metadata = read_metadata(path)
+        attributes = metadata.get("attributes", {})
+        root = attributes.get("outcore")
         if root is None or metadata["node_type"] != "group":
             return None
         if root["version"] > FORMAT_VERSION:
@@ -47,6 +52,10 @@ def read_root(path: Path) -> dict[str, Any] | None:
                 f"{path} is in store format {root['version']}, and this outcore reads up to "
                 f"format {FORMAT_VERSION}. Upgrade outcore."
             )
+        checksums = attributes.get(CHECKSUMS, {})
+        if root["version"] != 1 and "outcore" not in checksums:
+            raise ValueError("its checksum is missing")
+        check(attributes, checksums)
         return {"kind": root["kind"], "snapshot": root["snapshot"], **root}
 
 
@@ -57,16 +66,6 @@ def opening(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     if root is None or root["kind"] != kind:
         raise InputError(f"{path} is not an outcore {kind} store.")
     with intact(path):
+        if root["version"] == 1:
+            check_agreement(path, root)
         yield root
-
-
-@contextmanager
-def intact(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise StoreError(
-            f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
-        ) from None

@@ -6,7 +6,6 @@ checked once, through a small buffer, so an array with large chunks can be read 
 budget.
 """
 
-import json
 import math
 import os
 import threading
@@ -24,12 +23,14 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from ._chunk_files import check_chunk, damaged, declared_bytes, padded, read_checked
 from ._errors import InputError, StoreError, first_line
-from ._files import advise, map_file, open_raw, replacing, write_json
+from ._files import advise, map_file, open_raw, replacing
+from ._metadata import damaged_metadata, intact, read_layout, write_array
 from ._raw import as_bytes, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
+_GLANCE_BYTES = 256 << 10  # of the padding that is looked at when an array is opened
 _BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 0}
 
 Index = tuple[int, int]
@@ -61,6 +62,7 @@ class ChunkedArray:
     separator: str = "/"
     durable: bool = False  # whether it will be flushed, so that chunks should start for the disk
     verify: bool = True  # whether a chunk is checked before a part of it is used
+    vouched: bool = True  # whether its shape is beyond doubt: format 1 has no checksum for it
     _checked: _Checked = field(default_factory=_Checked, init=False, compare=False, repr=False)
 
     @classmethod
@@ -77,20 +79,48 @@ class ChunkedArray:
     @classmethod
     def open(cls, path: Path) -> "ChunkedArray":
         """Open an array of one of our stores."""
-        try:
-            metadata = json.loads((path / "zarr.json").read_bytes())
-            chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-            dtype, compressor = np.dtype(metadata["data_type"]), None
-            if len(metadata["codecs"]) > 2:
-                compressor = "blosc"
-            array = cls(path, tuple(metadata["shape"]), tuple(chunks), dtype, compressor=compressor)
-            if metadata["codecs"] != array._codecs:
+        layout, vouched = read_layout(path)
+        with intact(path):
+            shape, chunks = tuple(layout["shape"]), tuple(layout["chunk_shape"])
+            dtype = np.dtype(layout["data_type"])
+            compressor = "blosc" if "blosc" in layout["codecs"] else None
+            array = cls(path, shape, chunks, dtype, compressor=compressor, vouched=vouched)
+            if layout["codecs"] != [codec["name"] for codec in array._codecs]:
                 raise ValueError("another program has changed its codecs")
-            return array
-        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-            raise StoreError(
-                f"{path / 'zarr.json'} is damaged ({first_line(error)}). Make the store again."
-            ) from None
+            if dtype.kind not in "biufc" or len(shape) > 3:
+                raise ValueError("it is not an array that outcore writes")
+        if not vouched:
+            array._check_shape()
+        return array
+
+    def _check_shape(self) -> None:
+        """The chunks must end where the shape says: none lies beyond it, and padding is zeros."""
+        too_short = damaged_metadata(self.path, f"it holds more than its shape, {self.shape}")
+        for axis, (length, chunk) in enumerate(zip(self.shape, self.chunks, strict=True)):
+            beyond = ["0"] * len(self.shape)
+            beyond[axis] = str(ceil_div(length, chunk))
+            if chunk > max(1, length) or (self.path / "c" / "/".join(beyond)).is_file():
+                raise too_short
+        if 0 not in self.shape:
+            last = self.layer(self.shape[0] - 1) if len(self.shape) == 3 else self
+            last._check_padding((last.grid[0] - 1, last.grid[1] - 1), _GLANCE_BYTES)
+
+    def _check_padding(self, index: Index, most_bytes: int) -> None:
+        """Look at the start of what a chunk holds below the last row, and after the last column."""
+        height, width = self.grain
+        top, left = index[0] * height, index[1] * width
+        rows, columns = min(height, self.shape[0] - top), math.prod(self.shape[1:]) - left
+        reader, row_bytes = replace(self, verify=False), width * self.stored.itemsize
+        step, most_rows = max(1, _GLANCE_BYTES // row_bytes), ceil_div(most_bytes, row_bytes)
+        below = range(rows, min(height, rows + most_rows)), 0
+        beside = range(min(rows, most_rows) if columns < width else 0), columns
+        reader.read(np.empty((1, 1), self.dtype), top, left)  # it must be there, at its full size
+        for span, column in (below, beside):
+            for start, stop in spans(span.start, span.stop, step):
+                padding = np.empty((stop - start, width - column), self.dtype)
+                reader.read(padding, top + start, left + column)
+                if padding.any():
+                    raise damaged_metadata(self.path, "it holds more than its shape says")
 
     @property
     def dtype(self) -> np.dtype:
@@ -226,11 +256,16 @@ class ChunkedArray:
 
     def check(self, index: Index, room: np.ndarray) -> None:
         check_chunk(self.chunk_path(index), None if self.compressor else self.chunk_bytes, room)
+        if not self.vouched:
+            self._check_padding(index, self.chunk_bytes)
 
     def has(self, index: Index) -> bool:
-        """Whether this chunk of one of our arrays has been written."""
-        path = self.chunk_path(index)
-        return path.is_file() and path.stat().st_size == self.chunk_bytes + 4
+        """Whether this chunk of one of our arrays has been written, and is sound. It is read."""
+        try:
+            self.check(index, np.empty(staging_bytes(self.chunk_bytes), np.uint8))
+        except StoreError:
+            return False
+        return True
 
     def write(self, values: np.ndarray, row: int, column: int = 0) -> None:
         """Write the one chunk that starts at this corner. Writing it twice is safe."""
@@ -257,8 +292,12 @@ class ChunkedArray:
         return [np.frombuffer(Blosc(**_BLOSC, shuffle=Blosc.SHUFFLE).encode(whole), np.uint8)]
 
     def write_metadata(self) -> None:
+        write_array(self.path, self.metadata)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
         zero = {"b": False, "c": [0.0, 0.0], "f": 0.0}.get(self.stored.kind, 0)
-        metadata = {
+        return {
             "zarr_format": 3,
             "node_type": "array",
             "shape": self.shape,
@@ -267,9 +306,7 @@ class ChunkedArray:
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
             "fill_value": zero,
             "codecs": self._codecs,
-            "attributes": {"outcore": {"kind": "array"}},
         }
-        write_json(self.path / "zarr.json", metadata)
 
 
 def unchecked(array: Source) -> ChunkedArray:

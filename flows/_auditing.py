@@ -1,42 +1,21 @@
-"""Whether what was written is all there: by its sizes, or by a stage that reads its checksums."""
+"""Whether what was written is all there, by a stage that reads it against its checksums."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from ..chunked import StoreError
 from ..chunked._contents import Stored
-from ..chunked._files import statuses_under
-from ..chunked._zarr import ChunkedArray, Index
+from ..chunked._zarr import Index
 from ..clusters._budget import Budget, Buffers
 from ..clusters._plan import Stage, shares, unit_count
 from ..clusters._workspace import Workspace
 from ._writing import Written
 
-Chunk = tuple[Stored, Index]
-
-
-def check_sizes(folder: Path, arrays: Iterable[Stored]) -> None:
-    """This takes one listing, and no reading."""
-    sizes = {name: status.st_size for name, status in statuses_under(folder)}
-    for array in (each for each in arrays if isinstance(each, ChunkedArray)):
-        for path in map(array.chunk_path, array.indices):
-            size = sizes.get(str(path))
-            if not size or (not array.compressor and size != array.chunk_bytes + 4):
-                raise lost_work(path)
-
-
-def check_files(files: Iterable[Written]) -> None:
-    for file in files:
-        if not file.path.is_file() or file.path.stat().st_size != file.nbytes:
-            raise lost_work(file.path)
-
-
-def lost_work(path: Path) -> StoreError:
-    return StoreError(f"{path} was damaged when a run or a worker stopped. Run this again.")
+Checked = Stored | Written
+Chunk = tuple[Checked, Index]
 
 
 @dataclass(frozen=True)
@@ -50,7 +29,7 @@ class Audit:
         return [partial(_check, share) for share in shares(self.chunks, self.stages[0].units)]
 
 
-def plan_audit(arrays: Sequence[Stored], budget: Budget) -> Audit | None:
+def plan_audit(arrays: Sequence[Checked], budget: Budget) -> Audit | None:
     chunks = [(array, index) for array in arrays for index in array.indices]
     nbytes = sum(array.chunk_bytes for array, _ in chunks)
     ring = budget.on_cpu().ring(max((array.chunk_bytes for array in arrays), default=0))

@@ -109,6 +109,9 @@ class Folders:
                     self.forgone = "another input or other options"
                 self._remove(self._output.partial / name)
         self._work.mkdir(mode=0o700, exist_ok=True)
+        if not is_remote(self._work) and self._work.stat().st_mode & 0o77:
+            with suppress(OSError):  # some file systems have no permissions
+                self._work.chmod(0o700)  # a dead job's last task has made it again
 
         own = Record(self._work)
         earlier, scratch = own.get("job", (None, None))

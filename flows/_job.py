@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
-from ..chunked._contents import Stored, arrays_of
-from ..chunked._errors import MemoryTaken, disk_error
+from ..chunked._contents import arrays_of
+from ..chunked._errors import MemoryTaken, disk_error, lost_work
 from ..chunked._files import as_path, is_remote
 from ..chunked._open import Dataset, open_dataset
 from ..chunked._output import Output
@@ -28,7 +28,7 @@ from ..clusters._sighting import Landmark
 from ..clusters._team import Team
 from ..clusters._version import this_version
 from ._admission import Admission
-from ._auditing import check_files, check_sizes, lost_work, plan_audit
+from ._auditing import Checked, plan_audit
 from ._checking import choice, switches
 from ._commands import COMMON
 from ._crew import Crew
@@ -284,18 +284,18 @@ class Job:
             raise
 
     @property
-    def _disturbed(self) -> bool:
+    def disturbed(self) -> bool:
         """Work in progress is not flushed, so a machine that went down may have lost some."""
         return self.folders.inherited or self.team.roster.losses > 0
 
-    def check_built(self, folder: Path, arrays: Callable[[], Iterable[Stored]], read: bool) -> None:
-        """Before a commit. What will take the place of older data is `read` through, too."""
-        if self._disturbed:
-            check_sizes(folder, listed := list(arrays()))
-            if read:
-                audit = self.admit(partial(plan_audit, listed), pin=False)
-                if any(self.team.run(audit.stages[0], audit.units)):
-                    raise lost_work(folder)
+    def check_built(self, folder: Path, arrays: Callable[[], Iterable[Checked]]) -> None:
+        """Before a commit: if any of it was taken over from another run or worker, read it all."""
+        if self.disturbed:
+            audit = self.admit(partial(plan_audit, list(arrays())), pin=False)
+            units = self.team.units
+            if any(self.team.run(audit.stages[0], audit.units)):
+                raise lost_work(folder)
+            self.team.units = units  # a report counts the job's own work, resumed or not
 
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
@@ -303,14 +303,14 @@ class Job:
         built, escaped = self.folders.store, False
         plan = self._admission.writing
         if source is None and not plan:  # writing reads it, and so checks it
-            self.check_built(built, lambda: arrays_of(built), self.output.durable)
+            self.check_built(built, lambda: arrays_of(built))
         source = source or open_dataset(built)
         if plan:
             name = f"write-{plan.part_rows}-{plan.threads}"
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
             units = writing_units(plan, source, built, self.options.get("raw_text", False))
             files = [file for unit in self.run(plan.stages[0], units, name) for file in unit]
-            check_files(files if self._disturbed else ())
+            self.check_built(built, lambda: files)
             escaped = any(file.escaped for file in files)
             for message in notices_of(source, plan.format, escaped):
                 self.notice(message)

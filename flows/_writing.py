@@ -1,17 +1,20 @@
 """The last stage of a flow whose output is not Zarr: the store's rows, in order, to a file."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, Matrix, Table
+from ..chunked._chunk_files import checksum_of
 from ..chunked._csv import write_csv
-from ..chunked._files import replacing
+from ..chunked._errors import lost_work
+from ..chunked._files import is_remote, replacing, sync
 from ..chunked._matrix import bands
 from ..chunked._network import Network
 from ..chunked._npy import write_npy
@@ -54,10 +57,20 @@ class WritePlan:
     stages: tuple[Stage, ...]
 
 
-class Written(NamedTuple):
+@dataclass(frozen=True)
+class Written:
+    """A finished file. To an audit, it is an array of one chunk."""
+
     path: Path
-    nbytes: int
+    chunk_bytes: int  # its size
+    checksum: int
     escaped: bool  # whether any text had to be
+    indices = ((0, 0),)
+
+    def check(self, index: tuple[int, int], room: np.ndarray) -> None:
+        whole = self.path.is_file() and self.path.stat().st_size == self.chunk_bytes
+        if not whole or checksum_of(self.path, room) != self.checksum:
+            raise lost_work(self.path)
 
 
 def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
@@ -144,7 +157,12 @@ def _write(
             row, dtype = npy_layout(data)
             arrays = (to_array(batch, row, dtype) for batch in batches())
             write_npy(draft, (data.rows, *row), dtype, arrays)
-        return Written(path, draft.stat().st_size, escaped)
+        with ThreadPoolExecutor(1) as thread:  # the checksum is found while the disk is busy
+            flushed = None if is_remote(path) else thread.submit(sync, draft)
+            checksum = checksum_of(draft, np.empty(staging_bytes(plan.batch_bytes), np.uint8))
+        if flushed:
+            flushed.result()
+        return Written(path, draft.stat().st_size, checksum, escaped)
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:

@@ -206,7 +206,7 @@ def test_the_chart_has_the_figures_of_the_tables():
 def open_store(path, kind):
     store = zarr.open_group(path, mode="r")
     about = store.attrs["outcore"]
-    assert (about["kind"], about["version"]) == (kind, 1)
+    assert (about["kind"], about["version"]) == (kind, 2)
     return store, about
 
 

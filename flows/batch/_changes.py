@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ...chunked import Graph, InputError
 from ...chunked._files import files_under, open_buffered
-from ...chunked._open import identity
+from ...chunked._identity import identity
 from ...chunked._parts import is_glob, matches, natural, parts_of, top_of
 from ...chunked._store import is_zarr
 from ._ledger import Ledger

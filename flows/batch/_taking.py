@@ -11,7 +11,8 @@ from typing import Any
 
 from ... import flows
 from ...chunked import InputError, OutputError
-from ...chunked._open import bytes_at, identity
+from ...chunked._identity import portable_identity
+from ...chunked._open import bytes_at
 from ...chunked._output import OWN
 from ...chunked._snapshots import Snapshot, choose, folder_of
 from ...chunked._store import is_zarr
@@ -31,7 +32,10 @@ def is_due(step: Step, ledger: Ledger) -> bool:
     if step.out is None:  # what `verify` looks for leaves no trace in an identity
         return not step.in_place or ledger.steps.get(step.name, {}).get("recipe") != _recipe(step)
     made = ledger.outputs.get(step.out.name) or {}
-    return (made.get("recipe"), made.get("identity")) != (_recipe(step), identity(step.out.path))
+    return (made.get("recipe"), made.get("identity")) != (
+        _recipe(step),
+        portable_identity(step.out.path),
+    )
 
 
 def take(step: Step, ledger: Ledger, connect: Callable[[], None]) -> Iterator[Report]:
@@ -79,14 +83,18 @@ def _write(step: Step, place: Place, ledger: Ledger, connect: Callable[[], None]
         ledger.outputs = before
         ledger.save()
         raise
-    ledger.outputs[name] = {"recipe": recipe, "identity": identity(out), "bytes": _file_bytes(out)}
+    ledger.outputs[name] = {
+        "recipe": recipe,
+        "identity": portable_identity(out),
+        "bytes": _file_bytes(out),
+    }
     ledger.steps[step.name] = {"out": name}
     return report
 
 
 def _may_replace(place: Place, ledger: Ledger) -> bool:
     """A copy of a file has another time, so its size must do. A store has an id."""
-    if (present := identity(place.path)) is None:
+    if (present := portable_identity(place.path)) is None:
         return True
     if (made := ledger.outputs.get(place.name, {})) is None:
         return True
@@ -122,7 +130,7 @@ def _recipe(step: Step) -> str:
 
 def _identity(path: Path) -> str | None:
     """Of an input. As an output, a graph is still its import's after any updates."""
-    own, newest = identity(path), _newest(path)
+    own, newest = portable_identity(path), _newest(path)
     return f"{own} {newest.id}" if newest else own
 
 

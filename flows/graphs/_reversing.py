@@ -14,8 +14,8 @@ from ...chunked import Graph
 from ...chunked._adjacency import Adjacency
 from ...chunked._contents import arrays_of_edges
 from ...chunked._graph import numbered
+from ...chunked._metadata import attributes_of
 from ...chunked._snapshots import keep_out_edges, out_edges_in
-from ...chunked._store import attributes_of
 from ._job import GraphJob
 from .importing._partitioning import write_adjacency
 from .importing._stored import records_of
@@ -34,7 +34,7 @@ def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
         job.remarks.append("These stages build the out-edges, once. The later ones depend on them.")
         with job.journal.scope(name := f"out-{folder.name}"):
             build(job, built := job.folders.scratch / name, origin)
-        job.check_built(built, partial(arrays_of_edges, built), True)
+        job.check_built(built, partial(arrays_of_edges, built))
         try:
             return keep_out_edges(folder, origin, built) if job.graph.path == job.path else built
         except OSError as error:

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from ...chunked import Graph, InputError, Matrix
 from ...chunked._entries import Dense, Entries
-from ...chunked._open import Dataset, first_file, identity
+from ...chunked._identity import identity
+from ...chunked._open import Dataset, first_file
 from ...chunked._stream import Stream
 from ...chunked._text_options import TextOptions
 from ...clusters._sighting import Landmark

@@ -53,7 +53,7 @@ def sort_through(
             if len(runs) > last.fan_in:  # with text, there may be fewer than were planned for
                 runs = _merge_groups(job, runs, plan, merge, folder / str(level + 1))
                 remove(folder / str(level))  # now, so that no more than two levels are there
-        (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last)])
+        (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last, job.disturbed)])
 
     dealt = [share for share in shares(batches, plan.last.units) if share]
     units = [partial(finish, runs, share) for share in dealt]
@@ -68,7 +68,8 @@ def _merge_groups(
     job: Job, runs: Sequence[Records], plan: SortPlan, merge: Merge, folder: Path
 ) -> list[Records]:
     groups = [runs[start:stop] for start, stop in spans(0, len(runs), merge.fan_in)]
-    cuts = job.run(merge.cutting, [partial(cut_merge, group, merge) for group in groups])
+    cutters = [partial(cut_merge, group, merge, job.disturbed) for group in groups]
+    cuts = job.run(merge.cutting, cutters)
     units = [
         partial(_merge_into_run, group, batches, plan, folder / str(number))
         for number, (group, batches) in enumerate(zip(groups, cuts, strict=True))

@@ -1,9 +1,11 @@
 """Reading a merge's fences from its runs, and making its batches of them.
 
-Fences are read without their chunks' checksums, which the merge is about to check.
+Fences are read without their chunks' checksums, which the merge is about to check. Runs that
+are `doubtful` are checked here, since fences that are out of order would make no sense.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,11 @@ from ._records import Records, Text, Texts
 _NEAR = 4096  # rows that are cheaper to read through than to seek over
 
 
-def cut_merge(runs: Sequence[Records], merge: Merge, space: Workspace) -> list[Batch]:
+def cut_merge(
+    runs: Sequence[Records], merge: Merge, doubtful: bool, space: Workspace
+) -> list[Batch]:
+    if not doubtful:
+        runs = [replace(run, arrays=tuple(map(_unchecked, run.arrays))) for run in runs]
     even, ends, text = runs[0].even, [], []
     for run in runs:
         space.progress(len(ends) / len(runs) / 2)
@@ -39,6 +45,12 @@ def cut_merge(runs: Sequence[Records], merge: Merge, space: Workspace) -> list[B
     if even:
         return cut_by_rank([run.rows for run in runs], merge.step, merge.batch_rows, order)
     return cut_by_fence(ends, text, merge.batch_rows, merge.batch_text, order)
+
+
+def _unchecked(array: Source | Text) -> Source | Text:
+    if isinstance(array, Text):
+        return Text(unchecked(array.offsets), unchecked(array.values))
+    return unchecked(array)
 
 
 def _text_ends(run: Records, step: int) -> np.ndarray:
@@ -61,15 +73,14 @@ def _fences(runs: Sequence[Records], index: int, ends: Sequence[np.ndarray]) -> 
     offsets = np.concatenate([[0], *(stops - starts for starts, stops in bounds)]).cumsum()
     values, filled = np.empty(offsets[-1], np.uint8), 0
     for (text, _), (starts, stops) in zip(arrays, bounds, strict=True):
-        source = unchecked(text.values)
         for start, stop in zip(starts, stops, strict=True):
-            source.read(values[filled : (filled := filled + stop - start)], int(start))
+            text.values.read(values[filled : (filled := filled + stop - start)], int(start))
     return Texts(offsets, values)
 
 
 def _pick(source: Source, rows: np.ndarray) -> np.ndarray:
     """The values in some rows, which ascend."""
-    source, out, done = unchecked(source), np.empty(len(rows), source.dtype), 0
+    out, done = np.empty(len(rows), source.dtype), 0
     while done < len(rows):
         first = int(rows[done])
         near = slice(done, done := int(np.searchsorted(rows, first + _NEAR, "right")))

@@ -94,6 +94,8 @@ def write_sorted(
     if plan.indexing:
         keys = [column for name in wanted.order for column in columns if column.name == name]
         order = Order(tuple(wanted.order.items()), (keys[0].offsets or keys[0].values).grain[0])
+        if not job.disturbed:  # to check a chunk is to read all of it
+            keys = [replace(key, **_each_unchecked(key)) for key in keys]
         job.run(plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)])
     finish_table(store, columns, {"flow": flow}, wanted.network, order)
     facts = {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
@@ -101,7 +103,7 @@ def write_sorted(
 
 
 def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:
-    keys = [replace(key, declared=None, **_each_unchecked(key)) for key in keys]
+    keys = [replace(key, declared=None) for key in keys]
     schema, rows = Table(tuple(keys)).schema, range(0, keys[0].rows, step)
 
     def firsts(span: tuple[int, int], _: object) -> pa.RecordBatch:

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outcore.chunked import InputError, Matrix, OutputError, StoreError, Table
+from outcore.chunked._identity import identity
 from outcore.chunked._matrix import MatrixWriter
-from outcore.chunked._open import identity, open_dataset
+from outcore.chunked._open import open_dataset
 from outcore.chunked._output import Output
 from outcore.chunked._packing import pack, packed_bound, unpack
 from outcore.chunked._table import write_table
@@ -70,9 +71,9 @@ def test_a_matrix_has_names_and_nan_for_null(matrix):
 
 def test_a_newer_format_is_refused_by_name(matrix):
     root = json.loads((matrix / "zarr.json").read_text())
-    root["attributes"]["outcore"]["version"] = 2
+    root["attributes"]["outcore"]["version"] = 3
     (matrix / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         open_dataset(matrix)
 
 

@@ -16,9 +16,9 @@ import numpy as np
 from ....chunked import BudgetError, Graph
 from ....chunked._adjacency import Adjacency
 from ....chunked._files import remove
+from ....chunked._metadata import write_group
 from ....chunked._packing import group_count, packed_bound
 from ....chunked._sources import spans
-from ....chunked._store import write_group
 from ....chunked._vertices import check_vertex_count
 from ....chunked._zarr import save_array
 from ....clusters._backend import Array

@@ -7,8 +7,8 @@ from pathlib import Path
 from ....chunked._adjacency import Adjacency, Partition, write_whole
 from ....chunked._files import remove
 from ....chunked._graph import numbered
+from ....chunked._metadata import write_group
 from ....chunked._sources import Source, spans
-from ....chunked._store import write_group
 from ....chunked._views import Joined
 from ....chunked._zarr import ChunkedArray
 from ....clusters._backend import Array

@@ -157,9 +157,7 @@ class _InPlace(GraphJob):
         return graph
 
     def publish(self, folder: Path) -> None:
-        self.check_built(
-            folder, partial(arrays_of_snapshot, folder, bool(self.graph._labels)), True
-        )
+        self.check_built(folder, partial(arrays_of_snapshot, folder, bool(self.graph._labels)))
         self.check_inputs()
         self.output.confirm()
         publish(self.path, self.graph.snapshot + 1, folder)

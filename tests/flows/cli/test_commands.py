@@ -68,7 +68,7 @@ def test_json_is_one_object(run):
     assert 0 < report["peak_bytes"] <= report["planned_bytes"] <= 8 << 20
     assert err == ""
     described = json.loads(run("info g.zarr --json")[1])
-    assert described.items() >= {"kind": "graph", "format_version": 1, "vertices": 2}.items()
+    assert described.items() >= {"kind": "graph", "format_version": 2, "vertices": 2}.items()
     assert "rows: 600" in run("info x.npy")[1]
 
 

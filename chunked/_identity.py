@@ -1,0 +1,92 @@
+"""How to tell that an input has changed: at a glance, or by reading it."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ._files import is_remote, open_raw, stamp, statuses_under
+from ._parts import parts_of, top_of
+from ._store import is_zarr, read_root
+
+Listed = list[tuple[str, Any]]  # files' names, with their statuses
+
+
+def identity(path: Path) -> str | None:
+    """It changes whenever the content does, and also with a copy or a `chmod`. No data is read.
+
+    A program can put a file's size and modification time back as they were, but not the time of
+    its last change of status.
+    """
+    stamp_of = stamp if is_remote(path) else _strict_stamp
+    root = _root_of(path)
+    if root is None:
+        return _digest(path.name, top_of(path), _files_of(path), stamp_of)
+    if root["kind"] == "graph":  # it gains files as it is used, and each snapshot has an id
+        return root["snapshot"]
+    # Other programs can write to a matrix's or a table's arrays.
+    return _digest(root["snapshot"], path, _chunks_of(path), stamp_of) or root["snapshot"]
+
+
+def portable_identity(path: Path) -> str | None:
+    """What a faithful copy keeps: a store's id, or each file's name, size, and time or ETag.
+
+    Batch ledgers hold these, so they must never be computed in another way.
+    """
+    if root := _root_of(path):
+        return root["snapshot"]
+    return _digest(path.name, top_of(path), _files_of(path), stamp)
+
+
+def content_digest(path: Path) -> str | None:
+    """The same for the same names and content, however they have been copied or touched.
+
+    Files on a disk are read through. A store's chunks have checksums already, and S3 has ETags.
+    """
+    root = _root_of(path)
+    if is_remote(path) or (root and root["kind"] == "graph"):
+        return identity(path)
+    if root:
+        chunks = [(name, Path(name)) for name, _ in _chunks_of(path)]
+        return _digest(root["snapshot"], path, chunks, _stored_checksum) or root["snapshot"]
+    files = [(name, Path(name)) for name, _ in _files_of(path)]
+    return _digest(path.name, top_of(path), files, _file_digest)
+
+
+def _stored_checksum(chunk: Path) -> str:
+    with open_raw(chunk) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        return file.readall().hex()
+
+
+def _file_digest(path: Path) -> str:
+    """Not a CRC, which is the same for all files that end with their own, as Zarr chunks may."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _root_of(path: Path) -> dict[str, Any] | None:
+    return read_root(path) if path.is_dir() else None
+
+
+def _files_of(path: Path) -> Listed:
+    if is_zarr(path):
+        return statuses_under(path)
+    return [(str(file), file.stat()) for file in parts_of(path)]
+
+
+def _chunks_of(store: Path) -> Listed:
+    """Its metadata has checksums, and may gain a user's attributes."""
+    return [each for each in statuses_under(store) if not each[0].endswith("zarr.json")]
+
+
+def _strict_stamp(status: os.stat_result) -> str:
+    return f"{stamp(status)} {status.st_ctime_ns}"
+
+
+def _digest(title: str, top: Path, files: Listed, stamp_of: Callable[[Any], str]) -> str | None:
+    digest, start = hashlib.sha256(os.fsencode(title)), len(str(top))
+    for name, status in files:
+        digest.update(ascii((name[start:], stamp_of(status))).encode())
+    return digest.hexdigest() if files else None
