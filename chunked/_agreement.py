@@ -4,6 +4,7 @@ An array's shape is held against its chunks in `ChunkedArray.open`, and a graph'
 their members in `Snapshot.read` and `Graph.open`. Here, a root is held against its arrays.
 """
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,25 @@ def require(agrees: object, disagreement: str) -> None:
         raise ValueError(disagreement)
 
 
+def check_matrix_shapes(
+    values: ChunkedArray,
+    statistics: Mapping[str, ChunkedArray],
+    names: Sequence[Any] | None,
+    classes: Sequence[Any] | None,
+) -> None:
+    """In any format: an array from another store, or from a backup, has sound checksums."""
+    shape, layers = values.shape, len(classes or ())
+    require(len(shape) in (2, 3), f"values has the shape {shape}")
+    require(not names or len(names) == shape[-1], f"its names do not fit the shape {shape}")
+    require(len(shape) == 2 or layers == shape[0], f"its classes do not fit the shape {shape}")
+    for name, array in statistics.items():
+        fits = array.shape in ((shape[-1],), (layers, shape[-1]))
+        require(fits, f"{name} has the shape {array.shape}, and values {shape}")
+
+
 def _check_matrix(path: Path, root: dict[str, Any]) -> None:
     shape, facts = ChunkedArray.open(path / "values").shape, root["facts"]
     names, classes = root["names"], root["classes"]
-    require(len(shape) in (2, 3), f"values has the shape {shape}")
-    require(not names or len(names) == shape[-1], f"its names do not fit the shape {shape}")
-    require(len(shape) == 2 or len(classes) == shape[0], f"its classes do not fit {shape}")
     axes = axes_of(names, facts, classes)
     for axis in ("class", "row", "column"):
         if axis in axes:
@@ -47,13 +61,8 @@ def _check_matrix(path: Path, root: dict[str, Any]) -> None:
         else:
             agrees = not _is_ours(path / axis)
         require(agrees, f"its labels are not those in the array {axis!r}")
-    for name in STATISTICS:
-        if name in root["statistics"]:
-            own = ChunkedArray.open(path / name).shape
-            fits = own[-1] == shape[-1] and (len(own) == 1 or own[0] == len(classes))
-            require(fits, f"{name} has the shape {own}, and values {shape}")
-        else:
-            require(not _is_ours(path / name), f"it does not list {name}")
+    for name in set(STATISTICS) - set(root["statistics"]):
+        require(not _is_ours(path / name), f"it does not list {name}")
     if facts.get("flow") == "cov":
         _check_covariance(path, shape, facts)
 

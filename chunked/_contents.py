@@ -48,7 +48,13 @@ def _of_table(store: Path) -> Iterator[Stored]:
 
 
 def _of_graph(store: Path) -> Iterator[Stored]:
-    labelled, numbers = bool(Graph.open(store)._labels), numbers_in(store)
+    return arrays_of_graph(Graph.open(store))
+
+
+def arrays_of_graph(last: Graph) -> Iterator[Stored]:
+    """Those of this snapshot, and of all before it."""
+    store, labelled = last.path, bool(last._labels)
+    numbers = [number for number in numbers_in(store) if number <= last.snapshot]
     for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
         yield from arrays_of_snapshot(folder_of(store, number), labelled)
     graph = None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ._agreement import STATISTICS
+from ._agreement import STATISTICS, check_matrix_shapes
 from ._append import Appender
 from ._axes import axes_of, name_axes, write_labels
 from ._errors import InputError
@@ -44,6 +44,7 @@ class Matrix:
             names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
             array = ChunkedArray.open(path / "values")
+            check_matrix_shapes(array, statistics, names, classes)
             values = Layers(array) if len(array.shape) == 3 else array
             return cls(values, names, root["facts"], statistics, path, classes)
 

@@ -94,9 +94,8 @@ def numbers_in(store: Path) -> list[int]:
 
 def choose(store: Path, wanted: int | None) -> int:
     """A snapshot's number; with none wanted, the newest's."""
-    if wanted is None:
+    if wanted is None or not (numbers := numbers_in(store)):
         return _newest(store)
-    numbers = numbers_in(store)
     if wanted not in numbers or isinstance(wanted, bool):
         known = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"only {max(numbers)}"
         raise InputError(f"--snapshot: {store} has no snapshot {wanted!r}. It has {known}.")
@@ -111,7 +110,7 @@ def _newest(store: Path) -> int:
     if newest < recorded:
         raise StoreError(
             f"{store} has lost its newest snapshot, {folder_of(store, recorded)}. Restore it, or "
-            "make the store again."
+            "export an earlier one with --snapshot."
         )
     return newest
 

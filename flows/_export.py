@@ -8,10 +8,11 @@ import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, StoreError, Table
 from ..chunked._append import chunks_for
-from ..chunked._contents import arrays_of
+from ..chunked._contents import arrays_of, arrays_of_graph
 from ..chunked._files import copy_files
 from ..chunked._matrix import finish_matrix
 from ..chunked._open import bytes_at
+from ..chunked._snapshots import record_newest
 from ..chunked._sources import Source, ceil_div
 from ..chunked._stream import Stream
 from ..chunked._table import write_table
@@ -147,13 +148,15 @@ def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) ->
 
 def _copy_store(job: Job, path: Path) -> None:
     """It is checked first: a damaged store must not take the place of a sound copy."""
-    audit = job.admit(partial(plan_audit, list(arrays_of(path))))
+    graph = job.input if isinstance(job.input, Graph) else None
+    arrays = arrays_of_graph(graph) if graph else arrays_of(path)
+    audit = job.admit(partial(plan_audit, list(arrays)))
     nbytes = bytes_at(path)
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
     job.admit(lambda budget: OneStage(stage), pin=False)
     for faults in filter(None, job.run(audit.stages[0], audit.units)):
         raise StoreError(faults[0])
-    newest = job.input.snapshot if isinstance(job.input, Graph) else None
+    newest = graph.snapshot if graph else None
     job.run(stage, [partial(_copy_files, path, job.folders.store, newest)], "copy")
 
 
@@ -167,3 +170,5 @@ def _copy_files(source: Path, target: Path, newest: int | None, space: Workspace
 
     for done in copy_files(source, target, wanted):
         space.progress(done)
+    if newest is not None:
+        record_newest(target, newest)

@@ -111,6 +111,7 @@ def regroup(
     bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
     copy = partial(_regroup, source, labels, list(counts), drop, grouped)
     starts = np.concatenate(job.run(stage, [partial(copy, share) for share in bands])).T
+    job.check_built(folder, lambda: [grouped])
     table = save_array(folder / "starts", np.ascontiguousarray(starts))
     # Checking a whole chunk for each class's few rows of it would read the input once a class.
     grouped, table = replace(grouped, verify=False), replace(table, verify=False)

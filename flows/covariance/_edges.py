@@ -1,17 +1,20 @@
 """Picking edges from finished tiles, so that the matrix is never stored."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numba
 import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
 
-from ...chunked._files import open_raw, replacing
+from ...chunked import StoreError
+from ...chunked._chunk_files import check_chunk
+from ...chunked._files import replacing
 from ...chunked._sources import spans
 
 EDGE = np.dtype([("source", "u4"), ("target", "u4"), ("weight", "f8")])
 _BAND = 16  # rows of a tile that are looked at together
+_CHECKING_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,8 @@ class EdgeRule:
         return strengths
 
     def save(self, path: Path, values: np.ndarray, row: int, column: int) -> None:
-        """Write a tile's edges or, for `top`, its best candidates; and then their number."""
-        count = 0
+        """Write a tile's edges or, for `top`, its best candidates; then their number and a CRC."""
+        count = crc = 0
         with replacing(path) as draft, draft.open("wb") as file:
             # Seen from the columns, a tile below the diagonal has its sources before its targets.
             sides = [(values.T, column, row)]
@@ -41,8 +44,10 @@ class EdgeRule:
             for side, source, target in sides:
                 for start, stop in spans(0, len(side), _BAND):
                     edges = self._pick(side[start:stop], source + start, target)
-                    count += file.write(edges.tobytes()) // EDGE.itemsize
-            file.write(count.to_bytes(8, "little"))
+                    file.write(content := edges.tobytes())
+                    count, crc = count + len(edges), crc32c(content, crc)
+            ending = count.to_bytes(8, "little")  # so that a file of zeros fails its checksum
+            file.write(ending + crc32c(ending, crc).to_bytes(4, "little"))
 
     def _pick(self, band: np.ndarray, source: int, target: int) -> np.ndarray:
         strengths = self.strengths(band)
@@ -62,11 +67,11 @@ class EdgeRule:
 
     @staticmethod
     def is_whole(path: Path) -> bool:
-        if not path.is_file() or (size := path.stat().st_size) < 8:
+        try:
+            check_chunk(path, None, np.empty(_CHECKING_BYTES, np.uint8))
+        except StoreError:
             return False
-        with open_raw(path) as file:
-            file.seek(-8, os.SEEK_END)
-            return int.from_bytes(file.readall(), "little") * EDGE.itemsize + 8 == size
+        return True
 
 
 @numba.njit(nogil=True, cache=True)
