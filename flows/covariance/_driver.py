@@ -53,7 +53,6 @@ def compute(
     earlier = earlier.among(classes) if earlier and classes else earlier
     sources = _by_class(job, request, samples, classes)
     measure = _measure(job, request, sources)
-    sources = [measure.expand(source, index) for index, source in enumerate(sources)]
     shape = _shape(request, samples.source.dtype, sources, measure, earlier)
     observations = sum(shape.counts) + sum(earlier.counts if earlier else ())
     if observations <= request.ddof:
@@ -151,9 +150,10 @@ def _shape(
     dtypes = [given, earlier.matrix.dtype] if earlier else [given]
     single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
     result = request.dtype or np.dtype("float32" if single else "float64")
-    exact = isinstance(measure, Pairwise) or sources[0].shape[1] < _NARROW
+    expanded, pairwise = measure.expand(sources[0], 0), isinstance(measure, Pairwise)
+    exact = pairwise or expanded.shape[1] < _NARROW
     return Shape(
-        source=sources[0],
+        source=expanded,
         counts=tuple(source.shape[0] for source in sources),
         pooled=request.pooled,
         dtype=np.dtype("float64") if exact else result,
@@ -161,6 +161,7 @@ def _shape(
         expansion=measure.expansion,
         merged=earlier is not None,
         edges=request.edges and (request.edges.top or 0),
+        rereads=pairwise,
     )
 
 

@@ -110,6 +110,7 @@ class Pairwise(Measure):
     A variable becomes x, which is 0 where missing; a mask; and, for correlations, x squared. Their
     products are each pair's count and sums, to which a row that one of the two lacks adds exactly
     nothing. They cannot be centred on each pair's own means, so x is first moved to its middle.
+    `_pairs.py` folds these tiles, since it may have to read the input again.
     """
 
     centres: np.ndarray  # for each class and variable
@@ -121,26 +122,6 @@ class Pairwise(Measure):
 
     def expand(self, source: Source, matrix: int) -> Source:
         return _Masked(source, self.expansion, self.centres[matrix])
-
-    def fold(
-        self, tile: np.ndarray, down: Moments, across: Moments, freedom: float, diagonal: bool
-    ) -> np.ndarray:
-        step = self.expansion
-        counts, sums, others = (
-            tile[1::step, 1::step].copy(),
-            tile[::step, 1::step],
-            tile[1::step, ::step],
-        )
-        counts[counts <= self.ddof] = np.nan
-        values = tile[::step, ::step] - sums * others / counts
-        if not self.corr:
-            return values / (counts - self.ddof)
-        spreads = tile[2::step, 1::step] - sums * sums / counts
-        their_spreads = tile[1::step, 2::step] - others * others / counts
-        # What is within the sums' rounding of zero is a variable that is constant in these rows.
-        spreads[spreads <= 1e-13 * tile[2::step, 1::step]] = np.nan
-        their_spreads[their_spreads <= 1e-13 * tile[1::step, 2::step]] = np.nan
-        return _correlations(values, np.sqrt(spreads) * np.sqrt(their_spreads), diagonal)
 
     def statistics(self, moments: Moments, freedom: float, matrix: int, at: slice) -> Statistics:
         step, rows = self.expansion, moments.count

@@ -1,7 +1,7 @@
 """Joining a matrix's parts, and an earlier result, in float64; and the variables' statistics."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,16 +36,22 @@ def merge(problem: Problem, rows: Sequence[tuple[int, int]], first: bool, space:
     for part in problem.plan.parts:
         parts[part.matrix].append(part)
 
+    done = 0
+
+    def check() -> None:
+        space.progress(done / len(rows))
+
     def merge_row(row: tuple[int, int], _: np.ndarray) -> None:
         matrix, i = row
         with np.errstate(all="ignore"):
             down = _strip(problem, matrix, parts[matrix], i)
             for j in range(i + 1):
                 across = _strip(problem, matrix, parts[matrix], j) if j < i else down
-                _merge_tile(problem, matrix, parts[matrix], (i, j), down, across)
+                _merge_tile(problem, matrix, parts[matrix], (i, j), down, across, check)
 
-    for done, _ in enumerate(space.pipeline.map(merge_row, rows)):
-        space.progress(done / len(rows))
+    for _ in space.pipeline.map(merge_row, rows):
+        check()
+        done += 1
     with np.errstate(all="ignore"):
         return _write_statistics(problem, parts) if first else 0
 
@@ -76,6 +82,7 @@ def _merge_tile(
     tile: tuple[int, int],
     down: _Strip,
     across: _Strip,
+    check: Callable[[], None],
 ) -> None:
     rows, columns = map(problem.plan.columns_of, tile)
     total, partial = down.between.T @ across.between, np.empty((len(rows), len(columns)))
@@ -84,12 +91,10 @@ def _merge_tile(
         total += partial
     if problem.earlier:
         total += problem.earlier.tile(matrix, rows, columns, problem.measure)
-    if diagonal := rows == columns:
+    if rows == columns:
         total = np.where(np.tri(len(rows), dtype=bool), total, total.T)
         np.fill_diagonal(total, down.whole.squares)
-    values = problem.measure.fold(
-        total, down.whole, across.whole, problem.freedom(matrix), diagonal
-    )
+    values = problem.fold(matrix, tile, total, (down.whole, across.whole), check)
     problem.deliver(matrix, tile, values)
 
 

@@ -38,6 +38,7 @@ class Shape:
     expansion: int = 1  # columns that are multiplied for each variable
     merged: bool = False  # whether an earlier result is added
     edges: int | None = None  # in place of a matrix: how many for each variable, or 0 if unknown
+    rereads: bool = False  # whether a thread that finishes a tile may read its variables again
 
     @property
     def columns(self) -> int:
@@ -92,6 +93,11 @@ class CovPlan:
     @property
     def strips(self) -> int:
         return ceil_div(self.columns, self.layout.tile)
+
+    @property
+    def reread_bytes(self) -> int:
+        """What a thread that finishes a tile may hold of the input."""
+        return self.stages[0].buffers.inbound.size
 
     @property
     def passes(self) -> int:
@@ -233,6 +239,8 @@ def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan |
     segments = max((len(part.segments) for part in parts), default=0) + len(parts)
     unfinished = partials or shape.merged or not all(_splits(shape, layout))
     each = 64 * tile * tile * bool(unfinished) + 160 * tile * (segments + 2)
+    if shape.rereads and unfinished:
+        each += shape.source.overhead(buffers.inbound.size)
     statistics = len(shape.counts) * (48 * variables + _CLASS_BYTES)
     threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
     merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
@@ -278,7 +286,9 @@ def _buffers(
     threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
     products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
     packing = 0 if gpu else products * _packed(tile, tile, depth) * size
-    loose = inbound.slots * source.overhead(inbound.size) + outbound.slots * writing + packing
+    # Writers read only once the readers are done, so they take over the readers' memory.
+    readers = max(inbound.slots, outbound.slots) if shape.rereads else inbound.slots
+    loose = readers * source.overhead(inbound.size) + outbound.slots * writing + packing
     loose += _CLASS_BYTES * len(shape.counts)
     arrays = (
         Buffer("tiles", (tiles, tile, tile), shape.dtype.name),

@@ -1,6 +1,7 @@
 """A covariance job as its tasks see it, and where they put what they make."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from ...chunked._sources import Source
 from ...chunked._zarr import ChunkedArray
 from ...clusters._record import Record
 from ._edges import EdgeRule
-from ._measures import Measure
+from ._measures import Measure, Pairwise
 from ._moments import Moments
+from ._pairs import Rereading, pairwise_values
 from ._plan import CovPlan, Part, Shape
 from ._start import Earlier
 
@@ -21,7 +23,7 @@ FLOAT64 = np.dtype("float64")
 
 @dataclass(frozen=True)
 class Problem:
-    sources: tuple[Source, ...]  # each class's rows, expanded
+    sources: tuple[Source, ...]  # each class's rows
     shape: Shape
     measure: Measure
     plan: CovPlan
@@ -61,6 +63,24 @@ class Problem:
 
     def matrix(self, index: int) -> ChunkedArray:
         return self.result().layer(index) if self.layered else self.result()
+
+    def fold(
+        self,
+        matrix: int,
+        tile: Tile,
+        sums: np.ndarray,
+        moments: tuple[Moments, Moments],
+        check: Callable[[], None],
+    ) -> np.ndarray:
+        """A tile's values, from its sums over all the rows and the moments of its two strips."""
+        measure = self.measure
+        if not isinstance(measure, Pairwise):
+            return measure.fold(sums, *moments, self.freedom(matrix), tile[0] == tile[1])
+        corner = tile[0] * self.side, tile[1] * self.side
+        rereading = Rereading(self.sources[matrix], corner, self.plan.reread_bytes, check)
+        down, across = (each.squares[:: measure.expansion] for each in moments)
+        result = self.shape.result
+        return pairwise_values(sums, (down, across), measure.corr, measure.ddof, result, rereading)
 
     def deliver(self, matrix: int, tile: Tile, values: np.ndarray, mirror: bool = True) -> None:
         """Hand over a finished tile and, with `mirror`, its image across the diagonal."""

@@ -74,7 +74,7 @@ class _Block:
                 source, (stop - start, at.stop - at.start), start, left, raw_dtype(source.dtype)
             )
             for (index, _), each in zip(segments, bands, strict=True)
-            for source in [problem.sources[index]]
+            for source in [problem.measure.expand(problem.sources[index], index)]
             for start, stop in each
             for left, at in self._pieces
         )
@@ -102,7 +102,8 @@ class _Block:
 
         for group in self._multiply(pending, filled):  # each tile leaves as soon as it is whole
             for index in group:
-                self._emit(index, replace(moments, count=total))  # pyright: ignore[reportPossiblyUnboundVariable]
+                whole = replace(moments, count=total)  # pyright: ignore[reportPossiblyUnboundVariable]
+                self._emit(index, whole, partial(progress, 1))
 
     def _neighbours(self) -> Iterator[range]:
         start = 0
@@ -138,7 +139,7 @@ class _Block:
                 self._problem.save_moments(self._part, segment, i, moments[self._place(i)])
         return moments
 
-    def _emit(self, index: int, moments: Moments) -> None:
+    def _emit(self, index: int, moments: Moments, check: Callable[[], None]) -> None:
         problem, part, (i, j) = self._problem, self._part, self._names[index]
         down, across = self._place(i), self._place(j)
         freedom = problem.freedom(part.matrix)
@@ -153,7 +154,8 @@ class _Block:
 
         def fold(tile: np.ndarray) -> None:
             with np.errstate(all="ignore"):
-                values = problem.measure.fold(tile, moments[down], moments[across], freedom, i == j)
+                strips = moments[down], moments[across]
+                values = problem.fold(part.matrix, (i, j), tile, strips, check)
                 problem.deliver(part.matrix, (i, j), values)
 
         place = "diagonal" if i == j else "below"
