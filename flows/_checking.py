@@ -42,6 +42,10 @@ def float_dtype(dtype: Any) -> np.dtype:
     raise InputError(f"--dtype {dtype} will not do. Choose float32 or float64.")
 
 
-def iteration_limit(iterations: Any, max_iterations: Any) -> int:
-    most = whole_number(max_iterations, "--max-iterations", least=1)
-    return most if iterations is None else whole_number(iterations, "--iterations", least=1)
+def iteration_limit(iterations: Any, max_iterations: Any) -> int | None:
+    """The limit that the user set, if any."""
+    if max_iterations is not None:
+        max_iterations = whole_number(max_iterations, "--max-iterations", least=1)
+    if iterations is None:
+        return max_iterations
+    return whole_number(iterations, "--iterations", least=1)

@@ -82,7 +82,7 @@ COMMANDS = {
             "damping": Flag("default: 0.85", metavar="D", type=float),
             "tol": Flag("stop at this L1 change (default: 1e-8; 1e-6 in float32)", type=float),
             "iterations": Flag("run exactly this many", metavar="N", type=int),
-            "max_iterations": Flag("default: 1000", metavar="N", type=int),
+            "max_iterations": Flag("stop here, converged or not", metavar="N", type=int),
             "personalize": Flag(
                 "restart at this vertex; repeat it for more", metavar="ID", action="append"
             ),

@@ -33,6 +33,7 @@ from .engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
 
 ArrayFunction = Callable[[Any, Any], Any]
 _TEMPORARIES = 16  # arrays as long as a piece that the user's functions may hold at once
+_DEFAULT_LIMIT = 1000  # iterations
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def gimv(
     start: object = 0,
     fill: float = 0,
     iterations: int | None = None,
-    max_iterations: int = 1000,
+    max_iterations: int | None = None,
     reverse: bool = False,
     weighted: bool | None = None,
     dtype: Any = None,
@@ -70,6 +71,9 @@ def gimv(
     `combine2` (times, plus, min, max, and, value) of the edge's weight and its source's value. By
     default `assign` takes `combined`, and `until` waits for no change. `start` is one number, a
     mapping from ids, or a result; vertices that it leaves out start at `fill`.
+
+    It is an error if the values overflow, unless `iterations` is given; or if they have not settled
+    in 1,000 iterations, unless that or `max_iterations` is.
     """
     switches(reverse=reverse, weighted=weighted)
     choice(combine2, "combine2", *COMBINE2)
@@ -103,7 +107,8 @@ def gimv(
 
         step = Step(combine2, combine_all, kind, edges.weights)
         rules = assign or _take_combined, until or np.equal
-        problem = _Problem(step, *rules, limit, iterations is not None, fill, first)
+        most = limit or _DEFAULT_LIMIT
+        problem = _Problem(step, *rules, most, iterations is not None, fill, first)
         needs = Needs(
             "gimv",
             graph.vertices,
@@ -115,13 +120,20 @@ def gimv(
         )
         outputs = [Output(name, kind, "values")]
         done, waiting, wild = job.mine([needs], partial(_solve, problem), outputs)
-        if wild:
-            job.notice(f"gimv diverged: {wild:,} values are infinite or NaN.")
-        elif waiting and iterations is None:
-            job.notice(
-                f"gimv did not converge in {limit} iterations: `until` is still false at "
-                f"{waiting:,} vertices. Raise max_iterations."
+        unsettled = f"in {done:,} iterations: `until` is still false at {waiting:,} vertices"
+        if wild and iterations is None:
+            raise InputError(
+                f"gimv diverged: {wild:,} values are infinite or NaN after {done:,} iterations. "
+                "Check `assign` and the weights, or give `iterations` to see the values."
             )
+        if waiting and limit is None:
+            raise InputError(
+                f"gimv did not converge {unsettled}. Loosen `until`, or give max_iterations."
+            )
+        if wild:
+            job.notice(f"gimv: {wild:,} values are infinite or NaN after {done:,} iterations.")
+        elif waiting and iterations is None:
+            job.notice(f"gimv stopped at max_iterations, and did not converge {unsettled}.")
         return job.finish_vertices({"iterations": done, "converged": not waiting and not wild})
 
 

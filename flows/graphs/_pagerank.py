@@ -4,6 +4,10 @@ Between passes a vertex keeps its *share*: its rank over its degree (the total w
 out), which is what an edge carries for each unit of weight. The rank of vertices with no way out is
 one number, and restarts like any other. Restart sets are columns of the vectors, so they share
 each pass.
+
+An iteration shrinks the change by `damping` or better, which says how many are needed. Rank that
+circles a closed cycle is the slowest to settle, and rounding can keep it circling for ever. So a
+long run now and then takes the mean of the old ranks and the new, which has the same fixed point.
 """
 
 import math
@@ -32,6 +36,8 @@ from .engine._engine import Engine
 from .engine._needs import Needs, Step, Vector
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
+_PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
+_MOST_PLAIN, _MEAN_EVERY = 1000, 8  # iterations before the first mean, and between means
 _WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would leave the range
 
 
@@ -41,9 +47,25 @@ class _Problem:
     degrees: Source
     damping: float
     tol: float  # 0 to run exactly `limit` iterations
-    limit: int
+    limit: int | None  # the user's
     restarts: Entries | None
     start: Source | None
+
+    @property
+    def needed(self) -> int:
+        """The iterations that bring any change under `tol`, but for rounding. It starts below 2."""
+        if not self.damping or self.tol >= 2:
+            return 2
+        return 2 + math.ceil((math.log(self.tol) - math.log(2)) / math.log(self.damping))
+
+    @property
+    def most_iterations(self) -> int:
+        return self.limit or 2 * self.needed + _PATIENCE
+
+    def takes_mean(self, done: int) -> bool:
+        """Whether the iteration after `done` others goes only half of the way."""
+        late = self.tol > 0 and done >= min(self.needed, _MOST_PLAIN)
+        return late and done % _MEAN_EVERY == 0
 
 
 def pagerank(
@@ -53,7 +75,7 @@ def pagerank(
     damping: float = 0.85,
     tol: float | None = None,
     iterations: int | None = None,
-    max_iterations: int = 1000,
+    max_iterations: int | None = None,
     personalize: object = None,
     restart_sets: object = None,
     start: object = None,
@@ -64,9 +86,10 @@ def pagerank(
     """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
 
     It stops once the ranks' L1 change is under `tol` (1e-8; 1e-6 in float32), or after exactly
-    `iterations`. Reaching `max_iterations` first is reported. Walks restart anywhere, or at
-    `personalize`: an id, a list of ids, or a mapping of ids to weights. `restart_sets` is a list or
-    a mapping of such sets, and gives a column for each. `start` is an earlier result.
+    `iterations`. With `max_iterations`, it may stop short of `tol`; otherwise that is an error.
+    Walks restart anywhere, or at `personalize`: an id, a list of ids, or a mapping or a Series from
+    ids to weights. `restart_sets` is a list or a mapping of such sets, and gives a column for each.
+    `start` is an earlier result.
     """
     switches(weighted=weighted)
     real, damping = (
@@ -102,6 +125,7 @@ def pagerank(
             edges,
             (*vectors, Vector("degrees", real)),
             (Buffer("totals", (2, len(names)), "float64"),),
+            temporaries=16,
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
             traded=("ranks",),
         )
@@ -109,10 +133,16 @@ def pagerank(
         residuals = job.mine([needs], partial(_solve, problem), outputs)
 
         converged = residuals[-1] < tolerance
+        if not converged and limit is None:
+            remedy = "Raise --tol, or use --dtype float64" if real == "float32" else "Raise --tol"
+            raise InputError(
+                f"PageRank cannot reach --tol {tolerance:g}: after {len(residuals):,} iterations, "
+                f"rounding in {real} keeps the change at {min(residuals):.2g} or more. {remedy}."
+            )
         if not converged and iterations is None:
             job.notice(
-                f"PageRank did not converge in {limit} iterations: the last change was "
-                f"{residuals[-1]:.2g}, and --tol is {tolerance:g}. Raise either."
+                f"PageRank stopped at --max-iterations {limit}, and did not converge: the last "
+                f"change was {residuals[-1]:.2g}, and --tol is {tolerance:g}."
             )
         facts = {"damping": damping, "iterations": len(residuals), "converged": converged}
         return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
@@ -138,6 +168,17 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
         change, dangling = totals.tolist()
         return max(change), dangling
 
+    def update_halfway(restarting: list[float]) -> tuple[float, list[float]]:
+        """Take the mean of the old ranks and the new. The change is that of a whole step."""
+        names = "ranks", "shares", "degrees"
+        for _, (ranks, shares, degrees) in vectors.pieces(*names, changes=["ranks"]):
+            ranks *= damping
+            parts = degrees + (degrees == 0)
+            for column in range(ranks.shape[1]):
+                ranks[:, column] += shares[:, column] * parts
+        change, dangling = update(0.5, [each / 2 for each in restarting])
+        return 2 * change, dangling
+
     vectors.load("degrees", problem.degrees)
     vectors.fill("shares", 0)
     vectors.fill("ranks", 0)
@@ -150,13 +191,22 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
         residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
     engine.space.gauges.residuals = residuals
 
-    while len(residuals) < problem.limit and not (residuals and residuals[-1] < problem.tol):
+    limit, least_at = problem.most_iterations, int(np.argmin(residuals or [0]))
+    while len(residuals) < limit and not (residuals and residuals[-1] < problem.tol):
+        if problem.limit is None and len(residuals) > least_at + _PATIENCE:
+            break
         if residuals:
             engine.checkpoint.offer((residuals, dangling), "shares")
         engine.multiply(problem.step, "shares", "ranks")
-        change, dangling = update(damping, [1 - damping + damping * each for each in dangling])
+        restarting = [1 - damping + damping * each for each in dangling]
+        if problem.takes_mean(len(residuals)):
+            change, dangling = update_halfway(restarting)
+        else:
+            change, dangling = update(damping, restarting)
         residuals.append(change := engine.trader.agree(change))
-        done = len(residuals) / problem.limit
+        if change < residuals[least_at]:
+            least_at = len(residuals) - 1
+        done = len(residuals) / limit
         if 0 < problem.tol < change < 1:  # it falls geometrically
             done = max(done, math.log(change) / math.log(problem.tol))
         engine.space.progress(done, f"iteration {len(residuals)}, change {change:.1e}")

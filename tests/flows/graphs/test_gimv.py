@@ -56,9 +56,20 @@ def test_it_starts_from_a_result_and_reports_not_converging(one):
     assert "still false at 2 vertices" in second.report.notices[0]
 
 
-def test_an_overflow_is_not_convergence(one):
-    result = flows.gimv([[0, 0]], assign=lambda old, combined: 1 + 1e100 * combined, **one)
-    assert (result.facts["converged"], "diverged" in result.report.notices[0]) == (False, True)
+@pytest.mark.parametrize(
+    ("growth", "limit", "message"),
+    [(1e100, None, "diverged"), (1e100, 5000, "diverged"), (1, None, "give max_iterations")],
+)
+def test_values_that_never_settle_write_nothing(growth, limit, message, one, tmp_path):
+    rules = {"assign": lambda old, combined: 1 + growth * combined, "max_iterations": limit}
+    with pytest.raises(InputError, match=message):
+        flows.gimv([[0, 0]], tmp_path / "v.csv", **rules, **one)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_fixed_iterations_show_an_overflow(one):
+    result = flows.gimv([[0, 0]], assign=lambda _, sums: 1 + 1e100 * sums, iterations=9, **one)
+    assert (by_vertex(result), result.facts["converged"]) == ({0: np.inf}, False)
 
 
 def test_assign_may_change_its_arguments(one):
