@@ -4,7 +4,11 @@ import math
 from functools import partial
 from typing import Unpack
 
-from ...chunked import InputError
+import pyarrow as pa
+
+from ...chunked import Graph, InputError
+from ...chunked._errors import listing
+from ...chunked._types import is_number
 from ...chunked._zarr import ChunkedArray
 from .._options import PathLike
 from .._recipes import Recipe
@@ -37,10 +41,24 @@ def sssp(
                 "Scale the weights, or remove edges that stand for no way through."
             )
         if not job.graph.weighted:
-            job.notice(
-                f"{job.name} was read without weights, so each edge counts 1. --weight names them."
-            )
+            _refuse_unread_weights(job)
+            job.notice(f"{job.name} has no weights, so each edge counts 1.")
         return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
+
+
+def _refuse_unread_weights(job: GraphJob) -> None:
+    """Any other column of numbers may be the lengths. A store knows only its columns' names."""
+    origin, data = job.graph._origin, job.input
+    spare = [name for name in origin.columns if name not in origin.ends]
+    if not isinstance(data, Graph):
+        numeric = [f.name for f in data.schema if is_number(f.type) or pa.types.is_decimal(f.type)]
+        spare = [name for name in spare if name in numeric]
+    if spare:
+        remedy = "Import it with --weight" if isinstance(data, Graph) else "Name them with --weight"
+        raise InputError(
+            f"{job.name} was read without weights, which may be in {listing(spare)}. {remedy}, "
+            "or use bfs to count each edge as 1."
+        )
 
 
 def _distances(

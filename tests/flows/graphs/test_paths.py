@@ -135,3 +135,12 @@ def test_damage_is_found_where_only_groups_are_read(mixed, one, tmp_path):
         chunk.write_bytes(b"?" + chunk.read_bytes()[1:]) if chunk.parts[-3] == "0" else None
     with pytest.raises(StoreError, match="fails its checksum"):
         flows.sssp(copy, source=1999 * 1_000_003 - 5, **within("900KiB", one))
+
+
+def test_lengths_that_were_not_named_are_not_taken_for_ones(one, tmp_path):
+    (roads := tmp_path / "roads.csv").write_text("source,target,name,km\n1,2,a,7.5\n")
+    for graph in roads, flows.import_graph(roads, **one):
+        with pytest.raises(InputError, match=r"may be in .*'km'.*--weight, or use bfs"):
+            flows.sssp(graph, source=1, **one)
+    roads.write_text("source,target,name\n1,2,a\n")
+    assert flows.sssp(roads, source=1, **one).top(1) == [(2, 1)]
