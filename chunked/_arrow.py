@@ -37,3 +37,27 @@ def places_in(values: pa.Array, known: pa.Array) -> np.ndarray:
     """Each value's place in `known`, or -1."""
     places = computed("index_in", values, options="SetLookupOptions", value_set=known)
     return np.where(to_numpy(places.is_valid()), to_numpy(places), -1)
+
+
+def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    """Whether each cell of text has the regular expression in it."""
+    return computed(
+        "match_substring_regex", cells, options="MatchSubstringOptions", pattern=pattern
+    )
+
+
+def matching(cells: pa.Array, pattern: str, wanted: bool = True) -> pa.Array:
+    """The cells that have the regular expression in them, or else those that lack it."""
+    found = matches(cells, pattern)
+    return cells.filter(found if wanted else computed("invert", found))
+
+
+def replaced(cells: pa.Array, pattern: str, replacement: str, most: int | None = 1) -> pa.Array:
+    settings = {"pattern": pattern, "replacement": replacement, "max_replacements": most}
+    return computed("replace_substring_regex", cells, options="ReplaceSubstringOptions", **settings)
+
+
+def null_where(values: pa.Array, missing: pa.Array) -> pa.Array:
+    if not missing.true_count:
+        return values
+    return computed("if_else", missing, pa.nulls(len(values), values.type), values)

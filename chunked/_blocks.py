@@ -6,7 +6,7 @@ PyArrow's own streaming reader holds dozens of blocks, which no small budget all
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,6 +37,7 @@ class Place:
     path: Path
     encoding: str
     offset: int = 0
+    end: int = 1 << 62  # where the text stops, if the file goes on with a footer
 
     @property
     def seekable(self) -> bool:
@@ -44,7 +45,7 @@ class Place:
         return self.encoding == "utf-8" and self.path.suffix.lower() not in COMPRESSIONS
 
     def after(self, nbytes: int) -> "Place":
-        return Place(self.path, self.encoding, self.offset + nbytes)
+        return replace(self, offset=self.offset + nbytes)
 
     def named(self, lines: int = 0) -> str:
         """The file, and the line that is so many further on."""
@@ -70,7 +71,8 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
         if rest == _BOM:
             place, rest = place.after(len(_BOM)), b""
         while count:
-            block = bytearray(len(rest) + max(size, min(len(rest), MAX_ROW + 1 - len(rest))))
+            wanted = len(rest) + max(size, min(len(rest), MAX_ROW + 1 - len(rest)))
+            block = bytearray(min(wanted, max(len(rest), place.end - place.offset)))
             block[: len(rest)] = rest
             with memoryview(block) as view, view[len(rest) :] as room:
                 count = stream.readinto(room)
@@ -94,10 +96,10 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
 def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
     """A seekable file in whole lines, as places and lengths. At a long line, it ends with 0."""
     with open_buffered(place.path) as file:
-        end = file.seek(0, os.SEEK_END)
+        end = min(place.end, file.seek(0, os.SEEK_END))
         while place.offset < end:
             file.seek(stop := min(end, place.offset + size))
-            stop += len(line := file.readline(_STEP))
+            stop += len(line := file.readline(min(_STEP, end - stop)))
             if stop < end and not line.endswith(b"\n"):
                 yield place, 0
                 return

@@ -1,18 +1,24 @@
 """What a cell of text stands for: nothing, a number, or itself."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import islice
 
 import pyarrow as pa
 
 NULLS = ("", "NA", "N/A", "#N/A", "#NV", "n/a", "NULL", "null")
 NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
+CODE = r"-?0(\d+|[xX].*)|\+\d{5,}|\d+[eE]\d{3,}"  # a zip code, a phone number, a hash
 
 _NUMERAL = re.compile(r"[-+]?((\d++(\.\d*+)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
-_CODE = re.compile(r"-?(0\d+|\d{21,})|\+\d{7,}|\d+[eE]\d{3,}")  # digits that a number would alter
 _GROUPED = re.compile(r"[-+]?\d{1,3}((,\d{3})+(\.\d+)?|([. '\xa0\u202f]\d{3})+,\d+)")
 _SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def nulls_of(na_values: Sequence[str] | None) -> tuple[str, ...]:
+    """The cells that are missing among numbers."""
+    return NULLS if na_values is None else ("", *na_values)
 
 
 def is_numeral(cell: str, decimal: str = ".") -> bool:
@@ -29,24 +35,24 @@ def is_word(cell: str) -> bool:
     return cell not in NULLS and not is_figure(cell)
 
 
-def is_garbled(cell: str, decimal: str) -> bool:
-    """Whether a cell among numbers is one that cannot be read, such as `(3.5)`, and not a label."""
-    return not is_numeral(cell, decimal) and not re.search(r"^[^#]*[^\W\d]", cell)
-
-
-def mostly_figures(cells: Iterable[str]) -> bool:
-    filled = list(islice((cell for cell in cells if cell not in NULLS), 200))
+def mostly_figures(cells: Iterable[str], nulls: Sequence[str] = NULLS) -> bool:
+    filled = list(islice((cell for cell in cells if cell not in nulls), 200))
     return 2 * sum(map(is_figure, filled)) > len(filled)
 
 
-def type_of(cells: Iterable[str], decimal: str) -> pa.DataType:
-    """The narrowest type that holds every cell. PyArrow's own guess rounds large integers."""
-    values = {cell.strip() for cell in cells}.difference(NULLS)
-    if not all(is_numeral(value, decimal) for value in values) or any(map(_CODE.fullmatch, values)):
+def loses_digits(numeral: str) -> bool:
+    """Whether its float, written in as many digits or in the fewest, is another number."""
+    if len(numeral) > 400 or re.search(r"[eE][-+]?[1-9]\d{3}", numeral):
+        return True
+    written, number = Decimal(numeral), float(numeral)
+    if written.is_nan() or written == Decimal(f"{number:.{len(written.as_tuple().digits) - 1}e}"):
+        return False
+    return numeral.lstrip("+-").isdecimal() or written != Decimal(repr(number))
+
+
+def type_of(cells: Iterable[str], decimal: str, nulls: Sequence[str]) -> pa.DataType:
+    """The type to try first. Reading widens it, if any cell needs that."""
+    values = set(cells).difference(nulls)
+    if not all(is_numeral(value, decimal) and not re.fullmatch(CODE, value) for value in values):
         return pa.string()
-    if all(value.removeprefix("-").isdecimal() for value in values):
-        numbers = list(map(int, values))
-        for kind, start in ((pa.int64(), -(1 << 63)), (pa.uint64(), 0)):
-            if all(start <= number < start + (1 << 64) for number in numbers):
-                return kind
-    return pa.float64()
+    return pa.int64() if all(value.lstrip("+-").isdecimal() for value in values) else pa.float64()

@@ -27,10 +27,12 @@ class Dialect:
     decimal: str = "."
     marks: str = "#%"  # a line that starts with one is a comment,
     width: int = 0  # unless it is a row of this many fields
+    numbers: bool = False  # whether rows have some, so that a remark in words is no row
     mixed: bool = False  # whether spaces may stand for the tab between two fields, as in SNAP
     braces: bool = False  # whether lines end in `{attributes}`, as in NetworkX, to be passed over
     quotes: bool = True
-    exact: bool = False  # whether every character counts, as in a file of our own
+    padded: bool = True  # whether the spaces around a field are no part of it
+    null_row: bytes = b""  # the bare delimiters that are a row of nulls; any others are no row
 
     def rows_end(self, data: bytes | bytearray) -> int:
         """Where the last whole row ends."""
@@ -41,8 +43,6 @@ class Dialect:
 
     def is_tidy(self, block: bytes | bytearray) -> bool:
         """A quick test, which may fail a block only for what is inside its quotes."""
-        if self.exact:
-            return True
         codes = np.frombuffer(block, np.uint8)
 
         def any_of(characters: str) -> np.ndarray:
@@ -65,8 +65,22 @@ class Dialect:
             or b'""' + self.delimiter.encode() + b'""' in block
         )
 
-    def is_comment(self, line: bytes) -> bool:
-        return bool(re.match(self._comment.encode(), line))
+    def filler_end(self, block: bytes | bytearray) -> int:
+        """Where the blank lines and comments at its start end."""
+        found = re.match(rf"(?:[{self._parting} \t\r\n]*[\r\n]|{self._comment})*+".encode(), block)
+        return found.end() if found else 0
+
+    def first_marked_row(self, block: bytes) -> int | None:
+        """Where the first row starts that starts as a comment does."""
+        marked = re.compile(self._marked.encode())
+        rows = self.row.finditer(block) if marked.search(block) else ()
+        return next((row.start() for row in rows if marked.match(row[0])), None)
+
+    def rewritten(self, block: bytes, old: bytes, new: bytes) -> bytes:
+        """With `new` in place of each row that is `old`."""
+        return self.row.sub(
+            lambda row: new + row[0][len(old) :] if row[0].rstrip(b"\r\n") == old else row[0], block
+        )
 
     def tidy(self, block: bytes | bytearray) -> bytes:
         """Without comments, padding and rows of empty cells. Every line keeps its number."""
@@ -78,10 +92,15 @@ class Dialect:
         padding = rf"(?<![^{parting}\r\n]){blank}++|(?<!{blank}){blank}++(?![^{parting}\r\n])"
         if self.delimiter == " ":
             text, padding = text.replace(b"\t", b" "), rf"{_START} ++| (?![^ \r\n])"
+        elif not self.padded:
+            padding = rf"{_START}(?:{blank}|[{parting}])*{blank}[{parting}]*+{_END}"
         if any(code in text for code in self._blanks.encode()):
             text = re.sub(padding.encode(), b"", text)
             text = re.sub(b" +", b"\t", text) if self.mixed else text
-        text = re.sub(rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode(), b"", text)
+        empty = rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode()
+        text = re.sub(
+            empty, lambda row: row[0] * (row[0].replace(b'"', b"") == self.null_row), text
+        )
         parts = text.split(_HIDDEN) if quoted else [text]
         if len(parts) != len(quoted) + 1:
             raise UnicodeError
@@ -123,7 +142,7 @@ class Dialect:
 
     @property
     def _padding(self) -> str:
-        return "" if self.exact or " " in self.delimiter else f"[{self._blanks}]*+"
+        return f"[{self._blanks}]*+" if self.padded and " " not in self.delimiter else ""
 
     @property
     def _quoted(self) -> str:
@@ -135,12 +154,19 @@ class Dialect:
         return f"{self._padding}(?:{self._quoted}{self._padding}|{bare})"
 
     @property
+    def _marked(self) -> str:
+        """The start of a line that has a comment's mark, and is no spreadsheet's error."""
+        mark = f"(?=[{re.escape(self.marks)}])" if self.marks else "(?!)"
+        return rf"{_START}[{self._blanks}]*+{mark}(?!#N/A|#[A-Z/0]+[!?]|#(?:NV|#{{3,}})[\t;,|])"
+
+    @property
     def _comment(self) -> str:
-        if not self.marks:
-            return "(?!)"
-        spared = r"#N/A|#[A-Z/0]+[!?]|#(?:NV|#{3,})[\t;,|]"  # spreadsheets' errors
-        if self.width:
-            gap, first = (r"[ \t]++", r"\S{2,}+") if self.delimiter == " " else (None, self._field)
-            others = f"(?:{gap or f'[{self._parting}]'}{self._field}){{{self.width - 1}}}"
-            spared += rf"|{first}{others}[ \t]*+{_END}"
-        return f"{_START}[{self._blanks}]*+(?=[{re.escape(self.marks)}])(?!{spared}){_REST}"
+        if not self.width:
+            return self._marked + _REST
+        gap, first = f"[{self._parting}]", self._field
+        if self.delimiter == " ":
+            gap, first = r"[ \t]++", r"\S{2,}+"
+        number = rf"(?:[^\r\n]*{gap})? *[-+.\d]+ *(?![^{self._parting}\r\n])"
+        remark = rf"[#%]++[ \t](?!{number})" if self.numbers else "(?!)"
+        row = rf"(?!{remark}){first}(?:{gap}{self._field}){{{self.width - 1}}}[ \t]*+{_END}"
+        return f"{self._marked}(?!{row}){_REST}"

@@ -1,6 +1,7 @@
 """The first lines of a text file, and the rows that a dialect makes of them."""
 
 import csv
+import re
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from ._blocks import MAX_ROW, Place, blocks, count_lines, lines_from
 from ._dialect import ANY_DELIMITER, Dialect
+from ._footers import without_footer
 from ._text_options import TextOptions
 
 _BYTES, _ROWS = 64 << 10, 2000
@@ -18,6 +20,7 @@ class Row(NamedTuple):
     cells: list[str]
     text: str
     end: Place
+    padded: bool  # whether it was written with spaces around a field
 
     @property
     def filled(self) -> int:
@@ -36,14 +39,18 @@ class Head:
 
     @classmethod
     def of(cls, path: Path, options: TextOptions) -> "Head | None":
-        first, top, above, remarks = (options.skip_rows or 0) + 1, None, b"", b""
-        loose = Dialect(options.delimiter or ANY_DELIMITER)
-        lines = islice(lines_from(Place(path, options.encoding)), first - 1, None)
-        for line, (place, text) in enumerate(lines, first):
-            top = top or place
-            if text.strip(b" \t\r\n,;|") and not loose.is_comment(text):
-                return cls(top, place, line, above, remarks.decode(errors="replace"))
-            above, remarks = text, (remarks + text)[:1024]
+        top = without_footer(Place(path, options.encoding), options.skip_footer)
+        line, above, remarks = (options.skip_rows or 0) + 1, b"", b""
+        if not (first := next(islice(lines_from(top), line - 1, None), None)):
+            return None
+        loose = Dialect(ANY_DELIMITER, marks=options.marks)
+        for place, block in blocks(first[0], _BYTES, None):
+            filler = bytes(block[: loose.filler_end(block)])
+            line, remarks = line + count_lines(filler), (remarks + filler)[:1024]
+            above = (filler.splitlines(keepends=True) or [above])[-1]
+            if len(filler) < len(block):
+                text = remarks.decode(errors="replace")
+                return cls(first[0], place.after(len(filler)), line, above, text)
         return None
 
     def text(self, dialect: Dialect | None) -> bytes:
@@ -65,6 +72,8 @@ class Head:
     def comment(self, dialect: Dialect, width: int) -> Row | None:
         """The comment just above, as a row, if it has so many fields."""
         text, place = self.above, self.place.after(-len(self.above))
+        if re.match(rb"[#%]+ .*[,;] ", text) and not re.match(rb".*[,;] ", self.text(None)):
+            return None  # a sentence
         found = _rows(text, place, self.line - 1, replace(dialect, marks=""), 1)
         return found[0] if found and len(found[0].cells) == width else None
 
@@ -81,7 +90,9 @@ def _rows(text: bytes, place: Place, line: int, dialect: Dialect, most: int) -> 
             place = place.after(sum(map(len, raw[own])))
             if cells:
                 span, written = range(line + own.start, line + done), "".join(lines[own])
-                rows.append(Row(span, [c.strip() for c in cells], written.rstrip("\r\n"), place))
+                padded = written.encode() != b"".join(raw[own])
+                cells = [cell.strip() for cell in cells]
+                rows.append(Row(span, cells, written.rstrip("\r\n"), place, padded))
             if len(rows) == most:
                 break
     finally:

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 from ._cells import NULLS, is_figure, is_word, mostly_figures
 from ._errors import InputError
 from ._head import Row
+from ._text_options import TextOptions
 
 USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
 _USUAL_NAMES = {*(name for pair in USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
@@ -23,7 +23,6 @@ class Heading:
     index: tuple[str, ...]  # columns that have no name in the header, or nothing at all
     header: Row | None
     title: int  # rows above the header
-    notices: tuple[str, ...]
 
 
 def is_usual(cells: Sequence[str]) -> bool:
@@ -32,37 +31,19 @@ def is_usual(cells: Sequence[str]) -> bool:
 
 
 def heading_of(
-    path: Path, rows: Sequence[Row], comment: Row | None, header: bool | None, titled: bool
+    path: Path, rows: Sequence[Row], comment: Row | None, options: TextOptions
 ) -> Heading:
-    """`comment` is just above the rows, and as wide. With `titled`, a title is looked for."""
-    usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    width, notices = len(rows[0].cells) if usual == 1 else usual, []
-    title = _title_of(rows, width) if titled and header is not False else 0
+    """`comment` is just above the rows, and as wide."""
+    usual, header = Counter(len(row.cells) for row in rows).most_common(1)[0][0], options.header
+    width = len(rows[0].cells) if usual == 1 else usual
+    title = _title_of(rows, width) if options.skip_rows is None and header is not False else 0
     if title:
         header, rows = True, rows[title:]
-        notices.append(
-            f"{path}: line {rows[0].lines.start} is read as the header, and all above it as a "
-            "title. --skip-rows overrules that."
-        )
-    elif comment and comment.cells[0] in ("#", "%") and _is_numbering(comment, rows, header):
+    elif comment and options.comments is None and _is_marked_header(path, comment, rows, header):
         header, rows = True, [comment, *rows]
-    elif comment and is_word(rows[0].cells[0]) and not re.match(r"\s*[#%]+\s", comment.text):
-        notices.append(
-            f"{path}, line {comment.lines.start}, is read as a comment. If it is a row, put its "
-            "first field in quotes."
-        )
     first, cells = rows[0], _widened(path, rows, width, header)
     if header is None:
         header = len(first.cells) < width or _is_header(path, rows)
-        if not header and "," in first.text and _counts_up(cells):
-            notices.append(
-                f"{path}: line {first.lines.start} is read as data. If it is column names, pass "
-                "--header."
-            )
-    if re.fullmatch(r"(?i)((grand )?totals?|sum):?", rows[-1].cells[0]) and len(rows) > 2:
-        notices.append(
-            f"{path}: line {rows[-1].lines.start} looks like totals, and is read as a row."
-        )
     if header:
         blank = [place for place, cell in enumerate(cells) if not cell]
         names = [c if c or n == blank[0] else f"Unnamed: {n}" for n, c in enumerate(cells)]
@@ -80,7 +61,6 @@ def heading_of(
         tuple(names[place] for place in blank),
         first if header else None,
         title,
-        tuple(notices),
     )
 
 
@@ -88,10 +68,28 @@ def _last(row: Row) -> int:
     return max(place for place, cell in enumerate(row.cells) if cell)
 
 
-def _is_numbering(comment: Row, rows: Sequence[Row], header: bool | None) -> bool:
-    """Whether a first field of `#` is the name of a column, as in `#,name,score`."""
-    parted = not re.match(r"\s*[#%] ", comment.text) and len(comment.cells) > 1
-    return header is not False and parted and is_figure(rows[0].cells[0])
+def _is_marked_header(path: Path, comment: Row, rows: Sequence[Row], header: bool | None) -> bool:
+    """Whether a line that starts as a comment does is the header, as `#,name` or `% share` is."""
+    columns = zip(*(row.cells for row in rows[1:9] or rows), strict=False)
+    numeric = [place for place, cells in enumerate(columns) if mostly_figures(cells)]
+    if any(is_word(cell) for place, cell in enumerate(rows[0].cells) if place in numeric):
+        return False  # the header is below it
+    spaced = re.match(r"\s*[#%]+\s", comment.text)
+    numbering = comment.cells[0] in ("#", "%") and len(comment.cells) > 1 and 0 in numeric
+    if (header and numeric) or (header is None and numbering and not re.match(". ", comment.text)):
+        return True
+    cells = [comment.cells[0].lstrip("#%"), *comment.cells[1:]]
+    fits = not spaced and not any(is_word(cells[n]) for n in numeric if n < len(cells))
+    if (fits or header) and not is_usual(rows[0].cells[:2]):
+        raise marked_row_error(f"{path}, line {comment.lines.start}")
+    return False
+
+
+def marked_row_error(where: str) -> InputError:
+    return InputError(
+        f"{where} starts as a comment does, and has a row's fields. If it is a row or the header, "
+        "pass --no-comments; if it is a comment, pass --comments."
+    )
 
 
 def _title_of(rows: Sequence[Row], width: int) -> int:
@@ -183,12 +181,10 @@ def _is_header(path: Path, rows: Sequence[Row]) -> bool:
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
-    """Whether a row is 0, 1 and so on, or three or more numbers in a row, such as years."""
-    if not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-        return False
-    numbers = list(map(int, cells))
-    steady = all(after == before + 1 for before, after in pairwise(numbers))
-    return steady and len(numbers) > (1 if numbers[0] == 0 else 2)
+    """Whether these are 0, 1 and so on, or three or more numbers in a row."""
+    start = int(cells[0]) if cells[0].isdecimal() and len(cells[0]) < 9 else 0
+    steady = list(cells) == list(map(str, range(start, start + len(cells))))
+    return steady and len(cells) > (1 if start == 0 else 2)
 
 
 def _shape(cell: str) -> str:

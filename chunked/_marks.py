@@ -18,13 +18,13 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def dialect_of(head: Head, options: TextOptions) -> Dialect:
-    loose = Dialect(ANY_DELIMITER, quotes=options.quotes)
+    loose = Dialect(ANY_DELIMITER, marks=options.marks, quotes=options.quotes)
     skeleton = loose.hide_quotes(head.text(None))[0].decode(errors="replace")
     lines = [line for line in re.split(r"[\r\n]+", skeleton) if line.strip()][:100]
     if lines and all(re.fullmatch(r"\S++ \S++ \{.*\}", line) for line in lines):
-        return Dialect(" ", braces=True, quotes=False)
+        return Dialect(" ", marks=options.marks, braces=True, quotes=False)
     delimiter = options.delimiter or _delimiter(head.place.path, lines or [""], options)
-    return Dialect(delimiter, quotes=options.quotes)
+    return Dialect(delimiter, marks=options.marks, quotes=options.quotes)
 
 
 def _delimiter(path: Path, lines: Sequence[str], options: TextOptions) -> str:
@@ -73,8 +73,8 @@ def _refuse_other_commas(path: Path, lines: Sequence[str], words: Sequence[list[
 
 def decimal_of(
     path: Path, columns: Mapping[str, Sequence[str]], delimiter: str
-) -> tuple[str, dict[str, str], list[str]]:
-    """The decimal mark, why any columns are in doubt, and any notice."""
+) -> tuple[str, dict[str, str]]:
+    """The decimal mark, and why any columns are in doubt."""
     usual, other = (",", ".") if delimiter == ";" else (".", ",")
     marked: dict[str, dict[str, list[str]]] = {".": {}, ",": {}}  # by column, the cells with it
     for name, cells in columns.items():
@@ -93,7 +93,4 @@ def decimal_of(
                 f"{path}: {cells[0]!r} in column {name!r} has a mark for decimals or thousands. "
                 "Name the decimal mark with --decimal."
             )
-    if decimal == "." or delimiter == ";":
-        return decimal, unsure, []
-    cell = next(iter(marked[","].values()))[0]
-    return decimal, unsure, [f"{path}: {cell!r} has a decimal comma, unless you pass --decimal ."]
+    return decimal, unsure

@@ -8,9 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from ._blocks import Place
-from ._cells import is_word, mostly_figures, type_of
+from ._cells import NULLS, is_word, mostly_figures, nulls_of, type_of
+from ._csv import unescaped_cell
 from ._dialect import Dialect
 from ._errors import InputError, NoRows
+from ._given_types import types_by_name
 from ._head import Head, Row
 from ._heading import Heading, heading_of, is_usual
 from ._marks import decimal_of, dialect_of
@@ -27,18 +29,21 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     path, dialect = head.place.path, dialect_of(head, options)
     if not (rows := head.rows(dialect)):
         raise NoRows(f"{path} has no rows: its cells are all empty.")
-    comment = head.comment(dialect, len(rows[-1].cells))
-    heading = heading_of(path, rows, comment, options.header, options.skip_rows is None)
-    names, header = heading.names, heading.header
+    heading = heading_of(path, rows, head.comment(dialect, len(rows[-1].cells)), options)
+    header, nulls = heading.header, nulls_of(options.na_values)
+    names = heading.names if options.raw_text else tuple(map(unescaped_cell, heading.names))
 
-    columns = _columns(heading, rows)
-    if not mostly_figures(columns[names[0]]):  # then a row may start as a comment does
-        dialect = replace(dialect, width=len(names))
-        columns = _columns(heading, head.rows(dialect))
-    numeric = [name for name in names if mostly_figures(columns[name])]
-    decimal, unsure, notices = options.decimal, {}, []
+    rows = _body(heading, rows)
+    columns = _columns(names, rows, options)
+    numeric = [name for name in names if mostly_figures(columns[name], nulls)]
+    if options.comments is None:
+        dialect = replace(dialect, width=len(names), numbers=bool(numeric))
+    if names[0] not in numeric:  # then a row may start as a comment does
+        rows = _body(heading, head.rows(dialect))
+        columns = _columns(names, rows, options)
+    decimal, unsure = options.decimal, {}
     if not decimal:
-        decimal, unsure, notices = decimal_of(path, columns, dialect.delimiter)
+        decimal, unsure = decimal_of(path, columns, dialect.delimiter)
     mixed = dialect.delimiter == "\t" and not header and len(numeric) == len(names) > 1
     dialect = replace(dialect, decimal=decimal, mixed=mixed)
 
@@ -46,40 +51,58 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     trailing = tuple(
         takewhile(lambda name: name in heading.index and not any(columns[name]), unused)
     )
+    given = types_by_name(options.types, names, path)
     types = [
-        (name, pa.float64() if name in unsure else type_of(columns[name], decimal))
+        (name, given[name].kind if name in given else type_of(columns[name], decimal, nulls))
         for name in names[: len(names) - len(trailing)]
     ]
     unlike_a_row = any(map(is_word, numeric)) or (len(names) > 1 and is_usual(names[:2]))
-    later = (_start_of(each, dialect, heading, numeric, path) for each in heads)
+    later = (_start_of(each, dialect, heading, numeric, head) for each in heads)
+    title = header and f"{path}: the header is line {header.lines.start}, below a title."
     return TextFile(
         paths=tuple(paths),
         schema=pa.schema(types),
         index=heading.index,
-        notices=(*heading.notices, *notices),
+        notices=(f"{title} --skip-rows says so too, and spares this notice.",)
+        * (heading.title > 0),
         starts=(header.end if header else head.place, *later),
         dialect=dialect,
         names=names,
+        options=options,
+        given=given,
         trailing=trailing,
         header=header.text.encode() if header and unlike_a_row else b"",
         guessed=bool(header) and options.header is None and not numeric,
+        guessed_none=not header and options.header is None,
         remarks=head.remarks,
         sample={name: cells[:100] for name, cells in columns.items()},
-        unsure=unsure,
+        quoted=frozenset(name for n, name in enumerate(names) if _is_quoted(rows[:9], n)),
+        all_quoted=all(r.text.count('"') >= 2 * r.filled for r in (header, *rows[:9]) if r),
+        padded=all(row.padded for row in rows[:9]) or bool(header and header.padded),
+        unsure={name: why for name, why in unsure.items() if name not in given},
+        numbered=names[0] in numeric,
     )
 
 
-def _columns(heading: Heading, rows: Sequence[Row]) -> dict[str, list[str]]:
-    """The cells of the whole rows below any header, but for repeats of that."""
-    names, header = heading.names, heading.header
-    if header:
+def _body(heading: Heading, rows: Sequence[Row]) -> list[Row]:
+    """The whole rows below any header, but for repeats of that."""
+    if header := heading.header:
         rows = [r for r in rows if r.lines.start >= header.lines.stop and r.cells != header.cells]
-    body = [row.cells for row in rows if len(row.cells) == len(names)]
-    return {name: [cells[place] for cells in body] for place, name in enumerate(names)}
+    return [row for row in rows if len(row.cells) == len(heading.names)]
+
+
+def _columns(names: Sequence[str], rows: list[Row], options: TextOptions) -> dict[str, list[str]]:
+    cell_of = str if options.raw_text else unescaped_cell
+    return {name: [cell_of(row.cells[place]) for row in rows] for place, name in enumerate(names)}
+
+
+def _is_quoted(rows: Sequence[Row], place: int) -> bool:
+    found = [f'"{row.cells[place]}"' in row.text for row in rows if row.cells[place] not in NULLS]
+    return bool(found) and all(found)
 
 
 def _start_of(
-    head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Path
+    head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Head
 ) -> Place:
     """A later part has the first one's header, or none."""
     header, comment = heading.header, head.comment(dialect, len(heading.names))
@@ -97,7 +120,8 @@ def _start_of(
         or (rows and header and not numeric)
     ):
         raise InputError(
-            f"{head.place.path} starts with {(odd or rows[0]).text[:60]!r}, unlike {lead}. Give "
-            "the parts the same columns in the same order or, with no header, pass --no-header."
+            f"{head.place.path} starts with {(odd or rows[0]).text[:60]!r}, unlike "
+            f"{lead.place.path}. Give the parts the same columns in the same order or, with no "
+            "header, pass --no-header."
         )
-    return head.top if dialect.width else head.place
+    return head.place if head.remarks == lead.remarks and not header else head.top

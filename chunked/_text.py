@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -19,13 +19,17 @@ import pyarrow.csv as csv
 
 from ._arrow import computed
 from ._blocks import Place, blocks, count_lines, ranges, read_range
-from ._cells import NULLS, NUMBER_TYPES, is_figure, is_garbled, mostly_figures, type_of
+from ._cells import NUMBER_TYPES, is_figure, mostly_figures, nulls_of
+from ._csv import unescaped
 from ._dialect import Dialect
 from ._errors import InputError, first_line
-from ._ids import empty_as_null, matching, plain_integers
-from ._scanning import Signs, scan
+from ._footers import refusing_totals, without_last_nulls
+from ._given_types import GivenType
+from ._heading import marked_row_error
+from ._parsing import first_refused, parsed, plain_integers, whole_numbers, with_point, without
+from ._scanning import scan
 from ._stream import Stream
-from ._types import is_text
+from ._text_options import TextOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,16 +52,27 @@ class TextFile(Stream):
     starts: tuple[Place, ...]  # of each part's first row
     dialect: Dialect
     names: tuple[str, ...]  # of all its columns
+    options: TextOptions = field(default_factory=TextOptions)
     header: bytes = b""  # its line, where a row could not be the same
     guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
+    guessed_none: bool = False  # whether it is taken as data, with no word from the user
     remarks: str = ""  # the comments at its top
-    sample: Mapping[str, Sequence[str]] | None = None  # each column's first cells
+    sample: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each column's first cells
+    quoted: frozenset[str] = frozenset()  # columns whose first cells are all in quotes
+    all_quoted: bool = False  # whether all are, and any header too
+    padded: bool = False  # whether its first lines have spaces around their fields
     unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
+    numbered: bool = False  # whether the first column is numbers, so that `#7` is in doubt
     may_widen: bool = True
-    numbers: tuple[str, ...] = ()  # columns that only a label or a code can turn into text
-    ids: tuple[str, ...] = ()  # columns that are int64 only while all are plainly written integers
+    given: Mapping[str, GivenType] = field(default_factory=dict)  # the user's, which never widen
+    plain: frozenset[str] = frozenset()  # int64 only while all are plainly written integers
+    ids: tuple[str, ...] = ()  # the same, and all of them widen together
+    pointed: frozenset[str] = frozenset()  # columns of text whose decimal commas become points
     trailing: tuple[str, ...] = ()  # what a delimiter at each line's end makes: no column at all
-    null_text: bool = False  # whether an empty cell of text is null
+
+    @property
+    def nulls(self) -> tuple[str, ...]:
+        return nulls_of(self.options.na_values)
 
     @property
     def part_count(self) -> int:
@@ -77,19 +92,22 @@ class TextFile(Stream):
         return replace(self, schema=pa.schema(zip(self.schema.names, kinds, strict=True)))
 
     def select(self, names: Sequence[str]) -> "TextFile":
-        return replace(super().select(names), sample=None)
+        return replace(super().select(names), sample={})
 
     def select_typed(self, floats: Sequence[str], ids: Sequence[str] = ()) -> "TextFile":
         """Read only these columns: `ids` that are never altered, and `floats` as float64."""
-        fields = [(name, pa.int64()) for name in ids] + [(name, pa.float64()) for name in floats]
-        sample = self.sample and {name: self.sample[name] for name in ids}
+        kinds = dict.fromkeys(ids, pa.int64()) | dict.fromkeys(floats, pa.float64())
+        kinds |= {name: self.given[name].kind for name in kinds.keys() & self.given.keys()}
         return replace(
-            self, schema=pa.schema(fields), sample=sample, may_widen=False, ids=tuple(ids)
+            self.select([]),
+            schema=pa.schema(kinds.items()),
+            sample={name: self.sample.get(name, ()) for name in ids},
+            may_widen=False,
+            ids=tuple(name for name in ids if name not in self.given),
         )
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
-        for table, _, _ in self.tables(nbytes):
-            yield from table.to_batches()
+        return (batch for _, batch in self.marked(nbytes))
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
         """A mark is a part's number, and a byte of its text."""
@@ -97,10 +115,16 @@ class TextFile(Stream):
         if mark:
             first, *later = self.starts[mark[0] :]
             rest = replace(self, starts=(replace(first, offset=mark[1]), *later))
+        tables = rest.tables(nbytes)
+        if self.dialect.null_row:
+            tables = without_last_nulls(tables, self.dialect.null_row, nbytes)
+        elif not (self.may_widen or self.ids) and self.options.skip_footer is None:
+            tables = refusing_totals(tables)
         try:
-            for table, place, _ in rest.tables(nbytes):
+            for table, place, block in tables:
                 for index, batch in enumerate(table.to_batches()):
-                    yield None if index else (parts[place.path], place.offset), batch
+                    whole = len(block) and not index
+                    yield (parts[place.path], place.offset) if whole else None, batch
         except NeedsWiderType as wider:
             wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
             raise
@@ -120,8 +144,8 @@ class TextFile(Stream):
 
         # Up to the first quote, any line's end is a row's, and each thread can read for itself.
         while True:
-            with closing(_in_order(self._parse, units(), self.threads)) as parsed:
-                for table, place, block in parsed:
+            with closing(_in_order(self._parse, units(), self.threads)) as done:
+                for table, place, block in done:
                     if table is None:
                         part = [start.path for start in starts].index(place.path)
                         starts, direct = [place, *starts[part + 1 :]], False
@@ -144,93 +168,74 @@ class TextFile(Stream):
         signs = scan(block, self.dialect.marks)
         if direct and (signs.quotes or not len(block)):  # its lines may not be whole rows
             return None, place, b""
-        if (table := self._parse_numbers(block, signs)) is None:
-            try:
-                block = bytes(block)
-                block = block if self.dialect.is_tidy(block) else self.dialect.tidy(block)
-            except UnicodeError:
-                raise place.not_text() from None
-            if self.header and self.header in block:  # where files have been joined
-                block = self.dialect.row.sub(self._unless_header, block)
-            table = self._parse_any(place, block)
+        untidy = signs.marks or (signs.quotes and (self.ids or self.plain))
+        if self.dialect.delimiter == " " and len(self.schema) < len(self.names):
+            untidy = untidy or not self.dialect.is_tidy(bytes(block))  # a space could be a field
+        table = None if untidy else self._parse_numbers(block, signs.padded)
+        if table is not None and not any(column.null_count for column in table.columns):
+            return table, place, block
+        block = self._tidy(bytes(block), place)
+        if not block.strip(b"\r\n"):
+            return self.schema.empty_table(), place, block
+        if self.ids or self.plain or (table := self._parse_numbers(block, signs.padded)) is None:
+            table = self._parse_cells(block, place)
         return table, place, block
 
-    def _unless_header(self, row: re.Match[bytes]) -> bytes:
-        return row[0][len(self.header) :] if row[0].rstrip(b"\r\n") == self.header else row[0]
+    def _tidy(self, block: bytes, place: Place) -> bytes:
+        if not self.dialect.is_tidy(block):
+            try:
+                block = self.dialect.tidy(block)
+            except UnicodeError:
+                raise place.not_text() from None
+            if self.numbered and (start := self.dialect.first_marked_row(block)) is not None:
+                raise marked_row_error(place.named(count_lines(block[:start])))
+        if self.header and self.header in block:  # where files have been joined
+            block = self.dialect.rewritten(block, self.header, b"")
+        return block
 
-    def _parse_numbers(self, block: Block, signs: Signs) -> pa.Table | None:
-        """The quick way, where the block's being all numbers shows that nothing needs care."""
-        if (
-            signs.marks
-            or (signs.quotes and self.ids)
-            or not set(self.schema.types) <= set(NUMBER_TYPES)
-        ):
+    def _parse_numbers(self, block: Block, padded: bool) -> pa.Table | None:
+        """The quick way, for a block of numbers none of which PyArrow could alter."""
+        kinds = set(self.schema.types)
+        if not kinds <= set(NUMBER_TYPES) or self.options.na_values:
             return None
-        unread = self.dialect.delimiter == " " and len(self.schema) < len(self.names)
-        if unread and not self.dialect.is_tidy(bytes(block)):  # a space could pass for a field
+        if (self.may_widen and pa.float64() in kinds) or (padded and kinds != {pa.float64()}):
             return None
-        try:
-            table = self._read(block, self.schema)
-        except pa.ArrowInvalid:
-            return None
-        plain = not any(column.null_count for column in table.columns)
-        return table if plain and not self._suspects(table, signs) else None
+        with suppress(pa.ArrowInvalid):
+            return self._read(block, self.schema, self.nulls)
+        return None
 
-    def _parse_any(self, place: Place, block: Block) -> pa.Table:
-        if not block.strip(b"\r\n"):
-            return self.schema.empty_table()
+    def _parse_cells(self, block: bytes, place: Place) -> pa.Table:
+        rows, nulls = block, self.dialect.null_row
+        if nulls and b'""' + nulls in block:  # as we write a last row of nulls
+            rows = self.dialect.rewritten(block, b'""' + nulls, nulls)
         try:
-            table = self._read(block, _retyped(self.schema, self.ids, pa.string()))
+            table = self._read(rows, _retyped(self.schema, self.schema.names, pa.string()), [""])
         except pa.ArrowInvalid as error:
             raise self._explain(str(error), place, block) from None
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        if self.may_widen and (suspects := self._suspects(table, scan(block, ""))):
-            for name, cells in self._cells(block, suspects):
-                if (altered := _first_altered(cells, table[name].type)) is not None:
-                    where = self.line_of(cells.index(altered).as_py(), place, block)
-                    raise self._widened(where, name, altered, pa.string(), "would be altered")
-        for name, column in columns.items():
-            if name in self.ids:
-                cells = empty_as_null(column.combine_chunks())
-                columns[name] = self._as_ids(name, cells, place, block)
-            elif self.null_text and is_text(column.type):
-                columns[name] = empty_as_null(column)
+        escaped, columns, refused = not self.options.raw_text and b"'" in block, {}, {}
+        for each, column in zip(self.schema, table.columns, strict=True):
+            cells = unescaped(column.combine_chunks()) if escaped else column.combine_chunks()
+            try:
+                columns[each.name] = self._convert(each.name, each.type, cells)
+            except pa.ArrowInvalid:
+                refused[each.name] = cells
+        if refused:
+            raise self._widened(refused, place, block)
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def _suspects(self, table: pa.Table, signs: Signs) -> list[str]:
-        """Columns of numbers that may not be as written: `007`, or 19 digits in a float."""
-        kinds = {f.name: f.type for f in table.schema if self.may_widen or f.name in self.ids}
-        numbers = [name for name, kind in kinds.items() if kind in NUMBER_TYPES]
-        if not numbers or signs.padded:
-            return numbers
-        floats = (name for name in numbers if kinds[name] == pa.float64())
-        return [
-            n for n in floats if (computed("max", computed("abs", table[n])).as_py() or 0) >= 2**53
-        ]
+    def _convert(self, name: str, kind: pa.DataType, cells: pa.Array) -> pa.Array:
+        missing, decimal = self.options.na_values or (), self.dialect.decimal
+        if kind in (pa.string(), pa.large_string()):
+            cells = with_point(cells, decimal) if name in self.pointed else cells
+            return without(cells, missing).cast(kind)
+        if name in self.ids or name in self.plain:
+            return plain_integers(without(cells, missing))
+        cells = without(computed("ascii_trim_whitespace", cells), self.nulls)
+        if given := self.given.get(name):
+            return without(parsed(cells, kind, decimal, given.format), missing)
+        return without((whole_numbers if self.may_widen else parsed)(cells, kind, decimal), missing)
 
-    def _cells(self, block: Block, names: Sequence[str]) -> Iterator[tuple[str, pa.Array]]:
-        table = self._read(block, pa.schema([(name, pa.string()) for name in names]))
-        for name in names:
-            yield name, computed("ascii_trim_whitespace", table[name].combine_chunks())
-
-    def _as_ids(self, name: str, cells: pa.Array, place: Place, block: Block) -> pa.Array:
-        if self.schema.field(name).type != pa.int64():
-            return cells
-        if (numbers := plain_integers(cells)) is not None:
-            return numbers
-        odd = next(
-            cell
-            for cell in matching(cells, r"^(0|-?[1-9]\d{0,17})$", wanted=False).to_pylist()
-            if plain_integers(pa.array([cell])) is None
-        )
-        where = self.line_of(cells.index(odd).as_py(), place, block)
-        message = f"{where}: {odd[:40]!r} is not a plain 64-bit integer, so all ids are text."
-        first = (self.sample or {}).get(name)  # where they start as words, text is no surprise
-        notices = (message,) * (not first or mostly_figures(first))
-        wider = replace(self, schema=_retyped(self.schema, self.ids, pa.string()), notices=notices)
-        raise NeedsWiderType(message, wider)
-
-    def _read(self, block: Block, schema: pa.Schema) -> pa.Table:
+    def _read(self, block: Block, schema: pa.Schema, nulls: Sequence[str]) -> pa.Table:
         read = pa.schema([*schema, *(pa.field(name, pa.null()) for name in self.trailing)])
         if self.reader == "cudf" and not self.trailing:
             from ._cudf import parse_rows
@@ -245,7 +250,10 @@ class TextFile(Stream):
             ),
             csv.ConvertOptions(
                 column_types=read,
-                null_values=NULLS,
+                null_values=nulls,
+                strings_can_be_null=True,
+                # A lone null is written in quotes, since readers skip an empty line.
+                quoted_strings_can_be_null=len(self.names) == 1,
                 decimal_point=self.dialect.decimal,
                 include_columns=read.names,
             ),
@@ -258,49 +266,47 @@ class TextFile(Stream):
             return InputError(
                 f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the table has "
                 f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
-                "fields, start any other line with #, or check --delimiter and --skip-rows."
+                "fields, or check --delimiter, --skip-rows and --skip-footer."
             )
-        cell = re.search(r"column #(\d+).*invalid value '(.*)'", error, re.S)
-        if "invalid UTF8" in error or (cell and "\ufffd" in cell[2]):
+        if "invalid UTF8" in error:
             return InputError(
                 f"{where} is not {place.encoding}. Name its encoding with --encoding."
             )
-        if not cell:
-            return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
-        name, value = self.names[int(cell[1])], cell[2]
-        if name in self.trailing:
-            return InputError(f"{where} has {value[:40]!r} in a column with no name. Give it one.")
-        kind, wider = self.schema.field(name).type, type_of([value], self.dialect.decimal)
-        if wider != pa.string():
-            ranks = NUMBER_TYPES.index(wider), NUMBER_TYPES.index(kind) + 1
-            wider = (*NUMBER_TYPES, pa.string())[max(ranks)]
-        fault = "is not a number" if kind == pa.float64() or self.may_widen else "is not an integer"
-        file = self._with_floats(block) if wider == pa.float64() and self.may_widen else self
-        return file._widened(where, name, value, wider, fault)
+        if cell := re.search("to null: invalid value '(.*)'", error, re.S):
+            return InputError(f"{where} has {cell[1][:40]!r} in a column with no name. Name it.")
+        return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
 
-    def _with_floats(self, block: Block) -> "TextFile":
-        """With every column that has a decimal here as floats, since each would cost a pass."""
-        whole = [field.name for field in self.schema if field.type == pa.int64()]
-        decimal = rf"^-?\d*{re.escape(self.dialect.decimal)}\d+$"
-        try:
-            found = [name for name, cells in self._cells(block, whole) if matching(cells, decimal)]
-        except pa.ArrowInvalid:  # the next pass will come to it
-            return self
-        return replace(self, schema=_retyped(self.schema, found, pa.float64()))
+    def _widened(self, refused: Mapping[str, pa.Array], place: Place, block: Block) -> InputError:
+        """All the columns that a block refuses widen at once, since each would cost a pass."""
+        schema, notices, message = self.schema, self.notices, ""
+        for name, cells in refused.items():
+            kind = self.schema.field(name).type
+            row = first_refused(partial(self._convert, name, kind), cells)
+            cell, wider = cells[row].as_py(), self._wider(name, kind, cells)
+            if not message or not wider:
+                message = f"{self.line_of(row, place, block)}: {cell[:40]!r} in column {name!r}"
+                message += " is not a number" if kind == pa.float64() else f" is not {kind}"
+            if not wider:
+                marked = is_figure(cell) and re.search("[.,]", cell)
+                hint = "--decimal" if marked else "--types, --na-values and --skip-footer"
+                return InputError(f"{message}. Mend it, or check {hint}.")
+            schema = _retyped(schema, self.ids if name in self.ids else [name], wider)
+            first = self.sample.get(name)  # where they start as words, text is no surprise
+            if wider == pa.string() and name not in self.plain and mostly_figures(first or "0"):
+                whole = "all ids are" if name in self.ids else f"{name!r} is"
+                notices = (*notices, f"{message}, so {whole} text.")
+        return NeedsWiderType(f"{message}.", replace(self, schema=schema, notices=notices))
 
-    def _widened(
-        self, where: str, name: str, cell: str, kind: pa.DataType, fault: str
-    ) -> InputError:
-        message = f"{where}: {cell[:40]!r} in column {name!r} {fault}"
-        hint = ""
-        if kind == pa.string() and is_figure(cell) and re.search("[.,]", cell):
-            hint = " --decimal names the decimal mark; thousands must have none."
-        if not self.may_widen or (name in self.numbers and is_garbled(cell, self.dialect.decimal)):
-            return InputError(f"{message}.{hint}")
-        schema = _retyped(self.schema, [name], kind)
-        notice = [f"{message}, so the column is text.{hint}"] * (kind == pa.string())
-        wider = replace(self, schema=schema, notices=(*self.notices, *notice))
-        return NeedsWiderType(f"{message}.", wider)
+    def _wider(self, name: str, kind: pa.DataType, cells: pa.Array) -> pa.DataType | None:
+        """The next type that holds the cells, if the column may have another."""
+        if name in self.ids or name in self.plain:
+            return pa.string()
+        if name in self.given or not self.may_widen:
+            return None
+        for wider in NUMBER_TYPES[NUMBER_TYPES.index(kind) + 1 :]:
+            with suppress(pa.ArrowInvalid):
+                return self._convert(name, wider, cells).type
+        return pa.string()
 
 
 def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Generator[R, None, None]:
@@ -318,11 +324,3 @@ def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Gener
 def _retyped(schema: pa.Schema, names: Sequence[str], kind: pa.DataType) -> pa.Schema:
     changed = set(names)
     return pa.schema([f.with_type(kind) if f.name in changed else f for f in schema])
-
-
-def _first_altered(cells: pa.Array, kind: pa.DataType) -> str | None:
-    """A code, or an integer that a float would round."""
-    if codes := matching(cells, r"^-?0(\d+|[xX].*)$"):
-        return codes[0].as_py()
-    long = matching(cells, r"^[-+]?\d{16,}$").to_pylist() if kind == pa.float64() else ()
-    return next((c for c in long if len(c) > 300 or int(c) != int(float(c))), None)

@@ -1,0 +1,132 @@
+"""What a key of text may stand for: numbers, amounts, dates or times.
+
+A reading turns cells into values that sort rightly, or raises `pa.ArrowInvalid`.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked._arrow import computed, matches, replaced
+from ...chunked._cells import NUMBER_TYPES, is_figure
+from ...chunked._parsing import checked_digits, parsed, whole_numbers, with_point
+from ...chunked._time_text import formatted_times, parse_times
+
+_UNIT = r"[A-Z]{0,2}\$|[€£¥₹₩₽₪₺%]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR"
+_NUMBER = r"[-+\u2212]?\d[\d.,'\s]*"
+_AMOUNT = re.compile(
+    rf"[-+(\u2212]?(({_UNIT})\s?\(?{_NUMBER}[kKmMbB]?|{_NUMBER}({_UNIT}))\)?"
+    r"|\([\d.,]+\)|\u2212[\d.,]+|\d{1,3}(,\d\d)+,\d{3}(\.\d+)?"
+)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DATE = (
+    r"\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d|\d\d?/(19|20)\d\d"
+    rf"|([A-Za-z]{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH}( \d\d?, | \d\d? |[- ]))\d\d(\d\d)?"
+)
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[-+:/\w]{1,20})?"
+_TIME = re.compile(rf"({_DATE})(,?[ T:]{_CLOCK})?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
+_BIG_ENDIAN = re.compile(r"(\d+|\d{4}([-/.])\d\d\2\d\d([ T]\d\d:[\d:.]+)?|\d\d:[\d:.]+)(.*)")
+
+_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%m-%d-%Y", "%d-%m-%Y"),
+    *("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y"),
+    *("%m/%Y", "%a, %d %b %Y", "%a, %b %d, %Y"),
+)
+_CLOCKS = "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"
+_WIDEST = pa.decimal256(76, 38)
+
+
+class Reading(NamedTuple):
+    values: Callable[[pa.Array], pa.Array]
+    loses_spelling: bool = True  # whether cells of one value, such as 007 and 7, are still two keys
+
+
+def readings_of(head: Sequence[str], decimal: str, settled: bool) -> list[list[Reading]]:
+    """The rival meanings of a column that starts so, each as ways to read it, the best first.
+
+    There are none for plain text. `settled` says that the user has named the `decimal` mark.
+    """
+    if 2 * sum(bool(_TIME.fullmatch(cell)) for cell in head) > len(head):
+        iso = [Reading(partial(_iso, unit)) for unit in ("us", "ns")]
+        dates = [[Reading(partial(_dated, date))] for date in (*_DATES, "")]
+        return [[*iso, *dates[0]], *dates[1:]]
+    if 2 * sum(is_figure(cell) or bool(_AMOUNT.fullmatch(cell)) for cell in head) <= len(head):
+        return []
+    unit = next((found[0] for cell in head if (found := re.search(_UNIT, cell))), "")
+    plain = [Reading(partial(whole_numbers, kind=k, decimal=decimal), False) for k in NUMBER_TYPES]
+    rivals = [[*plain, *_amounts(unit, decimal)]]
+    if not settled and not (unit in ("$", "£", "¥") and decimal == "."):
+        rivals.append(_amounts(unit, "," if decimal == "." else "."))
+    return rivals
+
+
+def shape_in_order(cell: str) -> str | None:
+    """A pattern for cells like this one, if their bytes sort as their values do."""
+    found = _BIG_ENDIAN.fullmatch(cell)
+    if not found or not re.fullmatch(r"( ?(Z|UTC|[-+]\d\d:?\d\d))?", found[4]):
+        return None
+    return "^" + re.sub(r"\d", r"\\d", re.escape(found[1])) + re.escape(found[4]) + "$"
+
+
+def exact_order(numerals: pa.Array) -> pa.Array:
+    """For numbers that a float would round, 32 bytes each that sort as the numbers do."""
+    numbers = numerals.cast(_WIDEST)
+    little = np.frombuffer(numbers.buffers()[1], np.uint8)[32 * numbers.offset :]
+    big = little[: 32 * len(numbers)].reshape(-1, 32)[:, ::-1].copy()
+    big[:, 0] ^= 0x80  # so that negative numbers come first
+    buffers = [None, pa.py_buffer(32 * np.arange(len(big) + 1)), pa.py_buffer(big)]
+    keys = pa.Array.from_buffers(pa.large_string(), len(big), buffers)
+    return computed("if_else", numbers.is_valid(), keys, pa.nulls(len(keys), keys.type))
+
+
+def _amounts(unit: str, decimal: str) -> list[Reading]:
+    def as_floats(cells: pa.Array) -> pa.Array:
+        numerals = _numerals(unit, decimal, cells)
+        return checked_digits(numerals, parsed(numerals, pa.float64(), "."))
+
+    return [Reading(as_floats), Reading(lambda cells: exact_order(_numerals(unit, decimal, cells)))]
+
+
+def _numerals(unit: str, decimal: str, cells: pa.Array) -> pa.Array:
+    """Without their unit and their marks for thousands, and with a point and a plain minus."""
+    if unit == "%" and not _all(matches(cells, "%|^0$")):
+        raise pa.ArrowInvalid("percentages among other numbers")
+    cells = replaced(cells, rf"[ \xa0]?{re.escape(unit)}[ \xa0]?", "") if unit else cells
+    cells = replaced(replaced(cells, r"^\((.*)\)$", r"-\1"), "^\u2212", "-")
+    marks = "[%s' \xa0\u202f]" % ("," if decimal == "." else ".")
+    grouped = matches(cells, rf"^[-+]?[1-9]\d?\d?({marks}\d\d\d?)*{marks}\d\d\d([{decimal}]\d*)?$")
+    cells = computed("if_else", grouped, replaced(cells, marks, "", None), cells)
+    if matches(cells, marks).true_count:
+        raise pa.ArrowInvalid("a mark out of place")
+    return with_point(cells, decimal)
+
+
+def _iso(unit: str, cells: pa.Array) -> pa.Array:
+    zoned = matches(cells, r":.*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$").true_count
+    return parse_times(cells, pa.timestamp(unit, "UTC" if zoned else None), None)
+
+
+def _dated(date: str, cells: pa.Array) -> pa.Array:
+    """Dates in this format, each with any time of day. With no format, times of day alone."""
+    if date and not _all(matches(cells, r"\d{4}")):
+        raise pa.ArrowInvalid("a year without its century")
+    cells = replaced(replaced(cells, r"(\d)(T|, )(\d\d?:)", r"\1 \3"), r"(/\d{4}):", r"\1 ")
+    cells = replaced(cells, " ?(UTC|GMT|Z)$", " +0000")
+    zone = " %z" if matches(cells, r":\d\d.* ?[-+]\d\d:?\d\d$").true_count else ""
+    fraction = "%S.%f" if matches(cells, r":\d\d[.,]\d").true_count else "%S"
+    times = None
+    for clock in ("", *_CLOCKS) if date else _CLOCKS:
+        format = f"{date} {clock}".strip().replace("%S", fraction) + zone
+        own = formatted_times(cells, format).cast(pa.timestamp("us", "UTC" if zone else None))
+        times = own if times is None else computed("coalesce", times, own)
+        if times.null_count == cells.null_count:
+            return times
+    raise pa.ArrowInvalid(f"a cell is not {date}")
+
+
+def _all(found: pa.Array) -> bool:
+    return not found.false_count

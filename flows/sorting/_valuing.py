@@ -1,0 +1,175 @@
+"""Keys that are stored as text and sort by value. The text is carried, and the values go beside it.
+
+These are decimals, and a text file's numbers, amounts, dates and times.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ...chunked import InputError, Table
+from ...chunked._arrow import computed, matches
+from ...chunked._columns import Column, ColumnWriter
+from ...chunked._files import remove
+from ...chunked._given_types import GivenType
+from ...chunked._open import Dataset
+from ...chunked._parsing import first_refused, parsed, without
+from ...chunked._text import TextFile
+from ...chunked._types import is_text
+from ...clusters._budget import Budget, Buffers
+from ...clusters._plan import Stage
+from ...clusters._workspace import Workspace
+from .._job import Job
+from .._planning import OneStage
+from ._readings import Reading, exact_order, readings_of, shape_in_order
+
+_COPIES = 24  # of a batch
+_HEAD = 200  # cells, which say whether a column is more than text
+
+
+class Values(NamedTuple):
+    column: Column
+    loses_spelling: bool
+
+
+@dataclass(frozen=True)
+class _Key:
+    """A column of text, and what its file and the user say of it."""
+
+    owner: str  # the input's name
+    column: Column
+    nulls: tuple[str, ...] = ()
+    decimal: str = "."
+    settled: bool = True  # whether the user has named the decimal mark
+    given: GivenType | None = None
+
+
+class _Refused(NamedTuple):
+    row: int
+    cell: str
+
+
+def values_of(job: Job, source: Dataset, column: Column, number: int) -> Values | None:
+    """What to sort by in place of a key's text, if anything. `source` is the input, as opened."""
+    if not (key := _key_of(job, source, column)):
+        return None
+
+    def planner(budget: Budget) -> OneStage | None:
+        reading = max(array.overhead(0) for array in column.arrays.values())
+        buffers = Buffers(loose=max(reading + (128 << 10), min(budget.host_room, 96 << 20)))
+        stage = Stage("read keys", 1, buffers, 16 * column.rows, 8 * column.rows)
+        return OneStage(stage) if budget.holds(buffers) else None
+
+    stage, folder = job.admit(planner).stage, job.folders.scratch / f"key-{number}"
+    return None if job.planning else job.run(stage, [partial(_find, key, folder)])[0]
+
+
+def _key_of(job: Job, source: Dataset, column: Column) -> _Key | None:
+    if column.declared and pa.types.is_decimal(column.declared):
+        return _Key(job.name, column, given=GivenType(column.name, column.declared, None))
+    if not isinstance(source, TextFile) or column.offsets is None:
+        return None
+    given = source.given.get(column.name)
+    if given and is_text(given.kind):
+        return None
+    head = [cell for cell in source.sample[column.name] if cell not in source.nulls]
+    # A column that was read as text has had its decimal commas, if any, made points.
+    pointed = column.name in job.csv_style.numerals
+    decimal = "." if pointed else source.dialect.decimal
+    settled = pointed or source.options.decimal is not None
+    if head and not given and not readings_of(head, source.dialect.decimal, settled):
+        return None
+    return _Key(job.name, column, source.nulls, decimal, settled, given)
+
+
+def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
+    nbytes = max(1 << 10, space.buffers.loose // (2 * _COPIES))
+    cells = partial(_cells, key, nbytes, space)
+    filled = (batch.drop_null()[:_HEAD].to_pylist() for batch in cells())
+    head = list(islice(chain.from_iterable(filled), _HEAD))
+    if not (rivals := _rivals(key, head)):
+        return None
+    if not key.given and (shape := shape_in_order(head[0])):
+        texts = Table((key.column,)).batches(nbytes)
+        if not any(matches(batch[0], shape).false_count for batch in texts):
+            return None
+
+    found, refusals = [], []
+    for number, ways in enumerate(rivals):
+        for reading in ways:
+            written = _write(reading.values, cells(), folder / str(number))
+            if isinstance(written, Column):
+                found.append(Values(written, reading.loses_spelling))
+                break
+            refusals.append(written)
+        if found and not found[0].loses_spelling:  # plain numbers have no rival
+            break
+    name = key.column.name
+    if not found:
+        row, cell = max(refusals)
+        wanted = key.given.kind if key.given else "read as the others are"
+        raise InputError(
+            f"{key.owner} has {cell[:40]!r} in row {row + 1:,} of the key {name!r}, which is not "
+            f"{wanted}. Mend it or list it in --na-values, or name the key's type, as in --types "
+            f"{name}=timestamp:%d/%m/%y. --types {name}=string sorts it as text."
+        )
+    if any(_differ(found[0].column, other.column, nbytes) for other in found[1:]):
+        raise InputError(
+            f"{key.owner}: the key {name!r} can be read in two ways, as in {head[0][:40]!r}. For "
+            f"dates, name the format, as in --types {name}=date32:%d/%m/%Y; for numbers, name the "
+            f"mark with --decimal. --types {name}=string sorts it as text."
+        )
+    return found[0]
+
+
+def _rivals(key: _Key, head: Sequence[str]) -> list[list[Reading]]:
+    if not head:
+        return []
+    if not key.given:
+        return readings_of(head, key.decimal, key.settled)
+    typed = partial(parsed, kind=key.given.kind, decimal=key.decimal, format=key.given.format)
+    if pa.types.is_decimal(key.given.kind):
+        return [[Reading(lambda cells: exact_order(typed(cells)), False)]]
+    return [[Reading(typed, False)]]
+
+
+def _cells(key: _Key, nbytes: int, space: Workspace) -> Iterator[pa.Array]:
+    """Without padding, and null where they are missing."""
+    done, column = 0, replace(key.column, declared=None)
+    for batch in Table((column,)).batches(nbytes):
+        space.progress((done := done + len(batch)) / column.rows, holding=batch.nbytes)
+        yield without(computed("ascii_trim_whitespace", batch[0]), key.nulls)
+
+
+def _write(
+    read: Callable[[pa.Array], pa.Array], batches: Iterator[pa.Array], path: Path
+) -> Column | _Refused:
+    """The values, or the first cell that has none."""
+    remove(path)
+    writer, kind, done, first = None, None, 0, None
+    for cells in batches:
+        # Each batch is read with the column's first cell, so that all have a zone or none has.
+        first = cells.drop_null()[:1] if not first else first
+        cells = pa.concat_arrays([first, cells])
+        try:
+            values = read(cells)[len(first) :]
+        except pa.ArrowInvalid:
+            place = first_refused(read, cells)
+            return _Refused(done + max(0, place - len(first)), cells[place].as_py())
+        writer = writer or ColumnWriter(path, pa.field("", kind := values.type))
+        writer.append(values.cast(kind))
+        done += len(values)
+    assert writer
+    return writer.close()
+
+
+def _differ(one: Column, other: Column, nbytes: int) -> bool:
+    if one.type != other.type:
+        return True
+    batches = Table((one, replace(other, name="other"))).batches(nbytes)
+    return not all(batch[0].equals(batch[1]) for batch in batches)
