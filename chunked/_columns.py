@@ -35,13 +35,13 @@ class Column:
 
     @classmethod
     def of(cls, name: str, values: Source, kind: pa.DataType | None = None) -> "Column":
-        """An array's missing cells become nulls. Times, which are integers, need their `kind`."""
+        """An array's missing integers become nulls. Times, which are integers, need their `kind`."""
         if values.dtype.kind == "c":
             raise InputError(f"column {name!r} holds {values.dtype}. Only real numbers will do.")
         if isinstance(values, ColumnOf) and isinstance(values.source, WithGaps):
             values = values.source.column(values.index)
         validity = None
-        if isinstance(values, WithGaps):
+        if isinstance(values, WithGaps) and values.has_nulls:
             values, validity = Filled(values), Present(values)
         return cls(name, kind or pa.from_numpy_dtype(values.dtype), values, validity)
 
@@ -53,13 +53,15 @@ class Column:
             most = np.iinfo(str(kind.index_type)).max
             if self.categories is None or len(self.categories.values) - 1 > most:
                 kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+        if self.categories and not self.categories.settled:
+            kind = pa.dictionary(kind.index_type, kind.value_type)
         nullable = self.nullable or self.validity is not None
         return pa.field(self.name, kind, nullable, self.metadata or None)
 
     @property
     def ranks(self) -> "Column | None":
         """For an ordered category, each row's place in that order, which is what it sorts by."""
-        if self.categories is None or not self.categories.ordered:
+        if self.categories is None or not (self.categories.ordered and self.categories.settled):
             return None
         return Column(self.name, pa.int32(), _Ranks(self, self.categories.values), self.validity)
 

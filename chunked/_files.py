@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
@@ -131,20 +132,35 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def walk(top: Path, follow_links: bool = False) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, which before Python 3.12 recurses, and which skips what it cannot list."""
+
+    def fail(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise error
+
+    waiting = [os.fspath(top)]
+    while waiting:
+        for folder, folders, names in islice(os.walk(waiting.pop(), onerror=fail), 1):
+            yield folder, folders, names
+            below = (os.path.join(folder, name) for name in reversed(folders))
+            waiting += (each for each in below if follow_links or not os.path.islink(each))
+
+
 def files_under(path: Path) -> list[Path]:
     """`path` if it is a file, else every file below it, in order."""
     if isinstance(path, S3Path):
         return sorted(cast(Path, file) for file, _ in path.files()) or [path]
     if not path.is_dir():
         return [path]
-    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return sorted(Path(folder, name) for folder, _, names in walk(path) for name in names)
 
 
 def statuses_under(folder: Path) -> list[tuple[str, Any]]:
     """Each file's name and status, in order. As text: an array may have a million chunks."""
     if isinstance(folder, S3Path):
         return sorted((str(file), status) for file, status in folder.files())
-    names = (os.path.join(at, name) for at, _, names in os.walk(folder) for name in names)
+    names = (os.path.join(at, name) for at, _, names in walk(folder) for name in names)
     return [(name, os.stat(name)) for name in sorted(names)]
 
 

@@ -20,11 +20,15 @@ class WithGaps(View):
 
     markers: tuple[Any, ...] = ()  # each a value of the source's dtype
     mask: Source | None = None
-    exact: bool = False  # whether to refuse an integer that a float would round
 
     @property
     def dtype(self) -> np.dtype:
-        return self.source.dtype if self.source.dtype.kind in "fc" else np.dtype("float64")
+        return np.dtype("float64") if self.has_nulls else self.source.dtype
+
+    @property
+    def has_nulls(self) -> bool:
+        """Whether its own type has no NaN, so that a table gives it nulls."""
+        return self.source.dtype.kind not in "fc"
 
     def overhead(self, nbytes: int) -> int:
         # The stored values, which may be wider than the caller's, and a flag or two for each.
@@ -36,19 +40,26 @@ class WithGaps(View):
             missing = self.read_stored(out, row, column)
         else:
             missing = self.read_stored(values := np.empty_like(out, self.source.dtype), row, column)
-            if self.exact and values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+            if self.has_nulls and values.dtype.itemsize == 8 and out.dtype.kind == "f":
                 _check_exact(values, missing)
             out[...] = values
-        np.copyto(out, np.nan, where=missing)
+        if out.dtype.kind in "fc":
+            np.copyto(out, np.nan, where=missing)
+        elif missing.any():
+            raise InputError("the array has a missing cell where a whole number is needed.")
 
     def read_stored(self, out: np.ndarray, row: int, column: int = 0) -> np.ndarray:
         """Fill `out`, which has the source's dtype, and return where cells are missing."""
         self.source.read(out, row, column)
-        missing = np.zeros_like(out, bool)
+        return self.missing_in(out, row, column)
+
+    def missing_in(self, stored: np.ndarray, row: int, column: int = 0) -> np.ndarray:
+        """Of the source's values from this corner on."""
+        missing = np.zeros(stored.shape, bool)
         if self.mask:
             self.mask.read(missing, row, column)
         for marker in self.markers:
-            missing |= out == marker
+            missing |= stored == marker
         return missing
 
     def column(self, index: int) -> "WithGaps":

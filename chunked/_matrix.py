@@ -15,8 +15,10 @@ from ._append import Appender
 from ._axes import axes_of, name_axes, write_labels
 from ._errors import InputError
 from ._files import as_path
+from ._gaps import WithGaps
 from ._sources import BATCH_BYTES, Source, spans
 from ._store import opening, write_root
+from ._types import value_type
 from ._views import Layers
 from ._zarr import ChunkedArray
 
@@ -70,15 +72,25 @@ class Matrix:
 
     @property
     def schema(self) -> pa.Schema:
-        return matrix_schema(self.shape, self.dtype, self.names, self.classes)
+        dtype = self._gaps.source.dtype if self._gaps else self.dtype
+        return matrix_schema(self.shape, dtype, self.names, self.classes)
+
+    @property
+    def _gaps(self) -> WithGaps | None:
+        """Its integers, if some may be missing: as columns, they have nulls and stay integers."""
+        values = self._values
+        return values if isinstance(values, WithGaps) and values.has_nulls else None
 
     def batches(
         self, nbytes: int = BATCH_BYTES, rows: range | None = None
     ) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema, row = self.schema, rows.start if rows else 0
-        for band in bands(self._values, nbytes, rows):
+        for band in bands(self._gaps.source if self._gaps else self._values, nbytes, rows):
             columns = list(np.ascontiguousarray(band.T))
+            if self._gaps:
+                missing = np.ascontiguousarray(self._gaps.missing_in(band, row).T)
+                columns = [pa.array(c, mask=m) for c, m in zip(columns, missing, strict=True)]
             if len(self.shape) == 3:
                 layers = np.arange(row, row + len(band)) // self.shape[1]
                 columns.insert(0, pa.array(self.classes, schema.types[0]).take(layers))
@@ -140,6 +152,8 @@ def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
     """Null becomes NaN, and large integers are rounded."""
     kind = pa.from_numpy_dtype(dtype)
     if set(batch.schema.types) != {kind}:
+        if any(map(pa.types.is_dictionary, batch.schema.types)):
+            batch = batch.cast(pa.schema(f.with_type(value_type(f.type)) for f in batch.schema))
         if any(map(pa.types.is_decimal, batch.schema.types)):  # or 0.35 misses its nearest float
             spelled = [
                 c.cast(pa.string()) if pa.types.is_decimal(c.type) else c for c in batch.columns

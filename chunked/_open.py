@@ -1,14 +1,18 @@
 """What a path holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ._blocks import suffix_of
 from ._columns import Column
+from ._conventions import decoded
 from ._errors import InputError, StoreError, listing
 from ._files import statuses_under
+from ._formats import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
 from ._graph import Graph
+from ._lakes import refuse_lakes
 from ._market import Dimacs, MatrixMarket, is_matrix_market
 from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
@@ -22,14 +26,12 @@ from ._store import is_zarr, read_root
 from ._stream import Stream
 from ._table import Table
 from ._text_options import TextOptions
+from ._views import ColumnOf
 
 Dataset = Matrix | Table | Graph | Stream
 
 _STORES = {"matrix": Matrix, "table": Table, "graph": Graph}
-_PARQUET, _WHOLE = {".parquet", ".pq", ".parq"}, {".npy", ".npz", ".mtx", ".col"}
-# Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
-_NOT_READ = {".json", ".jsonl", ".xml", ".graphml", ".gml", ".tar", ".tgz", ".xz", ".zip", ".7z"}
-_NOT_READ |= {".arrow", ".feather", ".h5", ".hdf5", ".nc", ".pkl", ".pickle", ".xls", ".xlsx"}
+_WHOLE = {".npy", ".npz", ".mtx", ".col"}
 
 
 def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
@@ -39,7 +41,10 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
         if not (found := matches(path)):
             raise InputError(f"{path} matches no file. Check the path.")
         alone = len(found) == 1 and (is_zarr(found[0]) or suffix_of(found[0]) in _WHOLE)
-        return open_dataset(found[0], text) if alone else _open_parts(path, parts_of(path), text)
+        if alone:
+            return open_dataset(found[0], text)
+        refuse_lakes(top_of(path), files := parts_of(path))
+        return _open_parts(path, files, text)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
@@ -51,14 +56,16 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
     if suffix == ".col":
         return Dimacs.open(path, text.encoding)
     if suffix != ".npy":
-        is_text = suffix not in _PARQUET | _NOT_READ
+        is_text = suffix not in NOT_READ and not is_parquet(path)
+        if is_text:
+            refuse_binary(path, text.encoding)
         if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
             return MatrixMarket.open(path, text.encoding)
         return _open_parts(path.parent, [path], text)
     array = NpyArray.open(path)
     if array.stored.names:
         return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
-    return of_array(array)
+    return of_array(str(path), array, {})
 
 
 def _open_folder(path: Path, text: TextOptions) -> Dataset:
@@ -67,12 +74,12 @@ def _open_folder(path: Path, text: TextOptions) -> Dataset:
             raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
         return _STORES[root["kind"]].open(path)
     if is_zarr(path):
-        return of_array(open_plain(path))
+        return of_array(str(path), *open_plain(path))
     if path.suffix == ".partial":
         raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
     if path.suffix.lower() == ".zarr":
         raise InputError(f"{path} has no Zarr metadata. Copy it again from its source.")
-    files = parts_of(path)
+    refuse_lakes(path, files := parts_of(path))
     kinds = sorted({suffix_of(file).rstrip(".0123456789") for file in files})
     if len(kinds) > 1:
         raise InputError(
@@ -86,16 +93,15 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     if not files:
         raise InputError(f"{path} has no Zarr metadata, and no Parquet or text files.")
     for file in files:
-        if (suffix := suffix_of(file)) in _NOT_READ:
-            raise InputError(
-                f"{file}: {suffix} files are not read. Save the data as Zarr, .npy, Parquet or "
-                "delimited text, or load it in Python and pass the object."
-            )
-        if suffix in _WHOLE or (suffix in _PARQUET) != (suffix_of(files[0]) in _PARQUET):
+        refuse_by_name(file)
+        if (suffix := suffix_of(file)) in _WHOLE or (suffix in PARQUET) != (
+            suffix_of(files[0]) in PARQUET
+        ):
             raise InputError(f"{path} has {file.name}. Parts must be all Parquet, or all text.")
     keys = [keys_of(file, top_of(path)) for file in files]
-    if suffix_of(files[0]) in _PARQUET:
+    if is_parquet(files[0]):
         return ParquetFiles.open(files, keys)
+    refuse_binary(files[0], text.encoding)
     opened = open_text(files, text)
     lost = [name for name in keys[0] if name not in opened.names]
     notice = (
@@ -104,8 +110,14 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     return replace(opened, notices=(*opened.notices, notice)) if lost else opened
 
 
-def of_array(array: Source, name: str = "0") -> Dataset:
-    return Matrix(array) if len(array.shape) == 2 else Table((Column.of(name, array),))
+def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Dataset:
+    """A matrix, unless it has one dimension or its attributes say that it holds times."""
+    array, kind = decoded(name, stored, attributes)
+    if len(array.shape) == 1:
+        return Table((Column.of("0", array, kind),))
+    if kind is None:
+        return Matrix(array)
+    return Table(tuple(Column.of(str(n), ColumnOf(array, n), kind) for n in range(array.shape[1])))
 
 
 def first_file(path: Path) -> Path | None:

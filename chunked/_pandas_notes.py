@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ._types import describe_type, is_number, is_text
+
 KEY = b"pandas"
 UNNAMED_INDEX = "__index_level_0__"
 # Other writers' own copies of the schema, which their readers believe over the file's.
@@ -37,6 +39,15 @@ def index_columns(schema: pa.Schema) -> tuple[str, ...]:
     return tuple(name for name in saved if isinstance(name, str) and name in schema.names)
 
 
+def ordered_categories(schema: pa.Schema) -> set[str]:
+    entries = notes_of(schema).get("columns", ())
+    return {
+        str(entry.get("field_name", entry.get("name")))
+        for entry in entries
+        if isinstance(entry.get("metadata"), dict) and entry["metadata"].get("ordered")
+    }
+
+
 def range_index(schema: pa.Schema, rows: int) -> RangeIndex | None:
     """An index that is saved as no column. As in pandas, one of another length is passed over."""
     try:
@@ -45,7 +56,20 @@ def range_index(schema: pa.Schema, rows: int) -> RangeIndex | None:
         name = None if saved["name"] is None else str(saved["name"])
     except (ValueError, KeyError, TypeError):
         return None
-    return RangeIndex(name, labels) if len(labels) == rows else None
+    fits = max(abs(labels.start), abs(labels.stop)) < 1 << 62 and len(labels) == rows
+    return RangeIndex(name, labels) if fits else None
+
+
+def with_range_from(piece: pa.Table, row: int) -> pa.Table:
+    """Some rows of a table, from this one on, with only their share of any range index."""
+    notes = notes_of(piece.schema)
+    try:
+        (saved,) = notes["index_columns"]
+        own = range(saved["start"], saved["stop"], saved["step"])[row : row + len(piece)]
+    except (ValueError, KeyError, TypeError):
+        return piece
+    saved.update(start=own.start, stop=own.stop)
+    return piece.replace_schema_metadata(with_notes(piece.schema, notes).metadata)
 
 
 def only_count_rows(indexes: Sequence[RangeIndex]) -> bool:
@@ -61,11 +85,26 @@ def only_count_rows(indexes: Sequence[RangeIndex]) -> bool:
 def with_index_column(schema: pa.Schema, name: str | None) -> pa.Schema:
     """With a last column that holds the range index, as pandas saves it once rows have moved."""
     field_name = UNNAMED_INDEX if name is None or name in schema.names else name
-    entry = {"name": name, "field_name": field_name, "pandas_type": "int64", "numpy_type": "int64"}
-    notes = notes_of(schema)
+    field, notes = pa.field(field_name, pa.int64()), notes_of(schema)
     notes["index_columns"] = [field_name]
-    notes["columns"].append(entry | {"metadata": None})
-    return with_notes(schema.append(pa.field(field_name, pa.int64())), notes)
+    notes["columns"].append(note_of(field, name, "int64"))
+    return with_notes(schema.append(field), notes)
+
+
+def note_of(field: pa.Field, name: str | None, dtype: str) -> dict[str, Any]:
+    """The entry for a column, or for a level of the index, that had this name and dtype."""
+    kind, logical, details = field.type, "object", None
+    if pa.types.is_dictionary(kind):
+        logical, dtype, details = "categorical", str(kind.index_type), {"ordered": kind.ordered}
+    elif pa.types.is_timestamp(kind) and dtype.startswith("datetime64"):
+        logical, dtype = "datetimetz" if kind.tz else "datetime", f"datetime64[{kind.unit}]"
+        details = {"timezone": kind.tz} if kind.tz else None
+    elif is_text(kind):
+        logical = "unicode"
+    elif is_number(kind):
+        logical = describe_type(kind)["type"]
+    entry = {"name": name, "field_name": field.name, "pandas_type": logical, "numpy_type": dtype}
+    return entry | {"metadata": details}
 
 
 def forget_types(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
@@ -77,6 +116,6 @@ def forget_types(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
     if not (notes := notes_of(schema)):
         return schema
     for entry in notes["columns"]:
-        if entry.get("field_name", entry.get("name")) in names:
+        if str(entry.get("field_name", entry.get("name"))) in names:
             entry.update(pandas_type="object", numpy_type="object", metadata=None)
     return with_notes(schema, notes)

@@ -1,8 +1,7 @@
 """Parquet files, streamed a few pages at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
@@ -13,11 +12,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ._arrow import computed, to_numpy
-from ._errors import InputError, first_line, is_outage
-from ._files import open_native
-from ._ids import plain_integers
-from ._network import Network
+from ._conversion import Conversion
+from ._errors import InputError
+from ._int96 import int96_columns, int96_unit
+from ._pandas_notes import (
+    forget_types,
+    index_columns,
+    only_count_rows,
+    range_index,
+    with_index_column,
+)
+from ._parquet_file import column_chunks, is_ordered, lost_orders, opened, schema_of
 from ._part_schemas import reconciled
+from ._parts import Keys, folder_fields
 from ._showing import show_size
 from ._stream import Stream, past_rows
 from ._types import is_number, is_text
@@ -28,9 +35,6 @@ _LARGE_FOOTER = 16 << 20
 _FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and it in a row group
 
 
-Keys = Mapping[str, str | None]  # the columns that a part's folders name
-
-
 @dataclass(frozen=True, kw_only=True)
 class ParquetFiles(Stream):
     row_bytes: int
@@ -38,34 +42,35 @@ class ParquetFiles(Stream):
     footer_bytes: int  # the largest, parsed
     group_rows: tuple[tuple[int, ...], ...]  # of each part's row groups
     group_bytes: int  # the most in one row group, decoded
-    range_index: bool  # whether pandas saved a telling index as a range, and so as no column
     keys: tuple[Keys, ...]
+    labels: tuple[range, ...] = ()  # each part's, where pandas saved its index as no column
     lost_orders: frozenset[str] = frozenset()  # ordered categories that a part has as plain values
+    int96_unit: str = "ns"
+    conversion: Conversion | None = None
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
         """Parts with no rows are passed over, since their writers could only guess the types."""
         schema, rows, row_bytes, page_bytes = None, 0, 1, dict[str, int]()
-        index, counted, footer_bytes, group_rows, notices = (), False, 0, [], []
-        kept, empty = dict[Path, Keys](), []
+        footer_bytes, group_rows, notices = 0, [], []
+        kept, empty, int96 = dict[Path, Keys](), [], dict[Path, list[str]]()
+        ranges, ordered, lost = [], set[str](), set[str]()
         for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
                 if len(paths) > 1 and not file.metadata.num_rows:
                     empty.append((len(file.schema), path, own))
                     continue
-                kept[path] = own
-                found = file.schema_arrow.remove_metadata()
-                if network := Network.of(file.schema_arrow):
-                    found = network.attach(found)
-                saved = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-                index = tuple(name for name in saved if isinstance(name, str))
-                ranges = [each for each in saved if isinstance(each, dict)]
-                counted = counted or any(each["name"] or each["start"] for each in ranges)
+                kept[path], found = own, schema_of(file)
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
                 schema = (
                     found if schema is None else reconciled(schema, next(iter(kept)), found, path)
                 )
+                ranges.append(range_index(found, file.metadata.num_rows))
+                ordered.update(field.name for field in found if is_ordered(field.type))
+                lost |= lost_orders(file, found)
+                if times := int96_columns(file):
+                    int96[path] = times
                 rows += file.metadata.num_rows
                 row_bytes = max(row_bytes, _sampled_row_bytes(file))
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
@@ -80,25 +85,34 @@ class ParquetFiles(Stream):
         if schema is None:
             _, path, own = max(empty, key=lambda each: each[0])
             return cls.open([path], [own])
+        lost.update(name for name in ordered if not is_ordered(schema.field(name).type))
+        unit = int96_unit(int96)
+        schema = _as_read(schema, {name for each in int96.values() for name in each}, unit, lost)
         keys = [{k: v for k, v in each.items() if k not in schema.names} for each in kept.values()]
-        for name in dict.fromkeys(name for each in keys for name in each):
-            cells = pa.array([each.get(name) for each in keys], pa.string())
-            kind = pa.string() if plain_integers(cells) is None else pa.int64()
-            schema = schema.append(pa.field(name, kind))
+        schema, labels = _with_folder_columns(schema, keys), ()
+        if None not in ranges and not only_count_rows(ranges):
+            schema = with_index_column(schema, ranges[0].name)
+            labels = tuple(each.labels for each in ranges)
         return cls(
             paths=tuple(kept),
             schema=schema,
             rows=rows,
-            index=index,
+            index=index_columns(schema),
             notices=tuple(notices[:1]),
             row_bytes=row_bytes,
             page_bytes=page_bytes,
             footer_bytes=footer_bytes,
             group_rows=tuple(group_rows),
             group_bytes=max(chain([0], *group_rows)) * max(row_bytes, 8 * len(schema)),
-            range_index=counted,
             keys=tuple(keys),
+            labels=labels,
+            lost_orders=frozenset(lost),
+            int96_unit=unit,
         )
+
+    def converted(self, conversion: Conversion) -> "ParquetFiles":
+        schema, lost = conversion.after(self.schema), self.lost_orders - conversion.retyped
+        return replace(self, schema=schema, conversion=conversion, lost_orders=lost)
 
     @property
     def overhead(self) -> int:
@@ -116,11 +130,12 @@ class ParquetFiles(Stream):
     def only(self, parts: slice) -> "ParquetFiles":
         keys = tuple(dict.fromkeys(self.in_folders) | dict(each) for each in self.keys[parts])
         paths, group_rows = self.paths[parts], self.group_rows[parts]
-        return replace(self, paths=paths, keys=keys, group_rows=group_rows, rows=None)
+        own = {"keys": keys, "group_rows": group_rows, "labels": self.labels[parts]}
+        return replace(self, paths=paths, rows=None, **own)
 
     @property
     def in_folders(self) -> set[str]:
-        """The columns that the files themselves do not hold."""
+        """The columns that the parts' folders name."""
         return {name for each in self.keys for name in each}
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
@@ -130,40 +145,66 @@ class ParquetFiles(Stream):
         """A mark is a part's number, and a row of it."""
         rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
         schema, (first, skip) = self.schema.remove_metadata(), mark or (0, 0)
-        stored = pa.schema([field for field in schema if field.name not in outside])
+        stored = self._stored(schema, outside)
         for part, keys in enumerate(self.keys[first:], first):
             wanted = self.paths[part], skip * (part == first), stored, rows, nbytes
             named = {name: keys.get(name) for name in outside}
             for row, batch in self._batches_of(*wanted):
-                yield (part, row), _completed(batch, schema, named)
+                yield (part, row), self._completed(batch, schema, named, part, row)
 
     def by_columns(
         self, bands: Iterable[range], groups: range, rows: int
     ) -> Iterator[tuple[range, int, pa.RecordBatch]]:
         """Each band of columns in turn, down these row groups of the only part, with its row."""
-        (path,), (keys,) = self.paths, self.keys
-        with opened(path) as file:
+        (path,), (keys,), above = self.paths, self.keys, sum(self.group_rows[0][: groups.start])
+        with opened(path, int96_unit=self.int96_unit) as file:
             for band in bands:
                 schema = pa.schema(map(self.schema.field, band))
-                stored = [name for name in schema.names if name not in keys]
+                stored = self._stored(schema, keys).names
                 batches = file.iter_batches(rows, groups, stored, use_threads=False)
                 for row, batch in past_rows(batches, 0):
-                    yield band, row, _completed(batch, schema, keys)
+                    yield band, row, self._completed(batch, schema, keys, 0, above + row)
+
+    def _stored(self, schema: pa.Schema, in_folders: Collection[str]) -> pa.Schema:
+        """Those of these columns that the files hold, with their types there."""
+        outside = {*in_folders, *(self.index if self.labels else ())}
+        schema = self.conversion.before(schema) if self.conversion else schema
+        return pa.schema([field for field in schema if field.name not in outside])
+
+    def _completed(
+        self, batch: pa.RecordBatch, schema: pa.Schema, keys: Keys, part: int, row: int
+    ) -> pa.RecordBatch:
+        """With the columns that the file does not hold, and the types that suit every part."""
+        columns = []
+        for name in schema.names:
+            if name in keys:
+                columns.append(pa.repeat(pa.scalar(keys[name], pa.string()), len(batch)))
+            elif self.labels and name in self.index:
+                labels = self.labels[part][row : row + len(batch)]
+                columns.append(pa.array(np.arange(labels.start, labels.stop, labels.step)))
+            else:
+                columns.append(batch[name])
+        batch = pa.record_batch(columns, schema.names)
+        common = self.conversion.before(schema) if self.conversion else schema
+        batch = batch if batch.schema.types == common.types else batch.cast(common)
+        return self.conversion.apply(batch, schema) if self.conversion else batch
 
     def _batches_of(
         self, path: Path, skip: int, schema: pa.Schema, rows: int, nbytes: int
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         with opened(path) as file:
             footer, repeated = file.metadata, _repeated_text(file, schema)
+            # cuDF reads INT96 in a unit of its own, and gives no dictionaries.
+            plain = not int96_columns(file) and not any(map(pa.types.is_dictionary, schema.types))
         groups = range(footer.num_row_groups)
-        if self.reader == "cudf" and len(schema):
+        if self.reader == "cudf" and len(schema) and plain:
             from ._cudf import row_groups
 
             yield from past_rows(row_groups(path, len(groups), schema, rows), skip)
             return
         starts = list(accumulate((footer.row_group(n).num_rows for n in groups), initial=0))
         first = bisect_right(starts, skip) - 1
-        with opened(path, footer, repeated) as file:
+        with opened(path, footer, repeated, self.int96_unit) as file:
             batches = file.iter_batches(rows, groups[first:], schema.names, use_threads=False)
             pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
             for row, piece in past_rows(pieces, skip - starts[first]):
@@ -182,23 +223,33 @@ def _doubts_of_footer(path: Path, parsed: int, groups: Sequence[Any]) -> Iterato
         )
 
 
-def _completed(batch: pa.RecordBatch, schema: pa.Schema, keys: Keys) -> pa.RecordBatch:
-    """With the columns that its folders name, and the types that suit every part."""
-    columns = [
-        pa.repeat(pa.scalar(keys[name], pa.string()), len(batch)) if name in keys else batch[name]
-        for name in schema.names
-    ]
-    batch = pa.record_batch(columns, schema.names)
-    return batch if batch.schema.types == schema.types else batch.cast(schema)
+def _as_read(schema: pa.Schema, int96: set[str], unit: str, lost: set[str]) -> pa.Schema:
+    """With INT96 times in this unit, and no claim to an order of categories that is lost."""
+    for name in int96 | lost:
+        place = schema.get_field_index(name)
+        kind = schema.field(place).type if place >= 0 else pa.null()
+        if pa.types.is_timestamp(kind) and name in int96:
+            kind = pa.timestamp(unit, kind.tz)
+        elif is_ordered(kind):
+            kind = pa.dictionary(kind.index_type, kind.value_type)
+        else:
+            continue
+        schema = schema.set(place, schema.field(place).with_type(kind))
+    return schema
+
+
+def _with_folder_columns(schema: pa.Schema, keys: Sequence[Keys]) -> pa.Schema:
+    fields = folder_fields(keys)
+    return forget_types(pa.schema([*schema, *fields], schema.metadata), [f.name for f in fields])
 
 
 def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:
     """Text that is little more than a dictionary in each row group, and may decode to any size."""
     names = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
-    for group in map(file.metadata.row_group, range(file.num_row_groups if names else 0)):
-        for column in map(group.column, range(group.num_columns)):
-            if column.total_uncompressed_size > 2 * _PAGE_BYTES + 3 * group.num_rows:
-                names.discard(column.path_in_schema)
+    for rows, column in column_chunks(file) if names else ():
+        delta = any(encoding.startswith("DELTA") for encoding in column.encodings)
+        if delta or column.total_uncompressed_size > 2 * _PAGE_BYTES + 3 * rows:
+            names.discard(column.path_in_schema)  # PyArrow cannot make a dictionary of deltas
     return sorted(names)
 
 
@@ -224,29 +275,6 @@ def _sampled_row_bytes(file: pq.ParquetFile) -> int:
                 coded = pa.types.is_dictionary(column.type)
                 total += (column.dictionary_decode() if coded else column).nbytes // len(head)
     return total
-
-
-@contextmanager
-def opened(
-    path: Path, metadata: Any = None, dictionaries: Sequence[str] = ()
-) -> Iterator[pq.ParquetFile]:
-    try:
-        with (
-            open_native(path) as source,
-            pq.ParquetFile(
-                source,
-                metadata=metadata,
-                read_dictionary=dictionaries or None,
-                buffer_size=1 << 16,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            ) as file,
-        ):
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        if is_outage(error):
-            raise
-        raise InputError(f"{path} cannot be read as Parquet: {first_line(error)}") from None
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

@@ -3,17 +3,23 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
 
-from ._files import files_under, is_remote
+import pyarrow as pa
+
+from ._errors import InputError
+from ._files import files_under, is_remote, walk
+from ._ids import plain_integers
+
+Keys = Mapping[str, str | None]  # the columns that a part's folders name
 
 _WILD = re.compile(r"[*?[]")
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 # Writers' own records, notes for people, and our unfinished work.
-_ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial", re.I)
+_ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial|lost\+found", re.I)
 
 
 def is_glob(path: Path) -> bool:
@@ -37,7 +43,10 @@ def matches(pattern: Path) -> list[Path]:
         names = {str(each) for file in files for each in (file, *file.parents[:-1])}
         found = filter(re.compile(glob_translate(wanted)).match, names)
     else:
-        found = glob.glob(wanted, root_dir=top, recursive=True)
+        try:
+            found = glob.glob(wanted, root_dir=top, recursive=True)
+        except RecursionError:
+            raise InputError(f"{top} has folders too deep for `**`. Name the folder.") from None
     return [top / name for name in found if not _is_aside(Path(name))]
 
 
@@ -70,7 +79,7 @@ def _walk(top: Path, seen: set[Path]) -> Iterator[Path]:
         below = (file for file in files_under(top) if file != top)
         yield from (file for file in below if not _is_aside(file.relative_to(top)))
         return
-    for folder, folders, names in os.walk(top, followlinks=True):
+    for folder, folders, names in walk(top, follow_links=True):
         new = Path(folder).resolve() not in seen
         seen.add(Path(folder).resolve())
         folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
@@ -89,6 +98,15 @@ def keys_of(file: Path, top: Path) -> dict[str, str | None]:
         for name, equals, value in pairs
         if equals
     }
+
+
+def folder_fields(keys: Sequence[Keys]) -> list[pa.Field]:
+    """A column for each name that the parts' folders give: int64 if that alters no value."""
+    fields = []
+    for name in dict.fromkeys(name for each in keys for name in each):
+        cells = pa.array([each.get(name) for each in keys], pa.string())
+        fields.append(pa.field(name, pa.string() if plain_integers(cells) is None else pa.int64()))
+    return fields
 
 
 def natural(path: Path) -> tuple[str, Path]:

@@ -1,6 +1,9 @@
 """Other programs' Zarr arrays: by the direct path where their codecs allow, else by zarr-python."""
 
+import base64
 import math
+import re
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,16 +18,36 @@ from ._zarr import MAX_CHUNK_BYTES, ChunkedArray, overlaps
 _CHUNKS_AT_ONCE = 64  # zarr-python keeps several objects for each chunk of a request
 
 
-def open_plain(path: Path) -> Source:
+def open_plain(path: Path) -> tuple[Source, dict[str, Any]]:
+    """The stored values, and the attributes that may say what they mean."""
     import zarr
 
     try:
         array = zarr.open(str(path), mode="r")
+        if isinstance(array, zarr.Group):
+            inside = listing(sorted(array.keys())) or "nothing"
+            raise InputError(
+                f"{path} is a Zarr group that holds {inside}. Name one array inside it."
+            )
+        return _stored(path, array), zarr_attributes(array)
+    except InputError:
+        raise
     except Exception as error:  # zarr-python reports bad metadata with many types
         raise InputError(f"{path} cannot be opened as Zarr: {first_line(error)}") from None
-    if isinstance(array, zarr.Group):
-        inside = listing(sorted(array.keys())) or "nothing"
-        raise InputError(f"{path} is a Zarr group that holds {inside}. Name one array inside it.")
+
+
+def zarr_attributes(array: Any) -> dict[str, Any]:
+    """With `_FillValue` as a number. xarray keeps it in a way of its own in each version."""
+    attributes = dict(array.attrs)
+    fill = attributes.get("_FillValue")
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes and fill is None:
+        attributes["_FillValue"] = array.metadata.fill_value
+    elif isinstance(fill, str) and re.fullmatch(r"[\w+/]{11}=", fill, re.A):
+        (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(fill))
+    return attributes
+
+
+def _stored(path: Path, array: Any) -> Source:
     dtype = np.dtype(array.dtype)
     check_array(str(path), array.shape, dtype)
     metadata = array.metadata.to_dict()

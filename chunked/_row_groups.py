@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from ._arrow import to_numpy
 from ._columns import Column
 from ._errors import InputError
-from ._parquet import ParquetFiles, opened, parsed_footer_bytes
+from ._parquet import ParquetFiles, parsed_footer_bytes
+from ._parquet_file import opened
 from ._types import storage_of
 
 
@@ -36,7 +37,9 @@ class RowGroups:
     @classmethod
     def of(cls, files: ParquetFiles) -> "RowGroups":
         """Nulls are counted only here, since statistics are the slowest part of a footer."""
-        places, starts, nulls, footers = [], [0], dict.fromkeys(files.schema.names, 0), 0
+        converted = files.conversion.changes if files.conversion else ()
+        nulls = {name: 0 for name in files.schema.names if name not in converted}
+        places, starts, footers = [], [0], 0
         for path, group_rows in zip(files.paths, files.group_rows, strict=True):
             for number, rows in enumerate(group_rows):
                 if rows:
@@ -46,7 +49,7 @@ class RowGroups:
                 footers += parsed_footer_bytes(file)
                 own = _nulls_in(file, files.schema)
             nulls = {name: count + own[name] for name, count in nulls.items() if name in own}
-        return cls(files.schema, tuple(places), tuple(starts), nulls, footers)
+        return cls(files.schema.remove_metadata(), tuple(places), tuple(starts), nulls, footers)
 
     @property
     def largest(self) -> int:
@@ -54,15 +57,18 @@ class RowGroups:
 
     def column(self, name: str) -> Column | None:
         """None for text, and where only reading would show whether there are nulls."""
-        kind, dtype = storage_of(self.schema.field(name))
-        if (
-            kind != self.schema.field(name).type
-            or kind == pa.large_string()
-            or name not in self.nulls
-        ):
+        kind, dtype = storage_of(own := self.schema.field(name))
+        if kind != own.type or kind == pa.large_string() or name not in self.nulls:
             return None
         validity = _Part(self, name, np.dtype("bool"), True) if self.nulls[name] else None
-        return Column(name, kind, _Part(self, name, dtype, False), validity)
+        return Column(
+            name,
+            kind,
+            _Part(self, name, dtype, False),
+            validity,
+            nullable=own.nullable,
+            metadata=own.metadata or {},
+        )
 
     def read(self, index: int, name: str) -> list[pa.Array]:
         path, number = self.places[index]

@@ -1,21 +1,24 @@
 """Arrays of any library, saved a band at a time, or a block at a time by the workers."""
 
 import math
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import InputError, Table
+from ...chunked._errors import first_line
 from ...chunked._files import replacing
+from ...chunked._gaps import WithGaps
 from ...chunked._npy import NpyArray, write_npy
 from ...chunked._open import of_array
 from ...chunked._plain import check_array
-from ...chunked._sources import as_2d, spans, whole_grains
+from ...chunked._sources import Source, as_2d, spans, whole_grains
 from ...chunked._table import write_table
 from ...chunked._tiled import Tiled
 from ._saving import Saved, Saving
@@ -23,30 +26,53 @@ from ._saving import Saved, Saving
 _NAME = "the array"
 
 
-def save_array(array: Any, saving: Saving) -> Saved:
+def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Saved:
     """Anything that has a `shape`, and whose slices NumPy or CuPy can take."""
-    shape, path = tuple(array.shape), saving.folder / "array.npy"
+    shape = tuple(array.shape or ())  # h5py's empty dataset has none
     check_array(_NAME, shape, np.dtype("int8"))
-    dtype = _on_host(array[:0]).dtype.newbyteorder("=")
+    empty = _rows_of(array, 0, 0)
+    dtype = empty.dtype.newbyteorder("=")
     check_array(_NAME, shape, dtype)
     step = max(1, saving.piece_bytes // (dtype.itemsize * math.prod(shape[1:])))
-    if isinstance(chunks := getattr(array, "chunks", None), tuple):  # h5py's, or Zarr's
+    chunks = getattr(array, "chunks", None)
+    if isinstance(chunks, tuple) and isinstance(chunks[0], int):  # h5py's, or Zarr's
         step = whole_grains(step, chunks[0])
-    rows = 0 if saving.describing else shape[0]
-    with replacing(path) as draft:
-        write_npy(draft, shape, dtype, (_on_host(array[a:b]) for a, b in spans(0, rows, step)))
-    offset = path.stat().st_size - rows * math.prod(shape[1:]) * dtype.itemsize
-    return Saved(_NAME, of_array(NpyArray(path, shape, dtype, offset, False)))
+    rows, width = 0 if saving.describing else shape[0], math.prod(shape[1:])
+    path, mask_path = saving.folder / "array.npy", saving.folder / "mask"
+
+    def bands(mask: IO[bytes]) -> Iterator[np.ndarray]:
+        for start, stop in spans(0, rows, step):
+            band = _rows_of(array, start, stop)
+            if band.shape != (stop - start, *shape[1:]):
+                raise InputError(f"{_NAME} has shape {shape}, and its slices do not.")
+            if np.ma.is_masked(band):
+                mask.seek(start * width)
+                mask.write(np.ma.getmaskarray(band).tobytes())
+            yield np.asarray(band)
+
+    with replacing(path) as draft, mask_path.open("wb") as mask:
+        write_npy(draft, shape, dtype, bands(mask))
+        masked = _has_mask(empty) if saving.describing else mask.tell() > 0
+        if masked:
+            mask.truncate(rows * width)  # what was not written is false
+    offset = path.stat().st_size - rows * width * dtype.itemsize
+    values: Source = NpyArray(path, shape, dtype, offset, False)
+    if masked:
+        values = WithGaps(values, mask=NpyArray(mask_path, shape, np.dtype("bool"), 0, False))
+    nbytes = math.prod(shape) * (dtype.itemsize + masked)
+    return Saved(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
 
 
-def save_dask_array(array: Any, saving: Saving) -> Saved:
+def save_dask_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Saved:
     """Each block is computed once, and saved by the worker that has it."""
     dtype, sizes = np.dtype(array.dtype).newbyteorder("="), array.chunks
     check_array(_NAME, array.shape, dtype)
+    (masks := saving.folder / "masks").mkdir()
+    masked = _has_mask(array._meta)
     if not saving.describing or math.isnan(array.size):
         blocks = array.to_delayed()
         tasks = [
-            delayed(_save_block)(blocks[index], Tiled.path_of(saving.folder, index), dtype)
+            delayed(_save_block)(blocks[index], saving.folder, masks, index, dtype)
             for index in np.ndindex(blocks.shape)
         ]
         shapes: Any = saving.client().compute(tasks, sync=True)
@@ -55,14 +81,22 @@ def save_dask_array(array: Any, saving: Saving) -> Saved:
         lines = np.meshgrid(*sizes, indexing="ij")
         if not np.array_equal(grid, np.stack(lines, axis=-1)):
             raise InputError("the blocks of this Dask array do not fit together. Check its chunks.")
+        masked = any(masks.iterdir())
+        for index in np.ndindex(blocks.shape) if masked else ():
+            with Tiled.path_of(masks, index).open("ab") as mask:  # a block with none is all false
+                mask.truncate(math.prod(grid[index]))
     bounds = tuple(tuple(accumulate(map(int, each), initial=0)) for each in sizes)
-    return Saved(_NAME, of_array(Tiled(saving.folder, bounds, dtype)))
+    values: Source = Tiled(saving.folder, bounds, dtype)
+    if masked:
+        values = WithGaps(values, mask=Tiled(masks, bounds, np.dtype("bool")))
+    nbytes = math.prod(values.shape) * (dtype.itemsize + masked)
+    return Saved(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
 
 
 def save_rows(rows: Any, saving: Saving) -> Saved:
     """A list, or an array with text, times or records. Each column keeps its own type."""
     listed = not isinstance(rows, np.ndarray)
-    masked = listed and any(map(np.ma.isMaskedArray, rows[:1]))
+    masked = isinstance(rows, list | tuple) and np.ma.MaskedArray in set(map(type, rows))
     try:
         array = np.ma.array(rows) if masked else np.asanyarray(rows)
     except ValueError:
@@ -71,7 +105,7 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
     # NumPy makes floats of a list's integers if any cell is one, and rounds those that are long.
     rounded = listed and kind == "f" and bool((np.abs(array) >= 1 << 53).any())
     if not (kind in "UTMmO" or names or rounded):
-        return save_array(array, saving)
+        return save_array(array, saving, {})
     check_array(_NAME, array.shape, np.dtype("int8"))
     cells = np.array(rows, object) if listed and kind in "Uf" else array
     columns = {n: cells[n] for n in names} if names else dict(enumerate(as_2d(cells).T))
@@ -103,13 +137,34 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
     return Saved(_NAME, Table.open(path))
 
 
-def _save_block(block: Any, path: Path, dtype: np.dtype) -> tuple[int, ...]:
-    declared = (values := _on_host(block)).astype(dtype, copy=False)
+def _save_block(
+    block: Any, folder: Path, masks: Path, index: tuple[int, ...], dtype: np.dtype
+) -> tuple[int, ...]:
+    values = np.asarray(block := _on_host(block))
+    declared = values.astype(dtype, copy=False)
     if declared is not values and not np.array_equal(declared, values, equal_nan=True):
         raise InputError(f"this Dask array declares {dtype}, and has a block of {values.dtype}.")
-    with replacing(path) as draft:
+    with replacing(Tiled.path_of(folder, index)) as draft:
         declared.tofile(draft)
+    if np.ma.is_masked(block):
+        with replacing(Tiled.path_of(masks, index)) as draft:
+            np.ma.getmaskarray(block).tofile(draft)
     return values.shape
+
+
+def _rows_of(array: Any, start: int, stop: int) -> np.ndarray:
+    try:
+        return _on_host(array[start:stop])
+    except MemoryError:
+        raise
+    except Exception as error:  # each library has its own types
+        kind = type(array).__name__
+        raise InputError(f"the rows of this {kind} cannot be read: {first_line(error)}") from None
+
+
+def _has_mask(piece: Any) -> bool:
+    """Whether it needs one to show what is missing. Floats have NaN."""
+    return np.ma.isMaskedArray(piece) and piece.dtype.kind not in "fc"
 
 
 def _on_host(piece: Any) -> np.ndarray:
@@ -118,6 +173,6 @@ def _on_host(piece: Any) -> np.ndarray:
         return import_module("cupy").asarray(piece).get()
     if hasattr(piece, "todense"):
         return np.asarray(piece.todense())
-    if np.ma.is_masked(piece) and piece.dtype.kind not in "fc":
-        raise InputError(f"{_NAME} has masked {piece.dtype}. Make it floats, or fill it.")
-    return piece.filled(np.nan) if np.ma.is_masked(piece) else np.asarray(piece)
+    if _has_mask(piece):
+        return piece
+    return piece.filled(np.nan) if np.ma.isMaskedArray(piece) else np.asarray(piece)

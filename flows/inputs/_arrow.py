@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from ...chunked import InputError
 from ...chunked._errors import first_line
 from ...chunked._files import replacing
 from ...chunked._open import open_dataset
+from ...chunked._pandas_notes import with_range_from
 from ...chunked._parquet import write_parquet
+from ...chunked._parquet_file import spelled
 from ...chunked._sources import spans
 from ._saving import Saved, Saving, names_of
 
@@ -29,13 +32,18 @@ def save_arrow(data: Any, saving: Saving) -> Saved:
             reader = pa.table(column).to_reader()
         names_of(reader.schema.names, NAME, "columns")
         save_part(saving.folder / "0.parquet", reader.schema.empty_table())
+        rows = 0
         for number, table in enumerate(_regrouped(reader, saving.piece_bytes)):
-            save_part(saving.folder / f"{number}.parquet", table)
+            save_part(saving.folder / f"{number}.parquet", with_range_from(table, rows))
+            rows += len(table)
     return Saved(NAME, open_dataset(saving.folder))
 
 
 def save_polars_query(query: Any, saving: Saving) -> Saved:
-    query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
+    try:
+        query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
+    except import_module("polars").exceptions.PolarsError as error:
+        raise InputError(f"the Polars query failed: {first_line(error)}") from None
     return Saved(NAME, open_dataset(saving.folder))
 
 
@@ -44,7 +52,8 @@ def save_part(path: Path, table: pa.Table) -> None:
     if not table.num_columns:
         raise InputError(f"{NAME} has no columns.")
     with converting("a column"), replacing(path) as draft:
-        schema = pa.schema(map(_storable, table.schema), table.schema.metadata)
+        fields = (spelled(_storable(field)) for field in table.schema)
+        schema = pa.schema(fields, table.schema.metadata)
         write_parquet(draft, schema, table.cast(schema).combine_chunks().to_batches())
 
 

@@ -1,6 +1,6 @@
 """Data frames of pandas, cuDF and Dask, saved as Parquet parts."""
 
-from dataclasses import replace
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from dask.delayed import delayed
 from ...chunked import Matrix
 from ...chunked._files import replacing
 from ...chunked._npy import NpyArray, write_npy
+from ...chunked._pandas_notes import note_of, with_notes
 from ...chunked._parquet import ParquetFiles
 from ...chunked._sources import spans
 from ._arrow import NAME, converting, save_part
@@ -33,13 +34,13 @@ def save_frame(frame: Any, saving: Saving) -> Saved:
         return Saved(NAME, Matrix(NpyArray.open(path), names), _on_host(index))
 
     counting = (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
-    labelled, paths, labels = not counting or index.name is not None, [], ()
+    labelled, paths = not counting or index.name is not None, []
     # Objects have a type only when they are all seen together.
     kinds = {n: _kind(frame.iloc[:, n], names[n]) for n, d in enumerate(frame.dtypes) if d == "O"}
     for number, place in enumerate(places or [slice(0)]):
         paths.append(saving.folder / f"{number}.parquet")
-        labels = _save_piece(frame.iloc[place], paths[-1], labelled, kinds)
-    return _saved(paths, labels, names)
+        _save_piece(frame.iloc[place], paths[-1], labelled, kinds)
+    return _saved(paths, names)
 
 
 def save_dask_frame(frame: Any, saving: Saving) -> Saved:
@@ -50,21 +51,22 @@ def save_dask_frame(frame: Any, saving: Saving) -> Saved:
     parts = frame.to_delayed()
     paths = [saving.folder / f"{number}.parquet" for number in range(len(parts))]
     tasks = [delayed(_save_piece)(*pair, labelled, {}) for pair in zip(parts, paths, strict=True)]
-    labels: Any = saving.client().compute(tasks, sync=True)
-    return _saved(paths, labels[0], names)
+    saving.client().compute(tasks, sync=True)
+    return _saved(paths, names)
 
 
-def _saved(paths: list[Path], labels: tuple[str, ...], names: tuple[Any, ...]) -> Saved:
-    files = replace(ParquetFiles.open(paths, [{}] * len(paths)), index=labels)
+def _saved(paths: list[Path], names: tuple[Any, ...]) -> Saved:
+    files = ParquetFiles.open(paths, [{}] * len(paths))
     return Saved(NAME, files, integer_names=all(isinstance(name, int) for name in names))
 
 
-def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -> tuple[str, ...]:
-    """Returns the names of the columns that its index has become."""
+def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -> None:
+    """With the notes from which pandas restores its dtypes and, if it is `labelled`, its index."""
     names, columns, labels = list(map(str, piece.columns)), [], {}
     for place, name in enumerate(names):
         with converting(f"column {name!r}"):
             columns.append(_as_arrow(piece.iloc[:, place], kinds.get(place)))
+    origins = [(name, dtype) for name, dtype in zip(names, piece.dtypes, strict=True)]
     index = _on_host(piece.index) if labelled else None
     for level, name in enumerate(index.names if index is not None else ()):
         values = index.get_level_values(level)  # pyright: ignore[reportOptionalMemberAccess]
@@ -72,8 +74,20 @@ def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -
             mixed = values.inferred_type.startswith(("mixed", "interval"))
             with converting("its index"):
                 labels[name] = _as_arrow((values.map(str) if mixed else values).to_series(), None)
-    save_part(path, pa.table([*columns, *labels.values()], [*names, *labels]))
-    return tuple(labels)
+            origins.append((None if values.name is None else name, values.dtype))
+    table = pa.table([*columns, *labels.values()], [*names, *labels])
+    entries = [
+        note_of(field, name, _dtype_name(dtype))
+        for field, (name, dtype) in zip(table.schema, origins, strict=True)
+    ]
+    notes = {"index_columns": list(labels), "column_indexes": [], "columns": entries}
+    save_part(path, table.replace_schema_metadata(with_notes(table.schema, notes).metadata))
+
+
+def _dtype_name(dtype: Any) -> str:
+    """One that pandas can parse. Any dtype that is changed on the way to Arrow is `object`."""
+    name = str(dtype)
+    return name if re.fullmatch(r"\w+(\[pyarrow\])?|(datetime|timedelta)64\[.*", name) else "object"
 
 
 def _kind(column: Any, name: object) -> pa.DataType | None:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked._declaring import as_declared
 from ...chunked._files import as_path
-from ...chunked._open import Dataset, open_dataset
+from ...chunked._open import Dataset, bytes_at, open_dataset
 from ...chunked._s3 import S3Path
 from ...chunked._text_options import TextOptions
 from .._folders import Temporary
@@ -27,7 +28,7 @@ class Input:
     def open(self, text: TextOptions, snapshot: int | None = None) -> Dataset:
         data = self.saved.data if self.saved else open_dataset(self.path, text)
         if snapshot is None:
-            return data
+            return as_declared(self.name, data, text)
         if not isinstance(data, Graph):
             raise InputError(f"--snapshot: {self.name} is not a graph store, so it has none.")
         return Graph.open(data.path, snapshot)
@@ -44,6 +45,7 @@ def locate(data: Any, scratch: PathLike | None, saving: Saving) -> Input:
     folder = Temporary(scratch)
     try:
         saved = save(data, replace(saving, folder=folder.path))
+        saved = saved._replace(nbytes=max(saved.nbytes, bytes_at(folder.path)))
     except BaseException:
         folder.remove()
         raise

@@ -31,6 +31,7 @@ class Saved(NamedTuple):
     data: Dataset
     row_labels: Any = None
     integer_names: bool = False  # whether its columns' names were, before they became text
+    nbytes: int = 0  # of its copy, which is not made where describing it is enough
 
 
 def is_from(data: object, module: str, *classes: str) -> bool:

@@ -1,0 +1,44 @@
+"""Delta Lake, Iceberg and Hudi tables, whose folders also hold rows that have been removed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._errors import InputError
+from ._files import names_in
+
+_READERS = {
+    "a Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_dataset()",
+    "an Iceberg": "PyIceberg's table.scan().to_arrow_batch_reader()",
+    "a Hudi": "Daft's read_hudi(path).to_arrow()",
+}
+
+
+def refuse_lakes(top: Path, files: Sequence[Path]) -> None:
+    """`top` is the folder that was named, or that a glob starts from."""
+    folders = {top}
+    for folder in {file.parent for file in files}:
+        while folder not in folders and folder != folder.parent:
+            folders.add(folder)
+            folder = folder.parent
+    above = top.resolve()
+    while ("=" in above.name or above.name == "data") and above != above.parent:
+        folders.add(above := above.parent)  # one partition of a table, or Iceberg's data
+    for folder in sorted(folders):
+        if "=" not in folder.name and (kind := _kind_of(folder)):
+            raise InputError(
+                f"{folder} is {kind} table, whose files also hold rows that were removed or "
+                f"replaced. In Python, pass the table's own reader, such as {_READERS[kind]}."
+            )
+
+
+def _kind_of(folder: Path) -> str | None:
+    try:
+        names = names_in(folder)
+    except OSError:  # one above the input, which is not ours to list
+        return None
+    if "_delta_log" in names:
+        return "a Delta Lake"
+    if ".hoodie" in names:
+        return "a Hudi"
+    described = names_in(folder / "metadata") if "metadata" in names else ()
+    return "an Iceberg" if any(".metadata.json" in name for name in described) else None
