@@ -35,7 +35,7 @@ class Column:
 
     @classmethod
     def of(cls, name: str, values: Source, kind: pa.DataType | None = None) -> "Column":
-        """An array's missing integers become nulls. Times, which are integers, need their `kind`."""
+        """Missing integers become nulls. Times, which are integers, need their `kind`."""
         if values.dtype.kind == "c":
             raise InputError(f"column {name!r} holds {values.dtype}. Only real numbers will do.")
         if isinstance(values, ColumnOf) and isinstance(values.source, WithGaps):

@@ -6,7 +6,6 @@ and a unit of time that they count. They are applied in that order, as xarray do
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ def _number(name: str, attributes: Mapping[str, Any], key: str) -> float | None:
     values = _values_of(attributes, key)
     if not values:
         return None
-    if len(values) > 1 or not isinstance(values[0], Real) or not abs(values[0]) < 1e308:
+    if len(values) > 1 or not isinstance(values[0], int | float) or not abs(values[0]) < 1e308:
         raise InputError(f"{name} has a {key} that is not one finite number. Mend the attribute.")
     return float(values[0])
 

@@ -19,7 +19,7 @@ from ._npy import NpyArray, NpyField
 from ._npz import SparseNpz
 from ._parquet import ParquetFiles
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
-from ._plain import open_plain
+from ._plain import attributes_at, open_plain
 from ._sniffing import open_text
 from ._sources import Source
 from ._store import is_zarr, read_root
@@ -74,7 +74,7 @@ def _open_folder(path: Path, text: TextOptions) -> Dataset:
             raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
         return _STORES[root["kind"]].open(path)
     if is_zarr(path):
-        return of_array(str(path), *open_plain(path))
+        return of_array(str(path), open_plain(path), attributes_at(path))
     if path.suffix == ".partial":
         raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
     if path.suffix.lower() == ".zarr":

@@ -4,6 +4,8 @@ import base64
 import math
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +20,19 @@ from ._zarr import MAX_CHUNK_BYTES, ChunkedArray, overlaps
 _CHUNKS_AT_ONCE = 64  # zarr-python keeps several objects for each chunk of a request
 
 
-def open_plain(path: Path) -> tuple[Source, dict[str, Any]]:
-    """The stored values, and the attributes that may say what they mean."""
+def open_plain(path: Path) -> Source:
+    """The values as they are stored."""
+    with _opened(path) as array:
+        return _stored(path, array)
+
+
+def attributes_at(path: Path) -> dict[str, Any]:
+    with _opened(path) as array:
+        return zarr_attributes(array)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import zarr
 
     try:
@@ -29,7 +42,7 @@ def open_plain(path: Path) -> tuple[Source, dict[str, Any]]:
             raise InputError(
                 f"{path} is a Zarr group that holds {inside}. Name one array inside it."
             )
-        return _stored(path, array), zarr_attributes(array)
+        yield array
     except InputError:
         raise
     except Exception as error:  # zarr-python reports bad metadata with many types

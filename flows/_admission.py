@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..chunked._cards import Tiling
 from ..clusters import Plan
-from ..clusters._budget import Budget, fit
+from ..clusters._budget import Budget, Buffers, fit
 from ..clusters._plan import Stage
 from ._planning import HasStages, only_planning
 from ._writing import Extent, WritePlan, plan_writing
@@ -43,5 +43,7 @@ class Admission:
             self._tiling = getattr(own, "tiling", self._tiling)
         return own, stages
 
-    def plan(self, budget: Budget, remarks: tuple[str, ...]) -> Plan:
-        return Plan(self._flow, budget, tuple(self._stages), remarks, self._tiling)
+    def plan(self, budget: Budget, remarks: tuple[str, ...], saved_bytes: int) -> Plan:
+        """Objects are saved before any stage is dealt out, so that has no units."""
+        saving = [Stage("save input", 0, Buffers(), written=saved_bytes)] if saved_bytes else []
+        return Plan(self._flow, budget, (*saving, *self._stages), remarks, self._tiling)

@@ -342,4 +342,4 @@ class Job:
     def _plan(self) -> Plan:
         supposed = ["These workers are not there: each is taken to be like this machine."]
         remarks = *self.remarks, *supposed * self._crew.supposed
-        return self._admission.plan(self._crew.budget, remarks)
+        return self._admission.plan(self._crew.budget, remarks, self._inputs.saved_bytes)

@@ -28,7 +28,7 @@ _NAME = "the array"
 
 def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Saved:
     """Anything that has a `shape`, and whose slices NumPy or CuPy can take."""
-    shape = tuple(array.shape or ())  # h5py's empty dataset has none
+    shape: tuple[int, ...] = tuple(array.shape or [])  # h5py's empty dataset has none
     check_array(_NAME, shape, np.dtype("int8"))
     empty = _rows_of(array, 0, 0)
     dtype = empty.dtype.newbyteorder("=")

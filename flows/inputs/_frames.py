@@ -66,7 +66,7 @@ def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -
     for place, name in enumerate(names):
         with converting(f"column {name!r}"):
             columns.append(_as_arrow(piece.iloc[:, place], kinds.get(place)))
-    origins = [(name, dtype) for name, dtype in zip(names, piece.dtypes, strict=True)]
+    origins: list[tuple[str | None, Any]] = list(zip(names, piece.dtypes, strict=True))
     index = _on_host(piece.index) if labelled else None
     for level, name in enumerate(index.names if index is not None else ()):
         values = index.get_level_values(level)  # pyright: ignore[reportOptionalMemberAccess]

@@ -31,6 +31,11 @@ class Inputs:
         """Of the main one."""
         return self._found[0][1]
 
+    @property
+    def saved_bytes(self) -> int:
+        """Of the objects' copies in scratch."""
+        return sum(found.saved.nbytes for found, _ in self._found if found.saved)
+
     def open_main(self, data: object, matrix: bool, describing: bool) -> tuple[Input, Dataset]:
         """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
         saving = replace(self._saving, as_matrix=matrix, describing=describing)
