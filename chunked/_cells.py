@@ -55,4 +55,6 @@ def type_of(cells: Iterable[str], decimal: str, nulls: Sequence[str]) -> pa.Data
     values = set(cells).difference(nulls)
     if not all(is_numeral(value, decimal) and not re.fullmatch(CODE, value) for value in values):
         return pa.string()
-    return pa.int64() if all(value.lstrip("+-").isdecimal() for value in values) else pa.float64()
+    if not all(value.lstrip("+-").isdecimal() and len(value) < 22 for value in values):
+        return pa.float64()
+    return pa.uint64() if any(int(value) >> 63 == 1 for value in values) else pa.int64()

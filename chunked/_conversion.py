@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from ._arrow import computed
 from ._cells import NULLS
-from ._errors import InputError, first_line, listing
+from ._errors import InputError, first_line
 from ._gaps import markers_in, numbers_among
+from ._given_types import types_by_name
 from ._pandas_notes import forget_types
 from ._stream import Stream
 from ._table import Table
 from ._text_options import TextOptions
+from ._time_text import parse_times
 from ._types import is_number, is_text, storage_of, value_type
 
 _FIELD_ID = b"PARQUET:field_id"
@@ -52,13 +54,8 @@ class Change:
             return values
         if is_text(values.type) and not is_text(self.after):
             values = computed("utf8_trim_whitespace", values.cast(pa.large_string()))
-        if self.format:
-            unit = getattr(self.after, "unit", "s")
-            settings = {"options": "StrptimeOptions", "format": self.format, "unit": unit}
-            values = computed("strptime", values.cast(pa.large_string()), **settings)
-            if getattr(self.after, "tz", None) and not values.type.tz:
-                zone = {"options": "AssumeTimezoneOptions", "timezone": self.after.tz}
-                values = computed("assume_timezone", values, **zone)
+        if pa.types.is_temporal(self.after) and (self.format or is_text(values.type)):
+            return parse_times(values.cast(pa.large_string()), self.after, self.format)
         if pa.types.is_floating(self.after):
             if pa.types.is_decimal(values.type):  # or 0.35 misses its nearest float
                 values = values.cast(pa.string())
@@ -73,11 +70,8 @@ class Conversion:
 
     @classmethod
     def of(cls, name: str, schema: pa.Schema, options: TextOptions) -> "Conversion":
-        asked = {column: (kind, format) for column, kind, format in options.types}
-        if unknown := [column for column in asked if column not in schema.names]:
-            raise InputError(
-                f"--types: {name} has no column {unknown[0]!r}. It has {listing(schema.names)}."
-            )
+        given = types_by_name(options.types, schema.names, name)
+        asked = {column: (kind, format) for column, (_, kind, format) in given.items()}
         changes = {}
         for field in schema:
             kind, format = asked.get(field.name, (field.type, None))

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ._errors import InputError
 from ._files import files_under, is_remote, walk
-from ._ids import plain_integers
+from ._parsing import plain_integers
 
 Keys = Mapping[str, str | None]  # the columns that a part's folders name
 
@@ -105,7 +105,10 @@ def folder_fields(keys: Sequence[Keys]) -> list[pa.Field]:
     fields = []
     for name in dict.fromkeys(name for each in keys for name in each):
         cells = pa.array([each.get(name) for each in keys], pa.string())
-        fields.append(pa.field(name, pa.string() if plain_integers(cells) is None else pa.int64()))
+        try:
+            fields.append(pa.field(name, plain_integers(cells).type))
+        except pa.ArrowInvalid:
+            fields.append(pa.field(name, pa.string()))
     return fields
 
 

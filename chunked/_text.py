@@ -19,7 +19,7 @@ import pyarrow.csv as csv
 
 from ._arrow import computed
 from ._blocks import Place, blocks, count_lines, ranges, read_range
-from ._cells import NUMBER_TYPES, is_figure, mostly_figures, nulls_of
+from ._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_of
 from ._csv import unescaped
 from ._dialect import Dialect
 from ._errors import InputError, first_line
@@ -285,7 +285,8 @@ class TextFile(Stream):
             cell, wider = cells[row].as_py(), self._wider(name, kind, cells)
             if not message or not wider:
                 message = f"{self.line_of(row, place, block)}: {cell[:40]!r} in column {name!r}"
-                message += " is not a number" if kind == pa.float64() else f" is not {kind}"
+                fits = name in self.given or is_numeral(cell, self.dialect.decimal)
+                message += f" is not a plain {kind}" if fits else " is not a number"
             if not wider:
                 marked = is_figure(cell) and re.search("[.,]", cell)
                 hint = "--decimal" if marked else "--types, --na-values and --skip-footer"
@@ -307,6 +308,15 @@ class TextFile(Stream):
             with suppress(pa.ArrowInvalid):
                 return self._convert(name, wider, cells).type
         return pa.string()
+
+
+def widening(attempt: Callable[[Any], T], data: object) -> T:
+    """`attempt(data)`, and again each time that a column of text needs a wider type."""
+    while True:
+        try:
+            return attempt(data)
+        except NeedsWiderType as wider:
+            data = wider.file
 
 
 def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Generator[R, None, None]:

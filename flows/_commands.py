@@ -8,7 +8,7 @@ from ._options import Flag, Options, switch
 from .graphs._options import GraphOptions
 
 _DTYPES = ("float32", "float64")
-_OF_OUTPUTS = {"overwrite", "durable", "raw_text"}
+_OF_OUTPUTS = {"overwrite", "durable"}
 _SOURCE = {"source": Flag("the vertex to start from", metavar="ID", required=True)}
 
 

@@ -23,13 +23,14 @@ from ..clusters._pipeline import view
 from ..clusters._plan import Stage, unit_count
 from ..clusters._workspace import Workspace
 from ._auditing import plan_audit
+from ._carrying import carry
 from ._graph_result import GraphResult
 from ._info import facts_of
 from ._job import Job
 from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
 from ._planning import OneStage
-from ._reading import as_matrix, as_table, doubt_header
+from ._reading import as_matrix, as_table
 from ._recipes import Recipe
 from ._results import kind_of
 from ._table_results import TableResult
@@ -60,9 +61,9 @@ def export(
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:
         job.recipe = Recipe([job.input._chain[-1][1].id] if isinstance(job.input, Graph) else [])
+        carry(job, named=job.output.format == ".csv")  # there, the first row stays the first
         source, to_store = job.input, job.output.format == ".zarr"
         if isinstance(source, Stream):
-            doubt_header(job)
             source = as_table(job, source, job.folders.store if to_store else None)
         elif to_store and source.path:
             _copy_store(job, source.path)

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
 from ..chunked._contents import arrays_of
+from ..chunked._csv import CsvStyle
 from ..chunked._errors import MemoryTaken, disk_error, lost_work
 from ..chunked._files import as_path, is_remote
 from ..chunked._open import Dataset, open_dataset
@@ -89,6 +90,7 @@ class Job:
         self.sweeper = Sweeper()
         self._stack.callback(self.sweeper.close)
         self.text = self._inputs.text
+        self.csv_style = CsvStyle(self.text.raw_text)
         self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
         place = self._temporary.path / "result.zarr" if self._temporary else out or ""
@@ -180,7 +182,7 @@ class Job:
     def _recipe_digest(self) -> str | None:
         if not (own := self.recipe and self.recipe.digest()):
             return None
-        common = self._inputs.identity, repr(self.text), self.options.get("raw_text", False)
+        common = self._inputs.identity, repr(self.text)
         places = str(self.path.resolve()), str(self.output.path), self.output.format
         return fingerprint(this_version(), self._flow, own, *places, *common)
 
@@ -300,22 +302,21 @@ class Job:
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
         self.start()
-        built, escaped = self.folders.store, False
-        plan = self._admission.writing
+        built, plan = self.folders.store, self._admission.writing
         if source is None and not plan:  # writing reads it, and so checks it
             self.check_built(built, lambda: arrays_of(built))
         source = source or open_dataset(built)
         if plan:
             name = f"write-{plan.part_rows}-{plan.threads}"
             built = self.folders.files / name / f"output{plan.format.strip('/')}"
-            units = writing_units(plan, source, built, self.options.get("raw_text", False))
+            units = writing_units(plan, source, built, self.csv_style)
             files = [file for unit in self.run(plan.stages[0], units, name) for file in unit]
             self.check_built(built, lambda: files)
             escaped = any(file.escaped for file in files)
             for message in notices_of(source, plan.format, escaped):
                 self.notice(message)
         self.check_inputs()
-        result = result_at(kind, self.output.path, source, self._temporary, escaped)
+        result = result_at(kind, self.output.path, source, self._temporary, self.csv_style)
         self.folders.commit(built)
         return result(self.report(facts))
 

@@ -2,7 +2,7 @@
 
 import os
 from argparse import BooleanOptionalAction
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
 PathLike = str | os.PathLike[str]
@@ -47,7 +47,21 @@ class Options(TypedDict, total=False):
     quotes: Annotated[
         bool, Flag('whether " encloses fields of text (default: yes)', action=BooleanOptionalAction)
     ]
-    na_values: Annotated[Any, Flag("the values that stand for a missing one", metavar="A,B")]
+    skip_footer: Annotated[
+        int | None, Flag("lines at the end of text to pass over", metavar="N", type=int)
+    ]
+    comments: Annotated[
+        bool | None,
+        Flag("whether a line that starts with # or %% is a comment", action=BooleanOptionalAction),
+    ]
+    types: Annotated[
+        Mapping[Any, Any] | Sequence[str] | str | None,
+        Flag("a column's type; repeat it for more", metavar="COL=TYPE", action="append"),
+    ]
+    na_values: Annotated[
+        Iterable[Any] | str | float | None,
+        Flag("the values that stand for a missing one", metavar="A,B"),
+    ]
     reader: Annotated[
         Literal["arrow", "cudf"],
         Flag("what parses text and Parquet (default: arrow)", choices=("arrow", "cudf")),
@@ -55,5 +69,5 @@ class Options(TypedDict, total=False):
     snapshot: Annotated[
         int | None, Flag("of a graph store (default: the newest)", metavar="N", type=int)
     ]
-    raw_text: Annotated[bool, switch("in CSV output, do not escape text that looks like a formula")]
+    raw_text: Annotated[bool, switch("neither escape formulas in CSV nor undo that in text")]
     progress: bool | Callable[[Any], None] | None

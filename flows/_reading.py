@@ -28,6 +28,7 @@ from ..chunked._views import Joined, Picked
 from ..chunked._zarr import ChunkedArray
 from ._banding import is_wide, store_bands
 from ._densifying import densify
+from ._first_row import check_first_row
 from ._job import Job
 from ._storing import store
 
@@ -43,14 +44,6 @@ def data_columns(data: Dataset) -> list[str]:
     elif isinstance(data, Table):
         labels = index_columns(data.schema)
     return [n for n in column_names(data) if n not in labels and not _INDEX_NAME.fullmatch(n)]
-
-
-def doubt_header(job: Job) -> None:
-    if isinstance(data := job.input, TextFile) and data.guessed:
-        job.notice(
-            f"{job.name}: its first row, {listing(data.names, 3)}, is read as column names. "
-            "--no-header makes it a row, and --header spares this notice."
-        )
 
 
 def column_names(data: Dataset) -> list[str]:
@@ -107,6 +100,8 @@ def as_matrix(
             "For one variable, reshape it to (-1, 1)."
         )
 
+    if isinstance(data, TextFile):
+        check_first_row(data, job.name, named=True)  # words alone are refused below
     schema = _numeric_columns(job, data, columns, but)
     dtype, names = common_dtype(schema), tuple(schema.names)
     unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
@@ -191,10 +186,11 @@ def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequen
 
 def _meant_as_numbers(job: Job, name: str, sample: Mapping[str, Sequence[str]]) -> bool:
     """Whether a text column is mostly numbers. Reading a file so shows any cell that is not."""
-    if not mostly_figures(cells := sample.get(name, ())):
+    cells = sample.get(name, ())
+    if isinstance(data := job.input, TextFile):
+        return name not in data.given and mostly_figures(cells, data.nulls)
+    if not mostly_figures(cells):
         return False
-    if isinstance(job.input, TextFile):
-        return True
     if odd := next((cell for cell in cells if cell not in NULLS and not is_numeral(cell)), None):
         raise InputError(
             f"{job.name} has {odd[:40]!r} in column {name!r}, which is mostly numbers. Mend it, or "

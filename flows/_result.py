@@ -1,7 +1,7 @@
 """What all results share. Each is a small frozen handle that reads its output only when asked."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,12 +11,13 @@ import pyarrow as pa
 from ..chunked import InputError
 from ..chunked._blocks import Place, blocks
 from ..chunked._cards import card
-from ..chunked._csv import unescaped
+from ..chunked._csv import CsvStyle
 from ..chunked._dialect import Dialect
 from ..chunked._open import open_dataset
 from ..chunked._previews import Preview, plain_facts
 from ..chunked._sources import BATCH_BYTES
 from ..chunked._text import TextFile
+from ..chunked._text_options import TextOptions
 from ._folders import Temporary
 from ._options import Options, PathLike
 from ._report import Report
@@ -30,7 +31,7 @@ class Result:
     facts: Mapping[str, Any]
     report: Report | None = None  # None for a result that was opened
     _owner: object = None
-    _escaped: bool = False  # whether its CSV has text that was escaped
+    _style: CsvStyle = field(default_factory=CsvStyle)  # how any CSV was written
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -63,26 +64,25 @@ class Result:
         """The fields to keep, because not every output format can give them back."""
         raise NotImplementedError
 
+    def _csv(self, schema: pa.Schema) -> TextFile:
+        """Its own CSV file, whose columns have these types."""
+        dialect = Dialect(marks="", padded=False, null_row=b"," * (len(schema) - 1))
+        top, first = next(blocks(Place(self.path, "utf-8"), 1 << 16, dialect))
+        header, style = dialect.row.match(first), self._style
+        return TextFile(
+            paths=(self.path,),
+            schema=schema,
+            starts=(top.after(header.end() if header else 0),),
+            dialect=dialect,
+            names=tuple(schema.names),
+            options=TextOptions(skip_footer=0, raw_text=style.raw_text, na_values=style.na_values),
+            may_widen=False,
+        )
+
     def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         if self.path.suffix.lower() == ".csv":
-            wide = [field.with_type(_parsed_as(field.type)) for field in schema]
-            dialect = Dialect(marks="", exact=True)
-            top, first = next(blocks(Place(self.path, "utf-8"), 1 << 16, dialect))
-            header = dialect.row.match(first)
-            batches = TextFile(
-                paths=(self.path,),
-                schema=pa.schema(wide),
-                starts=(top.after(header.end() if header else 0),),
-                dialect=dialect,
-                names=tuple(schema.names),
-                may_widen=False,
-                null_text=True,
-            ).batches(nbytes)
-            if self._escaped:
-                batches = (
-                    pa.record_batch(list(map(unescaped, b.columns)), b.schema) for b in batches
-                )
-            return (batch.cast(schema) for batch in batches)
+            wide = pa.schema(each.with_type(_parsed_as(each.type)) for each in schema)
+            return (batch.cast(schema) for batch in self._csv(wide).batches(nbytes))
         data = open_dataset(self.path)
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
 

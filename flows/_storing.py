@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -21,7 +21,7 @@ from ..chunked._matrix import MatrixWriter
 from ..chunked._parquet import ParquetFiles
 from ..chunked._stream import Stream, past_rows
 from ..chunked._table import TableWriter
-from ..chunked._text import NeedsWiderType, TextFile
+from ..chunked._text import TextFile, widening
 from ..clusters._budget import Budget, Buffers
 from ..clusters._checkpoints import Checkpoints
 from ..clusters._plan import Stage, shares
@@ -29,7 +29,6 @@ from ..clusters._workspace import Workspace
 from ._job import Job
 from ._writing import COPIES
 
-T = TypeVar("T")
 Writer = TableWriter | MatrixWriter
 NewWriter = Callable[[Path, pa.Schema], Writer]
 
@@ -77,7 +76,7 @@ def store(
         return [path], stream.rows
     if job.planning:
         own = replace(plan.stream, reader="arrow")
-        return [path], _widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
+        return [path], widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
     job.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
     return _read_shares(job, plan, new_writer, path), None
 
@@ -174,7 +173,7 @@ def _read(
         return read
 
     with _within(space.buffers):
-        return _widening(attempt, stream)
+        return widening(attempt, stream)
 
 
 def _marked(data: Stream | Matrix, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
@@ -196,12 +195,3 @@ def _within(buffers: Buffers) -> AbstractContextManager[None]:
     from ..chunked._cudf import limited
 
     return limited(buffers.loose_on_device)
-
-
-def _widening(attempt: Callable[[Stream | Matrix], T], stream: Stream | Matrix) -> T:
-    """Start again each time a column turns out to need a wider type."""
-    while True:
-        try:
-            return attempt(stream)
-        except NeedsWiderType as wider:
-            stream = wider.file

@@ -1,7 +1,8 @@
 """Results that are rows: tables, and values by vertex."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +22,7 @@ from ..chunked._showing import grid, rows_of, show_size
 from ..chunked._sources import BATCH_BYTES
 from ..chunked._store import is_zarr
 from ..chunked._table import carried_metadata
+from ..chunked._text import TextFile, widening
 from ..chunked._types import is_text, value_type
 from ._result import Result, cudf_frame
 
@@ -32,7 +34,7 @@ class TableResult(Result):
     """Rows with named columns."""
 
     _rows: int
-    schema: pa.Schema
+    _schema: pa.Schema
     _categories: Mapping[str, Categories | None]  # which CSV, and Parquet's numbers, do not keep
 
     @classmethod
@@ -40,23 +42,39 @@ class TableResult(Result):
         schema = pa.schema(list(data.schema), carried_metadata(data.schema) or None)
         columns = data._columns if isinstance(data, Table) else ()
         categories = {column.name: column.categories for column in columns if column.declared}
-        return {"_rows": data.rows, "schema": schema, "_categories": categories}
+        return {"_rows": data.rows, "_schema": schema, "_categories": categories}
 
     @property
     def rows(self) -> int:
         return self._rows
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The columns' types. Where text went to CSV as it was written, this takes a pass."""
+        numerals = [
+            f.name for f in self._schema if f.name in self._style.numerals and is_text(f.type)
+        ]
+        if not numerals:
+            return self._schema
+        narrowest = pa.schema((name, pa.int64()) for name in numerals)
+        file = replace(self._csv(self._schema), schema=narrowest, may_widen=True)
+        found = widening(_types_after_reading, file)
+        return pa.schema(found.field(f.name) if f.name in numerals else f for f in self._schema)
 
     def __len__(self) -> int:
         return self.rows
 
     def batches(self, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time, for a result too large to load."""
+        return self._batches(self.schema, nbytes)
+
+    def _batches(self, schema: pa.Schema, nbytes: int) -> Iterator[pa.RecordBatch]:
         # A CSV file is parsed, and so needs types that its text can be read as.
-        stored = [field.with_type(_parsed_as(field.type)) for field in self.schema]
-        categories = [self._categories.get(name) for name in self.schema.names]
+        stored = [field.with_type(_parsed_as(field.type)) for field in schema]
+        categories = [self._categories.get(name) for name in schema.names]
         for batch in self._read(pa.schema(stored), nbytes):
-            columns = map(restored, batch.columns, self.schema.types, categories)
-            yield pa.record_batch(list(columns), schema=self.schema)
+            columns = map(restored, batch.columns, schema.types, categories)
+            yield pa.record_batch(list(columns), schema=schema)
 
     def to_arrow(self) -> pa.Table:
         batches = list(self.batches())
@@ -107,7 +125,7 @@ class TableResult(Result):
         return plot_table(self, ax, column)
 
     def __repr__(self) -> str:
-        head, columns = self._head(), len(self.schema)
+        head, columns = self._head(), len(self._schema)
         head = head.slice(0, _SHOWN_ROWS).select(range(min(columns, _SHOWN_COLUMNS)))
         title = f"{self.rows:,} rows"
         if head.shape != (self.rows, columns):
@@ -117,7 +135,7 @@ class TableResult(Result):
     def _preview(self) -> Preview:
         if store := self._store():
             return preview_of(store)
-        preview = of_rows(self._head(), self.rows, len(self.schema))
+        preview = of_rows(self._head(), self.rows, len(self._schema))
         if self.path.is_file():
             preview.facts["bytes"] = show_size(self.path.stat().st_size)
         return preview
@@ -129,7 +147,8 @@ class TableResult(Result):
     def _head(self) -> pa.RecordBatch | pa.Table:
         if store := self._store():
             return first_rows(store, _SHOWN_ROWS, _SHOWN_COLUMNS)
-        return next(self.batches(max(4096, 256 * len(self.schema))), self.schema.empty_table())
+        batches = self._batches(self._schema, max(4096, 256 * len(self._schema)))
+        return next(batches, self._schema.empty_table())
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -213,6 +232,12 @@ class ColorResult(VertexResult):
         title = f"{len(sizes):,} color{'s' * (len(sizes) != 1)}"
         title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
         return grid(title, ["color", "size"], list(sizes.items())[:_SHOWN_ROWS])
+
+
+def _types_after_reading(file: TextFile) -> pa.Schema:
+    for _ in file.batches(BATCH_BYTES):
+        pass
+    return file.schema
 
 
 def _parsed_as(kind: pa.DataType) -> pa.DataType:

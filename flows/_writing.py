@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..chunked import Graph, Matrix, Table
 from ..chunked._chunk_files import checksum_of
-from ..chunked._csv import write_csv
+from ..chunked._csv import CsvStyle, write_csv
 from ..chunked._errors import lost_work
 from ..chunked._files import is_remote, replacing, sync
 from ..chunked._matrix import bands
@@ -97,14 +97,14 @@ def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | Non
 
 
 def writing_units(
-    plan: WritePlan, data: Matrix | Table | Graph, path: Path, raw_text: bool
+    plan: WritePlan, data: Matrix | Table | Graph, path: Path, style: CsvStyle
 ) -> list[Callable[[Workspace], list[Written]]]:
     if plan.format != PARTS:
-        return [partial(_at_once, [partial(_write, plan, data, None, path, raw_text)])]
+        return [partial(_at_once, [partial(_write, plan, data, None, path, style)])]
     parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
     digits = max(5, len(str(len(parts))))
     writers = [
-        partial(_write, plan, data, rows, path / f"part-{index:0{digits}}.parquet", raw_text)
+        partial(_write, plan, data, rows, path / f"part-{index:0{digits}}.parquet", style)
         for index, rows in enumerate(parts if len(parts) > 1 else [None])
     ]
     return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
@@ -136,7 +136,7 @@ def _write(
     data: Matrix | Table | Graph,
     rows: range | None,
     path: Path,
-    raw_text: bool,
+    style: CsvStyle,
     space: Workspace,
 ) -> Written:
     def batches() -> Iterator[pa.RecordBatch]:
@@ -147,7 +147,7 @@ def _write(
     escaped = False
     with replacing(path) as draft:
         if plan.format == ".csv":
-            escaped = write_csv(draft, data.schema, batches(), raw_text)
+            escaped = write_csv(draft, data.schema, batches(), style)
         elif plan.format != ".npy":
             write_parquet(draft, data.schema, batches())
         elif isinstance(data, Matrix):

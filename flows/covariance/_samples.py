@@ -1,6 +1,7 @@
 """A job's input as observations of named variables, with a label for each if there are classes."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._cells import NULLS
 from ...chunked._columns import Column
 from ...chunked._files import as_path
 from ...chunked._matrix import Name
@@ -113,9 +113,21 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
         counts = count_classes(job.name, data.batches(1 << 20))
     else:
         (counts,) = job.run(stage, [partial(_count, job.name, table)])
-    for cell in NULLS if isinstance(data, TextFile) else ():
-        del counts[cell]
+    if isinstance(data, TextFile):
+        _leave_out_missing(job, counts, data)
     return Samples(source, names, table._columns[0], counts)
+
+
+def _leave_out_missing(job: Job, counts: Counter[Any], data: TextFile) -> None:
+    others = [label for label in counts if label is not None and label not in data.nulls]
+    codes = others and all(re.fullmatch("[A-Z]{2}", str(label)) for label in others)
+    if counts["NA"] and codes and data.options.na_values is None:
+        raise InputError(
+            f"{job.name} has the label 'NA' among codes such as {others[0]!r}. If it is a class, "
+            "pass --na-values ''; if it is missing, pass --na-values NA."
+        )
+    for cell in data.nulls:
+        del counts[cell]
 
 
 def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
@@ -127,7 +139,7 @@ def _label_table(job: Job, labels: Labels) -> Table | Stream:
         path, table = job.temporary() / "labels", pa.table({"label": labels.values})
         write_table(path, table.schema, table.to_batches())
         return Table.open(path)
-    text = TextOptions(job.text.encoding, job.text.header)
+    text = TextOptions(job.text.encoding, job.text.header, na_values=job.text.na_values)
     data = open_dataset(labels.path, text) if labels.path else job.input
     names = [labels.column] if labels.column is not None else data_columns(data)
     if len(names) != 1 or isinstance(data, Graph):

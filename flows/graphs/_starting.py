@@ -11,7 +11,6 @@ import pyarrow as pa
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._arrow import to_numpy
 from ...chunked._columns import Column
-from ...chunked._csv import unescaped
 from ...chunked._errors import first_line, listing
 from ...chunked._stream import Stream
 from ...chunked._table import write_table
@@ -118,8 +117,6 @@ def _join(
         try:
             batch = batch.filter(batch[0].is_valid())
             numbers = graph._vertices.numbers_of(ids := batch[0].cast(graph._vertex.type))
-            if graph._labels and (lost := numbers < 0).any():  # our CSV may have escaped them
-                numbers[lost] = graph._vertices.numbers_of(unescaped(ids.filter(lost)))
             columns = [
                 each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
                 for each in batch.columns[1:]

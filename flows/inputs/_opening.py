@@ -48,7 +48,8 @@ class Inputs:
         return found, opened
 
     def open_second(self, data: object, text: TextOptions | None) -> tuple[Input, Dataset]:
-        return self._open(data, self._saving, text or TextOptions(self.text.encoding), None)
+        text = text or TextOptions(self.text.encoding, raw_text=self.text.raw_text)
+        return self._open(data, self._saving, text, None)
 
     def check(self) -> None:
         for found, before in self._found:

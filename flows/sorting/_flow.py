@@ -10,25 +10,28 @@ from collections.abc import Sequence
 from typing import Unpack
 
 import numpy as np
-import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked._columns import Column
 from ...chunked._errors import listing
 from ...chunked._network import Network
+from ...chunked._open import Dataset
 from ...chunked._sources import Ones, RowNumbers
-from ...chunked._types import storage_of, value_type
+from ...chunked._text import TextFile
+from ...chunked._types import storage_of
+from .._carrying import carry
 from .._checking import switches
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import columns_named, data_columns, doubt_header
+from .._reading import columns_named, data_columns
 from .._recipes import Recipe
 from .._table_results import TableResult
 from ._categories import keyed_layout
 from ._measuring import measured
-from ._opening import check_rows, keep_numeric, open_columns
+from ._opening import check_rows, open_columns
 from ._records import Records
 from ._result import Wanted, admit_sort, write_sorted
+from ._valuing import values_of
 
 By = str | int | Sequence[str | int] | None
 _SUFFIXES = {"asc": False, "desc": True}
@@ -60,13 +63,13 @@ def sort(
     with Job("sort", data, out, options) as job:
         job.recipe = Recipe((by, descending, argsort, unique, compress))
         check_rows(job.name, job.input)
-        doubt_header(job)
         if compress and job.output.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
-        directions = _directions(job, by, descending)
-        keep_numeric(job, list(directions))
+        source, directions = job.input, _directions(job, by, descending)
+        carry(job, list(directions), named=by is not None, unique=bool(unique))
         names = list(directions) if argsort or unique else job.input.schema.names
         columns, held = open_columns(job, job.input, names)
+        by_values, places, by_bytes = _keys(job, source, columns, directions, bool(unique))
         rows = (columns[0].rows,)
         if argsort:
             columns.append(Column.of("row", RowNumbers(rows)))
@@ -76,17 +79,42 @@ def sort(
             )
             columns.append(Column.of(count, Ones(rows)))
 
-        layout = keyed_layout(job, columns, [names.index(name) for name in directions])
-        keys = layout.keys({names.index(name): down for name, down in directions.items()})
-        records = measured(job, Records(layout.arrays, tuple(keys), held, bool(unique)), columns)
+        columns = [*by_values, *columns]
+        layout = keyed_layout(job, columns, list(places))
+        keys = tuple(layout.keys(places))
+        records = measured(job, Records(layout.arrays, keys, held, bool(unique)), columns)
         wanted = Wanted(
-            range(len(names) * bool(argsort), len(columns)),
-            {} if argsort else directions,
+            range(len(columns) - 1 if argsort else len(by_values), len(columns)),
+            {} if argsort else by_bytes,
             bool(compress),
             None if argsort or unique else Network.of(job.input.schema),
         )
         plan = admit_sort(job, layout, records, wanted)
         return write_sorted(job, "sort", layout, records, wanted, plan)
+
+
+def _keys(
+    job: Job, source: Dataset, columns: Sequence[Column], directions: dict[str, bool], unique: bool
+) -> tuple[list[Column], dict[int, bool], dict[str, bool]]:
+    """The columns of values that stand in for keys of text, and go before all the others.
+
+    Then come the direction of each key by its place, and those of the leading keys that need none.
+    """
+    places = {column.name: place for place, column in enumerate(columns)}
+    values = {
+        name: values_of(job, source, columns[places[name]], places[name]) for name in directions
+    }
+    added = [each.column for each in values.values() if each]
+    quoted = source.quoted if isinstance(source, TextFile) else ()
+    keys, as_stored, passed = {}, {}, 0
+    for name, descending in directions.items():
+        if own := values[name]:
+            keys[passed], passed = descending, passed + 1
+        if not own or (unique and (own.loses_spelling or name in quoted)):
+            keys[len(added) + places[name]] = descending
+        if not passed:
+            as_stored[name] = descending
+    return added, keys, as_stored
 
 
 def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str, bool]:
@@ -111,10 +139,5 @@ def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str
             written[place], each[place] = name, _SUFFIXES[suffix.lower()]
     names = schema.names if by is None else columns_named(job, written, "--by")
     for field in map(schema.field, names):
-        if pa.types.is_decimal(value_type(field.type)):
-            raise InputError(
-                f"--by: {field.name!r} holds decimals. Give --types {field.name}=float64, or "
-                "make the key integers."
-            )
         storage_of(field)  # refuses what cannot be stored, before any work
     return dict(zip(names, map(bool, each), strict=True))

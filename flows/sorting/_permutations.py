@@ -20,9 +20,10 @@ from ...chunked._sources import RowNumbers
 from ...chunked._table import finish_table
 from ...chunked._zarr import ChunkedArray
 from ...clusters._budget import Budget, Buffers
+from .._carrying import carry
 from .._job import Job
 from .._options import Options, PathLike
-from .._reading import data_columns, doubt_header
+from .._reading import data_columns
 from .._recipes import Recipe
 from .._table_results import TableResult
 from .._writing import Extent
@@ -56,7 +57,7 @@ def take(
     with Job("take", data, out, options) as job:
         job.recipe = Recipe(inputs=[permutation])
         check_rows(job.name, job.input)
-        doubt_header(job)
+        carry(job)
         order, name = job.open_second(permutation)
         name = "the permutation" if name == "the array" else name
         first = _permutation(job, name, order)

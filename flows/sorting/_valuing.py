@@ -20,7 +20,7 @@ from ...chunked._given_types import GivenType
 from ...chunked._open import Dataset
 from ...chunked._parsing import first_refused, parsed, without
 from ...chunked._text import TextFile
-from ...chunked._types import is_text
+from ...chunked._types import is_text, value_type
 from ...clusters._budget import Budget, Buffers
 from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
@@ -70,8 +70,8 @@ def values_of(job: Job, source: Dataset, column: Column, number: int) -> Values 
 
 
 def _key_of(job: Job, source: Dataset, column: Column) -> _Key | None:
-    if column.declared and pa.types.is_decimal(column.declared):
-        return _Key(job.name, column, given=GivenType(column.name, column.declared, None))
+    if pa.types.is_decimal(kind := value_type(column.declared or column.type)):
+        return _Key(job.name, column, given=GivenType(column.name, kind, None))
     if not isinstance(source, TextFile) or column.offsets is None:
         return None
     given = source.given.get(column.name)
@@ -154,7 +154,7 @@ def _write(
     writer, kind, done, first = None, None, 0, None
     for cells in batches:
         # Each batch is read with the column's first cell, so that all have a zone or none has.
-        first = cells.drop_null()[:1] if not first else first
+        first = first or cells.drop_null()[:1]
         cells = pa.concat_arrays([first, cells])
         try:
             values = read(cells)[len(first) :]

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError
-from ....chunked._arrow import computed, to_numpy
+from ....chunked._arrow import computed, matching, to_numpy
 from ....chunked._columns import Column
 from ....chunked._errors import NoRows, listing
 from ....chunked._heading import is_usual
-from ....chunked._ids import matching
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._snapshots import Weights

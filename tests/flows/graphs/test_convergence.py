@@ -54,6 +54,6 @@ def test_a_graph_that_mixes_slowly_gets_all_the_iterations_that_it_needs(one):
 def test_a_tolerance_below_the_rounding_is_an_error(one, tmp_path):
     edges = np.random.default_rng(0).integers(0, 300, (1500, 2))
     options = {"damping": 1 - 1e-9, "tol": 1e-14, "dtype": "float32", **one}
-    with pytest.raises(InputError, match="cannot reach --tol 1e-14.*--dtype float64"):
+    with pytest.raises(InputError, match=r"cannot reach --tol 1e-14.*--dtype float64"):
         flows.pagerank(edges, tmp_path / "r.csv", **options)
     assert list(tmp_path.iterdir()) == []
