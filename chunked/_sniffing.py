@@ -78,7 +78,7 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
         sample={name: cells[:100] for name, cells in columns.items()},
         quoted=frozenset(name for n, name in enumerate(names) if _is_quoted(rows[:9], n)),
         all_quoted=all(r.text.count('"') >= 2 * r.filled for r in (header, *rows[:9]) if r),
-        padded=all(row.padded for row in rows[:9]) or bool(header and header.padded),
+        padded=all(row.padded for row in ([header] if header else rows[:9])),
         unsure={name: why for name, why in unsure.items() if name not in given},
         numbered=names[0] in numeric,
     )

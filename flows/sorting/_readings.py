@@ -29,7 +29,10 @@ _DATE = (
 )
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[-+:/\w]{1,20})?"
 _TIME = re.compile(rf"({_DATE})(,?[ T:]{_CLOCK})?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
-_BIG_ENDIAN = re.compile(r"(\d+|\d{4}([-/.])\d\d\2\d\d([ T]\d\d:[\d:.]+)?|\d\d:[\d:.]+)(.*)")
+_BIG_ENDIAN = re.compile(
+    r"(?P<digits>\d+$|\d\d:[\d:.]+|\d{4}([-/.])\d\d\2\d\d([ T]\d\d:[\d:.]+)?)"
+    r"(?P<zone>( ?(Z|UTC|[-+]\d\d:?\d\d))?)"
+)
 
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%m-%d-%Y", "%d-%m-%Y"),
@@ -66,10 +69,9 @@ def readings_of(head: Sequence[str], decimal: str, settled: bool) -> list[list[R
 
 def shape_in_order(cell: str) -> str | None:
     """A pattern for cells like this one, if their bytes sort as their values do."""
-    found = _BIG_ENDIAN.fullmatch(cell)
-    if not found or not re.fullmatch(r"( ?(Z|UTC|[-+]\d\d:?\d\d))?", found[4]):
+    if not (found := _BIG_ENDIAN.fullmatch(cell)):
         return None
-    return "^" + re.sub(r"\d", r"\\d", re.escape(found[1])) + re.escape(found[4]) + "$"
+    return "^" + re.sub(r"\d", r"\\d", re.escape(found["digits"])) + re.escape(found["zone"]) + "$"
 
 
 def exact_order(numerals: pa.Array) -> pa.Array:

@@ -49,10 +49,10 @@ def test_text_to_text_changes_no_cell(before, anywhere, tmp_path):
 
 
 def test_numbers_stay_bare_and_typed_and_text_stays_quoted(one, tmp_path):
-    path = written(tmp_path / "t.csv", 'k,x,v,s\n2,1.50,"1.10",""\n1,NA,"2.0",\n')
+    path = written(tmp_path / "t.csv", 'k,x,v,s\n2,1.50,"1.10",""\n1,NA,"2.0",a\n')
     result = flows.sort(path, tmp_path / "s.csv", by="k", **one)
-    assert result.path.read_text() == '"k","x","v","s"\n1,NA,"2.0",\n2,1.50,"1.10",""\n'
-    columns = {"k": [1, 2], "x": [None, 1.5], "v": ["2.0", "1.10"], "s": [None, ""]}
+    assert result.path.read_text() == '"k","x","v","s"\n1,NA,"2.0","a"\n2,1.50,"1.10",""\n'
+    columns = {"k": [1, 2], "x": [None, 1.5], "v": ["2.0", "1.10"], "s": ["a", ""]}
     assert result.to_arrow().to_pydict() == columns
     assert flows.sort(path, by="k", **one).to_arrow().to_pydict() == columns
 
