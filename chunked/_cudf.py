@@ -65,8 +65,6 @@ def parse_rows(
             written, cells = cells, cells.astype("int64")
             if not (cells.astype("str") == written).all():
                 return None
-        elif (cells == "").any():  # PyArrow makes it a null
-            return None
         try:  # floats are converted here, since cuDF does not promise to round them correctly
             columns.append(cells.to_arrow().cast(kind))
             columns[-1].validate(full=True)

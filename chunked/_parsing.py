@@ -16,7 +16,8 @@ def without(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
     if cells.type in (pa.string(), pa.large_string()):
         pattern = f"^({'|'.join(map(re.escape, spellings))})$"
         return null_where(cells, matches(cells, pattern)) if spellings else cells
-    for number in (cell for cell in spellings if is_numeral(cell)):
+    numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    for number in (cell for cell in spellings if numeric and is_numeral(cell)):
         number = int(number) if number.lstrip("-").isdecimal() else float(number)
         try:
             cells = null_where(cells, computed("equal", cells, pa.scalar(number).cast(cells.type)))

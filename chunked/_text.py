@@ -241,7 +241,8 @@ class TextFile(Stream):
             from ._cudf import parse_rows
 
             if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
-                return table
+                columns = [without(c.combine_chunks(), [""]) for c in table.columns]
+                return pa.Table.from_arrays(columns, schema=schema)
         return csv.read_csv(
             block if isinstance(block, pa.Buffer) else pa.py_buffer(block),
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),

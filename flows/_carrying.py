@@ -56,7 +56,7 @@ def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool 
 
 
 def _with_every_row(data: TextFile) -> TextFile:
-    """Bare delimiters are a row of nulls, and spaces are a cell's own unless the header has them."""
+    """Bare delimiters are a row of nulls. Spaces are a cell's own, unless the header has them."""
     delimiter = data.dialect.delimiter
     null_row = b"" if delimiter == " " else delimiter.encode() * (len(data.names) - 1)
     padded = data.padded or delimiter == " " or data.dialect.mixed

@@ -118,9 +118,11 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
             f"{wanted}. Mend it or list it in --na-values, or name the key's type, as in --types "
             f"{name}=timestamp:%d/%m/%y. --types {name}=string sorts it as text."
         )
-    if any(_differ(found[0].column, other.column, nbytes) for other in found[1:]):
+    others = (_first_difference(found[0].column, other.column, nbytes) for other in found[1:])
+    if (row := next((row for row in others if row is not None), None)) is not None:
+        cell = key.column.read(row, row + 1)[0].as_py()
         raise InputError(
-            f"{key.owner}: the key {name!r} can be read in two ways, as in {head[0][:40]!r}. For "
+            f"{key.owner}: {cell[:40]!r} in the key {name!r} can be read in two ways. For "
             f"dates, name the format, as in --types {name}=date32:%d/%m/%Y; for numbers, name the "
             f"mark with --decimal. --types {name}=string sorts it as text."
         )
@@ -168,8 +170,14 @@ def _write(
     return writer.close()
 
 
-def _differ(one: Column, other: Column, nbytes: int) -> bool:
-    if one.type != other.type:
-        return True
-    batches = Table((one, replace(other, name="other"))).batches(nbytes)
-    return not all(batch[0].equals(batch[1]) for batch in batches)
+def _first_difference(one: Column, other: Column, nbytes: int) -> int | None:
+    """The first row at which two readings differ."""
+    done = 0
+    for batch in Table((one, replace(other, name="other"))).batches(nbytes):
+        differ = (
+            computed("not_equal", *batch.columns) if one.type == other.type else batch[0].is_valid()
+        )
+        if differ.true_count:
+            return done + differ.index(True).as_py()
+        done += len(batch)
+    return None

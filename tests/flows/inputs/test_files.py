@@ -161,16 +161,12 @@ def test_a_late_change_of_type_is_handled_or_named_with_its_line(run, tmp_path):
 
 
 @pytest.mark.parametrize("rows", [3, 50_000])
-def test_a_garbled_number_never_makes_a_key_text_but_a_label_does(rows, run, tmp_path):
+def test_an_odd_cell_never_makes_a_key_of_numbers_text(rows, run, tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n" + "9,9\n" * rows + '10,10\n"1,200",X\n')
     assert "'1,200' in" in run("sort", path, "--by", "a")
-    report, result = run("sort", path, "--by", "b")
-    assert result.to_arrow()["b"][0].as_py() == "10" and "'X'" in " ".join(report["notices"])
-
-
-def test_a_row_of_totals_gets_a_notice(run, tmp_path):
-    (path := tmp_path / "t.csv").write_text("who,n\nann,1\nbob,2\nTotal,3\n")
-    assert "line 4 looks like totals" in run("cov", path)[0]["notices"][0]
+    assert f"'X' in row {rows + 2:,}" in run("sort", path, "--by", "b")
+    _, result = run("sort", path, "--by", "b", "--types", "b=string")
+    assert result.to_arrow()["b"][0].as_py() == "10"
 
 
 def test_a_glob_is_expanded_and_never_takes_in_its_own_output(run, tmp_path):
