@@ -14,7 +14,7 @@ import pyarrow as pa
 from ._errors import InputError
 from ._gaps import WithGaps, with_markers
 from ._sources import Source
-from ._times import NOT_A_TIME, as_times
+from ._time_units import NOT_A_TIME, as_times
 from ._views import View
 
 _PACKING = "scale_factor", "add_offset"
