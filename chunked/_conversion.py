@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ._arrow import computed
+from ._arrow import computed, null_where
 from ._cells import NULLS
 from ._errors import InputError, first_line
 from ._gaps import markers_in, numbers_among
 from ._given_types import types_by_name
 from ._pandas_notes import forget_types
+from ._parsing import parsed
 from ._stream import Stream
 from ._table import Table
 from ._text_options import TextOptions
-from ._time_text import parse_times
 from ._types import is_number, is_text, storage_of, value_type
 
 _FIELD_ID = b"PARQUET:field_id"
@@ -45,17 +45,21 @@ class Change:
         return computed("is_in", values, options="SetLookupOptions", value_set=self.missing)
 
     def _without_missing(self, values: pa.Array) -> pa.Array:
-        if not len(self.missing):
-            return values
-        return computed("if_else", self._is_missing(values), pa.scalar(None, values.type), values)
+        return null_where(values, self._is_missing(values)) if len(self.missing) else values
 
     def _typed(self, values: pa.Array) -> pa.Array:
         if values.type == self.after:
             return values
-        if is_text(values.type) and not is_text(self.after):
-            values = computed("utf8_trim_whitespace", values.cast(pa.large_string()))
-        if pa.types.is_temporal(self.after) and (self.format or is_text(values.type)):
-            return parse_times(values.cast(pa.large_string()), self.after, self.format)
+        if self.format or (is_text(values.type) and not is_text(self.after)):
+            cells = computed("ascii_trim_whitespace", values.cast(pa.large_string()))
+            return parsed(cells, self.after, ".", self.format)
+        if (
+            getattr(self.after, "tz", None)
+            and pa.types.is_timestamp(values.type)
+            and not values.type.tz
+        ):
+            zone = {"options": "AssumeTimezoneOptions", "timezone": self.after.tz}
+            values = computed("assume_timezone", values, **zone)  # as for text with no zone
         if pa.types.is_floating(self.after):
             if pa.types.is_decimal(values.type):  # or 0.35 misses its nearest float
                 values = values.cast(pa.string())
@@ -71,10 +75,10 @@ class Conversion:
     @classmethod
     def of(cls, name: str, schema: pa.Schema, options: TextOptions) -> "Conversion":
         given = types_by_name(options.types, schema.names, name)
-        asked = {column: (kind, format) for column, (_, kind, format) in given.items()}
+        asked = types_by_name(options.types, schema.names, name)
         changes = {}
         for field in schema:
-            kind, format = asked.get(field.name, (field.type, None))
+            _, kind, format = asked.get(field.name, (None, field.type, None))
             spellings = options.na_values
             if spellings is None:  # text that is to be parsed has the usual ones
                 spellings = NULLS if is_text(field.type) and not is_text(kind) else ()

@@ -1,7 +1,6 @@
 """What a path holds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,9 @@ from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
 from ._npz import SparseNpz
 from ._parquet import ParquetFiles
+from ._partitioned_text import open_text_parts
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
 from ._plain import attributes_at, open_plain
-from ._sniffing import open_text
 from ._sources import Source
 from ._store import is_zarr, read_root
 from ._stream import Stream
@@ -102,12 +101,7 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     if is_parquet(files[0]):
         return ParquetFiles.open(files, keys)
     refuse_binary(files[0], text.encoding)
-    opened = open_text(files, text)
-    lost = [name for name in keys[0] if name not in opened.names]
-    notice = (
-        f"{path}: text parts take no column from their folders' names, such as {listing(lost)}."
-    )
-    return replace(opened, notices=(*opened.notices, notice)) if lost else opened
+    return open_text_parts(files, keys, text)
 
 
 def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Dataset:

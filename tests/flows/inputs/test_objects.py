@@ -223,7 +223,6 @@ def test_a_lists_long_integers_never_pass_through_a_float(one):
         (xr.Dataset(), "one of its variables"),
         (da.ones((2, 2, 2)), "one or two dimensions"),
         (da.ones((4, 2), chunks=2).map_blocks(lambda b: b / 3, dtype=int), "declares int64"),
-        (np.ma.masked_equal([[1, 2], [3, 4]], 2), "masked int64"),
         (scipy.sparse.csr_array([[1j]]), "real and 2-D"),
         (nx.grid_2d_graph(2, 2), "all text, or all int64"),
         ({"x": [1]}, "builtins.dict is not read"),

@@ -94,7 +94,9 @@ def test_nullability_and_field_ids_survive(one, tmp_path):
 
 def test_int96(one, tmp_path):
     def write(name, times):
-        pq.write_table(pa.table({"t": times}), tmp_path / name, use_deprecated_int96_timestamps=True)
+        pq.write_table(
+            pa.table({"t": times}), tmp_path / name, use_deprecated_int96_timestamps=True
+        )
 
     times = [datetime.datetime(9999, 12, 31), None, datetime.datetime(1, 1, 1, 0, 0, 0, 1)]
     write("far.parquet", times)
@@ -149,3 +151,30 @@ def test_types_and_na_values(one, tmp_path, form):
     np.testing.assert_allclose(found, np.cov([[7, 9], [0.5, 4]]))
     with pytest.raises(InputError, match=r"'amount'.*\?.*--na-values"):
         flows.sort(data, by="amount", types="amount=int64", **one)
+
+
+def test_text_parts_take_columns_from_their_folders(anywhere, tmp_path):
+    parts = {"year=2026/site=b": "1,7\n4,8\n", "year=999/site=a": "3,5\n" * 20_000 + "2,2.5\n"}
+    for folder, rows in parts.items():
+        (tmp_path / "in" / folder).mkdir(parents=True)
+        (tmp_path / "in" / folder / "0.csv").write_text("k,x\n" + rows)
+    expected = pd.DataFrame(
+        [(3, 5, 999, "a")] * 20_000 + [(2, 2.5, 999, "a"), (1, 7, 2026, "b"), (4, 8, 2026, "b")],
+        columns=["k", "x", "year", "site"],
+    )
+    found = flows.sort(tmp_path / "in", by="k", **anywhere)
+    pd.testing.assert_frame_equal(
+        found.to_pandas(), expected.sort_values("k", kind="stable", ignore_index=True)
+    )
+
+
+def test_folders_of_text_parts_serve_every_flow(one, tmp_path):
+    for site, rows in {"b": "1,7\n4,9\n", "a": "3,5\n2,1\n"}.items():
+        (tmp_path / f"in/n=7/site={site}").mkdir(parents=True)
+        (tmp_path / f"in/n=7/site={site}/0.csv").write_text("k,x\n" + rows)
+    found = flows.cov(tmp_path / "in", by="site", columns="k,x", **one).to_numpy()
+    np.testing.assert_allclose(found, [np.cov([[3, 2], [5, 1]]), np.cov([[1, 4], [7, 9]])])
+    groups = flows.components(tmp_path / "in", source_column="k", target_column="site", **one)
+    assert groups.to_arrow()["vertex"].to_pylist() == ["1", "2", "3", "4", "a", "b"]
+    flows.sort(tmp_path / "in", tmp_path / "out.csv", by="site,k", types="n=string", **one)
+    assert (tmp_path / "out.csv").read_text().split()[:2] == ["k,x,n,site", "2,1,7,a"]

@@ -151,12 +151,12 @@ def test_parts_as_pandas_saves_them(one, tmp_path):
     (tmp_path / "in").mkdir()
     names = [f"{n % 100}_{n // 100}" for n in range(300)]
     for part in range(3):
-        kinds = pd.Categorical(names[100 * part :][:100], ordered=True)
+        kinds = pd.Categorical(names[100 * part :][:100])
         frame = pd.DataFrame({"k": kinds}, pd.RangeIndex(100, name="id"))
         frame.to_parquet(tmp_path / f"in/{part}.parquet")
     result = flows.sort(tmp_path / "in", **one)
     assert result.to_pandas()["k"].tolist() == sorted(names)
-    assert ["range index" in notice for notice in result.report.notices] == [True, False]
+    assert result.to_pandas().index.tolist() == [names.index(k) % 100 for k in sorted(names)]
     (tmp_path / "in/more").mkdir()
     frame.to_parquet(tmp_path / "in/more/3.parquet")
     assert flows.sort(tmp_path / "in", **one).rows == 400
