@@ -74,7 +74,6 @@ class Conversion:
 
     @classmethod
     def of(cls, name: str, schema: pa.Schema, options: TextOptions) -> "Conversion":
-        given = types_by_name(options.types, schema.names, name)
         asked = types_by_name(options.types, schema.names, name)
         changes = {}
         for field in schema:

@@ -67,21 +67,27 @@ def could_match(pattern: Path, path: Path) -> bool:
 def parts_of(path: Path) -> list[Path]:
     """Every file of data, at any depth, in natural order: part.2 comes before part.10."""
     files: dict[Path, Path] = {}  # by their real paths, so that a link doubles nothing
-    seen: set[Path] = set()
+    seen: set[str] = set()
     for each in sorted(matches(path), key=natural) if is_glob(path) else [path]:
         for file in [each] if each.is_file() else _walk(each, seen):
             files.setdefault(file.resolve(), file)
     return sorted(files.values(), key=natural)
 
 
-def _walk(top: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk(top: Path, seen: set[str]) -> Iterator[Path]:
     if is_remote(top):
         below = (file for file in files_under(top) if file != top)
         yield from (file for file in below if not _is_aside(file.relative_to(top)))
         return
+    real_paths: dict[str, str] = {}  # finding one takes a call for each folder above it
     for folder, folders, names in walk(top, follow_links=True):
-        new = Path(folder).resolve() not in seen
-        seen.add(Path(folder).resolve())
+        parent, last = os.path.split(folder)
+        if parent in real_paths and not os.path.islink(folder):
+            real_paths[folder] = os.path.join(real_paths[parent], last)
+        else:
+            real_paths[folder] = os.path.realpath(folder)
+        new = real_paths[folder] not in seen
+        seen.add(real_paths[folder])
         folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
         yield from (Path(folder, name) for name in sorted(names) if not _ASIDE.fullmatch(name))
 

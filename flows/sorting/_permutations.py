@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked._columns import Column
+from ...chunked._matrix import bands
 from ...chunked._network import Network
 from ...chunked._open import Dataset
 from ...chunked._sources import RowNumbers
@@ -82,10 +83,11 @@ def _permutation(job: Job, name: str, data: Dataset) -> Records:
     if len(names) != 1:
         raise InputError(f"{name} has {len(names)} columns, and a permutation has one.")
     (column,), held = open_columns(job, data, names, "permutation")
-    if column.rows and (not pa.types.is_integer(column.type) or column.validity):
-        raise InputError(
-            f"{name} has {'nulls' if column.validity else column.type}, not row numbers."
-        )
+    if column.rows and not pa.types.is_integer(column.type):
+        raise InputError(f"{name} has {column.type}, not row numbers.")
+    validity = () if job.planning or not column.validity else bands(column.validity, 1 << 16)
+    if not all(band.all() for band in validity):
+        raise InputError(f"{name} has nulls, not row numbers.")
     return Records((column.values, RowNumbers((column.rows,))), (Key(0),), held)
 
 
