@@ -50,7 +50,9 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=HasStages)
 
-_SWITCHES = [name for name, flag in COMMON.items() if "action" in flag.keywords]
+_SWITCHES = [
+    name for name, flag in COMMON.items() if flag.keywords.get("action", "append") != "append"
+]
 _log = logging.getLogger("outcore")
 
 
