@@ -71,6 +71,7 @@ class Change:
 class Conversion:
     name: str  # of the input, in messages
     changes: Mapping[str, Change]
+    retyped: frozenset[str]  # the columns that were given a type
 
     @classmethod
     def of(cls, name: str, schema: pa.Schema, options: TextOptions) -> "Conversion":
@@ -82,10 +83,10 @@ class Conversion:
             if spellings is None:  # text that is to be parsed has the usual ones
                 spellings = NULLS if is_text(field.type) and not is_text(kind) else ()
             missing = _values_spelled(spellings, value_type(field.type))
-            if kind != field.type or len(missing):
+            if field.name in asked or len(missing):
                 format = format if is_text(field.type) or is_number(field.type) else None
                 changes[field.name] = Change(field.type, kind, missing, format)
-        return cls(name, changes)
+        return cls(name, changes, frozenset(asked))
 
     def before(self, schema: pa.Schema) -> pa.Schema:
         """The types to read, for columns that are to have these."""
@@ -107,10 +108,6 @@ class Conversion:
                 field = pa.field(field.name, change.after, field.nullable, kept or None)
             fields.append(field)
         return forget_types(pa.schema(fields, schema.metadata), self.retyped)
-
-    @property
-    def retyped(self) -> set[str]:
-        return {name for name, change in self.changes.items() if change.after != change.before}
 
     def apply(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         """`schema` is that of the result, and has the batch's columns."""

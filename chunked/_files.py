@@ -32,6 +32,10 @@ def as_path(name: str | os.PathLike[str]) -> Path:
     if isinstance(name, S3Path):
         return cast(Path, name)
     text = os.fsdecode(name)
+    if "\0" in text:
+        raise InputError(
+            "a path cannot have a null character. Give a file's name, not its content."
+        )
     if text[:5].lower() == "s3://":
         return cast(Path, S3Path.parse(text))
     if re.match(r"\w[\w+.-]+://", text):

@@ -10,6 +10,7 @@ from ._types import describe_type, is_number, is_text
 
 KEY = b"pandas"
 UNNAMED_INDEX = "__index_level_0__"
+_ENTRY = {"name", "pandas_type", "numpy_type"}
 # Other writers' own copies of the schema, which their readers believe over the file's.
 _SCHEMA_COPIES = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema"
 
@@ -23,11 +24,12 @@ def notes_of(schema: pa.Schema) -> dict[str, Any]:
     """Empty where there are none, or none that pandas could use."""
     try:
         notes = json.loads((schema.metadata or {}).get(KEY, "{}"))
-        lists = notes["index_columns"], notes["columns"]
-    except (ValueError, KeyError, TypeError):
+        index, entries = notes["index_columns"], notes["columns"]
+        sound = isinstance(index, list) and isinstance(entries, list)
+        sound = sound and all(isinstance(level, str) or level["kind"] for level in index)
+        return notes if sound and all(entry.keys() >= _ENTRY for entry in entries) else {}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
-    sound = all(isinstance(each, list) for each in lists)
-    return notes if sound and all(isinstance(each, dict) for each in notes["columns"]) else {}
 
 
 def with_notes(schema: pa.Schema, notes: dict[str, Any]) -> pa.Schema:

@@ -241,6 +241,8 @@ def _types_after_reading(file: TextFile) -> pa.Schema:
 
 
 def _parsed_as(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_duration(value_type(kind)):
+        return pa.int64()
     return pa.large_string() if is_text(kind) else value_type(kind)
 
 

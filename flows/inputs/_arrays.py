@@ -12,7 +12,6 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import InputError, Table
-from ...chunked._errors import first_line
 from ...chunked._files import replacing
 from ...chunked._gaps import WithGaps
 from ...chunked._npy import NpyArray, write_npy
@@ -30,7 +29,7 @@ def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Sav
     """Anything that has a `shape`, and whose slices NumPy or CuPy can take."""
     shape: tuple[int, ...] = tuple(array.shape or [])  # h5py's empty dataset has none
     check_array(_NAME, shape, np.dtype("int8"))
-    empty = _rows_of(array, 0, 0)
+    empty = _on_host(array[:0])
     dtype = empty.dtype.newbyteorder("=")
     check_array(_NAME, shape, dtype)
     step = max(1, saving.piece_bytes // (dtype.itemsize * math.prod(shape[1:])))
@@ -42,7 +41,7 @@ def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Sav
 
     def bands(mask: IO[bytes]) -> Iterator[np.ndarray]:
         for start, stop in spans(0, rows, step):
-            band = _rows_of(array, start, stop)
+            band = _on_host(array[start:stop])
             if band.shape != (stop - start, *shape[1:]):
                 raise InputError(f"{_NAME} has shape {shape}, and its slices do not.")
             if np.ma.is_masked(band):
@@ -150,16 +149,6 @@ def _save_block(
         with replacing(Tiled.path_of(masks, index)) as draft:
             np.ma.getmaskarray(block).tofile(draft)
     return values.shape
-
-
-def _rows_of(array: Any, start: int, stop: int) -> np.ndarray:
-    try:
-        return _on_host(array[start:stop])
-    except MemoryError:
-        raise
-    except Exception as error:  # each library has its own types
-        kind = type(array).__name__
-        raise InputError(f"the rows of this {kind} cannot be read: {first_line(error)}") from None
 
 
 def _has_mask(piece: Any) -> bool:

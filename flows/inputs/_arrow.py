@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +39,7 @@ def save_arrow(data: Any, saving: Saving) -> Saved:
 
 
 def save_polars_query(query: Any, saving: Saving) -> Saved:
-    try:
-        query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
-    except import_module("polars").exceptions.PolarsError as error:
-        raise InputError(f"the Polars query failed: {first_line(error)}") from None
+    query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
     return Saved(NAME, open_dataset(saving.folder))
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...chunked import InputError, Matrix, Table
+from ...chunked import InputError, Matrix, OutcoreError, Table
+from ...chunked._errors import first_line
 from ...chunked._plain import zarr_attributes
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
@@ -32,6 +33,17 @@ def save(data: Any, saving: Saving) -> Saved:
         return save_dask_frame(data, saving)
     if any(is_from(data, library, "DataFrame", "Series") for library in ("pandas", "cudf")):
         return save_frame(data, saving)
+    try:
+        return _save_other(data, saving)
+    except (OutcoreError, OSError, MemoryError):
+        raise
+    except Exception as error:  # it looked like a kind that is read, and did not behave as one
+        raise InputError(
+            f"this {type(data).__name__} cannot be read: {first_line(error)}"
+        ) from error
+
+
+def _save_other(data: Any, saving: Saving) -> Saved:
     if is_from(data, "polars", "LazyFrame"):
         return save_polars_query(data, saving)
     if is_from(data, "pyarrow.dataset", "Dataset"):

@@ -76,7 +76,7 @@ def test_objects_that_are_no_arrays(tmp_path, monkeypatch):
         def __getitem__(self, rows):
             raise KeyError(rows)
 
-    with pytest.raises(InputError, match="rows of this Annotated"):
+    with pytest.raises(InputError, match="this Annotated cannot be read"):
         flows.info(Annotated())
     library = types.SimpleNamespace(AnnData=Annotated, Raw=Annotated)
     monkeypatch.setitem(sys.modules, "anndata", library)

@@ -77,6 +77,15 @@ def test_an_order_that_the_file_has_lost_is_not_guessed(one, tmp_path):
     assert found.to_arrow()["size"].to_pylist() == [1, 2]
 
 
+def test_a_wide_file_is_converted_in_bands(one, tmp_path):
+    values = np.random.default_rng(0).integers(-1, 2000, (6, 520))
+    values[2, 519] = -1
+    data = pd.DataFrame(values, pd.RangeIndex(6, name="id")).rename(columns=str)
+    data.to_parquet(tmp_path / "in.parquet")
+    found = flows.import_matrix(tmp_path / "in.parquet", na_values=-1, **one).to_numpy()
+    np.testing.assert_array_equal(found, np.where(values < 0, np.nan, values))
+
+
 def test_nullability_and_field_ids_survive(one, tmp_path):
     kinds = {"k": pa.int32(), "text": pa.string(), "price": pa.decimal128(9, 2)}
     fields = [
