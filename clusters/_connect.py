@@ -1,28 +1,34 @@
-"""Starting a cluster on this machine, or joining one. All that we start listens on loopback."""
+"""Starting a cluster on this machine, or joining one.
 
-import asyncio
-import logging
+All that we start listens on loopback, and admits only those who hold its key.
+"""
+
 import signal
 import sys
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary
 
+import distributed.core
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, default_client
+from distributed import Client, LocalCluster, Nanny, Security, default_client
 from distributed.comm.addressing import get_address_host
 from distributed.utils import format_dashboard_link
 
 from ..chunked import InputError
 from ..chunked._errors import first_line
 from ._dashboard import dashboard_of
+from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
+from ._logs import LEVEL, dask_quiet, hushed
+from ._routes import read_only_routes
 from ._survey import count_gpus
 
-_LOOPBACK = "127.0.0.1"
 _devices: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
+
+offer_keys_to_dask()
 
 
 def connect(
@@ -33,11 +39,12 @@ def connect(
     With an `address`, it joins that scheduler. Without, it starts a `LocalCUDACluster` with a
     worker for each GPU or, where there is none, a `LocalCluster` with one worker or `workers`.
     `device` is also its flows' default. Closing the client stops a cluster that it started.
+
+    Such a cluster admits only this user, whose other processes need no more than its address.
     """
     _check_choice(device, workers)
     if address is not None:
-        _join(address).close()  # a default client that fails to connect would stay the default
-        client = _hushed(Client(address))
+        client = _join(address, default=True)
     else:
         client = _start(_cards(device, workers), workers, default=True)
     _devices[client] = device
@@ -112,63 +119,91 @@ def _cards(device: str, workers: int | None) -> int:
     return cards
 
 
-def _join(address: str) -> Client:
+def _join(address: str, default: bool = False) -> Client:
+    """Dask's own settings give the credentials, unless this user's outcore started the cluster."""
     if not isinstance(address, str):
         raise InputError("cluster= takes an address. A Client that is current is used without it.")
+    key = key_for(address)
+    target, security = (key.address, key.security) if key else (address, None)
     try:
-        get_address_host(address)  # a Client takes its whole time-out over a misspelt one
-        return _hushed(Client(address, set_as_default=False, timeout=10))
+        get_address_host(target)  # a Client takes its whole time-out over a misspelt one
+        client = Client(target, security=security, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."
         ) from None
+    except TypeError as error:
+        if "ssl_context" not in str(error):
+            raise
+        raise InputError(
+            f"there is no key for {address}. A cluster that outcore starts admits only its own "
+            "user, while it runs: check --cluster. For any other, name its keys in Dask's "
+            "settings (distributed.comm.tls)."
+        ) from None
+    if default:  # only now: a default client that fails to connect would stay the default
+        client.close()
+        client = Client(target, security=security)
+    return hushed(client)
 
 
 def _start(cards: int, workers: int | None, default: bool) -> Client:
-    """A client that is kept gets a dashboard, and Dask-CUDA even for one card."""
-    workers = workers or max(1, cards)
+    """Start a cluster, and return the client whose closing stops it."""
+    with ExitStack() as cleanup:
+        cleanup.enter_context(dask_quiet())
+        cleanup.callback(_forget_closed_servers)
+        with read_only_routes():
+            cluster = _new_cluster(cards, workers or max(1, cards), kept=default)
+        cleanup.callback(cluster.close)
+        key = key_for(cluster.scheduler_address)  # so that `client.security` names the file
+        client = _OwningClient(cluster, security=key and key.security, set_as_default=default)
+        if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
+            client.run(_ignore_interrupts)
+        client.cleanup = cleanup.pop_all()
+    return hushed(client)
+
+
+def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
+    """A cluster that is `kept` gets a dashboard, and Dask-CUDA even for one card."""
     settings: dict[str, Any] = {
         "n_workers": workers,
         "threads_per_worker": 1,
         "memory_limit": 0,  # plans keep to the budget, so there is nothing to spill
-        "silence_logs": logging.ERROR,
+        "silence_logs": LEVEL,
         # Even with no dashboard, each server opens an HTTP port, by default on every interface.
-        "dashboard_address": f"{_LOOPBACK}:0",
-        "worker_dashboard_address": f"{_LOOPBACK}:0",
-        "scheduler_kwargs": {"dashboard": default},
+        "dashboard_address": f"{LOOPBACK}:0",
+        "worker_dashboard_address": f"{LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": kept},
     }
-    if cards and (default or workers > 1):
-        try:
-            from dask_cuda import LocalCUDACluster  # pyright: ignore[reportMissingImports]
-        except ImportError as error:
-            raise InputError(
-                f"Dask-CUDA did not load ({first_line(error)}). Install outcore's gpu extra."
-            ) from None
-        cluster = LocalCUDACluster(
-            host=_LOOPBACK, worker_class=_Nanny, device_memory_limit=None, **settings
-        )
-    elif workers > 1:
-        cluster = LocalCluster(host=_LOOPBACK, worker_class=_Nanny, **settings)
-    else:
-        cluster = LocalCluster(processes=False, **settings)
-    client = _hushed(_OwningClient(cluster, set_as_default=default))
-    if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
-        client.run(_ignore_interrupts)
-    return client
+    if workers == 1 and not (cards and kept):  # its parts talk by queues, which need no key
+        return LocalCluster(processes=False, **settings)
+    settings["scheduler_kwargs"]["plugins"] = [KeyFile()]
+    settings.update(host=LOOPBACK, protocol="tls://", security=_new_key(), worker_class=_Nanny)
+    if not cards:
+        return LocalCluster(**settings)
+    try:
+        from dask_cuda import LocalCUDACluster  # pyright: ignore[reportMissingImports]
+    except ImportError as error:
+        raise InputError(
+            f"Dask-CUDA did not load ({first_line(error)}). Install outcore's gpu extra."
+        ) from None
+    return LocalCUDACluster(device_memory_limit=None, **settings)
 
 
-def _hushed(client: Client) -> Client:
-    """Now and then a timer of Dask's outlives the client, and asyncio would print a traceback."""
-    alive = ref(client)  # the loop must not keep a forgotten client open
+def _new_key() -> Security:
+    try:
+        return Security.temporary()
+    except ImportError:
+        raise InputError(
+            "worker processes need a key, and cryptography did not load. Install it."
+        ) from None
 
-    def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        running = getattr(alive(), "status", None) == "running"
-        if running or "never retrieved" not in context["message"]:
-            loop.default_exception_handler(context)
 
-    loop: Any = client.loop
-    loop.asyncio_loop.set_exception_handler(report)
-    return client
+def _forget_closed_servers() -> None:
+    """Dask caches facts about its handlers. They are bound methods, which hold their servers."""
+    for name in ("_expects_comm", "has_keyword"):
+        function = getattr(distributed.core, name, None)  # they are private, and may go
+        if clear := getattr(function, "cache_clear", None):
+            clear()
 
 
 def _ignore_interrupts() -> None:
@@ -176,19 +211,19 @@ def _ignore_interrupts() -> None:
 
 
 class _OwningClient(Client):
+    cleanup: ExitStack | None = None  # stops the cluster
+
     @property
     def dashboard_link(self) -> str:
         """Inside the process, Dask would name an interface that is not listened on."""
         cluster: Any = self.cluster
-        return format_dashboard_link(_LOOPBACK, cluster.scheduler_info["services"]["dashboard"])
+        return format_dashboard_link(LOOPBACK, cluster.scheduler_info["services"]["dashboard"])
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         # Once only: the garbage collector calls this again, from any thread, under any lock.
-        cluster: Any = self.cluster if self.status == "running" and not self.asynchronous else None
-        closed = super().close(*args, **kwargs)
-        if cluster is not None:
-            cluster.close()
-        return closed
+        cleanup = self.cleanup if self.status == "running" and not self.asynchronous else None
+        with cleanup or nullcontext():
+            return super().close(*args, **kwargs)
 
 
 class _Nanny(Nanny):

@@ -96,6 +96,43 @@ class Meter:
             self._subscriber(Progress(self._flow, stage, whole, done, units, seconds, note, rate))
 
 
+class _SubscriberFailed(Exception):
+    """Carries the exception of a user's progress function out of the job.
+
+    As itself, an `OSError` would be taken for the disk's, and an `InputError` for a refusal, after
+    which no work is kept.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+    def add_note(self, note: str) -> None:
+        self.error.add_note(note)
+
+
+def carrying_errors(subscriber: Callable[[Progress], None]) -> Callable[[Progress], None]:
+    """Wrap a user's progress function. The job must end with `raise_subscriber_error`."""
+
+    def tell(event: Progress) -> None:
+        try:
+            subscriber(event)
+        except Exception as error:
+            raise _SubscriberFailed(error) from error
+
+    return tell
+
+
+def raise_subscriber_error(kind: object, failure: BaseException | None, traceback: object) -> None:
+    """For `ExitStack.push`: raise what the user's progress function raised, as it was raised."""
+    if isinstance(failure, _SubscriberFailed):
+        context = failure.error.__context__
+        try:
+            raise failure.error
+        finally:
+            failure.error.__context__ = context  # `raise` has put the carrier there
+
+
 def _on_event(meters: WeakValueDictionary[str, Meter], event: tuple[float, Any]) -> None:
     if meter := meters.get(event[1]["job"]):
         meter.deliver(event[1])

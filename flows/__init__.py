@@ -3,6 +3,7 @@
 Names load on first use, so that `outcore --help` imports no heavy library.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,9 @@ __all__ = [
     "update",
     "verify",
 ]
+
+if "distributed" in sys.modules:  # a `Client` may be made before any flow, and need a cluster's key
+    import_module("..clusters", __name__)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from ..clusters._bars import bar_for
 from ..clusters._budget import Budget, parse_size
 from ..clusters._connect import client_for, device_for, is_here
 from ..clusters._dashboard import dashboard_of, listed
+from ..clusters._progress import carrying_errors, raise_subscriber_error
 from ..clusters._survey import supposed_budget
 from ..clusters._team import Team
 from ._journal import Pinned
@@ -28,6 +29,7 @@ class Crew:
     ) -> None:
         self._flow, self._options, self._planning = flow, options, planning
         self._stack, self._notice = stack, notice
+        stack.push(raise_subscriber_error)  # first in, so that all else has stopped by then
         self.title = flow  # for the dashboard
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self.memory, self._gpu_memory = (
@@ -55,7 +57,9 @@ class Crew:
         address, subscriber = self._options.get("cluster"), self._options.get("progress")
         client = self._stack.enter_context(client_for(address, device, workers))
         link = None if self._planning else dashboard_of(client)
-        if not callable(subscriber) and (subscriber := bar_for(subscriber, link)):
+        if callable(subscriber):
+            subscriber = carrying_errors(subscriber)
+        elif subscriber := bar_for(subscriber, link):
             self._stack.callback(subscriber.close)
         team = Team(
             client,

@@ -21,8 +21,11 @@ for role in SCHEDULER WORKER CLIENT; do
     export "DASK_DISTRIBUTED__COMM__TLS__${role}__KEY=$keys/key.pem"
 done
 
-# Dashboards have no login. Plans keep to the budget, so Dask has nothing to spill.
-private="--dashboard-address 127.0.0.1:0"
+# HTTP has no login, and some of Dask's pages act on the cluster, so only outcore's is served.
+export DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES='["distributed.http.health"]'
+private="--no-dashboard --dashboard-address 127.0.0.1:0"
+
+# Plans keep to the budget, so Dask has nothing to spill.
 case $what in
     scheduler) exec dask scheduler --protocol tls --host "$host" --port "$port" $private ;;
     worker) exec ${WORKER:-dask cuda worker} "tls://$host:$port" --memory-limit 0 $private "$@" ;;

@@ -1,7 +1,18 @@
 # One flow on eight GPUs, by the Dask operator: kubectl apply -f kubernetes.yaml
 # The image has outcore[gpu,s3]. The secret `s3` has AWS_ENDPOINT_URL and the keys.
-# If the flow's pod is evicted, it is restarted and resumes. Any pod that can reach the scheduler
-# can run code on the workers, so give this a namespace with a NetworkPolicy.
+# If the flow's pod is evicted, it is restarted and resumes.
+# There is no TLS: whatever reaches the scheduler or a worker can run code there. The policy admits
+# only this job's pods, provided that your network plugin enforces policies.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: rank
+spec:
+  podSelector: {matchLabels: {dask.org/cluster-name: rank}}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{podSelector: {matchLabels: {dask.org/cluster-name: rank}}}]
+---
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:

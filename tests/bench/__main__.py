@@ -17,7 +17,7 @@ NAMES = [
     "floors",
     "kernels",
 ]
-NAMES += ["faults", "network", "scaling", "projection"]
+NAMES += ["faults", "network", "scaling", "projection", "tls"]
 NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates")]
 NAMES += [f"sort-{name}" for name in ("cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
