@@ -9,6 +9,7 @@ import threading
 import types
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import cache
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -151,6 +152,8 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
     with ExitStack() as cleanup:
         cleanup.enter_context(dask_quiet())
         cleanup.callback(_forget_closed_servers)
+        if default:
+            cleanup.callback(_forget_dashboards)
         with read_only_routes():
             cluster = _new_cluster(cards, workers or max(1, cards), kept=default)
         cleanup.callback(cluster.close)
@@ -177,7 +180,8 @@ def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
     if workers == 1 and not (cards and kept):  # its parts talk by queues, which need no key
         return LocalCluster(processes=False, **settings)
     settings["scheduler_kwargs"]["plugins"] = [KeyFile()]
-    settings.update(host=LOOPBACK, protocol="tls://", security=_new_key(), worker_class=_Nanny)
+    security = Security.temporary()
+    settings.update(host=LOOPBACK, protocol="tls://", security=security, worker_class=_Nanny)
     if not cards:
         return LocalCluster(**settings)
     try:
@@ -189,21 +193,19 @@ def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
     return LocalCUDACluster(device_memory_limit=None, **settings)
 
 
-def _new_key() -> Security:
-    try:
-        return Security.temporary()
-    except ImportError:
-        raise InputError(
-            "worker processes need a key, and cryptography did not load. Install it."
-        ) from None
-
-
 def _forget_closed_servers() -> None:
     """Dask caches facts about its handlers. They are bound methods, which hold their servers."""
     for name in ("_expects_comm", "has_keyword"):
         function = getattr(distributed.core, name, None)  # they are private, and may go
         if clear := getattr(function, "cache_clear", None):
             clear()
+
+
+def _forget_dashboards() -> None:
+    """Dask memoizes the list of pages by scheduler, in a cache that can only be replaced."""
+    pages: Any = sys.modules.get("distributed.dashboard.scheduler")  # there only with Bokeh
+    if pages:
+        pages.template_variables = cache(pages.template_variables.__wrapped__)
 
 
 def _ignore_interrupts() -> None:
