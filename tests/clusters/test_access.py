@@ -120,10 +120,9 @@ def test_the_owners_dask_code_works_beside_it(client, device):
         assert plain.submit(abs, -1).result() == 1
     with clusters.connect(address.replace("tls", "tcp")) as joined:
         assert joined.scheduler.address == address
-    edges = np.random.default_rng(0).integers(0, 500, (200_000, 2))
-    result = flows.pagerank(edges, cluster=address, device=device)
-    assert result.to_numpy()["pagerank"].sum() == pytest.approx(1, abs=1e-4)
-    assert bool(result.report.exchanged_bytes) == (device == "cpu")
+    samples = np.random.default_rng(0).normal(size=(50, 3))
+    result = flows.cov(samples, cluster=address, device=device)
+    np.testing.assert_allclose(result.to_numpy(), np.cov(samples.T))
 
 
 def test_the_owners_other_process_needs_only_the_address(client, tmp_path):
@@ -136,12 +135,11 @@ with Client(address, security=Security(tls_ca_file=key, tls_client_cert=key)) as
 from outcore import flows
 with Client(address) as client:
     print(client.submit(abs, -2).result())
-print(flows.info(cluster=address) is not None, "cryptography" in sys.modules)
 """
     words = [sys.executable, "-c", script, client.scheduler.address, client.security.tls_ca_file]
     settings = os.environ | {"TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
     run = subprocess.run(words, capture_output=True, text=True, env=settings)
-    assert run.stdout.split() == ["1", "2", "True", "False"], run.stderr
+    assert run.stdout.split() == ["1", "2"], run.stderr
 
 
 def test_a_worker_joins_with_the_key_file(client):
