@@ -2,6 +2,8 @@
 
 import time
 import uuid
+from contextlib import contextmanager
+from functools import partial
 
 import dask.config
 import numpy as np
@@ -10,6 +12,7 @@ from distributed import Client, LocalCluster, Security, get_worker
 from outcore import flows
 from outcore.clusters._exchange import Meeting, Peers
 from outcore.clusters._gauges import Gauges
+from outcore.clusters._worker import Plugin
 from tests.bench.harness import timed
 from tests.conftest import QUIET
 
@@ -17,39 +20,43 @@ PIECE_BYTES = 8 << 20
 
 
 def run(bench):
+    """The cases are `exchange` and `pagerank`."""
     timed("importing cryptography, and a first key", Security.temporary)
-    vertices = bench.pick(2_000_000, 1_000_000, 20_000)
-    edges = np.random.default_rng(0).integers(0, vertices, (2 * vertices, 2))
-    graph = flows.import_graph(edges, bench.folder / "graph.zarr", device=bench.device)
-    plain, plain_ranks = measure(bench, graph, "tcp")
-    secure, secure_ranks = measure(bench, graph, "tls")
-    np.testing.assert_allclose(secure_ranks, plain_ranks, rtol=1e-4)
-    for name in plain:
-        print(f"{name}: {plain[name]:.2f} without TLS, {secure[name]:.2f} with it")
+    ranks = []
+    for protocol in ("tcp", "tls"):
+        with two_workers(protocol) as client:
+            if bench.wants("exchange"):
+                nbytes = bench.pick(256 << 20, 256 << 20, 16 << 20)
+                client.register_plugin(Plugin())
+                seconds = min(trade(client, nbytes) for _ in range(5))
+                print(f"  the exchange: {nbytes / seconds / 1e9:.2f} GB/s into each worker")
+            if bench.wants("pagerank"):
+                ranks.append(pagerank(bench))
+    if ranks:
+        np.testing.assert_allclose(*ranks, rtol=1e-4)
 
 
-def measure(bench, graph, protocol):
-    """The workers share one card, if there is one, and so trade by Dask."""
-    started = time.perf_counter()
+@contextmanager
+def two_workers(protocol):
+    """They share one card, if there is one, and so trade by Dask."""
     security = Security.temporary() if protocol == "tls" else None
     place = {"host": "127.0.0.1", "protocol": protocol, "security": security}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **place, **QUIET) as cluster,
-        Client(cluster) as client,
-        dask.config.set({"outcore.nccl": False}),
-    ):
-        figures = {"starting two workers, s": time.perf_counter() - started}
-        seconds, result = timed(
-            f"pagerank by {protocol}",
-            lambda: flows.pagerank(graph, iterations=20, device=bench.device),
-            runs=3,
-        )
-        assert result.report.exchanged_bytes
-        figures[f"20 PageRank passes that trade {result.report.exchanged_bytes:,} B, s"] = seconds
-        nbytes = bench.pick(256 << 20, 256 << 20, 16 << 20)
-        seconds = min(trade(client, nbytes) for _ in range(3))
-        figures["the exchange, GB/s into each worker"] = nbytes / seconds / 1e9
-        return figures, result.to_numpy()["pagerank"]
+    start = partial(LocalCluster, n_workers=2, threads_per_worker=1, **place, **QUIET)
+    _, cluster = timed(f"starting two workers by {protocol}", start)
+    with cluster, Client(cluster) as client, dask.config.set({"outcore.nccl": False}):
+        yield client
+
+
+def pagerank(bench):
+    if not (graph := bench.folder / "graph.zarr").exists():
+        vertices = bench.pick(2_000_000, 1_000_000, 100_000)
+        edges = np.random.default_rng(0).integers(0, vertices, (2 * vertices, 2))
+        flows.import_graph(edges, graph, device=bench.device)
+    work = partial(flows.pagerank, graph, iterations=20, device=bench.device)
+    _, result = timed("  20 PageRank iterations", work, runs=4)
+    assert result.report.exchanged_bytes
+    print(f"  they trade {result.report.exchanged_bytes:,} bytes")
+    return result.to_numpy()["pagerank"]
 
 
 def trade(client, nbytes):
