@@ -1,6 +1,11 @@
 """Other programs' Zarr arrays: by the direct path where their codecs allow, else by zarr-python."""
 
+import base64
 import math
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,15 +21,46 @@ _CHUNKS_AT_ONCE = 64  # zarr-python keeps several objects for each chunk of a re
 
 
 def open_plain(path: Path) -> Source:
+    """The values as they are stored."""
+    with _opened(path) as array:
+        return _stored(path, array)
+
+
+def attributes_at(path: Path) -> dict[str, Any]:
+    with _opened(path) as array:
+        return zarr_attributes(array)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import zarr
 
     try:
         array = zarr.open(str(path), mode="r")
+        if isinstance(array, zarr.Group):
+            inside = listing(sorted(array.keys())) or "nothing"
+            raise InputError(
+                f"{path} is a Zarr group that holds {inside}. Name one array inside it."
+            )
+        yield array
+    except InputError:
+        raise
     except Exception as error:  # zarr-python reports bad metadata with many types
         raise InputError(f"{path} cannot be opened as Zarr: {first_line(error)}") from None
-    if isinstance(array, zarr.Group):
-        inside = listing(sorted(array.keys())) or "nothing"
-        raise InputError(f"{path} is a Zarr group that holds {inside}. Name one array inside it.")
+
+
+def zarr_attributes(array: Any) -> dict[str, Any]:
+    """With `_FillValue` as a number. xarray keeps it in a way of its own in each version."""
+    attributes = dict(array.attrs)
+    fill = attributes.get("_FillValue")
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes and fill is None:
+        attributes["_FillValue"] = array.metadata.fill_value
+    elif isinstance(fill, str) and re.fullmatch(r"[\w+/]{11}=", fill, re.A):
+        (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(fill))
+    return attributes
+
+
+def _stored(path: Path, array: Any) -> Source:
     dtype = np.dtype(array.dtype)
     check_array(str(path), array.shape, dtype)
     metadata = array.metadata.to_dict()
