@@ -13,13 +13,13 @@ from typing import Any, Literal, Unpack
 
 from ...chunked import InputError
 from .._checking import choice, float_dtype, switches, whole_number
-from .._job import Job
 from .._matrix_result import MatrixResult
 from .._options import Options, PathLike
 from .._recipes import Recipe
 from .._table_results import TableResult
 from ._driver import Request, compute
 from ._edges import EdgeRule
+from ._repeats import CountingJob
 from ._samples import Labels, samples_of
 from ._start import Earlier
 
@@ -39,6 +39,7 @@ def cov(
     top: int | None = None,
     sign: Literal["both", "positive", "negative"] = "both",
     start: PathLike | None = None,
+    allow_repeats: bool = False,
     dtype: Any = None,
     tensor_cores: bool = True,
     **options: Unpack[Options],
@@ -47,9 +48,10 @@ def cov(
 
     `by` gives a matrix for each class, or with `pooled` one for the spread within them all.
     `threshold` and `top` give a table of edges instead. `start` is an earlier result, whose rows
-    are counted too. `docs/covariance.md` describes every option.
+    are counted too; rows that it has counted already are refused, unless `allow_repeats`.
+    `docs/covariance.md` describes every option.
     """
-    switches(corr=corr, pooled=pooled, tensor_cores=tensor_cores)
+    switches(corr=corr, pooled=pooled, allow_repeats=allow_repeats, tensor_cores=tensor_cores)
     request = Request(
         corr=bool(corr),
         ddof=whole_number(ddof, "--ddof", least=0),
@@ -71,12 +73,14 @@ def cov(
             raise InputError(message)
     earlier = None if start is None else Earlier.open(start)
 
-    with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
+    with CountingJob("cov", data, out, options, matrix=True, peeks=by is not None) as job:
         labels = None if by is None else Labels.of(job, by)
         given = labels and (labels.column, labels.values)
         settings = repr(replace(request, tensor=True)), by_rows, columns, given
         job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])
-        return compute(job, request, samples_of(job, by_rows, columns, labels), earlier)
+        samples = samples_of(job, by_rows, columns, labels)
+        job.count_once(samples.source, earlier, bool(allow_repeats))
+        return compute(job, request, samples, earlier)
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:

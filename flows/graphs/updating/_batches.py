@@ -10,30 +10,26 @@ import pyarrow as pa
 from ....chunked import Graph, InputError
 from ....chunked._arrow import computed, to_numpy
 from ....chunked._columns import Column
-from ....chunked._errors import NoRows, listing
-from ....chunked._heading import is_usual
+from ....chunked._errors import NoRows
 from ....chunked._ids import matching
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._snapshots import Weights
-from ....chunked._sniffing import open_text
 from ....chunked._sources import RowNumbers, Source, read_all
 from ....chunked._table import write_table
-from ....chunked._text import TextFile
 from ....chunked._vertices import check_vertex_count, save_numbers
+from ....chunked._views import View
 from ....chunked._zarr import save_array
 from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._planning import OneStage
-from ..._reading import data_columns
-from .._job import GraphJob, find_ids
+from .._job import GraphJob
 from .._options import GraphOptions
 from ..importing._choosing import edges_of
 from ..importing._edges import Edges
 from ..importing._weights import survey_weights
-
-_EXPORTED = ["source", "target"]
+from ._columns import settle_first_row, with_columns
 
 Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers
 
@@ -45,8 +41,13 @@ class Batch:
     weights: Weights | None = None
 
 
-def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> Batch | None:
-    """None if it is empty. New text ids are written to `folder`, with all the old ones."""
+def read_batch(
+    job: GraphJob, given: object, rows: slice, inserting: bool, folder: Path
+) -> Batch | None:
+    """These `rows` of it, or None if there are none.
+
+    New text ids are written to `folder`, with all the old ones.
+    """
     graph, scratch = job.graph, job.folders.scratch / ("insert" if inserting else "delete")
     rules = job.rules | {
         "undirected": graph.undirected,
@@ -54,7 +55,7 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
     }
     if opened := _open(job, given):
         data, name = opened
-        rules = _defaults(graph, rules, data, name, inserting)
+        rules = with_columns(graph, rules, data, name, inserting)
     elif rules.get("vertices") is None:
         return None
     else:
@@ -66,6 +67,7 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
 
     reading = job.reading(data, name)
     edges = edges_of(reading, rules, scratch, scratch / "labels", as_text=bool(graph._labels))
+    edges = _sliced(edges, rows)
     if not edges.shape[0]:
         return None
     if edges.labels and not graph._labels:
@@ -84,7 +86,7 @@ def read_batch(job: GraphJob, given: object, inserting: bool, folder: Path) -> B
 
 
 def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
-    """None for no rows. A short batch says little about its first row, but the graph knows more."""
+    """None for no rows."""
     if given is None or (isinstance(given, list | tuple) and not given):
         return None
     try:
@@ -92,48 +94,31 @@ def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
     except NoRows as error:
         job.notice(str(error))
         return None
-    if not isinstance(data, TextFile) or not data.guessed:
-        return (data, name) if data.rows != 0 or Network.of(data.schema) else None
-    first, known = data.names[:2], {each.casefold() for each in job.graph._origin.columns}
-    if is_usual(first) or {each.casefold() for each in first} <= known:
-        return replace(data, guessed=False), name
-    if job.graph._labels and (find_ids(job.graph, first) >= 0).any():
-        return open_text(data.paths, replace(job.text, header=False)), name
-    if len(data.starts) == 1 and not any((data.sample or {}).values()):
-        raise InputError(
-            f"{name} has one row, {listing(first)}, which could be column names or an edge. Say "
-            "which with --header or --no-header."
-        )
-    return data, name
+    if data.rows == 0 and not Network.of(data.schema):
+        return None
+    return settle_first_row(job.graph, data, job.text, name), name
 
 
-def _defaults(
-    graph: Graph, rules: GraphOptions, data: Dataset, name: str, inserting: bool
-) -> GraphOptions:
-    """Import's columns, by name; or else the first ones, where no others can be meant."""
-    origin, columns = graph._origin, data_columns(data)
-    spelled = {each.casefold(): each for each in columns} | {each: each for each in columns}
-    theirs = [*origin.ends, *([graph._weights.column] if graph._weights else [])]
-    found = [spelled.get(each) or spelled.get(each.casefold()) for each in theirs]
-    chosen = rules.get("source_column") is not None or rules.get("target_column") is not None
-    if not chosen and None in found[:2]:
-        named = columns[:1] != ["0"]
-        pairs = len(columns) == 2 and not (named and any(found))
-        if list(origin.columns[: len(theirs)]) != theirs and not pairs and columns[:2] != _EXPORTED:
-            raise InputError(
-                f"{name} has {listing(columns)}, and the graph was imported from "
-                f"{listing(theirs)}. Name its --source-column, --target-column and any --weight."
-            )
-        found = [None, None, *(spelled.get("weight") or each for each in (*columns[2:], None)[:1])]
-    elif not chosen:
-        rules = rules | {"source_column": found[0], "target_column": found[1]}
-    if not graph._weights or rules.get("weight") is not None:
-        return rules
-    if not (weight := found[2] or spelled.get("weight")) and inserting:
-        raise InputError(
-            f"{name} has no weights, which import took from {theirs[2]!r}. Name them with --weight."
-        )
-    return rules | {"weight": weight}
+@dataclass(frozen=True)
+class _Rows(View):
+    """Some consecutive rows of a source."""
+
+    span: range
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.span), *self.source.shape[1:]
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(out, self.span.start + row, column)
+
+
+def _sliced(edges: Edges, rows: slice) -> Edges:
+    span, weights = range(edges.count)[rows], edges.weights
+    if len(span) == edges.count:
+        return edges
+    weights = weights and Column.of(weights.name, _Rows(weights.values, span))
+    return replace(edges, table=_Rows(edges.table, span), weights=weights)
 
 
 def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:

@@ -1,7 +1,7 @@
 """`update` and `compact`. A snapshot is built in `GRAPH.partial`, and renamed into the store."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
@@ -27,6 +27,17 @@ from ._weighing import after_deleting, joined
 
 COMPACT_AT = 0.1
 _MOST_LAYERS = 64  # and deltas: each costs every job a few files
+BY_HAND = "update"  # what a snapshot's `batches` call an update that no batch flow made
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a batch flow knows of the files that it gives to an update."""
+
+    snapshot: int  # the one that it expects the update to make
+    batches: Mapping[str, str]  # for that snapshot to list, so no kill can leave them in doubt
+    confirm: Callable[[], None]  # raises if a file is no longer as the flow found it
+    rows: Mapping[str, slice] = field(default_factory=dict)  # of `insert` or `delete`, if not all
 
 
 def update(
@@ -42,30 +53,31 @@ def update(
     Each is read as import reads one. The snapshot is compacted once the changes since its base
     pass the share `compact_at` of the base's edges.
     """
-    return update_once(data, {}, insert, delete, compact_at, options)
+    return update_once(data, insert, delete, compact_at, options)
 
 
 def update_once(
     data: object,
-    batches: Mapping[str, str],
     insert: object,
     delete: object,
     compact_at: float,
     options: GraphOptions,
+    delivery: Delivery | None = None,
 ) -> GraphResult:
-    """The new snapshot lists these `batches` too, so no kill can leave them in doubt."""
+    """`update`, for a user or for a batch flow."""
     if insert is None and delete is None and options.get("vertices") is None:
         raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
     if not isinstance(compact_at, Real) or not compact_at >= 0:
         raise InputError(f"--compact-at {compact_at} will not do. Give a share from 0 up, or inf.")
     with _InPlace("update", data, options, Recipe([compact_at], [insert, delete])) as job:
         graph, folder = job.graph, job.folders.store
-        if batches.items() & (applied := graph._chain[-1][1].batches).items():
-            raise OutputError(f"another run has just applied this batch to {job.name}.")
-        removing, adding = (
-            read_batch(job, delete, False, folder),
-            read_batch(job, insert, True, folder),
-        )
+        number = graph.snapshot + 1
+        delivery = delivery or Delivery(number, {f"{number} {BY_HAND}": ""}, lambda: None)
+        if delivery.snapshot != number:
+            raise OutputError(f"another run has just changed {job.name}. Run this again.")
+        removing = read_batch(job, delete, delivery.rows.get("delete", slice(None)), False, folder)
+        adding = read_batch(job, insert, delivery.rows.get("insert", slice(None)), True, folder)
+        delivery.confirm()
         most_new = min(
             adding.edges.shape[0] if adding else 0, job.budget.host_room // 4 // NEW_ID_BYTES
         )
@@ -75,7 +87,8 @@ def update_once(
         edges = graph.edges + done.inserted - done.deleted
         weights = joined(graph._weights, adding and adding.weights)
         delta = Snapshot(graph._chain[0][1].base, edges, weights, None, listed, *done.parts)
-        (delta := replace(delta, batches={**applied, **batches})).write(folder)
+        delta = replace(delta, batches={**graph._chain[-1][1].batches, **delivery.batches})
+        delta.write(folder)
         changed = graph._after(folder)
         if done.deleted and (rechecked := after_deleting(job, changed)) != weights:
             replace(delta, weights=rechecked).write(folder)
