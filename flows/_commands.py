@@ -70,6 +70,7 @@ COMMANDS = {
             "top": Flag("write each column's strongest others as edges", metavar="K", type=int),
             "sign": Flag("of the edges (default: both)", choices=("both", "positive", "negative")),
             "start": Flag("add the rows to this earlier result's", metavar="RESULT"),
+            "allow_repeats": switch("with --start, add rows that it has counted already"),
             "dtype": Flag("default: float32 for float32 input, else float64", choices=_DTYPES),
             "tensor_cores": Flag(
                 "for float32 (default: yes)", action=argparse.BooleanOptionalAction

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 _SAMPLE = 32
 _JUDGED = 4096  # the first rows, which show whether a batch's rows tend to differ
@@ -44,8 +45,13 @@ class Overlap:
     """What a new batch has of an earlier one."""
 
     leading: bool  # whether it starts with all of those rows, in any order
-    shared: int  # how many of the sampled rows it has
+    shared: int  # how many of the sampled rows it has; 0 where rows recur by chance
     share: float  # about how much of the smaller batch is in the larger
+
+    @property
+    def repeats(self) -> bool:
+        """Whether the two have too much in common for it to be chance."""
+        return self.leading or (self.shared > 1 and self.share >= 0.5)
 
 
 def compare(
@@ -67,21 +73,52 @@ def compare(
         low = piece[piece < smallest[-1]] if len(smallest) == _SAMPLE else piece
         smallest = np.unique(np.concatenate([smallest, low]))[:_SAMPLE]
         if len(wanted):
-            places = np.searchsorted(wanted, piece[piece <= wanted[-1]])
-            found[places[wanted[places] == piece[piece <= wanted[-1]]]] = True
+            candidates = piece[piece <= wanted[-1]]
+            places = np.searchsorted(wanted, candidates)
+            found[places[wanted[places] == candidates]] = True
 
     distinct = len(np.unique(first)) >= 0.9 * len(first)
     own = RowDigest(rows, int(total[0]), distinct, tuple(smallest.tolist()))
     present, overlaps = set(wanted[found].tolist()), []
     for digest, leading_total in zip(earlier, leading_totals.tolist(), strict=True):
-        shared = len(present.intersection(digest.sample))
+        telling = own.distinct and digest.distinct
+        shared = len(present.intersection(digest.sample)) if telling else 0
         comparable = min(len(digest.sample), sum(each <= digest.ceiling for each in own.sample))
         leading = 0 < digest.rows <= rows and leading_total == digest.total
         overlaps.append(Overlap(leading, shared, shared / max(1, comparable)))
     return own, overlaps
 
 
-def mix(words: np.ndarray) -> np.ndarray:
+def hash_numbers(values: np.ndarray, first_column: int) -> np.ndarray:
+    """A hash of each row of a block, whatever its dtype. A row's blocks' hashes are added up."""
+    keys = _keys(first_column, values.shape[1])
+    if values.dtype.kind == "c":
+        return hash_numbers(values.real, first_column) + _mix(
+            hash_numbers(values.imag, first_column)
+        )
+    words = values.astype(np.float64).view(np.uint64)
+    words += keys
+    return _mix(words).sum(axis=1, dtype=np.uint64)
+
+
+def hash_texts(texts: pa.Array) -> np.ndarray:
+    """A hash of each value of a large_string array that has no nulls."""
+    _, offsets, data = texts.buffers()
+    offsets = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+    lengths, starts = np.diff(offsets), offsets[:-1]
+    places = np.arange(offsets[0], offsets[-1]) - np.repeat(starts, lengths)
+    terms = _keys(0, lengths.max(initial=0))[places]
+    terms *= np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
+    return _mix(np.diff(sums[offsets - offsets[0]]) + lengths.astype(np.uint64))
+
+
+def _keys(first: int, count: int) -> np.ndarray:
+    """A word that looks random for each place in a row."""
+    return _mix(np.arange(first + 1, first + count + 1, dtype=np.uint64))
+
+
+def _mix(words: np.ndarray) -> np.ndarray:
     """Scramble uint64 values in place, with SplitMix64's finalizer."""
     words ^= words >> np.uint64(30)
     words *= np.uint64(0xBF58476D1CE4E5B9)

@@ -24,6 +24,7 @@ from ._measures import Complex, Measure, Pairwise
 from ._merging import merge, unmerged
 from ._plan import CovPlan, Layout, Shape, plan_cov
 from ._problem import Problem
+from ._repeats import count_once, keep_digests, plan_counting
 from ._samples import Samples
 from ._start import Earlier
 from ._tiles import compute_tiles
@@ -43,7 +44,7 @@ class Request:
 
 
 def compute(
-    job: Job, request: Request, samples: Samples, earlier: Earlier | None
+    job: Job, request: Request, samples: Samples, earlier: Earlier | None, allow_repeats: bool
 ) -> MatrixResult | TableResult:
     names = samples.names or range(samples.source.shape[1])
     _check(job, request, samples)
@@ -63,8 +64,10 @@ def compute(
         )
     if request.edges:
         check_room(job, names)
+    counting = plan_counting(job, samples.source, earlier, as_edges=request.edges is not None)
     plan = _admit(job, shape, request.edges is not None)
     job.start()
+    digests = count_once(job, counting, earlier, allow_repeats) if counting else []
 
     folders, layered = job.folders, bool(classes) and not request.pooled
     problem = Problem(
@@ -94,6 +97,7 @@ def compute(
         return job.finish(TableResult, facts | {"edges": table.rows, "passes": plan.passes})
     problem.result().write_metadata()
     finish_matrix(folders.store, samples.names, {"flow": "cov", **facts}, classes)
+    keep_digests(folders.store, digests)
     return job.finish(MatrixResult, facts | {"passes": plan.passes})
 
 

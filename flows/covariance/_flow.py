@@ -13,13 +13,13 @@ from typing import Any, Literal, Unpack
 
 from ...chunked import InputError
 from .._checking import choice, float_dtype, switches, whole_number
+from .._job import Job
 from .._matrix_result import MatrixResult
 from .._options import Options, PathLike
 from .._recipes import Recipe
 from .._table_results import TableResult
 from ._driver import Request, compute
 from ._edges import EdgeRule
-from ._repeats import CountingJob
 from ._samples import Labels, samples_of
 from ._start import Earlier
 
@@ -73,14 +73,13 @@ def cov(
             raise InputError(message)
     earlier = None if start is None else Earlier.open(start)
 
-    with CountingJob("cov", data, out, options, matrix=True, peeks=by is not None) as job:
+    with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
         labels = None if by is None else Labels.of(job, by)
         given = labels and (labels.column, labels.values)
         settings = repr(replace(request, tensor=True)), by_rows, columns, given
         job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])
         samples = samples_of(job, by_rows, columns, labels)
-        job.count_once(samples.source, earlier, bool(allow_repeats))
-        return compute(job, request, samples, earlier)
+        return compute(job, request, samples, earlier, bool(allow_repeats))
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:
