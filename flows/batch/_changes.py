@@ -1,45 +1,82 @@
-"""The batches that an `update` step has yet to apply.
+"""An `update` step: each file that it names is a batch, and each batch is applied once."""
 
-Each file is a batch, known by its name and a digest of its content. The graph's own snapshot lists
-those that it has taken in, so the list cannot disagree with the edges.
-"""
-
-import hashlib
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from ...chunked import Graph, InputError
-from ...chunked._files import files_under, open_buffered
 from ...chunked._identity import identity
 from ...chunked._parts import is_glob, matches, natural, parts_of, top_of
 from ...chunked._store import is_zarr
+from .._report import Report
+from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
+from ._contents import digest_of
+from ._deliveries import Part, is_applied, new_part
+from ._history import Batch, history_of, listed
 from ._ledger import Ledger
 from ._steps import Place, Step
 
-
-class Change(NamedTuple):
-    """One snapshot's worth."""
-
-    files: dict[str, Path]  # by keyword
-    batches: dict[str, str]
+Change = Sequence[Part]  # one snapshot's worth
 
 
-def pending_changes(step: Step, ledger: Ledger) -> list[Change]:
-    """In order of what the wildcards stand for and, where that is equal, with deletions first."""
+def new_changes(step: Step, date: str, ledger: Ledger) -> Iterator[Change]:
+    """Each is judged against the graph as it then is, so apply one before asking for the next."""
     if not (store := step.reads["input"].path).exists():
         raise InputError(f"{store} does not exist. Make it with import-graph.")
-    applied = Graph.open(store)._chain[-1][1].batches
-    turns = defaultdict[str, list[Change]](list)
+    graph = Graph.open(store)
+    for files in _pending(step, date, history_of(store), ledger):
+        history, number, parts = history_of(store), graph.snapshot + 1, []
+        for batch, file in files:
+            batch = replace(batch, snapshot=number)
+            so_far = [*history, *(each.batch for each in parts)]
+            if part := new_part(batch, file, step, graph, so_far, ledger):
+                parts.append(part)
+        if parts:
+            yield parts
+            graph = Graph.open(store)
+
+
+def apply(change: Change, step: Step, ledger: Ledger) -> Report:
+    """With the options of `step`, as the snapshot that the change's batches name."""
+    files = {part.batch.role: part.file for part in change}
+    digested = {part.file: ledger.digests[part.name]["identity"] for part in change}
+
+    def confirm() -> None:
+        for file, before in digested.items():
+            if identity(file) != before:
+                raise InputError(f"{file} changed while it was being read. Run this again.")
+
+    batches = [part.batch for part in change]
+    rows = {part.batch.role: part.rows for part in change}
+    delivery = Delivery(batches[0].snapshot, listed(batches), confirm, rows)
+    options: Any = {**step.options, "vertices": files.get("vertices")}
+    share, store = options.pop("compact_at", COMPACT_AT), str(step.reads["input"].path)
+    ledger.save()  # first: a later delivery is compared with the digests of these rows
+    return update_once(
+        store, files.get("insert"), files.get("delete"), share, options, delivery
+    ).report
+
+
+def _pending(
+    step: Step, date: str, history: Sequence[Batch], ledger: Ledger
+) -> list[list[tuple[Batch, Path]]]:
+    """In order of what the wildcards stand for and, where that is equal, with deletions first."""
+    turns = defaultdict[str, list[list[tuple[Batch, Path]]]](list)
     for role in filter(step.reads.__contains__, ("delete", "vertices", "insert")):
-        for file, turn in _batches_at(place := step.reads[role]).items():
+        place = step.reads[role]
+        day = date if place.dated else None
+        for file, turn in _batches_at(place).items():
             name = place.name_of(file)
-            if applied.get(f"{role} {name}") != (digest := _digest(file, name, ledger)):
-                if not (changes := turns[turn]) or role in changes[-1].files:
-                    changes.append(Change({}, {}))
-                changes[-1].files[role], changes[-1].batches[f"{role} {name}"] = file, digest
+            batch = Batch(0, role, name, digest_of(file, name, ledger), 0, day, step.name)
+            if not is_applied(batch, history, ledger):
+                changes = turns[turn]
+                if not changes or changes[-1][-1][0].role == role:
+                    changes.append([])
+                changes[-1].append((batch, file))
     return [each for turn in sorted(turns, key=lambda t: natural(Path(t))) for each in turns[turn]]
 
 
@@ -62,18 +99,3 @@ def _wild_part(pattern: Path, match: Path) -> str:
     wanted, name = (each.relative_to(top).as_posix() for each in (pattern, match))
     before, *_, after = re.split(r"[*?[\]]", wanted)
     return name.removeprefix(before).removesuffix(after)
-
-
-def _digest(path: Path, name: str, ledger: Ledger) -> str:
-    """Of the content, since a copy or a `touch` is no new batch. An unchanged file is not read."""
-    present = identity(path)
-    known = ledger.digests.get(name, {})
-    if known.get("identity", "") != present:
-        whole = hashlib.sha256()
-        files = sorted(files_under(path), key=str) if path.is_dir() else [path]
-        for file in (each for each in files if each.name != "zarr.json"):  # which has a random id
-            with open_buffered(file) as opened:
-                while block := opened.read(1 << 20):
-                    whole.update(block)
-        known = ledger.digests[name] = {"identity": present, "digest": whole.hexdigest()[:32]}
-    return known["digest"]

@@ -18,12 +18,19 @@ from ...chunked._files import as_path, is_remote
 from ...clusters._budget import parse_size
 from .._checking import whole_number
 from .._commands import COMMANDS, COMMON
-from .._options import Flag, PathLike
+from .._options import Flag, PathLike, switch
 
 _STEP_COMMANDS = [
     name for name, each in COMMANDS.items() if each.reads and not each.batch and name != "info"
 ]
 _TOP = "schedule", "timezone", "retries", "retry-delay", "defaults", "steps"
+PERMITS = {  # keys that steps have, and their commands do not
+    "import-graph": {"forget_updates": switch("import again without applying earlier batches")},
+    "update": {
+        "allow_repeats": switch("apply rows that may have been delivered before"),
+        "allow_late": switch("apply an earlier date's batch that could undo a later one's"),
+    },
+}
 _CRON = re.compile(r"@\w+|([\w*/,#?-]+\s+){4,5}[\w*/,#?-]+")
 
 
@@ -74,7 +81,8 @@ class FlowFile:
 
 
 def flags_of(command: str) -> dict[str, Flag]:
-    return COMMANDS[command].common | COMMANDS[command].of_edges | COMMANDS[command].flags
+    own = COMMANDS[command]
+    return own.common | own.of_edges | own.flags | PERMITS.get(command, {})
 
 
 @contextmanager
@@ -121,7 +129,13 @@ def _value(name: str, flag: Flag, value: Any) -> Any:
     """The value as the function takes it, if it is one that the flag could have."""
     keywords, kind = flag.keywords, type(value)
     action, metavar = keywords.get("action"), keywords.get("metavar")
-    if action in ("store_true", argparse.BooleanOptionalAction):
+    if name == "types" and kind is dict:
+        fits, wanted = all(type(each) is str for each in value.values()), 'like {zip = "string"}'
+    elif name == "na_values":
+        cells = value if kind is list else [value]
+        fits = all(type(each) in (str, int, float) for each in cells)
+        wanted = "text, a number or a list of them"
+    elif action in ("store_true", argparse.BooleanOptionalAction):
         fits, wanted = kind is bool, "true or false"
     elif "choices" in keywords:
         fits, wanted = value in keywords["choices"], f"one of {', '.join(keywords['choices'])}"

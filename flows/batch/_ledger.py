@@ -12,7 +12,8 @@ import locket
 from ...chunked import OutputError, StoreError
 from ...chunked._files import as_path, replacing, sync
 
-_VERSION = 1
+_VERSION = 2
+_SINCE_2 = "contents", "rows", "renamed", "histories", "snapshots", "latest"
 
 
 class Ledger:
@@ -22,6 +23,12 @@ class Ledger:
         self.outputs: dict[str, Any] = {}  # how each was made, or None while it is being written
         self.steps: dict[str, Any] = {}  # for each: its newest output, or else its last recipe
         self.digests: dict[str, Any] = {}  # for each batch of changes: its identity and digest
+        self.contents: dict[str, Any] = {}  # the same, for each input of any other step
+        self.rows: dict[str, Any] = {}  # by a batch's digest: the digest of its rows
+        self.renamed: dict[str, Any] = {}  # by role and new name: its digest, and the original's
+        self.histories: dict[str, Any] = {}  # the batches of each graph that the flow imports
+        self.snapshots: dict[str, Any] = {}  # by a graph's id and a date: its newest then
+        self.latest: str | None = None  # the last date for which a step ran, but for backfills
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -46,13 +53,15 @@ class Ledger:
                 raise OutputError(f"{self._path} is from a later outcore. Upgrade outcore.")
             self.outputs, self.steps = dict(stored["outputs"]), dict(stored["steps"])
             self.digests = dict(stored["digests"])
+            for name in _SINCE_2 if stored["version"] > 1 else ():
+                setattr(self, name, stored[name])
         except (ValueError, KeyError, TypeError):
             raise StoreError(
                 f"{self._path} is damaged. Restore it; or remove it, and the flow's outputs."
             ) from None
 
     def save(self) -> None:
-        tables = {"outputs": self.outputs, "steps": self.steps, "digests": self.digests}
+        tables = {name: getattr(self, name) for name in ("outputs", "steps", "digests", *_SINCE_2)}
         write_durably(self._path, {"version": _VERSION, **tables})
 
     def path_of(self, name: str) -> Path:

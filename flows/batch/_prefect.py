@@ -48,8 +48,8 @@ def batch(path: str, options: dict[str, Any], date: datetime.date | None = None)
         states[step.name] = state = take(wait_for=earlier, return_state=True)
         return work is not None and bool(state.result())  # which raises the step's error
 
-    date = date or file.date_at(flow_run.get_scheduled_start_time())
-    report = run_file(file, date, False, get_run_logger().info, attempt)
+    scheduled = flow_run.get_scheduled_start_time()
+    report = run_file(file, date, False, get_run_logger().info, attempt, scheduled)
     return Completed() if report.ok else Failed(message=repr(report))
 
 

@@ -15,11 +15,12 @@ from ...chunked._errors import naming_disk_errors
 from ...clusters._connect import client_kept
 from .._commands import WHERE
 from .._options import Options, PathLike
+from ._backfilling import latest_date
 from ._file import FlowFile
 from ._ledger import Ledger, write_durably
 from ._record import BatchReport, Status
 from ._steps import Step, steps_of
-from ._taking import is_due, take
+from ._taking import Run, has_work, take
 
 # It calls the work, which returns whether the step ran; or, with none, hears that it is blocked.
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]
@@ -56,15 +57,24 @@ def run_file(
     dry_run: bool,
     say: Callable[[str], object],
     attempt: Attempt = lambda step, work: bool(work and work()),
+    scheduled: datetime.datetime | None = None,
 ) -> BatchReport:
+    """With no `date`, it is the day that the run was `scheduled` for, or else today."""
     now, began = datetime.datetime.now(datetime.UTC), time.perf_counter()
-    date = date or file.date_at(now)
-    steps, ledger = steps_of(file, date), Ledger(file.path)
+    day = date or file.date_at(scheduled or now)
+    steps, ledger = steps_of(file, day), Ledger(file.path)
     record = ledger.folder / f"{now:%Y-%m-%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:4]}.json"
-    report = BatchReport(file.path, date.isoformat(), now.isoformat(timespec="seconds"), record)
+    report = BatchReport(file.path, day.isoformat(), now.isoformat(timespec="seconds"), record)
+
+    def this_run() -> Run:
+        if date:
+            ledger.latest = latest_date(file, date, ledger)
+        backfill = bool(date and ledger.latest and report.date < ledger.latest)
+        return Run(steps, report.date, backfill, ledger)
+
     if dry_run:
         ledger.load()
-        return replace(report, record=None, finished=True, steps=_foreseen(steps, ledger))
+        return replace(report, record=None, finished=True, steps=_foreseen(this_run()))
 
     def noted(finished: bool = False) -> BatchReport:
         so_far = replace(report, seconds=time.perf_counter() - began, finished=finished)
@@ -72,11 +82,11 @@ def run_file(
         return so_far
 
     with ledger.locked(), ExitStack() as cluster:
-        connect = partial(_connect, steps, cluster)
+        run, connect = this_run(), partial(_connect, steps, cluster)
         try:
             for step in steps:
                 noted()
-                say(_attempt(step, report, attempt, partial(_work, step, ledger, connect, report)))
+                say(_attempt(step, report, attempt, partial(_work, step, run, connect, report)))
         except KeyboardInterrupt:
             noted()
             raise
@@ -106,11 +116,10 @@ def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[
 
 
 @naming_disk_errors()
-def _work(step: Step, ledger: Ledger, connect: Callable[[], None], report: BatchReport) -> bool:
-    if due := is_due(step, ledger):
-        for each in take(step, ledger, connect):
-            report.reports.setdefault(step.name, []).append(each)
-    return due
+def _work(step: Step, run: Run, connect: Callable[[], None], report: BatchReport) -> bool:
+    for each in take(step, run, connect):
+        report.reports.setdefault(step.name, []).append(each)
+    return step.name in report.reports
 
 
 def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
@@ -124,12 +133,12 @@ def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
         stack.enter_context(client_kept(device, max(filter(None, asked("workers")), default=None)))
 
 
-def _foreseen(steps: Sequence[Step], ledger: Ledger) -> dict[str, Status]:
+def _foreseen(run: Run) -> dict[str, Status]:
     found: dict[str, Status] = {}
-    for step in steps:
+    for step in run.steps:
         found[step.name] = "due"
         with suppress(InputError):  # such as an input that is not there yet
-            if all(found[name] == "skipped" for name in step.needs) and not is_due(step, ledger):
+            if all(found[name] == "skipped" for name in step.needs) and not has_work(step, run):
                 found[step.name] = "skipped"
     return found
 

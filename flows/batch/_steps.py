@@ -15,7 +15,7 @@ from ...chunked._files import as_path, is_remote, is_within
 from ...chunked._output import PARTS, format_of
 from ...chunked._parts import could_match
 from .._commands import COMMANDS
-from ._file import Entry, FlowFile, flags_of, naming
+from ._file import PERMITS, Entry, FlowFile, flags_of, naming
 
 _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"
 
@@ -46,7 +46,12 @@ class Step:
     out: Place | None  # None where it changes its input, or only checks it
     slash: bool  # whether `out` is a folder of parts
     warm: bool  # whether it starts from its own last output
+    permits: frozenset[str]  # those of its command's `PERMITS` that are true
     needs: tuple[str, ...] = ()
+    period: tuple[str, ...] = ()  # the paths with {date} that it reads, also through other steps
+    undated: tuple[str, ...] = ()  # the keywords of what it reads that no date decides
+    dated: bool = False  # whether its output, or one that is made from it, is one date's
+    snapshot: int | None = None  # of its input, in a backfill
 
     @property
     def in_place(self) -> bool:
@@ -78,15 +83,44 @@ def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
         ready = (s for s in steps if s.name not in ordered and ordered.keys() >= set(needs[s.name]))
         step = next(ready)
         ordered[step.name] = replace(step, needs=needs[step.name])
-    return list(ordered.values())
+    return _with_dates(list(ordered.values()))
+
+
+def place_of(written: str, folder: Path, date: datetime.date) -> Place:
+    text = os.path.expanduser(_dated(written, date))
+    path = as_path(text if "://" in text else os.path.join(folder, text))
+    near = not is_remote(path) and (not os.path.isabs(text) or is_within(path, folder))
+    return Place(path, folder if near else None, "{date" in written)
+
+
+def _with_dates(steps: list[Step]) -> list[Step]:
+    """Follow the date through the outputs that lack it in their paths."""
+    known: dict[str, Step] = {}
+    varying: list[Step] = []  # those whose one output is made anew for each date
+    for step in steps:
+        needed = [known[name] for name in step.needs]
+        period = {place.name for place in step.reads.values() if place.dated}
+        period.update(name for other in needed if other.out for name in other.period)
+        undated = tuple(
+            key
+            for key, place in step.reads.items()
+            if not place.dated
+            and not any(s.out and _reaches(place.path, s.out.path, s.slash) for s in varying)
+        )
+        known[step.name] = replace(step, period=tuple(sorted(period)), undated=undated)
+        follows = len(undated) < len(step.reads) or any(other.in_place for other in needed)
+        if follows and step.out and not step.out.dated:
+            varying.append(step)
+    for step in reversed(steps):
+        feeds = any(other.dated and step.name in other.needs for other in known.values())
+        dated = step.out is not None and (step.out.dated or feeds)
+        known[step.name] = replace(known[step.name], dated=dated)
+    return list(known.values())
 
 
 def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
     def located(written: str) -> Place:
-        text = os.path.expanduser(_dated(written, date))
-        path = as_path(text if "://" in text else os.path.join(folder, text))
-        near = not is_remote(path) and (not os.path.isabs(text) or is_within(path, folder))
-        return Place(path, folder if near else None, "{date" in written)
+        return place_of(written, folder, date)
 
     with naming(f"step {entry.name}"):
         options, flags = dict(entry.options), flags_of(entry.command)
@@ -100,7 +134,9 @@ def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
             names.append("by")
         reads = {key: located(options.pop(key)) for key in ("input", *names) if key in options}
         slash = out is not None and format_of(_dated(out, date)) == PARTS
-        return Step(entry.name, entry.command, options, reads, out and located(out), slash, warm)
+        permits = frozenset(k for k in PERMITS.get(entry.command, ()) if options.pop(k, False))
+        written = out and located(out)
+        return Step(entry.name, entry.command, options, reads, written, slash, warm, permits)
 
 
 def _dated(text: str, date: datetime.date) -> str:

@@ -1,10 +1,8 @@
-"""Taking one step: whether it is due, and the call of its flow."""
+"""Taking one step: the call of its flow, and what the ledger learns from it."""
 
-import hashlib
-import json
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,81 +12,96 @@ from ...chunked import InputError, OutputError
 from ...chunked._identity import portable_identity
 from ...chunked._open import bytes_at
 from ...chunked._output import OWN
-from ...chunked._snapshots import Snapshot, choose, folder_of
 from ...chunked._store import is_zarr
-from .._commands import WHERE
 from .._report import Report
-from ..graphs.updating._flow import COMPACT_AT, update_once
-from ._changes import pending_changes
+from ._backfilling import as_of, note_snapshot, refuse_rewriting
+from ._changes import Change, apply, new_changes
+from ._freshness import is_due, origin_of, recipe_of
 from ._ledger import Ledger
+from ._replaying import history_key, importer_of, owed_changes, prepare_import, remember
 from ._steps import Place, Step
 
-_NO_EFFECT = {*WHERE, "overwrite", "durable", "progress"}  # on a result
+
+@dataclass(frozen=True)
+class Run:
+    """What the steps of one run share."""
+
+    steps: Sequence[Step]
+    date: str
+    backfill: bool  # whether the flow has run for a later date
+    ledger: Ledger
 
 
-def is_due(step: Step, ledger: Ledger) -> bool:
+def has_work(step: Step, run: Run) -> bool:
     if step.command == "update":
-        return bool(pending_changes(step, ledger))
-    if step.out is None:  # what `verify` looks for leaves no trace in an identity
-        return not step.in_place or ledger.steps.get(step.name, {}).get("recipe") != _recipe(step)
-    made = ledger.outputs.get(step.out.name) or {}
-    return (made.get("recipe"), made.get("identity")) != (
-        _recipe(step),
-        portable_identity(step.out.path),
-    )
+        return next(_changes(step, run), None) is not None
+    return is_due(as_of(step, run.date, run.ledger) if run.backfill else step, run.ledger)
 
 
-def take(step: Step, ledger: Ledger, connect: Callable[[], None]) -> Iterator[Report]:
-    """Yields the report of each call that it makes."""
-    graph, options = str(step.reads["input"].path), dict(step.options)
-    if step.command == "update":
-        share = options.pop("compact_at", COMPACT_AT)
-        for files, batches in pending_changes(step, ledger):
-            connect()
-            insert, delete, vertices = map(files.get, ("insert", "delete", "vertices"))
-            own: Any = options | {"vertices": vertices}
-            if report := update_once(graph, batches, insert, delete, share, own).report:
-                yield report
-    elif step.out is None:
+def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
+    """Yields the report of each call that it makes: none, if the step is up to date."""
+    ledger, source = run.ledger, step.reads["input"].path
+    if run.backfill:
+        step = as_of(step, run.date, ledger)
+
+    def begin() -> None:
         connect()
-        outcome = _flow(step)(graph, **options)
-        ledger.steps[step.name] = {"recipe": _recipe(step)}  # as it has left its input
+        if not run.backfill:
+            ledger.latest = run.date
+
+    if step.command == "update":
+        for change, owner in _changes(step, run):
+            begin()
+            yield apply(change, owner, ledger)
+        if importer := importer_of(step, run.steps):
+            remember(importer, ledger)
+    elif not is_due(step, ledger):
+        pass
+    elif step.out is None:
+        begin()
+        outcome = _flow(step)(str(source), **step.options)
+        ledger.steps[step.name] = {"recipe": recipe_of(step)}  # as it has left its input
         yield getattr(outcome, "report", outcome)
     else:
-        yield _write(step, step.out, ledger, connect)
+        yield _write(step, step.out, run, begin)
+    if not run.backfill:
+        note_snapshot(source, run.date, ledger)
     ledger.save()
 
 
-def _write(step: Step, place: Place, ledger: Ledger, connect: Callable[[], None]) -> Report:
-    out, name, recipe, before = place.path, place.name, _recipe(step), dict(ledger.outputs)
+def _changes(step: Step, run: Run) -> Iterator[tuple[Change, Step]]:
+    """What a new import is owed, and then what is new. Each has the step whose options it needs."""
+    if importer := importer_of(step, run.steps):
+        yield from owed_changes(importer, run.steps, run.ledger)
+    for change in new_changes(step, run.date, run.ledger):
+        yield change, step
+
+
+def _write(step: Step, place: Place, run: Run, begin: Callable[[], None]) -> Report:
+    ledger, out, name = run.ledger, place.path, place.name
     if not step.options.get("overwrite") and not _may_replace(place, ledger):
         raise OutputError(
             f"{out} exists, and this flow did not write it. Move it, or give the step "
             "overwrite = true."
         )
-    if (newest := _newest(out)) and newest.batches:
-        logging.getLogger("outcore").warning(
-            "outcore: %s is imported again, and so loses the batches that updates applied (%s). "
-            "Those that the flow names are applied again.",
-            name,
-            len(newest.batches),
-        )
+    origin, before, own = origin_of(step, ledger), dict(ledger.outputs), {"out": name}
+    if run.backfill:
+        refuse_rewriting(step, origin["contents"], ledger)
+    if step.command == "import-graph":
+        prepare_import(step, run.steps, ledger)
+        own["history"] = history_key(step)
+    begin()
     ledger.outputs[name] = None  # first, since a kill may come just after the commit
     ledger.save()
     try:
-        connect()
         last = ledger.path_of(ledger.steps.get(step.name, {}).get("out", name))
         report = _call(step, f"{out}{'/' * step.slash}", last)
     except Exception:
         ledger.outputs = before
         ledger.save()
         raise
-    ledger.outputs[name] = {
-        "recipe": recipe,
-        "identity": portable_identity(out),
-        "bytes": _file_bytes(out),
-    }
-    ledger.steps[step.name] = {"out": name}
+    ledger.outputs[name] = {**origin, "identity": portable_identity(out), "bytes": _file_bytes(out)}
+    ledger.steps[step.name] = own
     return report
 
 
@@ -109,6 +122,8 @@ def _file_bytes(path: Path) -> int | None:
 def _call(step: Step, out: str, last: Path) -> Report:
     reads = {key: str(place.path) for key, place in step.reads.items()}
     own = {**step.options, "overwrite": OWN, "durable": True}
+    if step.snapshot is not None:
+        own["snapshot"] = step.snapshot
     call = partial(_flow(step), reads.pop("input"), out, **reads, **own)
     if step.warm and last.exists():
         with suppress(InputError):  # it may not suit the step now; any other fault comes again
@@ -118,23 +133,3 @@ def _call(step: Step, out: str, last: Path) -> Report:
 
 def _flow(step: Step) -> Any:
     return getattr(flows, step.command.replace("-", "_"))
-
-
-def _recipe(step: Step) -> str:
-    """All that decides the step's result. Ledgers keep it, so it must never change."""
-    options = {key: value for key, value in step.options.items() if key not in _NO_EFFECT}
-    inputs = {key: (place.name, _identity(place.path)) for key, place in step.reads.items()}
-    described = json.dumps([step.command, options, inputs], sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()
-
-
-def _identity(path: Path) -> str | None:
-    """Of an input. As an output, a graph is still its import's after any updates."""
-    own, newest = portable_identity(path), _newest(path)
-    return f"{own} {newest.id}" if newest else own
-
-
-def _newest(path: Path) -> Snapshot | None:
-    if not (path / "snapshots").is_dir() or not is_zarr(path):
-        return None
-    return Snapshot.read(folder_of(path, choose(path, None)))

@@ -1,0 +1,83 @@
+"""Digests of a batch's file: of its bytes, and of its rows."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Graph, InputError
+from ...chunked._arrow import computed, to_numpy
+from ...chunked._files import files_under, open_buffered
+from ...chunked._identity import identity
+from ...chunked._open import Dataset, open_dataset
+from ...chunked._text import NeedsWiderType
+from ...chunked._text_options import TextOptions
+from .._row_digests import Overlap, RowDigest, compare, hash_texts
+from ..graphs.updating._columns import settle_first_row
+from ._ledger import Ledger
+
+_BATCH_BYTES = 1 << 17  # hashing takes some 40 times as much
+_DIGITS = 32
+
+
+def digest_of(path: Path, name: str, ledger: Ledger) -> str:
+    """Of the content, since a copy or a `touch` is no new batch. An unchanged file is not read."""
+    present = identity(path)
+    known = ledger.digests.get(name, {})
+    if known.get("identity", "") != present:
+        whole = hashlib.sha256()
+        files = sorted(files_under(path), key=str) if path.is_dir() else [path]
+        for file in (each for each in files if each.name != "zarr.json"):  # which has a random id
+            with open_buffered(file) as opened:
+                while block := opened.read(1 << 20):
+                    whole.update(block)
+        known = ledger.digests[name] = {"identity": present, "digest": whole.hexdigest()[:_DIGITS]}
+    return known["digest"]
+
+
+def starts_with(path: Path, digest: str) -> bool:
+    """Whether a file's first lines have this digest, with or without the last one's end."""
+    if path.is_dir():
+        return False
+    so_far = hashlib.sha256()
+    with open_buffered(path) as opened:
+        for line in iter(partial(opened.readline, 1 << 20), b""):
+            text = line.rstrip(b"\r\n")
+            for piece in text, line[len(text) :]:
+                so_far.update(piece)
+                if so_far.hexdigest().startswith(digest):
+                    return True
+    return False
+
+
+def compare_rows(
+    path: Path, graph: Graph | None, text: TextOptions, earlier: Sequence[RowDigest]
+) -> tuple[RowDigest, list[Overlap]] | None:
+    """Every column counts, so rows that differ only in a time or an id are different rows.
+
+    None if the columns cannot all be read. The update says so, if it needs the one at fault.
+    """
+    try:
+        data = open_dataset(path, text)
+        if graph:
+            data = settle_first_row(graph, data, text, str(path))
+        while True:
+            try:
+                return compare(_hashes(data), earlier)
+            except NeedsWiderType as wider:
+                data = wider.file
+    except (InputError, pa.ArrowException):
+        return None
+
+
+def _hashes(data: Dataset) -> Iterator[np.ndarray]:
+    """Cells are hashed as text, so their types do not matter. A row of empty cells is no edge."""
+    empty, separator = (pa.scalar(each, pa.large_string()) for each in ("", "\x1f"))
+    for batch in data.batches(_BATCH_BYTES):
+        flat = [column for column in batch.columns if not pa.types.is_nested(column.type)]
+        cells = [computed("coalesce", column.cast(pa.large_string()), empty) for column in flat]
+        rows = computed("binary_join_element_wise", *cells, separator)
+        yield hash_texts(rows)[to_numpy(computed("binary_length", rows)) >= len(cells)]

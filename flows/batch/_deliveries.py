@@ -1,0 +1,172 @@
+"""Which rows of a delivered file are new to the graph.
+
+A file that has been renamed has none, and one that has grown has only its last. Where rows could
+be a redelivery and could be real repeats, and that changes the graph, the step stops.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...chunked import Graph, InputError
+from ...chunked._text_options import TextOptions
+from .._row_digests import Overlap, RowDigest
+from ._contents import compare_rows, digest_of, starts_with
+from ._history import Batch
+from ._ledger import Ledger
+from ._steps import Step
+
+_OPPOSITE = {"insert": "delete", "delete": "insert"}
+
+
+@dataclass(frozen=True)
+class Part:
+    """What an update is to take of a file."""
+
+    batch: Batch
+    file: Path
+    name: str  # the file's, which may have changed since the batch was first applied
+    rows: slice  # counted from the file's end, where no header can shift them
+
+
+def is_applied(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> bool:
+    return batch.digest in _last_digests(batch, history, ledger)
+
+
+def new_part(
+    batch: Batch, file: Path, step: Step, graph: Graph, history: Sequence[Batch], ledger: Ledger
+) -> Part | None:
+    """None if the graph has all its rows already."""
+    if batch.role == "vertices":  # a vertex that is declared twice is still one
+        return Part(batch, file, batch.name, slice(None))
+    earlier = [each for each in history if each.role == batch.role]
+    last = _last_digests(batch, history, ledger)
+    rows, overlaps = _read(batch, file, step, graph, {e.digest for e in earlier} | last, ledger)
+    same = {batch.digest} | {
+        digest
+        for digest, each in overlaps.items()
+        if each.leading and _rows(digest, ledger) == rows
+    }
+    insisting = "allow_repeats" in step.permits
+
+    for original in reversed([each for each in earlier if each.digest in same]):
+        if original.digest in last or (
+            not insisting and _is_renamed(original, batch, history, ledger)
+        ):
+            ledger.renamed[f"{batch.role} {batch.name}"] = [batch.digest, original.digest]
+            return None
+
+    grown = next((digest for digest in last if _has_grown(file, digest, overlaps)), None)
+    start = _rows(grown, ledger) if grown else None
+    if rows is not None and start is not None:
+        _refuse_late(batch, step, history)
+        taken = slice(start - rows, None) if start < rows else slice(0)
+        return Part(replace(batch, start=start), file, batch.name, taken)
+
+    if batch.role == "insert" and graph.duplicates == "keep" and not insisting:
+        for each in reversed(earlier):
+            overlap = overlaps.get(each.digest, Overlap(False, 0, 0))
+            rewritten = each.digest in last and overlap.shared
+            if each.digest in (batch.digest, grown) or overlap.repeats or rewritten:
+                raise InputError(
+                    f"{batch.name} has rows that the graph took in from {each.name}, and the graph "
+                    "keeps repeats. Deliver only the new rows or, to count these again, give the "
+                    "step allow-repeats = true."
+                )
+    _refuse_late(batch, step, history)
+    return Part(batch, file, batch.name, slice(None))
+
+
+def _last_digests(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> set[str]:
+    """Of what the graph last took in under this name, or has in a file that now has the name."""
+    earlier = [each for each in history if each.role == batch.role]
+    digests = {each.digest for each in [e for e in earlier if e.name == batch.name][-1:]}
+    own, original = ledger.renamed.get(f"{batch.role} {batch.name}", ("", ""))
+    if any(each.digest == original for each in earlier):
+        digests.add(own)
+    return digests
+
+
+def _read(
+    batch: Batch, file: Path, step: Step, graph: Graph | None, digests: set[str], ledger: Ledger
+) -> tuple[int | None, dict[str, Overlap]]:
+    """How many rows a file has, and what it has of the earlier files with these digests."""
+    known = {each: RowDigest.decode(ledger.rows[each]) for each in digests if each in ledger.rows}
+    compared = compare_rows(file, graph, TextOptions.parse(step.options), list(known.values()))
+    if compared is None:
+        return None, {}
+    own, overlaps = compared
+    ledger.rows[batch.digest] = own.encode()
+    return own.rows, dict(zip(known, overlaps, strict=True))
+
+
+def _rows(digest: str, ledger: Ledger) -> int | None:
+    return RowDigest.decode(ledger.rows[digest]).rows if digest in ledger.rows else None
+
+
+def _has_grown(file: Path, digest: str, overlaps: dict[str, Overlap]) -> bool:
+    """Its bytes tell where its rows cannot: they were never digested, or a type has changed."""
+    return (digest in overlaps and overlaps[digest].leading) or starts_with(file, digest)
+
+
+def _is_renamed(original: Batch, batch: Batch, history: Sequence[Batch], ledger: Ledger) -> bool:
+    """Whether a file with the same rows is that same delivery, and not one more like it."""
+    if original.date != batch.date:
+        return False
+    for name in _names_of(original, history, ledger):
+        path = ledger.path_of(name)
+        held = {original.digest, *ledger.renamed.get(f"{batch.role} {name}", ())}
+        if name != batch.name and path.exists() and digest_of(path, name, ledger) in held:
+            return False
+    opposite = (each for each in history if each.role == _OPPOSITE[batch.role])
+    undoing = next((each for each in opposite if each.snapshot > original.snapshot), None)
+    if undoing and not batch.date:
+        raise InputError(
+            f"{batch.name} may be {original.name} under a new name, or may {batch.role} the same "
+            f"edges again after {undoing.name}. Remove it or, to apply it, give the step "
+            "allow-repeats = true."
+        )
+    logging.getLogger("outcore").warning(
+        "outcore: %s is %s under a new name, so it is not applied again.", batch.name, original.name
+    )
+    return True
+
+
+def _names_of(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> list[str]:
+    """Its name, and those that its file has been given since."""
+    versions = {each.digest for each in history if each.name == batch.name}
+    later = (key for key, (_, original) in ledger.renamed.items() if original in versions)
+    return [batch.name, *(key.split(" ", 1)[1] for key in later)]
+
+
+def _refuse_late(batch: Batch, step: Step, history: Sequence[Batch]) -> None:
+    """Insertions may be applied in any order, and so may deletions, but not the two together."""
+    if not batch.date or "allow_late" in step.permits:
+        return
+    for each in history:
+        if each.role == _OPPOSITE[batch.role] and each.date and each.date > batch.date:
+            raise InputError(
+                f"{batch.name} belongs before {each.name}, which is applied already, and could undo "
+                "it. To apply it now, give the step allow-late = true."
+            )
+
+
+def part_again(
+    batch: Batch, step: Step, graph: Graph | None, history: Sequence[Batch], ledger: Ledger
+) -> Part | None:
+    """The rows that a batch had, if its file still has them, under any name."""
+    for name in _names_of(batch, history, ledger):
+        if not (file := ledger.path_of(name)).exists():
+            continue
+        present = replace(batch, digest=digest_of(file, name, ledger))
+        if present.digest == batch.digest and not batch.start:
+            return Part(batch, file, name, slice(None))
+        rows, overlaps = _read(present, file, step, graph, {batch.digest}, ledger)
+        stop = _rows(batch.digest, ledger)
+        if rows is None or stop is None:
+            continue
+        if present.digest == batch.digest or _has_grown(file, batch.digest, overlaps):
+            taken = slice(batch.start - rows, stop - rows or None)
+            return Part(batch, file, name, taken if batch.start < stop else slice(0))
+    return None
