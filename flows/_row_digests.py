@@ -92,12 +92,10 @@ def compare(
 def hash_numbers(values: np.ndarray, first_column: int) -> np.ndarray:
     """A hash of each row of a block, whatever its dtype. A row's blocks' hashes are added up."""
     keys = _keys(first_column, values.shape[1])
-    if values.dtype.kind == "c":
-        return hash_numbers(values.real, first_column) + _mix(
-            hash_numbers(values.imag, first_column)
-        )
-    words = values.astype(np.float64).view(np.uint64)
+    words = np.real(values).astype(np.float64).view(np.uint64)
     words += keys
+    if values.dtype.kind == "c":
+        words = _mix(words) + np.imag(values).astype(np.float64).view(np.uint64)
     return _mix(words).sum(axis=1, dtype=np.uint64)
 
 

@@ -16,7 +16,7 @@ from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of
 from ._deliveries import Part, is_applied, new_part
-from ._history import Batch, history_of, listed
+from ._history import ROLES, Batch, history_of, listed
 from ._ledger import Ledger
 from ._steps import Place, Step
 
@@ -55,10 +55,9 @@ def apply(change: Change, step: Step, ledger: Ledger) -> Report:
     delivery = Delivery(batches[0].snapshot, listed(batches), confirm, rows)
     options: Any = {**step.options, "vertices": files.get("vertices")}
     share, store = options.pop("compact_at", COMPACT_AT), str(step.reads["input"].path)
-    ledger.save()  # first: a later delivery is compared with the digests of these rows
-    return update_once(
-        store, files.get("insert"), files.get("delete"), share, options, delivery
-    ).report
+    result = update_once(store, files.get("insert"), files.get("delete"), share, options, delivery)
+    assert result.report
+    return result.report
 
 
 def _pending(
@@ -66,7 +65,7 @@ def _pending(
 ) -> list[list[tuple[Batch, Path]]]:
     """In order of what the wildcards stand for and, where that is equal, with deletions first."""
     turns = defaultdict[str, list[list[tuple[Batch, Path]]]](list)
-    for role in filter(step.reads.__contains__, ("delete", "vertices", "insert")):
+    for role in filter(step.reads.__contains__, ROLES):
         place = step.reads[role]
         day = date if place.dated else None
         for file, turn in _batches_at(place).items():

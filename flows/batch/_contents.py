@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...chunked import Graph, InputError
 from ...chunked._arrow import computed, to_numpy
+from ...chunked._errors import NoRows
 from ...chunked._files import files_under, open_buffered
 from ...chunked._identity import identity
 from ...chunked._open import Dataset, open_dataset
@@ -69,6 +70,8 @@ def compare_rows(
                 return compare(_hashes(data), earlier)
             except NeedsWiderType as wider:
                 data = wider.file
+    except NoRows:
+        return compare([], earlier)
     except (InputError, pa.ArrowException):
         return None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...chunked import Graph, InputError
 from ...chunked._text_options import TextOptions
-from .._row_digests import Overlap, RowDigest
+from .._row_digests import Overlap
 from ._contents import compare_rows, digest_of, starts_with
 from ._history import Batch
 from ._ledger import Ledger
@@ -43,6 +43,8 @@ def new_part(
     earlier = [each for each in history if each.role == batch.role]
     last = _last_digests(batch, history, ledger)
     rows, overlaps = _read(batch, file, step, graph, {e.digest for e in earlier} | last, ledger)
+    if rows == 0:  # all quiet days are alike
+        return Part(batch, file, batch.name, slice(None))
     same = {batch.digest} | {
         digest
         for digest, each in overlaps.items()
@@ -57,7 +59,8 @@ def new_part(
             ledger.renamed[f"{batch.role} {batch.name}"] = [batch.digest, original.digest]
             return None
 
-    grown = next((digest for digest in last if _has_grown(file, digest, overlaps)), None)
+    filled = (digest for digest in sorted(last) if _rows(digest, ledger) != 0)
+    grown = next((digest for digest in filled if _has_grown(file, digest, overlaps)), None)
     start = _rows(grown, ledger) if grown else None
     if rows is not None and start is not None:
         _refuse_late(batch, step, history)
@@ -92,17 +95,18 @@ def _read(
     batch: Batch, file: Path, step: Step, graph: Graph | None, digests: set[str], ledger: Ledger
 ) -> tuple[int | None, dict[str, Overlap]]:
     """How many rows a file has, and what it has of the earlier files with these digests."""
-    known = {each: RowDigest.decode(ledger.rows[each]) for each in digests if each in ledger.rows}
+    known = {digest: rows for digest in digests if (rows := ledger.rows_of(digest))}
     compared = compare_rows(file, graph, TextOptions.parse(step.options), list(known.values()))
     if compared is None:
         return None, {}
     own, overlaps = compared
-    ledger.rows[batch.digest] = own.encode()
+    ledger.note_rows(batch.digest, own)
     return own.rows, dict(zip(known, overlaps, strict=True))
 
 
 def _rows(digest: str, ledger: Ledger) -> int | None:
-    return RowDigest.decode(ledger.rows[digest]).rows if digest in ledger.rows else None
+    known = ledger.rows_of(digest)
+    return known.rows if known else None
 
 
 def _has_grown(file: Path, digest: str, overlaps: dict[str, Overlap]) -> bool:
@@ -147,8 +151,8 @@ def _refuse_late(batch: Batch, step: Step, history: Sequence[Batch]) -> None:
     for each in history:
         if each.role == _OPPOSITE[batch.role] and each.date and each.date > batch.date:
             raise InputError(
-                f"{batch.name} belongs before {each.name}, which is applied already, and could undo "
-                "it. To apply it now, give the step allow-late = true."
+                f"{batch.name} belongs before {each.name}, which is applied already, and could "
+                "undo it. To apply it now, give the step allow-late = true."
             )
 
 

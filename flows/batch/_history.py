@@ -12,6 +12,8 @@ from ...chunked._snapshots import Snapshot, choose, folder_of, numbers_in
 from ...chunked._store import is_zarr
 from ..graphs.updating._flow import BY_HAND
 
+ROLES = "delete", "vertices", "insert"  # in the order that one update applies them
+
 
 @dataclass(frozen=True)
 class Batch:

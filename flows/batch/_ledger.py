@@ -11,9 +11,10 @@ import locket
 
 from ...chunked import OutputError, StoreError
 from ...chunked._files import as_path, replacing, sync
+from .._row_digests import RowDigest
 
 _VERSION = 2
-_SINCE_2 = "contents", "rows", "renamed", "histories", "snapshots", "latest"
+_SINCE_2 = "contents", "renamed", "histories", "snapshots", "latest"
 
 
 class Ledger:
@@ -24,11 +25,12 @@ class Ledger:
         self.steps: dict[str, Any] = {}  # for each: its newest output, or else its last recipe
         self.digests: dict[str, Any] = {}  # for each batch of changes: its identity and digest
         self.contents: dict[str, Any] = {}  # the same, for each input of any other step
-        self.rows: dict[str, Any] = {}  # by a batch's digest: the digest of its rows
         self.renamed: dict[str, Any] = {}  # by role and new name: its digest, and the original's
         self.histories: dict[str, Any] = {}  # the batches of each graph that the flow imports
         self.snapshots: dict[str, Any] = {}  # by a graph's id and a date: its newest then
         self.latest: str | None = None  # the last date for which a step ran, but for backfills
+        self._rows: dict[str, RowDigest] = {}
+        self._locked = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -42,6 +44,7 @@ class Ledger:
                     f"another run of {self._file} is under way. Wait for it to end."
                 ) from None
             self.load()
+            self._locked = True
             yield
 
     def load(self) -> None:
@@ -63,6 +66,21 @@ class Ledger:
     def save(self) -> None:
         tables = {name: getattr(self, name) for name in ("outputs", "steps", "digests", *_SINCE_2)}
         write_durably(self._path, {"version": _VERSION, **tables})
+
+    def rows_of(self, digest: str) -> RowDigest | None:
+        """Of the batch whose bytes have this digest. Each is written once, to a file of its own."""
+        if digest not in self._rows and (path := self.folder / "rows" / digest).is_file():
+            try:
+                self._rows[digest] = RowDigest.decode(json.loads(path.read_bytes()))
+            except (ValueError, TypeError):
+                raise StoreError(f"{path} is damaged. Restore it, or remove it.") from None
+        return self._rows.get(digest)
+
+    def note_rows(self, digest: str, rows: RowDigest) -> None:
+        self._rows[digest] = rows
+        if self._locked:  # a dry run writes nothing
+            (self.folder / "rows").mkdir(exist_ok=True)
+            write_durably(self.folder / "rows" / digest, rows.encode())
 
     def path_of(self, name: str) -> Path:
         return as_path(name if "://" in name else os.path.join(self._home, name))

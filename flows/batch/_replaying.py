@@ -9,38 +9,39 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatch
-from itertools import groupby
 
 from ...chunked import Graph, InputError
 from ..graphs.updating._flow import BY_HAND
 from ._changes import Change
 from ._deliveries import Part, part_again
-from ._history import Batch, history_of, is_graph
+from ._history import ROLES, Batch, history_of, is_graph
 from ._ledger import Ledger
 from ._steps import Step
 
 
 def remember(importer: Step, ledger: Ledger) -> None:
-    """Copy the history of the graph that this step made last, with all that is still owed to it."""
-    if importer.out and is_graph(importer.out.path):
-        key = ledger.steps.get(importer.name, {}).get("history", history_key(importer))
-        history = history_of(importer.out.path)
-        owed = _owed(key, history, ledger)
-        batches = [asdict(each) for each in (*history, *owed)]
-        ledger.histories[key] = {"batches": batches, "owed": bool(owed)}
+    """Copy the history of a graph that is up to date with its import."""
+    key = history_key(importer)
+    ledger.steps.setdefault(importer.name, {})["history"] = key
+    _copy_history(importer, key, ledger)
 
 
 def prepare_import(importer: Step, steps: Sequence[Step], ledger: Ledger) -> None:
     """Refuse an import that would lose an update. Otherwise, owe them all to the new graph."""
-    remember(importer, ledger)
-    key = history_key(importer)
-    if "forget_updates" in importer.permits:
+    assert importer.out
+    key, forgets = history_key(importer), "forget_updates" in importer.permits
+    replaced = ledger.steps.get(importer.name, {}).get("history")
+    if is_graph(importer.out.path):
+        if not replaced and importer.period and not forgets and history_of(importer.out.path):
+            raise _loss(importer, "its updates, and nothing says which date's edges they were for")
+        _copy_history(importer, replaced or key, ledger)
+    if forgets:
         ledger.histories.pop(key, None)
-    if key in ledger.histories:
-        batches = [Batch(**each) for each in ledger.histories[key]["batches"]]
-        for batch in batches:
-            _part(batch, importer, steps, batches, ledger)
-        ledger.histories[key]["owed"] = bool(batches)
+    batches = [Batch(**each) for each in ledger.histories.get(key, {}).get("batches", ())]
+    for batch in batches:
+        _part(batch, importer, steps, batches, ledger)
+    for each in ledger.histories.keys() & {key, replaced}:
+        ledger.histories[each]["owed"] = True
 
 
 def owed_changes(
@@ -48,15 +49,15 @@ def owed_changes(
 ) -> Iterator[tuple[Change, Step]]:
     """Each with the step whose options it needs. Apply one before asking for the next."""
     assert importer.out
-    store, key = importer.out.path, history_key(importer)
+    store = importer.out.path
     history = history_of(store)
-    owed = _owed(key, history, ledger)
-    for _, batches in groupby(owed, lambda batch: batch.snapshot):
+    owed = _owed(history_key(importer), history, ledger)
+    for batches in _by_snapshot(owed):
         number, parts = Graph.open(store).snapshot + 1, []
         for batch in batches:
             part = _part(batch, importer, steps, [*history, *owed], ledger)
             parts.append(replace(part, batch=replace(batch, snapshot=number)))
-        yield parts, _updaters(parts[0].batch, importer, steps)[0]
+        yield parts, _updaters(batches[-1], importer, steps)[0]
 
 
 def importer_of(step: Step, steps: Sequence[Step]) -> Step | None:
@@ -69,6 +70,27 @@ def importer_of(step: Step, steps: Sequence[Step]) -> Step | None:
 def history_key(importer: Step) -> str:
     assert importer.out
     return " ".join([importer.out.name, *importer.period])
+
+
+def _copy_history(importer: Step, key: str, ledger: Ledger) -> None:
+    """With all that is still owed to the graph."""
+    assert importer.out
+    history = history_of(importer.out.path)
+    owed = _owed(key, history, ledger)
+    batches = [asdict(each) for each in (*history, *owed)]
+    ledger.histories[key] = {"batches": batches, "owed": bool(owed)}
+
+
+def _by_snapshot(batches: Sequence[Batch]) -> list[list[Batch]]:
+    """In format 1, the oldest snapshot that is left stands for all those before it too."""
+    groups: list[list[Batch]] = []
+    for batch in batches:
+        last = groups[-1][-1] if groups else None
+        follows = last and ROLES.index(last.role) < ROLES.index(batch.role)
+        if not (last and follows and last.snapshot == batch.snapshot):
+            groups.append([])
+        groups[-1].append(batch)
+    return groups
 
 
 def _owed(key: str, history: Sequence[Batch], ledger: Ledger) -> list[Batch]:
@@ -102,16 +124,20 @@ def _part(
     assert importer.out
     store, updaters = importer.out.path, _updaters(batch, importer, steps)
     if batch.role == BY_HAND:
-        lost = f"the update that made its snapshot {batch.snapshot}, which was no step's"
-    elif not updaters:
-        lost = f"{batch.name}, which no update step is left to apply"
-    elif part := part_again(
-        batch, updaters[0], Graph.open(store) if is_graph(store) else None, history, ledger
-    ):
+        raise _loss(
+            importer, f"the update that made snapshot {batch.snapshot}, which was no step's"
+        )
+    if not updaters:
+        raise _loss(importer, f"{batch.name}, which no update step is left to apply")
+    graph = Graph.open(store) if is_graph(store) else None
+    if part := part_again(batch, updaters[0], graph, history, ledger):
         return part
-    else:
-        lost = f"{batch.name}, which is gone or has changed since it was applied"
-    raise InputError(
-        f"importing {importer.out.name} again loses {lost}. Restore that or, if the new edges "
-        f"need no earlier update, give step {importer.name} forget-updates = true."
+    raise _loss(importer, f"{batch.name}, which is gone or has changed since it was applied")
+
+
+def _loss(importer: Step, lost: str) -> InputError:
+    assert importer.out
+    return InputError(
+        f"importing {importer.out.name} again loses {lost}. If the new edges need no earlier "
+        f"update, give step {importer.name} forget-updates = true."
     )

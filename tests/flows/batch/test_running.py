@@ -155,12 +155,14 @@ def test_each_batch_is_applied_once(flow, home, one, killed_before_the_ledger):
 
     os.utime(home / "changes/a.csv", (1, 1))
     assert statuses(path, **one) == "skipped skipped skipped"
-    write(home / "changes/b.csv", [(0, 1, 2)], header)
-    assert statuses(path, **one) == "skipped ran ran" and weights() == [1, 2, 2]
+    write(home / "changes/b.csv", [(0, 1, 3)], header)
+    assert statuses(path, **one) == "skipped ran ran" and weights() == [1, 2, 3]
     write(home / "changes/a.csv", [(0, 1, 30)], header)
-    assert statuses(path, **one) == "skipped ran ran" and weights() == [1, 2, 2, 30]
+    assert statuses(path, **one) == "skipped ran ran" and weights() == [1, 2, 3, 30]
     write(home / "base.csv", [(0, 1, 40)], header)
-    assert statuses(path, **one) == "ran ran ran" and weights() == [2, 30, 40]
+    assert "loses changes/a.csv" in flows.run(path, **one).errors["graph"]
+    flow(WEIGHTED.replace('"base.csv"', '"base.csv", forget-updates = true'))
+    assert statuses(path, **one) == "ran ran ran" and weights() == [3, 30, 40]
 
 
 @pytest.mark.parametrize("parts", ["{date}/*.csv", "*"])
