@@ -139,9 +139,13 @@ def _is_renamed(original: Batch, batch: Batch, history: Sequence[Batch], ledger:
 
 def _names_of(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> list[str]:
     """Its name, and those that its file has been given since."""
-    versions = {each.digest for each in history if each.name == batch.name}
-    later = (key for key, (_, original) in ledger.renamed.items() if original in versions)
-    return [batch.name, *(key.split(" ", 1)[1] for key in later)]
+    names = [batch.name]
+    for name in names:  # which grows: a file may be renamed, grow, and be renamed again
+        versions = {each.digest for each in history if each.name == name}
+        for key, (_, original) in ledger.renamed.items():
+            if original in versions and (later := key.split(" ", 1)[1]) not in names:
+                names.append(later)
+    return names
 
 
 def _refuse_late(batch: Batch, step: Step, history: Sequence[Batch]) -> None:

@@ -30,7 +30,7 @@ class Ledger:
         self.snapshots: dict[str, Any] = {}  # by a graph's id and a date: its newest then
         self.latest: str | None = None  # the last date for which a step ran, but for backfills
         self._rows: dict[str, RowDigest] = {}
-        self._locked = False
+        self._locked, self._stored = False, ""
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -58,14 +58,24 @@ class Ledger:
             self.digests = dict(stored["digests"])
             for name in _SINCE_2 if stored["version"] > 1 else ():
                 setattr(self, name, stored[name])
+            self._stored = json.dumps(self._tables)
         except (ValueError, KeyError, TypeError):
             raise StoreError(
                 f"{self._path} is damaged. Restore it; or remove it, and the flow's outputs."
             ) from None
 
+    @property
+    def changed(self) -> bool:
+        """Since it was loaded or saved."""
+        return json.dumps(self._tables) != self._stored
+
     def save(self) -> None:
-        tables = {name: getattr(self, name) for name in ("outputs", "steps", "digests", *_SINCE_2)}
-        write_durably(self._path, {"version": _VERSION, **tables})
+        write_durably(self._path, {"version": _VERSION, **self._tables})
+        self._stored = json.dumps(self._tables)
+
+    @property
+    def _tables(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("outputs", "steps", "digests", *_SINCE_2)}
 
     def rows_of(self, digest: str) -> RowDigest | None:
         """Of the batch whose bytes have this digest. Each is written once, to a file of its own."""

@@ -66,7 +66,8 @@ def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
         yield _write(step, step.out, run, begin)
     if not run.backfill:
         note_snapshot(source, run.date, ledger)
-    ledger.save()
+    if ledger.changed:
+        ledger.save()
 
 
 def _changes(step: Step, run: Run) -> Iterator[tuple[Change, Step]]:

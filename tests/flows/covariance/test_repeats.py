@@ -16,7 +16,7 @@ def test_the_daily_command_run_twice(one, tmp_path, capsys):
     flows.cov(ROWS[:90], running, **one)
     np.save(today, ROWS[90:100])
     words = f"cov {today} --start {running} -o {running} --overwrite --cluster {one['cluster']}"
-    assert [main(words.split()), main(words.split())] == [0, 2]
+    assert [main(words.split()), main(words.split())] == [0, 1]
     assert "--allow-repeats" in capsys.readouterr().err
     for again in ROWS[:90], ROWS[90:130], ROWS[::-1], ROWS[20:70]:
         with pytest.raises(InputError, match="counted already"):
