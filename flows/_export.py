@@ -8,10 +8,11 @@ import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, StoreError, Table
 from ..chunked._append import chunks_for
-from ..chunked._contents import arrays_of
+from ..chunked._contents import arrays_of, arrays_of_graph
 from ..chunked._files import copy_files
 from ..chunked._matrix import finish_matrix
 from ..chunked._open import bytes_at
+from ..chunked._snapshots import record_newest
 from ..chunked._sources import Source, ceil_div
 from ..chunked._stream import Stream
 from ..chunked._table import write_table
@@ -22,13 +23,14 @@ from ..clusters._pipeline import view
 from ..clusters._plan import Stage, unit_count
 from ..clusters._workspace import Workspace
 from ._auditing import plan_audit
+from ._carrying import carry
 from ._graph_result import GraphResult
 from ._info import facts_of
 from ._job import Job
 from ._matrix_result import MatrixResult
 from ._options import Options, PathLike
 from ._planning import OneStage
-from ._reading import as_matrix, as_table, doubt_header
+from ._reading import as_matrix, as_table
 from ._recipes import Recipe
 from ._results import kind_of
 from ._table_results import TableResult
@@ -59,9 +61,9 @@ def export(
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:
         job.recipe = Recipe([job.input._chain[-1][1].id] if isinstance(job.input, Graph) else [])
+        carry(job, named=job.output.format == ".csv")  # there, the first row stays the first
         source, to_store = job.input, job.output.format == ".zarr"
         if isinstance(source, Stream):
-            doubt_header(job)
             source = as_table(job, source, job.folders.store if to_store else None)
         elif to_store and source.path:
             _copy_store(job, source.path)
@@ -147,13 +149,15 @@ def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) ->
 
 def _copy_store(job: Job, path: Path) -> None:
     """It is checked first: a damaged store must not take the place of a sound copy."""
-    audit = job.admit(partial(plan_audit, list(arrays_of(path))))
+    graph = job.input if isinstance(job.input, Graph) else None
+    arrays = arrays_of_graph(graph) if graph else arrays_of(path)
+    audit = job.admit(partial(plan_audit, list(arrays)))
     nbytes = bytes_at(path)
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
     job.admit(lambda budget: OneStage(stage), pin=False)
     for faults in filter(None, job.run(audit.stages[0], audit.units)):
         raise StoreError(faults[0])
-    newest = job.input.snapshot if isinstance(job.input, Graph) else None
+    newest = graph.snapshot if graph else None
     job.run(stage, [partial(_copy_files, path, job.folders.store, newest)], "copy")
 
 
@@ -167,3 +171,5 @@ def _copy_files(source: Path, target: Path, newest: int | None, space: Workspace
 
     for done in copy_files(source, target, wanted):
         space.progress(done)
+    if newest is not None:
+        record_newest(target, newest)

@@ -15,7 +15,7 @@ from ...chunked._store import is_zarr
 from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of
-from ._deliveries import Part, is_applied, new_part
+from ._deliveries import Part, digest_earlier_rows, is_applied, new_part
 from ._history import ROLES, Batch, history_of, listed
 from ._ledger import Ledger
 from ._steps import Place, Step
@@ -27,9 +27,10 @@ def new_changes(step: Step, date: str, ledger: Ledger) -> Iterator[Change]:
     """Each is judged against the graph as it then is, so apply one before asking for the next."""
     if not (store := step.reads["input"].path).exists():
         raise InputError(f"{store} does not exist. Make it with import-graph.")
-    graph = Graph.open(store)
-    for files in _pending(step, date, history_of(store), ledger):
-        history, number, parts = history_of(store), graph.snapshot + 1, []
+    graph, history = Graph.open(store), history_of(store)
+    digest_earlier_rows(step, graph, history, ledger)
+    for files in _pending(step, date, history, ledger):
+        number, parts = graph.snapshot + 1, []
         for batch, file in files:
             batch = replace(batch, snapshot=number)
             so_far = [*history, *(each.batch for each in parts)]
@@ -37,7 +38,7 @@ def new_changes(step: Step, date: str, ledger: Ledger) -> Iterator[Change]:
                 parts.append(part)
         if parts:
             yield parts
-            graph = Graph.open(store)
+            graph, history = Graph.open(store), history_of(store)
 
 
 def apply(change: Change, step: Step, ledger: Ledger) -> Report:

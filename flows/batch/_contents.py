@@ -1,7 +1,7 @@
 """Digests of a batch's file: of its bytes, and of its rows."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,9 +39,9 @@ def digest_of(path: Path, name: str, ledger: Ledger) -> str:
     return known["digest"]
 
 
-def starts_with(path: Path, digest: str) -> bool:
-    """Whether a file's first lines have this digest, with or without the last one's end."""
-    if path.is_dir():
+def starts_with(path: Path, digests: Collection[str]) -> bool:
+    """Whether a file's first lines have one of these digests, with or without the last one's end."""
+    if not digests or path.is_dir():
         return False
     so_far = hashlib.sha256()
     with open_buffered(path) as opened:
@@ -49,7 +49,7 @@ def starts_with(path: Path, digest: str) -> bool:
             text = line.rstrip(b"\r\n")
             for piece in text, line[len(text) :]:
                 so_far.update(piece)
-                if so_far.hexdigest().startswith(digest):
+                if so_far.hexdigest()[:_DIGITS] in digests:
                     return True
     return False
 

@@ -72,13 +72,33 @@ def new_part(
             overlap = overlaps.get(each.digest, Overlap(False, 0, 0))
             rewritten = each.digest in last and overlap.shared
             if each.digest in (batch.digest, grown) or overlap.repeats or rewritten:
-                raise InputError(
-                    f"{batch.name} has rows that the graph took in from {each.name}, and the graph "
-                    "keeps repeats. Deliver only the new rows or, to count these again, give the "
-                    "step allow-repeats = true."
-                )
+                raise _repeated(batch, each.name)
+        if starts_with(file, {each.digest for each in earlier} - overlaps.keys()):
+            raise _repeated(batch, "an earlier file")
     _refuse_late(batch, step, history)
     return Part(batch, file, batch.name, slice(None))
+
+
+def digest_earlier_rows(step: Step, graph: Graph, history: Sequence[Batch], ledger: Ledger) -> None:
+    """Of the batches that an older release applied, while their files are still as they were."""
+    for batch in history:
+        if (
+            batch.step
+            or not step.could_name(batch.role, batch.name)
+            or ledger.rows_of(batch.digest)
+        ):
+            continue
+        file = ledger.path_of(batch.name)
+        if file.exists() and digest_of(file, batch.name, ledger) == batch.digest:
+            _read(batch, file, step, graph, set(), ledger)
+
+
+def _repeated(batch: Batch, earlier: str) -> InputError:
+    return InputError(
+        f"{batch.name} has rows that the graph took in from {earlier}, and the graph keeps "
+        "repeats. Deliver only the new rows or, to count these again, give the step "
+        "allow-repeats = true."
+    )
 
 
 def _last_digests(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> set[str]:
@@ -111,7 +131,7 @@ def _rows(digest: str, ledger: Ledger) -> int | None:
 
 def _has_grown(file: Path, digest: str, overlaps: dict[str, Overlap]) -> bool:
     """Its bytes tell where its rows cannot: they were never digested, or a type has changed."""
-    return (digest in overlaps and overlaps[digest].leading) or starts_with(file, digest)
+    return (digest in overlaps and overlaps[digest].leading) or starts_with(file, {digest})
 
 
 def _is_renamed(original: Batch, batch: Batch, history: Sequence[Batch], ledger: Ledger) -> bool:

@@ -4,11 +4,9 @@ The ledger keeps a copy of each graph's history, since the import replaces the s
 An import from other dates' files starts another history, and leaves this one for its own dates.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from fnmatch import fnmatch
 
 from ...chunked import Graph, InputError
 from ..graphs.updating._flow import BY_HAND
@@ -109,13 +107,9 @@ def _owed(key: str, history: Sequence[Batch], ledger: Ledger) -> list[Batch]:
 def _updaters(batch: Batch, importer: Step, steps: Sequence[Step]) -> list[Step]:
     """The steps that could apply a batch, with the one that did, or else the likeliest, first."""
     updates = [s for s in steps if s.command == "update" and importer_of(s, steps) is importer]
-    return sorted(updates, key=lambda s: (s.name != batch.step, not _could_name(s, batch)))
-
-
-def _could_name(step: Step, batch: Batch) -> bool:
-    """Whether the step's path for that role is the batch's, but for wildcards and dates."""
-    place = step.reads.get(batch.role)
-    return bool(place and fnmatch(batch.name, re.sub(r"\d+", "*", place.name) + "*"))
+    return sorted(
+        updates, key=lambda s: (s.name != batch.step, not s.could_name(batch.role, batch.name))
+    )
 
 
 def _part(

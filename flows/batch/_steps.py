@@ -3,9 +3,11 @@
 import datetime
 import graphlib
 import os
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -56,6 +58,11 @@ class Step:
     @property
     def in_place(self) -> bool:
         return COMMANDS[self.command].in_place
+
+    def could_name(self, key: str, name: str) -> bool:
+        """Whether its path for `key` could stand for this file, on some date."""
+        place = self.reads.get(key)
+        return bool(place and fnmatch(name, re.sub(r"\d+", "*", place.name) + "*"))
 
 
 def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError
-from ....chunked._arrow import computed, to_numpy
+from ....chunked._arrow import computed, matching, to_numpy
 from ....chunked._columns import Column
 from ....chunked._errors import NoRows
-from ....chunked._ids import matching
 from ....chunked._network import Network
 from ....chunked._open import Dataset
 from ....chunked._snapshots import Weights
