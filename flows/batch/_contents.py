@@ -40,7 +40,7 @@ def digest_of(path: Path, name: str, ledger: Ledger) -> str:
 
 
 def starts_with(path: Path, digests: Collection[str]) -> bool:
-    """Whether a file's first lines have one of these digests, with or without the last one's end."""
+    """Whether a file's first lines have one of these digests, with or without a last line end."""
     if not digests or path.is_dir():
         return False
     so_far = hashlib.sha256()

@@ -14,6 +14,7 @@ from ....chunked._open import Dataset
 from ....chunked._sniffing import open_text
 from ....chunked._text import TextFile
 from ....chunked._text_options import TextOptions
+from ..._first_row import looks_like_names
 from ..._reading import data_columns
 from .._job import find_ids
 from .._options import GraphOptions
@@ -34,7 +35,7 @@ def settle_first_row(graph: Graph, data: Dataset, text: TextOptions, name: str) 
         return replace(data, guessed=False)
     if graph._labels and (find_ids(graph, first) >= 0).any():
         return open_text(data.paths, replace(text, header=False))
-    if graph._labels or not any((data.sample or {}).values()):
+    if (graph._labels or not any(data.sample.values())) and not looks_like_names(data):
         raise InputError(
             f"{name} starts with {listing(first)}, which could be column names or an edge. Say "
             "which with --header or --no-header."

@@ -12,7 +12,6 @@ import pyarrow.parquet
 import pytest
 
 from outcore import flows
-from outcore.flows.batch._file import FlowFile
 from tests.support import by_vertex
 
 FORMAT_1 = Path(__file__).parents[2] / "promises" / "format-1" / "flow"
@@ -229,8 +228,29 @@ def test_the_batches_of_format_1_are_known_and_applied_again(at):
     assert at.edges(flows.open(at.folder / "names.zarr")) == [("b", "c"), ("x", "y")]
 
 
-def test_a_step_takes_a_table_of_types_and_a_list_of_missing_values(at):
-    text = '[steps.a]\nrun = "sort"\ninput = "base.csv"\nout = "a.csv"\nna-values = {}\n'
-    for missing in [], ["NA", -1, -9999.5]:
-        (path := at.folder / "flow.toml").write_text(text.format(json.dumps(missing)))
-        assert FlowFile.read(path, {}).entries[0].options["na_values"] == missing
+def test_a_file_of_format_1_may_grow(at):
+    shutil.copytree(FORMAT_1, at.folder, dirs_exist_ok=True)
+    flow = (FORMAT_1 / "flow.toml").read_text()
+    assert at.statuses(flow) == "skipped skipped"
+    with (at.folder / "added/1.csv").open("a") as file:
+        file.write("d,e\n")
+    (facts,) = (each.facts for each in at.run(flow).reports["add"])
+    assert (facts["inserted"], facts["repeated"]) == (1, 0)
+
+
+@pytest.mark.parametrize(("missing", "counts"), [("[]", [-1, 5]), ('["NA", -1]', [None, 5])])
+def test_a_step_takes_the_options_of_text(missing, counts, at):
+    at.write("in.csv", [("#1", 7, -1), ("#2", 8, 5), ("total", 15, 4)], "order,zip,count")
+    flow = f"""
+[steps.copy]
+run = "export"
+input = "in.csv"
+out = "out.parquet"
+types = {{zip = "string"}}
+na-values = {missing}
+comments = false
+skip-footer = 1
+"""
+    assert [at.statuses(flow), at.statuses(flow)] == ["ran", "skipped"]
+    copied = pyarrow.parquet.read_table(at.folder / "out.parquet").to_pydict()
+    assert copied == {"order": ["#1", "#2"], "zip": ["7", "8"], "count": counts}
