@@ -5,20 +5,30 @@ blocks that are plainly regular, and its integers must print as they were writte
 are left to PyArrow, and the two readers give the same rows and the same errors.
 """
 
-import glob
 import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
-import cudf  # pyright: ignore[reportMissingImports]
 import numpy as np
 import pyarrow as pa
-import rmm  # pyright: ignore[reportMissingImports]
 
 from ._dialect import Dialect
 from ._errors import BudgetError, InputError, first_line
 from ._sources import spans
+
+# Importing cuDF sets CuPy's allocator. CuPy forbids that in a thread that has an allocator of its
+# own, as a task's thread has.
+with ThreadPoolExecutor(1) as _importer:
+    try:
+        cudf, pylibcudf, rmm = _importer.map(import_module, ["cudf", "pylibcudf", "rmm"])
+    except Exception as error:  # a mismatch of its many libraries may raise anything
+        raise InputError(
+            f"cuDF did not load ({first_line(error)}). Install outcore's cudf extra, or leave out "
+            "--reader."
+        ) from None
 
 
 @contextmanager
@@ -85,22 +95,33 @@ def _regular_rows(block: bytes | bytearray, dialect: Dialect, width: int) -> int
 
 
 def row_groups(path: Path, groups: int, schema: pa.Schema, rows: int) -> Iterator[pa.RecordBatch]:
-    """A Parquet file's row groups, each decoded whole and fetched so many `rows` at a time."""
+    """A Parquet file's row groups, each decoded whole and fetched so many `rows` at a time.
+
+    `cudf.read_parquet` would turn the columns that pandas saved as its index into an index, and
+    rename them. The layer below it gives the columns as they are stored.
+    """
+    parquet = pylibcudf.io.parquet
     for group in range(groups):
         try:
-            frame = cudf.read_parquet(
-                glob.escape(str(path)),
-                columns=schema.names,
-                row_groups=[group],
-                use_pandas_metadata=False,
-                ignore_missing_columns=False,
-                dataset_kwargs={"format": "parquet", "partitioning": None},
-            )
-            for start, stop in spans(0, len(frame), rows):
-                table = frame.iloc[start:stop].to_arrow()  # with any column that became its index
-                yield from table.select(schema.names).cast(schema).to_batches()
-        except (RuntimeError, ValueError, KeyError, TypeError) as error:
+            builder = parquet.ParquetReaderOptions.builder(pylibcudf.io.SourceInfo([str(path)]))
+            options = builder.use_pandas_metadata(False).ignore_missing_columns(False).build()
+            options.set_column_names(schema.names)
+            options.set_row_groups([[group]])
+            decoded = parquet.read_parquet(options)
+            names = decoded.column_names(include_children=False)
+            for span in spans(0, decoded.tbl.num_rows(), rows):
+                table = pylibcudf.copying.slice(decoded.tbl, list(span))[0].to_arrow(names)
+                columns = [_as_type(table[field.name], field.type) for field in schema]
+                yield from pa.Table.from_arrays(columns, schema=schema).to_batches()
+        except (RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:
             raise InputError(
                 f"cuDF cannot read {path} ({first_line(error)}). Leave out --reader."
             ) from None
-        del frame
+        del decoded
+
+
+def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    if pa.types.is_time(kind) and pa.types.is_duration(column.type):  # cuDF has no time of day
+        ticks = column.cast(pa.duration(kind.unit)).cast(pa.int64())
+        column = ticks.cast(pa.int32()) if pa.types.is_time32(kind) else ticks
+    return column.cast(kind)

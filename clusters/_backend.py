@@ -35,13 +35,16 @@ class Backend(Protocol):
         ...
 
     def address(self, array: Array) -> int:
-        """Where a kernel finds an array that came from `allocate` or `allocate_host`."""
+        """Where a kernel finds an array that came from `allocate` or `allocate_host`.
+
+        It is 0 for host memory that could not be pinned, which kernels cannot read.
+        """
         ...
 
     def allocate(self, nbytes: int) -> Array: ...
 
     def allocate_host(self, nbytes: int) -> np.ndarray:
-        """Bytes that can be copied to and from the device at full speed."""
+        """Bytes that can be copied to and from the device: at full speed, if they can be pinned."""
         ...
 
     def active(self) -> AbstractContextManager[Any]:

@@ -16,6 +16,7 @@ Device = Literal["cpu", "gpu"]
 T = TypeVar("T")
 
 ALIGNMENT = 256
+NCCL_GPU_BYTES, NCCL_HOST_BYTES = 640 << 20, 384 << 20
 _SMALLEST_SLOT, _GOOD_SLOT, _LARGEST_SLOT = 16 << 10, 4 << 20, 16 << 20
 _UNLIMITED = 1 << 60
 
@@ -85,6 +86,7 @@ class Buffers:
     loose: int = 0  # what NumPy, PyArrow and the readers allocate for themselves
     loose_on_device: int = 0  # the temporaries of array expressions
     kept: Kept | None = None
+    nccl: bool = False  # whether there is room for NCCL, which allocates for itself
 
     @property
     def host_slab(self) -> int:
@@ -104,11 +106,13 @@ class Buffers:
     @property
     def host_bytes(self) -> int:
         own = self.host_slab + self.loose + (self.kept.pinned if self.kept else 0)
+        own += NCCL_HOST_BYTES if self.nccl else 0
         return own + self._device_bytes - self.gpu_bytes
 
     @property
     def _device_bytes(self) -> int:
-        return self.device_slab + self.loose_on_device + (self.kept.device if self.kept else 0)
+        own = self.device_slab + self.loose_on_device + (self.kept.device if self.kept else 0)
+        return own + (NCCL_GPU_BYTES if self.nccl else 0)
 
 
 @dataclass(frozen=True)

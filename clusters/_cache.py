@@ -22,10 +22,11 @@ class Cache:
         self._backend, self._lender = backend_for(buffers.device), backend_for(buffers.device)
         self._lent = np.empty(0, np.uint8)
         try:
+            self.lend(buffers.host_slab)  # first, in case that not all can be pinned
             self.device = self._backend.allocate(buffers.kept.device)
             self.pinned = self._backend.allocate_host(buffers.kept.pinned)
         except BaseException:
-            self._backend.close()
+            self.close()
             raise
 
     def lend(self, nbytes: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The GPU back end, and the launching of our `.cu` kernels. Importing this imports CuPy."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +19,10 @@ from ._backend import Array, Event, pages
 
 _runtime = cupy.cuda.runtime
 _TIMED_BYTES = 1 << 20  # a shorter copy shows the link's latency, not its rate
+_LEAST_PINNED = 1 << 20  # a smaller part of a buffer is not worth pinning
+
+# The addresses, in any back end's buffer, that could not be pinned. By the buffer's own address.
+_pageable: dict[int, range] = {}
 
 C_TYPES = {
     "int8": "signed char",
@@ -43,7 +49,7 @@ class CudaBackend:
             cupy.cuda.Stream(non_blocking=True) for _ in range(3)
         )
         self._allocations: list[int] = []
-        self._pinned: list[np.ndarray] = []
+        self._on_host: list[tuple[np.ndarray, int]] = []  # each with the bytes that are pinned
         self._timed: tuple[Any, Any, int] | None = None  # a copy's start, its end and its bytes
         self._link_rate = 0.0
 
@@ -58,9 +64,11 @@ class CudaBackend:
         return self._kernels.done and self._outbound.done  # the kernels wait for each copy in
 
     def address(self, array: Array) -> int:
-        if isinstance(array, np.ndarray):  # kernels read pinned memory across the link
-            return _runtime.pointerGetAttributes(array.ctypes.data).devicePointer
-        return array.data.ptr
+        if not isinstance(array, np.ndarray):
+            return array.data.ptr
+        if _pinned_bytes(array) < array.nbytes:
+            return 0
+        return _runtime.pointerGetAttributes(array.ctypes.data).devicePointer  # across the link
 
     def allocate(self, nbytes: int) -> Array:
         try:
@@ -80,13 +88,10 @@ class CudaBackend:
         host = pages(max(1, nbytes), dense=True)
         with ThreadPoolExecutor(min(16, 1 + (nbytes >> 24))) as threads:
             list(threads.map(lambda part: part[::4096].fill(0), np.array_split(host, 16)))
-        try:
-            _runtime.hostRegister(host.ctypes.data, host.nbytes, 0)
-        except _runtime.CUDARuntimeError as error:
-            raise MemoryTaken(
-                f"{show_size(nbytes)} of memory cannot be pinned ({error}). Lower --memory."
-            ) from None
-        self._pinned.append(host)
+        start, pinned = host.ctypes.data, _pin(host)
+        if pinned < host.nbytes:
+            _pageable[start] = range(start + pinned, start + host.nbytes)
+        self._on_host.append((host, pinned))
         return host[:nbytes]
 
     @contextmanager
@@ -104,7 +109,10 @@ class CudaBackend:
             if not self._timed and host.nbytes >= _TIMED_BYTES
             else None
         )
-        device.data.copy_from_host_async(host.ctypes.data, host.nbytes, self._inbound)
+        for offset, nbytes in _copies(host):
+            (device.data + offset).copy_from_host_async(
+                host.ctypes.data + offset, nbytes, self._inbound
+            )
         if start:
             self._timed = start, self._inbound.record(cupy.cuda.Event()), host.nbytes
         copied = _record(self._inbound)
@@ -113,7 +121,10 @@ class CudaBackend:
 
     def download(self, device: Array, host: np.ndarray) -> Event:
         self._outbound.wait_event(self.mark())
-        device.data.copy_to_host_async(host.ctypes.data, host.nbytes, self._outbound)
+        for offset, nbytes in _copies(host):
+            (device.data + offset).copy_to_host_async(
+                host.ctypes.data + offset, nbytes, self._outbound
+            )
         return _record(self._outbound)
 
     def mark(self) -> Event:
@@ -133,9 +144,43 @@ class CudaBackend:
         cupy.get_default_memory_pool().free_all_blocks(self._kernels)
         while self._allocations:
             _runtime.free(self._allocations.pop())
-        while self._pinned:
-            _runtime.hostUnregister(self._pinned[-1].ctypes.data)
-            self._pinned.pop()
+        while self._on_host:
+            host, pinned = self._on_host[-1]
+            if pinned:
+                _runtime.hostUnregister(host.ctypes.data)
+            _pageable.pop(host.ctypes.data, None)
+            self._on_host.pop()
+
+
+def _pin(host: np.ndarray) -> int:
+    """Pin as much of a buffer's start as the system allows, and return how many bytes that is.
+
+    WSL2, for one, allows about 1 GB in all. Copies of the rest are slower, but just as right.
+    """
+    nbytes = host.nbytes
+    while nbytes:
+        try:
+            _runtime.hostRegister(host.ctypes.data, nbytes, 0)
+            break
+        except _runtime.CUDARuntimeError:
+            nbytes = nbytes // 2 // _LEAST_PINNED * _LEAST_PINNED
+    return nbytes
+
+
+def _pinned_bytes(host: np.ndarray) -> int:
+    """How many bytes, at the start of a view of one of our buffers, are pinned."""
+    for buffer, pageable in list(_pageable.items()):
+        if buffer <= host.ctypes.data < pageable.stop:
+            return min(max(0, pageable.start - host.ctypes.data), host.nbytes)
+    return host.nbytes
+
+
+def _copies(host: np.ndarray) -> list[tuple[int, int]]:
+    """The offset and size of each copy: CUDA refuses one that runs past the end of what is pinned."""
+    pinned = _pinned_bytes(host)
+    if pinned in (0, host.nbytes):
+        return [(0, host.nbytes)]
+    return [(0, pinned), (pinned, host.nbytes - pinned)]
 
 
 def _record(stream: Any) -> Event:
@@ -148,7 +193,33 @@ def free_memory() -> int:
 
 
 def card() -> str:
-    return cupy.cuda.Device().pci_bus_id
+    """The UUID of the card or, under MIG, of the slice: all of a card's slices have one PCI id."""
+    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    device, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
+    failed = driver.cuDeviceGet(ctypes.byref(device), _runtime.getDevice())
+    failed = failed or driver.cuDeviceGetUuid_v2(uuid, device)  # only version 2 names the slice
+    return cupy.cuda.Device().pci_bus_id if failed else uuid.raw.hex()
+
+
+def shares_ram() -> bool:
+    """Whether the card has no memory of its own, as in a Jetson or a DGX Spark."""
+    return bool(_runtime.getDeviceProperties(_runtime.getDevice())["integrated"])
+
+
+def has_rmm_pool() -> bool:
+    """Whether RMM keeps some of the card's memory for itself, as under `--rmm-pool-size`."""
+    resources = sys.modules.get("rmm.mr")
+    if resources is None:
+        return False
+    pools = (
+        resources.PoolMemoryResource,
+        resources.ArenaMemoryResource,
+        resources.CudaAsyncMemoryResource,
+    )
+    resource = resources.get_current_device_resource()
+    while not isinstance(resource, pools) and hasattr(resource, "upstream_mr"):
+        resource = resource.upstream_mr
+    return isinstance(resource, pools)
 
 
 @cache

@@ -184,6 +184,14 @@ class Pipeline:
             yield ahead.popleft().result()
             ahead.extend(start(item) for item in islice(items, 1))
 
+    def address(self, values: np.ndarray) -> int:
+        """Where a kernel finds the bytes of a slot that `map` has filled, until the next call."""
+        if address := self._backend.address(values):
+            return address
+        array = next(self._in.device_turns).view(values.shape, values.dtype)
+        self._backend.upload(values, array, after=self._backend.mark())
+        return self._backend.address(array)
+
     def apply(
         self, work: Callable[[T, Array], object], items: Iterable[tuple[T, Array | Load]]
     ) -> None:

@@ -84,6 +84,8 @@ class Task:
 
     def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
         job, last = self.heading.job, time.monotonic()
+        if plugin.mailbox.communicator and not self._has_room_for_nccl(plugin):
+            plugin.mailbox.unlink()
         space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
         space.gauges.restart()
         check = partial(plugin.check, job)
@@ -106,6 +108,17 @@ class Task:
         report(1, "", final=True)
         received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
+
+    def _has_room_for_nccl(self, plugin: Plugin) -> bool:
+        """An earlier stage's communicator stays only while it fits beside this stage and any cache."""
+        if self.buffers.nccl:
+            return True
+        held = [self.buffers, Buffers("gpu", nccl=True)]
+        if not self.buffers.kept:
+            held += [Buffers(each.device, kept=each.kept) for each in plugin.held]
+        fits_host = sum(each.host_bytes for each in held) <= self.budget.host_room
+        fits_gpu = sum(each.gpu_bytes for each in held) <= self.budget.device_room
+        return fits_host and (fits_gpu or self.budget.device == "cpu")
 
     def _tiers(self, space: Workspace) -> dict[str, tuple[int, int, int]]:
         """On the GPU and on the host: the bytes that stay, the other bytes, and the budget."""

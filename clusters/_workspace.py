@@ -48,13 +48,13 @@ class Workspace:
         except BaseException:
             self.backend.close()
             raise
-        self.pinned = host.take(buffers.pinned)
         self.arrays = {
             array.name: view(device.take(array.nbytes), array.shape, array.dtype)
             for array in buffers.arrays
         }
         rings = buffers.inbound, buffers.outbound
         self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check, self.gauges)
+        self.pinned = host.take(buffers.pinned)  # last: where not all can be pinned, the start is
 
     def kernels(self, package: str | None) -> Any:
         """A flow's `_cpu` or `_gpu` module. The two have the same functions."""

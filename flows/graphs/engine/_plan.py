@@ -151,6 +151,8 @@ def plan_tiers(
     if fitted is None:
         return None
     buffers, piece = fitted
+    if workers > 1 and window is None and _has_room_for_nccl(buffers, budget):
+        buffers = replace(buffers, nccl=True)
 
     # A place in the cache has room for a mask, so that the base can stay as edges are removed.
     parts = _dealt(edges.only(base=True).partitions, workers)
@@ -240,6 +242,16 @@ def _fit_buffers(
         if budget.holds(buffers) and (slots <= 3 or slots * (size + each) <= budget.host_room // 3):
             return buffers, piece
     return None
+
+
+def _has_room_for_nccl(buffers: Buffers, budget: Budget) -> bool:
+    """Whether it takes at most half of the GPU memory that partitions could have had."""
+    linked = replace(buffers, nccl=True)
+    return (
+        budget.device == "gpu"
+        and budget.holds(linked)
+        and 2 * budget.spare_on_device(linked) >= budget.spare_on_device(buffers)
+    )
 
 
 def _dealt(partitions: Sequence[Partition], workers: int) -> list[Sequence[Partition]]:

@@ -22,7 +22,7 @@ class Trader:
         self._peers = space.peers if len(plan.shares) > 1 else None
         self.rank = self._peers.rank if self._peers else 0
         self._on_host = plan.window is not None or space.backend.shares_memory
-        self._direct = self._peers is not None and self._peers.link_cards(not self._on_host)
+        self._direct = self._peers is not None and self._peers.link_cards(plan.buffers.nccl)
 
     def agree(self, value: float) -> float:
         """The first worker's value. Sums differ by rounding, and all must stop together."""

@@ -87,7 +87,7 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
             wanted = space.pipeline.fetch(state.wanted)
             own = (each for each in excerpts.split(wanted) if each[0] in mine)
             for index, excerpt in space.pipeline.map(excerpts.read, own):
-                only = index, space.backend.address(excerpt), engine.edges.partitions[index]
+                only = index, space.pipeline.address(excerpt), engine.edges.partitions[index]
                 follow(frontier[:size], following, only)
                 space.backend.wait(space.backend.mark())  # before its slot is filled again
             state.wanted.fill(0)
@@ -129,7 +129,7 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
     for row, partition in zip(table, partitions, strict=True):
         row[:MASK] = first_edge, first_group, partition.edges, partition.rows, partition.nbytes
         row[MASK] = partition.masked * engine.edges.mask_start(partition)
-        if partition in engine.kept:
+        if partition in engine.kept:  # with no address, its groups are read as they are wanted
             row[ADDRESS] = engine.space.backend.address(engine.kept[partition])
         first_edge += partition.edges
         first_group += group_count(partition.edges)
