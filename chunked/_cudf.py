@@ -2,7 +2,8 @@
 
 cuDF fills out a short row and reads any cell as a number, where PyArrow refuses. So it gets only
 blocks that are plainly regular, and its integers must print as they were written. All other blocks
-are left to PyArrow, and the two readers give the same rows and the same errors.
+are left to PyArrow, and the two readers give the same rows and the same errors. So too is a Parquet
+file with a type that cuDF lacks, or reads in another way.
 """
 
 import io
@@ -11,12 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ._dialect import Dialect
 from ._errors import BudgetError, InputError, first_line
+from ._files import is_remote
 from ._sources import spans
 
 # Importing cuDF sets CuPy's allocator. CuPy forbids that in a thread that has an allocator of its
@@ -94,6 +97,21 @@ def _regular_rows(block: bytes | bytearray, dialect: Dialect, width: int) -> int
     return len(marks) // width * (marks.tobytes() == row * (len(marks) // width))
 
 
+def can_decode(path: Path, footer: Any, schema: pa.Schema) -> bool:
+    """Whether cuDF reads these columns of a Parquet file just as PyArrow does."""
+    stored = [field for field in footer.schema.to_arrow_schema() if field.name in schema.names]
+    # cuDF reads INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
+    has_int96 = any(column.physical_type == "INT96" for column in footer.schema)
+    if is_remote(path) or has_int96 or not stored:
+        return False
+    return all(_is_plain(field.type) for field in (*stored, *schema))
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    others = pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.large_string(), pa.date32()
+    return pa.types.is_integer(kind) or pa.types.is_timestamp(kind) or kind in others
+
+
 def row_groups(path: Path, groups: int, schema: pa.Schema, rows: int) -> Iterator[pa.RecordBatch]:
     """A Parquet file's row groups, each decoded whole and fetched so many `rows` at a time.
 
@@ -111,17 +129,9 @@ def row_groups(path: Path, groups: int, schema: pa.Schema, rows: int) -> Iterato
             names = decoded.column_names(include_children=False)
             for span in spans(0, decoded.tbl.num_rows(), rows):
                 table = pylibcudf.copying.slice(decoded.tbl, list(span))[0].to_arrow(names)
-                columns = [_as_type(table[field.name], field.type) for field in schema]
-                yield from pa.Table.from_arrays(columns, schema=schema).to_batches()
+                yield from table.select(schema.names).cast(schema).to_batches()
         except (RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:
             raise InputError(
                 f"cuDF cannot read {path} ({first_line(error)}). Leave out --reader."
             ) from None
         del decoded
-
-
-def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
-    if pa.types.is_time(kind) and pa.types.is_duration(column.type):  # cuDF has no time of day
-        ticks = column.cast(pa.duration(kind.unit)).cast(pa.int64())
-        column = ticks.cast(pa.int32()) if pa.types.is_time32(kind) else ticks
-    return column.cast(kind)

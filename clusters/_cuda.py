@@ -176,7 +176,7 @@ def _pinned_bytes(host: np.ndarray) -> int:
 
 
 def _copies(host: np.ndarray) -> list[tuple[int, int]]:
-    """The offset and size of each copy: CUDA refuses one that runs past the end of what is pinned."""
+    """Each copy's offset and size: CUDA refuses one that runs past the end of what is pinned."""
     pinned = _pinned_bytes(host)
     if pinned in (0, host.nbytes):
         return [(0, host.nbytes)]
@@ -196,9 +196,9 @@ def card() -> str:
     """The UUID of the card or, under MIG, of the slice: all of a card's slices have one PCI id."""
     driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     device, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
-    failed = driver.cuDeviceGet(ctypes.byref(device), _runtime.getDevice())
-    failed = failed or driver.cuDeviceGetUuid_v2(uuid, device)  # only version 2 names the slice
-    return cupy.cuda.Device().pci_bus_id if failed else uuid.raw.hex()
+    driver.cuDeviceGet(ctypes.byref(device), _runtime.getDevice())
+    driver.cuDeviceGetUuid_v2(uuid, device)  # CuPy has only version 1, which names the whole card
+    return uuid.raw.hex()
 
 
 def shares_ram() -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -160,12 +159,8 @@ class Roster:
     def _fault_of(self, address: str, survey: Survey) -> str | None:
         if self.budget is None:
             return None
-        # What its neighbours hold by now was free when they were surveyed.
         near = [each for each in self.members.values() if each.host == survey.host]
-        host_free = max(each.host_free for each in (survey, *near))
-        card_free = max(each.card_free for each in (survey, *near) if each.card == survey.card)
-        own = replace(survey, host_free=host_free, card_free=card_free)
-        room, wanted = ceiling_of([own, *near]), self.budget
+        room, wanted = ceiling_of([survey, *near]), self.budget
         on_gpu = (room.gpu_memory or 0) >= (wanted.gpu_memory or 0)
         if room.memory < wanted.memory or not on_gpu or not self._holds(room):
             return "has less memory free than this job's budget."

@@ -159,7 +159,9 @@ def _threads(surveys: Sequence[Survey]) -> int:
     limited = [each for each in surveys if each.core_pools]
     threads += _shares(limited, lambda each: list(each.core_pools))
     for host, cores in placed:
-        rivals = sum(count for (at, theirs), count in placed.items() if at == host and cores & theirs)
+        rivals = sum(
+            count for (at, theirs), count in placed.items() if at == host and cores & theirs
+        )
         threads.append(len(cores) // rivals)
     return min(threads)
 

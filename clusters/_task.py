@@ -110,7 +110,7 @@ class Task:
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
 
     def _has_room_for_nccl(self, plugin: Plugin) -> bool:
-        """An earlier stage's communicator stays only while it fits beside this stage and any cache."""
+        """Whether an earlier stage's communicator fits beside this stage and any cache."""
         if self.buffers.nccl:
             return True
         held = [self.buffers, Buffers("gpu", nccl=True)]

@@ -19,7 +19,7 @@ def read(request, monkeypatch):
     if request.param == "cudf":
         pytest.importorskip("cudf")
     elif request.param == "imitated cudf":
-        for name in "cudf", "rmm":
+        for name in "cudf", "pylibcudf", "rmm":
             monkeypatch.setitem(sys.modules, name, reading.CUDF)
 
     def columns(data, nbytes=64, **options):

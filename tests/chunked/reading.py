@@ -1,6 +1,7 @@
 """Files to read, and an imitation of cuDF for machines that cannot run it."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pandas as pd
 import pyarrow as pa
@@ -33,17 +34,13 @@ class Cells:
 
 class Frame:
     def __init__(self, table):
-        self.table, self.iloc = table, self
+        self.table = table
 
     def __len__(self):
         return len(self.table)
 
-    def __getitem__(self, where):
-        part = self.table[where]
-        return Frame(part) if isinstance(where, slice) else Cells(part.to_pylist())
-
-    def to_arrow(self):
-        return self.table
+    def __getitem__(self, name):
+        return Cells(self.table[name].to_pylist())
 
 
 def read_csv(file, **options):
@@ -51,8 +48,30 @@ def read_csv(file, **options):
     return Frame(pa.Table.from_pandas(frame))
 
 
-def read_parquet(path, columns, row_groups, **_):
-    return Frame(pq.ParquetFile(path).read_row_groups(row_groups, columns))
+def read_parquet(options):
+    (path,), ([groups],) = options.source, options.set_row_groups.call_args.args
+    table = pq.ParquetFile(path).read_row_groups(groups, *options.set_column_names.call_args.args)
+    return SimpleNamespace(
+        tbl=SimpleNamespace(table=table, num_rows=table.__len__),
+        column_names=lambda include_children: table.column_names,
+    )
 
 
-CUDF = SimpleNamespace(read_csv=read_csv, read_parquet=read_parquet)
+def options_builder(source):
+    builder = Mock()
+    builder.use_pandas_metadata().ignore_missing_columns().build().source = source
+    return builder
+
+
+def slices(decoded, span):
+    return [SimpleNamespace(to_arrow=decoded.table[slice(*span)].rename_columns)]
+
+
+PARQUET = SimpleNamespace(
+    read_parquet=read_parquet, ParquetReaderOptions=SimpleNamespace(builder=options_builder)
+)
+CUDF = SimpleNamespace(  # and pylibcudf
+    read_csv=read_csv,
+    io=SimpleNamespace(parquet=PARQUET, SourceInfo=list),
+    copying=SimpleNamespace(slice=slices),
+)

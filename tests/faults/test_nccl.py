@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster
 from scipy.sparse.csgraph import dijkstra
 
 from outcore import flows
+from outcore.clusters import _budget
 from outcore.clusters._exchange import NcclFailed, Peers
 from tests.conftest import QUIET
 from tests.faults.cases import CASES, assert_same
@@ -115,6 +116,23 @@ def test_dask_takes_over_from_a_broken_nccl(queues, one, three, monkeypatch):
 
 
 @contextmanager
+def nccl_for_nothing(client):
+    """So that the plans of tiny budgets have room for it."""
+
+    def charge(gpu_bytes, host_bytes):
+        _budget.NCCL_GPU_BYTES, _budget.NCCL_HOST_BYTES = gpu_bytes, host_bytes
+
+    usual = _budget.NCCL_GPU_BYTES, _budget.NCCL_HOST_BYTES
+    charge(0, 0)
+    client.run(charge, 0, 0)
+    try:
+        yield
+    finally:
+        charge(*usual)
+        client.run(charge, *usual, on_error="ignore")  # a test may have killed one
+
+
+@contextmanager
 def sharing_a_card():
     """Two `dask cuda worker` processes, which NCCL takes to be on two hosts."""
     with ExitStack() as stack:
@@ -143,11 +161,52 @@ on_gpu = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture
+def uncharged_pair(pair):
+    with nccl_for_nothing(pair[0]):
+        yield pair
+
+
+@on_gpu
+def test_nccl_keeps_within_its_share_of_the_budget_and_is_left_out_of_a_small_one(pair, answers):
+    def held():
+        import pynvml
+
+        pynvml.nvmlInit()
+        users = pynvml.nvmlDeviceGetComputeRunningProcesses(pynvml.nvmlDeviceGetHandleByIndex(0))
+        (on_gpu,) = (each.usedGpuMemory for each in users if each.pid == os.getpid())
+        return on_gpu, psutil.Process().memory_info().rss
+
+    def is_linked(dask_worker):
+        return dask_worker.plugins["outcore"].mailbox.communicator is not None
+
+    def run(size):
+        found = flows.pagerank(answers.inputs / "graph.zarr", **within(size, options))
+        assert found.report.exchanged_bytes
+        assert set(client.run(is_linked).values()) == {found.report.nccl_bytes > 0}
+        return found.report.nccl_bytes, np.array([v for _, v in sorted(client.run(held).items())])
+
+    client, options = pair
+    (without, before), (by_nccl, after), (again, last) = map(run, ["256MiB", "4GiB", "256MiB"])
+    assert by_nccl and not without and not again
+    print("MiB on the GPU and the host:", (after - before) >> 20, "then", (last - before) >> 20)
+    assert (after - before <= [_budget.NCCL_GPU_BYTES, _budget.NCCL_HOST_BYTES]).all()
+
+
+@on_gpu
+def test_a_communicator_whose_peer_never_comes_is_given_up(device):
+    from outcore.clusters import _nccl
+
+    _nccl.keep_to_loopback()
+    with pytest.raises(TimeoutError, match="silent for 2 s"):
+        _nccl.Communicator(_nccl.new_name(), 2, 0, 2, lambda: None)
+
+
 @on_gpu
 def test_every_flow_agrees_on_two_dask_cuda_workers(
-    pair, one, answers, dense, tmp_path, monkeypatch
+    uncharged_pair, one, answers, dense, tmp_path, monkeypatch
 ):
-    client, options = pair
+    client, options = uncharged_pair
     traded = set()
     for name, case in CASES.items():
         case.prepare(answers.inputs, tmp_path / name)
@@ -196,7 +255,7 @@ def test_a_peer_that_is_lost_inside_a_broadcast(fault, answers, tmp_path):
 
     case = CASES["pagerank"]
     case.prepare(answers.inputs, tmp_path)
-    with sharing_a_card() as (client, options):
+    with sharing_a_card() as (client, options), nccl_for_nothing(client):
         client.run(spoil, workers=sorted(client.nthreads())[:1])
         notices = case.run(answers.inputs, tmp_path, **within("2MiB", options)).report.notices
     assert_same(case.answer(tmp_path), answers["pagerank"])
