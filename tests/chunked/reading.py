@@ -26,7 +26,7 @@ class Cells:
         return Cells(map(wrapped[dtype], self.values))
 
     def __eq__(self, other):
-        return pd.Series(self.values, dtype=object) == pd.Series(other.values, dtype=object)
+        return pd.Series(self.values, dtype=object) == getattr(other, "values", other)
 
     def to_arrow(self):
         return pa.array([None if cell == "" else cell for cell in self.values])
