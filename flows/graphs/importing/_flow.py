@@ -53,7 +53,10 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
     if edges.weights and weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
-    stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
+    # A simple undirected graph, such as `cov --top` makes, may list an edge from each of its ends.
+    simple = network is not None and network.undirected and not (network.repeats or network.shape)
+    merge = duplicates == "merge" or (simple and rules.get("duplicates") is None)
+    stored = write_adjacency(job, records, base / "in", vertices, merge)
     finish_base(job, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)
