@@ -1,11 +1,14 @@
 """A few values that the user gives by id, on their way into a vector."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...chunked import InputError
 from ...clusters._backend import Array
+from ..inputs._series import as_series
 from .engine._engine import Engine
 
 ENTRY_BYTES = 64  # on the device, with the temporaries of using it
@@ -29,10 +32,11 @@ class Entries:
         return found
 
 
-def as_mapping(values: Any) -> dict[Any, Any] | None:
-    """A pandas Series is no `Mapping`, and iterating over one gives its values, not its ids."""
-    return (
-        dict(values.items())
-        if hasattr(values, "items") and not hasattr(values, "columns")
-        else None
-    )
+def as_mapping(values: Any, option: str) -> dict[Any, Any] | None:
+    """A mapping, or a Series from its index to its values, as a dict. None for anything else."""
+    if (series := as_series(values)) is None:
+        return dict(values) if isinstance(values, Mapping) else None
+    if not series.index.is_unique:
+        twice = series.index[series.index.duplicated()].tolist()[0]
+        raise InputError(f"{option}: the Series' index has {twice!r} twice. Give it one value.")
+    return dict(series.items())

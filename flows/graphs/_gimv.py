@@ -93,7 +93,7 @@ def gimv(
         graph, weighted = job.graph, job.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
-        if (given := as_mapping(start)) is not None:
+        if (given := as_mapping(start, "start")) is not None:
             numbers = job.numbers_of(list(given), "start")
             first = Entries(numbers, np.zeros_like(numbers), _values(list(given.values()), kind))
         else:

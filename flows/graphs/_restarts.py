@@ -18,7 +18,7 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
         return {} if personalize is None else {"pagerank": personalize}
     if personalize is not None:
         raise InputError("give --personalize or --restart-sets, not both.")
-    if (by_name := as_mapping(restart_sets)) is not None:
+    if (by_name := as_mapping(restart_sets, "--restart-sets")) is not None:
         pairs = list(by_name.items())
     else:
         sets = _members(restart_sets)
@@ -41,7 +41,7 @@ def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries
 
 
 def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
-    if (weights := as_mapping(members)) is None:
+    if (weights := as_mapping(members, option)) is None:
         weights = {id: 1.0 for member in _members(members) for id in _split(job, member)}
     for id, weight in weights.items():
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
@@ -64,4 +64,9 @@ def _is_many(members: object) -> bool:
 
 
 def _members(members: Any) -> list[Any]:
+    if hasattr(members, "columns"):  # iterating over a frame gives its columns' names
+        raise InputError(
+            "a table is not a restart set. Give a list of ids, a Series of weights with the ids as "
+            "its index, or for restart_sets a dict of those."
+        )
     return list(members) if _is_many(members) else [members]

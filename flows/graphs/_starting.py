@@ -44,7 +44,7 @@ def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
     Ids that are no longer vertices are passed over.
     """
     option, names, _, dtype, _ = wanted
-    if (given := as_mapping(start)) is not None:
+    if (given := as_mapping(start, option)) is not None:
         start = _saved(job, given, names or ["value"], option)
     graph, (data, name) = job.graph, job.open_second(start)
     name = name if given is None else "the mapping"
