@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...chunked._columns import Column
 from ...chunked._files import as_path
 from ...chunked._matrix import Name
 from ...chunked._open import open_dataset
+from ...chunked._pandas_notes import index_columns, range_index
 from ...chunked._sources import Source
 from ...chunked._stream import Stream
 from ...chunked._table import write_table
@@ -30,6 +32,8 @@ from .._job import Job
 from .._planning import OneStage
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns
 from ..inputs._saving import names_of
+from ..inputs._series import as_series, row_index
+from ._aligning import RowLabels, align
 from ._classes import MAX_CLASSES, count_classes, plain_labels
 
 _BATCH_BYTES = 1 << 15
@@ -42,16 +46,20 @@ class Labels:
     column: str | None = None
     path: Path | None = None
     values: pa.Array | None = None
+    keys: Any = None  # the index of the `values`, where they came as a Series
+    rows: Any = None  # and then that of the input's rows, where it is a frame
 
     @classmethod
-    def of(cls, job: Job, by: Any) -> "Labels":
+    def of(cls, job: Job, by: Any, data: object) -> "Labels":
         named = isinstance(by, str | int | np.integer)
         if named and (str(by) in column_names(job.input) or not as_path(str(by)).exists()):
             return cls(column=columns_named(job, [by], "--by")[0])
         if isinstance(by, str | os.PathLike):
             return cls(path=as_path(by))
+        series = as_series(by)
+        by = by if series is None else series
         try:
-            known = isinstance(by, list | tuple | np.ndarray | pa.Array) or hasattr(by, "iloc")
+            known = isinstance(by, list | tuple | np.ndarray | pa.Array) or series is not None
             values = pa.array(by if known else np.asarray(by), from_pandas=True)
             values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
             values = plain_labels(values)
@@ -61,7 +69,9 @@ class Labels:
             raise InputError(
                 "by needs a column's name, or one label for each row, all of one type."
             )
-        return cls(values=values)
+        if series is None:
+            return cls(values=values)
+        return cls(values=values, keys=series.index, rows=row_index(data))
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,10 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
     if labels is None:
         return Samples(source, names)
 
+    if labels.values is not None and labels.keys is not None:
+        rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(job, labels)
+        if rows:
+            labels = replace(labels, values=align(labels.values, labels.keys, rows, job.name))
     data = _label_table(job, labels)
     table = (
         as_table(job, data, job.folders.scratch / "labels") if isinstance(data, Stream) else data
@@ -116,6 +130,30 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
     for cell in NULLS if isinstance(data, TextFile) else ():
         del counts[cell]
     return Samples(source, names, table._columns[0], counts)
+
+
+def _labels_of_rows(job: Job, labels: Labels) -> RowLabels | None:
+    """None for an array, which pandas too matches with a Series by position."""
+    data, pandas = job.input, import_module("pandas")
+    if labels.rows is not None:
+        return RowLabels(labels.rows, declared=True)
+    if isinstance(data, Matrix | Graph):
+        return None
+    if levels := data.index if isinstance(data, Stream) else index_columns(data.schema):
+        frame = pandas.DataFrame({level: _row_labels(job, level) for level in levels})
+        return RowLabels(frame.set_index(list(levels)).index, declared=True)
+    if numbered := range_index(data.schema, data.rows or 0):
+        return RowLabels(pandas.Index(numbered.labels), declared=True)
+    naming = _naming_column(job)
+    return RowLabels(None if naming is None else pandas.Index(_row_labels(job, naming)), False)
+
+
+def _column_labels(matrix: Matrix, labels: Labels) -> RowLabels | None:
+    """Where the columns are the observations."""
+    if matrix.names is None and labels.rows is None:
+        return None
+    names = import_module("pandas").Index(matrix.names or range(matrix.shape[1]))
+    return RowLabels(names, declared=labels.rows is not None and names.dtype.kind == "i")
 
 
 def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
