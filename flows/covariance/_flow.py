@@ -74,8 +74,8 @@ def cov(
     earlier = None if start is None else Earlier.open(start)
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
-        labels = None if by is None else Labels.of(job, by)
-        given = labels and (labels.column, labels.values)
+        labels = None if by is None else Labels.of(job, by, data)
+        given = labels and (labels.column, labels.values, labels.keys)
         settings = repr(replace(request, tensor=True)), by_rows, columns, given
         job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])
         samples = samples_of(job, by_rows, columns, labels)
