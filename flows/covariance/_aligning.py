@@ -30,6 +30,11 @@ def align(values: pa.Array, keys: Any, rows: RowLabels, name: str) -> pa.Array:
         return values.take(pa.array(places, mask=places < 0))
     if rows.declared and not _counts(keys):
         raise InputError(f"by: the Series' index has none of the labels of {name}. {_BY_POSITION}")
+    if rows.index is not None and _counts(keys) and _numbers_rows(rows.index):
+        raise InputError(
+            f"by: the Series is numbered from 0, and so are the rows of {name}, in another order. "
+            f"{_BY_POSITION} To match the numbers, pass its .reindex() by them."
+        )
     if not keys.is_monotonic_increasing:
         raise InputError(
             f"by: the Series' index is not in order, and {name} has no row labels that match it. "
@@ -66,3 +71,7 @@ def _places(keys: Any, rows: RowLabels) -> np.ndarray | None:
 def _counts(index: Any) -> bool:
     """Whether it is 0, 1, 2 and so on, as in a Series that was given no index."""
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def _numbers_rows(index: Any) -> bool:
+    return index.dtype.kind in "iu" and _counts(index.sort_values())

@@ -139,7 +139,8 @@ def _labels_of_rows(job: Job, labels: Labels) -> RowLabels | None:
         return RowLabels(labels.rows, declared=True)
     if isinstance(data, Matrix | Graph):
         return None
-    if levels := data.index if isinstance(data, Stream) else index_columns(data.schema):
+    levels = data.index if isinstance(data, Stream) else index_columns(data.schema)
+    if levels and not isinstance(data, TextFile):  # whose labels may be R's, which count from 1
         frame = pandas.DataFrame({level: _row_labels(job, level) for level in levels})
         return RowLabels(frame.set_index(list(levels)).index, declared=True)
     if numbered := range_index(data.schema, data.rows or 0):

@@ -66,13 +66,16 @@ def test_classes_go_by_position_where_nothing_else_can_be_meant(one):
 def test_classes_that_cannot_be_aligned(one, tmp_path):
     frame, by = labelled(None)
     frame.to_csv(tmp_path / "x.csv", index=False)
+    frame.iloc[SHUFFLE].to_csv(tmp_path / "shuffled.csv")
     for data, given, message in [
+        (tmp_path / "shuffled.csv", by.sort_index(), "in another order"),
         (frame, by.rename({3: 4}), "has 4 twice"),
         (frame, by.rename(str), "none of the labels"),
         (tmp_path / "x.csv", by, "not in order"),
     ]:
         with pytest.raises(InputError, match=f"{message}.*to_numpy"):
             flows.cov(data, by=given, **one)
+    frame.set_axis(frame.index + 1).to_csv(tmp_path / "x.csv")  # as R numbers them
     check(flows.cov(tmp_path / "x.csv", by=by.sort_index(), **one), frame, by)
 
 
