@@ -22,7 +22,7 @@ class RowLabels:
 
 
 def align(values: pa.Array, keys: Any, rows: RowLabels, name: str) -> pa.Array:
-    """The `values`, whose index is `keys`, for each observation. It is null where `keys` lack it."""
+    """The `values`, whose index is `keys`, for each observation; null where `keys` lack it."""
     if rows.index is not None and keys.equals(rows.index):
         return values
     places = _places(keys, rows)
