@@ -4,6 +4,7 @@ An array's shape is held against its chunks in `ChunkedArray.open`, and a graph'
 their members in `Snapshot.read` and `Graph.open`. Here, a root is held against its arrays.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ._axes import axes_of, holds_labels
+from ._columns import Column
 from ._files import names_in
 from ._metadata import read_metadata
 from ._order import FIRST_KEYS
@@ -73,9 +75,24 @@ def _check_covariance(path: Path, shape: tuple[int, ...], facts: dict[str, Any])
     require(shape[-2:] == (variables, variables), f"{variables} variables do not fit {shape}")
     require(0 <= facts["ddof"] < observations, "its ddof does not fit its observations")
     require(facts["pooled"] == ("classes" in facts and len(shape) == 2), "'pooled' is wrong")
+    require(facts["missing"] in ("propagate", "drop", "pairwise"), "'missing' is not known")
+    values, variances = (ChunkedArray.open(path / name) for name in ("values", "variances"))
+    moments = values, variances, ChunkedArray.open(path / "means")
+    require(all(array.dtype.kind in "fc" for array in moments), "its values are not floats")
+    first, variance = _corner(values), _corner(variances)
+    if math.isfinite(first) and first > 0 and not math.isclose(variance, 1, rel_tol=0.05):
+        is_one = math.isclose(first, 1, rel_tol=0.01)
+        require(facts["corr"] == is_one, "'corr' does not fit its diagonal")
     if facts["missing"] != "pairwise":
         counts = read_all(ChunkedArray.open(path / "counts")).reshape(-1, variables)
         require(counts[:, 0].sum() == observations, "its observations are not those in counts")
+
+
+def _corner(array: ChunkedArray) -> float:
+    """The size of its first value."""
+    array = array.layer(0) if len(array.shape) == 3 else array
+    unchecked(array).read(value := np.empty((1, 1), array.dtype), 0)
+    return float(abs(value[0, 0]))
 
 
 def _check_table(path: Path, root: dict[str, Any]) -> None:
@@ -93,6 +110,16 @@ def _check_table(path: Path, root: dict[str, Any]) -> None:
         keys = [key["column"] for key in order["keys"]]
         fits = order["step"] > 0 and firsts.rows == ceil_div(rows, order["step"])
         require(fits and firsts.schema.names == keys, f"its order does not fit {FIRST_KEYS}")
+        _check_direction(firsts._columns[0], order["keys"][0]["descending"])
+
+
+def _check_direction(keys: Column, descending: bool) -> None:
+    if keys.rows > 1 and not keys.validity:
+        if keys.offsets:
+            first, last = (keys.read(row, row + 1)[0].as_py() for row in (0, keys.rows - 1))
+        else:
+            first, last = read_all(keys.values)[[0, -1]]
+        require(not (first < last if descending else first > last), "'descending' is wrong")
 
 
 def _rows_of(path: Path, entry: dict[str, Any], place: int) -> int:

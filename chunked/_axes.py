@@ -10,7 +10,7 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from ._chunk_files import check_chunk
 from ._files import replacing, write_json
-from ._metadata import read_layout, read_metadata, write_array
+from ._metadata import read_metadata, write_array
 from ._zarr import ChunkedArray, Index
 
 
@@ -23,7 +23,6 @@ class Labels:
     chunk_bytes = 0
 
     def check(self, index: Index, room: np.ndarray) -> None:
-        read_layout(self.path)
         check_chunk(self.path / "c" / "0", None, room)
 
 

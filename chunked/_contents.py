@@ -6,7 +6,7 @@ from pathlib import Path
 from ._adjacency import Adjacency
 from ._axes import Labels, axes_of
 from ._errors import InputError, StoreError
-from ._graph import Graph, numbered
+from ._graph import Graph, numbered, removals_of
 from ._matrix import Matrix
 from ._metadata import attributes_of, damaged_metadata, read_layout
 from ._order import FIRST_KEYS
@@ -16,6 +16,14 @@ from ._table import Table, column_groups
 from ._zarr import ChunkedArray
 
 Stored = ChunkedArray | Labels
+_BY_VERTEX = {
+    "ids": "int64",
+    "numbers": "uint32",
+    "places": "uint32",
+    "in_degrees": "int64",
+    "out_degrees": "int64",
+    "out_weights": "float64",
+}
 
 
 def arrays_of(store: Path) -> Iterator[Stored]:
@@ -32,9 +40,11 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
     matrix, values = Matrix.open(store), ChunkedArray.open(store / "values")
     yield from map(values.layer, range(values.shape[0])) if len(values.shape) == 3 else [values]
     yield from (ChunkedArray.open(store / name) for name in matrix._statistics)
-    yield from (
-        Labels(store / axis) for axis in axes_of(matrix.names, matrix.facts, matrix.classes)
-    )
+    for axis, labels in axes_of(matrix.names, matrix.facts, matrix.classes).items():
+        layout, _ = read_layout(store / axis)
+        if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
+            raise damaged_metadata(store / axis, f"there are {len(labels):,} labels")
+        yield Labels(store / axis)
 
 
 def _of_table(store: Path) -> Iterator[Stored]:
@@ -77,6 +87,8 @@ def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
     for array in arrays:
         if array.shape != arrays[0].shape:
             raise damaged_metadata(array.path, "its shape is not that of the ids")
+        if array.dtype != _BY_VERTEX[array.path.name]:
+            raise damaged_metadata(array.path, f"it never holds {array.dtype}")
     yield from arrays
     if labelled and snapshot.vertices == "all":
         yield from _of_table(folder / "labels")
@@ -86,7 +98,7 @@ def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
         yield from arrays_of_edges(folder / "inserted" / str(layer))
     if (out := folder / "out").is_dir():
         yield from arrays_of_edges(out)
-        yield from numbered(out / "removed", attributes_of(out).get("removed", 0))
+        yield from removals_of(out)
 
 
 def arrays_of_edges(folder: Path) -> Iterator[Stored]:
@@ -97,6 +109,7 @@ def arrays_of_edges(folder: Path) -> Iterator[Stored]:
         arrays += map(edges.weights_of, edges.partitions)
     for array in arrays:  # we go by the list of partitions, and other programs by this metadata
         layout, _ = read_layout(array.path)
-        if (tuple(layout["shape"]), layout["data_type"]) != (array.shape, array.dtype.name):
+        found = tuple(layout["shape"]), tuple(layout["chunk_shape"]), layout["data_type"]
+        if found != (array.shape, array.chunks, array.dtype.name):
             raise damaged_metadata(array.path, "it does not fit the list of partitions")
         yield array

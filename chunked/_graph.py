@@ -14,9 +14,9 @@ from ._agreement import require
 from ._arrow import longest_text
 from ._columns import Column
 from ._errors import InputError, StoreError
-from ._files import as_path
+from ._files import as_path, names_in
 from ._matrix import bands
-from ._metadata import intact, write_group
+from ._metadata import attributes_of, intact, write_group
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
 from ._sources import BATCH_BYTES, Source
@@ -91,6 +91,8 @@ class Graph:
                 fits = snapshot.edges <= stored <= 2 * snapshot.edges
             require(fits, f"{snapshot.edges:,} edges do not fit the {stored:,} that are stored")
             require(self.weighted == bool(self._in.weights), "'weights' does not fit its edges")
+            dtypes = {(ids.dtype.name, numbers.dtype.name) for ids, numbers in vertices.lists}
+            require(dtypes == {("int64", "uint32")}, "its lists of vertices have other types")
             lengths = [(ids.shape, numbers.shape) for ids, numbers in vertices.lists]
             lengths.append((vertices.lists[0][0].shape, vertices.places.shape))
             if vertices.labels:
@@ -216,6 +218,15 @@ class Graph:
 
 def numbered(folder: Path, count: int) -> list[ChunkedArray]:
     return [ChunkedArray.open(folder / str(number)) for number in range(count)]
+
+
+def removals_of(out_edges: Path) -> list[ChunkedArray]:
+    """The positions that a delta's out-edges take from its base's."""
+    with intact(out_edges):
+        count = attributes_of(out_edges).get("removed", 0)
+        members = sum(map(str.isdigit, names_in(out_edges / "removed")))
+        require(count == members, f"'removed' does not fit its {members} members")
+    return numbered(out_edges / "removed", count)
 
 
 def finish_graph(path: Path, undirected: bool, duplicates: str, origin: Origin) -> None:

@@ -42,7 +42,7 @@ def change_group(path: Path, changes: Mapping[str, Any]) -> None:
 def attributes_of(path: Path) -> dict[str, Any]:
     """A group's, checked."""
     with intact(path):
-        attributes = read_metadata(path)["attributes"]
+        attributes = _read_node(path, "group")["attributes"]
         check(attributes, attributes.get(CHECKSUMS, {}))
         return attributes
 
@@ -55,7 +55,7 @@ def write_array(path: Path, metadata: dict[str, Any]) -> None:
 def read_layout(path: Path) -> tuple[dict[str, Any], bool]:
     """An array's shape, data_type, chunk_shape and codecs, and whether checksums vouch for them."""
     with intact(path):
-        metadata = read_metadata(path)
+        metadata = _read_node(path, "array")
         layout, checksums = _layout_of(metadata), metadata.get("attributes", {}).get(CHECKSUMS, {})
         check(layout, checksums)
         return layout, bool(checksums)
@@ -83,6 +83,13 @@ def _layout_of(metadata: dict[str, Any]) -> dict[str, Any]:
 
 def read_metadata(path: Path) -> dict[str, Any]:
     return json.loads((path / "zarr.json").read_bytes())
+
+
+def _read_node(path: Path, node_type: str) -> dict[str, Any]:
+    metadata = read_metadata(path)
+    if (metadata["zarr_format"], metadata["node_type"]) != (3, node_type):
+        raise ValueError(f"it does not describe a Zarr v3 {node_type}")
+    return metadata
 
 
 def check(values: Mapping[str, Any], checksums: Mapping[str, int]) -> None:

@@ -13,8 +13,7 @@ from pathlib import Path
 from ...chunked import Graph
 from ...chunked._adjacency import Adjacency
 from ...chunked._contents import arrays_of_edges
-from ...chunked._graph import numbered
-from ...chunked._metadata import attributes_of
+from ...chunked._graph import removals_of
 from ...chunked._snapshots import keep_out_edges, out_edges_in
 from ._job import GraphJob
 from .importing._partitioning import write_adjacency
@@ -79,7 +78,7 @@ def _stacked(graph: Graph, find: Find) -> Adjacency | None:
     origin = f"{newest.id}-{zlib.crc32(cuts.encode())}"
     if not (folder := find(last, origin, partial(_reverse_deltas, base))):
         return None
-    removals = numbered(folder / "removed", attributes_of(folder)["removed"])
+    removals = removals_of(folder)
     return base.removing(removals, origin).inserting(Adjacency.open(folder))
 
 
