@@ -23,7 +23,7 @@ class Options(TypedDict, total=False):
     """Keywords for any flow. `docs/reference.md` describes them."""
 
     overwrite: Annotated[bool, switch("replace OUT if it is a file or a Zarr store")]
-    durable: Annotated[bool, switch("flush OUT to the disk before it appears")]
+    durable: Annotated[bool, switch("flush a new store to the disk before it appears")]
     device: Annotated[
         Literal["auto", "gpu", "cpu"],
         Flag("default: the GPU if every worker has one", choices=("auto", "gpu", "cpu")),

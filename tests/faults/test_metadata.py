@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -193,3 +194,21 @@ def test_another_programs_attributes_are_no_damage(name, version, stores, one, t
     if name == "graph":
         flows.update(store, vertices=[77], **one)
         assert zarr.open(store / "snapshots").attrs["note"] == zarr.open(store).attrs["note"]
+
+
+def test_the_format_page_is_enough_to_check_the_checksums(stores):
+    def whole(text):
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    checked = 0
+    for file in (stores / "graph.zarr").rglob("zarr.json"):
+        metadata = json.loads(file.read_text(), parse_float=whole)
+        values = attributes = metadata["attributes"]
+        if metadata["node_type"] == "array":
+            codecs = [codec["name"] for codec in metadata["codecs"]]
+            values = metadata | metadata["chunk_grid"]["configuration"] | {"codecs": codecs}
+        for name, checksum in attributes.get("outcore_checksums", {}).items():
+            text = json.dumps(values[name], sort_keys=True, separators=(",", ":"))
+            assert google_crc32c.value(text.encode()) == checksum
+            checked += 1
+    assert checked > 50

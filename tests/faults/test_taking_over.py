@@ -52,7 +52,7 @@ def test_an_input_rewritten_with_its_size_and_time_restored(name, one, tmp_path)
     rewrite(data)
     result = flows.cov(data, out, **options)
     np.testing.assert_allclose(result, np.cov(NEW.T), atol=1e-12)
-    assert "starting again" in result.report.notices[0]
+    assert not result.report.units_resumed
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows keeps no time of a file's last change")
@@ -88,7 +88,7 @@ def test_a_tiles_damaged_edges_are_found_again(one, tmp_path):
 def test_damaged_rows_of_classes_are_never_used(one, tmp_path):
     np.save(data := tmp_path / "x.npy", OLD)
     options = within("2MiB", one) | {"by": np.arange(200) % 2}
-    stop(1, flows.cov, data, out := tmp_path / "out.zarr", **options)
+    stop(2, flows.cov, data, out := tmp_path / "out.zarr", **options)
     zero_some(next(tmp_path.glob("*.partial/*/scratch/classes/rows/c/0/0")))
     with pytest.raises(StoreError, match="damaged when a run"):
         flows.cov(data, out, **options)
