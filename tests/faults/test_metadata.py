@@ -4,11 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pytest
 import zarr
+from fastcrc.crc32 import iscsi as crc32c
 
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
@@ -209,6 +209,6 @@ def test_the_format_page_is_enough_to_check_the_checksums(stores):
             values = metadata | metadata["chunk_grid"]["configuration"] | {"codecs": codecs}
         for name, checksum in attributes.get("outcore_checksums", {}).items():
             text = json.dumps(values[name], sort_keys=True, separators=(",", ":"))
-            assert google_crc32c.value(text.encode()) == checksum
+            assert crc32c(text.encode()) == checksum
             checked += 1
     assert checked > 50
