@@ -103,7 +103,15 @@ class ChunkedArray:
                 raise too_short
         if 0 not in self.shape:
             last = self.layer(self.shape[0] - 1) if len(self.shape) == 3 else self
-            last._check_padding((last.grid[0] - 1, last.grid[1] - 1), _GLANCE_BYTES)
+            index = last.grid[0] - 1, last.grid[1] - 1
+            if not last.chunk_path(index).is_file():
+                raise last._damaged(index, "is missing")
+            if (
+                not self.compressor
+                and last.chunk_path(index).stat().st_size != self.chunk_bytes + 4
+            ):
+                raise last._damaged(index, "has the wrong size")
+            last._check_padding(index, _GLANCE_BYTES)
 
     def _check_padding(self, index: Index, most_bytes: int) -> None:
         """Look at the start of what a chunk holds below the last row, and after the last column."""
@@ -111,10 +119,10 @@ class ChunkedArray:
         top, left = index[0] * height, index[1] * width
         rows, columns = min(height, self.shape[0] - top), math.prod(self.shape[1:]) - left
         reader, row_bytes = replace(self, verify=False), width * self.stored.itemsize
-        step, most_rows = max(1, _GLANCE_BYTES // row_bytes), ceil_div(most_bytes, row_bytes)
+        most_rows = ceil_div(most_bytes, row_bytes)
+        step = height if self.compressor else max(1, _GLANCE_BYTES // row_bytes)
         below = range(rows, min(height, rows + most_rows)), 0
         beside = range(min(rows, most_rows) if columns < width else 0), columns
-        reader.read(np.empty((1, 1), self.dtype), top, left)  # it must be there, at its full size
         for span, column in (below, beside):
             for start, stop in spans(span.start, span.stop, step):
                 padding = np.empty((stop - start, width - column), self.dtype)
