@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Result)
 
 
 def result_at(
-    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle
+    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle = CsvStyle()
 ) -> Callable[[Report | None], R]:
     """Describe `data` now; make the result once it has moved to `path`."""
     fields = kind._describe(data)
@@ -49,4 +49,4 @@ def open(path: PathLike) -> MatrixResult | TableResult:
     if kind is TableResult and data.schema.names[0] == "vertex" and len(data.schema) > 1:
         colors = data.schema.names[1:] == ["color"] and data.schema.types[1] == "int64"
         kind = ColorResult if colors else VertexResult
-    return result_at(kind, path, data, None, CsvStyle())(None)
+    return result_at(kind, path, data, None)(None)
