@@ -22,12 +22,12 @@ R = TypeVar("R", bound=Result)
 
 
 def result_at(
-    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle = CsvStyle()
+    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle | None = None
 ) -> Callable[[Report | None], R]:
     """Describe `data` now; make the result once it has moved to `path`."""
     fields = kind._describe(data)
     facts = dict(getattr(data, "facts", {}))
-    return lambda report: kind(path, facts, report, owner, style, **fields)
+    return lambda report: kind(path, facts, report, owner, style or CsvStyle(), **fields)
 
 
 def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
