@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from ._errors import InputError
 from ._text import TextFile
 
 _FORMS = r"matrix (coordinate|array) (real|double|integer|pattern) (general|(?:skew-)?symmetric)"
+_PROBLEMS = b"sp|edges?|col|max|min|asn|mat|cnf|tw|td|tdp|ds|hs|cep"  # of DIMACS and PACE
+_MOST_COMMENTS = 10_000  # lines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,24 +109,46 @@ class MatrixMarket(_Listed):
 
 @dataclass(frozen=True, kw_only=True)
 class Dimacs(_Listed):
+    """A graph to color, whose lines are `e 1 2`, or one for shortest paths, with `a 1 2 7`."""
+
     @classmethod
     def open(cls, path: Path, encoding: str) -> "Dimacs":
+        problem = dimacs_problem(path, encoding)
+        if problem not in (None, "sp", "edge", "edges", "col"):
+            raise InputError(
+                f"{path} is a DIMACS file of the kind `p {problem}`, and only `p sp` and `p edge` "
+                "are read. Save it as an edge list."
+            )
         lines = lines_from(Place(path, encoding))
-        start, (vertices, count) = _size_line(path, lines, "c", r"p (?:edges?|col) (\d+) (\d+)")
+        start, (vertices, count) = _size_line(path, lines, "c", r"p (?:sp|edges?|col) (\d+) (\d+)")
+        types = {"kind": "string", "source": "int64", "target": "int64"}
+        values = "float64" if problem == "sp" else None
         # `n` lines weigh a vertex, which no flow uses.
-        text = _text(start, "cn", {"e": "string", "source": "int64", "target": "int64"}, count // 2)
-        described = declared(path, (vertices, vertices), 1, None, True, False)
+        text = _text(start, "cn", types | ({"value": values} if values else {}), count // 2)
+        described = declared(path, (vertices, vertices), 1, values, problem != "sp", False)
         return cls(paths=(path,), text=text, count=count, **described)
 
     def _arrays(self, nbytes: int) -> Iterator[Sequence[np.ndarray]]:
-        found = 0
-        for kinds, *ends in self._listed(nbytes // 4, slice(1, 3)):
-            if len(odd := kinds[kinds != "e"]):
-                raise InputError(f"{self.paths[0]} has a line that starts with {odd[0]!r}, not e.")
+        found, mark = 0, "e" if self.network.undirected else "a"
+        for kinds, *arrays in self._listed(nbytes // 4, slice(1, 3)):
+            if len(odd := kinds[kinds != mark]):
+                raise InputError(
+                    f"{self.paths[0]} has a line that starts with {odd[0]!r}, not {mark}."
+                )
             found += len(kinds)
-            yield ends
-        if found * 2 != self.count != found / 2:  # published files count an edge once or twice
+            yield arrays
+        # Published files count an undirected edge once or twice, and list it once or twice.
+        if not self.network.undirected or found * 2 != self.count != found / 2:
             check_count(self.paths[0], self.count, found, "edges")
+
+
+def dimacs_problem(path: Path, encoding: str) -> str | None:
+    """The kind that a DIMACS file declares below its comments, such as `sp`; or else None."""
+    for _, line in islice(lines_from(Place(path, encoding)), _MOST_COMMENTS):
+        if line.strip() and not line.startswith(b"c"):
+            found = re.fullmatch(rb"p\s+(%b)\s+\d+\s+\d+\s*" % _PROBLEMS, line)
+            return found[1].decode() if found else None
+    return None
 
 
 def is_matrix_market(path: Path, encoding: str) -> bool:
@@ -146,7 +171,7 @@ def _size_line(
 
 def _text(start: Place, marks: str, types: dict[str, str], least: int) -> TextFile:
     most = start.path.stat().st_size // 2 + 1
-    if least > most * (1 if start.path.suffix.lower() in (".mtx", ".col") else 1 << 20):
+    if least > most * (1 if start.seekable else 1 << 20):
         raise InputError(
             f"{start.path} declares more entries than a file of its size can hold. Copy it again "
             "from its source, or mend its header."

@@ -17,11 +17,12 @@ def import_graph(
 ) -> GraphResult:
     """Store an edge list as a graph. Its vertices are the ids in it, and any in `vertices`.
 
-    Sources and targets are the first two columns unless named. Repeated edges count once, unless
-    they have a `weight` or `duplicates="keep"`. With `undirected`, each also runs the other way.
+    The ends are the columns that the options name, or whose own names say so, or else the first
+    two. Repeated edges count once, unless they have a `weight` or `duplicates="keep"`. With
+    `undirected`, each also runs the other way.
     """
     with GraphJob("import-graph", data, out, options, Recipe()) as job:
-        graph = import_edges(job, job.rules, job.folders.store)
+        graph = import_edges(job, job.rules, job.folders.store, weights_count=True)
         if job.output.format != ".zarr":
             admit_writing(job, graph)
         return job.finish(GraphResult, facts_of(graph))

@@ -49,8 +49,13 @@ class GraphJob(Job):
         options: GraphOptions,
         recipe: Recipe | None = None,
         in_place: bool = False,
+        weights_count: bool = False,
     ) -> None:
-        """`recipe` is the flow's own part. All that decides the graph is added to it."""
+        """`recipe` is the flow's own part. All that decides the graph is added to it.
+
+        `weights_count` says that the flow's answer depends on any weights that the edges have.
+        """
+        self._weights_count = weights_count
         self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in _RULES})
         choice(self.rules.get("duplicates") or "merge", "--duplicates", "merge", "keep")
         switches(undirected=self.rules.get("undirected"))
@@ -69,7 +74,7 @@ class GraphJob(Job):
         """The input if it is a Graph store; otherwise its edges, imported into scratch."""
         graph, rules = self.input, self.rules
         if not isinstance(graph, Graph):
-            graph = import_edges(self, rules, self.folders.scratch / "graph")
+            graph = import_edges(self, rules, self.folders.scratch / "graph", self._weights_count)
         else:
             refuse_changes(self.name, rules, graph)
             if self.output.path.resolve() == graph.path.resolve():

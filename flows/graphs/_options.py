@@ -1,19 +1,26 @@
 """The options that say how rows become edges, declared once for every graph flow."""
 
+from argparse import BooleanOptionalAction
 from typing import Annotated, Literal
 
-from .._options import Flag, Options, switch
+from .._options import Flag, Options
 
 
 class GraphOptions(Options, total=False):
     """Keywords for any graph flow: `Options`, and those of import. `docs/graphs.md` has them."""
 
-    undirected: Annotated[bool, switch("each edge also runs the other way")]
+    undirected: Annotated[
+        bool | None,
+        Flag(
+            "each edge also runs the other way (default: if the input says so)",
+            action=BooleanOptionalAction,
+        ),
+    ]
     weight: Annotated[str | int | None, Flag("the column of weights", metavar="COL")]
     source_column: Annotated[
-        str | int | None, Flag("default: the first, but for row labels and weights", metavar="COL")
+        str | int | None, Flag("default: one named as a source, or the first", metavar="COL")
     ]
-    target_column: Annotated[str | int | None, Flag("default: the next such", metavar="COL")]
+    target_column: Annotated[str | int | None, Flag("default: one named as a target, or the second", metavar="COL")]
     vertices: Annotated[
         object, Flag("ids that are vertices, with an edge or without", metavar="FILE")
     ]

@@ -33,7 +33,7 @@ def sssp(
     data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
 ) -> VertexResult:
     """The least total weight of a path from `source` to each vertex, or null where none leads."""
-    with GraphJob("sssp", data, out, options, Recipe([source])) as job:
+    with GraphJob("sssp", data, out, options, Recipe([source]), weights_count=True) as job:
         job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
         if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):
             raise InputError(

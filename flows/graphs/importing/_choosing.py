@@ -1,5 +1,6 @@
 """Which columns of a job's input are its edges, and which ids `--vertices` adds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ....chunked._blocks import suffix_of
 from ....chunked._columns import Column
 from ....chunked._errors import listing
 from ....chunked._files import names_in
-from ....chunked._heading import USUAL_ENDS, is_usual
+from ....chunked._heading import is_usual
 from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
@@ -23,31 +24,49 @@ from ....chunked._text import TextFile
 from ....chunked._text_options import TextOptions
 from ....chunked._types import is_number, is_text, storage_of
 from ....chunked._views import ColumnOf
+from ..._first_row import looks_like_names
 from ..._job import Job
-from ..._reading import as_table, columns_named, data_columns
+from ..._reading import as_table, column_names, columns_named, data_columns
 from .._options import GraphOptions
-from ._doubts import heed_remarks, settle_header
+from ._doubts import doubt_ends, doubt_times, settle_header
 from ._edges import INT64, Checked, Edges
-from ._labels import code_labels
+from ._ends import NAME_THE_ENDS, ends_by_name, other_end
+from ._labels import Refused, code_labels
+from ._remarks import refuse_counts, refuse_shared_ids
+
+# Not `NA`, which is also Namibia, North America and sodium.
+_MISSING_IDS = "", "NULL", "null", "\\N", "<NA>", "#N/A", "N/A", "NaN", "nan", "None"
 
 
 def edges_of(
-    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, as_text: bool = False
+    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, graph: Graph | None = None
 ) -> Edges:
-    """Text ids, or any `as_text`, are given numbers and written to `labels_at`."""
-    names, weight, named = _pick_columns(job, rules)
-    data, names, doubted = (job.input, names, ()) if named else settle_header(job, names)
-    if isinstance(data, TextFile):
-        heed_remarks(job, data, bool(rules.get("undirected")))
+    """Text ids are given numbers and written to `labels_at`.
+
+    Edges that are to update a `graph` have text ids if it has.
+    """
+    if isinstance(job.input, Graph):
+        raise InputError(f"{job.name} is a graph already.")
+    given = [rules.get(key) is not None for key in ("source_column", "target_column", "weight")]
+    data, doubted = (job.input, ()) if any(given) else settle_header(job)
+    if data is not job.input:
+        job = job.reading(data, job.name)
+    names, weight = _pick_columns(job, rules)
+    vertices, network = rules.get("vertices"), Network.of(data.schema)
+    if vertices is None and _is_graphalytics(data):
+        vertices = vertex_file(data)
+        if vertices is None and not any(given[:2]):
+            raise InputError(
+                f"{job.name} has no .v file beside it, to list the vertices that have no edge. "
+                "Give them with --vertices or, if there are none, name its --source-column and "
+                "--target-column."
+            )
     by_name = _columns(job, job.name, data, names, weight, scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
-    text = as_text or any(column.offsets for column in ends)
-    vertices = rules.get("vertices")
-    if vertices is None and _is_graphalytics(data) and not (vertices := vertex_file(data)):
-        job.notice(f"{job.name} has no .v file beside it, so any isolated vertices are missing.")
-    declared = _declared(job, vertices, Network.of(data.schema), text, scratch)
+    text = bool(graph and graph._labels) or any(column.offsets for column in ends)
+    declared = _declared(job, vertices, network, text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
     text = text or any(column.offsets for column in id_columns)
@@ -58,7 +77,8 @@ def edges_of(
             else Column.of("", Checked(c.values, job.name))
             for c in id_columns
         ]
-        id_columns, labels = code_labels(job, id_columns, doubted, scratch / "codes", labels_at)
+        refused = Refused(doubted, _missing_ids(job, network, graph))
+        id_columns, labels = code_labels(job, id_columns, refused, scratch / "codes", labels_at)
     sources = [Checked.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
@@ -69,49 +89,75 @@ def edges_of(
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
     extra = sources[2] if declared else None
     named = tuple(names), tuple(data_columns(data))
-    return Edges(job.name, table, (source, target), dtype, extra, weights, labels, *named)
+    edges = Edges(job.name, table, (source, target), dtype, extra, weights, labels, *named)
+    refuse_counts(job, edges)
+    refuse_shared_ids(job, edges)
+    return edges
 
 
-def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None, bool]:
-    """The two columns of ids, that of weights, and whether the user named any."""
+def _missing_ids(job: Job, network: Network | None, graph: Graph | None) -> Sequence[str]:
+    """Unless the user lists them, none is a vertex that the input declares or the graph has."""
+    if job.text.na_values is not None:
+        return job.text.na_values
+    if network:
+        return ()
+    if not (graph and graph._labels):
+        return _MISSING_IDS
+    numbers = graph._vertices.numbers_of(pa.array(_MISSING_IDS, graph._vertex.type))
+    return [id for id, number in zip(_MISSING_IDS, numbers, strict=True) if number < 0]
+
+
+def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]:
+    """The two columns of ids, and that of weights."""
     data = job.input
-    if isinstance(data, Graph):
-        raise InputError(f"{job.name} is a graph already.")
     if isinstance(data, Matrix) and (len(data.shape) == 3 or data.dtype.kind == "c"):
         raise InputError(f"{job.name} is not an edge list: it holds {data.dtype} in {data.shape}.")
     source, target, weight = (
         None if (name := rules.get(key)) is None else _one_column(job, name, key)
         for key in ("source_column", "target_column", "weight")
     )
-    unnamed = source is None and target is None
-    if isinstance(data, Matrix) and unnamed and weight is None and data.shape[1] != 2:
-        raise InputError(
-            f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
-            "it, or pick columns with --source-column, --target-column and --weight."
-        )
-    index = data.index if isinstance(data, ParquetFiles) else ()
-    if unnamed and len(levels := [n for n in index if not n.startswith("__index_level")]) > 1:
-        raise InputError(
-            f"{job.name} has the index {listing(levels)}, which may be its edges' ends. Name the "
-            "ends with --source-column and --target-column."
-        )
-    others = (name for name in data_columns(data) if name not in (source, target, weight))
-    names = [next(others, None) if name is None else name for name in (source, target)]
-    if None in names or len({*names, weight}) < 3:
+    columns = [name for name in data_columns(data) if name != weight]
+    every = [name for name in column_names(data) if name != weight]  # an index may hold an end
+    if source is None and target is None:
+        ends = _unnamed_ends(job, columns, every, weight)
+    elif source is None or target is None:
+        named = str(target if source is None else source)
+        if (other := other_end(every, named, is_source=target is None)) is None:
+            doubt_ends(job, columns, named)
+            other = next((name for name in columns if name != named), named)
+        ends = [other, named] if source is None else [named, other]
+    else:
+        ends = [source, target]
+    if len({*ends, weight}) < 3:
         text = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
         beside = ", beside its weights" * (weight is not None)
         raise InputError(
             f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
             f"{listing(data_columns(data))}.{text}"
         )
-    names, known = [str(name) for name in names], [name.lower() for name in data.schema.names]
-    usual = next((pair for pair in USUAL_ENDS if set(pair) <= set(known)), None)
-    if unnamed and usual and usual != [name.lower() for name in names]:
-        job.notice(
-            f"{job.name}: edges run from {names[0]!r} to {names[1]!r}, its first two columns. "
-            "--source-column and --target-column pick others."
+    return ends, weight
+
+
+def _unnamed_ends(job: Job, columns: list[str], every: list[str], weight: str | None) -> list[str]:
+    """Those whose names say so, or else the first two of `columns`."""
+    data = job.input
+    if pair := ends_by_name(job.name, every, columns[:2]):
+        if not pair.is_in(columns[:2]):
+            doubt_times(job, pair[:2])
+        return [pair.source, pair.target]
+    if isinstance(data, Matrix) and weight is None and data.shape[1] != 2:
+        raise InputError(
+            f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
+            "it, or pick columns with --source-column, --target-column and --weight."
         )
-    return names, weight, not unnamed or weight is not None
+    index = data.index if isinstance(data, ParquetFiles) else ()
+    if len(levels := [name for name in index if not name.startswith("__index_level")]) > 1:
+        raise InputError(
+            f"{job.name} has the index {listing(levels)}, which may be its edges' ends. "
+            f"{NAME_THE_ENDS}"
+        )
+    doubt_ends(job, columns, None)
+    return columns[:2]
 
 
 def vertex_file(data: Dataset) -> Path | None:
@@ -144,9 +190,10 @@ def _columns(
         kind = storage_of(field)[0]
         floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
         if not (pa.types.is_integer(kind) or is_text(field.type) or floats_will_do):
+            hint = f" {NAME_THE_ENDS}" if len(ids) == 2 and len(data.schema) > 2 else ""
             raise InputError(
                 f"{name} has {field.type} in column {field.name!r}, and vertex ids must be "
-                "integers or text."
+                f"integers or text.{hint}"
             )
     for field in map(data.schema.field, numbers):
         if not is_number(field.type):

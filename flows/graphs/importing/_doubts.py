@@ -1,76 +1,190 @@
-"""What in a text file suggests that its edges are not where they seem to be."""
+"""Signs, in a table's first rows, that its edges are not where they seem to be."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import pyarrow as pa
 
-from ....chunked import InputError
+from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked._cells import is_numeral
+from ....chunked._errors import listing
 from ....chunked._heading import is_usual
 from ....chunked._open import Dataset
 from ....chunked._sniffing import open_text
 from ....chunked._text import TextFile
+from ....chunked._types import is_number
+from ..._first_row import looks_like_names
 from ..._job import Job
 from ..._reading import data_columns
+from ._ends import NAME_THE_ENDS, pairs_among, words_of
+
+_ROWS = 100
+_WIDEST = 16  # columns of numbers, beyond which a table is taken for a matrix
+_ENOUGH_TO_COUNT = 5  # rows: fewer count up by chance
+_ROW_ID_WORDS = {"id", "index", "idx", "edge", "pair", "link"}
+
+Cells = Sequence[str]
 
 
-def settle_header(job: Job, names: list[str]) -> tuple[Dataset, list[str], Sequence[str]]:
-    """The input and its ends, once a guessed header is settled, and a header that is in doubt."""
+def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
+    """The input, with its first row as names or as an edge; and names that must not be ids too."""
     data = job.input
-    if not isinstance(data, TextFile) or data.sample is None:
-        return data, names, ()
+    if not isinstance(data, TextFile) or data.sample is None or job.text.header is not None:
+        return data, ()
+    names = data_columns(data)[:2]
+    if len(names) < 2 or names == ["0", "1"]:
+        return data, ()
     sources, targets = (data.sample[name] for name in names)
-    _doubt_ends(job, data, names)
-    unnamed = names == ["0", "1"]
     numbers = {field.name for field in data.schema if field.type != pa.string() and sources}
-    settled = job.text.header is not None or not (data.guessed or numbers)
-    if settled or unnamed or numbers - set(names) or is_usual(names):
-        return data, names, ()
+    if not (data.guessed or numbers) or numbers - set(names) or is_usual(names):
+        return data, ()
     if numbers.issuperset(names) and not any(map(is_numeral, names)):
-        return data, names, ()
+        return data, ()
+    pairs = list(pairs_among(data.names))
+    if any(pair.directed and pair.sure for pair in pairs):
+        return data, ()
     if set(names) & {*sources, *targets}:
-        return open_text(data.paths, replace(job.text, header=False)), ["0", "1"], ()
-    if numbers.issuperset(names):
-        job.notice(
-            f"{job.name}: its first row is read as column names. --no-header makes it an edge."
-        )
-    return data, names, names
+        return open_text(data.paths, replace(job.text, header=False)), ()
+    if not pairs and not looks_like_names(data):
+        raise header_in_doubt(job.name, names)
+    return data, names
 
 
-def _doubt_ends(job: Job, data: TextFile, names: list[str]) -> None:
-    """Signs that the first two columns of a wider table are not an edge's ends."""
-    sample, others = data.sample or {}, data_columns(data)
-    if len(others) < 3 or is_usual(names):
+def header_in_doubt(name: str, cells: Cells) -> InputError:
+    return InputError(
+        f"{name}: its first row, {listing(cells)}, could be column names or an edge. Say which "
+        "with --header or --no-header."
+    )
+
+
+def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
+    """Refuse to take ends from the start of `columns` if others could be meant.
+
+    `named` is the one end that the user has named, if any.
+    """
+    data = job.input
+    assert not isinstance(data, Graph)
+    if len(columns) < 3 or (job.planning and job.saved):  # an object's values are not there yet
         return
-    sources, targets = (list(sample[name]) for name in names)
-    labels = sample[data.names[0]]
-    if list(labels[:3]) == list(data.names[1:4]) and len(labels) == min(100, len(data.names) - 1):
+    cells = _first_cells(data, columns[: _WIDEST + 1])
+    first, second, third = (cells[name] for name in columns[:3])
+    taken = [name for name in columns if name != named][: 1 if named else 2]
+    if not first:
+        return
+    if not named and _is_matrix(data, columns, cells):
         raise InputError(
-            f"{job.name} is an adjacency matrix, and an edge list has a row for each edge. In "
-            "Python, pass it as a SciPy sparse matrix."
+            f"{job.name} looks like an adjacency matrix, and an edge list has a row for each edge. "
+            "In Python, pass it as a SciPy sparse matrix; or if it is an edge list, name its "
+            "--source-column and --target-column."
         )
-    if len(targets) > 1 == len(set(targets)) and not is_numeral(targets[0]):
-        doubt = f"its first edges all run to {targets[0]!r}"
-    elif len(sources) > 4 and " ".join(sources[:5]) in ("0 1 2 3 4", "1 2 3 4 5"):
-        doubt = f"its sources, {names[0]!r}, count the rows as an index does"
-    elif len(others) > 16:
-        doubt = f"only the first two of its {len(others):,} columns are read"
+    if columns[0] in taken and _labels_rows(columns[0], first, second, third):
+        doubt = f"its first column, {columns[0]!r}, may only number the rows"
+    elif columns[1] in taken and _is_relation(first, second, third):
+        doubt = f"its second column, with {second[0][:40]!r}, may only say how the next is related"
+    elif weights := [name for name in taken if words_of(name) in (["weight"], ["score"])]:
+        doubt = f"its column {weights[0]!r} stands where an end would"
     else:
         return
-    job.notice(f"{job.name}: {doubt}. --source-column and --target-column pick others.")
+    raise InputError(f"{job.name} has {listing(columns)}, and {doubt}. {NAME_THE_ENDS}")
 
 
-def heed_remarks(job: Job, data: TextFile, undirected: bool) -> None:
-    """SNAP and KONECT say in a comment what kind of graph it is."""
-    if not undirected and re.match(r"% sym |# Undirected graph", data.remarks):
-        job.notice(f"{job.name} says that it is undirected. --undirected reads it so.")
-    if data.remarks.startswith("% bip "):
-        job.notice(
-            f"{job.name} says that it is bipartite, and equal ids on its two sides are merged."
-        )
-    if data.dialect.braces:
-        job.notice(
-            f"{job.name}: attributes in braces are not read. Pass the NetworkX graph instead."
-        )
+def _first_cells(data: Dataset, names: Sequence[str]) -> Mapping[str, Cells]:
+    """As text, whatever the input's format."""
+    assert not isinstance(data, Graph)
+    if isinstance(data, TextFile):
+        return {name: list((data.sample or {}).get(name, ()))[:_ROWS] for name in names}
+    if isinstance(data, Table):
+        data = Table(tuple(column for column in data._columns if column.name in names))
+    elif not isinstance(data, Matrix):
+        data = data.select(names)
+    cells: dict[str, list[str]] = {name: [] for name in names}
+    for batch in data.batches(1 << 16):
+        for name in names:
+            cells[name] += _as_text(batch[name][: _ROWS - len(cells[name])], data)
+        if len(cells[names[0]]) == _ROWS:
+            break
+    return cells
+
+
+def _as_text(values: pa.Array, data: Dataset) -> list[str]:
+    try:
+        cells = [cell or "" for cell in values.cast(pa.string()).to_pylist()]
+    except pa.ArrowException:  # lists, bytes and the like
+        return [""] * len(values)
+    if pa.types.is_floating(values.type) and not isinstance(data, Matrix):
+        return [f"{cell}.0" if _is_integer(cell) else cell for cell in cells]
+    return cells
+
+
+def _is_matrix(data: Dataset, columns: Sequence[str], cells: Mapping[str, Cells]) -> bool:
+    """Whether it has its columns' names as row labels, or is very wide, or is a square of links."""
+    first = cells[columns[0]]
+    if isinstance(data, TextFile) and data.sample:
+        first = list(data.sample[data.names[0]])
+    names = data.names if isinstance(data, TextFile) else columns
+    if list(first[:3]) == list(names[1:4]) and len(first) == min(_ROWS, len(names) - 1):
+        return True
+    if not all(is_number(data.schema.field(name).type) for name in columns[1:]):
+        return False
+    if len(columns) > _WIDEST:
+        return True
+    square = [cells[name] for name in columns]
+    if len(square[0]) != len(columns):
+        return False
+    no_loops = all(column[place] == "0" for place, column in enumerate(square))
+    return no_loops or all(set(column) <= {"0", "1"} for column in square)
+
+
+def _labels_rows(name: str, first: Cells, second: Cells, third: Cells) -> bool:
+    """Whether the first column may be the edges' own ids, before two columns of vertices' ids."""
+    kinds = _kind(second), _kind(third)
+    if None in kinds or kinds == ("integer", "text") or len(set(first)) < len(first):
+        return False
+    if (words := words_of(name)) and _ROW_ID_WORDS.issuperset(words):
+        return True
+    if _kind(first) != "integer" or any(int(b) != int(a) + 1 for a, b in pairwise(first)):
+        return False
+    is_path = second[:-1] == first[1:]
+    is_star = len(set(second)) == 1 and len(set(third)) < len(third)
+    if is_path or is_star:
+        return False
+    if len(first) >= _ENOUGH_TO_COUNT or kinds == ("text", "text"):
+        return True
+    return set(second).isdisjoint(first) and not set(second).isdisjoint(third)
+
+
+def _is_relation(first: Cells, second: Cells, third: Cells) -> bool:
+    """Whether the rows are like `A binds B`: a word between two columns of ids."""
+    if _kind(second) != "text" or _kind(first) is None or _kind(first) != _kind(third):
+        return False
+    if len(second) > 1 and len(set(second)) == 1:
+        return True
+    return set(second).isdisjoint({*first, *third}) and not set(first).isdisjoint(third)
+
+
+def _kind(cells: Cells) -> str | None:
+    """Of ids: `integer` or `text`. None for measurements, times and blanks."""
+    if all(map(_is_integer, cells)):
+        return "integer"
+    if all(not cell or is_numeral(cell) or _is_time(cell) for cell in cells):
+        return None
+    return "text"
+
+
+def doubt_times(job: Job, ends: Sequence[str]) -> None:
+    """Refuse `from` and `to` as the ends if they are the dates between which a row holds."""
+    if job.planning and job.saved:
+        return
+    cells = _first_cells(job.input, ends)
+    if any(_is_time(cell) for name in ends for cell in cells[name]):
+        raise InputError(f"{job.name} has dates in {listing(ends)}. {NAME_THE_ENDS}")
+
+
+def _is_time(cell: str) -> bool:
+    return bool(re.match(r"(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})($|[ T])", cell))
+
+
+def _is_integer(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,20}", cell, re.A))

@@ -63,10 +63,11 @@ class Edges:
     def ends(self, row: int) -> tuple[int | str, int | str]:
         """One edge, by the user's ids."""
         self.read_pairs(pair := np.empty((1, 2), INT64), row)
-        source, target = pair[0].tolist()
-        if self.labels:
-            source, target = (self.labels.read(id, id + 1)[0].as_py() for id in (source, target))
+        source, target = map(self.as_given, pair[0].tolist())
         return source, target
+
+    def as_given(self, id: int) -> int | str:
+        return self.labels.read(id, id + 1)[0].as_py() if self.labels else id
 
 
 @dataclass(frozen=True)

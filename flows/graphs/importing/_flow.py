@@ -22,11 +22,14 @@ from ._census import find_vertices
 from ._choosing import edges_of
 from ._counting import count_degrees
 from ._keys import LOOKUP_BYTES, EdgeKeys, EdgeWeights
+from ._mirrors import without_mirrors
 from ._partitioning import write_adjacency
+from ._remarks import refuse_weights_in_braces, says_undirected
 from ._weights import survey_weights
 
 
-def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
+def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool) -> Graph:
+    """Unless `weights_count` in the flow's answer, there is no need to be sure of them."""
     network = None if isinstance(job.input, Matrix | Graph) else Network.of(job.input.schema)
     if network and rules.get("weight") is None and rules.get("duplicates") != "merge":
         rules = rules | {"weight": network.weight}
@@ -40,11 +43,18 @@ def import_edges(job: Job, rules: GraphOptions, store: Path) -> Graph:
         )
     if network and network.weight and not weighted:
         job.notice(f"{job.name}: its weights are left out, since repeated edges are merged.")
+    if weights_count and not weighted and rules.get("duplicates") != "merge":
+        refuse_weights_in_braces(job)
     base, scratch = folder_of(store, 0), job.folders.scratch / "edges"
     edges = edges_of(job, rules, scratch, base / "labels")
     if not edges.shape[0]:
         raise InputError(f"{job.name} has no edges.")
-    undirected = bool(rules.get("undirected") or (network and network.undirected))
+    asked = rules.get("undirected")
+    undirected = says_undirected(job.input) if asked is None else bool(asked)
+    if network and network.undirected:
+        undirected = True
+    elif network and undirected and duplicates == "keep" and not network.repeats:
+        edges = without_mirrors(job, edges, scratch / "mirrors", compare=weights_count)
     weights = survey_weights(job, edges)
     ids, numbers = find_vertices(job, edges, base)
 

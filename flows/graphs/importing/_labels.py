@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -31,11 +32,19 @@ from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._job import Job
+from ._doubts import header_in_doubt
 
 _LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order
 _COPIES = 10  # of a batch
 
-Kinds = dict[str, tuple[int, str]]  # how many ids are of each notable kind, and one of them
+Kinds = dict[str, str]  # one id of each notable kind
+
+
+class Refused(NamedTuple):
+    """Cells that are an error as ids."""
+
+    header: Sequence[str]  # a first row that was taken as names, and may then be an edge
+    missing: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -46,71 +55,59 @@ class _Plan:
 
 
 def code_labels(
-    job: Job, columns: Sequence[Column], doubted: Sequence[str], scratch: Path, path: Path
+    job: Job, columns: Sequence[Column], refused: Refused, scratch: Path, path: Path
 ) -> tuple[list[Column], Column]:
-    """The columns as places, and the labels. `doubted` is a header that could be an edge."""
+    """The columns as places, and the labels."""
     plan = job.admit(partial(_plan_coding, columns))
     limits = job.name, job.budget.memory
-    work = partial(_code, columns, doubted, plan, limits, scratch, path)
+    work = partial(_code, columns, refused, plan, limits, scratch, path)
     ((places, kinds),) = job.run(plan.stages[0], [work])
     labels = Table.open(path)._columns[0]
-    _judge(job, kinds, doubted)
+    _judge(job, kinds, refused)
     coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
     return coded, labels
 
 
-def _judge(job: Job, kinds: Kinds, doubted: Sequence[str]) -> None:
-    """Refuse or report what suggests that the ids are not as the user meant them."""
-    if "doubted" in kinds:
+def _judge(job: Job, kinds: Kinds, refused: Refused) -> None:
+    """Refuse what suggests that the ids are not as the user meant them."""
+    if "header" in kinds:
+        raise header_in_doubt(job.name, refused.header)
+    if "missing" in kinds:
         raise InputError(
-            f"{job.name}: its first row, {', '.join(doubted)}, could be column names or an edge. "
-            "Say which with --header or --no-header."
-        )
-    if doubted:
-        job.notice(
-            f"{job.name}: its first row, {', '.join(doubted)}, is read as column names. If it is "
-            "an edge, pass --no-header."
+            f"{job.name} has the id {kinds['missing']!r}, which stands for a missing one. Remove "
+            "its rows or, if it is a real id, say which are missing with --na-values ('' for none)."
         )
     if not isinstance(job.input, TextFile):
         return
     if "float" in kinds and "word" not in kinds:
         raise InputError(
-            f"{job.name} has the id {kinds['float'][1]!r}, which has been through a float and may "
+            f"{job.name} has the id {kinds['float']!r}, which has been through a float and may "
             "be rounded. Write ids as plain integers."
         )
-    if "hash" in kinds and not job.input.dialect.width:
-        job.notice(
-            f"{job.name} has the id {kinds['hash'][1]!r}, and lines that start with # or % may "
-            "have been skipped as comments. Put such ids in quotes."
+    if "remark" in kinds and job.options.get("comments") is None:
+        raise InputError(
+            f"{job.name} has the id {kinds['remark']!r}, and its line could be a comment. Remove "
+            "the line or, if it is an edge, pass --no-comments."
         )
-    if "remark" in kinds:
-        job.notice(
-            f"{job.name} has the id {kinds['remark'][1]!r}. If its line is a comment, remove it."
-        )
-    if "broken" in kinds:
-        job.notice(
-            f"{job.name} has the id {kinds['broken'][1][:40]!r}, of several lines. If its quotes "
-            "are strays, pass --no-quotes."
-        )
-    if "escaped" in kinds:
-        job.notice(
-            f"{job.name} has the id {kinds['escaped'][1]!r}, and its ' is kept. If outcore put it "
-            "there, export again with --raw-text."
+    if "broken" in kinds and job.options.get("quotes") is None:
+        raise InputError(
+            f"{job.name} has the id {kinds['broken']!r}, of several lines. If its quotes are "
+            "strays, pass --no-quotes; if they enclose it, pass --quotes."
         )
 
 
-def _kinds_of(labels: pa.Array, doubted: Sequence[str]) -> dict[str, pa.Array]:
+def _kinds_of(labels: pa.Array, refused: Refused) -> dict[str, pa.Array]:
+    def among(cells: Sequence[str]) -> pa.Array:
+        return labels.filter(places_in(labels, pa.array(cells, labels.type)) >= 0)
+
     odd = matching(labels, r"^(0|-?[1-9]\d{0,17})$", wanted=False)
     return {
         "word": matching(odd, r"^[-+\d.eE]+$", wanted=False),
         "float": matching(odd, r"^-?\d+(\.0|(\.\d+)?[eE]\+\d+)$"),  # as pandas and R write them
-        "hash": matching(odd, "^[#%]"),
         "remark": matching(odd, "^[#%]+ "),
         "broken": matching(odd, r"[\r\n]"),
-        "escaped": matching(odd, "^'+[=+@-]"),
-        "doubted": odd.filter(places_in(odd, pa.array(doubted, odd.type)) >= 0)
-        if doubted
-        else odd[:0],
+        "header": among(refused.header),
+        "missing": among(refused.missing),
     }
 
 
@@ -165,7 +162,7 @@ class _Interned:
 
 def _code(
     columns: Sequence[Column],
-    doubted: Sequence[str],
+    refused: Refused,
     plan: _Plan,
     limits: tuple[str, int],
     scratch: Path,
@@ -187,10 +184,9 @@ def _code(
     pieces, kinds = list(spans(0, len(labels), step)), {}
     for start, stop in pieces:
         places[order[start:stop]] = np.arange(start, stop)
-        for kind, found in _kinds_of(labels[start:stop], doubted).items():
+        for kind, found in _kinds_of(labels[start:stop], refused).items():
             if len(found):
-                count, example = kinds.get(kind, (0, found[0].as_py()[:40]))
-                kinds[kind] = count + len(found), example
+                kinds.setdefault(kind, found[0].as_py()[:40])
     schema = pa.schema([("vertex", labels.type)])
     in_order = (pa.record_batch([labels.take(order[a:b])], schema) for a, b in pieces)
     write_table(path, schema, in_order)
