@@ -89,7 +89,8 @@ def gimv(
     # Whether a function does what it did in an earlier run cannot be known.
     recipe = None if assign or until else Recipe(settings, [start])
 
-    with GraphJob("gimv", data, out, options, recipe) as job:
+    weights_count = weighted is None or weighted
+    with GraphJob("gimv", data, out, options, recipe, weights_count=weights_count) as job:
         graph, weighted = job.graph, job.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")

@@ -103,7 +103,8 @@ def pagerank(
     names = list(sets) or ["pagerank"]
     recipe = Recipe((real, damping, tolerance, iterations, limit, sets, weighted), [start])
 
-    with GraphJob("pagerank", data, out, options, recipe) as job:
+    weights_count = weighted is None or weighted
+    with GraphJob("pagerank", data, out, options, recipe, weights_count=weights_count) as job:
         graph = job.graph
         edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
         if job.uses_weights(weighted):
