@@ -12,7 +12,6 @@ from ....chunked._blocks import suffix_of
 from ....chunked._columns import Column
 from ....chunked._errors import listing
 from ....chunked._files import names_in
-from ....chunked._heading import is_usual
 from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
@@ -24,11 +23,10 @@ from ....chunked._text import TextFile
 from ....chunked._text_options import TextOptions
 from ....chunked._types import is_number, is_text, storage_of
 from ....chunked._views import ColumnOf
-from ..._first_row import looks_like_names
 from ..._job import Job
 from ..._reading import as_table, column_names, columns_named, data_columns
 from .._options import GraphOptions
-from ._doubts import doubt_ends, doubt_times, settle_header
+from ._doubts import doubt_ends, doubt_times, has_header, settle_header
 from ._edges import INT64, Checked, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end
 from ._labels import Refused, code_labels
@@ -220,12 +218,12 @@ def _declared(
         vertices = list(vertices)
     if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
         return None
-    options = TextOptions(job.text.encoding, spaces=not text)
+    options = TextOptions(job.text.encoding, spaces=not text, raw_text=job.text.raw_text)
     data, name = job.open_second(vertices, options)
     if isinstance(data, Graph):
         raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
-    if isinstance(data, TextFile) and len(data.names) == 1 and data.guessed:
-        data = open_text(data.paths, replace(options, header=is_usual(data.names)))
+    if isinstance(data, TextFile) and data.guessed:
+        data = open_text(data.paths, replace(options, header=has_header(data, name)))
     first = (data_columns(data) or data.schema.names)[0]
     column = _columns(job, name, data, [first], None, scratch / "vertices")[first]
     _refuse_nulls(name, "vertex", column, "id")

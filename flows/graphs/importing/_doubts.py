@@ -31,7 +31,7 @@ Cells = Sequence[str]
 def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
     """The input, with its first row as names or as an edge; and names that must not be ids too."""
     data = job.input
-    if not isinstance(data, TextFile) or data.sample is None or job.text.header is not None:
+    if not isinstance(data, TextFile) or not data.sample or job.text.header is not None:
         return data, ()
     names = data_columns(data)[:2]
     if len(names) < 2 or names == ["0", "1"]:
@@ -56,6 +56,20 @@ def header_in_doubt(name: str, cells: Cells) -> InputError:
     return InputError(
         f"{name}: its first row, {listing(cells)}, could be column names or an edge. Say which "
         "with --header or --no-header."
+    )
+
+
+def has_header(vertices: TextFile, name: str) -> bool:
+    """Whether a list of vertices starts with names. No option says, so any doubt needs an edit."""
+    words = words_of(vertices.names[0])
+    if is_usual(vertices.names[:1]) or words[-1:] == ["id"]:
+        return True
+    several = len(vertices.names) > 1
+    if looks_like_names(vertices) == several:
+        return several
+    raise InputError(
+        f"--vertices: {name} starts with {vertices.names[0]!r}, which could be a column's name or "
+        "an id. Give the file a header whose first name is `id`."
     )
 
 
@@ -94,7 +108,7 @@ def _first_cells(data: Dataset, names: Sequence[str]) -> Mapping[str, Cells]:
     """As text, whatever the input's format."""
     assert not isinstance(data, Graph)
     if isinstance(data, TextFile):
-        return {name: list((data.sample or {}).get(name, ()))[:_ROWS] for name in names}
+        return {name: list(data.sample.get(name, ()))[:_ROWS] for name in names}
     if isinstance(data, Table):
         data = Table(tuple(column for column in data._columns if column.name in names))
     elif not isinstance(data, Matrix):

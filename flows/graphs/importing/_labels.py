@@ -16,10 +16,9 @@ import pyarrow as pa
 
 from ....chunked import BudgetError, InputError, Table
 from ....chunked._append import Appender
-from ....chunked._arrow import computed, places_in, to_numpy
+from ....chunked._arrow import computed, matching, places_in, to_numpy
 from ....chunked._columns import Column
 from ....chunked._files import remove
-from ....chunked._ids import matching
 from ....chunked._matrix import bands
 from ....chunked._showing import show_size
 from ....chunked._sources import spans
