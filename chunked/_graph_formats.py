@@ -37,14 +37,18 @@ def _by_content(path: Path, text: TextOptions) -> str | None:
         return "a Pajek network"
     if len(top) > 1 and top[0].startswith(b"#") and top[1].startswith(b"# GMT "):
         return _ADJACENCY
-    if len({len(line.split()) for line in top if line.strip()}) > 1 and _is_metis(chain(top, lines)):
+    if len({len(line.split()) for line in top if line.strip()}) > 1 and _is_metis(
+        chain(top, lines)
+    ):
         return _METIS
     return None
 
 
 def _is_metis(lines: Iterator[bytes]) -> bool:
     """Whether a line of counts has a line for each vertex below it, and each edge there twice."""
-    counts = re.fullmatch(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+([01]{1,3})(?:\s+(\d))?)?\s*", next(lines))
+    counts = re.fullmatch(
+        rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+([01]{1,3})(?:\s+(\d))?)?\s*", next(lines)
+    )
     if not counts:
         return False
     vertices, edges = int(counts[1]), int(counts[2])

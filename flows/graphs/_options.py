@@ -20,7 +20,9 @@ class GraphOptions(Options, total=False):
     source_column: Annotated[
         str | int | None, Flag("default: one named as a source, or the first", metavar="COL")
     ]
-    target_column: Annotated[str | int | None, Flag("default: one named as a target, or the second", metavar="COL")]
+    target_column: Annotated[
+        str | int | None, Flag("default: one named as a target, or the second", metavar="COL")
+    ]
     vertices: Annotated[
         object, Flag("ids that are vertices, with an edge or without", metavar="FILE")
     ]

@@ -47,7 +47,7 @@ def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
         return data, ()
     if set(names) & {*sources, *targets}:
         return open_text(data.paths, replace(job.text, header=False)), ()
-    if not pairs and not looks_like_names(data):
+    if any(map(is_numeral, names)) or not (pairs or looks_like_names(data)):
         raise header_in_doubt(job.name, names)
     return data, names
 
@@ -134,11 +134,11 @@ def _as_text(values: pa.Array, data: Dataset) -> list[str]:
 
 def _is_matrix(data: Dataset, columns: Sequence[str], cells: Mapping[str, Cells]) -> bool:
     """Whether it has its columns' names as row labels, or is very wide, or is a square of links."""
-    first = cells[columns[0]]
-    if isinstance(data, TextFile) and data.sample:
-        first = list(data.sample[data.names[0]])
-    names = data.names if isinstance(data, TextFile) else columns
-    if list(first[:3]) == list(names[1:4]) and len(first) == min(_ROWS, len(names) - 1):
+    names, labels = columns, cells[columns[0]]
+    if isinstance(data, TextFile):
+        names, labels = data.names, data.sample[data.names[0]]
+    one_for_each = len(labels) == min(_ROWS, len(names) - 1)
+    if names[0] != "0" and one_for_each and list(labels[:3]) == list(names[1:4]):
         return True
     if not all(is_number(data.schema.field(name).type) for name in columns[1:]):
         return False

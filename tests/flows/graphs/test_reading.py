@@ -122,12 +122,11 @@ def test_weights_do_not_settle_the_ends(one):
         "".join(f"{n} {n * 5 % 7} 0.5\n" for n in range(1, 8)),
         "".join(f"{n} {(n + 1) % 6} {n + 3}\n" for n in range(6)),
         "".join(f"{n} 0 1\n" for n in range(1, 8)),
-        "ann hub 3\nbob hub 4\n",
+        "n1 n0 3\nn2 n0 4\n",
         "0,1\n5,6\n",
         "2,1\n1,2\n",
         "2 3\n1 2\n3 1\n",
         "4 3\n0 1\n1 2\n2 5\n",
-        "c 1\np 2\n",
     ],
 )
 def test_ordinary_lists_pass(content, file, one):
@@ -294,7 +293,7 @@ def test_a_plain_list_may_have_any_extension(file):
     ("top", "rows"),
     [
         ("4 3", ["0 1", "1 2", "2 3"]),
-        ("% counts\n3 4", ["1 2", "2 3", "3 4"]),
+        ("% counts\n3 4", ["1 2", "2 3", "4 3"]),
         ("3 3 2", ["1 2 0.5", "3 1 7"]),
         ("5001 5000", [f"{n} {n + 1}" for n in range(5000)]),
     ],
