@@ -32,13 +32,14 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     heading = heading_of(path, rows, head.comment(dialect, len(rows[-1].cells)), options)
     header, nulls = heading.header, nulls_of(options.na_values)
     names = heading.names if options.raw_text else tuple(map(unescaped_cell, heading.names))
+    first = names[0]
 
     rows = _body(heading, rows)
     columns = _columns(names, rows, options)
     numeric = [name for name in names if mostly_figures(columns[name], nulls)]
     if options.comments is None:
         dialect = replace(dialect, width=len(names), numbers=bool(numeric))
-    if names[0] not in numeric:  # then a row may start as a comment does
+    if first not in numeric:  # then a row may start as a comment does
         rows = _body(heading, head.rows(dialect))
         columns = _columns(names, rows, options)
     decimal, unsure = options.decimal, {}
@@ -47,7 +48,7 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     mixed = dialect.delimiter == "\t" and not header and len(numeric) == len(names) > 1
     dialect = replace(dialect, decimal=decimal, mixed=mixed)
 
-    unused = reversed(names[1:]) if header and columns[names[0]] else ()
+    unused = reversed(names[1:]) if header and columns[first] else ()
     trailing = tuple(
         takewhile(lambda name: name in heading.index and not any(columns[name]), unused)
     )
@@ -80,7 +81,7 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
         all_quoted=all(r.text.count('"') >= 2 * r.filled for r in (header, *rows[:9]) if r),
         padded=all(row.padded for row in ([header] if header else rows[:9])),
         unsure={name: why for name, why in unsure.items() if name not in given},
-        numbered=names[0] in numeric,
+        numbered=first in numeric,
     )
 
 
