@@ -186,4 +186,9 @@ def test_folders_of_text_parts_serve_every_flow(one, tmp_path):
     groups = flows.components(tmp_path / "in", source_column="k", target_column="site", **one)
     assert groups.to_arrow()["vertex"].to_pylist() == ["1", "2", "3", "4", "a", "b"]
     flows.sort(tmp_path / "in", tmp_path / "out.csv", by="site,k", types="n=string", **one)
-    assert (tmp_path / "out.csv").read_text().split()[:2] == ["k,x,n,site", "2,1,7,a"]
+    assert pd.read_csv(tmp_path / "out.csv").iloc[0].to_dict() == {
+        "k": 2,
+        "x": 1,
+        "n": 7,
+        "site": "a",
+    }
