@@ -2,23 +2,36 @@
 
 cuDF fills out a short row and reads any cell as a number, where PyArrow refuses. So it gets only
 blocks that are plainly regular, and its integers must print as they were written. All other blocks
-are left to PyArrow, and the two readers give the same rows and the same errors.
+are left to PyArrow, and the two readers give the same rows and the same errors. So too is a Parquet
+file with a type that cuDF lacks, or reads in another way.
 """
 
-import glob
 import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-import cudf  # pyright: ignore[reportMissingImports]
 import numpy as np
 import pyarrow as pa
-import rmm  # pyright: ignore[reportMissingImports]
 
 from ._dialect import Dialect
 from ._errors import BudgetError, InputError, first_line
+from ._files import is_remote
 from ._sources import spans
+
+# Importing cuDF sets CuPy's allocator. CuPy forbids that in a thread that has an allocator of its
+# own, as a task's thread has.
+with ThreadPoolExecutor(1) as _importer:
+    try:
+        cudf, pylibcudf, rmm = _importer.map(import_module, ["cudf", "pylibcudf", "rmm"])
+    except Exception as error:  # a mismatch of its many libraries may raise anything
+        raise InputError(
+            f"cuDF did not load ({first_line(error)}). Install outcore's cudf extra, or leave out "
+            "--reader."
+        ) from None
 
 
 @contextmanager
@@ -65,8 +78,6 @@ def parse_rows(
             written, cells = cells, cells.astype("int64")
             if not (cells.astype("str") == written).all():
                 return None
-        elif (cells == "").any():  # PyArrow makes it a null
-            return None
         try:  # floats are converted here, since cuDF does not promise to round them correctly
             columns.append(cells.to_arrow().cast(kind))
             columns[-1].validate(full=True)
@@ -86,23 +97,41 @@ def _regular_rows(block: bytes | bytearray, dialect: Dialect, width: int) -> int
     return len(marks) // width * (marks.tobytes() == row * (len(marks) // width))
 
 
+def can_decode(path: Path, footer: Any, schema: pa.Schema) -> bool:
+    """Whether cuDF reads these columns of a Parquet file just as PyArrow does."""
+    stored = [field for field in footer.schema.to_arrow_schema() if field.name in schema.names]
+    # cuDF reads INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
+    has_int96 = any(column.physical_type == "INT96" for column in footer.schema)
+    if is_remote(path) or has_int96 or not stored:
+        return False
+    return all(_is_plain(field.type) for field in (*stored, *schema))
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    others = pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.large_string(), pa.date32()
+    return pa.types.is_integer(kind) or pa.types.is_timestamp(kind) or kind in others
+
+
 def row_groups(path: Path, groups: int, schema: pa.Schema, rows: int) -> Iterator[pa.RecordBatch]:
-    """A Parquet file's row groups, each decoded whole and fetched so many `rows` at a time."""
+    """A Parquet file's row groups, each decoded whole and fetched so many `rows` at a time.
+
+    `cudf.read_parquet` would turn the columns that pandas saved as its index into an index, and
+    rename them. The layer below it gives the columns as they are stored.
+    """
+    parquet = pylibcudf.io.parquet
     for group in range(groups):
         try:
-            frame = cudf.read_parquet(
-                glob.escape(str(path)),
-                columns=schema.names,
-                row_groups=[group],
-                use_pandas_metadata=False,
-                ignore_missing_columns=False,
-                dataset_kwargs={"format": "parquet", "partitioning": None},
-            )
-            for start, stop in spans(0, len(frame), rows):
-                table = frame.iloc[start:stop].to_arrow()  # with any column that became its index
+            builder = parquet.ParquetReaderOptions.builder(pylibcudf.io.SourceInfo([str(path)]))
+            options = builder.use_pandas_metadata(False).ignore_missing_columns(False).build()
+            options.set_column_names(schema.names)
+            options.set_row_groups([[group]])
+            decoded = parquet.read_parquet(options)
+            names = decoded.column_names(include_children=False)
+            for span in spans(0, decoded.tbl.num_rows(), rows):
+                table = pylibcudf.copying.slice(decoded.tbl, list(span))[0].to_arrow(names)
                 yield from table.select(schema.names).cast(schema).to_batches()
-        except (RuntimeError, ValueError, KeyError, TypeError) as error:
+        except (RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:
             raise InputError(
                 f"cuDF cannot read {path} ({first_line(error)}). Leave out --reader."
             ) from None
-        del frame
+        del decoded

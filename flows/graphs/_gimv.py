@@ -89,11 +89,12 @@ def gimv(
     # Whether a function does what it did in an earlier run cannot be known.
     recipe = None if assign or until else Recipe(settings, [start])
 
-    with GraphJob("gimv", data, out, options, recipe) as job:
+    weights_count = weighted is None or weighted
+    with GraphJob("gimv", data, out, options, recipe, weights_count=weights_count) as job:
         graph, weighted = job.graph, job.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
-        if (given := as_mapping(start)) is not None:
+        if (given := as_mapping(start, "start")) is not None:
             numbers = job.numbers_of(list(given), "start")
             first = Entries(numbers, np.zeros_like(numbers), _values(list(given.values()), kind))
         else:

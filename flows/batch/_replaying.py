@@ -1,0 +1,137 @@
+"""Applying a graph's batches again, once its import has run again.
+
+The ledger keeps a copy of each graph's history, since the import replaces the store that has it.
+An import from other dates' files starts another history, and leaves this one for its own dates.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+from ...chunked import Graph, InputError
+from ..graphs.updating._flow import BY_HAND
+from ._changes import Change
+from ._deliveries import Part, part_again
+from ._history import ROLES, Batch, history_of, is_graph
+from ._ledger import Ledger
+from ._steps import Step
+
+
+def remember(importer: Step, ledger: Ledger) -> None:
+    """Copy the history of a graph that is up to date with its import."""
+    key = history_key(importer)
+    ledger.steps.setdefault(importer.name, {})["history"] = key
+    _copy_history(importer, key, ledger)
+
+
+def prepare_import(importer: Step, steps: Sequence[Step], ledger: Ledger) -> None:
+    """Refuse an import that would lose an update. Otherwise, owe them all to the new graph."""
+    assert importer.out
+    key, forgets = history_key(importer), "forget_updates" in importer.permits
+    replaced = ledger.steps.get(importer.name, {}).get("history")
+    if is_graph(importer.out.path):
+        if not replaced and importer.period and not forgets and history_of(importer.out.path):
+            raise _loss(importer, "its updates, and nothing says which date's edges they were for")
+        _copy_history(importer, replaced or key, ledger)
+    if forgets:
+        ledger.histories.pop(key, None)
+    batches = [Batch(**each) for each in ledger.histories.get(key, {}).get("batches", ())]
+    for batch in batches:
+        _part(batch, importer, steps, batches, ledger)
+    for each in ledger.histories.keys() & {key, replaced}:
+        ledger.histories[each]["owed"] = True
+
+
+def owed_changes(
+    importer: Step, steps: Sequence[Step], ledger: Ledger
+) -> Iterator[tuple[Change, Step]]:
+    """Each with the step whose options it needs. Apply one before asking for the next."""
+    assert importer.out
+    store = importer.out.path
+    history = history_of(store)
+    owed = _owed(history_key(importer), history, ledger)
+    for batches in _by_snapshot(owed):
+        number, parts = Graph.open(store).snapshot + 1, []
+        for batch in batches:
+            part = _part(batch, importer, steps, [*history, *owed], ledger)
+            parts.append(replace(part, batch=replace(batch, snapshot=number)))
+        yield parts, _updaters(batches[-1], importer, steps)[0]
+
+
+def importer_of(step: Step, steps: Sequence[Step]) -> Step | None:
+    """The step that makes the graph which this one reads."""
+    store = step.reads["input"].path.resolve()
+    importers = (each for each in steps if each.command == "import-graph")
+    return next((each for each in importers if each.out and each.out.path.resolve() == store), None)
+
+
+def history_key(importer: Step) -> str:
+    assert importer.out
+    return " ".join([importer.out.name, *importer.period])
+
+
+def _copy_history(importer: Step, key: str, ledger: Ledger) -> None:
+    """With all that is still owed to the graph."""
+    assert importer.out
+    history = history_of(importer.out.path)
+    owed = _owed(key, history, ledger)
+    batches = [asdict(each) for each in (*history, *owed)]
+    ledger.histories[key] = {"batches": batches, "owed": bool(owed)}
+
+
+def _by_snapshot(batches: Sequence[Batch]) -> list[list[Batch]]:
+    """In format 1, the oldest snapshot that is left stands for all those before it too."""
+    groups: list[list[Batch]] = []
+    for batch in batches:
+        last = groups[-1][-1] if groups else None
+        follows = last and ROLES.index(last.role) < ROLES.index(batch.role)
+        if not (last and follows and last.snapshot == batch.snapshot):
+            groups.append([])
+        groups[-1].append(batch)
+    return groups
+
+
+def _owed(key: str, history: Sequence[Batch], ledger: Ledger) -> list[Batch]:
+    kept = ledger.histories.get(key)
+    if not kept or not kept["owed"]:
+        return []
+    done, owed = Counter(replace(each, snapshot=0) for each in history), []
+    for batch in (Batch(**each) for each in kept["batches"]):
+        if done[replace(batch, snapshot=0)]:
+            done[replace(batch, snapshot=0)] -= 1
+        else:
+            owed.append(batch)
+    return owed
+
+
+def _updaters(batch: Batch, importer: Step, steps: Sequence[Step]) -> list[Step]:
+    """The steps that could apply a batch, with the one that did, or else the likeliest, first."""
+    updates = [s for s in steps if s.command == "update" and importer_of(s, steps) is importer]
+    return sorted(
+        updates, key=lambda s: (s.name != batch.step, not s.could_name(batch.role, batch.name))
+    )
+
+
+def _part(
+    batch: Batch, importer: Step, steps: Sequence[Step], history: Sequence[Batch], ledger: Ledger
+) -> Part:
+    assert importer.out
+    store, updaters = importer.out.path, _updaters(batch, importer, steps)
+    if batch.role == BY_HAND:
+        raise _loss(
+            importer, f"the update that made snapshot {batch.snapshot}, which was no step's"
+        )
+    if not updaters:
+        raise _loss(importer, f"{batch.name}, which no update step is left to apply")
+    graph = Graph.open(store) if is_graph(store) else None
+    if part := part_again(batch, updaters[0], graph, history, ledger):
+        return part
+    raise _loss(importer, f"{batch.name}, which is gone or has changed since it was applied")
+
+
+def _loss(importer: Step, lost: str) -> InputError:
+    assert importer.out
+    return InputError(
+        f"importing {importer.out.name} again loses {lost}. If the new edges need no earlier "
+        f"update, give step {importer.name} forget-updates = true."
+    )
