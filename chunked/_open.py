@@ -11,8 +11,9 @@ from ._errors import InputError, StoreError, listing
 from ._files import statuses_under
 from ._formats import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
 from ._graph import Graph
+from ._graph_formats import refuse_graph_formats
 from ._lakes import refuse_lakes
-from ._market import Dimacs, MatrixMarket, is_matrix_market
+from ._market import Dimacs, MatrixMarket, dimacs_problem, is_matrix_market
 from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
 from ._npz import SparseNpz
@@ -60,6 +61,8 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
             refuse_binary(path, text.encoding)
         if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
             return MatrixMarket.open(path, text.encoding)
+        if is_text and dimacs_problem(path, text.encoding):
+            return Dimacs.open(path, text.encoding)
         return _open_parts(path.parent, [path], text)
     array = NpyArray.open(path)
     if array.stored.names:
@@ -101,6 +104,7 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     if is_parquet(files[0]):
         return ParquetFiles.open(files, keys)
     refuse_binary(files[0], text.encoding)
+    refuse_graph_formats(files[0], text)
     return open_text_parts(files, keys, text)
 
 

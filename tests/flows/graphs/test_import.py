@@ -107,7 +107,7 @@ def test_columns_by_default_and_by_name(suffix, one, tmp_path):
         (np.zeros(4, int), "two columns"),
         (np.zeros((0, 2), int), "no edges"),
         (np.array([[1, 2**63]], "uint64"), "id 9223372036854775808"),
-        ("a,b\n", "no edges"),
+        ("source,target\n", "no edges"),
         ("1,2\n3,\n", "edge 2 has no id"),
         ("1,2\n\n3,4.0\n", "the id '4.0'.*float"),
         ("1,2\n1e+05,4\n", "the id '1e\\+05'"),
@@ -140,14 +140,6 @@ def test_the_census_counts_pieces_in_any_order(pieces):
         ids, counts = np.unique(piece, return_counts=True)
         census.add(ids, counts.astype("uint32"))
     np.testing.assert_array_equal(census.close(), everything)
-
-
-def test_columns_that_look_mistaken_get_a_notice(one, tmp_path):
-    (tmp_path / "e.csv").write_text("id,source,target\n1,2,3\n")
-    assert "'id' to 'source'" in flows.import_graph(tmp_path / "e.csv", **one).report.notices[0]
-    (tmp_path / "e.csv").write_text("0,1\n5,6\n")
-    assert "--header" in flows.import_graph(tmp_path / "e.csv", **one).report.notices[0]
-    assert edge_list(flows.import_graph(tmp_path / "e.csv", header=True, **one)) == [(5, 6)]
 
 
 @settings(max_examples=8)
@@ -243,18 +235,17 @@ def test_a_word_far_down_makes_all_ids_text(anywhere, tmp_path):
 
 def test_a_first_row_of_text_is_never_lost_in_silence(one, tmp_path):
     path = tmp_path / "e.csv"
-    path.write_text("fan,star\nann,bob\n")
-    assert "--no-header" in flows.import_graph(path, **one).report.notices[0]
-    assert flows.import_graph(path, header=False, **one).edges == 2
-    path.write_text("ann,bob\n" + "cy,dan\n" * 200 + "cy,ann\n")
+    path.write_text("word,parent\n" + "cy,dan\n" * 200)
+    assert flows.import_graph(path, **one).edges == 1
+    path.write_text("word,parent\n" + "cy,dan\n" * 200 + "cy,word\n")
     with pytest.raises(InputError, match="could be column names or an edge"):
         flows.import_graph(path, **one)
 
 
 def test_text_ids_in_parquet_and_in_lists(one, tmp_path):
-    frame = pd.DataFrame({"a": pd.Categorical(["1", ""]), "b": [2, 1], "w": [3, 4]})
+    frame = pd.DataFrame({"a": pd.Categorical(["1", " "]), "b": [2, 1], "w": [3, 4]})
     frame.to_parquet(tmp_path / "e.parquet")
-    expected = [("", "1", 4), ("1", "2", 3)]
+    expected = [(" ", "1", 4), ("1", "2", 3)]
     assert text_edges(flows.import_graph(tmp_path / "e.parquet", weight="w", **one)) == expected
     assert text_edges(flows.import_graph(expected, weight=2, **one)) == expected
 
@@ -269,6 +260,7 @@ def test_text_ids_in_parquet_and_in_lists(one, tmp_path):
         ("id,colour\n9,red\n", [1, 2, 9]),
         ("ann\nbob\n", ["1", "2", "ann", "bob"]),
         ("Name\nann\n", ["1", "2", "ann"]),
+        ("user_id\nann\n", ["1", "2", "ann"]),
     ],
 )
 def test_vertices_with_no_edge(vertices, expected, one, tmp_path):
@@ -285,21 +277,6 @@ def test_a_graph_may_have_no_edges_at_all(one):
     assert flows.components(graph, **one).facts["components"] == 2
     assert flows.sssp(graph, source=5, **one).top() == [(5, 0)]
     assert flows.diameter(graph, **one).facts["effective_diameter"] == 0
-
-
-@pytest.mark.parametrize(
-    ("text", "notice"),
-    [
-        ("alice,bob\ncarol,7\neve,8\n", "--no-header"),
-        ("To,From\nann,bob\n", "edges run from 'To' to 'From'"),
-        ("root,1\n5,6\n", "--no-header"),
-        ("#py,ann\nann,#py\nann,bob\n", "line 1, is read as a comment"),
-        ("A pp B\nB pp C\nC pp D\n", "all run to 'pp'"),
-    ],
-)
-def test_what_may_be_misread_gets_a_notice(text, notice, one, tmp_path):
-    (tmp_path / "e.txt").write_text(text)
-    assert notice in " ".join(flows.import_graph(tmp_path / "e.txt", **one).report.notices)
 
 
 def test_ends_in_a_pandas_index_must_be_named(one, tmp_path):

@@ -110,6 +110,11 @@ def test_doubtful_ends_must_be_named(content, ends, table, one):
         assert edges_of(named) == sorted(set(zip(frame["x"], frame["y"], strict=True)))
 
 
+def test_a_labelled_adjacency_matrix(file, one):
+    with pytest.raises(InputError, match="adjacency matrix"):
+        flows.import_graph(file(",a,b,c\na,0,2,0\nb,2,1,1\nc,0,1,0\n"), **one)
+
+
 def test_weights_do_not_settle_the_ends(one):
     rows = np.array([[1, 10, 11, 0.9], [2, 11, 12, 0.8]])
     with pytest.raises(InputError, match="number the rows"):
@@ -143,6 +148,12 @@ def test_a_first_row_of_text(file, one):
         with pytest.raises(InputError, match="--header or --no-header"):
             flows.import_graph(file(content), **one)
         assert flows.import_graph(file(content), header=False, **one).edges == 2
+
+
+@pytest.mark.parametrize("content", ["ann,red\nbob,blue\n", "user\nann\n"])
+def test_a_first_row_of_vertices_is_never_guessed_at(content, file, one):
+    with pytest.raises(InputError, match=r"--vertices.*header"):
+        flows.import_graph([("a", "b")], vertices=file(content), **one)
 
 
 @pytest.mark.parametrize("missing", ["", "NULL", "\\N", "nan"])
@@ -217,7 +228,7 @@ def test_mirrors_in_an_update(one, tmp_path):
     matrix = scipy.sparse.csr_array([[0, 3.0], [3, 1]])
     assert edges_of(flows.update(graph, insert=matrix, **one)) == [(0, 1, 3), (0, 2, 4), (1, 1, 1)]
     gone = flows.update(graph, delete=matrix, **one)
-    assert (edges_of(gone), gone.facts["absent"]) == ([(0, 2, 4)], 0)
+    assert (edges_of(gone), gone.report.facts["absent"]) == ([(0, 2, 4)], 0)
 
 
 @pytest.mark.parametrize("remark", ["% sym unweighted\n% 1 2 2", "# Undirected graph: a.txt"])
@@ -304,6 +315,21 @@ def test_a_line_of_counts(top, rows, file, one):
         flows.import_graph(path, **one)
     assert flows.import_graph(path, skip_rows=skip, **one).edges == len(rows)
     assert flows.import_graph(path, header=False, **one).edges == len(rows) + 1
+
+
+def test_an_id_that_starts_as_a_comment_does(file, one):
+    graph = flows.import_graph(file("source,target\n#py,ann\nann,#py\n"), **one)
+    assert edges_of(graph) == [("#py", "ann"), ("ann", "#py")]
+    path = file("source,target\nann,bob\n# see,below\n")
+    with pytest.raises(InputError, match="--no-comments"):
+        flows.import_graph(path, **one)
+    assert flows.import_graph(path, comments=False, **one).edges == 2
+
+
+def test_a_batch_s_ends_are_found_by_name(one, tmp_path):
+    graph = flows.import_graph([[1, 2]], tmp_path / "g.zarr", **one)
+    batch = pa.table({"dst_id": [4], "src_id": [3]})
+    assert edges_of(flows.update(graph, insert=batch, **one)) == [(1, 2), (3, 4)]
 
 
 def test_an_id_of_several_lines(file, one):

@@ -194,23 +194,6 @@ def test_a_sparse_matrix_keeps_its_size_and_weights_through_parquet(run, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
-    [
-        ("".join(f'"{n}" {n + 7} 6\n' for n in range(1, 9)), "count the rows"),
-        (",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\n", "adjacency matrix"),
-        ("% sym unweighted\n5 2\n", "--undirected"),
-        ("% bip unweighted\n5 2\n", "bipartite"),
-        ("5 2 {'weight': 1, 'color': 'r'}\n", "attributes in braces"),
-        ('source\ttarget\na\t"b\nc\td"\n', "--no-quotes"),
-    ],
-)
-def test_what_may_be_no_plain_edge_list_is_remarked_on(content, said, run, tmp_path):
-    (tmp_path / "e.txt").write_text(content)
-    outcome = run("import-graph", tmp_path / "e.txt")
-    assert said in (outcome if isinstance(outcome, str) else outcome[0]["notices"][0])
-
-
-@pytest.mark.parametrize(
     "parts",
     [
         [["1", "2"], ["3"], ["0.5"], []],
