@@ -53,6 +53,7 @@ class Step:
     period: tuple[str, ...] = ()  # the paths with {date} that it reads, also through other steps
     undated: tuple[str, ...] = ()  # the keywords of what it reads that no date decides
     dated: bool = False  # whether its output, or one that is made from it, is one date's
+    latest: bool = False  # whether it only shows the latest of another step's dated outputs
     snapshot: int | None = None  # of its input, in a backfill
 
     @property
@@ -118,10 +119,15 @@ def _with_dates(steps: list[Step]) -> list[Step]:
         follows = len(undated) < len(step.reads) or any(other.in_place for other in needed)
         if follows and step.out and not step.out.dated:
             varying.append(step)
+    changing: set[str] = set()  # the steps that change a graph, or lead to one that does
     for step in reversed(steps):
         feeds = any(other.dated and step.name in other.needs for other in known.values())
         dated = step.out is not None and (step.out.dated or feeds)
-        known[step.name] = replace(known[step.name], dated=dated)
+        if step.in_place or any(step.name in known[name].needs for name in changing):
+            changing.add(step.name)
+        shows = any(out and out.dated for out in (known[name].out for name in step.needs))
+        latest = shows and not dated and step.name not in changing
+        known[step.name] = replace(known[step.name], dated=dated, latest=latest)
     return list(known.values())
 
 

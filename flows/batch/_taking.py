@@ -35,7 +35,8 @@ class Run:
 def has_work(step: Step, run: Run) -> bool:
     if step.command == "update":
         return next(_changes(step, run), None) is not None
-    return is_due(as_of(step, run.date, run.ledger) if run.backfill else step, run.ledger)
+    step = as_of(step, run.date, run.ledger) if run.backfill else step
+    return _is_due(step, run)
 
 
 def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
@@ -55,7 +56,7 @@ def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
             yield apply(change, owner, ledger)
         if importer := importer_of(step, run.steps):
             remember(importer, ledger)
-    elif not is_due(step, ledger):
+    elif not _is_due(step, run):
         pass
     elif step.out is None:
         begin()
@@ -68,6 +69,13 @@ def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
         note_snapshot(source, run.date, ledger)
     if ledger.changed:
         ledger.save()
+
+
+def _is_due(step: Step, run: Run) -> bool:
+    """A backfill does not put an earlier date's result where the latest is."""
+    if run.backfill and step.latest and step.out and step.out.path.exists():
+        return False
+    return is_due(step, run.ledger)
 
 
 def _changes(step: Step, run: Run) -> Iterator[tuple[Change, Step]]:

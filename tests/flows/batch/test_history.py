@@ -169,12 +169,14 @@ def test_each_months_base_has_its_own_increments(at):
 @pytest.mark.parametrize("flow", [DAILY, FLOW], ids=["dated", "undated"])
 def test_a_backfill_has_its_days_snapshot(flow, at):
     flow, added = flow + RANKED, [(3, 0, 2.0), (4, 3, 1.0)]
+    flow += '[steps.show]\nrun = "export"\ninput = "ranks/{date}.zarr"\nout = "latest.zarr"\n'
     for day, edge in zip(DAYS[::2], added, strict=True):
         at.write(f"added/{day}.csv", [edge])
         assert at.run(flow, day).ok
-    assert at.statuses(flow, DAYS[0]) == "skipped skipped skipped"
+    assert at.statuses(flow, DAYS[0]) == "skipped skipped skipped skipped"
     shutil.rmtree(at.folder / "ranks")
     assert at.run(flow, DAYS[0]).ok and at.ranks(DAYS[0]) == ranks_of(BASE + added[:1])
+    assert by_vertex(flows.open(at.folder / "latest.zarr")) == ranks_of(BASE + added)
 
     at.write(f"added/{DAYS[1]}.csv", [(0, 5, 1.0)])  # a day that was missed
     assert f"no snapshot for {DAYS[1]}" in at.run(flow, DAYS[1]).errors["rank"]
