@@ -65,7 +65,7 @@ def read_batch(
         raise InputError(f"{name} has undirected edges, and {job.name} is directed.")
 
     reading = job.reading(data, name)
-    edges = edges_of(reading, rules, scratch, scratch / "labels", as_text=bool(graph._labels))
+    edges = edges_of(reading, rules, scratch, scratch / "labels", graph)
     edges = _sliced(edges, rows)
     if not edges.shape[0]:
         return None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ....chunked import Graph, InputError
 from ....chunked._errors import listing
-from ....chunked._heading import USUAL_ENDS, is_usual
+from ....chunked._heading import is_usual
 from ....chunked._open import Dataset
 from ....chunked._sniffing import open_text
 from ....chunked._text import TextFile
@@ -18,6 +18,7 @@ from ..._first_row import looks_like_names
 from ..._reading import data_columns
 from .._job import find_ids
 from .._options import GraphOptions
+from ..importing._ends import pairs_among
 
 _EXPORTED = "source", "target"
 
@@ -70,8 +71,8 @@ def with_columns(
                 f"{name} has {listing(columns)}, and the graph was imported from "
                 f"{listing(imported)}. Name its --source-column, --target-column and any --weight."
             )
-        usual = (_find_pair(rest, pair) for pair in USUAL_ENDS if wanted == 2)
-        ends = next(filter(None, usual), None) or (source or rest.pop(0), target or rest.pop(0))
+        named = (pair[:2] for pair in pairs_among(rest) if pair.directed and wanted == 2)
+        ends = next(named, None) or (source or rest.pop(0), target or rest.pop(0))
         if graph._weights and weight is None:
             weight = next((each for each in rest if each not in ends), None)
     if graph._weights and weight is None and inserting:
@@ -91,7 +92,9 @@ def _ends_by_name(
     origin = graph._origin
     if not _has_names(columns) and len(columns) > max(3, len(origin.columns)):
         return None  # a column has been added, and it could be anywhere
-    pairs = [origin.ends, _EXPORTED, *([] if _has_names(origin.columns) else USUAL_ENDS)]
+    pairs = [origin.ends, _EXPORTED]
+    if not _has_names(origin.columns):
+        pairs += [pair[:2] for pair in pairs_among(columns) if pair.sure and pair.directed]
     for first, second in pairs:
         ends = source or _find(columns, first), target or _find(columns, second)
         if ends[0] and ends[1] and ends[0] != ends[1]:
@@ -133,8 +136,3 @@ def _find(columns: Sequence[str], name: str) -> str | None:
     if name in columns:
         return name
     return next((each for each in columns if each.casefold() == name.casefold()), None)
-
-
-def _find_pair(columns: Sequence[str], pair: Sequence[str]) -> tuple[str, str] | None:
-    source, target = (_find(columns, each) for each in pair)
-    return (source, target) if source and target else None

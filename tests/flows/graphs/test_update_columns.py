@@ -39,6 +39,7 @@ def test_other_names_and_a_column_to_spare(text, role, payments, one, tmp_path):
         ("txn,amount,dst,src\n900,5.0,4,3", {}),
         ("txn,weight,target,source\n900,5.0,4,3", {}),
         ("payer,payee,value\n3,4,5.0", {}),
+        ("to_acct,from_acct,amount\n4,3,5.0", {}),
         ("amount,payer,payee\n5.0,3,4", {}),
         ("txn,a,b,amount\n900,3,4,5.0", {"source_column": "a", "target_column": "b"}),
     ],
