@@ -53,6 +53,13 @@ def check_matrix_shapes(
         require(fits, f"{name} has the shape {array.shape}, and values {shape}")
 
 
+def check_column_lengths(columns: Sequence[Column]) -> None:
+    """In any format, for the same reason."""
+    lengths = {column.rows for column in columns}
+    lengths |= {column.validity.shape[0] for column in columns if column.validity}
+    require(len(lengths) == 1, f"its columns have different lengths: {sorted(lengths)}")
+
+
 def _check_matrix(path: Path, root: dict[str, Any]) -> None:
     shape, facts = ChunkedArray.open(path / "values").shape, root["facts"]
     names, classes = root["names"], root["classes"]
@@ -96,9 +103,7 @@ def _corner(array: ChunkedArray) -> float:
 
 
 def _check_table(path: Path, root: dict[str, Any]) -> None:
-    lengths = {_rows_of(path, entry, place) for place, entry in enumerate(root["columns"])}
-    require(len(lengths) == 1, f"its columns have different lengths: {sorted(lengths)}")
-    (rows,) = lengths
+    rows = max(_rows_of(path, entry, place) for place, entry in enumerate(root["columns"]))
     listed = {entry["group"] for entry in root["columns"]}
     for name in set(names_in(path)) - listed - {"zarr.json"}:
         is_column = (path / name / "zarr.json").is_file() and _is_ours(path / name / "values")
@@ -139,8 +144,6 @@ def _rows_of(path: Path, entry: dict[str, Any], place: int) -> int:
         require(rows >= 0, f"column {name!r} has no offsets")
         unchecked(arrays["offsets"]).read(end, rows)
         require(end[0] == text_bytes, f"the offsets of column {name!r} do not end with its text")
-    if "validity" in arrays:
-        require(arrays["validity"].shape == (rows,), f"the arrays of {name!r} differ in length")
     return rows
 
 

@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ._agreement import check_column_lengths
 from ._append import Appender
 from ._categories import Categories
 from ._columns import Column, ColumnWriter, Metadata
 from ._errors import InputError
 from ._files import as_path
+from ._metadata import write_group
 from ._network import Network
 from ._order import FIRST_KEYS, Order
 from ._sources import BATCH_BYTES, Source
-from ._store import opening, write_group, write_root
+from ._store import opening, write_root
 from ._types import (
     describe_declared,
     describe_metadata,
@@ -49,6 +51,7 @@ class Table:
         with opening(path, "table") as root:
             metadata = parse_metadata(root.get("metadata", {}))
             columns = [_open_column(path, entry, metadata) for entry in root["columns"]]
+            check_column_lengths(columns)
             described = Network.parse(root["network"]), Order.parse(root["order"])
             return cls(tuple(columns), root["facts"], path, *described)
 

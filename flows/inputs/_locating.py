@@ -26,6 +26,8 @@ class Input:
     saved: Saved | None = None  # where it is an object
 
     def open(self, text: TextOptions, snapshot: int | None = None) -> Dataset:
+        if snapshot is not None and not self.saved and (self.path / "snapshots").is_dir():
+            return Graph.open(self.path, snapshot)  # even if the newest is damaged
         data = self.saved.data if self.saved else open_dataset(self.path, text)
         if snapshot is None:
             return as_declared(self.name, data, text)
