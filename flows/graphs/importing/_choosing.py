@@ -227,8 +227,8 @@ def _declared(
 def _refuse_nulls(name: str, row_is: str, column: Column, what: str) -> None:
     if column.validity and (row := _first_null(column.validity)) is not None:
         raise InputError(
-            f"{name}: {row_is} {row + 1:,} has no {what} in column {column.name!r} (it is empty "
-            "or NaN). Fill it in, or remove the row."
+            f"{name}: {row_is} {row + 1:,} has no {what} in column {column.name!r} (it is empty, "
+            "NaN or one of --na-values). Fill it in, or remove the row."
         )
 
 

@@ -62,10 +62,13 @@ def refuse_counts(job: Job, edges: Edges) -> None:
     data, below = job.input, edges.count - 1
     if not isinstance(data, TextFile) or job.text.header is not None or len(data.starts) > 1:
         return
-    if edges.labels or edges.named != ("0", "1") or not data.sample or below < 2:
+    if edges.labels or edges.named != ("0", "1") or below < 2 or not data.sample.get("0"):
         return
-    first, second = map(int, edges.ends(0))
-    if "2" in data.sample and data.sample["2"][0] == str(below):
+    cells = [column[0] for column in data.sample.values()]
+    if not re.fullmatch(r"\d{1,18} \d{1,18}", " ".join(cells[:2])):
+        return
+    first, second = map(int, cells[:2])
+    if cells[2:3] == [str(below)]:
         form, limits = "rows, columns and entries, as in Matrix Market", (first, second)
     elif second == below:
         form, limits = "vertices and edges", (first, first)

@@ -317,6 +317,11 @@ def test_a_line_of_counts(top, rows, file, one):
     assert flows.import_graph(path, header=False, **one).edges == len(rows) + 1
 
 
+def test_a_plan_reads_no_ids(file, one):
+    for data, options in [(file("0 1\n1 2\n2 3\n"), {}), (np.ones((5, 4), int), {"weight": 3})]:
+        assert flows.plan(flows.import_graph, data, **options, **one).planned_bytes > 0
+
+
 def test_an_id_that_starts_as_a_comment_does(file, one):
     graph = flows.import_graph(file("source,target\n#py,ann\nann,#py\n"), **one)
     assert edges_of(graph) == [("#py", "ann"), ("ann", "#py")]
