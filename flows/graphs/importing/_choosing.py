@@ -33,20 +33,15 @@ from ._labels import Refused, code_labels
 from ._remarks import refuse_counts, refuse_shared_ids
 
 # Not `NA`, which is also Namibia, North America and sodium.
-MISSING_IDS = "", "NULL", "null", "\\N", "<NA>", "#N/A", "N/A", "NaN", "nan", "None"
+_MISSING_IDS = "", "NULL", "null", "\\N", "<NA>", "#N/A", "N/A", "NaN", "nan", "None"
 
 
 def edges_of(
-    job: Job,
-    rules: GraphOptions,
-    scratch: Path,
-    labels_at: Path,
-    as_text: bool = False,
-    missing: Sequence[str] = MISSING_IDS,
+    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, graph: Graph | None = None
 ) -> Edges:
-    """Text ids, or any `as_text`, are given numbers and written to `labels_at`.
+    """Text ids are given numbers and written to `labels_at`.
 
-    The ids in `missing` are refused, unless the user lists others or the input lists its vertices.
+    Edges that are to update a `graph` have text ids if it has.
     """
     if isinstance(job.input, Graph):
         raise InputError(f"{job.name} is a graph already.")
@@ -68,7 +63,7 @@ def edges_of(
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
     for column in by_name.values():
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
-    text = as_text or any(column.offsets for column in ends)
+    text = bool(graph and graph._labels) or any(column.offsets for column in ends)
     declared = _declared(job, vertices, network, text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
@@ -80,8 +75,7 @@ def edges_of(
             else Column.of("", Checked(c.values, job.name))
             for c in id_columns
         ]
-        usual = () if network else missing
-        refused = Refused(doubted, usual if job.text.na_values is None else job.text.na_values)
+        refused = Refused(doubted, _missing_ids(job, network, graph))
         id_columns, labels = code_labels(job, id_columns, refused, scratch / "codes", labels_at)
     sources = [Checked.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
@@ -97,6 +91,18 @@ def edges_of(
     refuse_counts(job, edges)
     refuse_shared_ids(job, edges)
     return edges
+
+
+def _missing_ids(job: Job, network: Network | None, graph: Graph | None) -> Sequence[str]:
+    """Unless the user lists them, none is a vertex that the input declares or the graph has."""
+    if job.text.na_values is not None:
+        return job.text.na_values
+    if network:
+        return ()
+    if not (graph and graph._labels):
+        return _MISSING_IDS
+    numbers = graph._vertices.numbers_of(pa.array(_MISSING_IDS, graph._vertex.type))
+    return [id for id, number in zip(_MISSING_IDS, numbers, strict=True) if number < 0]
 
 
 def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]:

@@ -320,7 +320,7 @@ BY_NAME = {"source_column": "src", "target_column": "dst"}
         ("from,to\nann,bob", {}, "dan,ann", ("dan", "ann")),
         ("1,2", {}, "007,5", "such as '007'"),
         ("a,b\n1,2", {}, "a,b\n", None),
-        ("a,b\nx,y", {}, "a,b\nz\n", "has 1 field"),
+        ("from,to\nx,y", {}, "from,to\nz\n", "has 1 field"),
         ("1,2", {}, "# a quiet day\n", None),
     ],
 )
