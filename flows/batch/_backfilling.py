@@ -2,11 +2,14 @@
 
 import datetime
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from ...chunked import InputError
+from ...chunked._files import is_remote
 from ...chunked._identity import portable_identity
 from ...chunked._snapshots import choose, numbers_in
+from ._contents import digest_of
 from ._file import FlowFile
 from ._history import Batch, history_of, is_graph
 from ._ledger import Ledger
@@ -49,10 +52,17 @@ def as_of(step: Step, date: str, ledger: Ledger) -> Step:
     def is_later(batch: Batch) -> bool:
         return batch.date > date if batch.date else batch.snapshot > seen.get(date, first)
 
+    # Where the flow missed the date, only a file's own time says that its changes came later.
+    undated = takewhile(lambda each: not each.date, (e for e in history if e.snapshot > first))
+    unsure = (each for each in undated if not _written_after(each, date, ledger))
+    doubtful = None if date in seen else next(unsure, None)
+
     if any(is_later(each) for each in history if each.snapshot <= first):
         cause = "that date's changes were applied after later ones"
-    elif after and not after.date and date not in seen:
-        cause = f"nothing says whether snapshot {after.snapshot} came before that date or after it"
+    elif doubtful:
+        cause = (
+            f"nothing says whether snapshot {doubtful.snapshot} came before that date or after it"
+        )
     elif not fitting:
         cause = f"snapshot {first} has been removed"
     else:
@@ -61,6 +71,16 @@ def as_of(step: Step, date: str, ledger: Ledger) -> Step:
         f"{graph.name} has no snapshot for {date}: {cause}. To use another, give the step "
         "snapshot = N."
     )
+
+
+def _written_after(batch: Batch, date: str, ledger: Ledger) -> bool:
+    """Whether its file is as it was applied, and was written after that day, in any time zone."""
+    file = ledger.path_of(batch.name)
+    if not batch.step or is_remote(file) or not file.is_file():
+        return False
+    written = datetime.datetime.fromtimestamp(file.stat().st_mtime, datetime.UTC)
+    earliest = (written - datetime.timedelta(hours=12)).date().isoformat()
+    return earliest > date and digest_of(file, batch.name, ledger) == batch.digest
 
 
 def refuse_rewriting(step: Step, contents: dict[str, str | None], ledger: Ledger) -> None:

@@ -1,5 +1,6 @@
 """Rows count once, an import keeps its increments, and a backfill sees only its own day."""
 
+import datetime
 import json
 import os
 import shutil
@@ -179,6 +180,8 @@ def test_a_backfill_has_its_days_snapshot(flow, at):
     assert by_vertex(flows.open(at.folder / "latest.zarr")) == ranks_of(BASE + added)
 
     at.write(f"added/{DAYS[1]}.csv", [(0, 5, 1.0)])  # a day that was missed
+    noon = datetime.datetime.fromisoformat(f"{DAYS[1]}T12:00Z").timestamp()
+    os.utime(at.folder / f"added/{DAYS[1]}.csv", (noon, noon))
     assert f"no snapshot for {DAYS[1]}" in at.run(flow, DAYS[1]).errors["rank"]
     assert at.run(flow, DAYS[2]).ok and at.ranks(DAYS[2]) == ranks_of([*BASE, *added, (0, 5, 1)])
     flows.compact(at.folder / "g.zarr", keep=1, **at.options)
