@@ -154,10 +154,15 @@ def walk(top: Path, follow_links: bool = False) -> Iterator[tuple[str, list[str]
 def files_under(path: Path) -> list[Path]:
     """`path` if it is a file, else every file below it, in order."""
     if isinstance(path, S3Path):
-        return sorted(cast(Path, file) for file, _ in path.files()) or [path]
-    if not path.is_dir():
-        return [path]
-    return sorted(Path(folder, name) for folder, _, names in walk(path) for name in names)
+        return sorted(each_file_under(path)) or [path]
+    return sorted(each_file_under(path)) if path.is_dir() else [path]
+
+
+def each_file_under(folder: Path) -> Iterator[Path]:
+    """In no set order, and with no list of them all."""
+    if isinstance(folder, S3Path):
+        return (cast(Path, file) for file, _ in folder.files())
+    return (Path(at, name) for at, _, names in walk(folder) for name in names)
 
 
 def statuses_under(folder: Path) -> list[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from ._files import is_remote, open_raw, stamp, statuses_under
 from ._parts import parts_of, top_of
 from ._store import is_zarr, read_root
 
-Listed = list[tuple[str, Any]]  # files' names, with their statuses
+Listed = Iterable[tuple[str, Any]]  # files' names, with their statuses
 
 
 def identity(path: Path) -> str | None:
@@ -50,7 +50,7 @@ def content_digest(path: Path) -> str | None:
     if root:
         chunks = [(name, Path(name)) for name, _ in _chunks_of(path)]
         return _digest(root["snapshot"], path, chunks, _stored_checksum) or root["snapshot"]
-    files = [(name, Path(name)) for name, _ in _files_of(path)]
+    files = ((name, Path(name)) for name, _ in _files_of(path))
     return _digest(path.name, top_of(path), files, _file_digest)
 
 
@@ -73,7 +73,7 @@ def _root_of(path: Path) -> dict[str, Any] | None:
 def _files_of(path: Path) -> Listed:
     if is_zarr(path):
         return statuses_under(path)
-    return [(str(file), file.stat()) for file in parts_of(path)]
+    return ((str(file), file.stat()) for file in parts_of(path))
 
 
 def _chunks_of(store: Path) -> Listed:
@@ -86,7 +86,7 @@ def _strict_stamp(status: os.stat_result) -> str:
 
 
 def _digest(title: str, top: Path, files: Listed, stamp_of: Callable[[Any], str]) -> str | None:
-    digest, start = hashlib.sha256(os.fsencode(title)), len(str(top))
+    digest, start, name = hashlib.sha256(os.fsencode(title)), len(str(top)), None
     for name, status in files:
         digest.update(ascii((name[start:], stamp_of(status))).encode())
-    return digest.hexdigest() if files else None
+    return digest.hexdigest() if name else None

@@ -16,6 +16,7 @@ from ._market import Dimacs, MatrixMarket, is_matrix_market
 from ._matrix import Matrix
 from ._npy import NpyArray, NpyField
 from ._npz import SparseNpz
+from ._packed_list import PackedList
 from ._parquet import ParquetFiles
 from ._partitioned_text import open_text_parts
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
@@ -91,13 +92,13 @@ def _open_folder(path: Path, text: TextOptions) -> Dataset:
 def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     if not files:
         raise InputError(f"{path} has no Zarr metadata, and no Parquet or text files.")
+    all_parquet = suffix_of(files[0]) in PARQUET
     for file in files:
         refuse_by_name(file)
-        if (suffix := suffix_of(file)) in _WHOLE or (suffix in PARQUET) != (
-            suffix_of(files[0]) in PARQUET
-        ):
+        if (suffix := suffix_of(file)) in _WHOLE or (suffix in PARQUET) != all_parquet:
             raise InputError(f"{path} has {file.name}. Parts must be all Parquet, or all text.")
-    keys = [keys_of(file, top_of(path)) for file in files]
+    top = top_of(path)
+    keys = PackedList(keys_of(file, top) for file in files)
     if is_parquet(files[0]):
         return ParquetFiles.open(files, keys)
     refuse_binary(files[0], text.encoding)

@@ -13,8 +13,8 @@ from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
 
-_BLOCK_ITEMS = 128
-_RUN_ITEMS = 2048
+_BLOCK_ITEMS = 64
+_RUN_ITEMS = 1024
 
 
 class PackedList(Sequence[T]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from ._given_types import types_by_name
 from ._head import Head, Row
 from ._heading import Heading, heading_of, is_usual
 from ._marks import decimal_of, dialect_of
+from ._packed_list import PackedList
 from ._text import TextFile
 from ._text_options import TextOptions
 
@@ -61,12 +62,12 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     later = (_start_of(each, dialect, heading, numeric, head) for each in heads)
     title = header and f"{path}: the header is line {header.lines.start}, below a title."
     return TextFile(
-        paths=tuple(paths),
+        paths=PackedList(paths),
         schema=pa.schema(types),
         index=heading.index,
         notices=(f"{title} --skip-rows says so too, and spares this notice.",)
         * (heading.title > 0),
-        starts=(header.end if header else head.place, *later),
+        starts=PackedList(chain([header.end if header else head.place], later)),
         dialect=dialect,
         names=names,
         options=options,

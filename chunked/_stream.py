@@ -15,7 +15,7 @@ Reader = Literal["arrow", "cudf"]
 class Stream(ABC):
     """One file, or the ordered parts of one table. Opening it reads only their first bytes."""
 
-    paths: tuple[Path, ...]
+    paths: Sequence[Path]
     schema: pa.Schema  # the columns to read
     rows: int | None = None  # where they are known without reading
     index: tuple[str, ...] = ()  # columns that only label the rows

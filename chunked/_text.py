@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ from ._errors import InputError, first_line
 from ._footers import refusing_totals, without_last_nulls
 from ._given_types import GivenType
 from ._heading import marked_row_error
+from ._packed_list import PackedList
 from ._parsing import first_refused, parsed, plain_integers, whole_numbers, with_point, without
 from ._scanning import scan
 from ._stream import Stream
@@ -49,7 +50,7 @@ class NeedsWiderType(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class TextFile(Stream):
-    starts: tuple[Place, ...]  # of each part's first row
+    starts: Sequence[Place]  # of each part's first row
     dialect: Dialect
     names: tuple[str, ...]  # of all its columns
     options: TextOptions = field(default_factory=TextOptions)
@@ -80,7 +81,7 @@ class TextFile(Stream):
 
     def only(self, parts: slice) -> "TextFile":
         starts = self.starts[parts]
-        return replace(self, starts=starts, paths=tuple(start.path for start in starts))
+        return replace(self, starts=starts, paths=PackedList(start.path for start in starts))
 
     def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
         """With the narrowest types that may hold what each of these did."""
@@ -111,10 +112,10 @@ class TextFile(Stream):
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
         """A mark is a part's number, and a byte of its text."""
-        parts, rest = {start.path: part for part, start in enumerate(self.starts)}, self
+        parts, part, path, rest = enumerate(start.path for start in self.starts), 0, None, self
         if mark:
-            first, *later = self.starts[mark[0] :]
-            rest = replace(self, starts=(replace(first, offset=mark[1]), *later))
+            first = replace(self.starts[mark[0]], offset=mark[1])
+            rest = replace(self, starts=self._starts_from(first))
         tables = rest.tables(nbytes)
         if self.dialect.null_row:
             tables = without_last_nulls(tables, self.dialect.null_row, nbytes)
@@ -124,7 +125,9 @@ class TextFile(Stream):
             for table, place, block in tables:
                 for index, batch in enumerate(table.to_batches()):
                     whole = len(block) and not index
-                    yield (parts[place.path], place.offset) if whole else None, batch
+                    while whole and path != place.path:
+                        part, path = next(parts)
+                    yield (part, place.offset) if whole else None, batch
         except NeedsWiderType as wider:
             wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
             raise
@@ -135,7 +138,7 @@ class TextFile(Stream):
             raise InputError(self.unsure[name])
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
         size = max(1, nbytes // (4 * self.threads))
-        starts, direct = list(self.starts), self.threads > 1
+        starts, direct = self.starts, self.threads > 1
 
         def units() -> Iterator[tuple[Place, Block | int]]:
             for start in starts:
@@ -147,12 +150,16 @@ class TextFile(Stream):
             with closing(_in_order(self._parse, units(), self.threads)) as done:
                 for table, place, block in done:
                     if table is None:
-                        part = [start.path for start in starts].index(place.path)
-                        starts, direct = [place, *starts[part + 1 :]], False
+                        starts, direct = self._starts_from(place), False
                         break
                     yield table, place, block
                 else:
                     return
+
+    def _starts_from(self, place: Place) -> Sequence[Place]:
+        """A place in one of the parts, and the starts of those after it."""
+        part = next(part for part, start in enumerate(self.starts) if start.path == place.path)
+        return PackedList(chain([place], self.starts[part + 1 :]))
 
     def line_of(self, row: int, place: Place, block: Block) -> str:
         """The file and line of a block's row, counted from 0 and without blank lines."""

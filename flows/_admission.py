@@ -1,6 +1,7 @@
 """The stages that a job has planned, each of which was found to fit its budget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from ..chunked._cards import Tiling
@@ -26,10 +27,15 @@ class Admission:
         result: Extent | None,
         budget: Budget,
         name: str,
+        held: int,
     ) -> tuple[S, list[Stage]]:
-        """The planner's plan, and its stages with those that write any `result`."""
+        """The planner's plan, and its stages with those that write any `result`.
+
+        The job has `held` bytes of memory throughout, which no stage can use.
+        """
 
         def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
+            budget = budget.less(held)
             own = planner(budget)
             if own is None or result is None or self._format == ".zarr":
                 return None if own is None else (own, None)
@@ -37,7 +43,10 @@ class Admission:
             return writing and (own, writing)
 
         own, writing = fit(both, budget, f"{self._flow} of {name}")
-        self._stages += (stages := [*own.stages, *(writing.stages if writing else ())])
+        stages = [*own.stages, *(writing.stages if writing else ())]
+        for stage in stages:
+            buffers = replace(stage.buffers, loose=stage.buffers.loose + held)
+            self._stages.append(replace(stage, buffers=buffers))
         self.writing = writing or self.writing
         if only_planning.get():
             self._tiling = getattr(own, "tiling", self._tiling)

@@ -229,7 +229,8 @@ class Job:
         A resumed run makes the same plan, unless the stages have no need of a `pin`.
         """
         budget = self.budget if pin else self._present_budget
-        own, stages = self._admission.admit(planner, result, budget, self.name)
+        held = self._inputs.listing_bytes
+        own, stages = self._admission.admit(planner, result, budget, self.name, held)
         if pin:
             self.journal.pin(budget, stages)
         return own

@@ -15,6 +15,8 @@ from .._options import Options
 from ._locating import Input, locate
 from ._saving import Saving
 
+_PART_BYTES = 256  # a folder's names are read whole, and Python keeps some of that memory
+
 
 class Inputs:
     """An object is saved as `saving` says, and lasts as long as `stack`."""
@@ -25,6 +27,7 @@ class Inputs:
         self._options, self._saving, self._stack, self._notice = options, saving, stack, notice
         self._found: list[tuple[Input, str | None]] = []
         self.text = TextOptions.parse(options)
+        self.listing_bytes = 0  # the memory for listing the files of inputs in parts
 
     @property
     def identity(self) -> str | None:
@@ -67,6 +70,8 @@ class Inputs:
         self._stack.callback(found.release)
         self._found.append((found, identity(found.path)))
         opened = found.open(text, snapshot)
-        for notice in opened.notices if isinstance(opened, Stream) else ():
-            self._notice(notice)
+        if isinstance(opened, Stream):
+            self.listing_bytes += _PART_BYTES * (len(opened.paths) - 1)
+            for notice in opened.notices:
+                self._notice(notice)
         return found, opened
