@@ -5,7 +5,7 @@ table with other years is read as microseconds. The footer says nothing of eithe
 read once to find out, unless Spark wrote them, which has only microseconds.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,12 @@ def int96_columns(file: pq.ParquetFile) -> list[str]:
     return [column.name for column in columns if column.path == column.name]
 
 
-def int96_unit(columns: Mapping[Path, Sequence[str]]) -> str:
+def int96_unit(columns: Sequence[tuple[Path, Sequence[str]]]) -> str:
     """The one that loses nothing of these columns of these files."""
-    if columns and all(map(_is_from_spark, columns)):
+    if columns and all(_is_from_spark(path) for path, _ in columns):
         return "us"
     distant = fine = None
-    for path, names in columns.items():
+    for path, names in columns:
         for name in names:
             for micro, nano in _both_ways(path, name):
                 if (nano != micro * 1000).any():  # both wrap around alike

@@ -1,6 +1,7 @@
 """Delta Lake, Iceberg and Hudi tables, whose folders also hold rows that have been removed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from ._errors import InputError
@@ -15,20 +16,25 @@ _READERS = {
 
 def refuse_lakes(top: Path, files: Sequence[Path]) -> None:
     """`top` is the folder that was named, or that a glob starts from."""
-    folders = {top}
-    for folder in {file.parent for file in files}:
-        while folder not in folders and folder != folder.parent:
-            folders.add(folder)
-            folder = folder.parent
-    above = top.resolve()
-    while ("=" in above.name or above.name == "data") and above != above.parent:
-        folders.add(above := above.parent)  # one partition of a table, or Iceberg's data
-    for folder in sorted(folders):
+    for folder in _folders_around(top, files):
         if "=" not in folder.name and (kind := _kind_of(folder)):
             raise InputError(
                 f"{folder} is {kind} table, whose files also hold rows that were removed or "
                 f"replaced. In Python, pass the table's own reader, such as {_READERS[kind]}."
             )
+
+
+def _folders_around(top: Path, files: Sequence[Path]) -> Iterator[Path]:
+    """Those that could be a table's own. The files are in order, so few come twice."""
+    above = top.resolve()
+    while ("=" in above.name or above.name == "data") and above != above.parent:
+        yield (above := above.parent)  # one partition of a table, or Iceberg's data
+    yield top
+    before = {top, *top.parents}
+    for folder, _ in groupby(file.parent for file in files):
+        lineage = [*reversed(folder.parents), folder]
+        yield from (each for each in lineage if each not in before)
+        before = set(lineage)
 
 
 def _kind_of(folder: Path) -> str | None:

@@ -15,6 +15,7 @@ from ._arrow import computed, to_numpy
 from ._conversion import Conversion
 from ._errors import InputError
 from ._int96 import int96_columns, int96_unit
+from ._packed_list import PackedList
 from ._pandas_notes import (
     forget_types,
     index_columns,
@@ -40,10 +41,10 @@ class ParquetFiles(Stream):
     row_bytes: int
     page_bytes: Mapping[str, int]  # each column's largest
     footer_bytes: int  # the largest, parsed
-    group_rows: tuple[tuple[int, ...], ...]  # of each part's row groups
+    group_rows: Sequence[tuple[int, ...]]  # of each part's row groups
     group_bytes: int  # the most in one row group, decoded
-    keys: tuple[Keys, ...]
-    labels: tuple[range, ...] = ()  # each part's, where pandas saved its index as no column
+    keys: Sequence[Keys]
+    labels: Sequence[range] = ()  # each part's, where pandas saved its index as no column
     lost_orders: frozenset[str] = frozenset()  # ordered categories that a part has as plain values
     int96_unit: str = "ns"
     conversion: Conversion | None = None
@@ -51,32 +52,32 @@ class ParquetFiles(Stream):
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
         """Parts with no rows are passed over, since their writers could only guess the types."""
-        schema, rows, row_bytes, page_bytes = None, 0, 1, dict[str, int]()
-        footer_bytes, group_rows, notices = 0, [], []
-        kept, empty, int96 = dict[Path, Keys](), [], dict[Path, list[str]]()
-        ranges, ordered, lost = [], set[str](), set[str]()
+        first, schema, rows, row_bytes, page_bytes = None, None, 0, 1, dict[str, int]()
+        footer_bytes, notices, ordered, lost = 0, [], set[str](), set[str]()
+        kept, kept_keys, group_rows = PackedList(), PackedList(), PackedList()
+        empty, int96, ranges = PackedList(), PackedList(), PackedList()
         for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
                 if len(paths) > 1 and not file.metadata.num_rows:
                     empty.append((len(file.schema), path, own))
                     continue
-                kept[path], found = own, schema_of(file)
+                kept.append(path)
+                kept_keys.append(own)
+                first, found = first or path, schema_of(file)
                 if len(set(found.names)) < len(found) or not len(found):
                     raise InputError(f"{path} needs columns with distinct names. Save it again.")
-                schema = (
-                    found if schema is None else reconciled(schema, next(iter(kept)), found, path)
-                )
+                schema = found if schema is None else reconciled(schema, first, found, path)
                 ranges.append(range_index(found, file.metadata.num_rows))
                 ordered.update(field.name for field in found if is_ordered(field.type))
                 lost |= lost_orders(file, found)
                 if times := int96_columns(file):
-                    int96[path] = times
+                    int96.append((path, times))
                 rows += file.metadata.num_rows
                 row_bytes = max(row_bytes, _sampled_row_bytes(file))
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
                 group_rows.append(tuple(group.num_rows for group in groups))
                 footer_bytes = max(footer_bytes, parsed_footer_bytes(file))
-                notices += _doubts_of_footer(path, parsed_footer_bytes(file), groups)
+                notices = notices or [*_doubts_of_footer(path, parsed_footer_bytes(file), groups)]
                 for group in groups:
                     row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
                     for column in map(group.column, range(group.num_columns)):
@@ -87,24 +88,26 @@ class ParquetFiles(Stream):
             return cls.open([path], [own])
         lost.update(name for name in ordered if not is_ordered(schema.field(name).type))
         unit = int96_unit(int96)
-        schema = _as_read(schema, {name for each in int96.values() for name in each}, unit, lost)
-        keys = [{k: v for k, v in each.items() if k not in schema.names} for each in kept.values()]
+        schema = _as_read(schema, {name for _, each in int96 for name in each}, unit, lost)
+        stored = set(schema.names)
+        keys = PackedList({k: v for k, v in each.items() if k not in stored} for each in kept_keys)
         schema, labels = _with_folder_columns(schema, keys), ()
         if None not in ranges and not only_count_rows(ranges):
             schema = with_index_column(schema, ranges[0].name)
-            labels = tuple(each.labels for each in ranges)
+            labels = PackedList(each.labels for each in ranges)
+        largest_group = max(chain.from_iterable(group_rows), default=0)
         return cls(
-            paths=tuple(kept),
+            paths=kept,
             schema=schema,
             rows=rows,
             index=index_columns(schema),
-            notices=tuple(notices[:1]),
+            notices=tuple(notices),
             row_bytes=row_bytes,
             page_bytes=page_bytes,
             footer_bytes=footer_bytes,
-            group_rows=tuple(group_rows),
-            group_bytes=max(chain([0], *group_rows)) * max(row_bytes, 8 * len(schema)),
-            keys=tuple(keys),
+            group_rows=group_rows,
+            group_bytes=largest_group * max(row_bytes, 8 * len(schema)),
+            keys=keys,
             labels=labels,
             lost_orders=frozenset(lost),
             int96_unit=unit,
@@ -128,7 +131,8 @@ class ParquetFiles(Stream):
         return len(self.paths)
 
     def only(self, parts: slice) -> "ParquetFiles":
-        keys = tuple(dict.fromkeys(self.in_folders) | dict(each) for each in self.keys[parts])
+        blank = dict.fromkeys(self.in_folders)
+        keys = PackedList(blank | dict(each) for each in self.keys[parts])
         paths, group_rows = self.paths[parts], self.group_rows[parts]
         own = {"keys": keys, "group_rows": group_rows, "labels": self.labels[parts]}
         return replace(self, paths=paths, rows=None, **own)
@@ -146,8 +150,9 @@ class ParquetFiles(Stream):
         rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
         schema, (first, skip) = self.schema.remove_metadata(), mark or (0, 0)
         stored = self._stored(schema, outside)
-        for part, keys in enumerate(self.keys[first:], first):
-            wanted = self.paths[part], skip * (part == first), stored, rows, nbytes
+        rest = zip(self.paths[first:], self.keys[first:], strict=True)
+        for part, (path, keys) in enumerate(rest, first):
+            wanted = path, skip * (part == first), stored, rows, nbytes
             named = {name: keys.get(name) for name in outside}
             for row, batch in self._batches_of(*wanted):
                 yield (part, row), self._completed(batch, schema, named, part, row)

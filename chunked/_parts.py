@@ -5,13 +5,16 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from ._errors import InputError
-from ._files import files_under, is_remote, walk
+from ._files import each_file_under, is_remote, walk
+from ._packed_list import PackedList, sorted_packed
 from ._parsing import plain_integers
 
 Keys = Mapping[str, str | None]  # the columns that a part's folders name
@@ -33,21 +36,23 @@ def top_of(path: Path) -> Path:
     return next(filter(exists, (path, *path.parents)), Path())
 
 
-def matches(pattern: Path) -> list[Path]:
+def matches(pattern: Path) -> Sequence[Path]:
+    """The files and folders that a glob names, in natural order."""
     top = top_of(pattern)
     wanted = str(pattern.relative_to(top))
     if is_remote(top):
         from fsspec.utils import glob_translate
 
-        files = [file.relative_to(top) for file in files_under(top)]
-        names = {str(each) for file in files for each in (file, *file.parents[:-1])}
-        found = filter(re.compile(glob_translate(wanted)).match, names)
+        files = (file.relative_to(top) for file in each_file_under(top))
+        names = (str(each) for file in files for each in (file, *file.parents[:-1]))
+        found = set(filter(re.compile(glob_translate(wanted)).match, names))
     else:
         try:
             found = glob.glob(wanted, root_dir=top, recursive=True)
         except RecursionError:
             raise InputError(f"{top} has folders too deep for `**`. Name the folder.") from None
-    return [top / name for name in found if not _is_aside(Path(name))]
+    paths = (top / name for name in found if not _is_aside(Path(name)))
+    return PackedList(sorted_packed(paths, key=natural))
 
 
 def could_match(pattern: Path, path: Path) -> bool:
@@ -64,30 +69,36 @@ def could_match(pattern: Path, path: Path) -> bool:
     return len(names) >= len(wanted)
 
 
-def parts_of(path: Path) -> list[Path]:
+def parts_of(path: Path) -> Sequence[Path]:
     """Every file of data, at any depth, in natural order: part.2 comes before part.10."""
-    files: dict[Path, Path] = {}  # by their real paths, so that a link doubles nothing
-    seen: set[str] = set()
-    for each in sorted(matches(path), key=natural) if is_glob(path) else [path]:
-        for file in [each] if each.is_file() else _walk(each, seen):
-            files.setdefault(file.resolve(), file)
-    return sorted(files.values(), key=natural)
+    # Of the files with one real path, the first is kept, so that a link doubles nothing.
+    pairs = ((str(file.resolve()), file) for file in _files_named_by(path))
+    groups = groupby(sorted_packed(pairs, key=itemgetter(0)), key=itemgetter(0))
+    return PackedList(sorted_packed((next(group)[1] for _, group in groups), key=natural))
+
+
+def _files_named_by(path: Path) -> Iterator[Path]:
+    seen: set[str] = set()  # the real paths of the folders that have been walked
+    for each in matches(path) if is_glob(path) else [path]:
+        yield from [each] if each.is_file() else _walk(each, seen)
 
 
 def _walk(top: Path, seen: set[str]) -> Iterator[Path]:
     if is_remote(top):
-        below = (file for file in files_under(top) if file != top)
+        below = (file for file in each_file_under(top) if file != top)
         yield from (file for file in below if not _is_aside(file.relative_to(top)))
         return
     real_paths: dict[str, str] = {}  # finding one takes a call for each folder above it
     for folder, folders, names in walk(top, follow_links=True):
         parent, last = os.path.split(folder)
         if parent in real_paths and not os.path.islink(folder):
-            real_paths[folder] = os.path.join(real_paths[parent], last)
+            real = os.path.join(real_paths[parent], last)
         else:
-            real_paths[folder] = os.path.realpath(folder)
-        new = real_paths[folder] not in seen
-        seen.add(real_paths[folder])
+            real = os.path.realpath(folder)
+        if folders:
+            real_paths[folder] = real
+        new = real not in seen
+        seen.add(real)
         folders[:] = sorted(name for name in folders if new and not _ASIDE.fullmatch(name))
         yield from (Path(folder, name) for name in sorted(names) if not _ASIDE.fullmatch(name))
 

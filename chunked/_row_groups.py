@@ -1,7 +1,7 @@
 """Parquet's columns of numbers as sources that any thread can read, a row group at a time."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from ._arrow import to_numpy
 from ._columns import Column
 from ._errors import InputError
+from ._packed_list import PackedList
 from ._parquet import ParquetFiles, parsed_footer_bytes
 from ._parquet_file import opened
 from ._types import storage_of
@@ -28,7 +29,7 @@ class _Footers(dict[Path, Any]):
 @dataclass(frozen=True)
 class RowGroups:
     schema: pa.Schema
-    places: tuple[tuple[Path, int], ...]  # each one's file, and its number there
+    places: Sequence[tuple[Path, int]]  # each one's file, and its number there
     starts: tuple[int, ...]  # each one's first row, and the end
     nulls: Mapping[str, int]  # of the columns whose every row group has counted them
     footers: int  # bytes
@@ -39,7 +40,7 @@ class RowGroups:
         """Nulls are counted only here, since statistics are the slowest part of a footer."""
         converted = files.conversion.changes if files.conversion else ()
         nulls = {name: 0 for name in files.schema.names if name not in converted}
-        places, starts, footers = [], [0], 0
+        places, starts, footers = PackedList[tuple[Path, int]](), [0], 0
         for path, group_rows in zip(files.paths, files.group_rows, strict=True):
             for number, rows in enumerate(group_rows):
                 if rows:
@@ -49,7 +50,7 @@ class RowGroups:
                 footers += parsed_footer_bytes(file)
                 own = _nulls_in(file, files.schema)
             nulls = {name: count + own[name] for name, count in nulls.items() if name in own}
-        return cls(files.schema.remove_metadata(), tuple(places), tuple(starts), nulls, footers)
+        return cls(files.schema.remove_metadata(), places, tuple(starts), nulls, footers)
 
     @property
     def largest(self) -> int:
