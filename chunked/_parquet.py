@@ -54,8 +54,9 @@ class ParquetFiles(Stream):
         """Parts with no rows are passed over, since their writers could only guess the types."""
         first, schema, rows, row_bytes, page_bytes = None, None, 0, 1, dict[str, int]()
         footer_bytes, notices, ordered, lost = 0, [], set[str](), set[str]()
-        kept, kept_keys, group_rows = PackedList(), PackedList(), PackedList()
-        empty, int96, ranges = PackedList(), PackedList(), PackedList()
+        kept, kept_keys = PackedList[Path](), PackedList[Keys]()
+        group_rows, ranges = PackedList[tuple[int, ...]](), PackedList[Any]()
+        empty, int96 = PackedList[tuple[int, Path, Keys]](), PackedList[tuple[Path, list[str]]]()
         for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
                 if len(paths) > 1 and not file.metadata.num_rows:
