@@ -199,14 +199,13 @@ class ParquetFiles(Stream):
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         with opened(path) as file:
             footer, repeated = file.metadata, _repeated_text(file, schema)
-            # cuDF reads INT96 in a unit of its own, and gives no dictionaries.
-            plain = not int96_columns(file) and not any(map(pa.types.is_dictionary, schema.types))
         groups = range(footer.num_row_groups)
-        if self.reader == "cudf" and len(schema) and plain:
-            from ._cudf import row_groups
+        if self.reader == "cudf":
+            from ._cudf import can_decode, row_groups
 
-            yield from past_rows(row_groups(path, len(groups), schema, rows), skip)
-            return
+            if can_decode(path, footer, schema):
+                yield from past_rows(row_groups(path, len(groups), schema, rows), skip)
+                return
         starts = list(accumulate((footer.row_group(n).num_rows for n in groups), initial=0))
         first = bisect_right(starts, skip) - 1
         with opened(path, footer, repeated, self.int96_unit) as file:
