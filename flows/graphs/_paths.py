@@ -42,7 +42,7 @@ def sssp(
             )
         if not job.graph.weighted:
             _refuse_unread_weights(job)
-            job.notice(f"{job.name} has no weights, so each edge counts 1.")
+            job.notice(f"{job.name} has no weights, so each edge counts 1. --weight names them.")
         return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
 
 
