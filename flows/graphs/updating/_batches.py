@@ -27,6 +27,8 @@ from .._job import GraphJob
 from .._options import GraphOptions
 from ..importing._choosing import edges_of
 from ..importing._edges import Edges
+from ..importing._mirrors import without_mirrors
+from ..importing._remarks import says_undirected
 from ..importing._weights import survey_weights
 from ._columns import settle_first_row, with_columns
 
@@ -61,7 +63,8 @@ def read_batch(
         data, name = job.open_second(np.empty((0, 2), np.int64))
         rules: GraphOptions = {"vertices": rules.get("vertices")}
     network = None if isinstance(data, Graph) else Network.of(data.schema)
-    if network and network.undirected and not graph.undirected:
+    remarked = says_undirected(data) and job.rules.get("undirected") is None
+    if (remarked or (network and network.undirected)) and not graph.undirected:
         raise InputError(f"{name} has undirected edges, and {job.name} is directed.")
 
     reading = job.reading(data, name)
@@ -69,6 +72,8 @@ def read_batch(
     edges = _sliced(edges, rows)
     if not edges.shape[0]:
         return None
+    if network and graph.undirected and not network.repeats:
+        edges = without_mirrors(reading, edges, scratch / "mirrors", compare=inserting)
     if edges.labels and not graph._labels:
         some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
         odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
