@@ -47,7 +47,7 @@ def _of_class(title, kind):
     for name in names - set(dir(tuple) if issubclass(kind, tuple) else ()):
         if not name.startswith("_") or name in _SPECIAL:
             member = getattr(kind, name, None)
-            if inspect.isroutine(member) and not name.startswith("_"):
+            if inspect.isroutine(member) and callable(member) and not name.startswith("_"):
                 yield from _of_function(f"{title}.{name}", member)
             else:
                 yield f"{title}.{name}"
