@@ -52,8 +52,11 @@ def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool
     asked = rules.get("undirected")
     undirected = says_undirected(job.input) if asked is None else bool(asked)
     if network and network.undirected:
-        undirected = True
-    elif network and undirected and duplicates == "keep" and not network.repeats:
+        # A symmetric matrix's file has one triangle, but `cov --top` may list a pair from each end.
+        undirected, mirrored = True, not network.shape and rules.get("duplicates") is None
+    else:
+        mirrored = undirected
+    if mirrored and duplicates == "keep" and network and not network.repeats:
         edges = without_mirrors(job, edges, scratch / "mirrors", compare=weights_count)
     weights = survey_weights(job, edges)
     ids, numbers = find_vertices(job, edges, base)
@@ -63,10 +66,7 @@ def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool
     if edges.weights and weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
-    # A simple undirected graph, such as `cov --top` makes, may list an edge from each of its ends.
-    simple = network is not None and network.undirected and not (network.repeats or network.shape)
-    merge = duplicates == "merge" or (simple and rules.get("duplicates") is None)
-    stored = write_adjacency(job, records, base / "in", vertices, merge)
+    stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
     finish_base(job, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)

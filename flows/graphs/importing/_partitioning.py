@@ -18,8 +18,8 @@ from ... import sorting
 from ..._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches
 from ...sorting._driver import sort_through
-from ...sorting._plan import SortPlan, block_rows, plan_sort
-from ...sorting._records import Key, Records
+from ...sorting._plan import SortPlan, plan_sort
+from ...sorting._records import Records
 from ._keys import NO_EDGE
 
 _LARGEST_PARTITION, _SMALL_PARTITION = 1 << 23, 1 << 16  # edges
@@ -48,9 +48,7 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
 
     def packing(buffers: Buffers) -> Buffers:
         arrays = (*buffers.arrays, headers, Buffer("keys", (size * weighted,), "uint64"))
-        batch_rows = buffers.arrays[0].shape[0]
-        temporaries = 64 * block_rows(batch_rows) if len(records.keys) > 1 else 0  # of merging
-        return replace(buffers, outbound=writing, arrays=arrays, loose_on_device=temporaries)
+        return replace(buffers, outbound=writing, arrays=arrays)
 
     weighted = len(records.arrays) > 1
     sort = plan_sort(records, (records.row_bytes - 4) * records.rows, budget, packing)
@@ -60,9 +58,6 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
 def write_adjacency(
     job: Job, records: Records, folder: Path, vertices: int, merge: bool, **attributes: Any
 ) -> Adjacency:
-    """With `merge`, edges that have the same ends, and the same weight if any, become one."""
-    if merge:
-        records = replace(records, keys=tuple(map(Key, range(len(records.arrays)))))
     plan = job.admit(partial(plan_partitions, records))
     target = Adjacency.new(folder, next((each.dtype.name for each in records.arrays[1:]), None))
     shares = sort_through(
@@ -103,9 +98,7 @@ def _pack_batches(
     def pack(done: Sorted) -> tuple[()]:
         batch, (keys, *weights), order = done.batch, done.arrays, done.permutation
         start, stop = done.wanted.start, done.wanted.stop
-        if merge and order is not None:
-            stop = _drop_repeats(keys, weights[0], order, start, stop)
-        elif merge:  # with the key before it, which an earlier batch has kept
+        if merge:  # with the key before it, which an earlier batch has kept
             before = min(start, 1)
             some, keys = keys[start - before : stop], done.spare[0]
             start, stop = before, sorter.distinct(some, keys, headers[:0], space.arrays["work"])
@@ -128,15 +121,3 @@ def _pack_batches(
 
     sort_batches(runs, batches, pack, space)
     return partitions
-
-
-def _drop_repeats(keys: Array, weights: Array, order: Array, start: int, stop: int) -> int:
-    """Close up `order[start:stop]` over each edge that equals the one before. Returns its end."""
-    end = max(start, 1)  # the very first edge repeats nothing
-    for low, high in spans(end, stop, block_rows(len(order))):
-        places = order[low - 1 : high]
-        own_keys, own_weights = keys[places], weights[places]
-        kept = places[1:][(own_keys[1:] != own_keys[:-1]) | (own_weights[1:] != own_weights[:-1])]
-        order[end : end + len(kept)] = kept
-        end += len(kept)
-    return end
