@@ -263,10 +263,12 @@ def test_a_bad_update_changes_nothing(options, cause, tmp_path):
 
 def test_a_handle_follows_a_store_that_is_restored(tmp_path):
     graph = flows.import_graph([[0, 1]], tmp_path / "g.zarr", device="cpu")
+    shutil.copytree(graph.path, tmp_path / "backup")
     for rows in [[1, 2]], [[1, 2], [2, 3]]:
         flows.update(graph, insert=rows, device="cpu", **NEVER)
         assert graph.edges == 1 + len(rows)
-        shutil.rmtree(graph.path / "snapshots/1")
+        shutil.rmtree(graph.path)
+        shutil.copytree(tmp_path / "backup", graph.path)
 
 
 def test_a_reader_is_told_that_its_snapshot_was_pruned(tmp_path, monkeypatch):
