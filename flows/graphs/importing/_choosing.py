@@ -15,7 +15,7 @@ from ....chunked._files import names_in
 from ....chunked._matrix import bands
 from ....chunked._network import Network
 from ....chunked._open import Dataset
-from ....chunked._parquet import ParquetFiles
+from ....chunked._pandas_notes import index_columns
 from ....chunked._sniffing import open_text
 from ....chunked._sources import RowNumbers, Source
 from ....chunked._table import Stacked
@@ -61,7 +61,7 @@ def edges_of(
             )
     by_name = _columns(job, job.name, data, names, weight, scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
-    for column in by_name.values():
+    for column in () if job.planning and job.saved else by_name.values():  # it may not be saved
         _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
     text = bool(graph and graph._labels) or any(column.offsets for column in ends)
     declared = _declared(job, vertices, network, text, scratch)
@@ -80,7 +80,7 @@ def edges_of(
     sources = [Checked.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
-    if isinstance(data, Matrix) and not labels:  # its two columns can be read in one go
+    if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
         table = Checked.of(data._values, job.name)
         source, target = map(data.schema.names.index, names)
     else:
@@ -148,7 +148,7 @@ def _unnamed_ends(job: Job, columns: list[str], every: list[str], weight: str | 
             f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
             "it, or pick columns with --source-column, --target-column and --weight."
         )
-    index = data.index if isinstance(data, ParquetFiles) else ()
+    index = () if isinstance(data, Matrix) else index_columns(data.schema)
     if len(levels := [name for name in index if not name.startswith("__index_level")]) > 1:
         raise InputError(
             f"{job.name} has the index {listing(levels)}, which may be its edges' ends. "

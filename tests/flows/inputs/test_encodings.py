@@ -129,6 +129,7 @@ def test_an_edge_list_with_a_fill_value(one, tmp_path):
     assert found["vertex"].to_pylist() == [0, 1, 5, 6, BIG]
     with pytest.raises(InputError, match=r"missing|null|empty"):
         flows.components(path, na_values=6, **one)
+    assert flows.plan(flows.components, np.ma.masked_equal(edges, -1), **one).written_bytes
 
 
 def test_a_plan_counts_the_copy_of_an_object(one, tmp_path):
