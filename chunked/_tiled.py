@@ -17,6 +17,7 @@ class Tiled:
     folder: Path
     bounds: tuple[tuple[int, ...], ...]  # along each axis, where the blocks start, and the end
     dtype: np.dtype
+    zeros: frozenset[tuple[int, ...]] = frozenset()  # blocks that are all zero, and have no file
 
     @staticmethod
     def path_of(folder: Path, index: tuple[int, ...]) -> Path:
@@ -37,6 +38,9 @@ class Tiled:
         out, (down, across) = as_2d(out), (*self.bounds, (0, 1))[:2]
         for i, top, rows in _overlaps(down, row, out.shape[0]):
             for j, left, columns in _overlaps(across, column, out.shape[1]):
+                if (i, j)[: len(self.bounds)] in self.zeros:
+                    out[rows, columns] = 0
+                    continue
                 shape = down[i + 1] - down[i], across[j + 1] - across[j]
                 block = NpyArray(self.path_of(self.folder, (i, j)), shape, self.dtype, 0, False)
                 block.read(out[rows, columns], top, left)

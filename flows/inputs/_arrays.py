@@ -49,7 +49,7 @@ def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Sav
                 mask.write(np.ma.getmaskarray(band).tobytes())
             yield np.asarray(band)
 
-    with replacing(path) as draft, mask_path.open("wb") as mask:
+    with replacing(path) as draft, replacing(mask_path) as marks, marks.open("wb") as mask:
         write_npy(draft, shape, dtype, bands(mask))
         masked = _has_mask(empty) if saving.describing else mask.tell() > 0
         if masked:
@@ -67,27 +67,26 @@ def save_dask_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -
     dtype, sizes = np.dtype(array.dtype).newbyteorder("="), array.chunks
     check_array(_NAME, array.shape, dtype)
     (masks := saving.folder / "masks").mkdir()
-    masked = _has_mask(array._meta)
+    masked, unmasked = _has_mask(array._meta), frozenset[tuple[int, ...]]()
     if not saving.describing or math.isnan(array.size):
         blocks = array.to_delayed()
         tasks = [
             delayed(_save_block)(blocks[index], saving.folder, masks, index, dtype)
             for index in np.ndindex(blocks.shape)
         ]
-        shapes: Any = saving.client().compute(tasks, sync=True)
+        done: Any = saving.client().compute(tasks, sync=True)
+        shapes, gaps = zip(*done, strict=True)
         grid = np.reshape(shapes, (*blocks.shape, -1))
         sizes = [grid[:, 0]] if array.ndim == 1 else [grid[:, 0, 0], grid[0, :, 1]]
         lines = np.meshgrid(*sizes, indexing="ij")
         if not np.array_equal(grid, np.stack(lines, axis=-1)):
             raise InputError("the blocks of this Dask array do not fit together. Check its chunks.")
-        masked = any(masks.iterdir())
-        for index in np.ndindex(blocks.shape) if masked else ():
-            with Tiled.path_of(masks, index).open("ab") as mask:  # a block with none is all false
-                mask.truncate(math.prod(grid[index]))
+        places = zip(np.ndindex(blocks.shape), gaps, strict=True)
+        masked, unmasked = any(gaps), frozenset(index for index, gap in places if not gap)
     bounds = tuple(tuple(accumulate(map(int, each), initial=0)) for each in sizes)
     values: Source = Tiled(saving.folder, bounds, dtype)
     if masked:
-        values = WithGaps(values, mask=Tiled(masks, bounds, np.dtype("bool")))
+        values = WithGaps(values, mask=Tiled(masks, bounds, np.dtype("bool"), unmasked))
     nbytes = math.prod(values.shape) * (dtype.itemsize + masked)
     return Saved(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
 
@@ -138,7 +137,8 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
 
 def _save_block(
     block: Any, folder: Path, masks: Path, index: tuple[int, ...], dtype: np.dtype
-) -> tuple[int, ...]:
+) -> tuple[tuple[int, ...], bool]:
+    """Returns its shape, and whether it has masked cells."""
     values = np.asarray(block := _on_host(block))
     declared = values.astype(dtype, copy=False)
     if declared is not values and not np.array_equal(declared, values, equal_nan=True):
@@ -148,7 +148,7 @@ def _save_block(
     if np.ma.is_masked(block):
         with replacing(Tiled.path_of(masks, index)) as draft:
             np.ma.getmaskarray(block).tofile(draft)
-    return values.shape
+    return values.shape, np.ma.is_masked(block)
 
 
 def _has_mask(piece: Any) -> bool:
