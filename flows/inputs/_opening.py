@@ -1,8 +1,10 @@
 """A job's inputs: finding and opening them, and noticing any change before the commit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 
 from ...chunked import Graph, InputError, Matrix
 from ...chunked._entries import Dense, Entries
@@ -15,7 +17,7 @@ from .._options import Options
 from ._locating import Input, locate
 from ._saving import Saving
 
-_PART_BYTES = 256  # a folder's names are read whole, and Python keeps some of that memory
+_PART_BYTES, _FOLDER_BYTES = 224, 384
 
 
 class Inputs:
@@ -71,7 +73,14 @@ class Inputs:
         self._found.append((found, identity(found.path)))
         opened = found.open(text, snapshot)
         if isinstance(opened, Stream):
-            self.listing_bytes += _PART_BYTES * (len(opened.paths) - 1)
+            self.listing_bytes += _listing_bytes(opened.paths)
             for notice in opened.notices:
                 self._notice(notice)
         return found, opened
+
+
+def _listing_bytes(parts: Sequence[Path]) -> int:
+    """For all but the first. A folder's names are read whole, and Python keeps that memory."""
+    folders = sum(1 for _ in groupby(part.parent for part in parts))
+    names = sum(_PART_BYTES + 2 * len(part.name) for part in parts[1:])
+    return names + _FOLDER_BYTES * (folders - 1)
