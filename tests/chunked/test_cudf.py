@@ -1,7 +1,11 @@
 """Each reader gives the same Parquet columns, and `--reader cudf` works in a fresh process."""
 
 import datetime as dt
+import sys
+import threading
 from decimal import Decimal
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from outcore import chunked
 from tests.support import outcore
 
 MOMENT = dt.datetime(2024, 2, 29, 1, 2, 3, 4000)
@@ -42,6 +47,21 @@ def test_parquet_types(read, other, tmp_path):
 def test_an_index_of_pandas_keeps_its_stored_name(read, tmp_path):
     pd.DataFrame({"v": [1, 2, 3]}, index=[7, 5, 9]).to_parquet(tmp_path / "t.parquet")
     assert read(tmp_path / "t.parquet") == {"v": [1, 2, 3], "__index_level_0__": [7, 5, 9]}
+
+
+def test_cudf_is_not_imported_in_the_thread_of_a_task(tmp_path, monkeypatch):
+    """There CuPy would not let it set the allocator."""
+    for name in "cudf", "pylibcudf", "rmm":
+        (tmp_path / f"{name}.py").write_text(
+            "import threading\nthread = threading.current_thread()"
+        )
+        monkeypatch.setitem(sys.modules, name, None)  # so that the end of the test removes it
+        del sys.modules[name]
+    monkeypatch.syspath_prepend(tmp_path)
+    file = Path(chunked.__file__).with_name("_cudf.py")
+    spec = spec_from_file_location("outcore.chunked._cudf", file)
+    spec.loader.exec_module(module := module_from_spec(spec))
+    assert module.cudf.thread is not threading.current_thread()
 
 
 @pytest.mark.gpu

@@ -1,18 +1,23 @@
-"""Cards that are too old, and NCCL's rules for an abort. CuPy and NCCL are imitated."""
+"""Old cards, memory that cannot be pinned, and NCCL. CuPy and NCCL are imitated."""
 
 import sys
 import threading
-from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
+import numpy as np
 import pytest
 
 import outcore.clusters
 from outcore import flows
 from outcore.chunked import InputError
+from outcore.clusters._budget import NCCL_GPU_BYTES, NCCL_HOST_BYTES
 from outcore.clusters._survey import count_gpus
+
+MIB = 1 << 20
 
 
 def install_card(monkeypatch, name, capability, cuda):
@@ -59,6 +64,57 @@ def test_an_old_card_is_passed_over_or_refused(name, capability, cuda, why, monk
     assert str(refusal.value) == f"--device gpu was asked for, but {why}"
 
 
+@pytest.fixture
+def load(monkeypatch):
+    """`load(name)` gives a private copy of a module of `clusters`, over an imitation of CuPy."""
+    cupy = MagicMock()
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setitem(sys.modules, "cupy.cuda", cupy.cuda)
+
+    def load(name):
+        file = Path(outcore.clusters.__file__).with_name(f"{name}.py")
+        spec = spec_from_file_location(f"outcore.clusters.{name}", file)
+        spec.loader.exec_module(module := module_from_spec(spec))
+        return module
+
+    return load
+
+
+@pytest.mark.parametrize(("limit", "pinned"), [(0, 0), (5, 4), (8, 8)])
+def test_what_can_be_pinned_is_and_no_copy_runs_past_its_end(load, limit, pinned):
+    def register(address, nbytes, flags):
+        if nbytes > limit * MIB:
+            raise RuntimeError("out of memory")
+
+    cuda = load("_cuda")
+    cuda._runtime.CUDARuntimeError, cuda._runtime.hostRegister = RuntimeError, register
+    backend, device = cuda.CudaBackend(), MagicMock()
+    host = backend.allocate_host(8 * MIB)
+    backend.upload(host[3 * MIB :], device, after=None)
+    backend.download(device, host[3 * MIB :])
+    expected = [(3, 1), (4, 4)] if pinned == 4 else [(3, 5)]
+    expected = [(host.ctypes.data + start * MIB, size * MIB) for start, size in expected]
+    for copy in (device.data + 0).copy_from_host_async, (device.data + 0).copy_to_host_async:
+        assert [call.args[:2] for call in copy.call_args_list] == expected
+    readable = [backend.address(part) != 0 for part in np.split(host, 8)]
+    assert readable == [True] * pinned + [False] * (8 - pinned)
+    backend.close()
+    assert cuda._runtime.hostUnregister.call_count == (pinned > 0) and not cuda._pageable
+
+
+def test_a_plan_counts_nccl_where_the_budget_has_room_for_it():
+    edges = np.random.default_rng(0).integers(0, 30_000, (40_000, 2))
+    graph = flows.import_graph(edges, memory="2MiB", device="cpu")
+
+    def buffers(gpu_memory, memory):
+        plan = flows.plan(flows.pagerank, graph, workers=1024, gpu_memory=gpu_memory, memory=memory)
+        return max((stage.buffers for stage in plan._stages), key=lambda each: each.gpu_bytes)
+
+    roomy = buffers("4GiB", "4GiB")
+    assert roomy.nccl and roomy.gpu_bytes > NCCL_GPU_BYTES and roomy.host_bytes > NCCL_HOST_BYTES
+    assert not buffers("512MiB", "4GiB").nccl and not buffers("4GiB", "128MiB").nccl
+
+
 class Nccl:
     """Notes how each communicator is made, and whether a call is under way when one is aborted."""
 
@@ -88,18 +144,13 @@ class Nccl:
 
 
 @pytest.fixture
-def nccl(monkeypatch):
+def nccl(load):
     """The imitated library, whose `connect` makes a communicator with the patience given."""
-    cupy = Mock()
-    cupy.cuda.get_current_stream().ptr = 0
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, "cupy.cuda", cupy.cuda)
-    monkeypatch.delitem(sys.modules, "outcore.clusters._nccl", raising=False)
-    module, library = import_module("outcore.clusters._nccl"), Nccl()
+    module, library = load("_nccl"), Nccl()
+    module.cupy.cuda.get_current_stream().ptr = 0
     module._library = lambda: library
     library.connect = lambda patience: module.Communicator(bytes(128), 2, 0, patience, lambda: None)
-    yield library
-    del sys.modules["outcore.clusters._nccl"], outcore.clusters._nccl
+    return library
 
 
 @pytest.mark.parametrize(("state", "error"), [(7, TimeoutError), (2, RuntimeError)])
