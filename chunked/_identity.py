@@ -6,27 +6,33 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ._files import is_remote, open_raw, stamp, statuses_under
+from ._files import is_remote, stamp, statuses_under
 from ._parts import parts_of, top_of
 from ._store import is_zarr, read_root
 
 Listed = Iterable[tuple[str, Any]]  # files' names, with their statuses
+Stamps = Iterable[tuple[str, str]]  # their names, with what stands for their content
 
 
 def identity(path: Path) -> str | None:
-    """It changes whenever the content does, and also with a copy or a `chmod`. No data is read.
+    """It changes whenever the content does. Of our stores, only the checksums are read.
 
     A program can put a file's size and modification time back as they were, but not the time of
-    its last change of status.
+    its last change of status. So another input's also changes with a copy, a link or a `chmod`.
     """
-    stamp_of = stamp if is_remote(path) else _strict_stamp
     root = _root_of(path)
     if root is None:
-        return _digest(path.name, top_of(path), _files_of(path), stamp_of)
+        stamp_of = stamp if is_remote(path) else _strict_stamp
+        return _digest(path.name, top_of(path), _stamped(_files_of(path), stamp_of))
     if root["kind"] == "graph":  # it gains files as it is used, and each snapshot has an id
         return root["snapshot"]
-    # Other programs can write to a matrix's or a table's arrays.
-    return _digest(root["snapshot"], path, _chunks_of(path), stamp_of) or root["snapshot"]
+    # Other programs can write to a matrix's or a table's arrays, and add to their attributes.
+    chunks = (each for each in statuses_under(path) if not each[0].endswith("zarr.json"))
+    if is_remote(path):
+        stamps = _stamped(chunks, stamp)
+    else:
+        stamps = ((name, _stored_checksum(name)) for name, _ in chunks)
+    return _digest(root["snapshot"], path, stamps) or root["snapshot"]
 
 
 def portable_identity(path: Path) -> str | None:
@@ -36,7 +42,7 @@ def portable_identity(path: Path) -> str | None:
     """
     if root := _root_of(path):
         return root["snapshot"]
-    return _digest(path.name, top_of(path), _files_of(path), stamp)
+    return _digest(path.name, top_of(path), _stamped(_files_of(path), stamp))
 
 
 def content_digest(path: Path) -> str | None:
@@ -44,20 +50,16 @@ def content_digest(path: Path) -> str | None:
 
     Files on a disk are read through. A store's chunks have checksums already, and S3 has ETags.
     """
-    root = _root_of(path)
-    if is_remote(path) or (root and root["kind"] == "graph"):
+    if is_remote(path) or _root_of(path):
         return identity(path)
-    if root:
-        chunks = [(name, Path(name)) for name, _ in _chunks_of(path)]
-        return _digest(root["snapshot"], path, chunks, _stored_checksum) or root["snapshot"]
-    files = ((name, Path(name)) for name, _ in _files_of(path))
-    return _digest(path.name, top_of(path), files, _file_digest)
+    digests = ((name, _file_digest(Path(name))) for name, _ in _files_of(path))
+    return _digest(path.name, top_of(path), digests)
 
 
-def _stored_checksum(chunk: Path) -> str:
-    with open_raw(chunk) as file:
+def _stored_checksum(chunk: str) -> str:
+    with open(chunk, "rb", buffering=0) as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
-        return file.readall().hex()
+        return file.read().hex()
 
 
 def _file_digest(path: Path) -> str:
@@ -76,17 +78,16 @@ def _files_of(path: Path) -> Listed:
     return ((str(file), file.stat()) for file in parts_of(path))
 
 
-def _chunks_of(store: Path) -> Listed:
-    """Its metadata has checksums, and may gain a user's attributes."""
-    return [each for each in statuses_under(store) if not each[0].endswith("zarr.json")]
+def _stamped(files: Listed, stamp_of: Callable[[Any], str]) -> Stamps:
+    return ((name, stamp_of(status)) for name, status in files)
 
 
 def _strict_stamp(status: os.stat_result) -> str:
     return f"{stamp(status)} {status.st_ctime_ns}"
 
 
-def _digest(title: str, top: Path, files: Listed, stamp_of: Callable[[Any], str]) -> str | None:
+def _digest(title: str, top: Path, stamps: Stamps) -> str | None:
     digest, start, name = hashlib.sha256(os.fsencode(title)), len(str(top)), None
-    for name, status in files:
-        digest.update(ascii((name[start:], stamp_of(status))).encode())
+    for name, stamped in stamps:
+        digest.update(ascii((name[start:], stamped)).encode())
     return digest.hexdigest() if name else None

@@ -32,7 +32,7 @@ from ._first_row import check_first_row
 from ._job import Job
 from ._storing import store
 
-_INDEX_NAME = re.compile(
+ROW_NUMBERS = re.compile(
     r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"
 )  # R's and pandas'
 
@@ -43,7 +43,7 @@ def data_columns(data: Dataset) -> list[str]:
         labels = data.index
     elif isinstance(data, Table):
         labels = index_columns(data.schema)
-    return [n for n in column_names(data) if n not in labels and not _INDEX_NAME.fullmatch(n)]
+    return [n for n in column_names(data) if n not in labels and not ROW_NUMBERS.fullmatch(n)]
 
 
 def column_names(data: Dataset) -> list[str]:

@@ -1,8 +1,9 @@
 """Recognising rows that have been delivered before, from a 64-bit hash of each.
 
 A batch is remembered by the sum of its hashes, which does not depend on their order, and by the
-smallest few, which are a fair sample of its rows (a bottom-k MinHash sketch). One pass over a new
-batch compares it with any number of earlier ones.
+smallest few, which are a fair sample of its rows (a bottom-k MinHash sketch). Rows with few
+possible values recur by chance, but runs of consecutive rows do not, so those are sampled too. One
+pass over a new batch compares it with any number of earlier ones.
 """
 
 import base64
@@ -13,7 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 _SAMPLE = 32
-_JUDGED = 4096  # the first rows, which show whether a batch's rows tend to differ
+_JUDGED = 4096  # the first hashes, which show whether a few values make up much of a batch
+_RUN = 16  # rows; a power of two
+
+Sample = tuple[int, ...]  # the smallest hashes, ascending; none, where they would recur by chance
 
 
 @dataclass(frozen=True)
@@ -21,72 +25,112 @@ class RowDigest:
     """Stores and ledgers keep these, so the hashes that they are made of must never change."""
 
     rows: int
-    total: int  # the sum of the hashes, modulo 2**64
-    distinct: bool  # whether nearly all its rows differ, so that few would recur by chance
-    sample: tuple[int, ...]  # the smallest hashes, ascending and each once
+    total: int  # the sum of the rows' hashes, modulo 2**64
+    of_rows: Sample
+    of_runs: Sample
 
     def encode(self) -> str:
-        words = np.array([self.rows, self.total, self.distinct, *self.sample], "<u8")
-        return base64.b64encode(words.tobytes()).decode()
+        words = [self.rows, self.total, len(self.of_rows), *self.of_rows, *self.of_runs]
+        return base64.b64encode(np.array(words, "<u8").tobytes()).decode()
 
     @classmethod
     def decode(cls, text: str) -> "RowDigest":
-        rows, total, distinct, *sample = np.frombuffer(base64.b64decode(text), "<u8").tolist()
-        return cls(rows, total, bool(distinct), tuple(sample))
-
-    @property
-    def ceiling(self) -> int:
-        """The sample has every one of the batch's hashes up to this."""
-        return self.sample[-1] if len(self.sample) == _SAMPLE else 2**64 - 1
+        rows, total, length, *samples = np.frombuffer(base64.b64decode(text), "<u8").tolist()
+        return cls(rows, total, tuple(samples[:length]), tuple(samples[length:]))
 
 
 @dataclass(frozen=True)
 class Overlap:
     """What a new batch has of an earlier one."""
 
-    leading: bool  # whether it starts with all of those rows, in any order
-    shared: int  # how many of the sampled rows it has; 0 where rows recur by chance
-    share: float  # about how much of the smaller batch is in the larger
+    leading: bool = False  # whether it starts with all of those rows, in any order
+    shared: int = 0  # how much of the earlier one's sample it has
+    most: int = 0  # how much it would have, if all the smaller batch were in the larger
 
     @property
     def repeats(self) -> bool:
         """Whether the two have too much in common for it to be chance."""
-        return self.leading or (self.shared > 1 and self.share >= 0.5)
+        return self.leading or (self.shared > 1 and 2 * self.shared >= self.most)
+
+    @classmethod
+    def of_parts(cls, overlaps: Sequence["Overlap"]) -> "Overlap":
+        """Of several batches as if they were one, from the overlap of each with the same other."""
+        most = min(_SAMPLE, sum(each.most for each in overlaps))
+        return cls(False, sum(each.shared for each in overlaps), most)
 
 
 def compare(
     hashes: Iterable[np.ndarray], earlier: Sequence[RowDigest]
 ) -> tuple[RowDigest, list[Overlap]]:
     """The digest of a batch whose rows have these hashes, and its overlap with each `earlier`."""
-    wanted = np.unique(np.array([each for digest in earlier for each in digest.sample], np.uint64))
-    found = np.zeros(len(wanted), bool)
+    of_rows = _Sampler([digest.of_rows for digest in earlier])
+    of_runs = _Sampler([digest.of_runs for digest in earlier])
     lengths = np.array([digest.rows for digest in earlier], np.int64)
     leading_totals = np.zeros(len(earlier), np.uint64)
-    rows, total = 0, np.zeros(1, np.uint64)
-    smallest = first = np.empty(0, np.uint64)
+    rows, total, recent = 0, np.zeros(1, np.uint64), np.empty(0, np.uint64)
     for piece in filter(len, hashes):
         totals = total + np.cumsum(piece)
         ending = (rows < lengths) & (lengths <= rows + len(piece))
         leading_totals[ending] = totals[lengths[ending] - rows - 1]
         rows, total = rows + len(piece), totals[-1:]
-        first = np.concatenate([first, piece[: _JUDGED - len(first)]])
-        low = piece[piece < smallest[-1]] if len(smallest) == _SAMPLE else piece
-        smallest = np.unique(np.concatenate([smallest, low]))[:_SAMPLE]
-        if len(wanted):
-            candidates = piece[piece <= wanted[-1]]
-            places = np.searchsorted(wanted, candidates)
-            found[places[wanted[places] == candidates]] = True
+        of_rows.add(piece)
+        recent = np.concatenate([recent[1 - _RUN :], piece])
+        of_runs.add(_hash_runs(recent))
 
-    distinct = len(np.unique(first)) >= 0.9 * len(first)
-    own = RowDigest(rows, int(total[0]), distinct, tuple(smallest.tolist()))
-    present, overlaps = set(wanted[found].tolist()), []
+    own, overlaps = RowDigest(rows, int(total[0]), of_rows.sample(), of_runs.sample()), []
     for digest, leading_total in zip(earlier, leading_totals.tolist(), strict=True):
-        telling = own.distinct and digest.distinct
-        shared = len(present.intersection(digest.sample)) if telling else 0
-        comparable = min(len(digest.sample), sum(each <= digest.ceiling for each in own.sample))
+        if own.of_rows and digest.of_rows:
+            shared, most = _in_common(own.of_rows, digest.of_rows, of_rows.found)
+        else:
+            shared, most = _in_common(own.of_runs, digest.of_runs, of_runs.found)
         leading = 0 < digest.rows <= rows and leading_total == digest.total
-        overlaps.append(Overlap(leading, shared, shared / max(1, comparable)))
+        overlaps.append(Overlap(leading, shared, most))
     return own, overlaps
+
+
+class _Sampler:
+    """Samples hashes as they pass, and looks among them for those of `earlier` samples."""
+
+    def __init__(self, earlier: Sequence[Sample]) -> None:
+        self._wanted = np.unique(np.array([each for one in earlier for each in one], np.uint64))
+        self.found: set[int] = set()
+        self._first = self._smallest = self._recurring = np.empty(0, np.uint64)
+
+    def add(self, hashes: np.ndarray) -> None:
+        self._first = np.concatenate([self._first, hashes[: _JUDGED - len(self._first)]])
+        low = hashes[hashes <= self._smallest[-1]] if len(self._smallest) == _SAMPLE else hashes
+        if len(low):
+            so_far = np.concatenate([self._smallest, self._recurring, low])
+            values, counts = np.unique(so_far, return_counts=True)
+            self._smallest = values[:_SAMPLE]
+            self._recurring = self._smallest[counts[:_SAMPLE] > 1]
+        if len(self._wanted):
+            candidates = hashes[hashes <= self._wanted[-1]]
+            are_wanted = self._wanted[np.searchsorted(self._wanted, candidates)] == candidates
+            self.found.update(np.unique(candidates[are_wanted]).tolist())
+
+    def sample(self) -> Sample:
+        """What recurs within a batch would recur in another."""
+        start_varies = len(np.unique(self._first)) >= 0.9 * len(self._first)
+        seldom_recur = 8 * len(self._recurring) <= len(self._smallest)
+        return tuple(self._smallest.tolist()) if start_varies and seldom_recur else ()
+
+
+def _in_common(own: Sample, earlier: Sample, found: set[int]) -> tuple[int, int]:
+    """An `Overlap`'s `shared` and `most`. A full sample knows of no hash above its last."""
+    if not own or not earlier:
+        return 0, 0
+    comparable = sum(each <= earlier[-1] for each in own) if len(earlier) == _SAMPLE else len(own)
+    return len(found.intersection(earlier)), min(len(earlier), comparable)
+
+
+def _hash_runs(hashes: np.ndarray) -> np.ndarray:
+    """A hash of every `_RUN` consecutive rows, in their order. Each step doubles the runs."""
+    length = 1
+    while length < _RUN:
+        hashes = _mix(hashes[:-length] * np.uint64(3) + hashes[length:])
+        length *= 2
+    return hashes
 
 
 def hash_numbers(values: np.ndarray, first_column: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ...chunked._store import is_zarr
 from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of
-from ._deliveries import Part, digest_earlier_rows, is_applied, new_part
+from ._deliveries import Part, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew
 from ._history import ROLES, Batch, history_of, listed
 from ._ledger import Ledger
 from ._steps import Place, Step
@@ -29,7 +30,9 @@ def new_changes(step: Step, date: str, ledger: Ledger) -> Iterator[Change]:
         raise InputError(f"{store} does not exist. Make it with import-graph.")
     graph, history = Graph.open(store), history_of(store)
     digest_earlier_rows(step, graph, history, ledger)
-    for files in _pending(step, date, history, ledger):
+    pending = _pending(step, date, history, ledger)
+    refuse_parts_cut_anew([*chain.from_iterable(pending)], step, graph, history, ledger)
+    for files in pending:
         number, parts = graph.snapshot + 1, []
         for batch, file in files:
             batch = replace(batch, snapshot=number)

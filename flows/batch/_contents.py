@@ -16,6 +16,7 @@ from ...chunked._identity import identity
 from ...chunked._open import Dataset, open_dataset
 from ...chunked._text import NeedsWiderType
 from ...chunked._text_options import TextOptions
+from .._reading import ROW_NUMBERS
 from .._row_digests import Overlap, RowDigest, compare, hash_texts
 from ..graphs.updating._columns import settle_first_row
 from ._ledger import Ledger
@@ -77,10 +78,17 @@ def compare_rows(
 
 
 def _hashes(data: Dataset) -> Iterator[np.ndarray]:
-    """Cells are hashed as text, so their types do not matter. A row of empty cells is no edge."""
+    """Cells are hashed as text, so their types do not matter. A row of empty cells is no edge.
+
+    An index with no name is left out, since a writer's retry may number the rows anew.
+    """
     empty, separator = (pa.scalar(each, pa.large_string()) for each in ("", "\x1f"))
     for batch in data.batches(_BATCH_BYTES):
-        flat = [column for column in batch.columns if not pa.types.is_nested(column.type)]
+        flat = [
+            column
+            for name, column in zip(batch.schema.names, batch.columns, strict=True)
+            if not pa.types.is_nested(column.type) and not ROW_NUMBERS.fullmatch(name)
+        ]
         cells = [computed("coalesce", column.cast(pa.large_string()), empty) for column in flat]
         rows = computed("binary_join_element_wise", *cells, separator)
         yield hash_texts(rows)[to_numpy(computed("binary_length", rows)) >= len(cells)]

@@ -5,6 +5,7 @@ be a redelivery and could be real repeats, and that changes the graph, the step 
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,7 +43,7 @@ def new_part(
         return Part(batch, file, batch.name, slice(None))
     earlier = [each for each in history if each.role == batch.role]
     last = _last_digests(batch, history, ledger)
-    rows, overlaps = _read(batch, file, step, graph, {e.digest for e in earlier} | last, ledger)
+    rows, overlaps = read_rows(batch, file, step, graph, {e.digest for e in earlier} | last, ledger)
     if rows == 0:  # all quiet days are alike
         return Part(batch, file, batch.name, slice(None))
     same = {batch.digest} | {
@@ -69,7 +70,7 @@ def new_part(
 
     if batch.role == "insert" and graph.duplicates == "keep" and not insisting:
         for each in reversed(earlier):
-            overlap = overlaps.get(each.digest, Overlap(False, 0, 0))
+            overlap = overlaps.get(each.digest, Overlap())
             rewritten = each.digest in last and overlap.shared
             if each.digest in (batch.digest, grown) or overlap.repeats or rewritten:
                 raise _repeated(batch, each.name)
@@ -77,6 +78,33 @@ def new_part(
             raise _repeated(batch, "an earlier file")
     _refuse_late(batch, step, history)
     return Part(batch, file, batch.name, slice(None))
+
+
+def refuse_parts_cut_anew(
+    files: Sequence[tuple[Batch, Path]],
+    step: Step,
+    graph: Graph,
+    history: Sequence[Batch],
+    ledger: Ledger,
+) -> None:
+    """Judge a run's new files together, since each may be too small a part to show what it is."""
+    inserted = [(batch, file) for batch, file in files if batch.role == "insert"]
+    if len(inserted) < 2 or graph.duplicates != "keep" or "allow_repeats" in step.permits:
+        return
+    date = inserted[0][0].date
+    names = {e.digest: e.name for e in history if e.role == "insert" and e.date == date}
+    if not names:
+        return
+    parts = defaultdict[str, list[tuple[Batch, Overlap]]](list)
+    for batch, file in inserted:
+        _, overlaps = read_rows(batch, file, step, graph, set(names), ledger)
+        if not any(each.leading for each in overlaps.values()):  # it is not renamed, nor grown
+            for digest, overlap in overlaps.items():
+                if overlap.most:
+                    parts[digest].append((batch, overlap))
+    for digest, found in parts.items():
+        if Overlap.of_parts([overlap for _, overlap in found]).repeats:
+            raise _repeated(next(batch for batch, each in found if each.shared), names[digest])
 
 
 def digest_earlier_rows(step: Step, graph: Graph, history: Sequence[Batch], ledger: Ledger) -> None:
@@ -90,7 +118,7 @@ def digest_earlier_rows(step: Step, graph: Graph, history: Sequence[Batch], ledg
             continue
         file = ledger.path_of(batch.name)
         if file.exists() and digest_of(file, batch.name, ledger) == batch.digest:
-            _read(batch, file, step, graph, set(), ledger)
+            read_rows(batch, file, step, graph, set(), ledger)
 
 
 def _repeated(batch: Batch, earlier: str) -> InputError:
@@ -111,7 +139,7 @@ def _last_digests(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> set
     return digests
 
 
-def _read(
+def read_rows(
     batch: Batch, file: Path, step: Step, graph: Graph | None, digests: set[str], ledger: Ledger
 ) -> tuple[int | None, dict[str, Overlap]]:
     """How many rows a file has, and what it has of the earlier files with these digests."""
@@ -190,7 +218,7 @@ def part_again(
         present = replace(batch, digest=digest_of(file, name, ledger))
         if present.digest == batch.digest and not batch.start:
             return Part(batch, file, name, slice(None))
-        rows, overlaps = _read(present, file, step, graph, {batch.digest}, ledger)
+        rows, overlaps = read_rows(present, file, step, graph, {batch.digest}, ledger)
         stop = _rows(batch.digest, ledger)
         if rows is None or stop is None:
             continue

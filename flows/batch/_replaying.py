@@ -9,9 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ...chunked import Graph, InputError
+from ...chunked._text_options import TextOptions
+from .._row_digests import RowDigest
 from ..graphs.updating._flow import BY_HAND
 from ._changes import Change
-from ._deliveries import Part, part_again
+from ._contents import compare_rows
+from ._deliveries import Part, part_again, read_rows
 from ._history import ROLES, Batch, history_of, is_graph
 from ._ledger import Ledger
 from ._steps import Step
@@ -24,8 +27,11 @@ def remember(importer: Step, ledger: Ledger) -> None:
     _copy_history(importer, key, ledger)
 
 
-def prepare_import(importer: Step, steps: Sequence[Step], ledger: Ledger) -> None:
-    """Refuse an import that would lose an update. Otherwise, owe them all to the new graph."""
+def prepare_import(importer: Step, changed: bool, steps: Sequence[Step], ledger: Ledger) -> None:
+    """Refuse an import that would lose an update or repeat one. Otherwise, owe them all.
+
+    `changed` is whether its input may differ from the last one.
+    """
     assert importer.out
     key, forgets = history_key(importer), "forget_updates" in importer.permits
     replaced = ledger.steps.get(importer.name, {}).get("history")
@@ -36,8 +42,9 @@ def prepare_import(importer: Step, steps: Sequence[Step], ledger: Ledger) -> Non
     if forgets:
         ledger.histories.pop(key, None)
     batches = [Batch(**each) for each in ledger.histories.get(key, {}).get("batches", ())]
-    for batch in batches:
-        _part(batch, importer, steps, batches, ledger)
+    parts = [_part(batch, importer, steps, batches, ledger) for batch in batches]
+    if changed:
+        _refuse_included(parts, importer, steps, ledger)
     for each in ledger.histories.keys() & {key, replaced}:
         ledger.histories[each]["owed"] = True
 
@@ -127,6 +134,40 @@ def _part(
     if part := part_again(batch, updaters[0], graph, history, ledger):
         return part
     raise _loss(importer, f"{batch.name}, which is gone or has changed since it was applied")
+
+
+def _refuse_included(
+    parts: Sequence[Part], importer: Step, steps: Sequence[Step], ledger: Ledger
+) -> None:
+    """A fresh export of all the edges has the insertions already, which would then count twice."""
+    assert importer.out
+    store, options = importer.out.path, importer.options
+    graph = Graph.open(store) if is_graph(store) else None
+    asked = options.get("weight") is not None or options.get("duplicates") == "keep"
+    if not asked and not (graph and graph.duplicates == "keep"):
+        return
+    digests: dict[str, RowDigest] = {}
+    for part in parts:
+        batch, updater = part.batch, _updaters(part.batch, importer, steps)[0]
+        if batch.role == "insert" and "allow_repeats" not in updater.permits:
+            if not ledger.rows_of(batch.digest):  # an older release applied it
+                read_rows(batch, part.file, updater, graph, set(), ledger)
+            if rows := ledger.rows_of(batch.digest):
+                digests[part.name] = rows
+    if not digests:
+        return
+    base = importer.reads["input"]
+    compared = compare_rows(base.path, None, TextOptions.parse(options), list(digests.values()))
+    overlaps = dict(zip(digests, compared[1], strict=True)) if compared else {}
+    shared, most = sum(e.shared for e in overlaps.values()), sum(e.most for e in overlaps.values())
+    for name, overlap in overlaps.items():
+        if overlap.repeats or (overlap.shared and 2 * shared >= most):
+            raise InputError(
+                f"{base.name} has rows of {name}, which would be applied to it again, and the "
+                f"graph keeps repeats. If it has all the updates so far, give step {importer.name} "
+                "forget-updates = true, and move their files away. To count those rows twice, "
+                "give the update step allow-repeats = true."
+            )
 
 
 def _loss(importer: Step, lost: str) -> InputError:

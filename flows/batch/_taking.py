@@ -97,7 +97,8 @@ def _write(step: Step, place: Place, run: Run, begin: Callable[[], None]) -> Rep
     if run.backfill:
         refuse_rewriting(step, origin["contents"], ledger)
     if step.command == "import-graph":
-        prepare_import(step, run.steps, ledger)
+        changed = (before.get(name) or {}).get("contents") != origin["contents"]
+        prepare_import(step, changed, run.steps, ledger)
         own["history"] = history_key(step)
     begin()
     ledger.outputs[name] = None  # first, since a kill may come just after the commit

@@ -59,7 +59,10 @@ class Inputs:
     def check(self) -> None:
         for found, before in self._found:
             if identity(found.path) != before:
-                raise InputError(f"{found.name} changed while it was being read. Run this again.")
+                raise InputError(
+                    f"{found.name} changed while it was being read, if only in its permissions or "
+                    "links. Run this again."
+                )
 
     def landmarks(self) -> list[Landmark]:
         files = ((first_file(found.path), found.name) for found, _ in self._found)

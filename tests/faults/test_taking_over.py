@@ -1,6 +1,7 @@
 """A job that resumes trusts neither its input's times nor the files that it finds."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,20 @@ def test_an_input_rewritten_so_during_a_job(one, tmp_path):
 
     with pytest.raises(InputError, match="changed while it was being read"):
         flows.cov(data, tmp_path / "out.zarr", progress=progress, **one)
+
+
+def test_a_store_may_be_linked_or_closed_while_a_job_needs_it(one, tmp_path):
+    flows.export(OLD, data := tmp_path / "store.zarr", **one)
+    stop(2, flows.cov, data, out := tmp_path / "out.zarr", **within("2MiB", one))
+    shutil.copytree(data, tmp_path / "backup.zarr", copy_function=os.link)
+
+    def progress(event):
+        for file in times_under(data):
+            file.chmod(0o400)
+
+    result = flows.cov(data, out, progress=progress, **within("2MiB", one))
+    np.testing.assert_allclose(result, np.cov(OLD.T), atol=1e-12)
+    assert result.report.units_resumed
 
 
 def test_a_damaged_tile_is_computed_again(one, tmp_path):

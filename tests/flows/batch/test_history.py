@@ -8,6 +8,7 @@ from pathlib import Path
 
 import networkx
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -17,6 +18,7 @@ from tests.support import by_vertex
 
 FORMAT_1 = Path(__file__).parents[2] / "promises" / "format-1" / "flow"
 BASE = [(0, 1, 1.0), (1, 2, 1.0), (2, 0, 1.0)]
+ROWS = [(row, row + 1, 1.0) for row in range(10, 1010)]
 DAYS = "2026-01-01", "2026-01-02", "2026-01-03"
 FLOW = """
 [defaults]
@@ -120,6 +122,55 @@ def test_rows_that_may_be_redelivered_stop_the_step(at):
     assert at.run(FLOW).ok
     shutil.copy(at.folder / "added/1.csv", at.folder / "added/5.csv")
     assert at.run(FLOW + "allow-repeats = true").ok and len(at.edges()) == len(BASE) + 600
+
+
+def test_a_retry_that_numbers_its_rows_anew(at):
+    frame = pd.DataFrame(ROWS[:3], columns=["from", "to", "w"])
+    (at.folder / "added").mkdir()
+    frame.to_parquet(first := at.folder / "added/a.parquet")
+    assert at.run(FLOW).ok
+    first.unlink()
+    frame.iloc[[2, 0, 1]].to_parquet(at.folder / "added/b.parquet")
+    assert at.statuses(FLOW) == "skipped skipped" and at.edges() == BASE + ROWS[:3]
+
+
+def test_parts_too_small_to_judge_alone(at):
+    at.write("added/whole.csv", ROWS)
+    assert at.run(FLOW).ok
+    (at.folder / "added/whole.csv").unlink()
+    for start in range(0, 1000, 25):
+        at.write(f"added/part-{start}.csv", ROWS[start : start + 25])
+    assert "allow-repeats = true" in at.run(FLOW).errors["change"]
+    assert at.edges() == BASE + ROWS
+
+
+def test_new_parts_may_repeat_an_edge_or_two(at):
+    at.write("added/1.csv", ROWS[:10])
+    assert at.run(FLOW).ok
+    at.write("added/2.csv", second := [ROWS[3], *ROWS[10:20]])
+    at.write("added/3.csv", third := [*ROWS[20:30], ROWS[5]])
+    assert at.run(FLOW).ok and at.edges() == sorted(BASE + ROWS[:10] + second + third)
+
+
+def test_rows_with_few_values_are_known_by_their_order(at):
+    rows = [(*ends, 1.0) for ends in np.random.default_rng(0).integers(0, 5, (600, 2)).tolist()]
+    at.write("added/1.csv", rows[:300])
+    at.write("added/2.csv", rows[300:])
+    assert at.run(FLOW).ok
+    at.write("added/1.csv", rows[100:250])
+    assert "allow-repeats = true" in at.run(FLOW).errors["change"]
+    assert at.edges() == sorted(BASE + rows)
+
+
+def test_a_new_base_that_has_the_increments(at):
+    for day, row in zip(DAYS[:2], ROWS, strict=False):
+        at.write(f"added/{day}.csv", [row])
+        assert at.run(DAILY, day).ok
+    at.write("base.csv", everything := BASE + ROWS[:3])
+    assert "forget-updates = true" in at.run(DAILY, DAYS[2]).errors["graph"]
+    assert at.edges() == BASE + ROWS[:2]
+    forgetting = DAILY.replace('weight = "w"', 'weight = "w"\nforget-updates = true')
+    assert at.run(forgetting, DAYS[2]).ok and at.edges() == everything
 
 
 def test_an_old_file_does_not_undo_later_ones(at):

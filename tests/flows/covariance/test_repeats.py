@@ -26,10 +26,13 @@ def test_the_daily_command_run_twice(one, tmp_path, capsys):
     np.testing.assert_allclose(flows.open(running), np.cov(np.r_[ROWS[:100], ROWS[90:100]].T))
 
 
-def test_rows_that_recur_by_chance_are_new(one):
-    answers = np.random.default_rng(0).integers(0, 3, (400, 3))
-    result = flows.cov(answers[200:], start=flows.cov(answers[:200], **one), **one)
+@pytest.mark.parametrize(("values", "rows"), [(3, 200), (35, 80_000)])
+def test_rows_that_recur_by_chance_are_new(values, rows, one):
+    answers = np.random.default_rng(0).integers(0, values, (2 * rows, 3))
+    result = flows.cov(answers[rows:], start=flows.cov(answers[:rows], **one), **one)
     np.testing.assert_allclose(result, np.cov(answers.T))
+    with pytest.raises(InputError, match="counted already"):
+        flows.cov(answers[rows // 4 : rows], start=result, **one)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "complex128"])
