@@ -297,7 +297,11 @@ class TextFile(Stream):
                 message += f" is not a plain {kind}" if fits else " is not a number"
             if not wider:
                 marked = is_figure(cell) and re.search("[.,]", cell)
-                hint = "--decimal" if marked else "--types, --na-values and --skip-footer"
+                hint = (
+                    "--decimal; thousands must have no mark"
+                    if marked
+                    else "--types, --na-values and --skip-footer"
+                )
                 return InputError(f"{message}. Mend it, or check {hint}.")
             schema = _retyped(schema, self.ids if name in self.ids else [name], wider)
             first = self.sample.get(name)  # where they start as words, text is no surprise

@@ -10,12 +10,13 @@ import types
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cache
+from importlib.metadata import distributions
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import distributed.core
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Nanny, Security, default_client
+from distributed import Client, LocalCluster, Nanny, Security, Worker, default_client
 from distributed.comm.addressing import get_address_host
 from distributed.utils import format_dashboard_link
 
@@ -175,10 +176,10 @@ def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
         # Even with no dashboard, each server opens an HTTP port, by default on every interface.
         "dashboard_address": f"{LOOPBACK}:0",
         "worker_dashboard_address": f"{LOOPBACK}:0",
-        "scheduler_kwargs": {"dashboard": kept},
+        "scheduler_kwargs": {"dashboard": kept and _can_stop_bokeh()},
     }
     if workers == 1 and not (cards and kept):  # its parts talk by queues, which need no key
-        return LocalCluster(processes=False, **settings)
+        return LocalCluster(processes=False, worker_class=_Worker, **settings)
     settings["scheduler_kwargs"]["plugins"] = [KeyFile()]
     security = Security.temporary()
     settings.update(host=LOOPBACK, protocol="tls://", security=security, worker_class=_Nanny)
@@ -191,6 +192,12 @@ def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
             f"Dask-CUDA did not load ({first_line(error)}). Install outcore's gpu extra."
         ) from None
     return LocalCUDACluster(device_memory_limit=None, **settings)
+
+
+def _can_stop_bokeh() -> bool:
+    """Dask stops Bokeh's server in a way that 3.10 refuses. Our own page needs no Bokeh."""
+    found = next(iter(distributions(name="bokeh")), None)
+    return found is None or tuple(map(int, found.version.split(".")[:2])) < (3, 10)
 
 
 def _forget_closed_servers() -> None:
@@ -228,6 +235,13 @@ class _OwningClient(Client):
             return super().close(*args, **kwargs)
 
 
+class _Worker(Worker):
+    """Has no Bokeh pages, which `LocalCluster` gives to any worker whose HTTP address is named."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"dashboard": False})
+
+
 class _Nanny(Nanny):
     """Starts its worker without running the user's script again, so no `__main__` guard is needed.
 
@@ -236,6 +250,9 @@ class _Nanny(Nanny):
 
     _lock = threading.Lock()
     _mains: ClassVar[list[types.ModuleType]] = []  # the real one, once for each start under way
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"dashboard": False})  # as `_Worker`
 
     async def instantiate(self) -> Any:
         with self._lock:

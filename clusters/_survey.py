@@ -85,8 +85,9 @@ def survey_here(
     used = max(0, psutil.Process().memory_info().rss - on_host)
     host_free = psutil.virtual_memory().available + on_host
     pools = [Pool(pool.name, pool.free + on_host) for pool in memory_pools()]
-    # Dask's figure knows `ulimit -m`. Containers number their processes alike: hence the `life`.
-    pools.append(Pool(f"process {life}", MEMORY_LIMIT - used))
+    # Dask's figure knows `ulimit -m`. Containers number their processes alike: hence the time.
+    process = psutil.Process()
+    pools.append(Pool(f"process {process.pid} {process.create_time()}", MEMORY_LIMIT - used))
     here = Survey(
         host=machine_name(),
         cores=CPU_COUNT,

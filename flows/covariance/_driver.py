@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...chunked import InputError
+from ...chunked import BudgetError, InputError
 from ...chunked._errors import listing
 from ...chunked._files import remove
 from ...chunked._matrix import finish_matrix
@@ -63,8 +63,13 @@ def compute(
         )
     if request.edges:
         check_room(job, names)
-    counting = plan_counting(job, samples.source, earlier, as_edges=request.edges is not None)
-    plan = _admit(job, shape, request.edges is not None)
+    as_edges = request.edges is not None
+    try:
+        counting = plan_counting(job, samples.source, earlier, as_edges)
+    except BudgetError:
+        _admit(job, shape, as_edges)  # it needs more still, so its refusal names a budget for both
+        raise
+    plan = _admit(job, shape, as_edges)
     job.start()
     digests = count_once(job, counting, earlier, allow_repeats) if counting else []
 

@@ -131,7 +131,7 @@ LONG = "# c\n" + "1,2\n\n" * 30_000
         (LONG.encode() + b"1,\xe9\n", "line 60002 is not utf-8"),
         ("a,b\n1,2\n".encode("utf-16-le"), "is not utf-8 text"),
         ("a,\n" + "1,\n" * 30_000 + "2,x\n", "line 30002 has 'x' in a column with no name"),
-        (gzip.compress(b"1,2\n"), r"end its name with \.gz"),
+        (gzip.compress(b"1,2\n"), r"End its name with \.gz"),
         (LONG.replace("\n", "\r\n") + "5\r\n", "line 60002 has 1 field"),
         ("1" * (MAX_ROW + 70_000), "line 1: .* limit of 16 MiB"),
     ],
