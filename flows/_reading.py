@@ -35,6 +35,7 @@ from ._storing import store
 ROW_NUMBERS = re.compile(
     r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"
 )  # R's and pandas'
+_NUMBERS_IN_BRACKETS = re.compile(r"[\[{](?=\D*\d)(?:[-+.,\deE\s\[\]]|nan)+[\]}]")
 
 
 def data_columns(data: Dataset) -> list[str]:
@@ -154,11 +155,10 @@ def _numeric_columns(
             job, field.name, sample
         ):
             kept.append(field.with_type(pa.float64()))
-        elif nests_numbers(field.type):
+        elif nests_numbers(field.type) or _lists_numbers(sample.get(field.name, ())):
             raise InputError(
-                f"{job.name} has several numbers in each cell of {field.name!r} ({field.type}), "
-                "and such a column is not read. Give each number a column, or leave it out with "
-                "--columns."
+                f"{job.name} has several numbers in each cell of {field.name!r}, and such a column "
+                "is not read. Give each number a column, or leave it out with --columns."
             )
         elif columns:
             raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
@@ -182,6 +182,12 @@ def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequen
     batches = (data if isinstance(data, Table) else data.select(names)).batches(1 << 16)
     head = next(batches, None)
     return {n: [c.strip() for c in head[n][:100].to_pylist() if c] for n in names if head}
+
+
+def _lists_numbers(cells: Sequence[str]) -> bool:
+    """Whether they are lists of numbers, as pandas, NumPy, DuckDB and PostgreSQL spell them."""
+    filled = [cell.strip() for cell in cells if cell.strip() not in ("", "[]", "{}", *NULLS)]
+    return bool(filled) and all(map(_NUMBERS_IN_BRACKETS.fullmatch, filled))
 
 
 def _meant_as_numbers(job: Job, name: str, sample: Mapping[str, Sequence[str]]) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked._columns import Column
 from ...chunked._files import as_path
 from ...chunked._matrix import Name
-from ...chunked._open import open_dataset
+from ...chunked._open import Dataset, open_dataset
 from ...chunked._pandas_notes import index_columns, range_index
 from ...chunked._sources import Source
 from ...chunked._stream import Stream
@@ -37,6 +38,7 @@ from ._aligning import RowLabels, align
 from ._classes import MAX_CLASSES, count_classes, plain_labels
 
 _BATCH_BYTES = 1 << 15
+_COMPARED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
         rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(job, labels)
         if rows:
             labels = replace(labels, values=align(labels.values, labels.keys, rows, job.name))
-    data = _label_table(job, labels)
+    data = _label_table(job, labels, by_rows)
     table = (
         as_table(job, data, job.folders.scratch / "labels") if isinstance(data, Stream) else data
     )
@@ -173,7 +175,7 @@ def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
     return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
 
 
-def _label_table(job: Job, labels: Labels) -> Table | Stream:
+def _label_table(job: Job, labels: Labels, by_rows: bool) -> Table | Stream:
     if labels.values is not None:
         path, table = job.temporary() / "labels", pa.table({"label": labels.values})
         write_table(path, table.schema, table.to_batches())
@@ -183,11 +185,42 @@ def _label_table(job: Job, labels: Labels) -> Table | Stream:
     names = [labels.column] if labels.column is not None else data_columns(data)
     if len(names) != 1 or isinstance(data, Graph):
         raise InputError(f"--by {labels.path} must hold one column of labels.")
+    if labels.path and not by_rows:
+        _refuse_another_order(job, data, labels.path)
+    return _one_column(data, names[0])
+
+
+def _refuse_another_order(job: Job, labels: Matrix | Table | Stream, path: Path) -> None:
+    """A file's labels are taken in order, so row labels that it has must be the input's."""
+    own, wanted = _first_row_labels(labels), _first_row_labels(job.input)
+    counting = [list(map(str, range(start, start + len(own)))) for start in (0, 1)]
+    if wanted and own not in counting and any(a != b for a, b in zip(own, wanted, strict=False)):
+        raise InputError(
+            f"--by {path} has other row labels than {job.name}, or in another order. Save it in "
+            "the same order, or in Python pass it as a Series, which is matched by its index."
+        )
+
+
+def _first_row_labels(data: Dataset) -> list[str]:
+    """As text. Empty where it has none."""
+    if isinstance(data, Matrix | Graph) or not (names := _label_columns(data)):
+        return []
+    batches = _one_column(data, names[0]).batches(_BATCH_BYTES)
+    labels = (str(label) for batch in batches for label in batch.column(0).to_pylist())
+    return list(islice(labels, _COMPARED_ROWS))
+
+
+def _label_columns(data: Table | Stream) -> list[str]:
+    values = set(data_columns(data))
+    return [name for name in data.schema.names if name not in values]
+
+
+def _one_column(data: Matrix | Table | Stream, name: str) -> Table | Stream:
     if isinstance(data, Stream):
-        return data.select(names)
-    place = column_names(data).index(names[0])
+        return data.select([name])
+    place = column_names(data).index(name)
     if isinstance(data, Matrix):
-        return Table((Column.of(names[0], ColumnOf(data._values, place)),))
+        return Table((Column.of(name, ColumnOf(data._values, place)),))
     return Table((data._columns[place],))
 
 
@@ -196,14 +229,13 @@ def _naming_column(job: Job) -> str | None:
     data = job.input
     if isinstance(data, Matrix | Graph):
         return None
-    values = set(data_columns(data))
-    labels = [name for name in data.schema.names if name not in values]
     text = [
         f.name for f in data.schema if not is_number(f.type) and not pa.types.is_decimal(f.type)
     ]
-    return next(iter(labels + text), None)
+    return next(iter(_label_columns(data) + text), None)
 
 
 def _row_labels(job: Job, column: str) -> list[Any]:
-    batches = _label_table(job, Labels(column)).batches(1 << 20)
+    assert not isinstance(job.input, Graph)
+    batches = _one_column(job.input, column).batches(1 << 20)
     return [label for batch in batches for label in batch.column(0).to_pylist()]

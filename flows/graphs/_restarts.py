@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError
+from ..inputs._saving import is_from
+from ..inputs._series import as_series
 from ._entries import Entries, as_mapping
 from ._job import GraphJob, find_ids
 
@@ -41,6 +43,8 @@ def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries
 
 
 def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
+    if (series := as_series(members)) is not None:
+        members = _ids_or_weights(job, series, option)
     if (weights := as_mapping(members, option)) is None:
         weights = {id: 1.0 for member in _members(members) for id in _split(job, member)}
     for id, weight in weights.items():
@@ -49,6 +53,23 @@ def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
     if not (most := max(map(float, weights.values()), default=0)):
         raise InputError(f"{option} needs at least one vertex in each set, with a weight above 0.")
     return {id: float(weight) / most for id, weight in weights.items()}
+
+
+def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
+    """A Series is weights by its index. But it may be a frame's column of ids, as text must be."""
+    values = series.tolist()
+    if all(isinstance(value, str) for value in values):
+        return values
+    numbered = is_from(series.index, "pandas", "RangeIndex")
+    like_a_column = series.index.name is None and (numbered or series.name is not None)
+    integers = all(isinstance(value, int) and not isinstance(value, bool) for value in values)
+    some_integers = integers and len(values) < job.graph.vertices
+    if like_a_column and some_integers and (find_ids(job.graph, values) >= 0).all():
+        raise InputError(
+            f"{option}: this Series of integers could hold ids, or weights for the ids in its "
+            "index. Pass its .tolist() for ids, or its .to_dict() for weights."
+        )
+    return series
 
 
 def _split(job: GraphJob, member: Any) -> list[Any]:

@@ -26,7 +26,7 @@ from ....chunked._views import ColumnOf
 from ..._job import Job
 from ..._reading import as_table, column_names, columns_named, data_columns
 from .._options import GraphOptions
-from ._doubts import doubt_ends, doubt_times, has_header, settle_header
+from ._doubts import doubt_ends, doubt_pair, has_header, settle_header
 from ._edges import INT64, Checked, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end
 from ._labels import Refused, code_labels
@@ -127,8 +127,8 @@ def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]
     else:
         ends = [source, target]
     if len({*ends, weight}) < 3:
-        text = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
-        beside = ", beside its weights" * (weight is not None)
+        text = " Check --delimiter and --skip-rows." if isinstance(data, TextFile) else ""
+        beside = "" if weight is None else ", beside its weights"
         raise InputError(
             f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
             f"{listing(data_columns(data))}.{text}"
@@ -140,8 +140,7 @@ def _unnamed_ends(job: Job, columns: list[str], every: list[str], weight: str | 
     """Those whose names say so, or else the first two of `columns`."""
     data = job.input
     if pair := ends_by_name(job.name, every, columns[:2]):
-        if not pair.is_in(columns[:2]):
-            doubt_times(job, pair[:2])
+        doubt_pair(job, pair, columns)
         return [pair.source, pair.target]
     if isinstance(data, Matrix) and weight is None and data.shape[1] != 2:
         raise InputError(

@@ -18,7 +18,7 @@ from ....chunked._types import is_number
 from ..._first_row import looks_like_names
 from ..._job import Job
 from ..._reading import data_columns
-from ._ends import NAME_THE_ENDS, pairs_among, words_of
+from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, pairs_among, side_of, words_of
 
 _ROWS = 100
 _WIDEST = 16  # columns of numbers, beyond which a table is taken for a matrix
@@ -61,8 +61,7 @@ def header_in_doubt(name: str, cells: Cells) -> InputError:
 
 def has_header(vertices: TextFile, name: str) -> bool:
     """Whether a list of vertices starts with names. No option says, so any doubt needs an edit."""
-    words = words_of(vertices.names[0])
-    if is_usual(vertices.names[:1]) or words[-1:] == ["id"]:
+    if is_usual(vertices.names[:1]) or words_of(vertices.names[0])[-1:] == ["id"]:
         return True
     several = len(vertices.names) > 1
     if looks_like_names(vertices) == several:
@@ -80,6 +79,10 @@ def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
     """
     data = job.input
     assert not isinstance(data, Graph)
+    if not named and len(columns) > 1 and side_of(columns[0]) == "target":
+        raise InputError(
+            f"{job.name} has {columns[0]!r} first, where the source would be. {NAME_THE_ENDS}"
+        )
     if len(columns) < 3 or (job.planning and job.saved):  # an object's values are not there yet
         return
     cells = _first_cells(data, columns[: _WIDEST + 1])
@@ -93,15 +96,35 @@ def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
             "In Python, pass it as a SciPy sparse matrix; or if it is an edge list, name its "
             "--source-column and --target-column."
         )
-    if columns[0] in taken and _labels_rows(columns[0], first, second, third):
+    if measures := [name for name in taken if is_measure(name)]:
+        doubt = f"its column {measures[0]!r} stands where an end would"
+    elif all(map(describes_edges, columns[2:])):
+        return  # no other column could be an end
+    elif columns[0] in taken and _labels_rows(columns[0], first, second, third):
         doubt = f"its first column, {columns[0]!r}, may only number the rows"
     elif columns[1] in taken and _is_relation(first, second, third):
         doubt = f"its second column, with {second[0][:40]!r}, may only say how the next is related"
-    elif weights := [name for name in taken if words_of(name) in (["weight"], ["score"])]:
-        doubt = f"its column {weights[0]!r} stands where an end would"
+    elif not named and _later_two_match(columns, first, second, third):
+        doubt = f"its edges could be between {columns[1]!r} and {columns[2]!r}"
     else:
         return
     raise InputError(f"{job.name} has {listing(columns)}, and {doubt}. {NAME_THE_ENDS}")
+
+
+def _names_rows(name: str) -> bool:
+    words = words_of(name)
+    return bool(words) and _ROW_ID_WORDS.issuperset(words)
+
+
+def _later_two_match(columns: Sequence[str], first: Cells, second: Cells, third: Cells) -> bool:
+    """Whether the second column is more like the third than like the first, by name or by cells."""
+    if _kind(second) is None or _kind(second) != _kind(third):
+        return False
+    stems = [re.sub(r"(\d|[ _][ab])$", "", name.lower()) for name in columns[:3]]
+    if stems[0] != stems[1] == stems[2] or all(map(_is_time, first)):
+        return True
+    meet = set(second).isdisjoint(first) and not set(second).isdisjoint(third)
+    return meet and _kind(second) == "text"  # small numbers meet by chance
 
 
 def _first_cells(data: Dataset, names: Sequence[str]) -> Mapping[str, Cells]:
@@ -156,7 +179,7 @@ def _labels_rows(name: str, first: Cells, second: Cells, third: Cells) -> bool:
     kinds = _kind(second), _kind(third)
     if None in kinds or kinds == ("integer", "text") or len(set(first)) < len(first):
         return False
-    if (words := words_of(name)) and _ROW_ID_WORDS.issuperset(words):
+    if _names_rows(name):
         return True
     if _kind(first) != "integer" or any(int(b) != int(a) + 1 for a, b in pairwise(first)):
         return False
@@ -187,13 +210,27 @@ def _kind(cells: Cells) -> str | None:
     return "text"
 
 
-def doubt_times(job: Job, ends: Sequence[str]) -> None:
-    """Refuse `from` and `to` as the ends if they are the dates between which a row holds."""
-    if job.planning and job.saved:
+def doubt_pair(job: Job, pair: Pair, columns: Sequence[str]) -> None:
+    """Refuse named ends that are not the first two `columns`, if the names may mean other things.
+
+    `from` and `to` may be the dates between which a row holds, and in `drug,target,source` the last
+    is where the row came from.
+    """
+    if pair.is_in(columns[:2]) or (job.planning and job.saved):
         return
+    ends = [pair.source, pair.target]
     cells = _first_cells(job.input, ends)
     if any(_is_time(cell) for name in ends for cell in cells[name]):
         raise InputError(f"{job.name} has dates in {listing(ends)}. {NAME_THE_ENDS}")
+    if pair.source.lower() != "source" or not pair.is_in(columns[1:]):
+        return
+    first, sources = columns[0], cells[pair.source]
+    comes_later = columns.index(pair.source) > columns.index(pair.target)
+    apart = _kind(sources) == "text" and set(sources).isdisjoint(cells[pair.target])
+    if comes_later and apart and not (describes_edges(first) or _names_rows(first)):
+        raise InputError(
+            f"{job.name}: its edges could start at {first!r} or at {pair.source!r}. {NAME_THE_ENDS}"
+        )
 
 
 def _is_time(cell: str) -> bool:

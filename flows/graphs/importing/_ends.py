@@ -2,7 +2,7 @@
 
 A name is split into words. Two names are a pair if they differ in one word, which tells their
 sides apart. The other words, the *remainder*, say how sure it is that the pair are the ends:
-`source` and `source_id` surely are, and `from_date` may well be something else.
+`source` and `source_id` surely are, `src_ip` may be, and `from_date` is not.
 """
 
 import re
@@ -15,6 +15,12 @@ from ....chunked import InputError
 NAME_THE_ENDS = "Name the ends with --source-column and --target-column."
 
 _ID_WORDS = {"id", "ids", "node", "vertex"}
+# The last word of a name that says something about an edge.
+_MEASURES = {
+    *("weight", "score", "rating", "probability", "similarity", "count", "amount", "cost"),
+    *("distance", "length", "depth", "time", "timestamp", "ts", "date", "datetime", "year", "port"),
+}
+_KINDS = {"type", "kind", "label", "relation"}  # as a class, one of these can also be an end
 
 
 class _Sides(NamedTuple):
@@ -27,9 +33,10 @@ class _Sides(NamedTuple):
 _SIDES = (
     _Sides(
         {"source", "src", "from", "origin"},
-        {"target", "tgt", "dst", "dest", "destination", "to"},
+        {"target", "tgt", "dst", "dest", "destination", "to", "sink"},
         directed=True,
     ),
+    _Sides({"sender"}, {"receiver", "recipient"}, directed=True),
     _Sides({"start"}, {"end"}, directed=True, needs_id=True),
     _Sides({"left"}, {"right"}, directed=False),
     _Sides({"u"}, {"v"}, directed=False),
@@ -64,8 +71,29 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d]+|\d+", parted)
 
 
+def is_measure(name: str) -> bool:
+    """Whether it is named as a quantity or a time, as `edge_weight` and `from_date` are."""
+    return not _MEASURES.isdisjoint(words_of(name)[-1:])
+
+
+def describes_edges(name: str) -> bool:
+    return is_measure(name) or not _KINDS.isdisjoint(words_of(name)[-1:])
+
+
+def side_of(name: str) -> str | None:
+    """`source` or `target`, if the name is surely that of such an end."""
+    words = set(words_of(name)) - _ID_WORDS
+    for sides in _SIDES:
+        if len(words) == 1 and sides.directed and not sides.needs_id:
+            if words <= sides.first:
+                return "source"
+            if words <= sides.second:
+                return "target"
+    return None
+
+
 def pairs_among(columns: Sequence[str]) -> Iterator[Pair]:
-    words = [words_of(column) for column in columns]
+    words = [[] if is_measure(column) else words_of(column) for column in columns]
     for sides in _SIDES:
         seconds = defaultdict(list)
         for place, remainder in _having(sides.second, words):
@@ -97,10 +125,17 @@ def ends_by_name(name: str, columns: Sequence[str], first_two: Sequence[str]) ->
     if len(sure) == 1 and not any(pair.is_in(first_two) for pair in pairs):
         return sure[0]
     if not pairs:
-        return None
+        return _unlike_pair(columns)
     readings = dict.fromkeys([tuple(first_two), *(pair[:2] for pair in pairs)])
     listed = ", or ".join(" and ".join(map(repr, ends)) for ends in list(readings)[:3])
     raise InputError(f"{name}: its edges could be between {listed}. {NAME_THE_ENDS}")
+
+
+def _unlike_pair(columns: Sequence[str]) -> Pair | None:
+    """The only source and the only target, where they are spelled unalike: `src` and `dst_id`."""
+    sources = [name for name in columns if side_of(name) == "source"]
+    targets = [name for name in columns if side_of(name) == "target"]
+    return Pair(sources[0], targets[0], True, ()) if len(sources) == len(targets) == 1 else None
 
 
 def other_end(columns: Sequence[str], named: str, is_source: bool) -> str | None:

@@ -20,13 +20,16 @@ from ._edges import INT64, Edges
 
 _BRACES = re.compile(rb"[ \t,;]\{.*\}\s*$")
 _WEIGHT = re.compile(rb"""[{ ]['"]weight['"]:""")
+_FEW_ROWS = 20  # among which a count of half of them is more likely chance
 _MOST_PAIRS = 1 << 18  # that are read at a time
 
 
 def says_undirected(data: Dataset) -> bool:
-    """As KONECT's and SNAP's files do, in their first comment."""
-    pattern = r"% ?sym\b|# Undirected graph"
-    return isinstance(data, TextFile) and bool(re.match(pattern, data.remarks))
+    """As KONECT's and SNAP's files do in their first comment, and Gephi's in the column `Type`."""
+    if not isinstance(data, TextFile):
+        return False
+    by_gephi = set(data.sample.get("Type", ())) == {"Undirected"}
+    return by_gephi or bool(re.match(r"% ?sym\b|# Undirected graph", data.remarks))
 
 
 def refuse_weights_in_braces(job: Job) -> None:
@@ -70,7 +73,7 @@ def refuse_counts(job: Job, edges: Edges) -> None:
     first, second = map(int, cells[:2])
     if cells[2:3] == [str(below)]:
         form, limits = "rows, columns and entries, as in Matrix Market", (first, second)
-    elif second == below:
+    elif second == below or 2 * second == below > _FEW_ROWS:  # each edge may be listed both ways
         form, limits = "vertices and edges", (first, first)
     elif first == below > 2:  # `2 3` above two rows is more often one side of a triangle
         form, limits = "edges and vertices", (second, second)
@@ -79,6 +82,8 @@ def refuse_counts(job: Job, edges: Edges) -> None:
     lowest, highest = _extremes(job, edges, first_row=1)
     if min(lowest) < 0 or highest[0] > limits[0] or highest[1] > limits[1]:
         return
+    if min(lowest) == 0 and (highest[0] == limits[0] or highest[1] == limits[1]):
+        return  # numbered from 0, they would stop short of their count
     line = _first_line_of_numbers(job, data)
     metis = " If it is METIS, which lists each vertex's neighbours, save it as an edge list."
     raise InputError(

@@ -64,9 +64,11 @@ def table(request, file, tmp_path):
         ("n,src_id,dst_id,src_kind,dst_kind", "src_id,dst_id"),
         ("user,item,source,start,end,x1,x2,a,b", None),
         ("time,src_ip,dst_ip", InputError),
-        ("user,friend,from_date,to_date", InputError),
+        ("user,friend,from_date,to_date", None),
+        ("target,source_id", "source_id,target"),
+        ("time,receiver,sender,src_port,dst_port", "sender,receiver"),
         ("n,src,dst,from,to", InputError),
-        ("from_date,to_date,src_id,dst_id", InputError),
+        ("from_date,to_date,src_id,dst_id", "src_id,dst_id"),
     ],
 )
 def test_which_names_are_the_ends(header, ends):
@@ -95,6 +97,9 @@ def test_named_ends_are_found_wherever_they_stand(table, one):
         ("edge_id,x,y\n77,ann,bob\n31,cy,dan\n", "xy"),
         ("x,type,y\nA,pp,B\nC,pp,D\n", "xy"),
         ("x,type,y\nA,likes,B\nB,knows,C\n", "xy"),
+        ("timestamp,x,y\n1000,1,2\n1005,3,4\n", "xy"),
+        ("when,x,y\n2024-01-01,a,b\n2024-01-01,c,d\n", "xy"),
+        ("topic,x,y\ntax,ann,bob\ntax,bob,cy\n", "xy"),
         ("weight,x,y\n3,1,2\n3,5,6\n", "xy"),
         ("x,y,z\n0,1,0\n1,0,1\n0,1,0\n", "xy"),
         ("x,y,from,to\n1,2,2020-01-01,2021-01-01\n", "xy"),
@@ -108,6 +113,39 @@ def test_doubtful_ends_must_be_named(content, ends, table, one):
     if isinstance(data, pd.DataFrame):
         named = flows.import_graph(data, source_column=ends[0], target_column=ends[1], **one)
         assert edges_of(named) == sorted(set(zip(frame["x"], frame["y"], strict=True)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "round,user1,user2\n7,1,2\n7,3,4\n",
+        "target,regulator\nA,B\nB,C\n",
+        "drug,target,source\naspirin,COX1,drugbank\nibuprofen,COX2,chembl\n",
+    ],
+)
+def test_names_that_leave_two_readings(content, file, one):
+    with pytest.raises(InputError, match="--source-column"):
+        flows.import_graph(file(content), **one)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,parent,depth\n1,0,1\n2,1,2\n3,1,2\n",
+        "child,parent,kind\na,root,file\nb,root,dir\n",
+        "user,item,rating\n" + "".join(f"{n},{n * 7 % 4},3\n" for n in range(6)),
+        "col0,col1,col2\n5,1,7\n2,1,9\n",
+    ],
+)
+def test_names_that_leave_one_reading(content, file, one):
+    frame = pd.read_csv(io.StringIO(content)).iloc[:, :2]
+    expected = sorted(frame.itertuples(index=False, name=None))
+    assert edges_of(flows.import_graph(file(content), **one)) == expected
+
+
+def test_gephi_says_that_edges_are_undirected(file, one):
+    path = file("Source,Target,Type,Id\n5,2,Undirected,0\n")
+    assert by_vertex(flows.bfs(path, source=2, **one)) == {2: 0, 5: 1}
 
 
 def test_a_labelled_adjacency_matrix(file, one):
@@ -132,6 +170,7 @@ def test_weights_do_not_settle_the_ends(one):
         "2,1\n1,2\n",
         "2 3\n1 2\n3 1\n",
         "4 3\n0 1\n1 2\n2 5\n",
+        "3 2\n0 1\n1 3\n",
     ],
 )
 def test_ordinary_lists_pass(content, file, one):
@@ -305,6 +344,7 @@ def test_a_plain_list_may_have_any_extension(file):
     [
         ("4 3", ["0 1", "1 2", "2 3"]),
         ("% counts\n3 4", ["1 2", "2 3", "4 3"]),
+        ("13 12", [f"{n + a} {n + 1 - a}" for n in range(12) for a in (0, 1)]),
         ("3 3 2", ["1 2 0.5", "3 1 7"]),
         ("5001 5000", [f"{n} {n + 1}" for n in range(5000)]),
     ],
