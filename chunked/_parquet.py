@@ -28,10 +28,9 @@ from ._part_schemas import reconciled
 from ._parts import Keys, folder_fields
 from ._showing import show_size
 from ._stream import Stream, past_rows
-from ._types import is_number, is_text
+from ._types import is_text
 
 _PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
-_GROUP_ROWS = 1 << 20
 _LARGE_FOOTER = 16 << 20
 _FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and it in a row group
 
@@ -280,30 +279,3 @@ def _sampled_row_bytes(file: pq.ParquetFile) -> int:
                 coded = pa.types.is_dictionary(column.type)
                 total += (column.dictionary_decode() if coded else column).nbytes // len(head)
     return total
-
-
-def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Each batch ends a row group."""
-    batches = iter(batches)
-    first = list(islice(batches, 1))
-    settings: dict[str, Any] = {
-        "use_dictionary": [field.name for field in schema if is_text(field.type)],
-        "compression": {
-            field.name: "snappy" if first and _shrinks(first[0][place]) else "none"
-            for place, field in enumerate(schema)
-        },
-        "max_rows_per_page": _PAGE_BYTES // 8,  # the usual 20,000 take half as long again to write
-    }
-    with pq.ParquetWriter(path, schema, write_page_checksum=True, **settings) as writer:
-        while first:
-            writer.write_batch(first.pop(), row_group_size=_GROUP_ROWS)
-        for batch in batches:
-            writer.write_batch(batch, row_group_size=_GROUP_ROWS)
-
-
-def _shrinks(column: pa.Array) -> bool:
-    """Snappy can triple the time to write numbers, so it must save a third of a sample's size."""
-    if not is_number(column.type):
-        return True
-    sample = to_numpy(column.slice(0, 4096))
-    return 3 * len(pa.compress(sample, "snappy")) <= 2 * sample.nbytes

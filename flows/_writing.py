@@ -19,7 +19,7 @@ from ..chunked._matrix import bands
 from ..chunked._network import Network
 from ..chunked._npy import write_npy
 from ..chunked._output import PARTS
-from ..chunked._parquet import write_parquet
+from ..chunked._parquet_writer import write_parquet
 from ..chunked._raw import staging_bytes
 from ..chunked._records import array_layout, to_array
 from ..chunked._sources import ceil_div, spans

@@ -12,8 +12,8 @@ from ...chunked._errors import first_line
 from ...chunked._files import replacing
 from ...chunked._open import open_dataset
 from ...chunked._pandas_notes import with_range_from
-from ...chunked._parquet import write_parquet
 from ...chunked._parquet_file import spelled
+from ...chunked._parquet_writer import write_parquet
 from ...chunked._sources import spans
 from ._saving import Saved, Saving, names_of
 

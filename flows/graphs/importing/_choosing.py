@@ -26,9 +26,10 @@ from ....chunked._views import ColumnOf
 from ..._job import Job
 from ..._reading import as_table, column_names, columns_named, data_columns
 from .._options import GraphOptions
-from ._doubts import doubt_ends, doubt_pair, has_header, settle_header
+from ._doubts import doubt_ends, doubt_pair
 from ._edges import INT64, Checked, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end
+from ._header import has_header, settle_header
 from ._labels import Refused, code_labels
 from ._remarks import refuse_counts, refuse_shared_ids
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import pyarrow as pa
@@ -10,15 +9,11 @@ import pyarrow as pa
 from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked._cells import is_numeral
 from ....chunked._errors import listing
-from ....chunked._heading import is_usual
 from ....chunked._open import Dataset
-from ....chunked._sniffing import open_text
 from ....chunked._text import TextFile
 from ....chunked._types import is_number
-from ..._first_row import looks_like_names
 from ..._job import Job
-from ..._reading import data_columns
-from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, pairs_among, side_of, words_of
+from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
 
 _ROWS = 100
 _WIDEST = 16  # columns of numbers, beyond which a table is taken for a matrix
@@ -26,50 +21,6 @@ _ENOUGH_TO_COUNT = 5  # rows: fewer count up by chance
 _ROW_ID_WORDS = {"id", "index", "idx", "edge", "pair", "link"}
 
 Cells = Sequence[str]
-
-
-def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
-    """The input, with its first row as names or as an edge; and names that must not be ids too."""
-    data = job.input
-    if not isinstance(data, TextFile) or not data.sample or job.text.header is not None:
-        return data, ()
-    names = data_columns(data)[:2]
-    if len(names) < 2 or names == ["0", "1"]:
-        return data, ()
-    sources, targets = (data.sample[name] for name in names)
-    numbers = {field.name for field in data.schema if field.type != pa.string() and sources}
-    if not (data.guessed or numbers) or numbers - set(names) or is_usual(names):
-        return data, ()
-    if numbers.issuperset(names) and not any(map(is_numeral, names)):
-        return data, ()
-    pairs = list(pairs_among(data.names))
-    if any(pair.directed and pair.sure for pair in pairs):
-        return data, ()
-    if set(names) & {*sources, *targets}:
-        return open_text(data.paths, replace(job.text, header=False)), ()
-    if any(map(is_numeral, names)) or not (pairs or looks_like_names(data)):
-        raise header_in_doubt(job.name, names)
-    return data, names
-
-
-def header_in_doubt(name: str, cells: Cells) -> InputError:
-    return InputError(
-        f"{name}: its first row, {listing(cells)}, could be column names or an edge. Say which "
-        "with --header or --no-header."
-    )
-
-
-def has_header(vertices: TextFile, name: str) -> bool:
-    """Whether a list of vertices starts with names. No option says, so any doubt needs an edit."""
-    if is_usual(vertices.names[:1]) or words_of(vertices.names[0])[-1:] == ["id"]:
-        return True
-    several = len(vertices.names) > 1
-    if looks_like_names(vertices) == several:
-        return several
-    raise InputError(
-        f"--vertices: {name} starts with {vertices.names[0]!r}, which could be a column's name or "
-        "an id. Give the file a header whose first name is `id`."
-    )
 
 
 def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
@@ -104,6 +55,8 @@ def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
         doubt = f"its first column, {columns[0]!r}, may only number the rows"
     elif columns[1] in taken and _is_relation(first, second, third):
         doubt = f"its second column, with {second[0][:40]!r}, may only say how the next is related"
+    elif columns[1] in taken and describes_edges(columns[1]) and _kind(first) == _kind(third):
+        doubt = f"its column {columns[1]!r} may only say how the next is related"
     elif not named and _later_two_match(columns, first, second, third):
         doubt = f"its edges could be between {columns[1]!r} and {columns[2]!r}"
     else:

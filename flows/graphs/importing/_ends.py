@@ -18,9 +18,9 @@ _ID_WORDS = {"id", "ids", "node", "vertex"}
 # The last word of a name that says something about an edge.
 _MEASURES = {
     *("weight", "score", "rating", "probability", "similarity", "count", "amount", "cost"),
-    *("distance", "length", "depth", "time", "timestamp", "ts", "date", "datetime", "year", "port"),
+    *("distance", "length", "depth", "time", "timestamp", "ts", "date", "datetime", "year"),
 }
-_KINDS = {"type", "kind", "label", "relation"}  # as a class, one of these can also be an end
+_KINDS = {"type", "kind", "label", "relation", "predicate", "interaction"}
 
 
 class _Sides(NamedTuple):
@@ -92,7 +92,16 @@ def side_of(name: str) -> str | None:
     return None
 
 
-def pairs_among(columns: Sequence[str]) -> Iterator[Pair]:
+def pairs_among(columns: Sequence[str]) -> list[Pair]:
+    """Where no two are spelled alike, the only source and the only target: `src` and `dst_id`."""
+    if pairs := list(_alike(columns)):
+        return pairs
+    sources = [name for name in columns if side_of(name) == "source"]
+    targets = [name for name in columns if side_of(name) == "target"]
+    return [Pair(sources[0], targets[0], True, ())] if len(sources) == len(targets) == 1 else []
+
+
+def _alike(columns: Sequence[str]) -> Iterator[Pair]:
     words = [[] if is_measure(column) else words_of(column) for column in columns]
     for sides in _SIDES:
         seconds = defaultdict(list)
@@ -116,7 +125,7 @@ def _having(side: set[str], names: Sequence[list[str]]) -> Iterator[tuple[int, t
 
 def ends_by_name(name: str, columns: Sequence[str], first_two: Sequence[str]) -> Pair | None:
     """The pair that is the ends, or None if there is no pair. Any doubt is an error."""
-    pairs = list(pairs_among(columns))
+    pairs = pairs_among(columns)
     sure = [pair for pair in pairs if pair.sure]
     leading = [pair for pair in sure or pairs if pair.is_in(first_two)]
     exact = [pair for pair in sure if not pair.remainder]
@@ -125,22 +134,15 @@ def ends_by_name(name: str, columns: Sequence[str], first_two: Sequence[str]) ->
     if len(sure) == 1 and not any(pair.is_in(first_two) for pair in pairs):
         return sure[0]
     if not pairs:
-        return _unlike_pair(columns)
+        return None
     readings = dict.fromkeys([tuple(first_two), *(pair[:2] for pair in pairs)])
     listed = ", or ".join(" and ".join(map(repr, ends)) for ends in list(readings)[:3])
     raise InputError(f"{name}: its edges could be between {listed}. {NAME_THE_ENDS}")
 
 
-def _unlike_pair(columns: Sequence[str]) -> Pair | None:
-    """The only source and the only target, where they are spelled unalike: `src` and `dst_id`."""
-    sources = [name for name in columns if side_of(name) == "source"]
-    targets = [name for name in columns if side_of(name) == "target"]
-    return Pair(sources[0], targets[0], True, ()) if len(sources) == len(targets) == 1 else None
-
-
 def other_end(columns: Sequence[str], named: str, is_source: bool) -> str | None:
     """The partner of the one end that the user has named, or else a column named as that end."""
-    pairs = list(pairs_among(columns))
+    pairs = pairs_among(columns)
     partners = {end for pair in pairs if named in pair[:2] for end in pair[:2]} - {named}
     if not partners:
         sure = (pair for pair in pairs if pair.sure and pair.directed)

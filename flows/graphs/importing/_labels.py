@@ -31,7 +31,7 @@ from ....clusters._budget import Budget, Buffers
 from ....clusters._plan import Stage
 from ....clusters._workspace import Workspace
 from ..._job import Job
-from ._doubts import header_in_doubt
+from ._header import header_in_doubt
 
 _LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order
 _COPIES = 10  # of a batch

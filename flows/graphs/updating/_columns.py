@@ -18,7 +18,8 @@ from ..._first_row import looks_like_names
 from ..._reading import data_columns
 from .._job import find_ids
 from .._options import GraphOptions
-from ..importing._ends import pairs_among
+from ..importing._ends import pairs_among, side_of
+from ..importing._header import header_in_doubt
 
 _EXPORTED = "source", "target"
 
@@ -37,10 +38,7 @@ def settle_first_row(graph: Graph, data: Dataset, text: TextOptions, name: str) 
     if graph._labels and (find_ids(graph, first) >= 0).any():
         return open_text(data.paths, replace(text, header=False))
     if (graph._labels or not any(data.sample.values())) and not looks_like_names(data):
-        raise InputError(
-            f"{name} starts with {listing(first)}, which could be column names or an edge. Say "
-            "which with --header or --no-header."
-        )
+        raise header_in_doubt(name, first)
     return data
 
 
@@ -116,6 +114,8 @@ def _fits_by_place(
         return False
     if _has_names(columns):
         others = [each for each in columns if each != weight]
+        if side_of(others[0]) == "target" and not pairs_among(others):
+            return False
         places = (_find(others, each) for each in origin.ends)
         if any(found and found != others[place] for place, found in enumerate(places)):
             return False

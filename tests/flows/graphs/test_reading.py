@@ -67,6 +67,7 @@ def table(request, file, tmp_path):
         ("user,friend,from_date,to_date", None),
         ("target,source_id", "source_id,target"),
         ("time,receiver,sender,src_port,dst_port", "sender,receiver"),
+        ("to_port,from_port", "from_port,to_port"),
         ("n,src,dst,from,to", InputError),
         ("from_date,to_date,src_id,dst_id", "src_id,dst_id"),
     ],
@@ -120,6 +121,7 @@ def test_doubtful_ends_must_be_named(content, ends, table, one):
     [
         "round,user1,user2\n7,1,2\n7,3,4\n",
         "target,regulator\nA,B\nB,C\n",
+        "head,relation,tail\n1,0,2\n3,1,4\n2,0,3\n",
         "drug,target,source\naspirin,COX1,drugbank\nibuprofen,COX2,chembl\n",
     ],
 )
@@ -141,6 +143,15 @@ def test_names_that_leave_one_reading(content, file, one):
     frame = pd.read_csv(io.StringIO(content)).iloc[:, :2]
     expected = sorted(frame.itertuples(index=False, name=None))
     assert edges_of(flows.import_graph(file(content), **one)) == expected
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_a_header_that_numpy_wrote_as_a_comment(delimiter, one, tmp_path):
+    path, rows = tmp_path / "e.txt", [[1, 2], [5, 3]]
+    np.savetxt(path, rows, "%d", delimiter, header=f"target{delimiter}source")
+    with pytest.raises(InputError, match="--header"):
+        flows.import_graph(path, **one)
+    assert edges_of(flows.import_graph(path, header=True, **one)) == [(2, 1), (3, 5)]
 
 
 def test_gephi_says_that_edges_are_undirected(file, one):
@@ -373,7 +384,9 @@ def test_an_id_that_starts_as_a_comment_does(file, one):
 
 def test_a_batch_s_ends_are_found_by_name(one, tmp_path):
     graph = flows.import_graph([[1, 2]], tmp_path / "g.zarr", **one)
-    batch = pa.table({"dst_id": [4], "src_id": [3]})
+    with pytest.raises(InputError, match="--source-column"):
+        flows.update(graph, insert=pa.table({"target": [4], "gene": [3]}), **one)
+    batch = pa.table({"dst_id": [4], "src": [3]})
     assert edges_of(flows.update(graph, insert=batch, **one)) == [(1, 2), (3, 4)]
 
 
