@@ -11,7 +11,7 @@ from ._errors import InputError, first_line
 from ._gaps import markers_in, numbers_among
 from ._given_types import types_by_name
 from ._pandas_notes import forget_types
-from ._parsing import parsed
+from ._parsing import as_given
 from ._stream import Stream
 from ._table import Table
 from ._text_options import TextOptions
@@ -52,7 +52,7 @@ class Change:
             return values
         if self.format or (is_text(values.type) and not is_text(self.after)):
             cells = computed("ascii_trim_whitespace", values.cast(pa.large_string()))
-            return parsed(cells, self.after, ".", self.format)
+            return as_given(cells, self.after, ".", self.format)
         if (
             getattr(self.after, "tz", None)
             and pa.types.is_timestamp(values.type)

@@ -9,10 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ._cells import NULLS
+
 ANY_DELIMITER = "\t;,| "  # in order of preference
 _BOM = b"\xef\xbb\xbf"
 _HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
 _QUOTED = r'"(?:[^"]++|"")*+"'
+_NUMBER = r"[-+.\d][-+.,\deE]*"
 _START, _END, _REST = r"(?<![^\r\n])", r"(?![^\r\n])", r"[^\r\n]*+"
 
 
@@ -28,6 +31,7 @@ class Dialect:
     marks: str = "#%"  # a line that starts with one is a comment,
     width: int = 0  # unless it is a row of this many fields
     numbers: bool = False  # whether rows have some, so that a remark in words is no row
+    numbered: bool = False  # whether rows start with one, so that `#7` is in doubt
     mixed: bool = False  # whether spaces may stand for the tab between two fields, as in SNAP
     braces: bool = False  # whether lines end in `{attributes}`, as in NetworkX, to be passed over
     quotes: bool = True
@@ -71,9 +75,9 @@ class Dialect:
         return found.end() if found else 0
 
     def first_marked_row(self, block: bytes) -> int | None:
-        """Where the first row starts that starts as a comment does."""
+        """Where the first row is that starts as a comment does, among rows that are numbered."""
         marked = re.compile(self._marked.encode())
-        rows = self.row.finditer(block) if marked.search(block) else ()
+        rows = self.row.finditer(block) if self.numbered and marked.search(block) else ()
         return next((row.start() for row in rows if marked.match(row[0])), None)
 
     def rewritten(self, block: bytes, old: bytes, new: bytes) -> bytes:
@@ -163,10 +167,14 @@ class Dialect:
     def _comment(self) -> str:
         if not self.width:
             return self._marked + _REST
-        gap, first = f"[{self._parting}]", self._field
+        gap, first, value = f"[{self._parting}]", self._field, _NUMBER
         if self.delimiter == " ":
             gap, first = r"[ \t]++", r"\S{2,}+"
-        number = rf"(?:[^\r\n]*{gap})? *[-+.\d]+ *(?![^{self._parting}\r\n])"
+            if self.numbers and not self.numbered:  # the mark may be a word with its count
+                first = rf"(?:{first}|\S(?=[-+.\d \t]++{_END}))"
+        elif not self.numbered:
+            value = "|".join([value, "(?i:nan|-?inf)", *NULLS])
+        number = rf'(?:[^\r\n]*{gap})?[ "]*(?:{value})[ "]*(?![^{self._parting}\r\n])'
         remark = rf"[#%]++[ \t](?!{number})" if self.numbers else "(?!)"
         row = rf"(?!{remark}){first}(?:{gap}{self._field}){{{self.width - 1}}}[ \t]*+{_END}"
         return f"{self._marked}(?!{row}){_REST}"

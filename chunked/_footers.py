@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -17,25 +17,33 @@ from ._sources import spans
 Parsed = tuple[pa.Table, Place, Any]  # a block's rows, its place and its bytes
 
 _TOTALS = re.compile(
-    r'(?i)(^|[\t;,|])"?((grand |sub|column )?totals?( [^\t;,|]*)?|sums?|summe|gesamt\w*|totale'
-    r'|totaal|итого|合计|合計|all|mean|average):?"?($|[\t;,| ]+"?[-+.\d\t;,|])'
+    r'((^|[\t;,|])"?(?i:(grand |sub|column )?totals?( [^\t;,|]*)?|sums?|summe|gesamt\w*|totale'
+    r'|totaal|итого|合计|合計)|^[\t;,|]*"?(All|(?i:mean|average))):?"?($|[\t;,| ]+"?[-+.\d\t;,|])'
 )
 _SUMMED = 8  # columns
 
 
 def without_footer(top: Place, lines: int | None) -> Place:
-    """The text up to its last so many lines. Blank lines at its very end do not count."""
+    """The text up to its last so many lines."""
     if not lines:
         return top
-    starts, passed, kept = [(0, top)], 0, 0
+    count, starts = _counted_lines(top)
+    if (kept := count - lines) <= 0:
+        return replace(top, offset=4, end=0)  # past any BOM, and empty
+    before, start = next(each for each in reversed(starts) if each[0] <= kept)
+    footer, _ = next(islice(lines_from(start), kept - before, None))
+    return replace(top, end=footer.offset)
+
+
+def _counted_lines(top: Place) -> tuple[int, list[tuple[int, Place]]]:
+    """How many there are above any blank ones at the end, and how many above each block."""
+    starts, passed, count = [], 0, 0
     for start, block in blocks(top, 1 << 20, None):
         starts.append((passed, start))
         if filled := block.rstrip(b" \t\r\n,;|"):
-            kept = max(0, passed + count_lines(filled) + 1 - lines)
+            count = passed + count_lines(filled) + 1
         passed += count_lines(block)
-    before, start = next(each for each in reversed(starts) if each[0] <= kept)
-    footer, _ = next(islice(lines_from(start), kept - before, None), (top, b""))
-    return replace(top, end=footer.offset) if kept else replace(top, offset=4, end=0)
+    return count, starts
 
 
 def without_last_nulls(tables: Iterable[Parsed], null_row: bytes, nbytes: int) -> Iterator[Parsed]:
@@ -62,23 +70,42 @@ def without_last_nulls(tables: Iterable[Parsed], null_row: bytes, nbytes: int) -
 def refusing_totals(tables: Iterable[Parsed]) -> Iterator[Parsed]:
     """Refuse a file whose last row is called totals, or is the sum of the rows above it."""
     for path, part in groupby(tables, lambda parsed: parsed[1].path):
-        sums, rows, last = 0, 0, None
-        for table, place, block in part:
-            if len(table):
-                sums, rows, last = sums + _sums(table), rows + len(table), (table, block)
-            yield table, place, block
-        if last and rows > 2:
-            line = bytes(last[1]).rstrip().splitlines()[-1].decode(errors="replace")
-            own = _sums(last[0].slice(len(last[0]) - 1))
-            enough = rows > 3 and (rows - 1) * np.count_nonzero(own) >= 6  # to rule out chance
-            adds_up = (enough or line[0] in "\t;,|") and np.allclose(sums, 2 * own, 1e-6, 0)
-            if _TOTALS.search(line) or (adds_up and own.any()):
-                raise InputError(
-                    f"{path} ends with {line[:60]!r}, which looks like totals. --skip-footer 1 "
-                    "leaves that row out, and --skip-footer 0 keeps it."
-                )
+        sums, rows, last = np.zeros((2, 1)), 0, None
+        for parsed in part:
+            if len(parsed[0]):
+                sums, rows, last = sums + _sums(parsed[0]), rows + len(parsed[0]), parsed
+            yield parsed
+        if not last or rows < 3:
+            continue
+        table, place, block = last
+        lines = [line.decode(errors="replace") for line in bytes(block).rstrip().splitlines()]
+        labelled = sum(1 for _ in takewhile(_TOTALS.search, reversed(lines)))
+        own, unnamed = _sums(table.slice(len(table) - 1)), lines[-1][0] in "\t;,|"
+        with np.errstate(all="ignore"):  # a column may hold infinities
+            adds_up = _adds_up(own[0], sums - own, rows - 1, unnamed)
+        if labelled or adds_up:
+            footer = _counted_lines(place)[0] - len(lines) + max(1, labelled)
+            raise InputError(
+                f"{path} ends with {lines[-1][:60]!r}, which looks like totals. --skip-footer "
+                f"{footer} leaves that out of each file, and --skip-footer 0 keeps it."
+            )
+
+
+def _adds_up(last: np.ndarray, above: np.ndarray, rows: int, unnamed: bool) -> bool:
+    """Whether a row holds the sums of so many others, and not by chance."""
+    sums, squares = above
+    if unnamed and last.any() and np.allclose(last, sums, 1e-6, 0):
+        return True
+    # One column is enough if it dwarfs the others, by more than a series that doubles would.
+    if rows > 4 and (np.isclose(last, sums, 1e-3, 0) & (squares < 0.3 * last**2)).any():
+        return True
+    summed = last != 0 if unnamed else slice(None)
+    enough = rows > 2 and rows * np.count_nonzero(last) >= 6
+    return enough and np.allclose(last[summed], sums[summed], 1e-6, 0)
 
 
 def _sums(table: pa.Table) -> np.ndarray:
-    columns = (column.cast(pa.float64(), safe=False) for column in table.columns[:_SUMMED])
-    return np.array([computed("sum", column).as_py() or 0 for column in columns])
+    """Of the first few columns, and of their squares."""
+    columns = [column.cast(pa.float64(), safe=False) for column in table.columns[:_SUMMED]]
+    squares = [computed("multiply", column, column) for column in columns]
+    return np.array([[computed("sum", c).as_py() or 0 for c in row] for row in (columns, squares)])

@@ -69,10 +69,13 @@ class Head:
     def rows(self, dialect: Dialect, most: int = _ROWS) -> list[Row]:
         return _rows(self.text(dialect), self.place, self.line, dialect, most)
 
-    def comment(self, dialect: Dialect, width: int) -> Row | None:
+    def comment(self, dialect: Dialect, width: int, likely_header: bool) -> Row | None:
         """The comment just above, as a row, if it has so many fields."""
         text, place = self.above, self.place.after(-len(self.above))
-        if re.match(rb"[#%]+ .*[,;] ", text) and not re.match(rb".*[,;] ", self.text(None)):
+        if likely_header:
+            if dialect.delimiter == " ":  # as NumPy's `savetxt` writes one
+                text = re.sub(rb"^[#%] ", b"  ", text)
+        elif re.match(rb"[#%]+ .*[,;] ", text) and not re.match(rb".*[,;] ", self.text(None)):
             return None  # a sentence
         found = _rows(text, place, self.line - 1, replace(dialect, marks=""), 1)
         return found[0] if found and len(found[0].cells) == width else None

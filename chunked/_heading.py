@@ -43,7 +43,9 @@ def heading_of(
         header, rows = True, [comment, *rows]
     first, cells = rows[0], _widened(path, rows, width, header)
     if header is None:
-        header = len(first.cells) < width or _is_header(path, rows)
+        missing = dict.fromkeys(filter(None, options.na_values or ()), "NA")
+        judged = [row._replace(cells=[missing.get(c, c) for c in row.cells]) for row in rows[:10]]
+        header = len(first.cells) < width or _is_header(path, judged)
     if header:
         blank = [place for place, cell in enumerate(cells) if not cell]
         names = [c if c or n == blank[0] else f"Unnamed: {n}" for n, c in enumerate(cells)]

@@ -33,10 +33,17 @@ def with_point(cells: pa.Array, decimal: str) -> pa.Array:
     return replaced(cells, r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
 
 
-def parsed(cells: pa.Array, kind: pa.DataType, decimal: str, format: str | None = None) -> pa.Array:
-    """As the type that was asked for, even if that rounds them."""
+def as_given(cells: pa.Array, kind: pa.DataType, decimal: str, format: str | None) -> pa.Array:
+    """As the type that the user has named."""
     if pa.types.is_temporal(kind):
         return parse_times(cells, kind, format)
+    if pa.types.is_integer(kind):  # pandas writes 7.0 where integers have gaps; 7.000 is in doubt
+        cells = replaced(cells, rf"(\d)[{decimal}]00?$", r"\1")
+    return parsed(cells, kind, decimal)
+
+
+def parsed(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
+    """As this type, even if that rounds them."""
     if decimal != "." and matches(cells, r"\.").true_count:
         raise pa.ArrowInvalid("a point among decimal commas")
     try:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ._errors import InputError
 from ._given_types import types_by_name
-from ._parsing import parsed, plain_integers, without
+from ._parsing import as_given, plain_integers, without
 from ._parts import Keys, folder_fields
 from ._sniffing import open_text
 from ._text import NeedsWiderType, TextFile
@@ -51,7 +51,7 @@ class PartitionedText(TextFile):
         try:
             if field.name in self.ids and not is_text(field.type):
                 return plain_integers(cell)[0]
-            return parsed(cell, field.type, ".", given and given.format)[0]
+            return as_given(cell, field.type, ".", given and given.format)[0]
         except pa.ArrowInvalid:
             message = f"{path}: its folder's {field.name}={cell[0]} is not {field.type}."
             if field.name not in self.ids:

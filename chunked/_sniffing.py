@@ -26,11 +26,16 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     heads = filter(None, (Head.of(path, options) for path in paths))
     if not (head := next(heads, None)):
         below = f" below line {options.skip_rows}" if options.skip_rows else ""
-        raise NoRows(f"{paths[0]} has no rows{below}: it is empty, or holds only comments.")
+        raise NoRows(
+            f"{paths[0]} has no rows{below}: it is empty, or holds only comments. If rows start "
+            "with # or %, pass --no-comments."
+        )
     path, dialect = head.place.path, dialect_of(head, options)
     if not (rows := head.rows(dialect)):
         raise NoRows(f"{path} has no rows: its cells are all empty.")
-    heading = heading_of(path, rows, head.comment(dialect, len(rows[-1].cells)), options)
+    names_wanted = bool(options.header) and not any(map(is_word, rows[0].cells))
+    comment = head.comment(dialect, len(rows[-1].cells), names_wanted)
+    heading = heading_of(path, rows, comment, options)
     header, nulls = heading.header, nulls_of(options.na_values)
     names = heading.names if options.raw_text else tuple(map(unescaped_cell, heading.names))
     first = names[0]
@@ -40,6 +45,7 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     numeric = [name for name in names if mostly_figures(columns[name], nulls)]
     if options.comments is None:
         dialect = replace(dialect, width=len(names), numbers=bool(numeric))
+        dialect = replace(dialect, numbered=first in numeric)
     if first not in numeric:  # then a row may start as a comment does
         rows = _body(heading, head.rows(dialect))
         columns = _columns(names, rows, options)
@@ -60,13 +66,18 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     ]
     unlike_a_row = any(map(is_word, numeric)) or (len(names) > 1 and is_usual(names[:2]))
     later = (_start_of(each, dialect, heading, numeric, head) for each in heads)
-    title = header and f"{path}: the header is line {header.lines.start}, below a title."
+    guessed_data = header is comment and names_wanted if header else options.header is None
+    notices = []
+    if header and heading.title:
+        notices.append(
+            f"{path}: the header is line {header.lines.start}, below a title. --skip-rows says so "
+            "too, and spares this notice."
+        )
     return TextFile(
         paths=PackedList(paths),
         schema=pa.schema(types),
         index=heading.index,
-        notices=(f"{title} --skip-rows says so too, and spares this notice.",)
-        * (heading.title > 0),
+        notices=tuple(notices),
         starts=PackedList(chain([header.end if header else head.place], later)),
         dialect=dialect,
         names=names,
@@ -75,14 +86,13 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
         trailing=trailing,
         header=header.text.encode() if header and unlike_a_row else b"",
         guessed=bool(header) and options.header is None and not numeric,
-        guessed_none=not header and options.header is None,
+        guessed_data=guessed_data,
         remarks=head.remarks,
         sample={name: cells[:100] for name, cells in columns.items()},
         quoted=frozenset(name for n, name in enumerate(names) if _is_quoted(rows[:9], n)),
         all_quoted=all(r.text.count('"') >= 2 * r.filled for r in (header, *rows[:9]) if r),
         padded=all(row.padded for row in ([header] if header else rows[:9])),
         unsure={name: why for name, why in unsure.items() if name not in given},
-        numbered=first in numeric,
     )
 
 
@@ -107,14 +117,14 @@ def _start_of(
     head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Head
 ) -> Place:
     """A later part has the first one's header, or none."""
-    header, comment = heading.header, head.comment(dialect, len(heading.names))
+    header, odd = heading.header, None
     rows = head.rows(replace(dialect, width=0), heading.title + 1)
-    odd = None
-    for row in [*[comment] * bool(comment), *rows] if header else ():
-        assert row and header
-        if row.cells == header.cells:
-            return row.end
-        odd = odd or (row if sorted(row.cells) == sorted(header.cells) else None)
+    if header:
+        comment = head.comment(dialect, len(heading.names), likely_header=True)
+        for row in filter(None, [comment, *rows]):
+            if row.cells == header.cells:
+                return row.end
+            odd = odd or (row if sorted(row.cells) == sorted(header.cells) else None)
     cells = dict(zip(heading.names, rows[0].cells, strict=False)) if rows else {}
     if (
         odd

@@ -27,7 +27,15 @@ from ._footers import refusing_totals, without_last_nulls
 from ._given_types import GivenType
 from ._heading import marked_row_error
 from ._packed_list import PackedList
-from ._parsing import first_refused, parsed, plain_integers, whole_numbers, with_point, without
+from ._parsing import (
+    as_given,
+    first_refused,
+    parsed,
+    plain_integers,
+    whole_numbers,
+    with_point,
+    without,
+)
 from ._scanning import scan
 from ._stream import Stream
 from ._text_options import TextOptions
@@ -56,14 +64,13 @@ class TextFile(Stream):
     options: TextOptions = field(default_factory=TextOptions)
     header: bytes = b""  # its line, where a row could not be the same
     guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
-    guessed_none: bool = False  # whether it is taken as data, with no word from the user
+    guessed_data: bool = False  # whether the first row below any comments is assumed to be data
     remarks: str = ""  # the comments at its top
     sample: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each column's first cells
     quoted: frozenset[str] = frozenset()  # columns whose first cells are all in quotes
     all_quoted: bool = False  # whether all are, and any header too
     padded: bool = False  # whether its first lines have spaces around their fields
     unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
-    numbered: bool = False  # whether the first column is numbers, so that `#7` is in doubt
     may_widen: bool = True
     given: Mapping[str, GivenType] = field(default_factory=dict)  # the user's, which never widen
     plain: frozenset[str] = frozenset()  # int64 only while all are plainly written integers
@@ -194,7 +201,7 @@ class TextFile(Stream):
                 block = self.dialect.tidy(block)
             except UnicodeError:
                 raise place.not_text() from None
-            if self.numbered and (start := self.dialect.first_marked_row(block)) is not None:
+            if (start := self.dialect.first_marked_row(block)) is not None:
                 raise marked_row_error(place.named(count_lines(block[:start])))
         if self.header and self.header in block:  # where files have been joined
             block = self.dialect.rewritten(block, self.header, b"")
@@ -239,7 +246,7 @@ class TextFile(Stream):
             return plain_integers(without(cells, missing))
         cells = without(computed("ascii_trim_whitespace", cells), self.nulls)
         if given := self.given.get(name):
-            return without(parsed(cells, kind, decimal, given.format), missing)
+            return without(as_given(cells, kind, decimal, given.format), missing)
         return without((whole_numbers if self.may_widen else parsed)(cells, kind, decimal), missing)
 
     def _read(self, block: Block, schema: pa.Schema, nulls: Sequence[str]) -> pa.Table:
@@ -296,7 +303,7 @@ class TextFile(Stream):
                 fits = name in self.given or is_numeral(cell, self.dialect.decimal)
                 message += f" is not a plain {kind}" if fits else " is not a number"
             if not wider:
-                marked = is_figure(cell) and re.search("[.,]", cell)
+                marked = is_figure(cell) and not is_numeral(cell, self.dialect.decimal)
                 hint = "--decimal" if marked else "--types, --na-values and --skip-footer"
                 return InputError(f"{message}. Mend it, or check {hint}.")
             schema = _retyped(schema, self.ids if name in self.ids else [name], wider)

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from ._arrow import computed, replaced
+from ._arrow import computed, matches, null_where, replaced
 
 _FRACTION = r"(:\d\d)[.,](\d{1,9})"
 
@@ -21,7 +21,10 @@ def parse_times(cells: pa.Array, kind: pa.DataType, format: str | None) -> pa.Ar
         times = computed(
             "assume_timezone", times, options="AssumeTimezoneOptions", timezone=kind.tz
         )
-    return times.cast(kind)
+    values = times.cast(kind)
+    if pa.types.is_date(kind) and not values.cast(times.type).equals(times):
+        raise pa.ArrowInvalid("a date has a time of day")
+    return values
 
 
 def formatted_times(cells: pa.Array, format: str) -> pa.Array:
@@ -29,6 +32,9 @@ def formatted_times(cells: pa.Array, format: str) -> pa.Array:
     whole = replaced(cells, _FRACTION, r"\1") if "%f" in format else cells
     settings = {"format": format.replace(".%f", "").replace(",%f", ""), "error_is_null": True}
     times = computed("strptime", whole, options="StrptimeOptions", unit="us", **settings)
+    if "%Y" in format:  # PyArrow reads 3/5/24 as in the year 24, and `Jan 2024` as `Jan 20 24`
+        short = computed("less", computed("year", times), pa.scalar(100))
+        times = null_where(times, computed("and_not", short, matches(cells, r"(^|[^+\d])00\d\d")))
     if "%f" not in format:
         return times
     # PyArrow's strptime knows no fractions of a second, and its ISO parser does.

@@ -6,6 +6,7 @@ are numbers, the cells' values must, or else the user.
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ..chunked import InputError
 from ..chunked._cells import is_numeral
@@ -36,7 +37,8 @@ def looks_like_names(data: TextFile) -> bool:
             return True
         if cells and lower_case and all(cell[0].isupper() for cell in cells):
             return True
-        if len(name) == 1 and len(cells) > 1 and all(len(cell) > 1 for cell in cells):
+        letter = len(name) == 1 and (len(columns) > 1 or name not in "aAI")  # no list of words
+        if letter and len(cells) > 1 and all(len(cell) > 1 for cell in cells):
             return True
     return False
 
@@ -45,8 +47,13 @@ def check_first_row(data: TextFile, name: str, named: bool) -> None:
     """Refuse a first row that could be either. A user who has `named` a column has settled it."""
     if data.guessed and not named and not looks_like_names(data):
         first = data.names
-    elif data.guessed_none and _could_be_numbered_columns(data):
+    elif data.guessed_data and _could_be_numbered_columns(data):
         first = [cells[0] for cells in data.sample.values()]
+        if data.options.header:
+            raise InputError(
+                f"{name}: its header could be {listing(first, 3)} or the comment above that. Say "
+                "which with --comments or --no-comments."
+            )
     else:
         return
     raise InputError(
@@ -61,7 +68,7 @@ def _could_be_numbered_columns(data: TextFile) -> bool:
     if len(columns) < 2 or not all(len(c) > 1 and is_numeral(c[0], decimal) for c in columns):
         return False
     firsts = [cells[0] for cells in columns]
-    if len(set(firsts)) < len(firsts):
+    if len(set(firsts)) < len(firsts) or set(firsts) & set(data.nulls):
         return False
     belows = [[cell for cell in cells[1:] if is_numeral(cell, decimal)] for cells in columns]
     if all(cell.isdecimal() and len(cell) < 19 for cell in firsts):
@@ -74,11 +81,20 @@ def _could_be_numbered_columns(data: TextFile) -> bool:
 
 def _counts_columns(firsts: Sequence[str], seconds: Sequence[str]) -> bool:
     """Whether a row is years in order, or pandas' 0, 1, 2, and the next is no such row."""
-    start, count = int(firsts[0]), len(firsts)
-    counts = list(map(int, firsts)) == list(range(start, start + count))
-    next_start = int(seconds[0]) if seconds[0].isdecimal() and len(seconds[0]) < 19 else 0
-    again = list(seconds) == list(map(str, range(next_start, next_start + count)))
-    return counts and not again and (start in _YEARS or count > (3 if start == 0 else 4))
+    step, start, count = _step(firsts), int(firsts[0]), len(firsts)
+    if not step or step == _step(seconds):
+        return False
+    if start in _YEARS and int(firsts[-1]) in _YEARS:
+        return abs(step) == 1 or count > 2
+    return step == 1 and count > (3 if start == 0 else 4)
+
+
+def _step(cells: Sequence[str]) -> int | None:
+    """By how much these count up, if they are whole numbers that do so evenly."""
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
+        return None
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    return steps.pop() if len(steps) == 1 else None
 
 
 def _is_far(first: str, below: Sequence[str]) -> bool:

@@ -20,7 +20,7 @@ _UNIT = r"[A-Z]{0,2}\$|[€£¥₹₩₽₪₺%]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD
 _NUMBER = r"[-+\u2212]?\d[\d.,'\s]*"
 _AMOUNT = re.compile(
     rf"[-+(\u2212]?(({_UNIT})\s?\(?{_NUMBER}[kKmMbB]?|{_NUMBER}({_UNIT}))\)?"
-    r"|\([\d.,]+\)|\u2212[\d.,]+|\d{1,3}(,\d\d)+,\d{3}(\.\d+)?"
+    r"|[-+]?\d{1,3}(['\xa0\u202f]\d{3})+(\.\d+)?|\([\d.,]+\)|\u2212[\d.,]+|\d{1,3}(,\d\d)+,\d{3}(\.\d+)?"
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE = (
@@ -28,7 +28,11 @@ _DATE = (
     rf"|([A-Za-z]{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH}( \d\d?, | \d\d? |[- ]))\d\d(\d\d)?"
 )
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[-+:/\w]{1,20})?"
-_TIME = re.compile(rf"({_DATE})(,?[ T:]{_CLOCK})?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
+_CTIME = r"([A-Z][a-z]{2}) ([A-Z][a-z]{2} +\d\d?) (\d\d:[\d:]+(?: [-+\w]+)?) (\d{4})"
+_DURATION = r"(?:(?P<days>-?\d+) days?,? ?\+?)?(?:(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?))?"
+_TIME = re.compile(
+    rf"({_DATE})(,?[ T:]{_CLOCK})?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?|{_CTIME}|{_DURATION}"
+)
 _BIG_ENDIAN = re.compile(
     r"(?P<digits>\d+$|\d\d:[\d:.]+|\d{4}([-/.])\d\d\2\d\d([ T]\d\d:[\d:.]+)?)"
     r"(?P<zone>( ?(Z|UTC|[-+]\d\d:?\d\d))?)"
@@ -53,10 +57,10 @@ def readings_of(head: Sequence[str], decimal: str, settled: bool) -> list[list[R
 
     There are none for plain text. `settled` says that the user has named the `decimal` mark.
     """
-    if 2 * sum(bool(_TIME.fullmatch(cell)) for cell in head) > len(head):
+    if mostly_times(head):
         iso = [Reading(partial(_iso, unit)) for unit in ("us", "ns")]
-        dates = [[Reading(partial(_dated, date))] for date in (*_DATES, "")]
-        return [[*iso, *dates[0]], *dates[1:]]
+        dates = [[Reading(partial(_dated, date))] for date in _DATES]
+        return [[*iso, *dates[0]], *dates[1:], [Reading(partial(_dated, "")), Reading(_durations)]]
     if 2 * sum(is_figure(cell) or bool(_AMOUNT.fullmatch(cell)) for cell in head) <= len(head):
         return []
     unit = next((found[0] for cell in head if (found := re.search(_UNIT, cell))), "")
@@ -65,6 +69,10 @@ def readings_of(head: Sequence[str], decimal: str, settled: bool) -> list[list[R
     if not settled and not (unit in ("$", "£", "¥") and decimal == "."):
         rivals.append(_amounts(unit, "," if decimal == "." else "."))
     return rivals
+
+
+def mostly_times(head: Sequence[str]) -> bool:
+    return 2 * sum(bool(cell and _TIME.fullmatch(cell)) for cell in head) > len(head)
 
 
 def shape_in_order(cell: str) -> str | None:
@@ -95,7 +103,7 @@ def _amounts(unit: str, decimal: str) -> list[Reading]:
 
 def _numerals(unit: str, decimal: str, cells: pa.Array) -> pa.Array:
     """Without their unit and their marks for thousands, and with a point and a plain minus."""
-    if unit == "%" and not _all(matches(cells, "%|^0$")):
+    if unit == "%" and matches(cells, "%|^0$").false_count:
         raise pa.ArrowInvalid("percentages among other numbers")
     cells = replaced(cells, rf"[ \xa0]?{re.escape(unit)}[ \xa0]?", "") if unit else cells
     cells = replaced(replaced(cells, r"^\((.*)\)$", r"-\1"), "^\u2212", "-")
@@ -114,8 +122,7 @@ def _iso(unit: str, cells: pa.Array) -> pa.Array:
 
 def _dated(date: str, cells: pa.Array) -> pa.Array:
     """Dates in this format, each with any time of day. With no format, times of day alone."""
-    if date and not _all(matches(cells, r"\d{4}")):
-        raise pa.ArrowInvalid("a year without its century")
+    cells = replaced(cells, f"^{_CTIME}$", r"\1, \2, \4 \3")
     cells = replaced(replaced(cells, r"(\d)(T|, )(\d\d?:)", r"\1 \3"), r"(/\d{4}):", r"\1 ")
     cells = replaced(cells, " ?(UTC|GMT|Z)$", " +0000")
     zone = " %z" if matches(cells, r":\d\d.* ?[-+]\d\d:?\d\d$").true_count else ""
@@ -130,5 +137,13 @@ def _dated(date: str, cells: pa.Array) -> pa.Array:
     raise pa.ArrowInvalid(f"a cell is not {date}")
 
 
-def _all(found: pa.Array) -> bool:
-    return not found.false_count
+def _durations(cells: pa.Array) -> pa.Array:
+    """In seconds, from `36:00:00`, or `1 day, 12:00:00` as Python and pandas write it."""
+    if matches(cells, f"^{_DURATION}$").false_count:
+        raise pa.ArrowInvalid("a cell is no duration")
+    fields = computed("extract_regex", cells, options="ExtractRegexOptions", pattern=_DURATION)
+    parts = [replaced(field, "^$", "0").cast(pa.float64()) for field in fields.flatten()]
+    seconds = parts[0]
+    for factor, part in zip((24, 60, 60), parts[1:], strict=True):
+        seconds = computed("add", computed("multiply", seconds, pa.scalar(factor)), part)
+    return seconds

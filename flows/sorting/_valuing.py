@@ -3,6 +3,7 @@
 These are decimals, and a text file's numbers, amounts, dates and times.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +19,7 @@ from ...chunked._columns import Column, ColumnWriter
 from ...chunked._files import remove
 from ...chunked._given_types import GivenType
 from ...chunked._open import Dataset
-from ...chunked._parsing import first_refused, parsed, without
+from ...chunked._parsing import as_given, first_refused, without
 from ...chunked._text import TextFile
 from ...chunked._types import is_text, value_type
 from ...clusters._budget import Budget, Buffers
@@ -26,7 +27,7 @@ from ...clusters._plan import Stage
 from ...clusters._workspace import Workspace
 from .._job import Job
 from .._planning import OneStage
-from ._readings import Reading, exact_order, readings_of, shape_in_order
+from ._readings import Reading, exact_order, mostly_times, readings_of, shape_in_order
 
 _COPIES = 24  # of a batch
 _HEAD = 200  # cells, which say whether a column is more than text
@@ -47,6 +48,7 @@ class _Key:
     decimal: str = "."
     settled: bool = True  # whether the user has named the decimal mark
     given: GivenType | None = None
+    missing: tuple[str, ...] = ()  # cells that `--na-values` lists, and CSV is to have as they are
 
 
 class _Refused(NamedTuple):
@@ -74,17 +76,19 @@ def _key_of(job: Job, source: Dataset, column: Column) -> _Key | None:
         return _Key(job.name, column, given=GivenType(column.name, kind, None))
     if not isinstance(source, TextFile) or column.offsets is None:
         return None
-    given = source.given.get(column.name)
-    if given and is_text(given.kind):
-        return None
+    given, missing = source.given.get(column.name), job.csv_style.na_values or ()
     head = [cell for cell in source.sample[column.name] if cell not in source.nulls]
     # A column that was read as text has had its decimal commas, if any, made points.
     pointed = column.name in job.csv_style.numerals
     decimal = "." if pointed else source.dialect.decimal
     settled = pointed or source.options.decimal is not None
-    if head and not given and not readings_of(head, source.dialect.decimal, settled):
+    if given:
+        plain = is_text(given.kind)
+    else:
+        plain = head and not readings_of(head, source.dialect.decimal, settled)
+    if plain and not missing:
         return None
-    return _Key(job.name, column, source.nulls, decimal, settled, given)
+    return _Key(job.name, column, source.nulls, decimal, settled, given, missing)
 
 
 def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
@@ -92,17 +96,19 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
     cells = partial(_cells, key, nbytes, space)
     filled = (batch.drop_null()[:_HEAD].to_pylist() for batch in cells())
     head = list(islice(chain.from_iterable(filled), _HEAD))
+    texts = (batch[0] for batch in Table((key.column,)).batches(nbytes))
     if not (rivals := _rivals(key, head)):
-        return None
-    if not key.given and (shape := shape_in_order(head[0])):
-        texts = Table((key.column,)).batches(nbytes)
-        if not any(matches(batch[0], shape).false_count for batch in texts):
+        written = key.missing and _write(lambda text: text, texts, folder, key.missing)
+        return Values(written, False) if isinstance(written, Column) else None
+    shape = None if key.given else shape_in_order(head[0])
+    if shape and not any(re.match(shape, cell) for cell in key.missing):
+        if not any(matches(text, shape).false_count for text in texts):
             return None
 
     found, refusals = [], []
     for number, ways in enumerate(rivals):
         for reading in ways:
-            written = _write(reading.values, cells(), folder / str(number))
+            written = _write(reading.values, cells(), folder / str(number), key.missing)
             if isinstance(written, Column):
                 found.append(Values(written, reading.loses_spelling))
                 break
@@ -113,10 +119,11 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
     if not found:
         row, cell = max(refusals)
         wanted = key.given.kind if key.given else "read as the others are"
+        dated = f", or name the format, as in --types {name}=timestamp:%d/%m/%y"
         raise InputError(
             f"{key.owner} has {cell[:40]!r} in row {row + 1:,} of the key {name!r}, which is not "
-            f"{wanted}. Mend it or list it in --na-values, or name the key's type, as in --types "
-            f"{name}=timestamp:%d/%m/%y. --types {name}=string sorts it as text."
+            f"{wanted}. Mend it or list it in --na-values{dated if mostly_times(head) else ''}. "
+            f"--types {name}=string sorts it as text."
         )
     others = (_first_difference(found[0].column, other.column, nbytes) for other in found[1:])
     if (row := next((row for row in others if row is not None), None)) is not None:
@@ -130,11 +137,11 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
 
 
 def _rivals(key: _Key, head: Sequence[str]) -> list[list[Reading]]:
-    if not head:
+    if not head or (key.given and is_text(key.given.kind)):
         return []
     if not key.given:
         return readings_of(head, key.decimal, key.settled)
-    typed = partial(parsed, kind=key.given.kind, decimal=key.decimal, format=key.given.format)
+    typed = partial(as_given, kind=key.given.kind, decimal=key.decimal, format=key.given.format)
     if pa.types.is_decimal(key.given.kind):
         return [[Reading(lambda cells: exact_order(typed(cells)), False)]]
     return [[Reading(typed, False)]]
@@ -149,7 +156,10 @@ def _cells(key: _Key, nbytes: int, space: Workspace) -> Iterator[pa.Array]:
 
 
 def _write(
-    read: Callable[[pa.Array], pa.Array], batches: Iterator[pa.Array], path: Path
+    read: Callable[[pa.Array], pa.Array],
+    batches: Iterator[pa.Array],
+    path: Path,
+    missing: Sequence[str],
 ) -> Column | _Refused:
     """The values, or the first cell that has none."""
     remove(path)
@@ -159,7 +169,7 @@ def _write(
         first = first or cells.drop_null()[:1]
         cells = pa.concat_arrays([first, cells])
         try:
-            values = read(cells)[len(first) :]
+            values = without(read(cells)[len(first) :], missing)
         except pa.ArrowInvalid:
             place = first_refused(read, cells)
             return _Refused(done + max(0, place - len(first)), cells[place].as_py())
