@@ -303,8 +303,9 @@ class TextFile(Stream):
                 fits = name in self.given or is_numeral(cell, self.dialect.decimal)
                 message += f" is not a plain {kind}" if fits else " is not a number"
             if not wider:
-                marked = is_figure(cell) and not is_numeral(cell, self.dialect.decimal)
-                hint = "--decimal" if marked else "--types, --na-values and --skip-footer"
+                hint = "--types, --na-values and --skip-footer"
+                if is_figure(cell) and not is_numeral(cell, self.dialect.decimal):
+                    hint = "--decimal; thousands must have no mark"
                 return InputError(f"{message}. Mend it, or check {hint}.")
             schema = _retyped(schema, self.ids if name in self.ids else [name], wider)
             first = self.sample.get(name)  # where they start as words, text is no surprise
