@@ -3,12 +3,17 @@
 import argparse
 import re
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .._commands import COMMANDS
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # `--na-values -1,-9` and `--threshold -1e-3` have values, and not unknown options.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
     def error(self, message: str) -> NoReturn:
         if re.match(r"unrecognized arguments: [^-]", message):
             message = f"{message[:100]}. There is one IN: put a glob in quotes"

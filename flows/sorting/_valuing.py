@@ -101,9 +101,10 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
         written = key.missing and _write(lambda text: text, texts, folder, key.missing)
         return Values(written, False) if isinstance(written, Column) else None
     shape = None if key.given else shape_in_order(head[0])
-    if shape and not any(re.match(shape, cell) for cell in key.missing):
-        if not any(matches(text, shape).false_count for text in texts):
-            return None
+    if shape and any(re.match(shape, cell) for cell in key.missing):
+        shape = None
+    if shape and not any(matches(text, shape).false_count for text in texts):
+        return None
 
     found, refusals = [], []
     for number, ways in enumerate(rivals):

@@ -9,6 +9,7 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import InputError
+from outcore.flows.cli._parser import build_parser
 
 
 @pytest.fixture
@@ -103,6 +104,10 @@ def test_keys_in_order(keys, missing, file, one, tmp_path):
     path = file("key,n\n" + "".join(f'"{key}",1\n' for key in reversed(keys)))
     result = flows.sort(path, tmp_path / "s.csv", by="key", na_values=missing, **one)
     assert first_column(result) == keys
+
+
+def test_negative_missing_values_on_the_command_line():
+    assert build_parser().parse_args(["cov", "t.csv", "--na-values", "-1,-9"]).na_values == "-1,-9"
 
 
 def test_given_types(file, one, tmp_path):
