@@ -46,7 +46,7 @@ def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
 
 def _refuse_ends_in_a_comment(name: str, data: TextFile) -> None:
     """`numpy.savetxt` writes its header as a comment, which may put the ends in other places."""
-    if not data.guessed_none or not (comments := data.remarks.strip().splitlines()):
+    if not data.guessed_data or not (comments := data.remarks.strip().splitlines()):
         return
     names = re.split(r"[\s,;|]+", comments[-1].lstrip("#% \t").rstrip())
     pairs = pairs_among(names) if len(names) == len(data.names) else []
