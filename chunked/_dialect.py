@@ -102,13 +102,14 @@ class Dialect:
             text = re.sub(padding.encode(), b"", text)
             text = re.sub(b" +", b"\t", text) if self.mixed else text
         empty = rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode()
-        text = re.sub(
-            empty, lambda row: row[0] * (row[0].replace(b'"', b"") == self.null_row), text
-        )
+        text = re.sub(empty, self._if_null_row, text)
         parts = text.split(_HIDDEN) if quoted else [text]
         if len(parts) != len(quoted) + 1:
             raise UnicodeError
         return b"".join(map(bytes.__add__, parts, [*quoted, b""]))
+
+    def _if_null_row(self, row: re.Match[bytes]) -> bytes:
+        return row[0] if row[0].replace(b'"', b"") == self.null_row else b""
 
     def hide_quotes(self, block: bytes | bytearray) -> tuple[bytes, list[bytes]]:
         """The block with no comments and one byte for each quoted field, and those fields."""
@@ -116,10 +117,8 @@ class Dialect:
 
         def hide(found: re.Match[bytes]) -> bytes:
             if found[1] is None:  # a carriage return and a line feed must not meet as one ending
-                return b"\n" * (
-                    text[found.start() - 1 : found.start()] + text[found.end() : found.end() + 1]
-                    == b"\r\n"
-                )
+                start, end = found.span()
+                return b"\n" if text[start - 1 : start] + text[end : end + 1] == b"\r\n" else b""
             if found[1] == b'""':
                 return found[1]
             quoted.append(found[1])
@@ -174,7 +173,7 @@ class Dialect:
                 first = rf"(?:{first}|\S(?=[-+.\d \t]++{_END}))"
         elif not self.numbered:
             value = "|".join([value, "(?i:nan|-?inf)", *NULLS])
-        number = rf'(?:[^\r\n]*{gap})?[ "]*(?:{value})[ "]*(?![^{self._parting}\r\n])'
+        number = rf'(?:[^\r\n]*{gap})?[ "]*+(?:{value})[ "]*(?![^{self._parting}\r\n])'
         remark = rf"[#%]++[ \t](?!{number})" if self.numbers else "(?!)"
         row = rf"(?!{remark}){first}(?:{gap}{self._field}){{{self.width - 1}}}[ \t]*+{_END}"
         return f"{self._marked}(?!{row}){_REST}"

@@ -79,7 +79,7 @@ def refusing_totals(tables: Iterable[Parsed]) -> Iterator[Parsed]:
             continue
         table, place, block = last
         lines = [line.decode(errors="replace") for line in bytes(block).rstrip().splitlines()]
-        labelled = sum(1 for _ in takewhile(_TOTALS.search, reversed(lines)))
+        labelled = len(list(takewhile(_TOTALS.search, reversed(lines))))
         own, unnamed = _sums(table.slice(len(table) - 1)), lines[-1][0] in "\t;,|"
         with np.errstate(all="ignore"):  # a column may hold infinities
             adds_up = _adds_up(own[0], sums - own, rows - 1, unnamed)
@@ -100,12 +100,15 @@ def _adds_up(last: np.ndarray, above: np.ndarray, rows: int, unnamed: bool) -> b
     if rows > 4 and (np.isclose(last, sums, 1e-3, 0) & (squares < 0.3 * last**2)).any():
         return True
     summed = last != 0 if unnamed else slice(None)
-    enough = rows > 2 and rows * np.count_nonzero(last) >= 6
+    enough = rows > 2 and rows * int(np.count_nonzero(last)) >= 6
     return enough and np.allclose(last[summed], sums[summed], 1e-6, 0)
 
 
 def _sums(table: pa.Table) -> np.ndarray:
     """Of the first few columns, and of their squares."""
-    columns = [column.cast(pa.float64(), safe=False) for column in table.columns[:_SUMMED]]
-    squares = [computed("multiply", column, column) for column in columns]
-    return np.array([[computed("sum", c).as_py() or 0 for c in row] for row in (columns, squares)])
+    sums = []
+    for column in table.columns[:_SUMMED]:
+        values = column.cast(pa.float64(), safe=False)
+        squares = computed("multiply", values, values)
+        sums.append([computed("sum", each).as_py() or 0 for each in (values, squares)])
+    return np.transpose(sums)

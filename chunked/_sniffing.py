@@ -44,8 +44,9 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     columns = _columns(names, rows, options)
     numeric = [name for name in names if mostly_figures(columns[name], nulls)]
     if options.comments is None:
-        dialect = replace(dialect, width=len(names), numbers=bool(numeric))
-        dialect = replace(dialect, numbered=first in numeric)
+        dialect = replace(
+            dialect, width=len(names), numbers=bool(numeric), numbered=first in numeric
+        )
     if first not in numeric:  # then a row may start as a comment does
         rows = _body(heading, head.rows(dialect))
         columns = _columns(names, rows, options)

@@ -41,7 +41,7 @@ def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool 
     unsure = {name: why for name, why in data.unsure.items() if name in keys}
     numerals = [n for n, kind in kinds.items() if is_number(kind) or pa.types.is_decimal(kind)]
     numerals = [name for name in numerals if name not in quoted and name not in data.unsure]
-    if data.options.na_values:  # a key's missing numbers are found among its text
+    if data.options.na_values:  # a key's missing values are found among its text
         kinds |= dict.fromkeys(keys, pa.string())
     plain = frozenset(name for name, kind in kinds.items() if kind == pa.int64())
     job.csv_style = CsvStyle(data.options.raw_text, tuple(numerals), data.options.na_values)

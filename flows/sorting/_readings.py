@@ -23,11 +23,13 @@ _AMOUNT = re.compile(
     r"|[-+]?\d{1,3}(['\xa0\u202f]\d{3})+(\.\d+)?|\([\d.,]+\)|\u2212[\d.,]+|\d{1,3}(,\d\d)+,\d{3}(\.\d+)?"
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(st|nd|rd|th)?"
 _DATE = (
     r"\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d|\d\d?/(19|20)\d\d"
-    rf"|([A-Za-z]{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ]|{_MONTH}( \d\d?, | \d\d? |[- ]))\d\d(\d\d)?"
+    r"|(19|20)\d\d/\d\d?|[0-3]\d[-.][0-3]\d[-.]\d\d"
+    rf"|([A-Za-z]{{3,9}},? )?({_DAY}[-/ ]?{_MONTH}[-/ ]?|{_MONTH}( {_DAY},? |[- ]))\d\d(\d\d)?"
 )
-_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[-+:/\w]{1,20})?"
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[-+:/\w]{1,20})?(\[[/\w]+\])?"
 _CTIME = r"([A-Z][a-z]{2}) ([A-Z][a-z]{2} +\d\d?) (\d\d:[\d:]+(?: [-+\w]+)?) (\d{4})"
 _DURATION = r"(?:(?P<days>-?\d+) days?,? ?\+?)?(?:(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?))?"
 _TIME = re.compile(
@@ -41,9 +43,16 @@ _BIG_ENDIAN = re.compile(
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%m-%d-%Y", "%d-%m-%Y"),
     *("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y"),
-    *("%m/%Y", "%a, %d %b %Y", "%a, %b %d, %Y"),
+    *("%m/%Y", "%Y/%m", "%d%b%Y", "%a, %d %b %Y", "%a, %b %d, %Y"),
 )
 _CLOCKS = "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"
+_RESPELLINGS = (  # into those formats
+    (f"^{_CTIME}$", r"\1, \2, \4 \3"),
+    (r"(\d)(st|nd|rd|th)\b|\[.*\]$", r"\1"),
+    (r"(\d)(T|, )(\d\d?:)", r"\1 \3"),
+    (r"(\D\d{4}):", r"\1 "),
+    (" ?(UTC|GMT|Z)$", " +0000"),
+)
 _WIDEST = pa.decimal256(76, 38)
 
 
@@ -122,9 +131,8 @@ def _iso(unit: str, cells: pa.Array) -> pa.Array:
 
 def _dated(date: str, cells: pa.Array) -> pa.Array:
     """Dates in this format, each with any time of day. With no format, times of day alone."""
-    cells = replaced(cells, f"^{_CTIME}$", r"\1, \2, \4 \3")
-    cells = replaced(replaced(cells, r"(\d)(T|, )(\d\d?:)", r"\1 \3"), r"(/\d{4}):", r"\1 ")
-    cells = replaced(cells, " ?(UTC|GMT|Z)$", " +0000")
+    for pattern, replacement in _RESPELLINGS:
+        cells = replaced(cells, pattern, replacement)
     zone = " %z" if matches(cells, r":\d\d.* ?[-+]\d\d:?\d\d$").true_count else ""
     fraction = "%S.%f" if matches(cells, r":\d\d[.,]\d").true_count else "%S"
     times = None

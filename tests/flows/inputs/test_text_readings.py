@@ -95,6 +95,10 @@ def test_a_last_row_that_is_no_total(content, file, one):
         (["Mon Jan  1 10:00:00 2024", "Fri Jan  5 09:00:00 2024"], None),
         (["Fri Jan 05 10:00:00 +0200 2024", "Fri Jan 05 09:00:00 +0000 2024"], None),
         (["9:30:00", "1 day, 0:00:00", "36:00:00", "9 days 01:00:00.5", "10 days"], None),
+        (["March 5th, 2024", "April 1st, 2024"], None),
+        (["13JAN2024", "02FEB2024"], None),
+        (["2024/9", "2024/10"], None),
+        (["2024-01-01T10:00:00+01:00[Europe/Paris]", "2024-01-01T09:30:00Z[UTC]"], None),
         (["99", "1\xa0250", "12\xa0000"], None),
         (["a", "b", "?"], "?"),
         (["2.5", "10", "-999.0"], -999),
@@ -104,6 +108,14 @@ def test_keys_in_order(keys, missing, file, one, tmp_path):
     path = file("key,n\n" + "".join(f'"{key}",1\n' for key in reversed(keys)))
     result = flows.sort(path, tmp_path / "s.csv", by="key", na_values=missing, **one)
     assert first_column(result) == keys
+
+
+def test_dates_with_no_century_need_their_format(file, one, tmp_path):
+    path, out = file("day,n\n13.01.24,1\n25.12.23,2\n02.02.24,3\n"), tmp_path / "s.csv"
+    with pytest.raises(InputError, match="--types"):
+        flows.sort(path, out, by="day", **one)
+    result = flows.sort(path, out, by="day", types="day=date32:%d.%m.%y", **one)
+    assert first_column(result) == ["25.12.23", "13.01.24", "02.02.24"]
 
 
 def test_negative_missing_values_on_the_command_line():
