@@ -98,7 +98,9 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
     head = list(islice(chain.from_iterable(filled), _HEAD))
     texts = (batch[0] for batch in Table((key.column,)).batches(nbytes))
     if not (rivals := _rivals(key, head)):
-        written = key.missing and _write(lambda text: text, texts, folder, key.missing)
+        if not (head and key.missing):
+            return None
+        written = _write(lambda text: text, texts, folder, key.missing)
         return Values(written, False) if isinstance(written, Column) else None
     shape = None if key.given else shape_in_order(head[0])
     if shape and any(re.match(shape, cell) for cell in key.missing):
