@@ -40,7 +40,14 @@ def mostly_figures(cells: Iterable[str], nulls: Sequence[str] = NULLS) -> bool:
     return 2 * sum(map(is_figure, filled)) > len(filled)
 
 
-def loses_digits(numeral: str) -> bool:
+def any_loses_digits(numerals: Sequence[str]) -> bool:
+    """Most writers print all their floats in one format, such as NumPy's `%.18e`, so try that."""
+    fixed = re.fullmatch(r"-?\d\.(\d{1,40})e.*", numerals[0]) if numerals else None
+    format = f"%.{len(fixed[1])}e" if fixed else "%.17g"
+    return any(format % float(each) != each and _loses_digits(each) for each in numerals)
+
+
+def _loses_digits(numeral: str) -> bool:
     """Whether its float, written in as many digits or in the fewest, is another number."""
     if len(numeral) > 400 or re.search(r"[eE][-+]?[1-9]\d{3}", numeral):
         return True

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from ._arrow import computed, matches, matching, null_where, replaced
-from ._cells import CODE, is_numeral, loses_digits
+from ._cells import CODE, any_loses_digits, is_numeral
 from ._time_text import parse_times
 
 
@@ -65,7 +65,7 @@ def checked_digits(cells: pa.Array, numbers: pa.Array) -> pa.Array:
     if numbers.type == pa.float64():
         long = matches(cells, r"^.{16}|[eE][-+]?\d{3}")  # a float holds any 15 digits
         cells, printed = cells.filter(long), numbers.filter(long).cast(cells.type)
-        if any(map(loses_digits, cells.filter(computed("not_equal", cells, printed)).to_pylist())):
+        if any_loses_digits(cells.filter(computed("not_equal", cells, printed)).to_pylist()):
             raise pa.ArrowInvalid("more digits than a float holds")
     return numbers
 

@@ -43,11 +43,11 @@ def looks_like_names(data: TextFile) -> bool:
     return False
 
 
-def check_first_row(data: TextFile, name: str, named: bool) -> None:
+def check_first_row(data: TextFile, name: str, named: bool, matrix: bool = False) -> None:
     """Refuse a first row that could be either. A user who has `named` a column has settled it."""
     if data.guessed and not named and not looks_like_names(data):
         first = data.names
-    elif data.guessed_data and _could_be_numbered_columns(data):
+    elif data.guessed_data and (_could_be_numbered_columns(data) or (matrix and _is_pandas(data))):
         first = [cells[0] for cells in data.sample.values()]
         if data.options.header:
             raise InputError(
@@ -60,6 +60,15 @@ def check_first_row(data: TextFile, name: str, named: bool) -> None:
         f"{name} starts with {listing(first, 3)}, which could be column names or a row of data. "
         "Say which with --header or --no-header."
     )
+
+
+def _is_pandas(data: TextFile) -> bool:
+    """Whether it starts with `0,1` as a frame with no names does. So does many an edge list."""
+    firsts, seconds = (
+        [cells[row] for cells in data.sample.values() if len(cells) > row] for row in (0, 1)
+    )
+    counts = len(firsts) > 1 and tuple(firsts) == data.names and data.dialect.delimiter != " "
+    return counts and not (_step(seconds) == 1 and int(seconds[0]) in (1, len(firsts)))
 
 
 def _could_be_numbered_columns(data: TextFile) -> bool:

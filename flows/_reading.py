@@ -101,7 +101,7 @@ def as_matrix(
         )
 
     if isinstance(data, TextFile):
-        check_first_row(data, job.name, named=True)  # words alone are refused below
+        check_first_row(data, job.name, named=True, matrix=True)  # words alone fail below
     schema = _numeric_columns(job, data, columns, but)
     dtype, names = common_dtype(schema), tuple(schema.names)
     unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
