@@ -4,7 +4,7 @@ Each snapshot lists all the batches up to itself, so the list cannot disagree wi
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...chunked._metadata import intact
@@ -38,7 +38,12 @@ def history_of(store: Path) -> list[Batch]:
     batches = Snapshot.read(folder).batches
     with intact(folder):
         numbered = [_parsed(key, value) for key, value in batches.items() if key[0].isdigit()]
-    return sorted([*_of_format_1(store), *numbered], key=lambda batch: batch.snapshot)
+    numbered.sort(key=lambda batch: batch.snapshot)
+    older = list(_of_format_1(store))
+    if numbered:  # they came first, even if the oldest snapshot that is left came later
+        last = numbered[0].snapshot - 1
+        older = [replace(batch, snapshot=min(batch.snapshot, last)) for batch in older]
+    return older + numbered
 
 
 def listed(batches: Iterable[Batch]) -> dict[str, str]:

@@ -284,6 +284,19 @@ def test_the_batches_of_format_1_are_known_and_applied_again(at):
     assert at.edges(flows.open(at.folder / "names.zarr")) == [("b", "c"), ("x", "y")]
 
 
+def test_the_batches_of_format_1_stay_first_once_their_snapshots_are_gone(at):
+    shutil.copytree(FORMAT_1, at.folder, dirs_exist_ok=True)
+    flow = (FORMAT_1 / "flow.toml").read_text().replace("header", 'delete = "removed/*", header')
+    at.write("removed/2.csv", [("b", "c")], "from,to")
+    at.write("added/3.csv", [("d", "e")], "from,to")
+    assert at.run(flow).ok
+    flows.compact(at.folder / "names.zarr", keep=1, **at.options)
+    at.write("base.csv", [("x", "y")], "from,to")
+    flow += 'new = {run = "import-graph", input = "base.csv", out = "names.zarr", overwrite = true}'
+    assert at.run(flow).ok
+    assert at.edges(flows.open(at.folder / "names.zarr")) == [("d", "e"), ("x", "y")]
+
+
 def test_a_file_of_format_1_may_grow(at):
     shutil.copytree(FORMAT_1, at.folder, dirs_exist_ok=True)
     flow = (FORMAT_1 / "flow.toml").read_text()
