@@ -68,7 +68,7 @@ def compare_rows(
             data = settle_first_row(graph, data, text, str(path))
         while True:
             try:
-                return compare(_hashes(data), earlier)
+                return compare(_hashes(data, graph._origin.columns if graph else ()), earlier)
             except NeedsWiderType as wider:
                 data = wider.file
     except NoRows:
@@ -77,13 +77,16 @@ def compare_rows(
         return None
 
 
-def _hashes(data: Dataset) -> Iterator[np.ndarray]:
+def _hashes(data: Dataset, imported: Sequence[str]) -> Iterator[np.ndarray]:
     """Cells are hashed as text, so their types do not matter. A row of empty cells is no edge.
 
-    An index with no name is left out, since a writer's retry may number the rows anew.
+    An index with no name is left out, since a writer's retry may number the rows anew. The
+    columns that the graph was `imported` from are taken in that order, wherever they stand.
     """
     empty, separator = (pa.scalar(each, pa.large_string()) for each in ("", "\x1f"))
     for batch in data.batches(_BATCH_BYTES):
+        if sorted(batch.schema.names) == sorted(set(imported)):
+            batch = batch.select(list(imported))
         flat = [
             column
             for name, column in zip(batch.schema.names, batch.columns, strict=True)

@@ -124,13 +124,16 @@ def test_rows_that_may_be_redelivered_stop_the_step(at):
     assert at.run(FLOW + "allow-repeats = true").ok and len(at.edges()) == len(BASE) + 600
 
 
-def test_a_retry_that_numbers_its_rows_anew(at):
+def test_a_retry_that_orders_its_rows_or_columns_anew(at):
     frame = pd.DataFrame(ROWS[:3], columns=["from", "to", "w"])
     (at.folder / "added").mkdir()
     frame.to_parquet(first := at.folder / "added/a.parquet")
     assert at.run(FLOW).ok
     first.unlink()
-    frame.iloc[[2, 0, 1]].to_parquet(at.folder / "added/b.parquet")
+    frame.iloc[[2, 0, 1]].to_parquet(second := at.folder / "added/b.parquet")
+    assert at.statuses(FLOW) == "skipped skipped"
+    second.unlink()
+    frame[["w", "to", "from"]].to_csv(at.folder / "added/c.csv", index=False)
     assert at.statuses(FLOW) == "skipped skipped" and at.edges() == BASE + ROWS[:3]
 
 
