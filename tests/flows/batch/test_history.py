@@ -124,13 +124,16 @@ def test_rows_that_may_be_redelivered_stop_the_step(at):
     assert at.run(FLOW + "allow-repeats = true").ok and len(at.edges()) == len(BASE) + 600
 
 
-def test_a_retry_that_numbers_its_rows_anew(at):
+def test_a_retry_that_orders_its_rows_or_columns_anew(at):
     frame = pd.DataFrame(ROWS[:3], columns=["from", "to", "w"])
     (at.folder / "added").mkdir()
     frame.to_parquet(first := at.folder / "added/a.parquet")
     assert at.run(FLOW).ok
     first.unlink()
-    frame.iloc[[2, 0, 1]].to_parquet(at.folder / "added/b.parquet")
+    frame.iloc[[2, 0, 1]].to_parquet(second := at.folder / "added/b.parquet")
+    assert at.statuses(FLOW) == "skipped skipped"
+    second.unlink()
+    frame[["w", "to", "from"]].to_csv(at.folder / "added/c.csv", index=False)
     assert at.statuses(FLOW) == "skipped skipped" and at.edges() == BASE + ROWS[:3]
 
 
@@ -282,6 +285,19 @@ def test_the_batches_of_format_1_are_known_and_applied_again(at):
     flow += 'new = {run = "import-graph", input = "base.csv", out = "names.zarr", overwrite = true}'
     assert at.statuses(flow) == "ran ran ran"
     assert at.edges(flows.open(at.folder / "names.zarr")) == [("b", "c"), ("x", "y")]
+
+
+def test_the_batches_of_format_1_stay_first_once_their_snapshots_are_gone(at):
+    shutil.copytree(FORMAT_1, at.folder, dirs_exist_ok=True)
+    flow = (FORMAT_1 / "flow.toml").read_text().replace("header", 'delete = "removed/*", header')
+    at.write("removed/2.csv", [("b", "c")], "from,to")
+    at.write("added/3.csv", [("d", "e")], "from,to")
+    assert at.run(flow).ok
+    flows.compact(at.folder / "names.zarr", keep=1, **at.options)
+    at.write("base.csv", [("x", "y")], "from,to")
+    flow += 'new = {run = "import-graph", input = "base.csv", out = "names.zarr", overwrite = true}'
+    assert at.run(flow).ok
+    assert at.edges(flows.open(at.folder / "names.zarr")) == [("d", "e"), ("x", "y")]
 
 
 def test_a_file_of_format_1_may_grow(at):
