@@ -60,8 +60,9 @@ def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
     values = series.tolist()
     if all(isinstance(value, str) for value in values):
         return values
-    numbered = is_from(series.index, "pandas", "RangeIndex")
-    like_a_column = series.index.name is None and (numbered or series.name is not None)
+    index = series.index  # pandas 3 makes a range of any evenly spaced keys
+    numbered = is_from(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    like_a_column = index.name is None and (numbered or series.name is not None)
     integers = all(isinstance(value, int) and not isinstance(value, bool) for value in values)
     some_integers = integers and len(values) < job.graph.vertices
     if like_a_column and some_integers and (find_ids(job.graph, values) >= 0).all():

@@ -62,4 +62,4 @@ def test_a_search_reads_partitions_that_are_not_pinned(memory, runtime, device):
     found = flows.sssp(graph, source=0, memory=memory, gpu_memory="2MiB", device=device)
     expected = dijkstra(csr_array((weights, ends.T)), indices=0)
     np.testing.assert_allclose(found.to_numpy().tolist(), list(enumerate(expected)), 1e-14)
-    assert runtime.refusals and found.report.streamed > 0.5
+    assert runtime.refusals and found.report.facts["streamed"] > 0.5

@@ -11,9 +11,14 @@ import zarr
 from outcore import flows
 from outcore.chunked import InputError, StoreError
 from tests.faults.test_resuming import stop
-from tests.support import plain_zarr, within
+from tests.support import plain_zarr, sized, within
 
 OLD, NEW = np.random.default_rng(0).standard_normal((2, 200, 500))
+
+
+def units_of(options):
+    """How many to finish before the stop. A GPU has only one for so small an input."""
+    return sized(options, 2, 1)
 
 
 def times_under(path):
@@ -49,7 +54,7 @@ def test_an_input_rewritten_with_its_size_and_time_restored(name, one, tmp_path)
         plain_zarr(data, OLD, (100, 100), compressors=None)
     else:
         flows.export(OLD, data, **one)
-    stop(2, flows.cov, data, out, **options)
+    stop(units_of(one), flows.cov, data, out, **options)
     rewrite(data)
     result = flows.cov(data, out, **options)
     np.testing.assert_allclose(result, np.cov(NEW.T), atol=1e-12)
@@ -70,7 +75,7 @@ def test_an_input_rewritten_so_during_a_job(one, tmp_path):
 
 def test_a_store_may_be_linked_or_closed_while_a_job_needs_it(one, tmp_path):
     flows.export(OLD, data := tmp_path / "store.zarr", **one)
-    stop(2, flows.cov, data, out := tmp_path / "out.zarr", **within("2MiB", one))
+    stop(units_of(one), flows.cov, data, out := tmp_path / "out.zarr", **within("2MiB", one))
     shutil.copytree(data, tmp_path / "backup.zarr", copy_function=os.link)
 
     def progress(event):
@@ -84,7 +89,7 @@ def test_a_store_may_be_linked_or_closed_while_a_job_needs_it(one, tmp_path):
 
 def test_a_damaged_tile_is_computed_again(one, tmp_path):
     np.save(data := tmp_path / "x.npy", OLD)
-    stop(2, flows.cov, data, out := tmp_path / "out.zarr", **within("2MiB", one))
+    stop(units_of(one), flows.cov, data, out := tmp_path / "out.zarr", **within("2MiB", one))
     zero_some(next(tmp_path.glob("*.partial/*/result/values/c/0/0")))
     result = flows.cov(data, out, **within("2MiB", one))
     np.testing.assert_allclose(result, np.cov(OLD.T), atol=1e-12)

@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,6 +54,7 @@ def test_a_frame_keeps_them_too(one):
         expected = data.sort_values(key, ascending=False, kind="stable")
         found = flows.sort(data, by=key, descending=True, **one).to_pandas()
         pd.testing.assert_frame_equal(found, expected)
+    pl = pytest.importorskip("polars")
     sizes = pl.DataFrame({"k": pl.Series(["large", "small"], dtype=pl.Enum(SIZES))})
     assert flows.sort(sizes, **one).to_arrow()["k"].to_pylist() == ["small", "large"]
 
