@@ -15,9 +15,15 @@ from tests.support import plain_zarr, sized, within
 
 
 @pytest.fixture
+def one(three):
+    """A worker in this process, where `stop` can see the tiles that it records."""
+    return three | {"workers": 1}
+
+
+@pytest.fixture
 def old(one):
     """Values of several tiles."""
-    return np.random.default_rng(0).standard_normal((200, sized(one, 500, 1300)))
+    return np.random.default_rng(0).standard_normal((200, sized(one, 500, 900)))
 
 
 def times_under(path):
