@@ -1,9 +1,9 @@
 """Data at rest: Matrix, Table and Graph stores, and the readers and writers of other formats."""
 
-from ._errors import BudgetError, InputError, OutcoreError, OutputError, StoreError
-from ._graph import Graph
-from ._matrix import Matrix
-from ._table import Table
+from .errors import BudgetError, InputError, OutcoreError, OutputError, StoreError
+from .stores._matrix import Matrix
+from .stores._table import Table
+from .stores.graph._graph import Graph
 
 __all__ = [
     "BudgetError",

@@ -1,7 +1,7 @@
 """Where work runs: connecting, back ends, budgets, the transfer pipeline and progress."""
 
-from ._connect import connect
-from ._plan import Plan
-from ._progress import Progress
+from .launch._connect import connect
+from .memory._plan import Plan
+from .monitor._progress import Progress
 
 __all__ = ["Plan", "Progress", "connect"]

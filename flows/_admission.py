@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from ..chunked._cards import Tiling
+from ..chunked.display._html import Tiling
 from ..clusters import Plan
-from ..clusters._budget import Budget, Buffers, fit
-from ..clusters._plan import Stage
+from ..clusters.memory._budget import Budget, Buffers, fit
+from ..clusters.memory._plan import Stage
 from ._planning import HasStages, only_planning
 from ._writing import Extent, WritePlan, plan_writing
 

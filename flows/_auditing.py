@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from ..chunked import StoreError
-from ..chunked._contents import Stored
-from ..chunked._zarr import Index
-from ..clusters._budget import Budget, Buffers
-from ..clusters._plan import Stage, shares, unit_count
-from ..clusters._workspace import Workspace
+from ..chunked.arrays._zarr import Index
+from ..chunked.stores._contents import Stored
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers
+from ..clusters.memory._plan import Stage, shares, unit_count
 from ._writing import Written
 
 Checked = Stored | Written

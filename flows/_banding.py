@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..chunked._matrix import as_floats, common_dtype
-from ..chunked._parquet import ParquetFiles
-from ..chunked._sources import ceil_div, spans
-from ..chunked._views import Joined
-from ..chunked._zarr import ChunkedArray
-from ..clusters._budget import Budget, Buffers
-from ..clusters._plan import Stage, shares
-from ..clusters._workspace import Workspace
+from ..chunked.arrays._sources import ceil_div, spans
+from ..chunked.arrays._views import Joined
+from ..chunked.arrays._zarr import ChunkedArray
+from ..chunked.formats.parquet._reader import ParquetFiles
+from ..chunked.stores._matrix import as_floats, common_dtype
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers
+from ..clusters.memory._plan import Stage, shares
 from ._job import Job
 
 _WIDEST = 512  # columns in a band

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ..chunked._arrow import computed
-from ..chunked._csv import CsvStyle
-from ..chunked._parsing import without
-from ..chunked._text import TextFile
-from ..chunked._types import is_number
+from ..chunked.columns._arrow import computed
+from ..chunked.columns._types import is_number
+from ..chunked.formats._parsing import without
+from ..chunked.formats.text._text_file import TextFile
+from ..chunked.formats.text._writer import CsvStyle
 from ._first_row import check_first_row
 from ._job import Job
 

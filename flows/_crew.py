@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from ..clusters._bars import bar_for
-from ..clusters._budget import Budget, parse_size
-from ..clusters._connect import client_for, device_for, is_here
-from ..clusters._dashboard import dashboard_of, listed
-from ..clusters._progress import carrying_errors, raise_subscriber_error
-from ..clusters._survey import supposed_budget
-from ..clusters._team import Team
+from ..clusters.executor._executor import Team
+from ..clusters.executor._survey import supposed_budget
+from ..clusters.launch._connect import client_for, device_for, is_here
+from ..clusters.memory._budget import Budget, parse_size
+from ..clusters.monitor._bars import bar_for
+from ..clusters.monitor._dashboard import dashboard_of, listed
+from ..clusters.monitor._progress import carrying_errors, raise_subscriber_error
 from ._journal import Pinned
 from ._options import Options
 

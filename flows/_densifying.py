@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..chunked._append import Appender, chunks_for
-from ..chunked._entries import Dense
-from ..chunked._files import remove
-from ..chunked._sources import ceil_div, spans
-from ..chunked._zarr import ChunkedArray
-from ..clusters._budget import Budget, Buffers
-from ..clusters._plan import Stage
-from ..clusters._workspace import Workspace
+from ..chunked.arrays._append import Appender, chunks_for
+from ..chunked.arrays._sources import ceil_div, spans
+from ..chunked.arrays._zarr import ChunkedArray
+from ..chunked.formats._entries import Dense
+from ..chunked.fs._files import remove
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers
+from ..clusters.memory._plan import Stage
 from ._job import Job
 from ._planning import OneStage
 

@@ -7,21 +7,21 @@ from typing import Unpack
 import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, StoreError, Table
-from ..chunked._append import chunks_for
-from ..chunked._contents import arrays_of, arrays_of_graph
-from ..chunked._files import copy_files
-from ..chunked._matrix import finish_matrix
-from ..chunked._open import bytes_at
-from ..chunked._snapshots import record_newest
-from ..chunked._sources import Source, ceil_div
-from ..chunked._stream import Stream
-from ..chunked._table import write_table
-from ..chunked._vertices import ADDED_BYTES
-from ..chunked._zarr import ChunkedArray
-from ..clusters._budget import Budget, Buffers
-from ..clusters._pipeline import view
-from ..clusters._plan import Stage, unit_count
-from ..clusters._workspace import Workspace
+from ..chunked.arrays._append import chunks_for
+from ..chunked.arrays._sources import Source, ceil_div
+from ..chunked.arrays._zarr import ChunkedArray
+from ..chunked.formats._open import bytes_at
+from ..chunked.formats._stream import Stream
+from ..chunked.fs._files import copy_files
+from ..chunked.stores._contents import arrays_of, arrays_of_graph
+from ..chunked.stores._matrix import finish_matrix
+from ..chunked.stores._table import write_table
+from ..chunked.stores.graph._snapshots import record_newest
+from ..chunked.stores.graph._vertices import ADDED_BYTES
+from ..clusters.device._pipeline import view
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers
+from ..clusters.memory._plan import Stage, unit_count
 from ._auditing import plan_audit
 from ._carrying import carry
 from ._graph_result import GraphResult

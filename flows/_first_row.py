@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ..chunked import InputError
-from ..chunked._cells import is_numeral
-from ..chunked._errors import listing
-from ..chunked._text import TextFile
+from ..chunked.errors import listing
+from ..chunked.formats._cells import is_numeral
+from ..chunked.formats.text._text_file import TextFile
 
 _NAMING_WORDS = frozenset(
     """account address author callee caller category child city class code color colour column

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import Graph, InputError
-from ..chunked._previews import Preview, preview_of
-from ..chunked._snapshots import Snapshot, choose, folder_of
+from ..chunked.stores._previews import Preview, preview_of
+from ..chunked.stores.graph._snapshots import Snapshot, choose, folder_of
 from ._checking import choice
 from ._options import Options
 from ._table_results import TableResult

@@ -4,13 +4,13 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked._errors import naming_disk_errors
-from ..chunked._open import Dataset, bytes_at
-from ..chunked._store import read_root
-from ..chunked._stream import Stream
-from ..chunked._text_options import TextOptions
-from ..chunked._types import describe_type
-from ..clusters._connect import client_for
+from ..chunked.columns._types import describe_type
+from ..chunked.errors import naming_disk_errors
+from ..chunked.formats._open import Dataset, bytes_at
+from ..chunked.formats._options import TextOptions
+from ..chunked.formats._stream import Stream
+from ..chunked.stores._store import read_root
+from ..clusters.launch._connect import client_for
 from ._options import Options
 from .inputs._locating import locate
 from .inputs._saving import Saving

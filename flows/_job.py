@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
-from ..chunked._contents import arrays_of
-from ..chunked._csv import CsvStyle
-from ..chunked._errors import MemoryTaken, disk_error, lost_work
-from ..chunked._files import as_path, is_remote
-from ..chunked._open import Dataset, open_dataset
-from ..chunked._output import Output
-from ..chunked._s3_output import S3Output
-from ..chunked._text_options import TextOptions
+from ..chunked.errors import MemoryTaken, disk_error, lost_work
+from ..chunked.formats._open import Dataset, open_dataset
+from ..chunked.formats._options import TextOptions
+from ..chunked.formats.text._writer import CsvStyle
+from ..chunked.fs._files import as_path, is_remote
+from ..chunked.fs._output import Output
+from ..chunked.fs._s3_output import S3Output
+from ..chunked.stores._contents import arrays_of
 from ..clusters import Plan
-from ..clusters._budget import Budget
-from ..clusters._checkpoints import Checkpoints
-from ..clusters._plan import Stage
-from ..clusters._record import fingerprint
-from ..clusters._sighting import Landmark
-from ..clusters._team import Team
-from ..clusters._version import this_version
+from ..clusters.executor._executor import Team
+from ..clusters.executor._shared_storage import Landmark
+from ..clusters.executor._version import this_version
+from ..clusters.memory._budget import Budget
+from ..clusters.memory._plan import Stage
+from ..clusters.resume._checkpoints import Checkpoints
+from ..clusters.resume._record import fingerprint
 from ._admission import Admission
 from ._auditing import Checked, plan_audit
 from ._checking import choice, switches

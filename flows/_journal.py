@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..chunked import InputError
-from ..clusters._budget import Budget
-from ..clusters._plan import Stage
-from ..clusters._record import Record, fingerprint
+from ..clusters.memory._budget import Budget
+from ..clusters.memory._plan import Stage
+from ..clusters.resume._record import Record, fingerprint
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Matrix
-from ..chunked._cards import SHOWN_COLUMNS, SHOWN_ROWS
-from ..chunked._matrix import Name, matrix_schema
-from ..chunked._npy import NpyArray
-from ..chunked._open import open_dataset
-from ..chunked._previews import Preview, of_matrix
-from ..chunked._records import to_array
-from ..chunked._showing import grid
-from ..chunked._sources import BATCH_BYTES, read_all, spans
-from ..chunked._store import is_zarr
+from ..chunked.arrays._npy import NpyArray
+from ..chunked.arrays._sources import BATCH_BYTES, read_all, spans
+from ..chunked.columns._records import to_array
+from ..chunked.display._html import SHOWN_COLUMNS, SHOWN_ROWS
+from ..chunked.display._plain_text import grid
+from ..chunked.formats._open import open_dataset
+from ..chunked.stores._matrix import Name, matrix_schema
+from ..chunked.stores._previews import Preview, of_matrix
+from ..chunked.stores._store import is_zarr
 from ._options import Options
 from ._result import Result, cudf_frame
 

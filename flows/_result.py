@@ -9,15 +9,15 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from ..chunked import InputError
-from ..chunked._blocks import Place, blocks
-from ..chunked._cards import card
-from ..chunked._csv import CsvStyle
-from ..chunked._dialect import Dialect
-from ..chunked._open import open_dataset
-from ..chunked._previews import Preview, plain_facts
-from ..chunked._sources import BATCH_BYTES
-from ..chunked._text import TextFile
-from ..chunked._text_options import TextOptions
+from ..chunked.arrays._sources import BATCH_BYTES
+from ..chunked.display._html import card
+from ..chunked.formats._open import open_dataset
+from ..chunked.formats._options import TextOptions
+from ..chunked.formats.text._blocks import Place, blocks
+from ..chunked.formats.text._dialect import Dialect
+from ..chunked.formats.text._text_file import TextFile
+from ..chunked.formats.text._writer import CsvStyle
+from ..chunked.stores._previews import Preview, plain_facts
 from ._folders import Temporary
 from ._options import Options, PathLike
 from ._report import Report

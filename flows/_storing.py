@@ -16,16 +16,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..chunked import InputError, Matrix
-from ..chunked._files import remove
-from ..chunked._matrix import MatrixWriter
-from ..chunked._parquet import ParquetFiles
-from ..chunked._stream import Stream, past_rows
-from ..chunked._table import TableWriter
-from ..chunked._text import TextFile, widening
-from ..clusters._budget import Budget, Buffers
-from ..clusters._checkpoints import Checkpoints
-from ..clusters._plan import Stage, shares
-from ..clusters._workspace import Workspace
+from ..chunked.formats._stream import Stream, past_rows
+from ..chunked.formats.parquet._reader import ParquetFiles
+from ..chunked.formats.text._text_file import TextFile, widening
+from ..chunked.fs._files import remove
+from ..chunked.stores._matrix import MatrixWriter
+from ..chunked.stores._table import TableWriter
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers
+from ..clusters.memory._plan import Stage, shares
+from ..clusters.resume._checkpoints import Checkpoints
 from ._job import Job
 from ._writing import COPIES
 
@@ -192,6 +192,6 @@ def _save(reached: _Reached, checkpoints: Checkpoints) -> None:
 def _within(buffers: Buffers) -> AbstractContextManager[None]:
     if buffers.device == "cpu":
         return nullcontext()
-    from ..chunked._cudf import limited
+    from ..chunked.formats.cudf_reader import limited
 
     return limited(buffers.loose_on_device)

@@ -10,20 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
-from ..chunked._arrow import to_numpy
-from ..chunked._categories import Categories
-from ..chunked._columns import restored
-from ..chunked._errors import listing
-from ..chunked._open import open_dataset
-from ..chunked._pandas_notes import index_columns, notes_of
-from ..chunked._previews import Preview, first_rows, of_rows, preview_of
-from ..chunked._records import array_layout, to_array
-from ..chunked._showing import grid, rows_of, show_size
-from ..chunked._sources import BATCH_BYTES
-from ..chunked._store import is_zarr
-from ..chunked._table import carried_metadata
-from ..chunked._text import TextFile, widening
-from ..chunked._types import is_text, value_type
+from ..chunked.arrays._sources import BATCH_BYTES
+from ..chunked.columns._arrow import to_numpy
+from ..chunked.columns._categories import Categories
+from ..chunked.columns._column import restored
+from ..chunked.columns._pandas_notes import index_columns, notes_of
+from ..chunked.columns._records import array_layout, to_array
+from ..chunked.columns._types import is_text, value_type
+from ..chunked.display._plain_text import grid, rows_of, show_size
+from ..chunked.errors import listing
+from ..chunked.formats._open import open_dataset
+from ..chunked.formats.text._text_file import TextFile, widening
+from ..chunked.stores._previews import Preview, first_rows, of_rows, preview_of
+from ..chunked.stores._store import is_zarr
+from ..chunked.stores._table import carried_metadata
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6

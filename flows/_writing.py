@@ -11,21 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked._chunk_files import checksum_of
-from ..chunked._csv import CsvStyle, write_csv
-from ..chunked._errors import lost_work
-from ..chunked._files import is_remote, replacing, sync
-from ..chunked._matrix import bands
-from ..chunked._network import Network
-from ..chunked._npy import write_npy
-from ..chunked._output import PARTS
-from ..chunked._parquet_writer import write_parquet
-from ..chunked._raw import staging_bytes
-from ..chunked._records import array_layout, to_array
-from ..chunked._sources import ceil_div, spans
-from ..clusters._budget import Budget, Buffers, Ring
-from ..clusters._plan import Stage
-from ..clusters._workspace import Workspace
+from ..chunked.arrays._chunk_files import checksum_of
+from ..chunked.arrays._npy import write_npy
+from ..chunked.arrays._raw import staging_bytes
+from ..chunked.arrays._sources import ceil_div, spans
+from ..chunked.columns._records import array_layout, to_array
+from ..chunked.errors import lost_work
+from ..chunked.formats.parquet._writer import write_parquet
+from ..chunked.formats.text._writer import CsvStyle, write_csv
+from ..chunked.fs._files import is_remote, replacing, sync
+from ..chunked.fs._output import PARTS
+from ..chunked.stores._matrix import bands
+from ..chunked.stores._network import Network
+from ..clusters.executor._workspace import Workspace
+from ..clusters.memory._budget import Budget, Buffers, Ring
+from ..clusters.memory._plan import Stage
 
 Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
 

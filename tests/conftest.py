@@ -7,7 +7,7 @@ import pytest
 from distributed import LocalCluster
 from hypothesis import HealthCheck, settings
 
-from outcore.clusters._survey import count_gpus
+from outcore.clusters.executor._survey import count_gpus
 
 settings.register_profile(
     "seeded",

@@ -18,7 +18,7 @@ from outcore.flows.cli import main
 from outcore.flows.cli._parser import build_parser
 from tests import manual_inputs as inputs
 from tests.bench import chart
-from tests.chunked.test_stores import decode_as_documented
+from tests.chunked.stores.test_stores import decode_as_documented
 
 ROOT = Path(__file__).resolve().parents[1]
 PATHS = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked._arrow import computed, to_numpy
-from ...chunked._errors import NoRows
-from ...chunked._files import files_under, open_buffered
-from ...chunked._identity import identity
-from ...chunked._open import Dataset, open_dataset
-from ...chunked._text import NeedsWiderType
-from ...chunked._text_options import TextOptions
+from ...chunked.columns._arrow import computed, to_numpy
+from ...chunked.errors import NoRows
+from ...chunked.formats._identity import identity
+from ...chunked.formats._open import Dataset, open_dataset
+from ...chunked.formats._options import TextOptions
+from ...chunked.formats.text._text_file import NeedsWiderType
+from ...chunked.fs._files import files_under, open_buffered
 from .._reading import ROW_NUMBERS
 from .._row_digests import Overlap, RowDigest, compare, hash_texts
 from ..graphs.updating._columns import settle_first_row

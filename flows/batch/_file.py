@@ -13,9 +13,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ...chunked import InputError, OutcoreError
-from ...chunked._errors import first_line
-from ...chunked._files import as_path, is_remote
-from ...clusters._budget import parse_size
+from ...chunked.errors import first_line
+from ...chunked.fs._files import as_path, is_remote
+from ...clusters.memory._budget import parse_size
 from .._checking import whole_number
 from .._commands import COMMANDS, COMMON
 from .._options import Flag, PathLike, switch

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...chunked._metadata import intact
-from ...chunked._snapshots import Snapshot, choose, folder_of, numbers_in
-from ...chunked._store import is_zarr
+from ...chunked.arrays._metadata import intact
+from ...chunked.stores._store import is_zarr
+from ...chunked.stores.graph._snapshots import Snapshot, choose, folder_of, numbers_in
 from ..graphs.updating._flow import BY_HAND
 
 ROLES = "delete", "vertices", "insert"  # in the order that one update applies them

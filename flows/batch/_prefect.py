@@ -17,7 +17,7 @@ from prefect.states import Cancelled, Completed, Crashed, Failed
 from prefect.types.entrypoint import EntrypointType
 
 from ...chunked import InputError, OutputError
-from ...chunked._errors import first_line
+from ...chunked.errors import first_line
 from ._file import FlowFile
 from ._ledger import Ledger
 from ._running import run_file

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, Unpack
 
 from ...chunked import InputError, OutcoreError
-from ...chunked._errors import naming_disk_errors
-from ...clusters._connect import client_kept
+from ...chunked.errors import naming_disk_errors
+from ...clusters.launch._connect import client_kept
 from .._commands import WHERE
 from .._options import Options, PathLike
 from ._backfilling import latest_date

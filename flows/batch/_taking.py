@@ -9,10 +9,10 @@ from typing import Any
 
 from ... import flows
 from ...chunked import InputError, OutputError
-from ...chunked._identity import portable_identity
-from ...chunked._open import bytes_at
-from ...chunked._output import OWN
-from ...chunked._store import is_zarr
+from ...chunked.formats._identity import portable_identity
+from ...chunked.formats._open import bytes_at
+from ...chunked.fs._output import OWN
+from ...chunked.stores._store import is_zarr
 from .._report import Report
 from ._backfilling import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes

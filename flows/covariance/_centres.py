@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from ...chunked._sources import Source, spans
-from ...clusters._budget import Budget, Buffers
-from ...clusters._pipeline import view
-from ...clusters._plan import Stage
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._sources import Source, spans
+from ...clusters.device._pipeline import view
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers
+from ...clusters.memory._plan import Stage
 from .._job import Job
 from .._planning import OneStage
 

@@ -14,16 +14,16 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked._append import chunks_for
-from ...chunked._arrow import places_in
-from ...chunked._columns import Column
-from ...chunked._sources import Source, ceil_div, spans
-from ...chunked._views import View
-from ...chunked._zarr import ChunkedArray, save_array
-from ...clusters._budget import Budget, Buffers
-from ...clusters._pipeline import view
-from ...clusters._plan import Stage, shares, unit_count
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._append import chunks_for
+from ...chunked.arrays._sources import Source, ceil_div, spans
+from ...chunked.arrays._views import View
+from ...chunked.arrays._zarr import ChunkedArray, save_array
+from ...chunked.columns._arrow import places_in
+from ...chunked.columns._column import Column
+from ...clusters.device._pipeline import view
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers
+from ...clusters.memory._plan import Stage, shares, unit_count
 from .._job import Job
 from .._planning import OneStage
 

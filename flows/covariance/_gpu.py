@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from cupy.cuda import cublas, device  # pyright: ignore[reportMissingImports]
 
-from ...chunked._sources import ceil_div, spans
-from ...clusters._backend import Array
-from ...clusters._cuda import C_TYPES, kernel
+from ...chunked.arrays._sources import ceil_div, spans
+from ...clusters.device._backend import Array
+from ...clusters.device.cuda import C_TYPES, kernel
 from ._cpu import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
 from ._plan import SHORT_SUM, SUM_ROWS
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...chunked._sources import Source
-from ...chunked._views import View
+from ...chunked.arrays._sources import Source
+from ...chunked.arrays._views import View
 from ._moments import Moments
 
 Statistics = dict[str, np.ndarray]

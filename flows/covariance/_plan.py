@@ -11,10 +11,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...chunked._cards import Block, Tiling
-from ...chunked._sources import Source, ceil_div, spans, whole_grains
-from ...clusters._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
-from ...clusters._plan import Stage
+from ...chunked.arrays._sources import Source, ceil_div, spans, whole_grains
+from ...chunked.display._html import Block, Tiling
+from ...clusters.memory._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
+from ...clusters.memory._plan import Stage
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
 _LARGEST_TILE = 2048

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked._sources import Source
-from ...chunked._zarr import ChunkedArray
-from ...clusters._record import Record
+from ...chunked.arrays._sources import Source
+from ...chunked.arrays._zarr import ChunkedArray
+from ...clusters.resume._record import Record
 from ._edges import EdgeRule
 from ._measures import Measure, Pairwise
 from ._moments import Moments

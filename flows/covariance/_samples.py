@@ -14,21 +14,21 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._columns import Column
-from ...chunked._files import as_path
-from ...chunked._matrix import Name
-from ...chunked._open import Dataset, open_dataset
-from ...chunked._pandas_notes import index_columns, range_index
-from ...chunked._sources import Source
-from ...chunked._stream import Stream
-from ...chunked._table import write_table
-from ...chunked._text import TextFile
-from ...chunked._text_options import TextOptions
-from ...chunked._types import is_number
-from ...chunked._views import ColumnOf, Transposed
-from ...clusters._budget import Budget, Buffers
-from ...clusters._plan import Stage
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._sources import Source
+from ...chunked.arrays._views import ColumnOf, Transposed
+from ...chunked.columns._column import Column
+from ...chunked.columns._pandas_notes import index_columns, range_index
+from ...chunked.columns._types import is_number
+from ...chunked.formats._open import Dataset, open_dataset
+from ...chunked.formats._options import TextOptions
+from ...chunked.formats._stream import Stream
+from ...chunked.formats.text._text_file import TextFile
+from ...chunked.fs._files import as_path
+from ...chunked.stores._matrix import Name
+from ...chunked.stores._table import write_table
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers
+from ...clusters.memory._plan import Stage
 from .._job import Job
 from .._planning import OneStage
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns

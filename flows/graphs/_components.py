@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
-from ...chunked._arrow import longest_text
-from ...chunked._columns import Column, ColumnWriter
-from ...chunked._matrix import bands
-from ...chunked._sources import spans
-from ...clusters._budget import Budget, Buffer, Buffers
-from ...clusters._pipeline import Load
-from ...clusters._plan import Stage
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._sources import spans
+from ...chunked.columns._arrow import longest_text
+from ...chunked.columns._column import Column, ColumnWriter
+from ...chunked.stores._matrix import bands
+from ...clusters.device._pipeline import Load
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffer, Buffers
+from ...clusters.memory._plan import Stage
 from .._options import PathLike
 from .._planning import OneStage
 from .._recipes import Recipe

@@ -5,9 +5,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...chunked._adjacency import Partition
-from ...chunked._intrinsics import compare_and_swap, trailing_zeros
-from ...chunked._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ...chunked.stores.graph._adjacency import Partition
+from ...chunked.stores.graph._intrinsics import compare_and_swap, trailing_zeros
+from ...chunked.stores.graph._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
 
 # A counter's tally is its number of zero registers, above the others' sum of 2^(TOP_RANK - rank).
 # It is an integer, so that it is the same in whatever order the registers are added.

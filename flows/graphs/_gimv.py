@@ -15,9 +15,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked._errors import first_line
-from ...chunked._sources import Source
-from ...clusters._backend import Array
+from ...chunked.arrays._sources import Source
+from ...chunked.errors import first_line
+from ...clusters.device._backend import Array
 from .._checking import choice, iteration_limit, switches
 from .._options import PathLike
 from .._recipes import Recipe

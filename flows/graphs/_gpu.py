@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from ...chunked._adjacency import Partition
-from ...chunked._sources import ceil_div
-from ...clusters._backend import Array
-from ...clusters._cuda import kernel
+from ...chunked.arrays._sources import ceil_div
+from ...chunked.stores.graph._adjacency import Partition
+from ...clusters.device._backend import Array
+from ...clusters.device.cuda import kernel
 from .engine._gpu import BLOCK, over_edges, over_items
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked._adjacency import Adjacency
-from ...chunked._columns import Column
-from ...chunked._files import is_within
-from ...chunked._sources import ceil_div
-from ...chunked._table import finish_table
-from ...chunked._vertices import ADDED_BYTES
+from ...chunked.arrays._sources import ceil_div
+from ...chunked.columns._column import Column
+from ...chunked.fs._files import is_within
+from ...chunked.stores._table import finish_table
+from ...chunked.stores.graph._adjacency import Adjacency
+from ...chunked.stores.graph._vertices import ADDED_BYTES
 from .._checking import choice, switches
 from .._job import Job
 from .._options import Options, PathLike

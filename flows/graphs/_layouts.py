@@ -13,14 +13,14 @@ import numpy as np
 import psutil
 
 from ...chunked import BudgetError, Graph, InputError, StoreError
-from ...chunked._adjacency import Adjacency, Partition
-from ...chunked._arrow import to_numpy
-from ...chunked._packing import row_span
-from ...chunked._showing import show_size
-from ...chunked._sources import read_all, spans
-from ...clusters._backend import Array
-from ...clusters._budget import parse_size
-from ...clusters._survey import count_gpus
+from ...chunked.arrays._sources import read_all, spans
+from ...chunked.columns._arrow import to_numpy
+from ...chunked.display._plain_text import show_size
+from ...chunked.stores.graph._adjacency import Adjacency, Partition
+from ...chunked.stores.graph._packing import row_span
+from ...clusters.device._backend import Array
+from ...clusters.executor._survey import count_gpus
+from ...clusters.memory._budget import parse_size
 from .._checking import choice
 
 _REMOVED = 0xFFFFFFFF

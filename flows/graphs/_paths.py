@@ -7,9 +7,9 @@ from typing import Unpack
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked._errors import listing
-from ...chunked._types import is_number
-from ...chunked._zarr import ChunkedArray
+from ...chunked.arrays._zarr import ChunkedArray
+from ...chunked.columns._types import is_number
+from ...chunked.errors import listing
 from .._options import PathLike
 from .._recipes import Recipe
 from .._table_results import VertexResult

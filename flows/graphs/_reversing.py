@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from ...chunked import Graph
-from ...chunked._adjacency import Adjacency
-from ...chunked._contents import arrays_of_edges
-from ...chunked._graph import removals_of
-from ...chunked._snapshots import keep_out_edges, out_edges_in
+from ...chunked.stores._contents import arrays_of_edges
+from ...chunked.stores.graph._adjacency import Adjacency
+from ...chunked.stores.graph._graph import removals_of
+from ...chunked.stores.graph._snapshots import keep_out_edges, out_edges_in
 from ._job import GraphJob
 from .importing._partitioning import write_adjacency
 from .importing._stored import records_of

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._arrow import to_numpy
-from ...chunked._columns import Column
-from ...chunked._errors import first_line, listing
-from ...chunked._stream import Stream
-from ...chunked._table import write_table
-from ...chunked._text import TextFile
-from ...chunked._types import is_number
-from ...chunked._views import ColumnOf
-from ...chunked._zarr import ChunkedArray, save_array
-from ...clusters._backend import pages
-from ...clusters._budget import Budget, Buffers
-from ...clusters._plan import Stage
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._views import ColumnOf
+from ...chunked.arrays._zarr import ChunkedArray, save_array
+from ...chunked.columns._arrow import to_numpy
+from ...chunked.columns._column import Column
+from ...chunked.columns._types import is_number
+from ...chunked.errors import first_line, listing
+from ...chunked.formats._stream import Stream
+from ...chunked.formats.text._text_file import TextFile
+from ...chunked.stores._table import write_table
+from ...clusters.device._backend import pages
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers
+from ...clusters.memory._plan import Stage
 from .._planning import OneStage
 from .._reading import as_table
 from .._writing import COPIES

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from ...chunked import InputError, Table
-from ...chunked._files import replacing
-from ...chunked._network import Network
-from ...chunked._npz import SparseNpz
-from ...chunked._table import write_table
+from ...chunked.formats._npz import SparseNpz
+from ...chunked.fs._files import replacing
+from ...chunked.stores._network import Network
+from ...chunked.stores._table import write_table
 from ._saving import Saved, Saving
 
 _EDGE_BYTES = 256  # as Python's objects

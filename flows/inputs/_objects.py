@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError, Matrix, OutcoreError, Table
-from ...chunked._errors import first_line
-from ...chunked._plain import zarr_attributes
+from ...chunked.arrays._foreign_zarr import zarr_attributes
+from ...chunked.errors import first_line
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
 from ._frames import save_dask_frame, save_frame

@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 
 from ...chunked import Graph, InputError, Matrix
-from ...chunked._entries import Dense, Entries
-from ...chunked._identity import identity
-from ...chunked._open import Dataset, first_file
-from ...chunked._stream import Stream
-from ...chunked._text_options import TextOptions
-from ...clusters._sighting import Landmark
+from ...chunked.formats._entries import Dense, Entries
+from ...chunked.formats._identity import identity
+from ...chunked.formats._open import Dataset, first_file
+from ...chunked.formats._options import TextOptions
+from ...chunked.formats._stream import Stream
+from ...clusters.executor._shared_storage import Landmark
 from .._options import Options
 from ._locating import Input, locate
 from ._saving import Saving

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from ...chunked import InputError
-from ...chunked._matrix import Name
-from ...chunked._open import Dataset
+from ...chunked.formats._open import Dataset
+from ...chunked.stores._matrix import Name
 
 PIECE_BYTES = 32 << 20  # the most that is converted at a time
 

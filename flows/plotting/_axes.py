@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...chunked import InputError
-from ...chunked._showing import cell
+from ...chunked.display._plain_text import cell
 
 
 def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked._errors import listing
+from ...chunked.errors import listing
 from .._checking import whole_number
 from .._matrix_result import MatrixResult
 from .._options import Options

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...chunked import Matrix
-from ...chunked._sources import Source, ceil_div, spans, whole_grains
-from ...clusters._budget import Budget, Buffers, Ring
-from ...clusters._plan import Stage, shares, unit_count
-from ...clusters._workspace import Workspace
+from ...chunked.arrays._sources import Source, ceil_div, spans, whole_grains
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers, Ring
+from ...clusters.memory._plan import Stage, shares, unit_count
 from .._job import Job
 from .._options import Options
 from .._reading import as_matrix

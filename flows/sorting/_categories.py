@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ...chunked import InputError
-from ...chunked._columns import Column
-from ...chunked._parquet import ParquetFiles
+from ...chunked.columns._column import Column
+from ...chunked.formats.parquet._reader import ParquetFiles
 from .._job import Job
 from ._layout import Layout
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...chunked._sources import Source
-from ...chunked._zarr import ChunkedArray, unchecked
+from ...chunked.arrays._sources import Source
+from ...chunked.arrays._zarr import ChunkedArray, unchecked
 from .._sweeper import Sweeper
 from ._batches import Batch
 from ._records import Records, Text

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...chunked._sources import ceil_div
-from ...clusters._backend import Array
-from ...clusters._cuda import C_TYPES, kernel
+from ...chunked.arrays._sources import ceil_div
+from ...clusters.device._backend import Array
+from ...clusters.device.cuda import C_TYPES, kernel
 from ._ordering import ordering
 from ._plan import RADIX_TILE, radix_blocks, table_bytes
 from ._records import Texts, row_count

@@ -7,9 +7,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ...chunked._columns import Column
-from ...chunked._sources import Source
-from ...chunked._table import column_groups
+from ...chunked.arrays._sources import Source
+from ...chunked.columns._column import Column
+from ...chunked.stores._table import column_groups
 from ._records import Key, Text
 
 

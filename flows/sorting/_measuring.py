@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ...chunked._columns import Column
-from ...chunked._matrix import bands
-from ...clusters._budget import Budget, Buffers
-from ...clusters._plan import Stage
-from ...clusters._workspace import Workspace
+from ...chunked.columns._column import Column
+from ...chunked.stores._matrix import bands
+from ...clusters.executor._workspace import Workspace
+from ...clusters.memory._budget import Budget, Buffers
+from ...clusters.memory._plan import Stage
 from .._job import Job
 from .._planning import OneStage
 from ._records import Records

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked._columns import Column
-from ...chunked._open import Dataset
-from ...chunked._parquet import ParquetFiles
-from ...chunked._row_groups import RowGroups
-from ...chunked._table import with_table_metadata
-from ...chunked._views import ColumnOf
+from ...chunked.arrays._views import ColumnOf
+from ...chunked.columns._column import Column
+from ...chunked.formats._open import Dataset
+from ...chunked.formats.parquet._reader import ParquetFiles
+from ...chunked.formats.parquet._row_groups import RowGroups
+from ...chunked.stores._table import with_table_metadata
 from .._job import Job
 from .._reading import as_table
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...chunked._sources import Source
-from ...clusters._backend import Array
+from ...chunked.arrays._sources import Source
+from ...clusters.device._backend import Array
 
 
 @dataclass(frozen=True)

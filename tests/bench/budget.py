@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from outcore import flows
-from outcore.chunked._table import write_table
+from outcore.chunked.stores._table import write_table
 from tests.bench.harness import gpu_meter, remove, save
 from tests.support import COMMAND, plain_zarr, to_host
 

@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from numcodecs import Zstd
 
 from outcore import clusters, flows
-from outcore.chunked._plain import open_plain
+from outcore.chunked.arrays._foreign_zarr import open_plain
 from tests.bench.harness import in_threads, remove, save, stage_times, timed, verdict
 from tests.conftest import QUIET
 from tests.support import to_host

@@ -7,7 +7,7 @@ time is for the plan's bytes, at the rates of 16 threads that read and write the
 import os
 
 from outcore import clusters, flows
-from outcore.chunked._files import files_under
+from outcore.chunked.fs._files import files_under
 from tests.bench.cov import sample
 from tests.bench.harness import evict, in_threads, read_file, timed
 

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.clusters._budget import Buffers
-from outcore.clusters._pipeline import Load
-from outcore.clusters._plan import Stage
+from outcore.clusters.device._pipeline import Load
+from outcore.clusters.memory._budget import Buffers
+from outcore.clusters.memory._plan import Stage
 from outcore.flows._job import Job
 from tests.bench.cov import sample
 from tests.bench.harness import stage_times, timed

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.chunked._files import files_under
-from outcore.clusters._backend import backend_for
+from outcore.chunked.fs._files import files_under
+from outcore.clusters.device._backend import backend_for
 from tests.bench import rmat, sorts
 from tests.bench.cov import sample
 from tests.bench.cov_kernel import Tiles

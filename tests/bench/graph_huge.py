@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.chunked._append import chunks_for
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._append import chunks_for
+from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.bench import rmat
 from tests.bench.harness import gpu_peak, in_threads, remove, stage_times, timed
 from tests.support import to_host

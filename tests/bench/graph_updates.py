@@ -10,7 +10,7 @@ import numpy as np
 
 from outcore import clusters, flows
 from outcore.chunked import BudgetError, Graph
-from outcore.chunked._files import files_under
+from outcore.chunked.fs._files import files_under
 from tests.bench import lists, rmat
 from tests.bench.harness import remove, save, timed
 from tests.support import to_host

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from outcore.chunked._append import chunks_for
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._append import chunks_for
+from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.support import array_module, to_host
 
 

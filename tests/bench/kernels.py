@@ -18,7 +18,7 @@ from tests.faults.cases import CASES, make_inputs
 def run(bench):
     if bench.device != "gpu":
         raise SystemExit("this benchmark needs --device gpu")
-    from outcore.clusters import _cuda
+    from outcore.clusters.device import cuda as _cuda
 
     launched, module = set(), _cuda._module
 

@@ -6,8 +6,8 @@ On a GPU, PageRank runs with the whole graph on the card, then under 1 GiB, and 
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.chunked._adjacency import Adjacency
-from outcore.chunked._files import files_under, sync_all
+from outcore.chunked.fs._files import files_under, sync_all
+from outcore.chunked.stores.graph._adjacency import Adjacency
 from tests.bench import rmat
 from tests.bench.csr import ITERATIONS, Peer
 from tests.bench.harness import evict, in_threads, read_file, remove, save, stage_times, timed

@@ -4,10 +4,10 @@ import numpy as np
 import zarr
 
 from outcore import flows
-from outcore.chunked._adjacency import Adjacency, Partition
-from outcore.chunked._graph import Origin, finish_graph
-from outcore.chunked._snapshots import Counted, Snapshot, folder_of
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._zarr import ChunkedArray
+from outcore.chunked.stores.graph._adjacency import Adjacency, Partition
+from outcore.chunked.stores.graph._graph import Origin, finish_graph
+from outcore.chunked.stores.graph._snapshots import Counted, Snapshot, folder_of
 
 EDGES, VERTICES, PARTITION, EDGE_BYTES = 10**12, 2 * 10**9, 1 << 23, 2.5
 SIZES = {"memory": "200GB", "gpu_memory": "70GB", "device": "gpu"}

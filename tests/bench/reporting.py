@@ -15,8 +15,8 @@ import dask.config
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.clusters._dashboard import dashboard_of
-from outcore.clusters._gauges import Gauges
+from outcore.clusters.monitor._dashboard import dashboard_of
+from outcore.clusters.monitor._gauges import Gauges
 from tests.bench import rmat, sorts
 from tests.bench.cov import sample
 from tests.bench.harness import remove, save

@@ -7,7 +7,7 @@ flushed. The disk's rates are those of 16 threads that read and write the input'
 import os
 
 from outcore import clusters, flows
-from outcore.chunked._files import files_under, sync_all
+from outcore.chunked.fs._files import files_under, sync_all
 from tests.bench import sorts
 from tests.bench.harness import evict, in_threads, read_file, remove, save, timed
 from tests.support import to_host

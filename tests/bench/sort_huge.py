@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from outcore import clusters, flows
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.bench.harness import gpu_peak, in_threads, read, remove, save, stage_times, timed
 
 

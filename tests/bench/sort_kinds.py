@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outcore import clusters, flows
-from outcore.chunked._table import write_table
+from outcore.chunked.stores._table import write_table
 from tests.bench import sorts
 from tests.bench.harness import remove, save, timed
 from tests.support import to_host

@@ -5,7 +5,7 @@ import os
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.bench.harness import in_threads, read, timed
 from tests.support import to_host
 

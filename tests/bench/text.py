@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from outcore import clusters, flows
-from outcore.chunked._open import open_dataset
-from outcore.clusters._budget import Budget
+from outcore.chunked.formats._open import open_dataset
+from outcore.clusters.memory._budget import Budget
 from outcore.flows._storing import _plan_reading
 from tests.bench.budget import watch
 from tests.bench.harness import remove, timed

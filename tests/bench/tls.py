@@ -10,9 +10,9 @@ import numpy as np
 from distributed import Client, LocalCluster, Security, get_worker
 
 from outcore import flows
-from outcore.clusters._exchange import Meeting, Peers
-from outcore.clusters._gauges import Gauges
-from outcore.clusters._worker import Plugin
+from outcore.clusters.exchange._meeting import Meeting, Peers
+from outcore.clusters.executor._worker import Plugin
+from outcore.clusters.monitor._gauges import Gauges
 from tests.bench.harness import timed
 from tests.conftest import QUIET
 

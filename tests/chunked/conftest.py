@@ -4,9 +4,9 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from outcore.chunked._open import open_dataset
-from outcore.chunked._stream import Stream
-from outcore.chunked._text_options import TextOptions
+from outcore.chunked.formats._open import open_dataset
+from outcore.chunked.formats._options import TextOptions
+from outcore.chunked.formats._stream import Stream
 from tests.chunked import reading
 
 READERS = ["arrow", "threads", "imitated cudf", pytest.param("cudf", marks=pytest.mark.gpu)]
@@ -28,4 +28,4 @@ def read(request, monkeypatch):
         return pa.Table.from_batches(data.batches(nbytes), data.schema).to_pydict()
 
     yield columns
-    sys.modules.pop("outcore.chunked._cudf", None)
+    sys.modules.pop("outcore.chunked.formats.cudf_reader", None)

@@ -11,7 +11,7 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
-from outcore.chunked._output import Output
+from outcore.chunked.fs._output import Output
 from tests.faults.cases import CASES
 from tests.support import outcore, within
 
@@ -110,7 +110,7 @@ def test_memory_that_another_process_took(answers, three, tmp_path, monkeypatch)
 
         def progress(event):
             if event.stage == "sort cuts":
-                patch.setattr("outcore.clusters._workspace.backend_for", taken)
+                patch.setattr("outcore.clusters.executor._workspace.backend_for", taken)
 
         case.run(answers.inputs, tmp_path, progress=progress, **options)
     assert case.run(answers.inputs, tmp_path, **options).report.units_resumed

@@ -63,7 +63,7 @@ def test_a_stopped_command_frees_the_workers_and_their_lease(killer, answers, ho
 
 
 def test_a_function_that_kills_every_worker_ends_the_job(killer, answers, monkeypatch):
-    monkeypatch.setattr("outcore.clusters._team.MOST_LOSSES", 2)
+    monkeypatch.setattr("outcore.clusters.executor._executor.MOST_LOSSES", 2)
 
     def assign(old, combined):
         psutil.Process().kill()

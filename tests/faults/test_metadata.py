@@ -12,9 +12,9 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
-from outcore.chunked._contents import arrays_of
-from outcore.chunked._metadata import CHECKSUMS
-from outcore.chunked._open import open_dataset
+from outcore.chunked.arrays._metadata import CHECKSUMS
+from outcore.chunked.formats._open import open_dataset
+from outcore.chunked.stores._contents import arrays_of
 from tests.support import within
 
 FORMAT_1 = Path(__file__).parents[1] / "promises" / "format-1"

@@ -18,8 +18,8 @@ from distributed import Client, LocalCluster
 from scipy.sparse.csgraph import dijkstra
 
 from outcore import flows
-from outcore.clusters import _budget
-from outcore.clusters._exchange import NcclFailed, Peers
+from outcore.clusters.exchange._meeting import NcclFailed, Peers
+from outcore.clusters.memory import _budget
 from tests.conftest import QUIET
 from tests.faults.cases import CASES, assert_same
 from tests.support import within
@@ -195,7 +195,7 @@ def test_nccl_keeps_within_its_share_of_the_budget_and_is_left_out_of_a_small_on
 
 @on_gpu
 def test_a_communicator_whose_peer_never_comes_is_given_up(device):
-    from outcore.clusters import _nccl
+    from outcore.clusters.exchange import nccl as _nccl
 
     _nccl.keep_to_loopback()
     with pytest.raises(TimeoutError, match="silent for 2 s"):
@@ -238,7 +238,7 @@ def test_every_flow_agrees_on_two_dask_cuda_workers(
 @pytest.mark.parametrize("fault", ["killed", "silent"])
 def test_a_peer_that_is_lost_inside_a_broadcast(fault, answers, tmp_path):
     def spoil():
-        from outcore.clusters._nccl import Communicator
+        from outcore.clusters.exchange.nccl import Communicator
 
         calls, real = iter(range(10**6)), Communicator.broadcast
 

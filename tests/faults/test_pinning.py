@@ -35,7 +35,7 @@ class Runtime:
 
 @pytest.fixture(params=[0, 100_000], ids=["none", "some"])
 def runtime(request, monkeypatch):
-    from outcore.clusters import _cuda
+    from outcore.clusters.device import cuda as _cuda
 
     monkeypatch.setattr(_cuda, "_runtime", limited := Runtime(_cuda._runtime, request.param))
     monkeypatch.setattr(_cuda, "_LEAST_PINNED", 4096)

@@ -13,8 +13,8 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
-from outcore.clusters._plan import _UNIT_BYTES
-from outcore.clusters._record import Record
+from outcore.clusters.memory._plan import _UNIT_BYTES
+from outcore.clusters.resume._record import Record
 from tests.faults.cases import CASES, assert_same
 from tests.support import within
 
@@ -194,7 +194,7 @@ def test_a_kill_just_after_the_commit_does_not_leave_work_to_trust(keys, monkeyp
     paths, options = keys
     with monkeypatch.context() as patch:
         patch.setattr("outcore.flows._folders.Folders._remove", lambda *_: None)
-        patch.setattr("outcore.chunked._output.Output.remove_partial", lambda own: own.release())
+        patch.setattr("outcore.chunked.fs._output.Output.remove_partial", lambda own: own.release())
         flows.sort(*paths, **options)
     assert resumed_units(paths, options, overwrite=True) == 0
 

@@ -19,8 +19,9 @@ import pytest
 import zarr
 
 from outcore import flows
-from outcore.chunked import InputError, OutcoreError, OutputError, StoreError, _s3, _s3_output
-from outcore.chunked._files import as_path, copy_files, files_under
+from outcore.chunked import InputError, OutcoreError, OutputError, StoreError
+from outcore.chunked.fs import _s3, _s3_output
+from outcore.chunked.fs._files import as_path, copy_files, files_under
 from tests.faults.cases import CASES, assert_same
 from tests.faults.test_resuming import stop
 from tests.support import outcore, plain_zarr, within

@@ -9,7 +9,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from tests.chunked.test_stores import TABLE
+from tests.chunked.stores.test_stores import TABLE
 from tests.support import plain_zarr, within
 
 OUTPUTS = ["out.zarr", "out.npy", "out.parquet", "out.csv", "parts/"]

@@ -9,7 +9,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.chunked._open import open_dataset
+from outcore.chunked.formats._open import open_dataset
 from tests.support import by_vertex
 
 EDGES = [(0, 1), (1, 2), (2, 0), (2, 3)]

@@ -10,7 +10,7 @@ import pytest
 
 from outcore import chunked, flows
 from outcore.chunked import InputError
-from outcore.chunked._zarr import ChunkedArray
+from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.support import plain_zarr, within
 
 pyplot = pytest.importorskip("matplotlib.pyplot")

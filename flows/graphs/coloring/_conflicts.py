@@ -7,11 +7,11 @@ from typing import Unpack
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._matrix import bands
-from ....chunked._sources import Source, read_all
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import Source, read_all
+from ....chunked.stores._matrix import bands
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._planning import OneStage
 from .._job import GraphJob
 from .._options import GraphOptions

@@ -12,10 +12,10 @@ import numba
 import numpy as np
 from dask.system import CPU_COUNT
 
-from ....chunked._adjacency import Partition
-from ....chunked._intrinsics import atomic_add, compare_and_swap, trailing_zeros
-from ....chunked._packing import GROUP, Sections, decode_edges
-from ....chunked._sources import ceil_div, spans
+from ....chunked.arrays._sources import ceil_div, spans
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._intrinsics import atomic_add, compare_and_swap, trailing_zeros
+from ....chunked.stores.graph._packing import GROUP, Sections, decode_edges
 from .._cpu import mix_bits
 from ._problem import ABOVE, BAND, FINAL, NONE, SMALLEST, Window
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked._adjacency import Partition
-from ....clusters._backend import Array
-from ....clusters._cuda import kernel
+from ....chunked.stores.graph._adjacency import Partition
+from ....clusters.device._backend import Array
+from ....clusters.device.cuda import kernel
 from ..engine._gpu import over_edges, over_items
 from ._problem import Window
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from ....chunked import Table
-from ....chunked._arrow import to_numpy
-from ....chunked._columns import Column, ColumnWriter
-from ....chunked._table import finish_table
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.columns._arrow import to_numpy
+from ....chunked.columns._column import Column, ColumnWriter
+from ....chunked.stores._table import finish_table
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._planning import OneStage
 from ..._writing import COPIES, counted
 from .._job import GraphJob

@@ -7,9 +7,16 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....chunked._adjacency import Partition
-from ....chunked._intrinsics import atomic_add
-from ....chunked._packing import GROUP, Sections, decode_edges, decode_gaps, decode_rows, is_removed
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._intrinsics import atomic_add
+from ....chunked.stores.graph._packing import (
+    GROUP,
+    Sections,
+    decode_edges,
+    decode_gaps,
+    decode_rows,
+    is_removed,
+)
 from ._needs import COMBINE2, COMBINE_ALL, Step
 
 _VALUE, _TIMES2, _PLUS2, _MIN2, _MAX2, _AND2 = range(len(COMBINE2))

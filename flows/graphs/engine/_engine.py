@@ -10,12 +10,12 @@ from itertools import groupby
 
 import numpy as np
 
-from ....chunked._adjacency import Partition
-from ....clusters._backend import Array
-from ....clusters._budget import aligned
-from ....clusters._checkpoints import Checkpoints, Saved
-from ....clusters._pipeline import Load
-from ....clusters._workspace import Workspace
+from ....chunked.stores.graph._adjacency import Partition
+from ....clusters.device._backend import Array
+from ....clusters.device._pipeline import Load
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import aligned
+from ....clusters.resume._checkpoints import Checkpoints, Saved
 from ._checkpoint import Checkpoint
 from ._needs import Step
 from ._plan import EnginePlan

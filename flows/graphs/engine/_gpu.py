@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import cupy  # pyright: ignore[reportMissingImports]
 
-from ....chunked._adjacency import Partition
-from ....chunked._packing import group_count
-from ....chunked._sources import ceil_div, spans
-from ....clusters._backend import Array
-from ....clusters._cuda import C_TYPES, kernel
+from ....chunked.arrays._sources import ceil_div, spans
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._packing import group_count
+from ....clusters.device._backend import Array
+from ....clusters.device.cuda import C_TYPES, kernel
 from ._needs import COMBINE2, COMBINE_ALL, Step
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

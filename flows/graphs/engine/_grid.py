@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked._adjacency import Adjacency, Layer, Partition
-from ....chunked._packing import pack
-from ....chunked._sources import spans
-from ....clusters._plan import shares
-from ....clusters._record import fingerprint
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import spans
+from ....chunked.stores.graph._adjacency import Adjacency, Layer, Partition
+from ....chunked.stores.graph._packing import pack
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._plan import shares
+from ....clusters.resume._record import fingerprint
 from ..._job import Job
 from ._plan import GridPlan
 

@@ -8,14 +8,14 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ....chunked._adjacency import Partition
-from ....chunked._cards import Block, Tiling
-from ....chunked._packing import GROUP, packed_bound
-from ....chunked._raw import staging_bytes
-from ....chunked._sources import ceil_div
-from ....clusters._budget import Budget, Buffer, Buffers, Kept, Ring, aligned, attempt
-from ....clusters._plan import Stage, shares
-from ....clusters._record import fingerprint
+from ....chunked.arrays._raw import staging_bytes
+from ....chunked.arrays._sources import ceil_div
+from ....chunked.display._html import Block, Tiling
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._packing import GROUP, packed_bound
+from ....clusters.memory._budget import Budget, Buffer, Buffers, Kept, Ring, aligned, attempt
+from ....clusters.memory._plan import Stage, shares
+from ....clusters.resume._record import fingerprint
 from ._needs import Needs
 
 Tier = Literal["device", "pinned", "disk"]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked._files import remove
-from ....chunked._sources import Source, ceil_div, spans, whole_grains
-from ....chunked._zarr import ChunkedArray
-from ....clusters._backend import Array
-from ....clusters._budget import aligned
-from ....clusters._pipeline import Load, view
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import Source, ceil_div, spans, whole_grains
+from ....chunked.arrays._zarr import ChunkedArray
+from ....chunked.fs._files import remove
+from ....clusters.device._backend import Array
+from ....clusters.device._pipeline import Load, view
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import aligned
 from ._plan import EnginePlan
 
 Deliver = Callable[[np.ndarray, int], object]  # called in a thread with values and their row

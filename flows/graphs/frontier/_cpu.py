@@ -4,9 +4,9 @@ import numba
 import numpy as np
 from numba.np.numpy_support import carray
 
-from ....chunked._adjacency import Partition
-from ....chunked._intrinsics import count_ones, pointer_to
-from ....chunked._packing import GROUP, HEADER_WORDS, PLANE_WORDS, is_removed
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._intrinsics import count_ones, pointer_to
+from ....chunked.stores.graph._packing import GROUP, HEADER_WORDS, PLANE_WORDS, is_removed
 from ._state import (
     ADDRESS,
     EDGES,

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ....chunked._adjacency import Partition
-from ....chunked._sources import ceil_div
-from ....clusters._backend import Array
-from ....clusters._cuda import kernel
+from ....chunked.arrays._sources import ceil_div
+from ....chunked.stores.graph._adjacency import Partition
+from ....clusters.device._backend import Array
+from ....clusters.device.cuda import kernel
 from ..engine._gpu import BLOCK, weight_macros
 from ._state import WAITS, State
 

@@ -13,10 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked._adjacency import Adjacency
-from ....chunked._packing import GROUP, group_count
-from ....chunked._sources import Source, ceil_div, spans
-from ....clusters._budget import Budget, Buffer
+from ....chunked.arrays._sources import Source, ceil_div, spans
+from ....chunked.stores.graph._adjacency import Adjacency
+from ....chunked.stores.graph._packing import GROUP, group_count
+from ....clusters.memory._budget import Budget, Buffer
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 from ..engine._vectors import load_into

@@ -14,17 +14,17 @@ import numba
 import numpy as np
 
 from ....chunked import BudgetError
-from ....chunked._files import remove
-from ....chunked._matrix import bands
-from ....chunked._raw import staging_bytes
-from ....chunked._showing import show_size
-from ....chunked._sources import RowNumbers, ceil_div, spans
-from ....chunked._vertices import check_vertex_count, save_numbers
-from ....chunked._zarr import ChunkedArray, save_array
-from ....clusters._backend import pages
-from ....clusters._budget import Budget, Buffer, Buffers
-from ....clusters._plan import Stage, shares, unit_count
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._raw import staging_bytes
+from ....chunked.arrays._sources import RowNumbers, ceil_div, spans
+from ....chunked.arrays._zarr import ChunkedArray, save_array
+from ....chunked.display._plain_text import show_size
+from ....chunked.fs._files import remove
+from ....chunked.stores._matrix import bands
+from ....chunked.stores.graph._vertices import check_vertex_count, save_numbers
+from ....clusters.device._backend import pages
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffer, Buffers
+from ....clusters.memory._plan import Stage, shares, unit_count
 from ... import sorting
 from ..._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches

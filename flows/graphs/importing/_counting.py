@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked._adjacency import Adjacency
-from ....chunked._snapshots import Counted
-from ....chunked._zarr import ChunkedArray
-from ....clusters._budget import Buffer
+from ....chunked.arrays._zarr import ChunkedArray
+from ....chunked.stores.graph._adjacency import Adjacency
+from ....chunked.stores.graph._snapshots import Counted
+from ....clusters.memory._budget import Buffer
 from ..._job import Job
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine

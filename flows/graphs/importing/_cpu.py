@@ -3,10 +3,10 @@
 import numba
 import numpy as np
 
-from ....chunked import _packing
-from ....chunked._adjacency import Partition
-from ....chunked._intrinsics import atomic_add
-from ....chunked._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ....chunked.stores.graph import _packing
+from ....chunked.stores.graph._adjacency import Partition
+from ....chunked.stores.graph._intrinsics import atomic_add
+from ....chunked.stores.graph._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
 
 
 @numba.njit(nogil=True, cache=True)

@@ -7,11 +7,11 @@ from itertools import pairwise
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked._cells import is_numeral
-from ....chunked._errors import listing
-from ....chunked._open import Dataset
-from ....chunked._text import TextFile
-from ....chunked._types import is_number
+from ....chunked.columns._types import is_number
+from ....chunked.errors import listing
+from ....chunked.formats._cells import is_numeral
+from ....chunked.formats._open import Dataset
+from ....chunked.formats.text._text_file import TextFile
 from ..._job import Job
 from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
 

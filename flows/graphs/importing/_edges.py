@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._columns import Column
-from ....chunked._sources import Source, ceil_div
+from ....chunked.arrays._sources import Source, ceil_div
+from ....chunked.columns._column import Column
 
 INT64 = np.dtype("int64")
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ....chunked import InputError
-from ....chunked._cells import is_numeral
-from ....chunked._errors import listing
-from ....chunked._heading import is_usual
-from ....chunked._open import Dataset
-from ....chunked._sniffing import open_text
-from ....chunked._text import TextFile
+from ....chunked.errors import listing
+from ....chunked.formats._cells import is_numeral
+from ....chunked.formats._open import Dataset
+from ....chunked.formats.text._heading import is_usual
+from ....chunked.formats.text._sniffing import open_text
+from ....chunked.formats.text._text_file import TextFile
 from ..._first_row import looks_like_names
 from ..._job import Job
 from ..._reading import data_columns

@@ -12,14 +12,14 @@ from typing import Literal
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._append import Appender
-from ....chunked._columns import Column
-from ....chunked._files import remove
-from ....chunked._sources import Source, spans
-from ....chunked._zarr import ChunkedArray
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._append import Appender
+from ....chunked.arrays._sources import Source, spans
+from ....chunked.arrays._zarr import ChunkedArray
+from ....chunked.columns._column import Column
+from ....chunked.fs._files import remove
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._job import Job
 from ...sorting._driver import sort_into
 from ...sorting._emitting import Output

@@ -7,13 +7,13 @@ from itertools import chain, islice
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._blocks import Place, lines_from
-from ....chunked._open import Dataset
-from ....chunked._sources import spans
-from ....chunked._text import TextFile
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import spans
+from ....chunked.formats._open import Dataset
+from ....chunked.formats.text._blocks import Place, lines_from
+from ....chunked.formats.text._text_file import TextFile
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ._edges import INT64, Edges

@@ -7,11 +7,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....chunked._adjacency import Adjacency
-from ....chunked._once import Once
-from ....chunked._packing import unpack
-from ....chunked._raw import staging_bytes
-from ....chunked._sources import Source, read_all
+from ....chunked.arrays._once import Once
+from ....chunked.arrays._raw import staging_bytes
+from ....chunked.arrays._sources import Source, read_all
+from ....chunked.stores.graph._adjacency import Adjacency
+from ....chunked.stores.graph._packing import unpack
 from ...sorting._records import Records
 from ._keys import NO_EDGE
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked._snapshots import Weights
-from ....chunked._sources import spans
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import spans
+from ....chunked.stores.graph._snapshots import Weights
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ._edges import Edges

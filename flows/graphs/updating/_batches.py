@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError
-from ....chunked._arrow import computed, matching, to_numpy
-from ....chunked._columns import Column
-from ....chunked._errors import NoRows
-from ....chunked._network import Network
-from ....chunked._open import Dataset
-from ....chunked._snapshots import Weights
-from ....chunked._sources import RowNumbers, Source, read_all
-from ....chunked._table import write_table
-from ....chunked._vertices import check_vertex_count, save_numbers
-from ....chunked._views import View
-from ....chunked._zarr import save_array
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._sources import RowNumbers, Source, read_all
+from ....chunked.arrays._views import View
+from ....chunked.arrays._zarr import save_array
+from ....chunked.columns._arrow import computed, matching, to_numpy
+from ....chunked.columns._column import Column
+from ....chunked.errors import NoRows
+from ....chunked.formats._open import Dataset
+from ....chunked.stores._network import Network
+from ....chunked.stores._table import write_table
+from ....chunked.stores.graph._snapshots import Weights
+from ....chunked.stores.graph._vertices import check_vertex_count, save_numbers
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._planning import OneStage
 from .._job import GraphJob
 from .._options import GraphOptions

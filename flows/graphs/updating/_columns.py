@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ....chunked import Graph, InputError
-from ....chunked._errors import listing
-from ....chunked._heading import is_usual
-from ....chunked._open import Dataset
-from ....chunked._sniffing import open_text
-from ....chunked._text import TextFile
-from ....chunked._text_options import TextOptions
+from ....chunked.errors import listing
+from ....chunked.formats._open import Dataset
+from ....chunked.formats._options import TextOptions
+from ....chunked.formats.text._heading import is_usual
+from ....chunked.formats.text._sniffing import open_text
+from ....chunked.formats.text._text_file import TextFile
 from ..._first_row import looks_like_names
 from ..._reading import data_columns
 from .._job import find_ids

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked._append import Appender
-from ....chunked._files import copy_files
-from ....chunked._matrix import bands
-from ....chunked._snapshots import Snapshot
-from ....chunked._sources import Source, read_all
-from ....chunked._vertices import ADDED_BYTES, save_numbers
-from ....chunked._zarr import save_array
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.arrays._append import Appender
+from ....chunked.arrays._sources import Source, read_all
+from ....chunked.arrays._zarr import save_array
+from ....chunked.fs._files import copy_files
+from ....chunked.stores._matrix import bands
+from ....chunked.stores.graph._snapshots import Snapshot
+from ....chunked.stores.graph._vertices import ADDED_BYTES, save_numbers
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ..importing._census import number_by_counts

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ....chunked._adjacency import Adjacency, Partition, write_whole
-from ....chunked._files import remove
-from ....chunked._graph import numbered
-from ....chunked._metadata import write_group
-from ....chunked._sources import Source, spans
-from ....chunked._views import Joined
-from ....chunked._zarr import ChunkedArray
-from ....clusters._backend import Array
-from ....clusters._budget import Buffer
-from ....clusters._pipeline import Load, Pipeline
+from ....chunked.arrays._metadata import write_group
+from ....chunked.arrays._sources import Source, spans
+from ....chunked.arrays._views import Joined
+from ....chunked.arrays._zarr import ChunkedArray
+from ....chunked.fs._files import remove
+from ....chunked.stores.graph._adjacency import Adjacency, Partition, write_whole
+from ....chunked.stores.graph._graph import numbered
+from ....clusters.device._backend import Array
+from ....clusters.device._pipeline import Load, Pipeline
+from ....clusters.memory._budget import Buffer
 from ... import sorting
 from ...sorting._plan import work_bytes
 from .._job import GraphJob

@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from ....chunked._adjacency import Partition
-from ....clusters._backend import Array
-from ....clusters._cuda import kernel
+from ....chunked.stores.graph._adjacency import Partition
+from ....clusters.device._backend import Array
+from ....clusters.device.cuda import kernel
 from ..engine._gpu import over_edges, over_items
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

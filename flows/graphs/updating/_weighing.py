@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked._snapshots import Weights
-from ....chunked._vertices import MAX_VERTICES
-from ....clusters._budget import Budget, Buffers
-from ....clusters._plan import Stage
-from ....clusters._workspace import Workspace
+from ....chunked.stores.graph._snapshots import Weights
+from ....chunked.stores.graph._vertices import MAX_VERTICES
+from ....clusters.executor._workspace import Workspace
+from ....clusters.memory._budget import Budget, Buffers
+from ....clusters.memory._plan import Stage
 from ..._job import Job
 from ..._planning import OneStage
 

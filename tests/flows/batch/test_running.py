@@ -210,7 +210,7 @@ def test_a_run_that_overlaps_is_refused(flow, home, one):
 
 
 def test_the_steps_share_one_cluster_that_starts_only_if_needed(flow, home, monkeypatch):
-    from outcore.clusters import _connect
+    from outcore.clusters.launch import _connect
 
     np.save(home / "keys.npy", [3, 1])
     starts, start = [], _connect._start

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from outcore import flows
-from outcore.clusters._survey import count_gpus
+from outcore.clusters.executor._survey import count_gpus
 from outcore.flows.cli import main
 from outcore.flows.cli._parser import COMMANDS
 from tests.support import outcore

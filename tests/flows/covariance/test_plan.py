@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outcore.chunked._append import chunks_for
-from outcore.chunked._zarr import ChunkedArray
-from outcore.clusters._budget import Budget, attempt
+from outcore.chunked.arrays._append import chunks_for
+from outcore.chunked.arrays._zarr import ChunkedArray
+from outcore.clusters.memory._budget import Budget, attempt
 from outcore.flows.covariance._plan import Shape, plan_cov
 
 GIB, FLOAT32 = 1 << 30, np.dtype("float32")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, StoreError
-from outcore.chunked._adjacency import Adjacency, Partition
-from outcore.clusters._budget import Budget
+from outcore.chunked.stores.graph._adjacency import Adjacency, Partition
+from outcore.clusters.memory._budget import Budget
 from outcore.flows.graphs.engine._needs import Needs, Vector
 from outcore.flows.graphs.engine._plan import GridPlan, plan_engine
 from tests.support import within

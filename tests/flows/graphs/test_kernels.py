@@ -5,8 +5,8 @@ from importlib import import_module
 import numpy as np
 import pytest
 
-from outcore.chunked._adjacency import Partition
-from outcore.chunked._packing import group_count, pack, packed_bound, packed_size
+from outcore.chunked.stores.graph._adjacency import Partition
+from outcore.chunked.stores.graph._packing import group_count, pack, packed_bound, packed_size
 from outcore.flows.graphs.engine._needs import Step
 from tests.support import array_module, to_host
 

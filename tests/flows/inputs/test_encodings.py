@@ -13,7 +13,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.chunked._open import open_dataset
+from outcore.chunked.formats._open import open_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 

@@ -11,7 +11,7 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import InputError, Table
-from outcore.chunked._open import open_dataset
+from outcore.chunked.formats._open import open_dataset
 
 SIZES = ["small", "medium", "large", "unused"]
 

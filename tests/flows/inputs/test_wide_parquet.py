@@ -11,9 +11,9 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import BudgetError, OutputError
-from outcore.chunked._open import open_dataset
-from outcore.chunked._zarr import ChunkedArray
-from outcore.clusters._budget import Budget
+from outcore.chunked.arrays._zarr import ChunkedArray
+from outcore.chunked.formats._open import open_dataset
+from outcore.clusters.memory._budget import Budget
 from outcore.flows import _banding
 
 VALUES = np.random.default_rng(0).standard_normal((3001, 150))

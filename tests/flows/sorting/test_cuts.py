@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outcore.chunked._zarr import ChunkedArray
-from outcore.clusters._budget import Budget, attempt
+from outcore.chunked.arrays._zarr import ChunkedArray
+from outcore.clusters.memory._budget import Budget, attempt
 from outcore.flows.sorting._cuts import cut_by_fence, cut_by_rank
 from outcore.flows.sorting._plan import plan_sort
 from outcore.flows.sorting._records import Records

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import InputError, OutputError
-from outcore.clusters._plan import _UNIT_BYTES
+from outcore.clusters.memory._plan import _UNIT_BYTES
 from tests.flows.sorting.test_kernels import DTYPES, awkward, sortable
 from tests.support import plain_zarr, sized, within
 

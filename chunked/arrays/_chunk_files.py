@@ -1,0 +1,87 @@
+"""The file of one chunk: its padding, its checksum, and the size that its compressor claims."""
+
+import os
+from collections.abc import Iterator
+from io import RawIOBase
+from pathlib import Path
+
+import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
+
+from ..errors import StoreError
+from ..fs._files import open_raw
+from ._raw import as_bytes, read_exactly, staging_bytes
+from ._sources import spans
+
+_STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
+
+
+def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:
+    """Read one of our chunks through `room`. With no `nbytes`, any size will do."""
+    try:
+        file = open_raw(path)
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    with file:
+        size = file.seek(0, os.SEEK_END) - 4
+        if size <= 0 or nbytes not in (None, size):
+            raise damaged(path, "has the wrong size")
+        if not read_checked(file, size, room):
+            raise damaged(path, "fails its checksum")
+
+
+def read_checked(file: RawIOBase, nbytes: int, buffer: np.ndarray) -> bool:
+    """Read a chunk into `buffer`, or through it if it is smaller. Returns whether it is sound."""
+    keep, crc = len(buffer) >= nbytes, 0
+    file.seek(0)
+    for start, stop in spans(0, nbytes, min(_STEP, len(buffer))):
+        piece = buffer[start:stop] if keep else buffer[: stop - start]
+        read_exactly(file, piece)
+        crc = crc32c(piece.data, crc)
+    return file.read(4) == crc.to_bytes(4, "little")
+
+
+def checksum_of(path: Path, room: np.ndarray) -> int:
+    """The CRC-32C of a whole file, which is read through `room`."""
+    crc, piece = 0, room.data[:_STEP]
+    with open_raw(path) as file:
+        while count := file.readinto(piece):
+            crc = crc32c(piece[:count], crc)
+    return crc
+
+
+def damaged(chunk: Path, how: str) -> StoreError:
+    return StoreError(f"chunk {chunk} {how}. Restore it, or make the store again.")
+
+
+def padded(values: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Iterator[np.ndarray]:
+    """The bytes of 2-D `values`, in short pieces, filled out with zeros to `shape`."""
+    height, width = shape
+    row_bytes = width * dtype.itemsize
+    band = max(1, staging_bytes(values.nbytes) // row_bytes)
+    if values.shape[1] == width and values.dtype == dtype and values.flags.c_contiguous:
+        for start, stop in spans(0, len(values), max(1, _STEP // row_bytes)):
+            yield as_bytes(values[start:stop])
+    else:
+        staging = np.zeros((min(band, len(values)), width), dtype)
+        for start, stop in spans(0, len(values), band):
+            staging[: stop - start, : values.shape[1]] = values[start:stop]
+            yield as_bytes(staging[: stop - start])
+    zeros = np.zeros(min(band, height - len(values)) * row_bytes, np.uint8)
+    for start, stop in spans(0, height - len(values), band):
+        yield zeros[: (stop - start) * row_bytes]
+
+
+def declared_bytes(compressor: str | None, packed: memoryview) -> int | None:
+    """The size that a compressed chunk's header claims. numcodecs accepts one that is too small."""
+    if len(packed) < (16 if compressor == "blosc" else 6):
+        return 0
+    if compressor == "blosc":
+        whole = int.from_bytes(packed[12:16], "little") <= len(packed)
+        return int.from_bytes(packed[4:8], "little") if whole else 0
+    flags = packed[4]  # RFC 8878's frame header descriptor
+    single_segment = flags >> 5 & 1
+    start = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
+    length = (single_segment, 2, 4, 8)[flags >> 6]
+    size = int.from_bytes(packed[start : start + length], "little") + 256 * (length == 2)
+    return size if length else None

@@ -1,0 +1,133 @@
+"""What a path holds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..arrays._conventions import decoded
+from ..arrays._foreign_zarr import attributes_at, open_plain
+from ..arrays._npy import NpyArray, NpyField
+from ..arrays._sources import Source
+from ..arrays._views import ColumnOf
+from ..columns._column import Column
+from ..errors import InputError, StoreError, listing
+from ..fs._files import statuses_under
+from ..stores._matrix import Matrix
+from ..stores._store import is_zarr, read_root
+from ..stores._table import Table
+from ..stores.graph._graph import Graph
+from ._graph_formats import refuse_graph_formats
+from ._lakes import refuse_lakes
+from ._market import Dimacs, MatrixMarket, dimacs_problem, is_matrix_market
+from ._npz import SparseNpz
+from ._options import TextOptions
+from ._packed_list import PackedList
+from ._partitioned_text import open_text_parts
+from ._parts import is_glob, keys_of, matches, parts_of, top_of
+from ._recognition import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
+from ._stream import Stream
+from .parquet._reader import ParquetFiles
+from .text._blocks import suffix_of
+
+Dataset = Matrix | Table | Graph | Stream
+
+_STORES = {"matrix": Matrix, "table": Table, "graph": Graph}
+_WHOLE = {".npy", ".npz", ".mtx", ".col"}
+
+
+def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
+    """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
+    text = text or TextOptions()
+    if is_glob(path):
+        if not (found := matches(path)):
+            raise InputError(f"{path} matches no file. Check the path.")
+        alone = len(found) == 1 and (is_zarr(found[0]) or suffix_of(found[0]) in _WHOLE)
+        if alone:
+            return open_dataset(found[0], text)
+        refuse_lakes(top_of(path), files := parts_of(path))
+        return _open_parts(path, files, text)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        return _open_folder(path, text)
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
+    if (suffix := suffix_of(path)) == ".npz":
+        return SparseNpz.open(path)
+    if suffix == ".col":
+        return Dimacs.open(path, text.encoding)
+    if suffix != ".npy":
+        is_text = suffix not in NOT_READ and not is_parquet(path)
+        if is_text:
+            refuse_binary(path, text.encoding)
+        if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
+            return MatrixMarket.open(path, text.encoding)
+        if is_text and dimacs_problem(path, text.encoding):
+            return Dimacs.open(path, text.encoding)
+        return _open_parts(path.parent, [path], text)
+    array = NpyArray.open(path)
+    if array.stored.names:
+        return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
+    return of_array(str(path), array, {})
+
+
+def _open_folder(path: Path, text: TextOptions) -> Dataset:
+    if root := read_root(path):
+        if root["kind"] not in _STORES:
+            raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
+        return _STORES[root["kind"]].open(path)
+    if is_zarr(path):
+        return of_array(str(path), open_plain(path), attributes_at(path))
+    if path.suffix == ".partial":
+        raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
+    if path.suffix.lower() == ".zarr":
+        raise InputError(f"{path} has no Zarr metadata. Copy it again from its source.")
+    refuse_lakes(path, files := parts_of(path))
+    kinds = sorted({suffix_of(file).rstrip(".0123456789") for file in files})
+    if len(kinds) > 1:
+        raise InputError(
+            f"{path} holds files of several kinds: {listing(kinds)}. Pick one with a glob, such as "
+            f"'{path / '*'}{kinds[-1]}'."
+        )
+    return _open_parts(path, files, text)
+
+
+def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
+    if not files:
+        raise InputError(f"{path} has no Zarr metadata, and no Parquet or text files.")
+    all_parquet = suffix_of(files[0]) in PARQUET
+    for file in files:
+        refuse_by_name(file)
+        if (suffix := suffix_of(file)) in _WHOLE or (suffix in PARQUET) != all_parquet:
+            raise InputError(f"{path} has {file.name}. Parts must be all Parquet, or all text.")
+    top = top_of(path)
+    keys = PackedList(keys_of(file, top) for file in files)
+    if is_parquet(files[0]):
+        return ParquetFiles.open(files, keys)
+    refuse_binary(files[0], text.encoding)
+    refuse_graph_formats(files[0], text)
+    return open_text_parts(files, keys, text)
+
+
+def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Dataset:
+    """A matrix, unless it has one dimension or its attributes say that it holds times."""
+    array, kind = decoded(name, stored, attributes)
+    if len(array.shape) == 1:
+        return Table((Column.of("0", array, kind),))
+    if kind is None:
+        return Matrix(array)
+    return Table(tuple(Column.of(str(n), ColumnOf(array, n), kind) for n in range(array.shape[1])))
+
+
+def first_file(path: Path) -> Path | None:
+    """One of the input's files, by which to know it."""
+    roots = (path / name for name in ("zarr.json", ".zarray"))
+    return next((root for root in roots if root.is_file()), None) or next(
+        iter(parts_of(path)), None
+    )
+
+
+def bytes_at(path: Path) -> int:
+    if path.is_dir():
+        return sum(status.st_size for _, status in statuses_under(path))
+    return sum(file.stat().st_size for file in parts_of(path))

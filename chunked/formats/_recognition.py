@@ -1,0 +1,87 @@
+"""Which files are Parquet, and which are of a format that is not read, by name or first bytes."""
+
+import codecs
+from pathlib import Path
+
+from ..errors import InputError
+from ..fs._files import open_raw
+from .text._blocks import COMPRESSIONS, suffix_of
+
+PARQUET = {".parquet", ".pq", ".parq"}
+# Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
+NOT_READ = {".json", ".jsonl", ".ndjson", ".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz"}
+NOT_READ |= {".xz", ".zip", ".7z", ".arrow", ".feather", ".orc", ".avro", ".pkl", ".pickle"}
+NOT_READ |= {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4", ".xls", ".xlsx", ".rds", ".rdata"}
+
+_ADVICE = (
+    "Save the data as Zarr, .npy, Parquet or delimited text, or load it in Python and pass the "
+    "object."
+)
+_SIGNATURES = {
+    b"\x89HDF\r\n": "an HDF5",
+    b"CDF\x01": "a netCDF",
+    b"CDF\x02": "a netCDF",
+    b"CDF\x05": "a netCDF",
+    b"ARROW1\0": "an Arrow IPC",
+    b"\xff\xff\xff\xff": "an Arrow IPC",
+    b"Obj\x01": "an Avro",
+    b"PK\x03\x04": "a zip",
+    b"\xfd7zXZ": "an xz",
+    b"SQLite format 3\0": "an SQLite",
+    b"MATLAB 5.0 MAT-file": "a MATLAB",
+    b"MATLAB 7.3 MAT-file": "a MATLAB",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"\x89PNG": "a PNG",
+    b"%PDF-": "a PDF",
+}
+_MISNAMED = {b"\x93NUMPY": ".npy", b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst"}
+
+
+def is_parquet(path: Path) -> bool:
+    """Hive gives its files no extension. The magic number is followed by a page's header."""
+    suffix = suffix_of(path)
+    return suffix in PARQUET or (suffix not in NOT_READ and _head_of(path)[:5] == b"PAR1\x15")
+
+
+def refuse_by_name(path: Path) -> None:
+    if (suffix := suffix_of(path)) in NOT_READ:
+        advice = "Open it with anndata, and pass its X." if suffix == ".h5ad" else _ADVICE
+        raise InputError(f"{path}: {suffix} files are not read. {advice}")
+
+
+def refuse_binary(path: Path, encoding: str) -> None:
+    """For a file that is about to be read as text."""
+    if path.suffix.lower() in COMPRESSIONS:
+        return
+    head = _head_of(path)
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            raise InputError(f"{path} is {kind} file, which is not read. {_ADVICE}")
+    for signature, suffix in _MISNAMED.items():
+        if head.startswith(signature):
+            raise InputError(f"{path} is a {suffix} file. End its name with {suffix}.")
+    wide = encoding.startswith(("utf-16", "utf-32")) or _could_be_wide_text(head)
+    if b"\0" in head and not wide and not head.startswith(b"BZh") and not _is_text(head):
+        raise InputError(f"{path} is a binary file, of a format that is not read. {_ADVICE}")
+
+
+def _head_of(path: Path) -> bytes:
+    with open_raw(path) as file:
+        return file.read(1024) or b""
+
+
+def _is_text(head: bytes, encoding: str = "utf-8") -> bool:
+    """Whether it decodes, to characters of which few are controls."""
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(head)
+    except UnicodeError:
+        return False
+    controls = sum(each < " " and each not in "\t\r\n" for each in text)
+    return "\n" in text.replace("\r", "\n") and 8 * controls < len(text)
+
+
+def _could_be_wide_text(head: bytes) -> bool:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return True
+    return any(_is_text(head, encoding) for encoding in ("utf-16-le", "utf-16-be"))

@@ -1,0 +1,179 @@
+"""How a text file parts its rows and fields, and what must go before PyArrow can parse them.
+
+PyArrow knows no comments, padding or runs of spaces. Most blocks have none, and go to it untouched.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._cells import NULLS
+
+ANY_DELIMITER = "\t;,| "  # in order of preference
+_BOM = b"\xef\xbb\xbf"
+_HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
+_QUOTED = r'"(?:[^"]++|"")*+"'
+_NUMBER = r"[-+.\d][-+.,\deE]*"
+_START, _END, _REST = r"(?<![^\r\n])", r"(?![^\r\n])", r"[^\r\n]*+"
+
+
+def lines_end(data: bytes | bytearray) -> int:
+    last = data.rfind(b"\n")  # a carriage return at the very end may have its line feed to come
+    return max(last, data.rfind(b"\r", last + 1, len(data) - 1)) + 1
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str = ","  # a space stands for any run of spaces and tabs; several, for any of them
+    decimal: str = "."
+    marks: str = "#%"  # a line that starts with one is a comment,
+    width: int = 0  # unless it is a row of this many fields
+    numbers: bool = False  # whether rows have some, so that a remark in words is no row
+    numbered: bool = False  # whether rows start with one, so that `#7` is in doubt
+    mixed: bool = False  # whether spaces may stand for the tab between two fields, as in SNAP
+    braces: bool = False  # whether lines end in `{attributes}`, as in NetworkX, to be passed over
+    quotes: bool = True
+    padded: bool = True  # whether the spaces around a field are no part of it
+    null_row: bytes = b""  # the bare delimiters that are a row of nulls; any others are no row
+
+    def rows_end(self, data: bytes | bytearray) -> int:
+        """Where the last whole row ends."""
+        if not self.quotes or b'"' not in data:
+            return lines_end(data)
+        found = re.compile(b"(?:%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
+        return found.end() if found else 0
+
+    def is_tidy(self, block: bytes | bytearray) -> bool:
+        """A quick test, which may fail a block only for what is inside its quotes."""
+        codes = np.frombuffer(block, np.uint8)
+
+        def any_of(characters: str) -> np.ndarray:
+            found = np.zeros(len(codes), bool)
+            for code in characters.encode():
+                found |= codes == code if code in block else False
+            return found
+
+        ends, blanks = any_of("\r\n"), any_of(self._blanks)
+        edges, leaders = ends | any_of(self.delimiter), any_of(self.marks + self.delimiter)
+        return not (
+            (blanks[:1] | leaders[:1]).any()
+            or (ends[:-1] & leaders[1:]).any()
+            or (edges[:-1] & blanks[1:]).any()
+            or (blanks[:-1] & edges[1:]).any()
+            or (self.delimiter == " " and b"\t" in block)
+            or (self.mixed and b" " in block)
+            or self.braces
+            or _BOM in block
+            or b'""' + self.delimiter.encode() + b'""' in block
+        )
+
+    def filler_end(self, block: bytes | bytearray) -> int:
+        """Where the blank lines and comments at its start end."""
+        found = re.match(rf"(?:[{self._parting} \t\r\n]*[\r\n]|{self._comment})*+".encode(), block)
+        return found.end() if found else 0
+
+    def first_marked_row(self, block: bytes) -> int | None:
+        """Where the first row is that starts as a comment does, among rows that are numbered."""
+        marked = re.compile(self._marked.encode())
+        rows = self.row.finditer(block) if self.numbered and marked.search(block) else ()
+        return next((row.start() for row in rows if marked.match(row[0])), None)
+
+    def rewritten(self, block: bytes, old: bytes, new: bytes) -> bytes:
+        """With `new` in place of each row that is `old`."""
+        return self.row.sub(
+            lambda row: new + row[0][len(old) :] if row[0].rstrip(b"\r\n") == old else row[0], block
+        )
+
+    def tidy(self, block: bytes | bytearray) -> bytes:
+        """Without comments, padding and rows of empty cells. Every line keeps its number."""
+        if self.braces:
+            block = re.sub(rb"[ \t]\{[^\r\n]*+", b"", block)
+        (text, quoted), parting, blank = self.hide_quotes(block), self._parting, f"[{self._blanks}]"
+        if _BOM in text:  # where files have been joined
+            text = re.sub(_START.encode() + _BOM, b"", text)
+        padding = rf"(?<![^{parting}\r\n]){blank}++|(?<!{blank}){blank}++(?![^{parting}\r\n])"
+        if self.delimiter == " ":
+            text, padding = text.replace(b"\t", b" "), rf"{_START} ++| (?![^ \r\n])"
+        elif not self.padded:
+            padding = rf"{_START}(?:{blank}|[{parting}])*{blank}[{parting}]*+{_END}"
+        if any(code in text for code in self._blanks.encode()):
+            text = re.sub(padding.encode(), b"", text)
+            text = re.sub(b" +", b"\t", text) if self.mixed else text
+        empty = rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode()
+        text = re.sub(empty, self._if_null_row, text)
+        parts = text.split(_HIDDEN) if quoted else [text]
+        if len(parts) != len(quoted) + 1:
+            raise UnicodeError
+        return b"".join(map(bytes.__add__, parts, [*quoted, b""]))
+
+    def _if_null_row(self, row: re.Match[bytes]) -> bytes:
+        return row[0] if row[0].replace(b'"', b"") == self.null_row else b""
+
+    def hide_quotes(self, block: bytes | bytearray) -> tuple[bytes, list[bytes]]:
+        """The block with no comments and one byte for each quoted field, and those fields."""
+        text, quoted = bytes(block), []
+
+        def hide(found: re.Match[bytes]) -> bytes:
+            if found[1] is None:  # a carriage return and a line feed must not meet as one ending
+                start, end = found.span()
+                return b"\n" if text[start - 1 : start] + text[end : end + 1] == b"\r\n" else b""
+            if found[1] == b'""':
+                return found[1]
+            quoted.append(found[1])
+            return _HIDDEN
+
+        if any(code in text for code in b'"' + self.marks.encode()):
+            field = rf"(?<![^{self._parting}\r\n]){self._padding}({self._quoted})"
+            text = re.sub(f"{self._comment}|{field}".encode(), hide, text)
+        return text, quoted
+
+    @cached_property
+    def row(self) -> re.Pattern[bytes]:
+        """A comment or a row, with the end of its last line."""
+        fields = f"{self._field}(?:[{self._parting}]{self._field})*+"
+        return re.compile(rf"(?:{self._comment}|{fields})(?:\r\n?|\n)".encode())
+
+    @property
+    def _parting(self) -> str:
+        return re.escape(" \t" if self.delimiter == " " else self.delimiter)
+
+    @property
+    def _blanks(self) -> str:
+        return " " if "\t" in self.delimiter else " \t"
+
+    @property
+    def _padding(self) -> str:
+        return f"[{self._blanks}]*+" if self.padded and " " not in self.delimiter else ""
+
+    @property
+    def _quoted(self) -> str:
+        return rf"{_QUOTED}(?={self._padding}(?![^{self._parting}\r\n]))" if self.quotes else "(?!)"
+
+    @property
+    def _field(self) -> str:
+        bare = '(?!")' * self.quotes + rf"[^{self._parting}\r\n]*+"
+        return f"{self._padding}(?:{self._quoted}{self._padding}|{bare})"
+
+    @property
+    def _marked(self) -> str:
+        """The start of a line that has a comment's mark, and is no spreadsheet's error."""
+        mark = f"(?=[{re.escape(self.marks)}])" if self.marks else "(?!)"
+        return rf"{_START}[{self._blanks}]*+{mark}(?!#N/A|#[A-Z/0]+[!?]|#(?:NV|#{{3,}})[\t;,|])"
+
+    @property
+    def _comment(self) -> str:
+        if not self.width:
+            return self._marked + _REST
+        gap, first, value = f"[{self._parting}]", self._field, _NUMBER
+        if self.delimiter == " ":
+            gap, first = r"[ \t]++", r"\S{2,}+"
+            if self.numbers and not self.numbered:  # the mark may be a word with its count
+                first = rf"(?:{first}|\S(?=[-+.\d \t]++{_END}))"
+        elif not self.numbered:
+            value = "|".join([value, "(?i:nan|-?inf)", *NULLS])
+        number = rf'(?:[^\r\n]*{gap})?[ "]*+(?:{value})[ "]*(?![^{self._parting}\r\n])'
+        remark = rf"[#%]++[ \t](?!{number})" if self.numbers else "(?!)"
+        row = rf"(?!{remark}){first}(?:{gap}{self._field}){{{self.width - 1}}}[ \t]*+{_END}"
+        return f"{self._marked}(?!{row}){_REST}"

@@ -1,0 +1,352 @@
+"""Delimited text as a stream: blocks of whole rows, parsed by PyArrow in several threads.
+
+No cell is ever altered. A column whose type turns out too narrow ends the pass with
+`NeedsWiderType`, and the caller starts again.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.csv as csv
+
+from ...columns._arrow import computed
+from ...errors import InputError, first_line
+from .._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_of
+from .._given_types import GivenType
+from .._options import TextOptions
+from .._packed_list import PackedList
+from .._parsing import (
+    as_given,
+    first_refused,
+    parsed,
+    plain_integers,
+    whole_numbers,
+    with_point,
+    without,
+)
+from .._stream import Stream
+from ._blocks import Place, blocks, count_lines, ranges, read_range
+from ._dialect import Dialect
+from ._footers import refusing_totals, without_last_nulls
+from ._heading import marked_row_error
+from ._scanning import scan
+from ._writer import unescaped
+
+T = TypeVar("T")
+R = TypeVar("R")
+Block = Any  # bytes, a bytearray, or a buffer of PyArrow's
+
+
+class NeedsWiderType(InputError):
+    """`file` is the same file with a wider type for a column, to be read again from the top."""
+
+    def __init__(self, message: str, file: "TextFile") -> None:
+        super().__init__(message)
+        self.file = file
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextFile(Stream):
+    starts: Sequence[Place]  # of each part's first row
+    dialect: Dialect
+    names: tuple[str, ...]  # of all its columns
+    options: TextOptions = field(default_factory=TextOptions)
+    header: bytes = b""  # its line, where a row could not be the same
+    guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
+    guessed_data: bool = False  # whether the first row below any comments is assumed to be data
+    remarks: str = ""  # the comments at its top
+    sample: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each column's first cells
+    quoted: frozenset[str] = frozenset()  # columns whose first cells are all in quotes
+    all_quoted: bool = False  # whether all are, and any header too
+    padded: bool = False  # whether its first lines have spaces around their fields
+    unsure: Mapping[str, str] = field(default_factory=dict)  # why a column's numbers cannot be read
+    may_widen: bool = True
+    given: Mapping[str, GivenType] = field(default_factory=dict)  # the user's, which never widen
+    plain: frozenset[str] = frozenset()  # int64 only while all are plainly written integers
+    ids: tuple[str, ...] = ()  # the same, and all of them widen together
+    pointed: frozenset[str] = frozenset()  # columns of text whose decimal commas become points
+    trailing: tuple[str, ...] = ()  # what a delimiter at each line's end makes: no column at all
+
+    @property
+    def nulls(self) -> tuple[str, ...]:
+        return nulls_of(self.options.na_values)
+
+    @property
+    def part_count(self) -> int:
+        return len(self.starts)
+
+    def only(self, parts: slice) -> "TextFile":
+        starts = self.starts[parts]
+        return replace(self, starts=starts, paths=PackedList(start.path for start in starts))
+
+    def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
+        """With the narrowest types that may hold what each of these did."""
+        kinds = []
+        for found in map(set, zip(*(schema.types for schema in schemas), strict=True)):
+            numbers = [kind for kind in NUMBER_TYPES if kind in found]
+            widest = numbers[-1] if len(numbers) == len(found) else pa.string()
+            kinds.append(found.pop() if len(found) == 1 else widest)
+        return replace(self, schema=pa.schema(zip(self.schema.names, kinds, strict=True)))
+
+    def select(self, names: Sequence[str]) -> "TextFile":
+        return replace(super().select(names), sample={})
+
+    def select_typed(self, floats: Sequence[str], ids: Sequence[str] = ()) -> "TextFile":
+        """Read only these columns: `ids` that are never altered, and `floats` as float64."""
+        kinds = dict.fromkeys(ids, pa.int64()) | dict.fromkeys(floats, pa.float64())
+        kinds |= {name: self.given[name].kind for name in kinds.keys() & self.given.keys()}
+        return replace(
+            self.select([]),
+            schema=pa.schema(kinds.items()),
+            sample={name: self.sample.get(name, ()) for name in ids},
+            may_widen=False,
+            ids=tuple(name for name in ids if name not in self.given),
+        )
+
+    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
+        return (batch for _, batch in self.marked(nbytes))
+
+    def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
+        """A mark is a part's number, and a byte of its text."""
+        parts, part, path, rest = enumerate(start.path for start in self.starts), 0, None, self
+        if mark:
+            first = replace(self.starts[mark[0]], offset=mark[1])
+            rest = replace(self, starts=self._starts_from(first))
+        tables = rest.tables(nbytes)
+        if self.dialect.null_row:
+            tables = without_last_nulls(tables, self.dialect.null_row, nbytes)
+        elif not (self.may_widen or self.ids) and self.options.skip_footer is None:
+            tables = refusing_totals(tables)
+        try:
+            for table, place, block in tables:
+                for index, batch in enumerate(table.to_batches()):
+                    whole = len(block) and not index
+                    while whole and path != place.path:
+                        part, path = next(parts)
+                    yield (part, place.offset) if whole else None, batch
+        except NeedsWiderType as wider:
+            wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
+            raise
+
+    def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, Place, Block]]:
+        """Each block's rows, with the block and its place."""
+        for name in self.unsure.keys() & set(self.schema.names) - set(self.ids):
+            raise InputError(self.unsure[name])
+        # A cell of one digit takes two characters here, and eight bytes once it is parsed.
+        size = max(1, nbytes // (4 * self.threads))
+        starts, direct = self.starts, self.threads > 1
+
+        def units() -> Iterator[tuple[Place, Block | int]]:
+            for start in starts:
+                cut = ranges if direct and start.seekable else partial(blocks, dialect=self.dialect)
+                yield from cut(start, size)
+
+        # Up to the first quote, any line's end is a row's, and each thread can read for itself.
+        while True:
+            with closing(_in_order(self._parse, units(), self.threads)) as done:
+                for table, place, block in done:
+                    if table is None:
+                        starts, direct = self._starts_from(place), False
+                        break
+                    yield table, place, block
+                else:
+                    return
+
+    def _starts_from(self, place: Place) -> Sequence[Place]:
+        """A place in one of the parts, and the starts of those after it."""
+        part = next(part for part, start in enumerate(self.starts) if start.path == place.path)
+        return PackedList(chain([place], self.starts[part + 1 :]))
+
+    def line_of(self, row: int, place: Place, block: Block) -> str:
+        """The file and line of a block's row, counted from 0 and without blank lines."""
+        block = bytes(block)
+        rows = (found for found in self.dialect.row.finditer(block) if found[0].strip(b"\r\n"))
+        found = next(islice(rows, row, None), None)
+        return place.named(count_lines(block[: found.start()]) if found else 0)
+
+    def _parse(self, unit: tuple[Place, Block | int]) -> tuple[pa.Table | None, Place, Block]:
+        place, block = unit
+        direct = isinstance(block, int)
+        block = read_range(place, block) if direct else block
+        signs = scan(block, self.dialect.marks)
+        if direct and (signs.quotes or not len(block)):  # its lines may not be whole rows
+            return None, place, b""
+        untidy = signs.marks or (signs.quotes and (self.ids or self.plain))
+        if self.dialect.delimiter == " " and len(self.schema) < len(self.names):
+            untidy = untidy or not self.dialect.is_tidy(bytes(block))  # a space could be a field
+        table = None if untidy else self._parse_numbers(block, signs.padded)
+        if table is not None and not any(column.null_count for column in table.columns):
+            return table, place, block
+        block = self._tidy(bytes(block), place)
+        if not block.strip(b"\r\n"):
+            return self.schema.empty_table(), place, block
+        if self.ids or self.plain or (table := self._parse_numbers(block, signs.padded)) is None:
+            table = self._parse_cells(block, place)
+        return table, place, block
+
+    def _tidy(self, block: bytes, place: Place) -> bytes:
+        if not self.dialect.is_tidy(block):
+            try:
+                block = self.dialect.tidy(block)
+            except UnicodeError:
+                raise place.not_text() from None
+            if (start := self.dialect.first_marked_row(block)) is not None:
+                raise marked_row_error(place.named(count_lines(block[:start])))
+        if self.header and self.header in block:  # where files have been joined
+            block = self.dialect.rewritten(block, self.header, b"")
+        return block
+
+    def _parse_numbers(self, block: Block, padded: bool) -> pa.Table | None:
+        """The quick way, for a block of numbers none of which PyArrow could alter."""
+        kinds = set(self.schema.types)
+        if not kinds <= set(NUMBER_TYPES) or self.options.na_values:
+            return None
+        if (self.may_widen and pa.float64() in kinds) or (padded and kinds != {pa.float64()}):
+            return None
+        with suppress(pa.ArrowInvalid):
+            return self._read(block, self.schema, self.nulls)
+        return None
+
+    def _parse_cells(self, block: bytes, place: Place) -> pa.Table:
+        rows, nulls = block, self.dialect.null_row
+        if nulls and b'""' + nulls in block:  # as we write a last row of nulls
+            rows = self.dialect.rewritten(block, b'""' + nulls, nulls)
+        try:
+            table = self._read(rows, _retyped(self.schema, self.schema.names, pa.string()), [""])
+        except pa.ArrowInvalid as error:
+            raise self._explain(str(error), place, block) from None
+        escaped, columns, refused = not self.options.raw_text and b"'" in block, {}, {}
+        for each, column in zip(self.schema, table.columns, strict=True):
+            cells = unescaped(column.combine_chunks()) if escaped else column.combine_chunks()
+            try:
+                columns[each.name] = self._convert(each.name, each.type, cells)
+            except pa.ArrowInvalid:
+                refused[each.name] = cells
+        if refused:
+            raise self._widened(refused, place, block)
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _convert(self, name: str, kind: pa.DataType, cells: pa.Array) -> pa.Array:
+        missing, decimal = self.options.na_values or (), self.dialect.decimal
+        if kind in (pa.string(), pa.large_string()):
+            cells = with_point(cells, decimal) if name in self.pointed else cells
+            return without(cells, missing).cast(kind)
+        if name in self.ids or name in self.plain:
+            return plain_integers(without(cells, missing))
+        cells = without(computed("ascii_trim_whitespace", cells), self.nulls)
+        if given := self.given.get(name):
+            return without(as_given(cells, kind, decimal, given.format), missing)
+        return without((whole_numbers if self.may_widen else parsed)(cells, kind, decimal), missing)
+
+    def _read(self, block: Block, schema: pa.Schema, nulls: Sequence[str]) -> pa.Table:
+        read = pa.schema([*schema, *(pa.field(name, pa.null()) for name in self.trailing)])
+        if self.reader == "cudf" and not self.trailing:
+            from ..cudf_reader import parse_rows
+
+            if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
+                columns = [without(c.combine_chunks(), [""]) for c in table.columns]
+                return pa.Table.from_arrays(columns, schema=schema)
+        return csv.read_csv(
+            block if isinstance(block, pa.Buffer) else pa.py_buffer(block),
+            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
+            csv.ParseOptions(
+                delimiter=self.dialect.delimiter, quote_char=self.dialect.quotes and '"'
+            ),
+            csv.ConvertOptions(
+                column_types=read,
+                null_values=nulls,
+                strings_can_be_null=True,
+                # A lone null is written in quotes, since readers skip an empty line.
+                quoted_strings_can_be_null=len(self.names) == 1,
+                decimal_point=self.dialect.decimal,
+                include_columns=read.names,
+            ),
+        ).select(schema.names)
+
+    def _explain(self, error: str, place: Place, block: Block) -> InputError:
+        row = re.search(r"Row #(\d+)", error)
+        where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
+        if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
+            return InputError(
+                f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the table has "
+                f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
+                "fields, or check --delimiter, --skip-rows and --skip-footer."
+            )
+        if "invalid UTF8" in error:
+            return InputError(
+                f"{where} is not {place.encoding}. Name its encoding with --encoding."
+            )
+        if cell := re.search("to null: invalid value '(.*)'", error, re.S):
+            return InputError(f"{where} has {cell[1][:40]!r} in a column with no name. Name it.")
+        return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
+
+    def _widened(self, refused: Mapping[str, pa.Array], place: Place, block: Block) -> InputError:
+        """All the columns that a block refuses widen at once, since each would cost a pass."""
+        schema, notices, message = self.schema, self.notices, ""
+        for name, cells in refused.items():
+            kind = self.schema.field(name).type
+            row = first_refused(partial(self._convert, name, kind), cells)
+            cell, wider = cells[row].as_py(), self._wider(name, kind, cells)
+            if not message or not wider:
+                message = f"{self.line_of(row, place, block)}: {cell[:40]!r} in column {name!r}"
+                fits = name in self.given or is_numeral(cell, self.dialect.decimal)
+                message += f" is not a plain {kind}" if fits else " is not a number"
+            if not wider:
+                hint = "--types, --na-values and --skip-footer"
+                if is_figure(cell) and not is_numeral(cell, self.dialect.decimal):
+                    hint = "--decimal; thousands must have no mark"
+                return InputError(f"{message}. Mend it, or check {hint}.")
+            schema = _retyped(schema, self.ids if name in self.ids else [name], wider)
+            first = self.sample.get(name)  # where they start as words, text is no surprise
+            if wider == pa.string() and name not in self.plain and mostly_figures(first or "0"):
+                whole = "all ids are" if name in self.ids else f"{name!r} is"
+                notices = (*notices, f"{message}, so {whole} text.")
+        return NeedsWiderType(f"{message}.", replace(self, schema=schema, notices=notices))
+
+    def _wider(self, name: str, kind: pa.DataType, cells: pa.Array) -> pa.DataType | None:
+        """The next type that holds the cells, if the column may have another."""
+        if name in self.ids or name in self.plain:
+            return pa.string()
+        if name in self.given or not self.may_widen:
+            return None
+        for wider in NUMBER_TYPES[NUMBER_TYPES.index(kind) + 1 :]:
+            with suppress(pa.ArrowInvalid):
+                return self._convert(name, wider, cells).type
+        return pa.string()
+
+
+def widening(attempt: Callable[[Any], T], data: object) -> T:
+    """`attempt(data)`, and again each time that a column of text needs a wider type."""
+    while True:
+        try:
+            return attempt(data)
+        except NeedsWiderType as wider:
+            data = wider.file
+
+
+def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Generator[R, None, None]:
+    if threads == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads, "outcore") as pool:
+        ahead = deque(pool.submit(work, item) for item in islice(items, 2 * threads))
+        while ahead:
+            done = ahead.popleft().result()
+            ahead.extend(pool.submit(work, item) for item in islice(items, 1))
+            yield done
+
+
+def _retyped(schema: pa.Schema, names: Sequence[str], kind: pa.DataType) -> pa.Schema:
+    changed = set(names)
+    return pa.schema([f.with_type(kind) if f.name in changed else f for f in schema])

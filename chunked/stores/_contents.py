@@ -1,0 +1,115 @@
+"""Every array that a store's metadata promises, so that a lost one is missed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..arrays._metadata import attributes_of, damaged_metadata, read_layout
+from ..arrays._zarr import ChunkedArray
+from ..errors import InputError, StoreError
+from ._axes import Labels, axes_of
+from ._matrix import Matrix
+from ._order import FIRST_KEYS
+from ._store import read_root
+from ._table import Table, column_groups
+from .graph._adjacency import Adjacency
+from .graph._graph import Graph, numbered, removals_of
+from .graph._snapshots import Snapshot, folder_of, numbers_in
+
+Stored = ChunkedArray | Labels
+_BY_VERTEX = {
+    "ids": "int64",
+    "numbers": "uint32",
+    "places": "uint32",
+    "in_degrees": "int64",
+    "out_degrees": "int64",
+    "out_weights": "float64",
+}
+
+
+def arrays_of(store: Path) -> Iterator[Stored]:
+    """Damaged metadata is a `StoreError`. A 3-D array comes as its layers."""
+    if not (root := read_root(store)):
+        raise InputError(f"{store} is not an outcore store, so it has no checksums of ours.")
+    walk = {"matrix": _of_matrix, "table": _of_table, "graph": _of_graph}.get(root["kind"])
+    if walk is None:
+        raise StoreError(f"{store} is a store of kind {root['kind']!r}. Upgrade outcore.")
+    return walk(store)
+
+
+def _of_matrix(store: Path) -> Iterator[Stored]:
+    matrix, values = Matrix.open(store), ChunkedArray.open(store / "values")
+    yield from map(values.layer, range(values.shape[0])) if len(values.shape) == 3 else [values]
+    yield from (ChunkedArray.open(store / name) for name in matrix._statistics)
+    for axis, labels in axes_of(matrix.names, matrix.facts, matrix.classes).items():
+        layout, _ = read_layout(store / axis)
+        if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
+            raise damaged_metadata(store / axis, f"there are {len(labels):,} labels")
+        yield Labels(store / axis)
+
+
+def _of_table(store: Path) -> Iterator[Stored]:
+    table = Table.open(store)
+    for group in column_groups([column.name for column in table._columns]):
+        attributes_of(store / group)
+    for column in table._columns:
+        yield from (each for each in column.arrays.values() if isinstance(each, ChunkedArray))
+    if table._order:
+        yield from _of_table(store / FIRST_KEYS)
+
+
+def _of_graph(store: Path) -> Iterator[Stored]:
+    return arrays_of_graph(Graph.open(store))
+
+
+def arrays_of_graph(last: Graph) -> Iterator[Stored]:
+    """Those of this snapshot, and of all before it."""
+    store, labelled = last.path, bool(last._labels)
+    numbers = [number for number in numbers_in(store) if number <= last.snapshot]
+    for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
+        yield from arrays_of_snapshot(folder_of(store, number), labelled)
+    graph = None
+    for number in numbers:  # each snapshot's counts are held against its arrays
+        folder = folder_of(store, number)
+        if graph and not Snapshot.read(folder).counted:
+            graph = graph._after(folder)
+            graph._check_counts()
+        else:
+            graph = Graph.open(store, number)
+
+
+def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
+    snapshot = Snapshot.read(folder)
+    names = ["ids", "numbers"] * bool(snapshot.vertices) + ["places"] * (snapshot.vertices == "all")
+    if snapshot.counted:
+        names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
+        yield from arrays_of_edges(folder / "in")
+    arrays = [ChunkedArray.open(folder / name) for name in names]
+    for array in arrays:
+        if array.shape != arrays[0].shape:
+            raise damaged_metadata(array.path, "its shape is not that of the ids")
+        if array.dtype != _BY_VERTEX[array.path.name]:
+            raise damaged_metadata(array.path, f"it never holds {array.dtype}")
+    yield from arrays
+    if labelled and snapshot.vertices == "all":
+        yield from _of_table(folder / "labels")
+    yield from numbered(folder / "removed", snapshot.removed)
+    yield from numbered(folder / "deleted", snapshot.deleted)
+    for layer in range(snapshot.inserted):
+        yield from arrays_of_edges(folder / "inserted" / str(layer))
+    if (out := folder / "out").is_dir():
+        yield from arrays_of_edges(out)
+        yield from removals_of(out)
+
+
+def arrays_of_edges(folder: Path) -> Iterator[Stored]:
+    edges = Adjacency.open(folder)
+    yield ChunkedArray.open(folder / "partitions")
+    arrays = list(map(edges.packed_of, edges.partitions))
+    if edges.weights:
+        arrays += map(edges.weights_of, edges.partitions)
+    for array in arrays:  # we go by the list of partitions, and other programs by this metadata
+        layout, _ = read_layout(array.path)
+        found = tuple(layout["shape"]), tuple(layout["chunk_shape"]), layout["data_type"]
+        if found != (array.shape, array.chunks, array.dtype.name):
+            raise damaged_metadata(array.path, "it does not fit the list of partitions")
+        yield array

@@ -1,0 +1,54 @@
+"""Tables with the same columns as one table, with no copy on the disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from ..arrays._sources import Ones
+from ..arrays._views import Joined, View
+from ..columns._column import Column
+from ._table import Table
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    columns = zip(*(table._columns for table in tables), strict=True)
+    return replace(tables[0], _columns=tuple(map(_joined, columns)), path=None)
+
+
+def _joined(parts: Sequence[Column]) -> Column:
+    column = replace(parts[0], values=Joined(tuple(part.values for part in parts)))
+    if any(part.validity for part in parts):
+        validity = Joined(tuple(part.validity or _AllValid((part.rows,)) for part in parts))
+        column = replace(column, validity=validity)
+    for part in parts[1:]:
+        if column.categories:
+            column = replace(column, categories=column.categories.joined(part.categories))
+    if column.offsets:
+        starts = accumulate(part.values.shape[0] for part in parts)
+        later = [_Ends(p.offsets, n) for p, n in zip(parts[1:], starts, strict=False) if p.offsets]
+        column = replace(column, offsets=Joined((column.offsets, *later)))
+    return column
+
+
+@dataclass(frozen=True)
+class _AllValid(Ones):
+    dtype = np.dtype("bool")
+
+
+@dataclass(frozen=True)
+class _Ends(View):
+    """A part's offsets but for the first, once so many bytes of text come before it."""
+
+    before: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.source.shape[0] - 1,)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(out, row + 1)
+        out += self.before

@@ -1,0 +1,176 @@
+"""A 2-D array of numbers with names for its columns."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays._append import Appender
+from ..arrays._gaps import WithGaps
+from ..arrays._sources import BATCH_BYTES, Source, spans
+from ..arrays._views import Layers
+from ..arrays._zarr import ChunkedArray
+from ..columns._types import value_type
+from ..errors import InputError
+from ..fs._files import as_path
+from ._agreement import STATISTICS, check_matrix_shapes
+from ._axes import axes_of, name_axes, write_labels
+from ._store import opening, write_root
+
+Name = str | int
+
+
+@dataclass(frozen=True, repr=False)
+class Matrix:
+    """A Matrix store, or any other 2-D array seen as one. Opening it reads no values.
+
+    A store may hold one matrix for each of its `classes`. Its rows are then all of theirs in turn.
+    """
+
+    _values: Source
+    names: tuple[Name, ...] | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    _statistics: Mapping[str, Source] = field(default_factory=dict)
+    path: Path | None = None  # None unless it is a store
+    classes: tuple[Any, ...] | None = None
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Matrix":
+        path = as_path(path)
+        with opening(path, "matrix") as root:
+            names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
+            statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
+            array = ChunkedArray.open(path / "values")
+            check_matrix_shapes(array, statistics, names, classes)
+            values = Layers(array) if len(array.shape) == 3 else array
+            return cls(values, names, root["facts"], statistics, path, classes)
+
+    def __repr__(self) -> str:
+        return f"<Matrix of shape {self.shape}, {self.dtype}>"
+
+    def _repr_html_(self) -> str:
+        from ._previews import html_of
+
+        return html_of(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._values.source if isinstance(self._values, Layers) else self._values).shape
+
+    @property
+    def rows(self) -> int:
+        return self._values.shape[0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._values.dtype
+
+    @property
+    def schema(self) -> pa.Schema:
+        dtype = self._gaps.source.dtype if self._gaps else self.dtype
+        return matrix_schema(self.shape, dtype, self.names, self.classes)
+
+    @property
+    def _gaps(self) -> WithGaps | None:
+        """Its integers, if some may be missing: as columns, they have nulls and stay integers."""
+        values = self._values
+        return values if isinstance(values, WithGaps) and values.has_nulls else None
+
+    def batches(
+        self, nbytes: int = BATCH_BYTES, rows: range | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows in order, about `nbytes` at a time."""
+        schema, row = self.schema, rows.start if rows else 0
+        for band in bands(self._gaps.source if self._gaps else self._values, nbytes, rows):
+            columns = list(np.ascontiguousarray(band.T))
+            if self._gaps:
+                missing = np.ascontiguousarray(self._gaps.missing_in(band, row).T)
+                columns = [pa.array(c, mask=m) for c, m in zip(columns, missing, strict=True)]
+            if len(self.shape) == 3:
+                layers = np.arange(row, row + len(band)) // self.shape[1]
+                columns.insert(0, pa.array(self.classes, schema.types[0]).take(layers))
+            yield pa.record_batch(columns, schema=schema)
+            row += len(band)
+
+
+def matrix_schema(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    names: Sequence[Name] | None,
+    classes: Sequence[Any] | None,
+) -> pa.Schema:
+    """A matrix's columns as a table's. With a matrix for each class, the class comes first."""
+    if dtype.kind == "c":
+        raise InputError("complex numbers have no column type. Use .zarr or .npy.")
+    kind = pa.from_numpy_dtype(dtype)
+    fields = {str(name): kind for name in names or range(shape[-1])}
+    if len(shape) == 3 and classes:
+        label = next(name for n in count() if (name := "class" + "_" * n) not in fields)
+        large = isinstance(classes[-1], int) and classes[-1] >= 1 << 63
+        fields = {label: pa.uint64() if large else pa.array(classes).type, **fields}
+    return pa.schema(list(fields.items()))
+
+
+def bands(source: Source, nbytes: int, rows: range | None = None) -> Iterator[np.ndarray]:
+    """The rows of a source in order, about `nbytes` at a time."""
+    rows, rest = range(source.shape[0]) if rows is None else rows, source.shape[1:]
+    step = max(1, nbytes // max(1, source.dtype.itemsize * int(np.prod(rest))))
+    for start, stop in spans(rows.start, rows.stop, step):
+        band = np.empty((stop - start, *rest), source.dtype)
+        source.read(band, start)
+        yield band
+
+
+def finish_matrix(
+    path: Path,
+    names: Sequence[Name] | None,
+    facts: Mapping[str, Any] | None = None,
+    classes: Sequence[Any] | None = None,
+) -> None:
+    """Make a store of the arrays that have been written under `path`."""
+    statistics = [name for name in STATISTICS if (path / name / "zarr.json").is_file()]
+    name_axes(path / "values", ("class", "row", "column"))
+    for name in statistics:
+        name_axes(path / name, ("class", "column"))
+    for axis, labels in axes_of(names, facts or {}, classes).items():
+        write_labels(path / axis, labels)
+    described = {"names": names, "classes": classes, "statistics": statistics}
+    write_root(path, "matrix", **described, facts=dict(facts or {}))
+
+
+def common_dtype(schema: pa.Schema) -> np.dtype:
+    """The dtype of a matrix of these columns. Any may hold nulls, so integers become float64."""
+    return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
+
+
+def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
+    """Null becomes NaN, and large integers are rounded."""
+    kind = pa.from_numpy_dtype(dtype)
+    if set(batch.schema.types) != {kind}:
+        if any(map(pa.types.is_dictionary, batch.schema.types)):
+            batch = batch.cast(pa.schema(f.with_type(value_type(f.type)) for f in batch.schema))
+        if any(map(pa.types.is_decimal, batch.schema.types)):  # or 0.35 misses its nearest float
+            spelled = [
+                c.cast(pa.string()) if pa.types.is_decimal(c.type) else c for c in batch.columns
+            ]
+            batch = pa.record_batch(spelled, batch.schema.names)
+        batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
+    return np.asarray(batch.to_tensor(null_to_nan=True))
+
+
+class MatrixWriter:
+    def __init__(self, names: Sequence[Name] | None, path: Path, schema: pa.Schema) -> None:
+        self._names, self._path, self._dtype = names, path, common_dtype(schema)
+        self.appenders = [Appender(path / "values", self._dtype, (len(schema),))]
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        self.appenders[0].append(as_floats(batch, self._dtype))
+
+    def close(self) -> None:
+        self.appenders[0].close()
+        finish_matrix(self._path, self._names)

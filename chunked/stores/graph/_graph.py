@@ -1,0 +1,237 @@
+"""A graph: its vertices' ids, and its edges as packed CSR partitions."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays._metadata import attributes_of, intact, write_group
+from ...arrays._sources import BATCH_BYTES, Source
+from ...arrays._zarr import ChunkedArray
+from ...columns._arrow import longest_text
+from ...columns._column import Column
+from ...errors import InputError, StoreError
+from ...fs._files import as_path, names_in
+from .._agreement import require
+from .._matrix import bands
+from .._store import opening, write_root
+from .._table import Table
+from ._adjacency import Adjacency
+from ._packing import ENCODING
+from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
+from ._vertices import Vertices, open_list
+
+Link = tuple[Path, Snapshot]  # a snapshot, and its folder
+
+
+class Origin(NamedTuple):
+    """What import read."""
+
+    columns: Sequence[str]  # the edge list's, but for row labels
+    ends: Sequence[str]  # its source and its target
+    matrix_columns: Sequence[int] | None  # of a sparse matrix: the first id, and one past the last
+
+
+@dataclass(frozen=True, repr=False)
+class Graph:
+    """One snapshot of a Graph store. Opening it reads the lists of partitions and nothing more."""
+
+    path: Path
+    snapshot: int
+    undirected: bool
+    duplicates: str
+    _origin: Origin
+    _chain: tuple[Link, ...]  # the base, and each delta since
+    _vertices: Vertices
+    _in: Adjacency
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], snapshot: int | None = None) -> "Graph":
+        """By default, the newest snapshot."""
+        path = as_path(path)
+        with opening(path, "graph") as root:
+            if root["encoding"] != ENCODING:
+                raise StoreError(f"{path} uses the encoding {root['encoding']!r}. Upgrade outcore.")
+            rules = root["undirected"], root["duplicates"], Origin(**root["origin"])
+            labelled = root["labelled"]
+            require(root["duplicates"] in ("keep", "merge"), "'duplicates' is not known")
+        number = choose(path, snapshot)
+        base = Snapshot.read(folder_of(path, number)).base
+        folder = folder_of(path, base)
+        parts = Vertices.open(folder, labelled), Adjacency.open(folder / "in")
+        graph = cls(path, base, *rules, ((folder, Snapshot.read(folder)),), *parts)
+        with intact(folder):
+            require(graph._chain[0][1].counted, f"snapshot {number} rests on it, and it is no base")
+            require(base <= number, f"snapshot {number} cannot rest on it")
+            require(labelled == (folder / "labels").is_dir(), "the root's 'labelled' is wrong")
+        graph._check_counts()
+        for later in range(base + 1, number + 1):
+            graph = graph._after(folder_of(path, later))
+        if graph._changed:
+            graph._check_counts()
+        return graph
+
+    def _check_counts(self) -> None:
+        """A snapshot's attributes must fit its arrays. In format 1, nothing else tells."""
+        folder, snapshot = self._chain[-1]
+        stored, vertices = self._stored_edges, self._vertices
+        with intact(folder):
+            for _, each in self._chain[1:]:
+                require(each.base == self._chain[0][1].base and not each.counted, "'base' is wrong")
+            require(self.snapshot == snapshot.base + len(self._chain) - 1, "'base' is wrong")
+            if not self.undirected:
+                fits = snapshot.edges == stored
+            elif snapshot.counted:
+                fits = 2 * snapshot.edges == stored + snapshot.counted.loops
+            else:  # a delta does not count its loops
+                fits = snapshot.edges <= stored <= 2 * snapshot.edges
+            require(fits, f"{snapshot.edges:,} edges do not fit the {stored:,} that are stored")
+            require(self.weighted == bool(self._in.weights), "'weights' does not fit its edges")
+            dtypes = {(ids.dtype.name, numbers.dtype.name) for ids, numbers in vertices.lists}
+            require(dtypes == {("int64", "uint32")}, "its lists of vertices have other types")
+            lengths = [(ids.shape, numbers.shape) for ids, numbers in vertices.lists]
+            lengths.append((vertices.lists[0][0].shape, vertices.places.shape))
+            if vertices.labels:
+                lengths.append(((vertices.labels.rows,), vertices.places.shape))
+            require(all(a == b for a, b in lengths), "its lists of vertices differ in length")
+
+    def _after(self, folder: Path) -> "Graph":
+        """With the next delta, which need not be in the store yet."""
+        delta, vertices = Snapshot.read(folder), self._vertices
+        if delta.vertices == "all":
+            vertices = Vertices.open(folder, bool(vertices.labels))
+        elif delta.vertices == "added":
+            vertices = replace(vertices, lists=(*vertices.lists, open_list(folder)))
+        edges = self._in.removing(numbered(folder / "removed", delta.removed), delta.id)
+        for layer in range(delta.inserted):
+            edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)))
+        chain = *self._chain, (folder, delta)
+        return replace(
+            self, snapshot=self.snapshot + 1, _chain=chain, _vertices=vertices, _in=edges
+        )
+
+    def __repr__(self) -> str:
+        return f"<Graph of {self.vertices:,} vertices and {self.edges:,} edges>"
+
+    def _repr_html_(self) -> str:
+        from .._previews import html_of
+
+        return html_of(self)
+
+    @property
+    def snapshots(self) -> list[int]:
+        """The numbers of all that the store has now."""
+        return numbers_in(self.path)
+
+    @property
+    def vertices(self) -> int:
+        return self._vertices.count
+
+    @property
+    def edges(self) -> int:
+        return self._chain[-1][1].edges
+
+    @property
+    def weighted(self) -> bool:
+        return self._weights is not None
+
+    @property
+    def _stored_edges(self) -> int:
+        """`edges`, with both directions of an undirected edge counted."""
+        return self._in.edges - self._removed
+
+    @property
+    def rows(self) -> int:
+        return self.edges
+
+    @property
+    def schema(self) -> pa.Schema:
+        ends = [(name, self._vertex.type) for name in ("source", "target")]
+        return pa.schema(ends + [("weight", pa.float64())] * self.weighted)
+
+    def batches(self, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+        """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
+        ids = np.empty(self.vertices, np.int64)
+        some = max(1, nbytes // 12)
+        pieces = zip(bands(self._numbers, 4 * some), bands(self._ids, 8 * some), strict=True)
+        for numbers, values in pieces:
+            ids[numbers] = values
+        labels = self._labels and self._vertex.read(0, self.vertices)
+        row_bytes = 8 * len(self.schema) + 2 * (longest_text(labels) if labels else 0)
+        for ends, weights in self._in.decoded(max(1, nbytes // row_bytes)):
+            sources, targets = ids[ends[:, 0]], ids[ends[:, 1]]
+            keep = sources <= targets if self.undirected else slice(None)
+            columns: list[Any] = [sources[keep], targets[keep]]
+            if labels is not None:
+                columns = [labels.take(each) for each in columns]
+            if weights is not None:
+                columns.append(weights[keep].astype(np.float64))
+            yield pa.record_batch(columns, schema=self.schema)
+
+    def _refuse_pruned(self) -> None:
+        """For a reader that has failed: what it missed may have been removed on purpose."""
+        if self.snapshots and self.snapshot < self.snapshots[0]:
+            raise InputError(
+                f"snapshot {self.snapshot} of {self.path} was removed by `compact --keep` while it "
+                "was being read. Run this again."
+            ) from None
+
+    @property
+    def _changed(self) -> bool:
+        """Whether it has deltas."""
+        return len(self._chain) > 1
+
+    @property
+    def _removed(self) -> int:
+        return sum(removal.shape[0] for removal in self._in.removals)
+
+    @property
+    def _delta_share(self) -> float:
+        """The edges inserted and removed since the base, and the vertices added, beside its own."""
+        changes = self._in.only(base=False).edges + self._removed + self._vertices.added
+        return changes / max(1, self._in.only(base=True).edges)
+
+    @property
+    def _weights(self) -> Weights | None:
+        return self._chain[-1][1].weights
+
+    @property
+    def _ids(self) -> Source:
+        return self._vertices.ids
+
+    @property
+    def _numbers(self) -> Source:
+        return self._vertices.numbers
+
+    @property
+    def _labels(self) -> Table | None:
+        return self._vertices.labels
+
+    @property
+    def _vertex(self) -> Column:
+        return self._vertices.column
+
+
+def numbered(folder: Path, count: int) -> list[ChunkedArray]:
+    return [ChunkedArray.open(folder / str(number)) for number in range(count)]
+
+
+def removals_of(out_edges: Path) -> list[ChunkedArray]:
+    """The positions that a delta's out-edges take from its base's."""
+    with intact(out_edges):
+        count = attributes_of(out_edges).get("removed", 0)
+        members = sum(map(str.isdigit, names_in(out_edges / "removed")))
+        require(count == members, f"'removed' does not fit its {members} members")
+    return numbered(out_edges / "removed", count)
+
+
+def finish_graph(path: Path, undirected: bool, duplicates: str, origin: Origin) -> None:
+    """Make a store of the snapshot 0 that has been written under `path`."""
+    write_group(path / "snapshots", {"newest": 0})
+    layout = {"encoding": ENCODING, "labelled": (folder_of(path, 0) / "labels").is_dir()}
+    rules = {"undirected": undirected, "duplicates": duplicates, "origin": origin._asdict()}
+    write_root(path, "graph", **rules, **layout)

@@ -1,0 +1,135 @@
+"""The back end's protocol, and its CPU implementation. `_cuda.py` has the other."""
+
+import mmap
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..memory._budget import Device
+
+Array = Any  # NumPy's on the CPU, CuPy's on a GPU
+Event = Any  # a point in one of the device's queues; None has always been reached
+
+
+class Backend(Protocol):
+    """Memory, and three queues that run in order: copies in, kernels, and copies out."""
+
+    @property
+    def shares_memory(self) -> bool:
+        """Whether kernels read host memory, so that nothing needs copying."""
+        ...
+
+    @property
+    def xp(self) -> Any:
+        """NumPy or CuPy. What its expressions allocate must be planned as `loose_on_device`."""
+        ...
+
+    @property
+    def link_rate(self) -> float:
+        """The bytes a second of a recent copy to the device, or 0."""
+        ...
+
+    def is_idle(self) -> bool:
+        """Whether all three queues are empty."""
+        ...
+
+    def address(self, array: Array) -> int:
+        """Where a kernel finds an array that came from `allocate` or `allocate_host`.
+
+        It is 0 for host memory that could not be pinned, which kernels cannot read.
+        """
+        ...
+
+    def allocate(self, nbytes: int) -> Array: ...
+
+    def allocate_host(self, nbytes: int) -> np.ndarray:
+        """Bytes that can be copied to and from the device: at full speed, if they can be pinned."""
+        ...
+
+    def active(self) -> AbstractContextManager[Any]:
+        """While this is entered, the thread's array operations join the kernel queue."""
+        ...
+
+    def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
+        """Queue a copy. Kernels queued from now on wait for it."""
+        ...
+
+    def download(self, device: Array, host: np.ndarray) -> Event:
+        """Queue a copy behind the kernels queued so far."""
+        ...
+
+    def mark(self) -> Event:
+        """The end of the kernels queued so far."""
+        ...
+
+    def hold_kernels(self, until: Event) -> None: ...
+
+    def wait(self, event: Event) -> None:
+        """Block the calling thread, which may be any."""
+        ...
+
+    def close(self) -> None:
+        """Finish all that is queued, and free all that was allocated."""
+        ...
+
+
+def backend_for(device: Device) -> Backend:
+    if device == "cpu":
+        return CpuBackend()
+    from .cuda import CudaBackend
+
+    return CudaBackend()
+
+
+def pages(nbytes: int, dense: bool = False) -> np.ndarray:
+    """Zeroed bytes that cost nothing until touched, and return to the system when dropped.
+
+    `dense` says that all will be touched, so that huge pages waste nothing.
+    """
+    memory = mmap.mmap(-1, max(1, nbytes), access=mmap.ACCESS_COPY)
+    if dense or nbytes >= 256 << 20:
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)[:nbytes]
+
+
+class CpuBackend:
+    """Every operation has finished by the time it returns, so there are no events."""
+
+    shares_memory = True
+    xp = np
+    link_rate = 0.0
+
+    def is_idle(self) -> bool:
+        return True
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def allocate(self, nbytes: int) -> Array:
+        return pages(nbytes, dense=True)
+
+    def allocate_host(self, nbytes: int) -> np.ndarray:
+        return pages(nbytes, dense=True)
+
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
+        device[...] = host
+
+    def download(self, device: Array, host: np.ndarray) -> Event:
+        host[...] = device
+
+    def mark(self) -> Event:
+        return None
+
+    def hold_kernels(self, until: Event) -> None:
+        return None
+
+    def wait(self, event: Event) -> None:
+        return None
+
+    def close(self) -> None:
+        return None

@@ -1,0 +1,54 @@
+"""Memory on a worker that outlasts a stage, and may outlast its job: a graph's partitions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..memory._budget import Budget, Buffers
+from ._backend import backend_for
+
+
+class Cache:
+    """The bytes of `buffers.kept`. A task that fills them says with what, in `filled`.
+
+    It also lends its stages their transfer buffers: pinning those takes longer than a short job.
+    """
+
+    def __init__(self, buffers: Buffers) -> None:
+        assert buffers.kept
+        self.buffers, self.filled = Buffers(buffers.device, kept=buffers.kept), ""
+        self.changes: tuple[str, ...] = ()  # those that tasks have made to them since, in order
+        self.lasting = buffers.kept.lasting
+        self._backend, self._lender = backend_for(buffers.device), backend_for(buffers.device)
+        self._lent = np.empty(0, np.uint8)
+        try:
+            self.lend(buffers.host_slab)  # first, in case that not all can be pinned
+            self.device = self._backend.allocate(buffers.kept.device)
+            self.pinned = self._backend.allocate_host(buffers.kept.pinned)
+        except BaseException:
+            self.close()
+            raise
+
+    def lend(self, nbytes: int) -> np.ndarray:
+        """So many bytes on the host. It holds no others beside the kept ones."""
+        if len(self._lent) != nbytes:
+            self._lender.close()
+            self._lent, self.buffers = np.empty(0, np.uint8), replace(self.buffers, pinned=0)
+            if nbytes:
+                self._lent = self._lender.allocate_host(nbytes)
+                self.buffers = replace(self.buffers, pinned=nbytes)
+        return self._lent
+
+    def may_stay(self, stage: Buffers, budget: Budget) -> bool:
+        """Whether the stage wants this very cache, or else has room for it in its job's budget."""
+        if stage.kept:
+            return (stage.device, stage.kept) == (self.buffers.device, self.buffers.kept)
+        on_gpu = stage.gpu_bytes + self.buffers.gpu_bytes
+        return self.buffers.host_bytes <= budget.spare_on_host(stage) and (
+            budget.device == "cpu" or on_gpu <= budget.device_room
+        )
+
+    def close(self) -> None:
+        self._lender.close()
+        self._backend.close()
+        self.__dict__.clear()  # a traceback may keep this object alive

@@ -1,0 +1,44 @@
+"""Whether a worker sees the same storage as the client."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...chunked.errors import first_line
+from ...chunked.fs._files import stamp
+
+_PATIENCE = 3  # seconds: a network file system may be late with a new file
+
+
+class Landmark(NamedTuple):
+    file: Path
+    stamp: str
+    shown: str  # what it stands for, in a message
+
+    @classmethod
+    def of(cls, file: Path, shown: str) -> "Landmark":
+        return cls(file, stamp(file.stat()), shown)
+
+
+async def first_unseen(landmarks: Sequence[Landmark]) -> str | None:
+    """What to say of this worker, if anything."""
+    return await asyncio.to_thread(lambda: next(filter(None, map(_fault, landmarks)), None))
+
+
+def _fault(landmark: Landmark) -> str | None:
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            if stamp(landmark.file.stat()) == landmark.stamp:
+                return None
+            how = "another file has its name there"
+        except OSError as error:
+            how = error.strerror or first_line(error)
+        if time.monotonic() > deadline:
+            return (
+                f"does not see {landmark.shown} ({how}). The input, the output and --scratch must "
+                "be on storage that all workers share, under the same names."
+            )
+        time.sleep(0.2)

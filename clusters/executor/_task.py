@@ -1,0 +1,131 @@
+"""The wrapper of every task: its workspace, its reports, and its errors as values."""
+
+import pickle
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from distributed import Worker, get_worker
+
+from ...chunked import OutcoreError
+from ...chunked.errors import MemoryTaken, disk_error, first_line
+from ..exchange._meeting import Lost, Meeting, Peers
+from ..memory._budget import Budget, Buffers
+from ..monitor._progress import TOPIC, Heading
+from ._worker import Plugin
+from ._workspace import Cancelled, Workspace
+
+T = TypeVar("T")
+_REPORT_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """A task's value, or a user's error: if that were raised, Dask would log a traceback."""
+
+    value: T | None = None
+    error: Exception | None = None
+    peak: tuple[int, int] = 0, 0  # bytes held on the host and on the GPU
+    received: tuple[int, int] = 0, 0  # bytes from its peers: in all, and by NCCL
+
+    def unwrap(self) -> T:
+        if self.error:
+            raise self.error
+        return self.value  # pyright: ignore[reportReturnType]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`work(workspace)`, alone on its worker."""
+
+    heading: Heading
+    unit: int
+    buffers: Buffers
+    budget: Budget
+    life: str  # of the plugin that it is meant for
+    reports: bool  # whether anybody would read them
+    meeting: Meeting | None = None
+
+    def __call__(self, work: bytes) -> Outcome[Any]:
+        worker = get_worker()
+        plugin = worker.plugins.get(Plugin.name)
+        if not isinstance(plugin, Plugin) or plugin.life != self.life:
+            return Outcome(error=Lost(worker.address, "it was restarted", False))
+        with plugin.lock:
+            plugin.running = worker.state.tasks.get(worker.get_current_task())
+            try:
+                return self._run(worker, plugin, work)
+            except (OutcoreError, Lost) as error:
+                failure = error.with_traceback(None)
+            except Cancelled:  # if anybody is still waiting for it
+                failure = Lost(worker.address, "it is closing")
+            except OSError as error:
+                failure = disk_error(error)
+            except MemoryError as error:  # CuPy's too
+                failure = MemoryTaken(
+                    f"the worker at {worker.address} ran out of memory ({first_line(error)}). "
+                    "Another process may have taken it: stop that, or lower the budget."
+                )
+            except BaseException:
+                self._abandon(plugin)
+                raise
+            finally:
+                plugin.used = time.monotonic()
+            self._abandon(plugin)
+            failure.__context__ = None
+            return Outcome(error=failure)
+
+    def _abandon(self, plugin: Plugin) -> None:
+        if self.meeting:
+            plugin.mailbox.unlink()  # first, or the device would never finish its queue
+            plugin.mailbox.posts.clear()
+        plugin.drop()  # its threads may still be at work
+
+    def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
+        job, last = self.heading.job, time.monotonic()
+        if plugin.mailbox.communicator and not self._has_room_for_nccl(plugin):
+            plugin.mailbox.unlink()
+        space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
+        space.gauges.restart()
+        check = partial(plugin.check, job)
+        space.peers = self.meeting and Peers(
+            worker, plugin.mailbox, self.meeting, check, space.gauges
+        )
+
+        def report(fraction: float, note: str, final: bool = False) -> None:
+            nonlocal last
+            if self.reports and (final or time.monotonic() - last > _REPORT_SECONDS):
+                last, fraction = time.monotonic(), 1.0 if final else min(float(fraction), 0.999)
+                own = {"unit": self.unit, "fraction": fraction, "note": note}
+                own |= self._tiers(space) | space.gauges.reading(space.backend.link_rate)
+                worker.log_event(TOPIC, {**vars(self.heading), **own, "worker": worker.address})
+
+        space.report = report
+        with space.backend.active():
+            value = pickle.loads(work)(space)
+            space.pipeline.drain()
+        report(1, "", final=True)
+        received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
+        return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
+
+    def _has_room_for_nccl(self, plugin: Plugin) -> bool:
+        """Whether an earlier stage's communicator fits beside this stage and any cache."""
+        if self.buffers.nccl:
+            return True
+        held = [self.buffers, Buffers("gpu", nccl=True)]
+        if not self.buffers.kept:
+            held += [Buffers(each.device, kept=each.kept) for each in plugin.held]
+        fits_host = sum(each.host_bytes for each in held) <= self.budget.host_room
+        fits_gpu = sum(each.gpu_bytes for each in held) <= self.budget.device_room
+        return fits_host and (fits_gpu or self.budget.device == "cpu")
+
+    def _tiers(self, space: Workspace) -> dict[str, tuple[int, int, int]]:
+        """On the GPU and on the host: the bytes that stay, the other bytes, and the budget."""
+        kept, gpu_bytes = self.buffers.kept, self.buffers.gpu_bytes
+        on_gpu = kept.device if kept and gpu_bytes else 0
+        on_host = kept.device + kept.pinned - on_gpu if kept else 0
+        return {
+            "gpu": (on_gpu, gpu_bytes - on_gpu, self.budget.gpu_memory or 0),
+            "host": (on_host, space.peak - on_host, self.budget.memory),
+        }

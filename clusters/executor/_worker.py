@@ -1,0 +1,145 @@
+"""The plugin that owns a Dask worker's workspace, cache and mailbox."""
+
+import asyncio
+import ctypes
+import threading
+import time
+import uuid
+from collections import deque
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from distributed import Worker, WorkerPlugin
+from tornado.ioloop import PeriodicCallback
+
+from ..device._cache import Cache
+from ..exchange._meeting import HANDLER, Mailbox
+from ..memory._budget import Budget, Buffers
+from ._workspace import Cancelled, Workspace
+
+_IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
+_SMALL_BUDGET = 512 << 20  # PyArrow's usual allocator is quicker, but keeps tens of MiB to itself
+
+
+class Plugin(WorkerPlugin):
+    """Holds one workspace at a time, so that jobs that share a worker cannot add up their budgets.
+
+    When another stage or job takes the worker, the workspace is dropped, and the next task that
+    needs it builds it again. The cache stays for as long as each stage has room beside it.
+    """
+
+    name = "outcore"
+
+    def setup(self, worker: Worker) -> None:
+        self.lock = threading.Lock()
+        self.ended: deque[str] = deque(maxlen=100)
+        self.owner: tuple[str, str, Buffers] | None = None
+        self.mailbox = Mailbox(worker)
+        self.life = uuid.uuid4().hex  # a worker that is restarted may keep its address
+        self.running: Any = None  # Dask's record of the task that has the lock
+        self.used = time.monotonic()
+        self._space: Workspace | None = None
+        self._cache: Cache | None = None
+        self._arrow_pool: pa.MemoryPool | None = None  # the process's own, while it is set aside
+        worker.handlers[HANDLER] = self.mailbox.collect
+        self._tidying = PeriodicCallback(self._tidy, 1000 * _IDLE_SECONDS / 2)
+        self._tidying.start()
+
+    @property
+    def held(self) -> list[Buffers]:
+        """All that a new job could have dropped."""
+        stage, cache = self.owner and self.owner[2], getattr(self._cache, "buffers", None)
+        return [stage] if stage and stage.kept else [each for each in (stage, cache) if each]
+
+    def check(self, job: str) -> None:
+        """Dask cancels the tasks of a client that has gone, but cannot stop them."""
+        if job in self.ended or getattr(self.running, "state", None) == "cancelled":
+            raise Cancelled
+
+    def workspace(self, job: str, stage: str, buffers: Buffers, budget: Budget) -> Workspace:
+        self.check(job)
+        if self._space is None or self.owner != (job, stage, buffers):
+            self.drop()
+            if self._cache and not buffers.kept:
+                self._cache.lend(0)
+            if self._cache and not self._cache.may_stay(buffers, budget):
+                self._drop_cache()
+            if buffers.kept and not self._cache:
+                self._cache = Cache(buffers)
+            if budget.memory < _SMALL_BUDGET:
+                self._arrow_pool = pa.default_memory_pool()
+                pa.set_memory_pool(pa.system_memory_pool())
+            self._space = Workspace(buffers, partial(self.check, job), buffers.kept and self._cache)
+            self.owner = job, stage, buffers
+        return self._space
+
+    def drop(self) -> None:
+        space, self._space, self.owner = self._space, None, None
+        if space:
+            space.close()
+        if self._arrow_pool is not None:
+            pa.set_memory_pool(self._arrow_pool)
+            self._arrow_pool = None
+        if space:
+            _return_freed_memory()
+        if self._cache and not (self._cache.lasting and self._cache.filled):
+            self._drop_cache()
+
+    def _drop_cache(self) -> None:
+        cache, self._cache = self._cache, None
+        if cache:
+            cache.close()
+
+    def end(self, job: str) -> None:
+        """Stop the job's running task, wait for it, and free its memory."""
+        self.ended.append(job)
+        while not self.lock.acquire(timeout=0.05):
+            if (owner := self.owner) and owner[0] != job:
+                return
+        try:
+            if self.owner and self.owner[0] == job:
+                self.drop()
+        finally:
+            self.lock.release()
+
+    async def _tidy(self) -> None:
+        def drop_if_idle() -> None:
+            if self.lock.acquire(blocking=False):
+                try:
+                    self.drop()
+                finally:
+                    self.lock.release()
+
+        if self.owner and time.monotonic() - self.used > _IDLE_SECONDS:
+            await asyncio.to_thread(drop_if_idle)
+
+    async def teardown(self, worker: Worker) -> None:
+        self._tidying.stop()
+        if self.owner:
+            await asyncio.to_thread(self.end, self.owner[0])
+        if not self.owner:
+            self._drop_cache()
+            self.mailbox.unlink()  # here: as Python exits, no thread can start
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what one stage freed, and it would count against the next stage's budget."""
+    pa.default_memory_pool().release_unused()
+    try:
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+    except OSError:  # only glibc has it, or needs it
+        return
+
+
+async def plugin_of(worker: Worker) -> Plugin:
+    """Not registered with the scheduler, which would force it on workers that lack outcore."""
+    if Plugin.name not in worker.plugins:
+        await worker.plugin_add(Plugin(), Plugin.name)
+    plugin = worker.plugins[Plugin.name]
+    assert isinstance(plugin, Plugin)
+    return plugin
+
+
+async def end_job(job: str, dask_worker: Worker) -> None:
+    await asyncio.to_thread((await plugin_of(dask_worker)).end, job)

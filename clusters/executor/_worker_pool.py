@@ -1,0 +1,172 @@
+"""The workers that a job may use. They are checked as they come, and struck off as they go."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from concurrent.futures import Future, wait
+from importlib import import_module
+from typing import Any
+
+from distributed import Client, Worker
+
+from ...chunked import InputError, OutcoreError
+from ..memory._budget import Budget
+from ._shared_storage import Landmark, first_unseen
+from ._survey import Survey, ceiling_of
+from ._version import this_version
+
+POLL_SECONDS = 0.25
+_WAIT_FOR_WORKERS = 60  # seconds
+
+
+class Roster:
+    def __init__(
+        self, client: Client, gpu: bool, most: int | None, notice: Callable[[str], None]
+    ) -> None:
+        self.client, self._gpu, self._most, self._notice = client, gpu, most, notice
+        self.members: dict[str, Survey] = {}
+        self.budget: Budget | None = None  # that a newcomer must have room for
+        self._landmarks: Callable[[], Sequence[Landmark]] = tuple
+        self._sighted = True
+        self._passed_over: set[str] = set()
+        self._suspects: set[str] = set()
+        self._holds: Callable[[Budget], bool] = lambda free: True
+        self.losses = 0
+        self.await_one()
+
+    def await_one(self) -> None:
+        """Take in any newcomers. With no worker at all, wait for one: Dask may restart some."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS
+        self.refresh()
+        while not self.members:
+            if time.monotonic() > deadline:
+                raise OutcoreError("the cluster has no workers. Start some, and run this again.")
+            self._notice("waiting for a worker to join the cluster.")
+            time.sleep(POLL_SECONDS)
+            self._suspects.clear()
+            self._passed_over.clear()
+            self.refresh()
+
+    def refresh(self, recruit: bool = True) -> None:
+        alive = self._alive()
+        for address in self.members.keys() - alive:
+            self.strike(address, "it left the cluster")
+        known = self.members.keys() | self._passed_over | self._suspects
+        room = None if self._most is None else self._most - len(self.members)
+        if recruit and (new := sorted(alive - known)[:room]):
+            self._recruit(new)
+
+    def strike(self, address: str, how: str, for_good: bool = True) -> None:
+        if self.members.pop(address, None):
+            self.losses += 1
+            self._notice(f"the worker at {address} was lost ({how}). Its work goes to the rest.")
+        if for_good:
+            self._suspects.add(address)
+
+    def expect(self, landmarks: Callable[[], Sequence[Landmark]]) -> None:
+        """Every worker must see these files as the client does."""
+        self._landmarks, self._sighted = landmarks, False
+
+    def check_sight(self) -> None:
+        """Refuse the job if one does not."""
+        apart = [address for address in self.members if not address.startswith("inproc:")]
+        if apart and not self._sighted:
+            for address, unseen in self.ask(apart, first_unseen, self._landmarks()).items():
+                if unseen:
+                    raise OutcoreError(f"the worker at {address} {unseen}")
+        self._sighted = True
+
+    def make_room(self, holds: Callable[[Budget], bool]) -> bool:
+        """Leave out the smallest workers, or some that share a host, until each has enough."""
+        kept = sorted(self.members, key=lambda address: -self.members[address].free)
+        while kept and not holds(ceiling_of([self.members[address] for address in kept])):
+            kept.pop()
+        if kept and len(kept) < len(self.members):
+            self._notice(
+                f"using {len(kept)} of the workers: the earlier run's plan needs the room."
+            )
+            self._passed_over |= self.members.keys() - kept
+            self.members = {address: self.members[address] for address in sorted(kept)}
+        if kept:
+            self._holds = holds
+        return bool(kept)
+
+    def ask(
+        self, addresses: Collection[str], function: Any, *arguments: Any, patience: float = 1e9
+    ) -> dict[str, Any]:
+        """Each worker's answer, but for those that are lost meanwhile."""
+        run: Any = self.client.run
+        asked = {
+            address: self.soon(run(function, *arguments, workers=[address], asynchronous=True))
+            for address in addresses
+        }
+        deadline = time.monotonic() + patience
+        while wait(asked.values(), POLL_SECONDS).not_done:
+            alive = self._alive() if time.monotonic() < deadline else set()
+            for address in asked.keys() - alive:
+                if not asked[address].done():
+                    asked.pop(address).cancel()
+        answers = {}
+        for address, answer in asked.items():
+            try:
+                answers[address] = answer.result()[address]
+            except OSError:
+                self._alive()  # unless it is the scheduler that has gone
+                self.strike(address, "it does not answer")
+        return answers
+
+    def soon(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+        """Dask's blocking calls wait for ever on a worker that has gone."""
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
+
+    def _alive(self) -> set[str]:
+        if self.client.status != "running":
+            raise lost_scheduler()
+        try:
+            workers: Any = self.client.nthreads()
+        except OSError:
+            raise lost_scheduler() from None
+        return set(workers)
+
+    def _recruit(self, addresses: Sequence[str]) -> None:
+        gpu, ours, package = self._gpu, this_version(), __package__
+
+        async def survey(dask_worker: Worker) -> Any:  # nested, and so sent by value
+            remedy = f"and this is {ours}. Install the same one everywhere."
+            try:
+                module = await asyncio.to_thread(import_module, f"{package}._survey")
+                if (theirs := import_module(f"{package}._version").this_version()) != ours:
+                    return f"has outcore {theirs}, {remedy}"
+                return await module.survey(gpu, dask_worker)
+            except ImportError as error:
+                return f"cannot import outcore ({error}), {remedy}"
+            except Exception as error:  # such as CUDA's own
+                return f"cannot be surveyed ({error!r}). See its log."
+
+        answers = self.ask(addresses, survey, patience=_WAIT_FOR_WORKERS)
+        self._passed_over.update(set(addresses) - answers.keys())
+        for address, found in answers.items():
+            fault = found if isinstance(found, str) else self._fault_of(address, found)
+            if not fault and isinstance(found, Survey):
+                self.members[address] = found
+            elif self.budget is None:
+                raise InputError(f"the worker at {address} {fault}")
+            else:
+                self._passed_over.add(address)
+                self._notice(f"the new worker at {address} is not used: it {fault}")
+
+    def _fault_of(self, address: str, survey: Survey) -> str | None:
+        if self.budget is None:
+            return None
+        near = [each for each in self.members.values() if each.host == survey.host]
+        room, wanted = ceiling_of([survey, *near]), self.budget
+        on_gpu = (room.gpu_memory or 0) >= (wanted.gpu_memory or 0)
+        if room.memory < wanted.memory or not on_gpu or not self._holds(room):
+            return "has less memory free than this job's budget."
+        answers = self.ask([address], first_unseen, self._landmarks(), patience=_WAIT_FOR_WORKERS)
+        return answers.get(address, "does not answer.")
+
+
+def lost_scheduler() -> OutcoreError:
+    return OutcoreError("the Dask scheduler was lost, or cancelled this job. Check the cluster.")

@@ -1,0 +1,77 @@
+"""One stage's memory on one worker, allocated once, exactly as its plan says."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from ..device._backend import Array, backend_for
+from ..device._cache import Cache
+from ..device._pipeline import Pipeline, view
+from ..exchange._meeting import Peers
+from ..memory._budget import Buffers, aligned
+from ..monitor._gauges import Gauges
+
+
+class Cancelled(Exception):
+    """The job's client has given it up."""
+
+
+class _Slab:
+    def __init__(self, memory: Array) -> None:
+        self._rest = memory
+
+    def take(self, nbytes: int) -> Array:
+        taken, self._rest = self._rest[:nbytes], self._rest[aligned(nbytes) :]
+        return taken
+
+
+class Workspace:
+    """What a task works with. Tasks of one stage find it as the one before left it."""
+
+    def __init__(
+        self, buffers: Buffers, check: Callable[[], None] = lambda: None, cache: Cache | None = None
+    ) -> None:
+        self.buffers = buffers
+        self.backend = backend_for(buffers.device)
+        self.resident: dict[Any, Any] = {}  # whatever a task can rebuild, but would rather keep
+        self.cache = cache  # where the buffers have a `kept`
+        self.peers: Peers | None = None  # where several units run together
+        self.gauges = Gauges()
+        self.report: Callable[[float, str], None] = lambda fraction, note: None
+        self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
+        self._check, self._arrow_before = check, pa.total_allocated_bytes()
+        try:
+            host = _Slab((cache.lend if cache else self.backend.allocate_host)(buffers.host_slab))
+            device = _Slab(self.backend.allocate(buffers.device_slab))
+        except BaseException:
+            self.backend.close()
+            raise
+        self.arrays = {
+            array.name: view(device.take(array.nbytes), array.shape, array.dtype)
+            for array in buffers.arrays
+        }
+        rings = buffers.inbound, buffers.outbound
+        self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check, self.gauges)
+        self.pinned = host.take(buffers.pinned)  # last: where not all can be pinned, the start is
+
+    def kernels(self, package: str | None) -> Any:
+        """A flow's `_cpu` or `_gpu` module. The two have the same functions."""
+        return import_module(f"._{self.buffers.device}", package)
+
+    def progress(self, fraction: float, note: str = "", holding: int = 0) -> None:
+        """Say how far the unit has come, and what it holds outside the slabs and PyArrow's pool.
+
+        This is also where a cancelled task stops.
+        """
+        self._check()
+        loose = holding + pa.total_allocated_bytes() - self._arrow_before
+        self.peak = max(self.peak, self.buffers.host_bytes - self.buffers.loose + loose)
+        self.report(fraction, note)
+
+    def close(self) -> None:
+        self.pipeline.close()
+        self.backend.close()
+        # A traceback may keep this object alive, and the memory must not wait for it.
+        self.__dict__.clear()

@@ -1,0 +1,267 @@
+"""Starting a cluster on this machine, or joining one.
+
+All that we start listens on loopback, and admits only those who hold its key.
+"""
+
+import signal
+import sys
+import threading
+import types
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import cache
+from importlib.metadata import distributions
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import distributed.core
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Nanny, Security, Worker, default_client
+from distributed.comm.addressing import get_address_host
+from distributed.utils import format_dashboard_link
+
+from ...chunked import InputError
+from ...chunked.errors import first_line
+from ..executor._survey import count_gpus
+from ..monitor._dashboard import dashboard_of
+from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
+from ._logs import LEVEL, dask_quiet, hushed
+from ._routes import read_only_routes
+
+_devices: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
+
+offer_keys_to_dask()
+
+
+def connect(
+    address: str | None = None, *, device: str = "auto", workers: int | None = None
+) -> Client:
+    """A Dask `Client` that later flows will use. Close it, or use it in a `with` block.
+
+    With an `address`, it joins that scheduler. Without, it starts a `LocalCUDACluster` with a
+    worker for each GPU or, where there is none, a `LocalCluster` with one worker or `workers`.
+    `device` is also its flows' default. Closing the client stops a cluster that it started.
+
+    Such a cluster admits only this user, whose other processes need no more than its address.
+    """
+    _check_choice(device, workers)
+    if address is not None:
+        client = _join(address, default=True)
+    else:
+        client = _start(_cards(device, workers), workers, default=True)
+    _devices[client] = device
+    dashboard_of(client)
+    return client
+
+
+def device_for(client: Client, device: str) -> str:
+    """A flow that leaves it open runs where `connect` was told to."""
+    return _devices.get(client, device) if device == "auto" else device
+
+
+@contextmanager
+def client_for(address: str | None, device: str, workers: int | None) -> Iterator[Client]:
+    """The user's current client, or else one that lasts as long as the block."""
+    _check_choice(device, workers)
+    if address is None and (current := _current()):
+        yield current
+        return
+    client = _join(address) if address else _start(_cards(device, workers), workers, default=False)
+    with closing(client):
+        yield client
+
+
+@contextmanager
+def client_kept(device: str, workers: int | None) -> Iterator[None]:
+    """Flows in the block share the user's current client, or else one that lasts as long as it."""
+    with nullcontext() if _current() else connect(device=device, workers=workers):
+        yield
+
+
+def is_here(address: str | None, device: str, workers: int) -> bool:
+    """Whether the cluster in use has so many workers, or else this machine could start them."""
+    _check_choice(device, workers)
+    if address is not None or _current():
+        with client_for(address, device, None) as client:
+            present: Any = client.nthreads()
+            return workers <= len(present)
+    cards = 0 if device == "cpu" else count_gpus()[0]
+    return workers <= (cards if cards or device == "gpu" else CPU_COUNT)
+
+
+def _current() -> Client | None:
+    try:
+        client = default_client()
+    except ValueError:
+        return None
+    if client.asynchronous:
+        raise InputError(
+            "the current Client is asynchronous, and a flow blocks until it ends. Use a plain "
+            "Client, or call the flow with asyncio.to_thread."
+        )
+    return client
+
+
+def _check_choice(device: str, workers: int | None) -> None:
+    if device not in ("auto", "gpu", "cpu"):
+        raise InputError(f"--device {device} is not known. Choose auto, gpu or cpu.")
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"--workers {workers} will not do. Give a whole number from 1 up.")
+
+
+def _cards(device: str, workers: int | None) -> int:
+    cards, why = (0, "") if device == "cpu" else count_gpus()
+    if device == "gpu" and not cards:
+        raise InputError(f"--device gpu was asked for, but {why}.")
+    if cards and (workers or 0) > cards:
+        raise InputError(
+            f"--workers {workers} needs a GPU for each, and this machine has {cards}. "
+            "Lower it, or pass --device cpu."
+        )
+    return cards
+
+
+def _join(address: str, default: bool = False) -> Client:
+    """Dask's own settings give the credentials, unless this user's outcore started the cluster."""
+    if not isinstance(address, str):
+        raise InputError("cluster= takes an address. A Client that is current is used without it.")
+    key = key_for(address)
+    target, security = (key.address, key.security) if key else (address, None)
+    try:
+        get_address_host(target)  # a Client takes its whole time-out over a misspelt one
+        client = Client(target, security=security, set_as_default=False, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."
+        ) from None
+    except TypeError as error:
+        if "ssl_context" not in str(error):
+            raise
+        raise InputError(
+            f"there is no key for {address}. A cluster that outcore starts admits only its own "
+            "user, while it runs: check --cluster. For any other, name its keys in Dask's "
+            "settings (distributed.comm.tls)."
+        ) from None
+    if default:  # only now: a default client that fails to connect would stay the default
+        client.close()
+        client = Client(target, security=security)
+    return hushed(client)
+
+
+def _start(cards: int, workers: int | None, default: bool) -> Client:
+    """Start a cluster, and return the client whose closing stops it."""
+    with ExitStack() as cleanup:
+        cleanup.enter_context(dask_quiet())
+        cleanup.callback(_forget_closed_servers)
+        if default:
+            cleanup.callback(_forget_dashboards)
+        with read_only_routes():
+            cluster = _new_cluster(cards, workers or max(1, cards), kept=default)
+        cleanup.callback(cluster.close)
+        key = key_for(cluster.scheduler_address)  # so that `client.security` names the file
+        client = _OwningClient(cluster, security=key and key.security, set_as_default=default)
+        if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
+            client.run(_ignore_interrupts)
+        client.cleanup = cleanup.pop_all()
+    return hushed(client)
+
+
+def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
+    """A cluster that is `kept` gets a dashboard, and Dask-CUDA even for one card."""
+    settings: dict[str, Any] = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "memory_limit": 0,  # plans keep to the budget, so there is nothing to spill
+        "silence_logs": LEVEL,
+        # Even with no dashboard, each server opens an HTTP port, by default on every interface.
+        "dashboard_address": f"{LOOPBACK}:0",
+        "worker_dashboard_address": f"{LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": kept and _can_stop_bokeh()},
+    }
+    if workers == 1 and not (cards and kept):  # its parts talk by queues, which need no key
+        return LocalCluster(processes=False, worker_class=_Worker, **settings)
+    settings["scheduler_kwargs"]["plugins"] = [KeyFile()]
+    security = Security.temporary()
+    settings.update(host=LOOPBACK, protocol="tls://", security=security, worker_class=_Nanny)
+    if not cards:
+        return LocalCluster(**settings)
+    try:
+        from dask_cuda import LocalCUDACluster  # pyright: ignore[reportMissingImports]
+    except ImportError as error:
+        raise InputError(
+            f"Dask-CUDA did not load ({first_line(error)}). Install outcore's gpu extra."
+        ) from None
+    return LocalCUDACluster(device_memory_limit=None, **settings)
+
+
+def _can_stop_bokeh() -> bool:
+    """Dask stops Bokeh's server in a way that 3.10 refuses. Our own page needs no Bokeh."""
+    found = next(iter(distributions(name="bokeh")), None)
+    return found is None or tuple(map(int, found.version.split(".")[:2])) < (3, 10)
+
+
+def _forget_closed_servers() -> None:
+    """Dask caches facts about its handlers. They are bound methods, which hold their servers."""
+    for name in ("_expects_comm", "has_keyword"):
+        function = getattr(distributed.core, name, None)  # they are private, and may go
+        if clear := getattr(function, "cache_clear", None):
+            clear()
+
+
+def _forget_dashboards() -> None:
+    """Dask memoizes the list of pages by scheduler, in a cache that can only be replaced."""
+    pages: Any = sys.modules.get("distributed.dashboard.scheduler")  # there only with Bokeh
+    if pages:
+        pages.template_variables = cache(pages.template_variables.__wrapped__)
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+class _OwningClient(Client):
+    cleanup: ExitStack | None = None  # stops the cluster
+
+    @property
+    def dashboard_link(self) -> str:
+        """Inside the process, Dask would name an interface that is not listened on."""
+        cluster: Any = self.cluster
+        return format_dashboard_link(LOOPBACK, cluster.scheduler_info["services"]["dashboard"])
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        # Once only: the garbage collector calls this again, from any thread, under any lock.
+        cleanup = self.cleanup if self.status == "running" and not self.asynchronous else None
+        with cleanup or nullcontext():
+            return super().close(*args, **kwargs)
+
+
+class _Worker(Worker):
+    """Has no Bokeh pages, which `LocalCluster` gives to any worker whose HTTP address is named."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"dashboard": False})
+
+
+class _Nanny(Nanny):
+    """Starts its worker without running the user's script again, so no `__main__` guard is needed.
+
+    Python's `spawn` imports whatever `__main__` is at the time, so an empty module stands in.
+    """
+
+    _lock = threading.Lock()
+    _mains: ClassVar[list[types.ModuleType]] = []  # the real one, once for each start under way
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"dashboard": False})  # as `_Worker`
+
+    async def instantiate(self) -> Any:
+        with self._lock:
+            self._mains.append(self._mains[0] if self._mains else sys.modules["__main__"])
+            sys.modules["__main__"] = types.ModuleType("__main__")
+        try:
+            return await super().instantiate()
+        finally:
+            with self._lock:
+                main = self._mains.pop()
+                if not self._mains:
+                    sys.modules["__main__"] = main

@@ -1,0 +1,163 @@
+"""The conformance suite: both back ends, and the pipeline on each, behave the same."""
+
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+
+from outcore.clusters.device._backend import backend_for
+from outcore.clusters.device._pipeline import Load
+from outcore.clusters.executor._workspace import Cancelled, Workspace
+from outcore.clusters.memory._budget import Buffer, Buffers, Ring
+from tests.support import to_host
+
+INT64 = np.dtype("int64")
+
+
+@contextmanager
+def workspace(device, slots=3, size=1 << 16, check=lambda: None):
+    arrays = (Buffer("vector", (100_000,), "float32"), Buffer("odd", (3, 5), "uint8"))
+    space = Workspace(Buffers(device, Ring(slots, size), Ring(slots, size), arrays, 4096), check)
+    try:
+        with space.backend.active():
+            yield space
+    finally:
+        space.close()
+
+
+def test_bytes_go_to_the_device_and_back(device):
+    backend = backend_for(device)
+    there, back, memory = (
+        backend.allocate_host(5000),
+        backend.allocate_host(5000),
+        backend.allocate(5000),
+    )
+    there[:] = np.arange(5000) % 251
+    with backend.active():
+        backend.upload(there, memory, after=None)
+        memory += 1
+        backend.hold_kernels(until=backend.mark())
+        backend.wait(backend.download(memory, back))
+    np.testing.assert_array_equal(back, there + 1)
+    backend.close()
+
+
+def test_arrays_are_as_planned_and_do_not_overlap(device):
+    with workspace(device) as space:
+        space.arrays["vector"].fill(1)
+        space.arrays["odd"].fill(7)
+        space.pinned[:] = 9
+        assert to_host(space.arrays["vector"]).tolist() == [1] * 100_000
+        assert to_host(space.arrays["odd"]).tolist() == [[7] * 5] * 3
+        assert len(space.pinned) == 4096
+
+
+@pytest.mark.parametrize("slots", [1, 2, 5])
+def test_pieces_keep_their_order_and_values_when_threads_are_uneven(device, slots):
+    delays = np.random.default_rng(0).random((2, 200)) * 1e-3
+    written = {}
+
+    def fill(index, out):
+        time.sleep(delays[0, index])
+        out[:] = index
+
+    def write(index, values):
+        time.sleep(delays[1, index])
+        written[index] = set(values.tolist())
+
+    with workspace(device, slots) as space:
+        loads = (Load((8000 - index,), INT64, partial(fill, index)) for index in range(200))
+        for index, piece in enumerate(space.pipeline.feed(loads)):
+            with space.pipeline.emit(piece.shape, INT64, partial(write, index)) as out:
+                out[...] = piece
+                out *= 3
+        space.pipeline.drain()
+    assert written == {index: {3 * index} for index in range(200)}
+
+
+def test_reading_computing_and_writing_overlap(device):
+    """All three stages must be under way at once to pass the barrier."""
+    together = threading.Barrier(3, timeout=20)
+
+    def fill(index, out):
+        out[:] = index
+        if index == 2:
+            together.wait()
+
+    with workspace(device) as space:
+        loads = (Load((10,), INT64, partial(fill, index)) for index in range(3))
+        for index, _ in enumerate(space.pipeline.feed(loads)):
+            if index == 0:
+                with space.pipeline.emit((10,), INT64, lambda values: together.wait()):
+                    pass
+            if index == 1:
+                together.wait()
+        space.pipeline.drain()
+    assert not together.broken
+
+
+def test_pinned_arrays_mix_with_loads(device):
+    with workspace(device) as space:
+        space.pinned[:] = 5
+        load = Load((4096,), np.dtype("uint8"), lambda out: out.fill(1))
+        sums = [int(piece.sum()) for piece in space.pipeline.feed([load, space.pinned] * 6)]
+    assert sums == [4096, 5 * 4096] * 6
+
+
+def test_vectors_longer_than_a_slot(device):
+    values = np.arange(100_000)
+    with workspace(device) as space:
+        vector = space.arrays["vector"]
+        vector[...] = space.backend.xp.asarray(values)
+        for place, piece in space.pipeline.send(values.astype("float32")):
+            vector[place] += piece
+        np.testing.assert_array_equal(space.pipeline.fetch(vector), 2 * values)
+
+
+def test_apply_takes_arrays_from_every_tier(device):
+    def work(item, array):
+        totals[item] = int(array.sum())
+
+    totals = {}
+    with workspace(device) as space:
+        space.pinned[:], space.arrays["vector"][:] = 2, 3
+        load = Load((5,), np.dtype("int64"), lambda out: out.fill(1))
+        space.pipeline.apply(work, enumerate([load, space.pinned, space.arrays["vector"]] * 4))
+    assert [totals[item] for item in range(12)] == [5, 2 * 4096, 300_000] * 4
+
+
+def test_map_gives_each_thread_its_own_bytes(device):
+    def work(item, slot):
+        slot[:] = item
+        time.sleep(1e-3)
+        return set(slot.tolist())
+
+    with workspace(device, size=256) as space:
+        assert list(space.pipeline.map(work, range(30))) == [{item} for item in range(30)]
+
+
+def test_errors_in_readers_and_writers_reach_the_caller(device):
+    def fail(values):
+        raise OSError("no space")
+
+    with workspace(device) as space, pytest.raises(OSError, match="no space"):
+        list(space.pipeline.feed([Load((1,), INT64, fail)]))
+    with workspace(device) as space, pytest.raises(OSError, match="no space"):
+        with space.pipeline.emit((1,), INT64, fail):
+            pass
+        space.pipeline.drain()
+
+
+def test_a_cancelled_job_stops_at_its_next_piece(device):
+    seen = []
+
+    def check():
+        if len(seen) == 4:
+            raise Cancelled
+
+    with workspace(device, check=check) as space, pytest.raises(Cancelled):
+        seen.extend(space.pipeline.feed(Load((1,), INT64, len) for _ in range(100)))
+    assert len(seen) == 4
