@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import Graph, InputError
-from ..chunked.stores._previews import Preview, preview_of
+from ..chunked.display._previews import Preview
 from ..chunked.stores.graph._snapshots import Snapshot, choose, folder_of
 from ._checking import choice
 from ._options import Options
@@ -117,7 +117,7 @@ class GraphResult(TableResult):
         return degrees(self, distribution=True, **options).plot(ax)
 
     def _preview(self) -> Preview:
-        return preview_of(self._graph()) if self._is_store else super()._preview()
+        return self._graph()._preview() if self._is_store else super()._preview()
 
     def __repr__(self) -> str:
         number = self.snapshot if self._is_store else 0

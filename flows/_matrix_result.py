@@ -14,10 +14,10 @@ from ..chunked.arrays._sources import BATCH_BYTES, read_all, spans
 from ..chunked.columns._records import to_array
 from ..chunked.display._html import SHOWN_COLUMNS, SHOWN_ROWS
 from ..chunked.display._plain_text import grid
+from ..chunked.display._previews import Preview, of_matrix
 from ..chunked.formats._open import open_dataset
+from ..chunked.fs._files import is_zarr
 from ..chunked.stores._matrix import Name, matrix_schema
-from ..chunked.stores._previews import Preview, of_matrix
-from ..chunked.stores._store import is_zarr
 from ._options import Options
 from ._result import Result, cudf_frame
 

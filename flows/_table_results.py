@@ -18,11 +18,11 @@ from ..chunked.columns._pandas_notes import index_columns, notes_of
 from ..chunked.columns._records import array_layout, to_array
 from ..chunked.columns._types import is_text, value_type
 from ..chunked.display._plain_text import grid, rows_of, show_size
+from ..chunked.display._previews import Preview, of_rows
 from ..chunked.errors import listing
 from ..chunked.formats._open import open_dataset
 from ..chunked.formats.text._text_file import TextFile, widening
-from ..chunked.stores._previews import Preview, first_rows, of_rows, preview_of
-from ..chunked.stores._store import is_zarr
+from ..chunked.fs._files import is_zarr
 from ..chunked.stores._table import carried_metadata
 from ._result import Result, cudf_frame
 
@@ -134,7 +134,7 @@ class TableResult(Result):
 
     def _preview(self) -> Preview:
         if store := self._store():
-            return preview_of(store)
+            return store._preview()
         preview = of_rows(self._head(), self.rows, len(self._schema))
         if self.path.is_file():
             preview.facts["bytes"] = show_size(self.path.stat().st_size)
@@ -146,7 +146,7 @@ class TableResult(Result):
 
     def _head(self) -> pa.RecordBatch | pa.Table:
         if store := self._store():
-            return first_rows(store, _SHOWN_ROWS, _SHOWN_COLUMNS)
+            return store._first_rows(_SHOWN_ROWS, _SHOWN_COLUMNS)
         batches = self._batches(self._schema, max(4096, 256 * len(self._schema)))
         return next(batches, self._schema.empty_table())
 

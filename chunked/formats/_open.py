@@ -11,9 +11,9 @@ from ..arrays._sources import Source
 from ..arrays._views import ColumnOf
 from ..columns._column import Column
 from ..errors import InputError, StoreError, listing
-from ..fs._files import statuses_under
+from ..fs._files import is_zarr, statuses_under
 from ..stores._matrix import Matrix
-from ..stores._store import is_zarr, read_root
+from ..stores._store import read_root
 from ..stores._table import Table
 from ..stores.graph._graph import Graph
 from ._graph_formats import refuse_graph_formats

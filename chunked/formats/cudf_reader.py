@@ -20,7 +20,6 @@ import pyarrow as pa
 from ..arrays._sources import spans
 from ..errors import BudgetError, InputError, first_line
 from ..fs._files import is_remote
-from .text._dialect import Dialect
 
 # Importing cuDF sets CuPy's allocator. CuPy forbids that in a thread that has an allocator of its
 # own, as a task's thread has.
@@ -52,16 +51,16 @@ def limited(nbytes: int) -> Iterator[None]:
 
 
 def parse_rows(
-    block: bytes | bytearray, dialect: Dialect, names: Sequence[str], schema: pa.Schema
+    block: bytes | bytearray, delimiter: str, decimal: str, names: Sequence[str], schema: pa.Schema
 ) -> pa.Table | None:
     """One byte range of whole rows, or None if PyArrow should parse it."""
-    rows = _regular_rows(block, dialect, len(names))
-    if not rows or (dialect.decimal != "." and pa.float64() in schema.types):
+    rows = _regular_rows(block, delimiter, len(names))
+    if not rows or (decimal != "." and pa.float64() in schema.types):
         return None
     places = [str(names.index(name)) for name in schema.names]
     frame = cudf.read_csv(
         io.BytesIO(block),
-        sep=dialect.delimiter,
+        sep=delimiter,
         header=None,
         names=list(map(str, range(len(names)))),
         usecols=places,
@@ -87,13 +86,13 @@ def parse_rows(
     return pa.Table.from_arrays(columns, schema=schema) if whole else None
 
 
-def _regular_rows(block: bytes | bytearray, dialect: Dialect, width: int) -> int:
+def _regular_rows(block: bytes | bytearray, delimiter: str, width: int) -> int:
     """Their number if each line has all its fields and nothing is quoted; otherwise 0."""
     if any(code in block for code in b'"\r\0'):
         return 0
     codes = np.frombuffer(block, np.uint8)
-    marks = codes[(codes == ord("\n")) | (codes == ord(dialect.delimiter))]
-    row = (dialect.delimiter * (width - 1) + "\n").encode()
+    marks = codes[(codes == ord("\n")) | (codes == ord(delimiter))]
+    row = (delimiter * (width - 1) + "\n").encode()
     return len(marks) // width * (marks.tobytes() == row * (len(marks) // width))
 
 

@@ -248,3 +248,8 @@ def sync_all(path: Path) -> None:
     """Flush a file, or a folder and all that is in it."""
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         list(threads.map(sync, [*path.rglob("*"), path]))
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether a folder is a Zarr array or group, of either version."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))

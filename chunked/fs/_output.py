@@ -10,8 +10,7 @@ from typing import Any
 import locket
 
 from ..errors import OutputError
-from ..stores._store import is_zarr
-from ._files import as_path, names_in, remove, sync, sync_all
+from ._files import as_path, is_zarr, names_in, remove, sync, sync_all
 from ._permissions import inherit, narrow
 
 FORMATS = (".zarr", ".parquet", ".csv", ".npy")

@@ -103,19 +103,20 @@ def _corner(array: ChunkedArray) -> float:
 
 
 def _check_table(path: Path, root: dict[str, Any]) -> None:
-    rows = max(_rows_of(path, entry, place) for place, entry in enumerate(root["columns"]))
+    for place, entry in enumerate(root["columns"]):
+        _check_column(path, entry, place)
     listed = {entry["group"] for entry in root["columns"]}
     for name in set(names_in(path)) - listed - {"zarr.json"}:
         is_column = (path / name / "zarr.json").is_file() and _is_ours(path / name / "values")
         require(not is_column, f"it does not list the column in {name!r}")
-    if order := root["order"]:
-        from ._table import Table  # which opens itself by way of this module
 
-        firsts = Table.open(path / FIRST_KEYS)
-        keys = [key["column"] for key in order["keys"]]
-        fits = order["step"] > 0 and firsts.rows == ceil_div(rows, order["step"])
-        require(fits and firsts.schema.names == keys, f"its order does not fit {FIRST_KEYS}")
-        _check_direction(firsts._columns[0], order["keys"][0]["descending"])
+
+def check_order(order: Mapping[str, Any], rows: int, firsts: Sequence[Column]) -> None:
+    """A table's recorded order against the first key of each of its chunks."""
+    fits = order["step"] > 0 and firsts[0].rows == ceil_div(rows, order["step"])
+    named = [each.name for each in firsts] == [key["column"] for key in order["keys"]]
+    require(fits and named, f"its order does not fit {FIRST_KEYS}")
+    _check_direction(firsts[0], order["keys"][0]["descending"])
 
 
 def _check_direction(keys: Column, descending: bool) -> None:
@@ -127,8 +128,8 @@ def _check_direction(keys: Column, descending: bool) -> None:
         require(not (first < last if descending else first > last), "'descending' is wrong")
 
 
-def _rows_of(path: Path, entry: dict[str, Any], place: int) -> int:
-    """The length of a column, whose arrays must agree with each other and with its type."""
+def _check_column(path: Path, entry: dict[str, Any], place: int) -> None:
+    """A column's arrays must agree with each other and with its type."""
     name, folder, kind = entry["name"], path / entry["group"], parse_type(entry)
     require(entry["group"] in (name, f"column-{place}"), f"column {name!r} has another's group")
     for part in {"validity", "offsets"} - set(entry["arrays"]):
@@ -144,7 +145,6 @@ def _rows_of(path: Path, entry: dict[str, Any], place: int) -> int:
         require(rows >= 0, f"column {name!r} has no offsets")
         unchecked(arrays["offsets"]).read(end, rows)
         require(end[0] == text_bytes, f"the offsets of column {name!r} do not end with its text")
-    return rows
 
 
 def _is_ours(array: Path) -> bool:

@@ -16,6 +16,8 @@ from ..arrays._sources import BATCH_BYTES, Source, spans
 from ..arrays._views import Layers
 from ..arrays._zarr import ChunkedArray
 from ..columns._types import value_type
+from ..display._html import SHOWN_COLUMNS, SHOWN_ROWS
+from ..display._previews import Preview, html_of, of_matrix
 from ..errors import InputError
 from ..fs._files import as_path
 from ._agreement import STATISTICS, check_matrix_shapes
@@ -54,9 +56,14 @@ class Matrix:
         return f"<Matrix of shape {self.shape}, {self.dtype}>"
 
     def _repr_html_(self) -> str:
-        from ._previews import html_of
+        return html_of("Matrix", self.path, self._preview(), self.facts)
 
-        return html_of(self)
+    def _preview(self) -> Preview:
+        shape = min(SHOWN_ROWS, self.shape[-2]), min(SHOWN_COLUMNS, self.shape[-1])
+        if (corner := np.empty(shape, self.dtype)).size:
+            self._values.read(corner, 0)
+        grain, square = self._values.grain, "variances" in self._statistics
+        return of_matrix(self.shape, grain, corner, self.names, square, self.classes)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -13,10 +13,6 @@ from ._agreement import check_agreement
 FORMAT_VERSION = 2
 
 
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
-
-
 def write_root(path: Path, kind: str, **description: Any) -> None:
     """Finish a store. This comes last, so that a store without it never opens."""
     root = {"kind": kind, "version": FORMAT_VERSION, "snapshot": uuid.uuid4().hex, **description}

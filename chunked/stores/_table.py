@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..arrays._append import Appender
 from ..arrays._metadata import write_group
-from ..arrays._sources import BATCH_BYTES, Source
+from ..arrays._sources import BATCH_BYTES, Source, ceil_div
 from ..arrays._zarr import ChunkedArray
 from ..columns._categories import Categories
 from ..columns._column import Column, ColumnWriter, Metadata
@@ -25,9 +25,12 @@ from ..columns._types import (
     parse_metadata,
     parse_type,
 )
+from ..display._html import SHOWN_COLUMNS, SHOWN_ROWS, chunk_tiling
+from ..display._plain_text import show_size
+from ..display._previews import Preview, html_of, of_rows
 from ..errors import InputError
 from ..fs._files import as_path
-from ._agreement import check_column_lengths
+from ._agreement import check_column_lengths, check_order
 from ._network import Network
 from ._order import FIRST_KEYS, Order
 from ._store import opening, write_root
@@ -52,6 +55,8 @@ class Table:
             metadata = parse_metadata(root.get("metadata", {}))
             columns = [_open_column(path, entry, metadata) for entry in root["columns"]]
             check_column_lengths(columns)
+            if root["version"] == 1 and root["order"]:
+                check_order(root["order"], columns[0].rows, cls.open(path / FIRST_KEYS)._columns)
             described = Network.parse(root["network"]), Order.parse(root["order"])
             return cls(tuple(columns), root["facts"], path, *described)
 
@@ -59,9 +64,24 @@ class Table:
         return f"<Table of {self.rows:,} rows and {len(self._columns):,} columns>"
 
     def _repr_html_(self) -> str:
-        from ._previews import html_of
+        return html_of("Table", self.path, self._preview(), self.facts)
 
-        return html_of(self)
+    def _first_rows(self, rows: int, columns: int) -> pa.RecordBatch:
+        narrow = Table(self._columns[:columns])
+        return narrow._batch(0, min(rows, self.rows), narrow.schema)
+
+    def _preview(self) -> Preview:
+        head, columns = self._first_rows(SHOWN_ROWS, SHOWN_COLUMNS), self._columns
+        facts, _, rows = of_rows(head, self.rows, len(columns))
+        arrays = [array for column in columns for array in column.arrays.values()]
+        facts["bytes"] = show_size(sum(each.shape[0] * each.dtype.itemsize for each in arrays))
+        facts["chunks"] = sum(ceil_div(each.shape[0], each.grain[0]) for each in arrays)
+        if self._order:
+            keys = (f"{name}:desc" if down else name for name, down in self._order.keys)
+            facts["order"] = ", ".join(keys)
+        height = (columns[0].offsets or columns[0].values).grain[0]
+        tiling = chunk_tiling((self.rows, len(columns)), (height, 1), "chunks of each column")
+        return Preview(facts, tiling, rows)
 
     @property
     def rows(self) -> int:

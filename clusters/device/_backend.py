@@ -1,12 +1,10 @@
-"""The back end's protocol, and its CPU implementation. `_cuda.py` has the other."""
+"""The back end's protocol, and its CPU implementation. `cuda.py` has the other."""
 
 import mmap
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
 
 import numpy as np
-
-from ..memory._budget import Device
 
 Array = Any  # NumPy's on the CPU, CuPy's on a GPU
 Event = Any  # a point in one of the device's queues; None has always been reached
@@ -72,14 +70,6 @@ class Backend(Protocol):
     def close(self) -> None:
         """Finish all that is queued, and free all that was allocated."""
         ...
-
-
-def backend_for(device: Device) -> Backend:
-    if device == "cpu":
-        return CpuBackend()
-    from .cuda import CudaBackend
-
-    return CudaBackend()
 
 
 def pages(nbytes: int, dense: bool = False) -> np.ndarray:

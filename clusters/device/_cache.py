@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..memory._budget import Budget, Buffers
-from ._backend import backend_for
+from ._choice import backend_for
 
 
 class Cache:

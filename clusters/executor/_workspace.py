@@ -6,8 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..device._backend import Array, backend_for
+from ..device._backend import Array
 from ..device._cache import Cache
+from ..device._choice import backend_for
 from ..device._pipeline import Pipeline, view
 from ..exchange._meeting import Peers
 from ..memory._budget import Buffers, aligned

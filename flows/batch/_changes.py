@@ -12,7 +12,7 @@ from typing import Any
 from ...chunked import Graph, InputError
 from ...chunked.formats._identity import identity
 from ...chunked.formats._parts import is_glob, matches, natural, parts_of, top_of
-from ...chunked.stores._store import is_zarr
+from ...chunked.fs._files import is_zarr
 from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...chunked.arrays._metadata import intact
-from ...chunked.stores._store import is_zarr
+from ...chunked.fs._files import is_zarr
 from ...chunked.stores.graph._snapshots import Snapshot, choose, folder_of, numbers_in
 from ..graphs.updating._flow import BY_HAND
 

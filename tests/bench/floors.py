@@ -15,7 +15,7 @@ import numpy as np
 
 from outcore import clusters, flows
 from outcore.chunked.fs._files import files_under
-from outcore.clusters.device._backend import backend_for
+from outcore.clusters.device._choice import backend_for
 from tests.bench import rmat, sorts
 from tests.bench.cov import sample
 from tests.bench.cov_kernel import Tiles

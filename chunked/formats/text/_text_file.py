@@ -254,7 +254,8 @@ class TextFile(Stream):
         if self.reader == "cudf" and not self.trailing:
             from ..cudf_reader import parse_rows
 
-            if (table := parse_rows(block, self.dialect, self.names, schema)) is not None:
+            marks = self.dialect.delimiter, self.dialect.decimal
+            if (table := parse_rows(block, *marks, self.names, schema)) is not None:
                 columns = [without(c.combine_chunks(), [""]) for c in table.columns]
                 return pa.Table.from_arrays(columns, schema=schema)
         return csv.read_csv(

@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays._metadata import attributes_of, intact, write_group
-from ...arrays._sources import BATCH_BYTES, Source
+from ...arrays._sources import BATCH_BYTES, Source, ceil_div
 from ...arrays._zarr import ChunkedArray
 from ...columns._arrow import longest_text
 from ...columns._column import Column
+from ...display._html import MOST_BLOCKS, SHOWN_ROWS, Block, Rows, Tiling
+from ...display._plain_text import show_size
+from ...display._previews import Preview, html_of
 from ...errors import InputError, StoreError
 from ...fs._files import as_path, names_in
 from .._agreement import require
@@ -118,9 +121,36 @@ class Graph:
         return f"<Graph of {self.vertices:,} vertices and {self.edges:,} edges>"
 
     def _repr_html_(self) -> str:
-        from .._previews import html_of
+        return html_of("Graph", self.path, self._preview(), {})
 
-        return html_of(self)
+    def _preview(self) -> Preview:
+        """Its first edges would cost all the ids, so the rows are the first vertices."""
+        edges, count = self._in, min(SHOWN_ROWS, self.vertices)
+        facts: dict[str, Any] = {"vertices": self.vertices, "edges": self.edges}
+        facts |= {"undirected": self.undirected, "weighted": self.weighted}
+        facts |= {"bytes of edges": show_size(sum(map(edges.size, edges.partitions)))}
+        facts |= {"partitions": len(edges.partitions), "snapshot": self.snapshot}
+        folder, snapshot = self._chain[-1]
+        columns = {"vertex": self._vertices.ids_of(np.arange(count)).tolist()}
+        for side in ("in", "out") * (snapshot.counted is not None):
+            ChunkedArray.open(folder / f"{side}_degrees").read(
+                degrees := np.empty(count, np.int64), 0
+            )
+            columns[f"{side}_degree"] = degrees.tolist()
+        caption = "the busiest vertices" + ", before the updates" * self._changed
+        rows = Rows(list(columns), list(zip(*columns.values(), strict=True)), caption)
+
+        step, parts = ceil_div(len(edges.partitions), MOST_BLOCKS // 4) or 1, edges.partitions
+        blocks = [
+            Block((0, 1), (parts[at].position, parts[at : at + step][-1].end), parts[at].layer > 0)
+            for at in range(0, len(parts), step)
+        ]
+        caption = "partitions, by their edges" + f", {step:,} to a block" * (step > 1)
+        if not blocks:
+            return Preview(facts, None, rows)
+        return Preview(
+            facts, Tiling(1, parts[-1].end, blocks, caption, 0.25, ("base", "deltas")), rows
+        )
 
     @property
     def snapshots(self) -> list[int]:

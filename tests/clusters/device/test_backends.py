@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from outcore.clusters.device._backend import backend_for
+from outcore.clusters.device._choice import backend_for
 from outcore.clusters.device._pipeline import Load
 from outcore.clusters.executor._workspace import Cancelled, Workspace
 from outcore.clusters.memory._budget import Buffer, Buffers, Ring

@@ -1,0 +1,69 @@
+"""Data at a glance: a few facts, a picture of its chunks, and its first rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays._sources import ceil_div
+from ._html import SHOWN_COLUMNS, SHOWN_ROWS, Rows, Tiling, card, chunk_tiling
+from ._plain_text import rows_of, show_size
+
+
+class Preview(NamedTuple):
+    facts: dict[str, Any]
+    tiling: Tiling | None
+    rows: Rows
+
+
+def html_of(kind: str, path: Path | None, preview: Preview, facts: Mapping[str, Any]) -> str:
+    """What a notebook shows of a store."""
+    title = f"{kind} {path.name}" if path else kind
+    return card(title, preview.facts | plain_facts(facts), preview.tiling, preview.rows)
+
+
+def plain_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in facts.items() if isinstance(each, int | float | str)}
+
+
+def of_matrix(
+    shape: Sequence[int],
+    grain: tuple[int, int] | None,
+    corner: np.ndarray,
+    names: Sequence[object] | None,
+    square: bool,
+    classes: Sequence[Any] | None,
+) -> Preview:
+    """In a `square` one, the rows have the columns' names."""
+    facts = {"shape": _by(shape), "dtype": corner.dtype.name}
+    facts["bytes"], tiling = show_size(math.prod(shape) * corner.itemsize), None
+    if grain and grain != (1, 1):
+        count = math.prod(shape[:-2]) * math.prod(map(ceil_div, shape[-2:], grain))
+        facts["chunks"] = f"{count:,} of {_by(grain)}"
+        tiling = chunk_tiling(shape[-2:], grain, "chunks")
+    header = [str(name) for name in (names or range(shape[-1]))[: corner.shape[1]]]
+    labels = header if square else range(len(corner))
+    cells = [(label, *row) for label, row in zip(labels, _rounded(corner), strict=False)]
+    caption = "the first corner" * (corner.shape != tuple(shape))
+    caption += f" of class {classes[0]!r}" if classes and len(shape) == 3 else ""
+    return Preview(facts, tiling, Rows(["", *header], cells, caption))
+
+
+def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int) -> Preview:
+    head = head.slice(0, SHOWN_ROWS).select(range(min(SHOWN_COLUMNS, head.num_columns)))
+    caption = "the first rows" * (head.shape != (rows, columns))
+    facts = {"rows": rows, "columns": columns}
+    return Preview(facts, None, Rows(head.schema.names, rows_of(head), caption))
+
+
+def _by(sizes: Sequence[int]) -> str:
+    return " x ".join(f"{size:,}" for size in sizes)
+
+
+def _rounded(values: np.ndarray) -> list[list[Any]]:
+    if values.dtype.kind not in "fc":
+        return values.tolist()
+    return [[f"{value:.5g}" for value in row] for row in values.tolist()]
