@@ -1,9 +1,8 @@
 """Data at rest: Matrix, Table and Graph stores, and the readers and writers of other formats."""
 
 from .errors import BudgetError, InputError, OutcoreError, OutputError, StoreError
-from .stores._matrix import Matrix
-from .stores._table import Table
-from .stores.graph._graph import Graph
+from .stores import Matrix, Table
+from .stores.graph import Graph
 
 __all__ = [
     "BudgetError",

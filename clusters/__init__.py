@@ -1,7 +1,7 @@
 """Where work runs: connecting, back ends, budgets, the transfer pipeline and progress."""
 
-from .launch._connect import connect
-from .memory._plan import Plan
-from .monitor._progress import Progress
+from .launch import connect
+from .memory import Plan
+from .monitor import Progress
 
 __all__ = ["Plan", "Progress", "connect"]

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from ..chunked.display._html import Tiling
+from ..chunked.display import Tiling
 from ..clusters import Plan
-from ..clusters.memory._budget import Budget, Buffers, fit
-from ..clusters.memory._plan import Stage
+from ..clusters.memory import Budget, Buffers, Stage, fit
 from ._planning import HasStages, only_planning
 from ._writing import Extent, WritePlan, plan_writing
 

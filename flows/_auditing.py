@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from ..chunked import StoreError
-from ..chunked.arrays._zarr import Index
-from ..chunked.stores._contents import Stored
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers
-from ..clusters.memory._plan import Stage, shares, unit_count
+from ..chunked.arrays import Index
+from ..chunked.stores import Stored
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Stage, shares, unit_count
 from ._writing import Written
 
 Checked = Stored | Written

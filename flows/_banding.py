@@ -11,14 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..chunked.arrays._sources import ceil_div, spans
-from ..chunked.arrays._views import Joined
-from ..chunked.arrays._zarr import ChunkedArray
-from ..chunked.formats.parquet._reader import ParquetFiles
-from ..chunked.stores._matrix import as_floats, common_dtype
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers
-from ..clusters.memory._plan import Stage, shares
+from ..chunked.arrays import ChunkedArray, Joined, ceil_div, spans
+from ..chunked.formats.parquet import ParquetFiles
+from ..chunked.stores import as_floats, common_dtype
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Stage, shares
 from ._job import Job
 
 _WIDEST = 512  # columns in a band

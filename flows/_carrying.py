@@ -10,11 +10,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ..chunked.columns._arrow import computed
-from ..chunked.columns._types import is_number
-from ..chunked.formats._parsing import without
-from ..chunked.formats.text._text_file import TextFile
-from ..chunked.formats.text._writer import CsvStyle
+from ..chunked.columns import computed, is_number
+from ..chunked.formats import without
+from ..chunked.formats.text import CsvStyle, TextFile
 from ._first_row import check_first_row
 from ._job import Job
 

@@ -5,13 +5,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from ..clusters.executor._executor import Team
-from ..clusters.executor._survey import supposed_budget
-from ..clusters.launch._connect import client_for, device_for, is_here
-from ..clusters.memory._budget import Budget, parse_size
-from ..clusters.monitor._bars import bar_for
-from ..clusters.monitor._dashboard import dashboard_of, listed
-from ..clusters.monitor._progress import carrying_errors, raise_subscriber_error
+from ..clusters.executor import Team, supposed_budget
+from ..clusters.launch import client_for, device_for, is_here
+from ..clusters.memory import Budget, parse_size
+from ..clusters.monitor import (
+    bar_for,
+    carrying_errors,
+    dashboard_of,
+    listed,
+    raise_subscriber_error,
+)
 from ._journal import Pinned
 from ._options import Options
 

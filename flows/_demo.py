@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import OutcoreError
-from ..chunked.display._plain_text import show_size
-from ..clusters.executor._survey import count_gpus
+from ..chunked.display import show_size
+from ..clusters.executor import count_gpus
 from ._folders import Temporary
 from ._options import Options
 from ._report import Report

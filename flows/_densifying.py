@@ -6,14 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..chunked.arrays._append import Appender, chunks_for
-from ..chunked.arrays._sources import ceil_div, spans
-from ..chunked.arrays._zarr import ChunkedArray
-from ..chunked.formats._entries import Dense
-from ..chunked.fs._files import remove
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers
-from ..clusters.memory._plan import Stage
+from ..chunked.arrays import Appender, ChunkedArray, ceil_div, chunks_for, spans
+from ..chunked.formats import Dense
+from ..chunked.fs import remove
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Stage
 from ._job import Job
 from ._planning import OneStage
 

@@ -7,21 +7,14 @@ from typing import Unpack
 import numpy as np
 
 from ..chunked import Graph, InputError, Matrix, StoreError, Table
-from ..chunked.arrays._append import chunks_for
-from ..chunked.arrays._sources import Source, ceil_div
-from ..chunked.arrays._zarr import ChunkedArray
-from ..chunked.formats._open import bytes_at
-from ..chunked.formats._stream import Stream
-from ..chunked.fs._files import copy_files
-from ..chunked.stores._contents import arrays_of, arrays_of_graph
-from ..chunked.stores._matrix import finish_matrix
-from ..chunked.stores._table import write_table
-from ..chunked.stores.graph._snapshots import record_newest
-from ..chunked.stores.graph._vertices import ADDED_BYTES
-from ..clusters.device._pipeline import view
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers
-from ..clusters.memory._plan import Stage, unit_count
+from ..chunked.arrays import ChunkedArray, Source, ceil_div, chunks_for
+from ..chunked.formats import Stream, bytes_at
+from ..chunked.fs import copy_files
+from ..chunked.stores import arrays_of, arrays_of_graph, finish_matrix, write_table
+from ..chunked.stores.graph import ADDED_BYTES, record_newest
+from ..clusters.device import view
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Stage, unit_count
 from ._auditing import plan_audit
 from ._carrying import carry
 from ._graph_result import GraphResult

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 from ..chunked import InputError
 from ..chunked.errors import listing
-from ..chunked.formats._cells import is_numeral
-from ..chunked.formats.text._text_file import TextFile
+from ..chunked.formats import is_numeral
+from ..chunked.formats.text import TextFile
 
 _NAMING_WORDS = frozenset(
     """account address author callee caller category child city class code color colour column

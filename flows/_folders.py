@@ -11,12 +11,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..chunked import InputError, OutputError
-from ..chunked.display._plain_text import show_size
-from ..chunked.formats._parts import is_glob
-from ..chunked.fs._files import as_path, is_remote, is_within, names_in, remove
-from ..chunked.fs._output import WORK, Output
-from ..clusters.executor._shared_storage import Landmark
-from ..clusters.resume._record import Record
+from ..chunked.display import show_size
+from ..chunked.formats import is_glob
+from ..chunked.fs import WORK, Output, as_path, is_remote, is_within, names_in, remove
+from ..clusters.executor import Landmark
+from ..clusters.resume import Record
 from ._options import Options, PathLike
 
 

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import Graph, InputError
-from ..chunked.display._previews import Preview
-from ..chunked.stores.graph._snapshots import Snapshot, choose, folder_of
+from ..chunked.display import Preview
+from ..chunked.stores.graph import Snapshot, choose, folder_of
 from ._checking import choice
 from ._options import Options
 from ._table_results import TableResult

@@ -4,13 +4,11 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked.columns._types import describe_type
+from ..chunked.columns import describe_type
 from ..chunked.errors import naming_disk_errors
-from ..chunked.formats._open import Dataset, bytes_at
-from ..chunked.formats._options import TextOptions
-from ..chunked.formats._stream import Stream
-from ..chunked.stores._store import read_root
-from ..clusters.launch._connect import client_for
+from ..chunked.formats import Dataset, Stream, TextOptions, bytes_at
+from ..chunked.stores import read_root
+from ..clusters.launch import client_for
 from ._options import Options
 from .inputs._locating import locate
 from .inputs._saving import Saving

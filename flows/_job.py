@@ -13,21 +13,14 @@ from typing import Any, Self, TypeVar
 
 from ..chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
 from ..chunked.errors import MemoryTaken, disk_error, lost_work
-from ..chunked.formats._open import Dataset, open_dataset
-from ..chunked.formats._options import TextOptions
-from ..chunked.formats.text._writer import CsvStyle
-from ..chunked.fs._files import as_path, is_remote
-from ..chunked.fs._output import Output
-from ..chunked.fs._s3_output import S3Output
-from ..chunked.stores._contents import arrays_of
+from ..chunked.formats import Dataset, TextOptions, open_dataset
+from ..chunked.formats.text import CsvStyle
+from ..chunked.fs import Output, S3Output, as_path, is_remote
+from ..chunked.stores import arrays_of
 from ..clusters import Plan
-from ..clusters.executor._executor import Team
-from ..clusters.executor._shared_storage import Landmark
-from ..clusters.executor._version import this_version
-from ..clusters.memory._budget import Budget
-from ..clusters.memory._plan import Stage
-from ..clusters.resume._checkpoints import Checkpoints
-from ..clusters.resume._record import fingerprint
+from ..clusters.executor import Landmark, Team, this_version
+from ..clusters.memory import Budget, Stage
+from ..clusters.resume import Checkpoints, fingerprint
 from ._admission import Admission
 from ._auditing import Checked, plan_audit
 from ._checking import choice, switches

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..chunked import InputError
-from ..clusters.memory._budget import Budget
-from ..clusters.memory._plan import Stage
-from ..clusters.resume._record import Record, fingerprint
+from ..clusters.memory import Budget, Stage
+from ..clusters.resume import Record, fingerprint
 
 
 @dataclass(frozen=True)

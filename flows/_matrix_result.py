@@ -9,15 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Matrix
-from ..chunked.arrays._npy import NpyArray
-from ..chunked.arrays._sources import BATCH_BYTES, read_all, spans
-from ..chunked.columns._records import to_array
-from ..chunked.display._html import SHOWN_COLUMNS, SHOWN_ROWS
-from ..chunked.display._plain_text import grid
-from ..chunked.display._previews import Preview, of_matrix
-from ..chunked.formats._open import open_dataset
-from ..chunked.fs._files import is_zarr
-from ..chunked.stores._matrix import Name, matrix_schema
+from ..chunked.arrays import BATCH_BYTES, NpyArray, read_all, spans
+from ..chunked.columns import to_array
+from ..chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matrix
+from ..chunked.formats import open_dataset
+from ..chunked.fs import is_zarr
+from ..chunked.stores import Name, matrix_schema
 from ._options import Options
 from ._result import Result, cudf_frame
 

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol
 
 from ..chunked import InputError
 from ..clusters import Plan
-from ..clusters.memory._plan import Stage
+from ..clusters.memory import Stage
 
 P = ParamSpec("P")
 

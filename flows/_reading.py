@@ -10,22 +10,22 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Matrix, Table
-from ..chunked.arrays._append import chunks_for
-from ..chunked.arrays._views import Joined, Picked
-from ..chunked.arrays._zarr import ChunkedArray
-from ..chunked.columns._column import AsFloats, Column
-from ..chunked.columns._pandas_notes import index_columns
-from ..chunked.columns._types import is_number, is_text, nests_numbers, storage_of, value_type
+from ..chunked.arrays import ChunkedArray, Joined, Picked, chunks_for
+from ..chunked.columns import (
+    AsFloats,
+    Column,
+    index_columns,
+    is_number,
+    is_text,
+    nests_numbers,
+    storage_of,
+    value_type,
+)
 from ..chunked.errors import listing
-from ..chunked.formats._cells import NULLS, is_numeral, mostly_figures
-from ..chunked.formats._entries import Dense
-from ..chunked.formats._open import Dataset
-from ..chunked.formats._stream import Stream
-from ..chunked.formats.parquet._reader import ParquetFiles
-from ..chunked.formats.text._text_file import TextFile
-from ..chunked.stores._joining import join_tables
-from ..chunked.stores._matrix import MatrixWriter, common_dtype
-from ..chunked.stores._table import Stacked, TableWriter
+from ..chunked.formats import NULLS, Dataset, Dense, Stream, is_numeral, mostly_figures
+from ..chunked.formats.parquet import ParquetFiles
+from ..chunked.formats.text import TextFile
+from ..chunked.stores import MatrixWriter, Stacked, TableWriter, common_dtype, join_tables
 from ._banding import is_wide, store_bands
 from ._densifying import densify
 from ._first_row import check_first_row

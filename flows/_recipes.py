@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..chunked.formats._identity import identity
+from ..chunked.formats import identity
 from .inputs._locating import on_disk
 
 _PLAIN = int, float, list, tuple, dict, set, frozenset, range, np.ndarray

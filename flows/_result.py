@@ -9,15 +9,10 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from ..chunked import InputError
-from ..chunked.arrays._sources import BATCH_BYTES
-from ..chunked.display._html import card
-from ..chunked.display._previews import Preview, plain_facts
-from ..chunked.formats._open import open_dataset
-from ..chunked.formats._options import TextOptions
-from ..chunked.formats.text._blocks import Place, blocks
-from ..chunked.formats.text._dialect import Dialect
-from ..chunked.formats.text._text_file import TextFile
-from ..chunked.formats.text._writer import CsvStyle
+from ..chunked.arrays import BATCH_BYTES
+from ..chunked.display import Preview, card, plain_facts
+from ..chunked.formats import TextOptions, open_dataset
+from ..chunked.formats.text import CsvStyle, Dialect, Place, TextFile, blocks
 from ._folders import Temporary
 from ._options import Options, PathLike
 from ._report import Report

@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 
 from ..chunked import Graph, InputError, Matrix, Table
 from ..chunked.errors import naming_disk_errors
-from ..chunked.formats._entries import Entries
-from ..chunked.formats._open import open_dataset
-from ..chunked.formats.text._text_file import TextFile
-from ..chunked.formats.text._writer import CsvStyle
-from ..chunked.fs._files import as_path
+from ..chunked.formats import Entries, open_dataset
+from ..chunked.formats.text import CsvStyle, TextFile
+from ..chunked.fs import as_path
 from ._graph_result import GraphResult
 from ._matrix_result import MatrixResult
 from ._options import PathLike

@@ -16,16 +16,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..chunked import InputError, Matrix
-from ..chunked.formats._stream import Stream, past_rows
-from ..chunked.formats.parquet._reader import ParquetFiles
-from ..chunked.formats.text._text_file import TextFile, widening
-from ..chunked.fs._files import remove
-from ..chunked.stores._matrix import MatrixWriter
-from ..chunked.stores._table import TableWriter
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers
-from ..clusters.memory._plan import Stage, shares
-from ..clusters.resume._checkpoints import Checkpoints
+from ..chunked.formats import Stream, past_rows
+from ..chunked.formats.parquet import ParquetFiles
+from ..chunked.formats.text import TextFile, widening
+from ..chunked.fs import remove
+from ..chunked.stores import MatrixWriter, TableWriter
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Stage, shares
+from ..clusters.resume import Checkpoints
 from ._job import Job
 from ._writing import COPIES
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..chunked.fs._files import remove
+from ..chunked.fs import remove
 
 _THREADS = 8
 

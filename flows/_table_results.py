@@ -10,20 +10,24 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, InputError, Table
-from ..chunked.arrays._sources import BATCH_BYTES
-from ..chunked.columns._arrow import to_numpy
-from ..chunked.columns._categories import Categories
-from ..chunked.columns._column import restored
-from ..chunked.columns._pandas_notes import index_columns, notes_of
-from ..chunked.columns._records import array_layout, to_array
-from ..chunked.columns._types import is_text, value_type
-from ..chunked.display._plain_text import grid, rows_of, show_size
-from ..chunked.display._previews import Preview, of_rows
+from ..chunked.arrays import BATCH_BYTES
+from ..chunked.columns import (
+    Categories,
+    array_layout,
+    index_columns,
+    is_text,
+    notes_of,
+    restored,
+    to_array,
+    to_numpy,
+    value_type,
+)
+from ..chunked.display import Preview, grid, of_rows, rows_of, show_size
 from ..chunked.errors import listing
-from ..chunked.formats._open import open_dataset
-from ..chunked.formats.text._text_file import TextFile, widening
-from ..chunked.fs._files import is_zarr
-from ..chunked.stores._table import carried_metadata
+from ..chunked.formats import open_dataset
+from ..chunked.formats.text import TextFile, widening
+from ..chunked.fs import is_zarr
+from ..chunked.stores import carried_metadata
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Unpack
 
 from ..chunked import StoreError
-from ..chunked.stores._contents import arrays_of
+from ..chunked.stores import arrays_of
 from ._auditing import plan_audit
 from ._job import Job
 from ._options import Options

@@ -11,21 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunked import Graph, Matrix, Table
-from ..chunked.arrays._chunk_files import checksum_of
-from ..chunked.arrays._npy import write_npy
-from ..chunked.arrays._raw import staging_bytes
-from ..chunked.arrays._sources import ceil_div, spans
-from ..chunked.columns._records import array_layout, to_array
+from ..chunked.arrays import ceil_div, checksum_of, spans, staging_bytes, write_npy
+from ..chunked.columns import array_layout, to_array
 from ..chunked.errors import lost_work
-from ..chunked.formats.parquet._writer import write_parquet
-from ..chunked.formats.text._writer import CsvStyle, write_csv
-from ..chunked.fs._files import is_remote, replacing, sync
-from ..chunked.fs._output import PARTS
-from ..chunked.stores._matrix import bands
-from ..chunked.stores._network import Network
-from ..clusters.executor._workspace import Workspace
-from ..clusters.memory._budget import Budget, Buffers, Ring
-from ..clusters.memory._plan import Stage
+from ..chunked.formats.parquet import write_parquet
+from ..chunked.formats.text import CsvStyle, write_csv
+from ..chunked.fs import PARTS, is_remote, replacing, sync
+from ..chunked.stores import Network, bands
+from ..clusters.executor import Workspace
+from ..clusters.memory import Budget, Buffers, Ring, Stage
 
 Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
 

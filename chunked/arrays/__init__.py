@@ -1,0 +1,94 @@
+"""Arrays as `Source`s: Zarr and `.npy` by the direct path, views of them, and their conventions.
+
+It may use `fs`.
+"""
+
+from ._append import Appender, chunks_for
+from ._chunk_files import check_chunk, checksum_of
+from ._conventions import decoded
+from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
+from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
+from ._metadata import (
+    CHECKSUMS,
+    attributes_of,
+    change_group,
+    check,
+    damaged_metadata,
+    intact,
+    read_layout,
+    read_metadata,
+    write_array,
+    write_group,
+)
+from ._npy import NpyArray, NpyField, write_npy
+from ._once import Once
+from ._raw import staging_bytes
+from ._sources import (
+    BATCH_BYTES,
+    Ones,
+    RowNumbers,
+    Source,
+    as_2d,
+    ceil_div,
+    read_all,
+    spans,
+    whole_grains,
+)
+from ._stitching import Stitched
+from ._tiled import Tiled
+from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
+from ._zarr import ChunkedArray, Index, save_array, unchecked
+
+__all__ = [
+    "BATCH_BYTES",
+    "CHECKSUMS",
+    "Appender",
+    "ChunkedArray",
+    "ColumnOf",
+    "Filled",
+    "Index",
+    "Joined",
+    "Layers",
+    "NpyArray",
+    "NpyField",
+    "Once",
+    "Ones",
+    "Picked",
+    "Present",
+    "RowNumbers",
+    "Source",
+    "Stitched",
+    "Tiled",
+    "Transposed",
+    "View",
+    "WithGaps",
+    "as_2d",
+    "attributes_at",
+    "attributes_of",
+    "ceil_div",
+    "change_group",
+    "check",
+    "check_array",
+    "check_chunk",
+    "checksum_of",
+    "chunks_for",
+    "damaged_metadata",
+    "decoded",
+    "intact",
+    "markers_in",
+    "numbers_among",
+    "open_plain",
+    "read_all",
+    "read_layout",
+    "read_metadata",
+    "save_array",
+    "spans",
+    "staging_bytes",
+    "unchecked",
+    "whole_grains",
+    "with_markers",
+    "write_array",
+    "write_group",
+    "write_npy",
+    "zarr_attributes",
+]

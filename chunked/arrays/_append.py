@@ -7,7 +7,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import lost_work
-from ..fs._files import copy_file, draft_of, naming, settle
+from ..fs import copy_file, draft_of, naming, settle
 from ._chunk_files import padded
 from ._sources import as_2d, ceil_div, spans
 from ._zarr import CHUNK_BYTES, ChunkedArray

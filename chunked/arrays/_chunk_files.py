@@ -9,7 +9,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import StoreError
-from ..fs._files import open_raw
+from ..fs import open_raw
 from ._raw import as_bytes, read_exactly, staging_bytes
 from ._sources import spans
 

@@ -13,8 +13,7 @@ from typing import Any
 from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import InputError, StoreError, first_line
-from ..fs._files import is_remote, replacing, sync, write_json
-from ..fs._permissions import Permissions
+from ..fs import Permissions, is_remote, replacing, sync, write_json
 
 CHECKSUMS = "outcore_checksums"  # the attribute that holds them, by the name of what each covers
 

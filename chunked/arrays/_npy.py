@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ..errors import InputError, first_line
-from ..fs._files import open_buffered, open_raw
+from ..fs import open_buffered, open_raw
 from ._foreign_zarr import check_array
 from ._raw import as_bytes, read_rectangle, staging_bytes
 from ._sources import as_2d, spans

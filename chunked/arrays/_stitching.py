@@ -9,7 +9,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import lost_work
-from ..fs._files import names_in, open_raw, remove, replacing
+from ..fs import names_in, open_raw, remove, replacing
 from ._chunk_files import read_checked
 from ._raw import as_bytes
 from ._sources import spans

@@ -22,7 +22,7 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import InputError, StoreError, first_line
-from ..fs._files import advise, map_file, open_raw, replacing
+from ..fs import advise, map_file, open_raw, replacing
 from ._chunk_files import check_chunk, damaged, declared_bytes, padded, read_checked
 from ._metadata import damaged_metadata, intact, read_layout, write_array
 from ._raw import as_bytes, read_rectangle, staging_bytes

@@ -7,10 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._append import Appender
-from ..arrays._gaps import Filled, Present, WithGaps
-from ..arrays._sources import Source, spans
-from ..arrays._views import ColumnOf
+from ..arrays import Appender, ColumnOf, Filled, Present, Source, WithGaps, spans
 from ..errors import InputError
 from ._arrow import longest_text, places_in, to_numpy
 from ._categories import Categories

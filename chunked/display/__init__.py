@@ -1,0 +1,29 @@
+"""Previews of data, as HTML and as plain text.
+
+It may use `columns`, `arrays` and `fs`. A store says what its preview holds.
+"""
+
+from ._html import MOST_BLOCKS, SHOWN_COLUMNS, SHOWN_ROWS, Block, Rows, Tiling, card, chunk_tiling
+from ._plain_text import cell, grid, printable, rows_of, show_size
+from ._previews import Preview, html_of, of_matrix, of_rows, plain_facts
+
+__all__ = [
+    "MOST_BLOCKS",
+    "SHOWN_COLUMNS",
+    "SHOWN_ROWS",
+    "Block",
+    "Preview",
+    "Rows",
+    "Tiling",
+    "card",
+    "cell",
+    "chunk_tiling",
+    "grid",
+    "html_of",
+    "of_matrix",
+    "of_rows",
+    "plain_facts",
+    "printable",
+    "rows_of",
+    "show_size",
+]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
-from ..arrays._sources import ceil_div
+from ..arrays import ceil_div
 from ._plain_text import cell, printable
 
 SHOWN_ROWS, SHOWN_COLUMNS = 5, 8

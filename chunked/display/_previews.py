@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._sources import ceil_div
+from ..arrays import ceil_div
 from ._html import SHOWN_COLUMNS, SHOWN_ROWS, Rows, Tiling, card, chunk_tiling
 from ._plain_text import rows_of, show_size
 

@@ -1,0 +1,65 @@
+"""Other programs' files: what a path holds, and streams of its rows.
+
+Text and Parquet have folders of their own. `cudf_reader` is a door too, since importing it loads
+cuDF. It may use every other folder of `chunked`.
+"""
+
+from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
+from ._declaring import as_declared
+from ._entries import Dense, Entries
+from ._given_types import GivenType
+from ._identity import content_digest, identity, portable_identity
+from ._npz import SparseNpz
+from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
+from ._options import TextOptions
+from ._parsing import (
+    as_given,
+    checked_digits,
+    first_refused,
+    parsed,
+    whole_numbers,
+    with_point,
+    without,
+)
+from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
+from ._stream import Stream, past_rows
+from ._time_text import formatted_times, parse_times
+
+__all__ = [
+    "NULLS",
+    "NUMBER_TYPES",
+    "Dataset",
+    "Dense",
+    "Entries",
+    "GivenType",
+    "SparseNpz",
+    "Stream",
+    "TextOptions",
+    "as_declared",
+    "as_given",
+    "bytes_at",
+    "checked_digits",
+    "content_digest",
+    "could_match",
+    "first_file",
+    "first_refused",
+    "formatted_times",
+    "identity",
+    "is_figure",
+    "is_glob",
+    "is_numeral",
+    "matches",
+    "mostly_figures",
+    "natural",
+    "of_array",
+    "open_dataset",
+    "parse_times",
+    "parsed",
+    "parts_of",
+    "past_rows",
+    "portable_identity",
+    "top_of",
+    "whole_numbers",
+    "with_point",
+    "without",
+]

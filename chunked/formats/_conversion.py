@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..arrays._gaps import markers_in, numbers_among
-from ..columns._arrow import computed, null_where
-from ..columns._pandas_notes import forget_types
-from ..columns._types import is_number, is_text, storage_of, value_type
+from ..arrays import markers_in, numbers_among
+from ..columns import computed, forget_types, is_number, is_text, null_where, storage_of, value_type
 from ..errors import InputError, first_line
-from ..stores._table import Table
+from ..stores import Table
 from ._cells import NULLS
 from ._given_types import types_by_name
 from ._options import TextOptions

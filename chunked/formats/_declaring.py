@@ -1,15 +1,14 @@
 """An opened input with the user's `--types` and `--na-values`. Text applies them as it parses."""
 
-from ..arrays._gaps import with_markers
-from ..columns._pandas_notes import index_columns
+from ..arrays import with_markers
+from ..columns import index_columns
 from ..errors import InputError
-from ..stores._matrix import Matrix
-from ..stores._table import Table
+from ..stores import Matrix, Table
 from ._conversion import Conversion, ConvertedTable
 from ._entries import Entries
 from ._open import Dataset
 from ._options import TextOptions
-from .parquet._reader import ParquetFiles
+from .parquet import ParquetFiles
 
 
 def as_declared(name: str, data: Dataset, options: TextOptions) -> Dataset:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._sources import as_2d
-from ..columns._arrow import to_numpy
+from ..arrays import as_2d
+from ..columns import to_numpy
 from ..errors import InputError
-from ..stores._network import Network
-from ..stores.graph._vertices import check_vertex_count
+from ..stores import Network
+from ..stores.graph import check_vertex_count
 from ._stream import Stream
 
 _NAMES = "source", "target", "weight"

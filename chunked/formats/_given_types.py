@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..columns._types import is_number, is_text
+from ..columns import is_number, is_text
 from ..errors import InputError, listing
 
 _TYPE = r"(\w+(?:\[.*?\]|\(.*?\))?)(?::(.+))?"

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import InputError
 from ._market import dimacs_problem
 from ._options import TextOptions
-from .text._blocks import Place, lines_from, suffix_of
+from .text import Place, lines_from, suffix_of
 
 _ADJACENCY, _METIS = "a NetworkX adjacency list", "a METIS graph"
 _BY_SUFFIX = {".adjlist": _ADJACENCY, ".graph": _METIS, ".metis": _METIS}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..fs._files import is_remote, is_zarr, stamp, statuses_under
-from ..stores._store import read_root
+from ..fs import is_remote, is_zarr, stamp, statuses_under
+from ..stores import read_root
 from ._parts import parts_of, top_of
 
 Listed = Iterable[tuple[str, Any]]  # files' names, with their statuses

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from ..errors import InputError
-from ..fs._files import names_in
+from ..fs import names_in
 
 _READERS = {
     "a Delta Lake": "deltalake.DeltaTable(path).to_pyarrow_dataset()",

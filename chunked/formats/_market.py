@@ -9,12 +9,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..columns._arrow import to_numpy
+from ..columns import to_numpy
 from ..errors import InputError
 from ._entries import Entries, check_count, declared
-from .text._blocks import Place, lines_from
-from .text._dialect import Dialect
-from .text._text_file import TextFile
+from .text import Dialect, Place, TextFile, lines_from
 
 _FORMS = r"matrix (coordinate|array) (real|double|integer|pattern) (general|(?:skew-)?symmetric)"
 _PROBLEMS = b"sp|edges?|col|max|min|asn|mat|cnf|tw|td|tdp|ds|hs|cep"  # of DIMACS and PACE

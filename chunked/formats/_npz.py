@@ -11,9 +11,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ..arrays._sources import spans
+from ..arrays import spans
 from ..errors import InputError, first_line, listing
-from ..fs._files import open_buffered
+from ..fs import open_buffered
 from ._entries import Entries, declared
 
 _MEMBERS = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("row", "col")}

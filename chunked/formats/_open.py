@@ -4,18 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..arrays._conventions import decoded
-from ..arrays._foreign_zarr import attributes_at, open_plain
-from ..arrays._npy import NpyArray, NpyField
-from ..arrays._sources import Source
-from ..arrays._views import ColumnOf
-from ..columns._column import Column
+from ..arrays import ColumnOf, NpyArray, NpyField, Source, attributes_at, decoded, open_plain
+from ..columns import Column
 from ..errors import InputError, StoreError, listing
-from ..fs._files import is_zarr, statuses_under
-from ..stores._matrix import Matrix
-from ..stores._store import read_root
-from ..stores._table import Table
-from ..stores.graph._graph import Graph
+from ..fs import is_zarr, statuses_under
+from ..stores import Matrix, Table, read_root
+from ..stores.graph import Graph
 from ._graph_formats import refuse_graph_formats
 from ._lakes import refuse_lakes
 from ._market import Dimacs, MatrixMarket, dimacs_problem, is_matrix_market
@@ -26,8 +20,8 @@ from ._partitioned_text import open_text_parts
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
 from ._recognition import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
 from ._stream import Stream
-from .parquet._reader import ParquetFiles
-from .text._blocks import suffix_of
+from .parquet import ParquetFiles
+from .text import suffix_of
 
 Dataset = Matrix | Table | Graph | Stream
 

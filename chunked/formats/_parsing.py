@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from ..columns._arrow import computed, matches, matching, null_where, replaced
+from ..columns import computed, matches, matching, null_where, replaced
 from ._cells import CODE, any_loses_digits, is_numeral
 from ._time_text import parse_times
 

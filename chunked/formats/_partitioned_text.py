@@ -7,14 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..columns._types import is_text
+from ..columns import is_text
 from ..errors import InputError
 from ._given_types import types_by_name
 from ._options import TextOptions
 from ._parsing import as_given, plain_integers, without
 from ._parts import Keys, folder_fields
-from .text._sniffing import open_text
-from .text._text_file import NeedsWiderType, TextFile
+from .text import NeedsWiderType, TextFile, open_text
 
 
 @dataclass(frozen=True, kw_only=True)

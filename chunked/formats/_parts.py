@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ..errors import InputError
-from ..fs._files import each_file_under, is_remote, walk
+from ..fs import each_file_under, is_remote, walk
 from ._packed_list import PackedList, sorted_packed
 from ._parsing import plain_integers
 

@@ -4,8 +4,8 @@ import codecs
 from pathlib import Path
 
 from ..errors import InputError
-from ..fs._files import open_raw
-from .text._blocks import COMPRESSIONS, suffix_of
+from ..fs import open_raw
+from .text import COMPRESSIONS, suffix_of
 
 PARQUET = {".parquet", ".pq", ".parq"}
 # Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from ..columns._arrow import computed, matches, null_where, replaced
+from ..columns import computed, matches, null_where, replaced
 
 _FRACTION = r"(:\d\d)[.,](\d{1,9})"
 

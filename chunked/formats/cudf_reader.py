@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._sources import spans
+from ..arrays import spans
 from ..errors import BudgetError, InputError, first_line
-from ..fs._files import is_remote
+from ..fs import is_remote
 
 # Importing cuDF sets CuPy's allocator. CuPy forbids that in a thread that has an allocator of its
 # own, as a task's thread has.

@@ -1,0 +1,60 @@
+"""Our own format: Matrix and Table stores, and every store's checks. Graphs are in `graph`.
+
+It may use every folder of `chunked` but `formats`.
+"""
+
+from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
+from ._joining import join_tables
+from ._matrix import (
+    Matrix,
+    MatrixWriter,
+    Name,
+    as_floats,
+    bands,
+    common_dtype,
+    finish_matrix,
+    matrix_schema,
+)
+from ._network import Network
+from ._order import FIRST_KEYS, Order
+from ._store import FORMAT_VERSION, read_root
+from ._table import (
+    Stacked,
+    Table,
+    TableWriter,
+    carried_metadata,
+    column_groups,
+    finish_table,
+    with_table_metadata,
+    write_table,
+)
+
+__all__ = [
+    "FIRST_KEYS",
+    "FORMAT_VERSION",
+    "Matrix",
+    "MatrixWriter",
+    "Name",
+    "Network",
+    "Order",
+    "Stacked",
+    "Stored",
+    "Table",
+    "TableWriter",
+    "arrays_of",
+    "arrays_of_edges",
+    "arrays_of_graph",
+    "arrays_of_snapshot",
+    "as_floats",
+    "bands",
+    "carried_metadata",
+    "column_groups",
+    "common_dtype",
+    "finish_matrix",
+    "finish_table",
+    "join_tables",
+    "matrix_schema",
+    "read_root",
+    "with_table_metadata",
+    "write_table",
+]

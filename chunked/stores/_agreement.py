@@ -12,12 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._metadata import read_metadata
-from ..arrays._sources import ceil_div, read_all
-from ..arrays._zarr import ChunkedArray, unchecked
-from ..columns._column import Column
-from ..columns._types import parse_type, storage_of
-from ..fs._files import names_in
+from ..arrays import ChunkedArray, ceil_div, read_all, read_metadata, unchecked
+from ..columns import Column, parse_type, storage_of
+from ..fs import names_in
 from ._axes import axes_of, holds_labels
 from ._order import FIRST_KEYS
 

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
-from ..arrays._chunk_files import check_chunk
-from ..arrays._metadata import read_metadata, write_array
-from ..arrays._zarr import ChunkedArray, Index
-from ..fs._files import replacing, write_json
+from ..arrays import ChunkedArray, Index, check_chunk, read_metadata, write_array
+from ..fs import replacing, write_json
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..arrays._metadata import attributes_of, damaged_metadata, read_layout
-from ..arrays._zarr import ChunkedArray
+from ..arrays import ChunkedArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
 from ._axes import Labels, axes_of
 from ._matrix import Matrix
 from ._order import FIRST_KEYS
 from ._store import read_root
 from ._table import Table, column_groups
-from .graph._adjacency import Adjacency
-from .graph._graph import Graph, numbered, removals_of
-from .graph._snapshots import Snapshot, folder_of, numbers_in
+from .graph import Adjacency, Graph, Snapshot, folder_of, numbered, numbers_in, removals_of
 
 Stored = ChunkedArray | Labels
 _BY_VERTEX = {

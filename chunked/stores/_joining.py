@@ -6,9 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ..arrays._sources import Ones
-from ..arrays._views import Joined, View
-from ..columns._column import Column
+from ..arrays import Joined, Ones, View
+from ..columns import Column
 from ._table import Table
 
 

@@ -10,16 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._append import Appender
-from ..arrays._gaps import WithGaps
-from ..arrays._sources import BATCH_BYTES, Source, spans
-from ..arrays._views import Layers
-from ..arrays._zarr import ChunkedArray
-from ..columns._types import value_type
-from ..display._html import SHOWN_COLUMNS, SHOWN_ROWS
-from ..display._previews import Preview, html_of, of_matrix
+from ..arrays import BATCH_BYTES, Appender, ChunkedArray, Layers, Source, WithGaps, spans
+from ..columns import value_type
+from ..display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, html_of, of_matrix
 from ..errors import InputError
-from ..fs._files import as_path
+from ..fs import as_path
 from ._agreement import STATISTICS, check_matrix_shapes
 from ._axes import axes_of, name_axes, write_labels
 from ._store import opening, write_root

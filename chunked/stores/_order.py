@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns._column import Column
+from ..columns import Column
 from ..errors import InputError
 
 FIRST_KEYS = "first-keys"  # a name that no column's group can have

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..arrays._metadata import CHECKSUMS, change_group, check, intact, read_metadata, write_group
+from ..arrays import CHECKSUMS, change_group, check, intact, read_metadata, write_group
 from ..errors import InputError, StoreError
 from ._agreement import check_agreement
 

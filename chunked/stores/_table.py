@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays._append import Appender
-from ..arrays._metadata import write_group
-from ..arrays._sources import BATCH_BYTES, Source, ceil_div
-from ..arrays._zarr import ChunkedArray
-from ..columns._categories import Categories
-from ..columns._column import Column, ColumnWriter, Metadata
-from ..columns._types import (
+from ..arrays import BATCH_BYTES, Appender, ChunkedArray, Source, ceil_div, write_group
+from ..columns import (
+    Categories,
+    Column,
+    ColumnWriter,
+    Metadata,
     describe_declared,
     describe_metadata,
     describe_type,
@@ -25,11 +24,9 @@ from ..columns._types import (
     parse_metadata,
     parse_type,
 )
-from ..display._html import SHOWN_COLUMNS, SHOWN_ROWS, chunk_tiling
-from ..display._plain_text import show_size
-from ..display._previews import Preview, html_of, of_rows
+from ..display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, chunk_tiling, html_of, of_rows, show_size
 from ..errors import InputError
-from ..fs._files import as_path
+from ..fs import as_path
 from ._agreement import check_column_lengths, check_order
 from ._network import Network
 from ._order import FIRST_KEYS, Order

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..memory._budget import Budget, Buffers
+from ..memory import Budget, Buffers
 from ._choice import backend_for
 
 

@@ -1,6 +1,6 @@
 """The back end for a device. CuPy is imported only for a GPU."""
 
-from ..memory._budget import Device
+from ..memory import Device
 from ._backend import Backend, CpuBackend
 
 

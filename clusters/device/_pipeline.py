@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, spans
-from ..memory._budget import Ring
-from ..monitor._gauges import Gauges, Step
+from ...chunked.arrays import Source, spans
+from ..memory import Ring
+from ..monitor import Gauges, Step
 from ._backend import Array, Backend, Event
 
 T = TypeVar("T")

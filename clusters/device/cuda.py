@@ -13,7 +13,7 @@ from typing import Any
 import cupy  # pyright: ignore[reportMissingImports]
 import numpy as np
 
-from ...chunked.display._plain_text import show_size
+from ...chunked.display import show_size
 from ...chunked.errors import MemoryTaken
 from ._backend import Array, Event, pages
 

@@ -18,8 +18,8 @@ from distributed.comm.addressing import get_address_host
 from distributed.protocol.serialize import to_serialize
 
 from ...chunked.errors import first_line
-from ..device._backend import Array
-from ..monitor._gauges import Gauges
+from ..device import Array
+from ..monitor import Gauges
 
 HANDLER = "outcore_collect"
 _CHECK_SECONDS = 0.05

@@ -19,7 +19,7 @@ from typing import Any
 import cupy  # pyright: ignore[reportMissingImports]
 from cupy.cuda import nccl  # pyright: ignore[reportMissingImports]
 
-from ..device._backend import Array
+from ..device import Array
 
 _VERSION = 21700  # 2.17, the first that can limit the channels
 _SUCCESS, _IN_PROGRESS, _UINT8, _UNSET = 0, 7, 1, -(1 << 31)  # as in nccl.h

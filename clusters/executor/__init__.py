@@ -1,0 +1,20 @@
+"""Running a job's units: the pool of workers, dealing out tasks, and each task's workspace.
+
+It may use every folder of `clusters` but `launch`.
+"""
+
+from ._executor import Team, refuse_killer
+from ._shared_storage import Landmark
+from ._survey import count_gpus, supposed_budget
+from ._version import this_version
+from ._workspace import Workspace
+
+__all__ = [
+    "Landmark",
+    "Team",
+    "Workspace",
+    "count_gpus",
+    "refuse_killer",
+    "supposed_budget",
+    "this_version",
+]

@@ -20,10 +20,9 @@ import dask.config
 from distributed import CancelledError, Client, Future, KilledWorker
 
 from ...chunked import OutcoreError
-from ..exchange._meeting import Lost, Meeting, NcclFailed
-from ..memory._plan import Stage
-from ..monitor._dashboard import is_wanted
-from ..monitor._progress import Heading, Meter, Progress
+from ..exchange import Lost, Meeting, NcclFailed
+from ..memory import Stage
+from ..monitor import Heading, Meter, Progress, is_wanted
 from ._lease import leased
 from ._survey import budget_for
 from ._task import Task

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...chunked.errors import first_line
-from ...chunked.fs._files import stamp
+from ...chunked.fs import stamp
 
 _PATIENCE = 3  # seconds: a network file system may be late with a new file
 

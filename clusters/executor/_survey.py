@@ -17,10 +17,9 @@ from distributed import Worker
 from distributed.system import MEMORY_LIMIT
 
 from ...chunked import InputError
-from ...chunked.display._plain_text import show_size
+from ...chunked.display import show_size
 from ...chunked.errors import first_line
-from ..memory._budget import Budget, Buffers
-from ..memory._limits import Pool, core_pools, machine_name, memory_pools
+from ..memory import Budget, Buffers, Pool, core_pools, machine_name, memory_pools
 from ._worker import plugin_of
 
 NO_CUPY = "CuPy is not installed (install outcore with its gpu extra)"

@@ -10,9 +10,9 @@ from distributed import Worker, get_worker
 
 from ...chunked import OutcoreError
 from ...chunked.errors import MemoryTaken, disk_error, first_line
-from ..exchange._meeting import Lost, Meeting, Peers
-from ..memory._budget import Budget, Buffers
-from ..monitor._progress import TOPIC, Heading
+from ..exchange import Lost, Meeting, Peers
+from ..memory import Budget, Buffers
+from ..monitor import TOPIC, Heading
 from ._worker import Plugin
 from ._workspace import Cancelled, Workspace
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 from distributed import Worker, WorkerPlugin
 from tornado.ioloop import PeriodicCallback
 
-from ..device._cache import Cache
-from ..exchange._meeting import HANDLER, Mailbox
-from ..memory._budget import Budget, Buffers
+from ..device import Cache
+from ..exchange import HANDLER, Mailbox
+from ..memory import Budget, Buffers
 from ._workspace import Cancelled, Workspace
 
 _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed

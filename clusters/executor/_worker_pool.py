@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Client, Worker
 
 from ...chunked import InputError, OutcoreError
-from ..memory._budget import Budget
+from ..memory import Budget
 from ._shared_storage import Landmark, first_unseen
 from ._survey import Survey, ceiling_of
 from ._version import this_version

@@ -6,13 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..device._backend import Array
-from ..device._cache import Cache
-from ..device._choice import backend_for
-from ..device._pipeline import Pipeline, view
-from ..exchange._meeting import Peers
-from ..memory._budget import Buffers, aligned
-from ..monitor._gauges import Gauges
+from ..device import Array, Cache, Pipeline, backend_for, view
+from ..exchange import Peers
+from ..memory import Buffers, aligned
+from ..monitor import Gauges
 
 
 class Cancelled(Exception):

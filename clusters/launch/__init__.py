@@ -1,0 +1,8 @@
+"""Starting a cluster that admits only its owner, or joining one.
+
+It may use every other folder of `clusters`.
+"""
+
+from ._connect import client_for, client_kept, connect, device_for, is_here
+
+__all__ = ["client_for", "client_kept", "connect", "device_for", "is_here"]

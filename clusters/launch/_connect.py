@@ -22,8 +22,8 @@ from distributed.utils import format_dashboard_link
 
 from ...chunked import InputError
 from ...chunked.errors import first_line
-from ..executor._survey import count_gpus
-from ..monitor._dashboard import dashboard_of
+from ..executor import count_gpus
+from ..monitor import dashboard_of
 from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
 from ._logs import LEVEL, dask_quiet, hushed
 from ._routes import read_only_routes

@@ -1,0 +1,44 @@
+"""Budgets, the buffers that a stage spends them on, and plans.
+
+It uses no other folder of `clusters`.
+"""
+
+from ._budget import (
+    ALIGNMENT,
+    Budget,
+    Buffer,
+    Buffers,
+    Device,
+    Kept,
+    Ring,
+    aligned,
+    attempt,
+    fit,
+    parse_size,
+    power_of_two_below,
+)
+from ._limits import Pool, core_pools, machine_name, memory_pools
+from ._plan import Plan, Stage, shares, unit_count
+
+__all__ = [
+    "ALIGNMENT",
+    "Budget",
+    "Buffer",
+    "Buffers",
+    "Device",
+    "Kept",
+    "Plan",
+    "Pool",
+    "Ring",
+    "Stage",
+    "aligned",
+    "attempt",
+    "core_pools",
+    "fit",
+    "machine_name",
+    "memory_pools",
+    "parse_size",
+    "power_of_two_below",
+    "shares",
+    "unit_count",
+]

@@ -10,7 +10,7 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from ...chunked import BudgetError, InputError
-from ...chunked.display._plain_text import show_size
+from ...chunked.display import show_size
 
 Device = Literal["cpu", "gpu"]
 T = TypeVar("T")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from ...chunked.display._html import Rows, Tiling, card, chunk_tiling
-from ...chunked.display._plain_text import show_size
+from ...chunked.display import Rows, Tiling, card, chunk_tiling, show_size
 from ._budget import Budget, Buffers
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import time
 from html import escape
 from typing import Any, TextIO
 
-from ...chunked.display._plain_text import show_size
+from ...chunked.display import show_size
 from ._progress import Progress
 
 _REDRAW_SECONDS = 0.2

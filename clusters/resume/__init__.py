@@ -1,0 +1,9 @@
+"""What a stopped job leaves for the next run: its record and its checkpoints.
+
+It uses no other folder of `clusters`.
+"""
+
+from ._checkpoints import Checkpoints, Saved
+from ._record import Record, fingerprint
+
+__all__ = ["Checkpoints", "Record", "Saved", "fingerprint"]

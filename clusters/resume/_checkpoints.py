@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import dask.config
 from dask.utils import parse_timedelta
 
-from ...chunked.fs._files import names_in, remove
+from ...chunked.fs import names_in, remove
 from ._record import Record
 
 

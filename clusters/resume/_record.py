@@ -9,8 +9,8 @@ from typing import Any
 
 from fastcrc.crc32 import iscsi as crc32c
 
-from ...chunked.fs._files import names_in, replacing
-from ...chunked.stores._store import FORMAT_VERSION
+from ...chunked.fs import names_in, replacing
+from ...chunked.stores import FORMAT_VERSION
 from ._descriptions import describe, rebuild
 
 

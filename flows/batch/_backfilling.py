@@ -6,9 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from ...chunked import InputError
-from ...chunked.formats._identity import portable_identity
-from ...chunked.fs._files import is_remote
-from ...chunked.stores.graph._snapshots import choose, numbers_in
+from ...chunked.formats import portable_identity
+from ...chunked.fs import is_remote
+from ...chunked.stores.graph import choose, numbers_in
 from ._contents import digest_of
 from ._file import FlowFile
 from ._history import Batch, history_of, is_graph

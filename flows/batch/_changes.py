@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...chunked import Graph, InputError
-from ...chunked.formats._identity import identity
-from ...chunked.formats._parts import is_glob, matches, natural, parts_of, top_of
-from ...chunked.fs._files import is_zarr
+from ...chunked.formats import identity, is_glob, matches, natural, parts_of, top_of
+from ...chunked.fs import is_zarr
 from .._report import Report
 from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of

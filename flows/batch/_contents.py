@@ -9,13 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked.columns._arrow import computed, to_numpy
+from ...chunked.columns import computed, to_numpy
 from ...chunked.errors import NoRows
-from ...chunked.formats._identity import identity
-from ...chunked.formats._open import Dataset, open_dataset
-from ...chunked.formats._options import TextOptions
-from ...chunked.formats.text._text_file import NeedsWiderType
-from ...chunked.fs._files import files_under, open_buffered
+from ...chunked.formats import Dataset, TextOptions, identity, open_dataset
+from ...chunked.formats.text import NeedsWiderType
+from ...chunked.fs import files_under, open_buffered
 from .._reading import ROW_NUMBERS
 from .._row_digests import Overlap, RowDigest, compare, hash_texts
 from ..graphs.updating._columns import settle_first_row

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...chunked import Graph, InputError
-from ...chunked.formats._options import TextOptions
+from ...chunked.formats import TextOptions
 from .._row_digests import Overlap
 from ._contents import compare_rows, digest_of, starts_with
 from ._history import Batch

@@ -14,8 +14,8 @@ from zoneinfo import ZoneInfo
 
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import first_line
-from ...chunked.fs._files import as_path, is_remote
-from ...clusters.memory._budget import parse_size
+from ...chunked.fs import as_path, is_remote
+from ...clusters.memory import parse_size
 from .._checking import whole_number
 from .._commands import COMMANDS, COMMON
 from .._options import Flag, PathLike, switch

@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from ...chunked.formats._identity import content_digest, identity, portable_identity
-from ...chunked.stores.graph._snapshots import Snapshot, choose, folder_of
+from ...chunked.formats import content_digest, identity, portable_identity
+from ...chunked.stores.graph import Snapshot, choose, folder_of
 from .._commands import WHERE
 from ._history import is_graph
 from ._ledger import Ledger

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...chunked.arrays._metadata import intact
-from ...chunked.fs._files import is_zarr
-from ...chunked.stores.graph._snapshots import Snapshot, choose, folder_of, numbers_in
+from ...chunked.arrays import intact
+from ...chunked.fs import is_zarr
+from ...chunked.stores.graph import Snapshot, choose, folder_of, numbers_in
 from ..graphs.updating._flow import BY_HAND
 
 ROLES = "delete", "vertices", "insert"  # in the order that one update applies them

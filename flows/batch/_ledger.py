@@ -10,7 +10,7 @@ from typing import Any
 import locket
 
 from ...chunked import OutputError, StoreError
-from ...chunked.fs._files import as_path, replacing, sync
+from ...chunked.fs import as_path, replacing, sync
 from .._row_digests import RowDigest
 
 _VERSION = 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ...chunked.display._plain_text import printable
+from ...chunked.display import printable
 from .._report import Report
 
 Status = Literal["ran", "skipped", "failed", "blocked", "due"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ...chunked import Graph, InputError
-from ...chunked.formats._options import TextOptions
+from ...chunked.formats import TextOptions
 from .._row_digests import RowDigest
 from ..graphs.updating._flow import BY_HAND
 from ._changes import Change

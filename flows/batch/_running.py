@@ -12,7 +12,7 @@ from typing import Any, Unpack
 
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import naming_disk_errors
-from ...clusters.launch._connect import client_kept
+from ...clusters.launch import client_kept
 from .._commands import WHERE
 from .._options import Options, PathLike
 from ._backfilling import latest_date

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Unpack
 
 from ...chunked import InputError
-from ...chunked.fs._files import as_path
+from ...chunked.fs import as_path
 from .._options import Options, PathLike
 from ._running import read_flow
 from ._steps import steps_of

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ...chunked import InputError
-from ...chunked.formats._parts import could_match
-from ...chunked.fs._files import as_path, is_remote, is_within
-from ...chunked.fs._output import PARTS, format_of
+from ...chunked.formats import could_match
+from ...chunked.fs import PARTS, as_path, format_of, is_remote, is_within
 from .._commands import COMMANDS
 from ._file import PERMITS, Entry, FlowFile, flags_of, naming
 

@@ -9,10 +9,8 @@ from typing import Any
 
 from ... import flows
 from ...chunked import InputError, OutputError
-from ...chunked.formats._identity import portable_identity
-from ...chunked.formats._open import bytes_at
-from ...chunked.fs._files import is_zarr
-from ...chunked.fs._output import OWN
+from ...chunked.formats import bytes_at, portable_identity
+from ...chunked.fs import OWN, is_zarr
 from .._report import Report
 from ._backfilling import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes

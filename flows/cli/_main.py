@@ -130,7 +130,7 @@ def _complain(message: str, error: BaseException) -> None:
 
 
 def _printable(text: str) -> str:
-    from ...chunked.display._plain_text import printable  # not before, since --help must be quick
+    from ...chunked.display import printable  # not before, since --help must be quick
 
     return printable(text)
 

@@ -6,11 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, spans
-from ...clusters.device._pipeline import view
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import Source, spans
+from ...clusters.device import view
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._job import Job
 from .._planning import OneStage
 

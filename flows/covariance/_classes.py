@@ -14,16 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.arrays._append import chunks_for
-from ...chunked.arrays._sources import Source, ceil_div, spans
-from ...chunked.arrays._views import View
-from ...chunked.arrays._zarr import ChunkedArray, save_array
-from ...chunked.columns._arrow import places_in
-from ...chunked.columns._column import Column
-from ...clusters.device._pipeline import view
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage, shares, unit_count
+from ...chunked.arrays import ChunkedArray, Source, View, ceil_div, chunks_for, save_array, spans
+from ...chunked.columns import Column, places_in
+from ...clusters.device import view
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
 from .._job import Job
 from .._planning import OneStage
 

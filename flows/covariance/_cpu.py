@@ -16,8 +16,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from ...clusters.device._backend import Array
-from ...clusters.device._blas import single_threaded_blas
+from ...clusters.device import Array, single_threaded_blas
 from ._plan import SUM_ROWS
 
 Group = tuple[int, int, Array]  # a strip, another, and the tiles of the first by the other and on

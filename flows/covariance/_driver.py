@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...chunked import BudgetError, InputError
-from ...chunked.arrays._sources import Source
+from ...chunked.arrays import Source
 from ...chunked.errors import listing
-from ...chunked.fs._files import remove
-from ...chunked.stores._matrix import finish_matrix
+from ...chunked.fs import remove
+from ...chunked.stores import finish_matrix
 from .._job import Job
 from .._matrix_result import MatrixResult
 from .._table_results import TableResult

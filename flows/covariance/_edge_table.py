@@ -9,15 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Table
-from ...chunked.arrays._append import Appender
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._zarr import ChunkedArray
-from ...chunked.fs._files import open_buffered
-from ...chunked.stores._matrix import Name, bands
-from ...chunked.stores._network import Network
-from ...chunked.stores._table import write_table
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, fit
+from ...chunked.arrays import Appender, ChunkedArray, Source
+from ...chunked.fs import open_buffered
+from ...chunked.stores import Name, Network, bands, write_table
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, fit
 from .._export import admit_writing
 from .._job import Job
 from .._writing import Extent, WritePlan, counted, plan_writing

@@ -8,9 +8,8 @@ import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from ...chunked import StoreError
-from ...chunked.arrays._chunk_files import check_chunk
-from ...chunked.arrays._sources import spans
-from ...chunked.fs._files import replacing
+from ...chunked.arrays import check_chunk, spans
+from ...chunked.fs import replacing
 
 EDGE = np.dtype([("source", "u4"), ("target", "u4"), ("weight", "f8")])
 _BAND = 16  # rows of a tile that are looked at together

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from cupy.cuda import cublas, device  # pyright: ignore[reportMissingImports]
 
-from ...chunked.arrays._sources import ceil_div, spans
-from ...clusters.device._backend import Array
+from ...chunked.arrays import ceil_div, spans
+from ...clusters.device import Array
 from ...clusters.device.cuda import C_TYPES, kernel
 from ._cpu import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
 from ._plan import SHORT_SUM, SUM_ROWS

@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._views import View
+from ...chunked.arrays import Source, View
 from ._moments import Moments
 
 Statistics = dict[str, np.ndarray]

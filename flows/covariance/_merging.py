@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...chunked.arrays._zarr import save_array
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import save_array
+from ...clusters.executor import Workspace
 from ._moments import Moments, join
 from ._plan import Part
 from ._problem import Problem

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ...chunked.arrays._sources import Source, whole_grains
+from ...chunked.arrays import Source, whole_grains
 
 # By the result's dtype. The sums are float64, so a float32 result has more digits to spare.
 _MOST_AMPLIFICATION = {"float64": 2.0**10, "float32": 2.0**26}

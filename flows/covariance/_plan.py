@@ -11,10 +11,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, ceil_div, spans, whole_grains
-from ...chunked.display._html import Block, Tiling
-from ...clusters.memory._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import Source, ceil_div, spans, whole_grains
+from ...chunked.display import Block, Tiling
+from ...clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
 _LARGEST_TILE = 2048

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._zarr import ChunkedArray
-from ...clusters.resume._record import Record
+from ...chunked.arrays import ChunkedArray, Source
+from ...clusters.resume import Record
 from ._edges import EdgeRule
 from ._measures import Measure, Pairwise
 from ._moments import Moments

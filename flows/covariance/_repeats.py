@@ -13,11 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays._metadata import attributes_of, change_group
-from ...chunked.arrays._sources import Source, spans, whole_grains
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._job import Job
 from .._row_digests import Overlap, RowDigest, compare, hash_numbers
 from ._start import Earlier

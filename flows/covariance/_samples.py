@@ -14,21 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._views import ColumnOf, Transposed
-from ...chunked.columns._column import Column
-from ...chunked.columns._pandas_notes import index_columns, range_index
-from ...chunked.columns._types import is_number
-from ...chunked.formats._open import Dataset, open_dataset
-from ...chunked.formats._options import TextOptions
-from ...chunked.formats._stream import Stream
-from ...chunked.formats.text._text_file import TextFile
-from ...chunked.fs._files import as_path
-from ...chunked.stores._matrix import Name
-from ...chunked.stores._table import write_table
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import ColumnOf, Source, Transposed
+from ...chunked.columns import Column, index_columns, is_number, range_index
+from ...chunked.formats import Dataset, Stream, TextOptions, open_dataset
+from ...chunked.formats.text import TextFile
+from ...chunked.fs import as_path
+from ...chunked.stores import Name, write_table
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._job import Job
 from .._planning import OneStage
 from .._reading import as_matrix, as_table, column_names, columns_named, data_columns

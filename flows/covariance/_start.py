@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError, Matrix
-from ...chunked.arrays._sources import read_all
-from ...chunked.formats._open import open_dataset
-from ...chunked.stores._matrix import Name
+from ...chunked.arrays import read_all
+from ...chunked.formats import open_dataset
+from ...chunked.stores import Name
 from ..inputs._locating import on_disk
 from ._measures import Measure
 from ._moments import Moments

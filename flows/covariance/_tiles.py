@@ -7,10 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from ...chunked.arrays._sources import ceil_div, spans
-from ...clusters.device._backend import Array
-from ...clusters.device._pipeline import Load
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import ceil_div, spans
+from ...clusters.device import Array, Load
+from ...clusters.executor import Workspace
 from ._cpu import MEANS, SQUARES
 from ._moments import Moments
 from ._plan import Part, Unit, raw_dtype

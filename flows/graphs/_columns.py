@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
-from ...chunked.arrays._zarr import ChunkedArray
-from ...chunked.columns._column import Column
-from ...chunked.fs._files import copy_files, remove
-from ...chunked.stores._table import column_groups
+from ...chunked.arrays import ChunkedArray
+from ...chunked.columns import Column
+from ...chunked.fs import copy_files, remove
+from ...chunked.stores import column_groups
 from .engine._engine import Engine
 
 

@@ -13,14 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph
-from ...chunked.arrays._sources import spans
-from ...chunked.columns._arrow import longest_text
-from ...chunked.columns._column import Column, ColumnWriter
-from ...chunked.stores._matrix import bands
-from ...clusters.device._pipeline import Load
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffer, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import spans
+from ...chunked.columns import Column, ColumnWriter, longest_text
+from ...chunked.stores import bands
+from ...clusters.device import Load
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffer, Buffers, Stage
 from .._options import PathLike
 from .._planning import OneStage
 from .._recipes import Recipe

@@ -5,9 +5,16 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...chunked.stores.graph._adjacency import Partition
-from ...chunked.stores.graph._intrinsics import compare_and_swap, trailing_zeros
-from ...chunked.stores.graph._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ...chunked.stores.graph import (
+    GROUP,
+    Partition,
+    Sections,
+    compare_and_swap,
+    decode_gaps,
+    decode_rows,
+    is_removed,
+    trailing_zeros,
+)
 
 # A counter's tally is its number of zero registers, above the others' sum of 2^(TOP_RANK - rank).
 # It is an integer, so that it is the same in whatever order the registers are added.

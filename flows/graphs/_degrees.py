@@ -8,11 +8,9 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.stores._matrix import bands
-from ...chunked.stores._table import write_table
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.stores import bands, write_table
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._checking import switches
 from .._options import PathLike
 from .._planning import OneStage

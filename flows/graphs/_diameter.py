@@ -20,10 +20,10 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays._zarr import ChunkedArray
-from ...chunked.fs._files import remove
-from ...clusters.device._backend import Array
-from ...clusters.memory._budget import Buffer, power_of_two_below
+from ...chunked.arrays import ChunkedArray
+from ...chunked.fs import remove
+from ...clusters.device import Array
+from ...clusters.memory import Buffer, power_of_two_below
 from .._checking import whole_number
 from .._options import PathLike
 from .._recipes import Recipe

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError
-from ...clusters.device._backend import Array
+from ...clusters.device import Array
 from ..inputs._series import as_series
 from .engine._engine import Engine
 

@@ -15,9 +15,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays._sources import Source
+from ...chunked.arrays import Source
 from ...chunked.errors import first_line
-from ...clusters.device._backend import Array
+from ...clusters.device import Array
 from .._checking import choice, iteration_limit, switches
 from .._options import PathLike
 from .._recipes import Recipe

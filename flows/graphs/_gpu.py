@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from ...chunked.arrays._sources import ceil_div
-from ...chunked.stores.graph._adjacency import Partition
-from ...clusters.device._backend import Array
+from ...chunked.arrays import ceil_div
+from ...chunked.stores.graph import Partition
+from ...clusters.device import Array
 from ...clusters.device.cuda import kernel
 from .engine._gpu import BLOCK, over_edges, over_items
 

@@ -13,12 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked.arrays._sources import ceil_div
-from ...chunked.columns._column import Column
-from ...chunked.fs._files import is_within
-from ...chunked.stores._table import finish_table
-from ...chunked.stores.graph._adjacency import Adjacency
-from ...chunked.stores.graph._vertices import ADDED_BYTES
+from ...chunked.arrays import ceil_div
+from ...chunked.columns import Column
+from ...chunked.fs import is_within
+from ...chunked.stores import finish_table
+from ...chunked.stores.graph import ADDED_BYTES, Adjacency
 from .._checking import choice, switches
 from .._job import Job
 from .._options import Options, PathLike

@@ -13,14 +13,13 @@ import numpy as np
 import psutil
 
 from ...chunked import BudgetError, Graph, InputError, StoreError
-from ...chunked.arrays._sources import read_all, spans
-from ...chunked.columns._arrow import to_numpy
-from ...chunked.display._plain_text import show_size
-from ...chunked.stores.graph._adjacency import Adjacency, Partition
-from ...chunked.stores.graph._packing import row_span
-from ...clusters.device._backend import Array
-from ...clusters.executor._survey import count_gpus
-from ...clusters.memory._budget import parse_size
+from ...chunked.arrays import read_all, spans
+from ...chunked.columns import to_numpy
+from ...chunked.display import show_size
+from ...chunked.stores.graph import Adjacency, Partition, row_span
+from ...clusters.device import Array
+from ...clusters.executor import count_gpus
+from ...clusters.memory import parse_size
 from .._checking import choice
 
 _REMOVED = 0xFFFFFFFF

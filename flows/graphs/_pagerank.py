@@ -19,9 +19,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._views import View
-from ...clusters.memory._budget import Buffer
+from ...chunked.arrays import Source, View
+from ...clusters.memory import Buffer
 from .._checking import float_dtype, fraction, iteration_limit, switches
 from .._options import PathLike
 from .._recipes import Recipe

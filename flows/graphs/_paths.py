@@ -7,8 +7,8 @@ from typing import Unpack
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked.arrays._zarr import ChunkedArray
-from ...chunked.columns._types import is_number
+from ...chunked.arrays import ChunkedArray
+from ...chunked.columns import is_number
 from ...chunked.errors import listing
 from .._options import PathLike
 from .._recipes import Recipe

@@ -11,10 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from ...chunked import Graph
-from ...chunked.stores._contents import arrays_of_edges
-from ...chunked.stores.graph._adjacency import Adjacency
-from ...chunked.stores.graph._graph import removals_of
-from ...chunked.stores.graph._snapshots import keep_out_edges, out_edges_in
+from ...chunked.stores import arrays_of_edges
+from ...chunked.stores.graph import Adjacency, keep_out_edges, out_edges_in, removals_of
 from ._job import GraphJob
 from .importing._partitioning import write_adjacency
 from .importing._stored import records_of

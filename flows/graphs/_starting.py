@@ -9,19 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked.arrays._views import ColumnOf
-from ...chunked.arrays._zarr import ChunkedArray, save_array
-from ...chunked.columns._arrow import to_numpy
-from ...chunked.columns._column import Column
-from ...chunked.columns._types import is_number
+from ...chunked.arrays import ChunkedArray, ColumnOf, save_array
+from ...chunked.columns import Column, is_number, to_numpy
 from ...chunked.errors import first_line, listing
-from ...chunked.formats._stream import Stream
-from ...chunked.formats.text._text_file import TextFile
-from ...chunked.stores._table import write_table
-from ...clusters.device._backend import pages
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.formats import Stream
+from ...chunked.formats.text import TextFile
+from ...chunked.stores import write_table
+from ...clusters.device import pages
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._planning import OneStage
 from .._reading import as_table
 from .._writing import COPIES

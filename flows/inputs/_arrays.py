@@ -12,14 +12,20 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import InputError, Table
-from ...chunked.arrays._foreign_zarr import check_array
-from ...chunked.arrays._gaps import WithGaps
-from ...chunked.arrays._npy import NpyArray, write_npy
-from ...chunked.arrays._sources import Source, as_2d, spans, whole_grains
-from ...chunked.arrays._tiled import Tiled
-from ...chunked.formats._open import of_array
-from ...chunked.fs._files import replacing
-from ...chunked.stores._table import write_table
+from ...chunked.arrays import (
+    NpyArray,
+    Source,
+    Tiled,
+    WithGaps,
+    as_2d,
+    check_array,
+    spans,
+    whole_grains,
+    write_npy,
+)
+from ...chunked.formats import of_array
+from ...chunked.fs import replacing
+from ...chunked.stores import write_table
 from ._saving import Saved, Saving
 
 _NAME = "the array"

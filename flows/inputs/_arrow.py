@@ -8,13 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.arrays._sources import spans
-from ...chunked.columns._pandas_notes import with_range_from
+from ...chunked.arrays import spans
+from ...chunked.columns import with_range_from
 from ...chunked.errors import first_line
-from ...chunked.formats._open import open_dataset
-from ...chunked.formats.parquet._file import spelled
-from ...chunked.formats.parquet._writer import write_parquet
-from ...chunked.fs._files import replacing
+from ...chunked.formats import open_dataset
+from ...chunked.formats.parquet import spelled, write_parquet
+from ...chunked.fs import replacing
 from ._saving import Saved, Saving, names_of
 
 NAME = "the table"

@@ -10,11 +10,10 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from ...chunked import Matrix
-from ...chunked.arrays._npy import NpyArray, write_npy
-from ...chunked.arrays._sources import spans
-from ...chunked.columns._pandas_notes import note_of, with_notes
-from ...chunked.formats.parquet._reader import ParquetFiles
-from ...chunked.fs._files import replacing
+from ...chunked.arrays import NpyArray, spans, write_npy
+from ...chunked.columns import note_of, with_notes
+from ...chunked.formats.parquet import ParquetFiles
+from ...chunked.fs import replacing
 from ._arrow import NAME, converting, save_part
 from ._saving import Saved, Saving, is_from, names_of
 

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked.formats._declaring import as_declared
-from ...chunked.formats._open import Dataset, bytes_at, open_dataset
-from ...chunked.formats._options import TextOptions
-from ...chunked.fs._files import as_path
-from ...chunked.fs._s3 import S3Path
+from ...chunked.formats import Dataset, TextOptions, as_declared, bytes_at, open_dataset
+from ...chunked.fs import S3Path, as_path
 from .._folders import Temporary
 from .._options import PathLike
 from ._objects import save

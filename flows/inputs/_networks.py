@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from ...chunked import InputError, Table
-from ...chunked.formats._npz import SparseNpz
-from ...chunked.fs._files import replacing
-from ...chunked.stores._network import Network
-from ...chunked.stores._table import write_table
+from ...chunked.formats import SparseNpz
+from ...chunked.fs import replacing
+from ...chunked.stores import Network, write_table
 from ._saving import Saved, Saving
 
 _EDGE_BYTES = 256  # as Python's objects

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...chunked import InputError, Matrix, OutcoreError, Table
-from ...chunked.arrays._foreign_zarr import zarr_attributes
+from ...chunked.arrays import zarr_attributes
 from ...chunked.errors import first_line
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query

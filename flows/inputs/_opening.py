@@ -7,12 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 from ...chunked import Graph, InputError, Matrix
-from ...chunked.formats._entries import Dense, Entries
-from ...chunked.formats._identity import identity
-from ...chunked.formats._open import Dataset, first_file
-from ...chunked.formats._options import TextOptions
-from ...chunked.formats._stream import Stream
-from ...clusters.executor._shared_storage import Landmark
+from ...chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
+from ...clusters.executor import Landmark
 from .._options import Options
 from ._locating import Input, locate
 from ._saving import Saving

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from ...chunked import InputError
-from ...chunked.formats._open import Dataset
-from ...chunked.stores._matrix import Name
+from ...chunked.formats import Dataset
+from ...chunked.stores import Name
 
 PIECE_BYTES = 32 << 20  # the most that is converted at a time
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...chunked import InputError
-from ...chunked.display._plain_text import cell
+from ...chunked.display import cell
 
 
 def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:

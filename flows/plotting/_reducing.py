@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...chunked import Matrix
-from ...chunked.arrays._sources import Source, ceil_div, spans, whole_grains
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers, Ring
-from ...clusters.memory._plan import Stage, shares, unit_count
+from ...chunked.arrays import Source, ceil_div, spans, whole_grains
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
 from .._job import Job
 from .._options import Options
 from .._reading import as_matrix

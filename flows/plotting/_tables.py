@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.columns._arrow import to_numpy
-from ...chunked.columns._types import is_number
+from ...chunked.columns import is_number, to_numpy
 from ...chunked.errors import listing
 from .._table_results import TableResult, VertexResult, tally
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks

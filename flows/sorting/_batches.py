@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, spans, whole_grains
-from ...clusters.device._backend import Array
-from ...clusters.device._pipeline import Load
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import Source, spans, whole_grains
+from ...clusters.device import Array, Load
+from ...clusters.executor import Workspace
 from ._plan import block_rows
 from ._records import Records, Text, Texts
 

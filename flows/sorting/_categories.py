@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ...chunked import InputError
-from ...chunked.columns._column import Column
-from ...chunked.formats.parquet._reader import ParquetFiles
+from ...chunked.columns import Column
+from ...chunked.formats.parquet import ParquetFiles
 from .._job import Job
 from ._layout import Layout
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...chunked.arrays._sources import spans
-from ...clusters.device._backend import Array
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import spans
+from ...clusters.device import Array
+from ...clusters.executor import Workspace
 from ._batches import Sorted
 from ._plan import block_rows
 from ._records import Records, Texts

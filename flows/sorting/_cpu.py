@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
-from ...chunked.arrays._sources import spans
+from ...chunked.arrays import spans
 from ._ordering import ordering
 from ._plan import block_rows
 from ._radix_cpu import radix_sort

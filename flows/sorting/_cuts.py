@@ -18,7 +18,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...chunked.arrays._sources import spans
+from ...chunked.arrays import spans
 from ._batches import Batch
 
 

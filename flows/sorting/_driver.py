@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...chunked.arrays._sources import spans
-from ...chunked.fs._files import remove
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._plan import shares
+from ...chunked.arrays import spans
+from ...chunked.fs import remove
+from ...clusters.executor import Workspace
+from ...clusters.memory import shares
 from .._job import Job
 from ._batches import Batch, Sorted, sort_batches
 from ._emitting import Cursor, Output, close, cursor_at, emit

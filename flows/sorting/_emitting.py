@@ -8,10 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, spans
-from ...chunked.arrays._stitching import Stitched
-from ...clusters.device._backend import Array
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import Source, Stitched, spans
+from ...clusters.device import Array
+from ...clusters.executor import Workspace
 from ._batches import Sorted
 from ._collapsing import Totals, collapse
 from ._plan import SortPlan, block_rows

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source, spans
-from ...chunked.arrays._zarr import unchecked
-from ...clusters.executor._workspace import Workspace
+from ...chunked.arrays import Source, spans, unchecked
+from ...clusters.executor import Workspace
 from . import _cpu
 from ._batches import Batch
 from ._cuts import cut_by_fence, cut_by_rank

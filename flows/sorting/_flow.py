@@ -12,13 +12,12 @@ from typing import Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays._sources import Ones, RowNumbers
-from ...chunked.columns._column import Column
-from ...chunked.columns._types import storage_of
+from ...chunked.arrays import Ones, RowNumbers
+from ...chunked.columns import Column, storage_of
 from ...chunked.errors import listing
-from ...chunked.formats._open import Dataset
-from ...chunked.formats.text._text_file import TextFile
-from ...chunked.stores._network import Network
+from ...chunked.formats import Dataset
+from ...chunked.formats.text import TextFile
+from ...chunked.stores import Network
 from .._carrying import carry
 from .._checking import switches
 from .._job import Job

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...chunked.arrays._sources import Source
-from ...chunked.arrays._zarr import ChunkedArray, unchecked
+from ...chunked.arrays import ChunkedArray, Source, unchecked
 from .._sweeper import Sweeper
 from ._batches import Batch
 from ._records import Records, Text

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...chunked.arrays._sources import ceil_div
-from ...clusters.device._backend import Array
+from ...chunked.arrays import ceil_div
+from ...clusters.device import Array
 from ...clusters.device.cuda import C_TYPES, kernel
 from ._ordering import ordering
 from ._plan import RADIX_TILE, radix_blocks, table_bytes

@@ -7,9 +7,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ...chunked.arrays._sources import Source
-from ...chunked.columns._column import Column
-from ...chunked.stores._table import column_groups
+from ...chunked.arrays import Source
+from ...chunked.columns import Column
+from ...chunked.stores import column_groups
 from ._records import Key, Text
 
 

@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.columns._column import Column
-from ...chunked.stores._matrix import bands
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.columns import Column
+from ...chunked.stores import bands
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._job import Job
 from .._planning import OneStage
 from ._records import Records

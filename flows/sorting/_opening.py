@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from ...chunked import Graph, InputError, Matrix, Table
-from ...chunked.arrays._views import ColumnOf
-from ...chunked.columns._column import Column
-from ...chunked.formats._open import Dataset
-from ...chunked.formats.parquet._reader import ParquetFiles
-from ...chunked.formats.parquet._row_groups import RowGroups
-from ...chunked.stores._table import with_table_metadata
+from ...chunked.arrays import ColumnOf
+from ...chunked.columns import Column
+from ...chunked.formats import Dataset
+from ...chunked.formats.parquet import ParquetFiles, RowGroups
+from ...chunked.stores import with_table_metadata
 from .._job import Job
 from .._reading import as_table
 

@@ -13,14 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.arrays._sources import RowNumbers
-from ...chunked.arrays._zarr import ChunkedArray
-from ...chunked.columns._column import Column
-from ...chunked.formats._open import Dataset
-from ...chunked.stores._matrix import bands
-from ...chunked.stores._network import Network
-from ...chunked.stores._table import finish_table
-from ...clusters.memory._budget import Budget, Buffers
+from ...chunked.arrays import ChunkedArray, RowNumbers
+from ...chunked.columns import Column
+from ...chunked.formats import Dataset
+from ...chunked.stores import Network, bands, finish_table
+from ...clusters.memory import Budget, Buffers
 from .._carrying import carry
 from .._job import Job
 from .._options import Options, PathLike

@@ -4,10 +4,16 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ...chunked.arrays._raw import staging_bytes
-from ...chunked.arrays._sources import ceil_div
-from ...clusters.memory._budget import ALIGNMENT, Budget, Buffer, Buffers, power_of_two_below
-from ...clusters.memory._plan import Stage, unit_count
+from ...chunked.arrays import ceil_div, staging_bytes
+from ...clusters.memory import (
+    ALIGNMENT,
+    Budget,
+    Buffer,
+    Buffers,
+    Stage,
+    power_of_two_below,
+    unit_count,
+)
 from ._records import Records, Text
 
 RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from dask.system import CPU_COUNT
 
-from ...chunked.stores.graph._intrinsics import leading_zeros
+from ...chunked.stores.graph import leading_zeros
 from ._ordering import Ordering
 
 _BITS, _FEW = 11, 24

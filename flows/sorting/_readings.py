@@ -11,10 +11,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.columns._arrow import computed, matches, replaced
-from ...chunked.formats._cells import NUMBER_TYPES, is_figure
-from ...chunked.formats._parsing import checked_digits, parsed, whole_numbers, with_point
-from ...chunked.formats._time_text import formatted_times, parse_times
+from ...chunked.columns import computed, matches, replaced
+from ...chunked.formats import (
+    NUMBER_TYPES,
+    checked_digits,
+    formatted_times,
+    is_figure,
+    parse_times,
+    parsed,
+    whole_numbers,
+    with_point,
+)
 
 _UNIT = r"[A-Z]{0,2}\$|[€£¥₹₩₽₪₺%]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR"
 _NUMBER = r"[-+\u2212]?\d[\d.,'\s]*"

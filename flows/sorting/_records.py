@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...chunked.arrays._sources import Source
-from ...clusters.device._backend import Array
+from ...chunked.arrays import Source
+from ...clusters.device import Array
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from ...chunked import Table
-from ...chunked.arrays._sources import spans
-from ...chunked.arrays._zarr import unchecked
-from ...chunked.columns._column import Column
-from ...chunked.stores._network import Network
-from ...chunked.stores._order import FIRST_KEYS, Order
-from ...chunked.stores._table import finish_table, write_table
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers, Ring
-from ...clusters.memory._plan import Stage
+from ...chunked.arrays import spans, unchecked
+from ...chunked.columns import Column
+from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, write_table
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Ring, Stage
 from .._job import Job
 from .._table_results import TableResult
 from .._writing import Extent, npy_layout

@@ -14,17 +14,12 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ...chunked import InputError, Table
-from ...chunked.columns._arrow import computed, matches
-from ...chunked.columns._column import Column, ColumnWriter
-from ...chunked.columns._types import is_text, value_type
-from ...chunked.formats._given_types import GivenType
-from ...chunked.formats._open import Dataset
-from ...chunked.formats._parsing import as_given, first_refused, without
-from ...chunked.formats.text._text_file import TextFile
-from ...chunked.fs._files import remove
-from ...clusters.executor._workspace import Workspace
-from ...clusters.memory._budget import Budget, Buffers
-from ...clusters.memory._plan import Stage
+from ...chunked.columns import Column, ColumnWriter, computed, is_text, matches, value_type
+from ...chunked.formats import Dataset, GivenType, as_given, first_refused, without
+from ...chunked.formats.text import TextFile
+from ...chunked.fs import remove
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage
 from .._job import Job
 from .._planning import OneStage
 from ._readings import Reading, exact_order, mostly_times, readings_of, shape_in_order

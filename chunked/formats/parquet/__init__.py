@@ -1,0 +1,11 @@
+"""Parquet: streaming its pages, reading its row groups in place, and writing it.
+
+It may use all that `formats` has and uses, but not `text`.
+"""
+
+from ._file import spelled
+from ._reader import ParquetFiles
+from ._row_groups import RowGroups
+from ._writer import write_parquet
+
+__all__ = ["ParquetFiles", "RowGroups", "spelled", "write_parquet"]

@@ -9,10 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns._pandas_notes import ordered_categories
-from ...columns._types import describe_type, is_number, parse_type
+from ...columns import describe_type, is_number, ordered_categories, parse_type
 from ...errors import InputError, first_line, is_outage
-from ...fs._files import open_native
+from ...fs import open_native
 
 _CATEGORY_TYPE = b"outcore.category_type"
 

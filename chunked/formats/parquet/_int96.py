@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from ...columns._arrow import to_numpy
+from ...columns import to_numpy
 from ...errors import InputError
 from ._file import opened
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ...columns._pandas_notes import forget_types
-from ...columns._types import is_text, value_type
+from ...columns import forget_types, is_text, value_type
 from ...errors import InputError
 
 _WIDENED = pa.types.is_signed_integer, pa.types.is_unsigned_integer, pa.types.is_floating

@@ -11,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns._arrow import computed, to_numpy
-from ...columns._pandas_notes import (
+from ...columns import (
+    computed,
     forget_types,
     index_columns,
+    is_text,
     only_count_rows,
     range_index,
+    to_numpy,
     with_index_column,
 )
-from ...columns._types import is_text
-from ...display._plain_text import show_size
+from ...display import show_size
 from ...errors import InputError
 from .._conversion import Conversion
 from .._packed_list import PackedList

@@ -10,9 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns._arrow import to_numpy
-from ...columns._column import Column
-from ...columns._types import storage_of
+from ...columns import Column, storage_of, to_numpy
 from ...errors import InputError
 from .._packed_list import PackedList
 from ._file import opened

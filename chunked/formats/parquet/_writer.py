@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns._arrow import to_numpy
-from ...columns._types import is_number, is_text
+from ...columns import is_number, is_text, to_numpy
 
 _GROUP_ROWS = 1 << 20
 _PAGE_ROWS = 1 << 17  # a MiB of float64. The usual 20,000 take half as long again to write

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ...errors import InputError, first_line, is_outage
-from ...fs._files import open_buffered, open_native
+from ...fs import open_buffered, open_native
 from ._dialect import Dialect, lines_end
 
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...arrays._sources import spans
-from ...columns._arrow import computed
+from ...arrays import spans
+from ...columns import computed
 from ...errors import InputError
 from ._blocks import Place, blocks, count_lines, lines_from
 

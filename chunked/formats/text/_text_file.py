@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.csv as csv
 
-from ...columns._arrow import computed
+from ...columns import computed
 from ...errors import InputError, first_line
 from .._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_of
 from .._given_types import GivenType

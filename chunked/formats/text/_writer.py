@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv as csv
 
-from ...columns._arrow import computed, matches, replaced
+from ...columns import computed, matches, replaced
 from ...errors import InputError
 
 _FORMULA = r"('*[=+\-@\t\r])"  # what a spreadsheet would run, and what looks escaped already

@@ -1,0 +1,92 @@
+"""The Graph store: snapshots, vertices, and edges in packed partitions.
+
+It may use all that `stores` has and uses.
+"""
+
+from ._adjacency import Adjacency, Layer, Partition, write_whole
+from ._graph import Graph, Origin, finish_graph, numbered, removals_of
+from ._intrinsics import (
+    atomic_add,
+    compare_and_swap,
+    count_ones,
+    leading_zeros,
+    pointer_to,
+    trailing_zeros,
+)
+from ._packing import (
+    GROUP,
+    HEADER_WORDS,
+    PLANE_WORDS,
+    Sections,
+    decode_edges,
+    decode_gaps,
+    decode_rows,
+    group_count,
+    is_removed,
+    pack,
+    packed_bound,
+    packed_size,
+    row_span,
+    unpack,
+)
+from ._snapshots import (
+    Counted,
+    Snapshot,
+    Weights,
+    choose,
+    folder_of,
+    keep_out_edges,
+    numbers_in,
+    out_edges_in,
+    prune,
+    publish,
+    record_newest,
+)
+from ._vertices import ADDED_BYTES, MAX_VERTICES, check_vertex_count, save_numbers
+
+__all__ = [
+    "ADDED_BYTES",
+    "GROUP",
+    "HEADER_WORDS",
+    "MAX_VERTICES",
+    "PLANE_WORDS",
+    "Adjacency",
+    "Counted",
+    "Graph",
+    "Layer",
+    "Origin",
+    "Partition",
+    "Sections",
+    "Snapshot",
+    "Weights",
+    "atomic_add",
+    "check_vertex_count",
+    "choose",
+    "compare_and_swap",
+    "count_ones",
+    "decode_edges",
+    "decode_gaps",
+    "decode_rows",
+    "finish_graph",
+    "folder_of",
+    "group_count",
+    "is_removed",
+    "keep_out_edges",
+    "leading_zeros",
+    "numbered",
+    "numbers_in",
+    "out_edges_in",
+    "pack",
+    "packed_bound",
+    "packed_size",
+    "pointer_to",
+    "prune",
+    "publish",
+    "record_newest",
+    "removals_of",
+    "row_span",
+    "save_numbers",
+    "trailing_zeros",
+    "unpack",
+    "write_whole",
+]

@@ -14,9 +14,16 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from ...arrays._metadata import CHECKSUMS, attributes_of, intact, write_group
-from ...arrays._sources import read_all, spans
-from ...arrays._zarr import ChunkedArray, save_array
+from ...arrays import (
+    CHECKSUMS,
+    ChunkedArray,
+    attributes_of,
+    intact,
+    read_all,
+    save_array,
+    spans,
+    write_group,
+)
 from .._agreement import require
 from ._packing import GROUP, Sections, group_count, sections, unpack
 

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...arrays._metadata import attributes_of, intact, write_group
-from ...arrays._sources import BATCH_BYTES, Source, ceil_div
-from ...arrays._zarr import ChunkedArray
-from ...columns._arrow import longest_text
-from ...columns._column import Column
-from ...display._html import MOST_BLOCKS, SHOWN_ROWS, Block, Rows, Tiling
-from ...display._plain_text import show_size
-from ...display._previews import Preview, html_of
+from ...arrays import (
+    BATCH_BYTES,
+    ChunkedArray,
+    Source,
+    attributes_of,
+    ceil_div,
+    intact,
+    write_group,
+)
+from ...columns import Column, longest_text
+from ...display import MOST_BLOCKS, SHOWN_ROWS, Block, Preview, Rows, Tiling, html_of, show_size
 from ...errors import InputError, StoreError
-from ...fs._files import as_path, names_in
+from ...fs import as_path, names_in
 from .._agreement import require
 from .._matrix import bands
 from .._store import opening, write_root

@@ -10,10 +10,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ...arrays._metadata import CHECKSUMS, attributes_of, change_group, intact, write_group
+from ...arrays import CHECKSUMS, attributes_of, change_group, intact, write_group
 from ...errors import InputError, OutputError, StoreError
-from ...fs._files import copy_files, draft_of, is_remote, names_in, remove, sync, sync_all
-from ...fs._permissions import join
+from ...fs import copy_files, draft_of, is_remote, join, names_in, remove, sync, sync_all
 from .._agreement import require
 from .._store import upgrade_root
 

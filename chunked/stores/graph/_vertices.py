@@ -9,12 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ...arrays._once import Once
-from ...arrays._sources import Source, read_all, spans
-from ...arrays._views import Joined, View
-from ...arrays._zarr import ChunkedArray, save_array
-from ...columns._arrow import computed, places_in, to_numpy
-from ...columns._column import Column
+from ...arrays import ChunkedArray, Joined, Once, Source, View, read_all, save_array, spans
+from ...columns import Column, computed, places_in, to_numpy
 from ...errors import InputError
 from .._matrix import bands
 from .._table import Table

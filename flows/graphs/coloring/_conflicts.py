@@ -7,11 +7,10 @@ from typing import Unpack
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays._sources import Source, read_all
-from ....chunked.stores._matrix import bands
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import Source, read_all
+from ....chunked.stores import bands
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._planning import OneStage
 from .._job import GraphJob
 from .._options import GraphOptions

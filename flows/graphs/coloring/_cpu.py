@@ -12,10 +12,16 @@ import numba
 import numpy as np
 from dask.system import CPU_COUNT
 
-from ....chunked.arrays._sources import ceil_div, spans
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._intrinsics import atomic_add, compare_and_swap, trailing_zeros
-from ....chunked.stores.graph._packing import GROUP, Sections, decode_edges
+from ....chunked.arrays import ceil_div, spans
+from ....chunked.stores.graph import (
+    GROUP,
+    Partition,
+    Sections,
+    atomic_add,
+    compare_and_swap,
+    decode_edges,
+    trailing_zeros,
+)
 from .._cpu import mix_bits
 from ._problem import ABOVE, BAND, FINAL, NONE, SMALLEST, Window
 

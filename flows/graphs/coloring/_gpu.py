@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....clusters.device._backend import Array
+from ....chunked.stores.graph import Partition
+from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
 from ..engine._gpu import over_edges, over_items
 from ._problem import Window

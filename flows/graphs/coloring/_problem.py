@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ....chunked import Graph
-from ....clusters.device._backend import Array
-from ....clusters.memory._budget import Buffer
+from ....clusters.device import Array
+from ....clusters.memory import Buffer
 from ...sorting._plan import work_bytes
 from ..engine._needs import Needs, Vector
 from ..importing._counting import Degrees

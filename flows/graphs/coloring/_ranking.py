@@ -7,9 +7,8 @@ import math
 from functools import partial
 from random import Random
 
-from ....chunked.arrays._sources import ceil_div, spans
-from ....clusters.device._backend import Array
-from ....clusters.device._pipeline import Load
+from ....chunked.arrays import ceil_div, spans
+from ....clusters.device import Array, Load
 from ... import sorting
 from ...sorting._plan import work_bytes
 from ..engine._engine import Engine

@@ -7,12 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from ....chunked import Table
-from ....chunked.columns._arrow import to_numpy
-from ....chunked.columns._column import Column, ColumnWriter
-from ....chunked.stores._table import finish_table
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.columns import Column, ColumnWriter, to_numpy
+from ....chunked.stores import finish_table
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._planning import OneStage
 from ..._writing import COPIES, counted
 from .._job import GraphJob

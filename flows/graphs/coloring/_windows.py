@@ -7,9 +7,9 @@ edges in any order and from any tier, so a directed graph needs no out-edges.
 from collections.abc import Iterator
 from functools import partial
 
-from ....chunked.arrays._sources import spans
-from ....chunked.stores.graph._adjacency import Partition
-from ....clusters.device._backend import Array
+from ....chunked.arrays import spans
+from ....chunked.stores.graph import Partition
+from ....clusters.device import Array
 from ..engine._engine import Engine
 from ._problem import Problem, Window
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ....chunked.arrays._zarr import ChunkedArray
-from ....clusters.resume._checkpoints import Checkpoints, Saved
+from ....chunked.arrays import ChunkedArray
+from ....clusters.resume import Checkpoints, Saved
 from ._vectors import Vectors
 
 

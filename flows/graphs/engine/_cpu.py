@@ -7,11 +7,11 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._intrinsics import atomic_add
-from ....chunked.stores.graph._packing import (
+from ....chunked.stores.graph import (
     GROUP,
+    Partition,
     Sections,
+    atomic_add,
     decode_edges,
     decode_gaps,
     decode_rows,

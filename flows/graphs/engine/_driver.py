@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from ....clusters.exchange._meeting import Lost, NcclFailed
-from ....clusters.executor._executor import refuse_killer
-from ....clusters.executor._workspace import Workspace
-from ....clusters.resume._checkpoints import Checkpoints, Saved
+from ....clusters.exchange import Lost, NcclFailed
+from ....clusters.executor import Workspace, refuse_killer
+from ....clusters.resume import Checkpoints, Saved
 from ..._job import Job
 from ..._writing import Extent
 from ._engine import Engine

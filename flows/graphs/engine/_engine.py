@@ -10,12 +10,11 @@ from itertools import groupby
 
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....clusters.device._backend import Array
-from ....clusters.device._pipeline import Load
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import aligned
-from ....clusters.resume._checkpoints import Checkpoints, Saved
+from ....chunked.stores.graph import Partition
+from ....clusters.device import Array, Load
+from ....clusters.executor import Workspace
+from ....clusters.memory import aligned
+from ....clusters.resume import Checkpoints, Saved
 from ._checkpoint import Checkpoint
 from ._needs import Step
 from ._plan import EnginePlan

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import cupy  # pyright: ignore[reportMissingImports]
 
-from ....chunked.arrays._sources import ceil_div, spans
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._packing import group_count
-from ....clusters.device._backend import Array
+from ....chunked.arrays import ceil_div, spans
+from ....chunked.stores.graph import Partition, group_count
+from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
 from ._needs import COMBINE2, COMBINE_ALL, Step
 

@@ -10,12 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked.arrays._sources import spans
-from ....chunked.stores.graph._adjacency import Adjacency, Layer, Partition
-from ....chunked.stores.graph._packing import pack
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._plan import shares
-from ....clusters.resume._record import fingerprint
+from ....chunked.arrays import spans
+from ....chunked.stores.graph import Adjacency, Layer, Partition, pack
+from ....clusters.executor import Workspace
+from ....clusters.memory import shares
+from ....clusters.resume import fingerprint
 from ..._job import Job
 from ._plan import GridPlan
 

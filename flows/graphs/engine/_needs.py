@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....clusters.memory._budget import Buffer
+from ....chunked.stores.graph import Adjacency
+from ....clusters.memory import Buffer
 
 # The kernels know these by their places.
 COMBINE2 = ("value", "times", "plus", "min", "max", "and")

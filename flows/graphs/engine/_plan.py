@@ -8,14 +8,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ....chunked.arrays._raw import staging_bytes
-from ....chunked.arrays._sources import ceil_div
-from ....chunked.display._html import Block, Tiling
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._packing import GROUP, packed_bound
-from ....clusters.memory._budget import Budget, Buffer, Buffers, Kept, Ring, aligned, attempt
-from ....clusters.memory._plan import Stage, shares
-from ....clusters.resume._record import fingerprint
+from ....chunked.arrays import ceil_div, staging_bytes
+from ....chunked.display import Block, Tiling
+from ....chunked.stores.graph import GROUP, Partition, packed_bound
+from ....clusters.memory import Budget, Buffer, Buffers, Kept, Ring, Stage, aligned, attempt, shares
+from ....clusters.resume import fingerprint
 from ._needs import Needs
 
 Tier = Literal["device", "pinned", "disk"]

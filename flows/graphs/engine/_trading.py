@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....chunked.arrays._sources import spans
-from ....clusters.device._backend import Array
-from ....clusters.device._pipeline import view
-from ....clusters.executor._workspace import Workspace
+from ....chunked.arrays import spans
+from ....clusters.device import Array, view
+from ....clusters.executor import Workspace
 from ._plan import EnginePlan
 from ._vectors import Vectors
 

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked.arrays._sources import Source, ceil_div, spans, whole_grains
-from ....chunked.arrays._zarr import ChunkedArray
-from ....chunked.fs._files import remove
-from ....clusters.device._backend import Array
-from ....clusters.device._pipeline import Load, view
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import aligned
+from ....chunked.arrays import ChunkedArray, Source, ceil_div, spans, whole_grains
+from ....chunked.fs import remove
+from ....clusters.device import Array, Load, view
+from ....clusters.executor import Workspace
+from ....clusters.memory import aligned
 from ._plan import EnginePlan
 
 Deliver = Callable[[np.ndarray, int], object]  # called in a thread with values and their row

@@ -4,9 +4,15 @@ import numba
 import numpy as np
 from numba.np.numpy_support import carray
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._intrinsics import count_ones, pointer_to
-from ....chunked.stores.graph._packing import GROUP, HEADER_WORDS, PLANE_WORDS, is_removed
+from ....chunked.stores.graph import (
+    GROUP,
+    HEADER_WORDS,
+    PLANE_WORDS,
+    Partition,
+    count_ones,
+    is_removed,
+    pointer_to,
+)
 from ._state import (
     ADDRESS,
     EDGES,

@@ -6,8 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._packing import GROUP, HEADER_WORDS, PLANE_WORDS, group_count
+from ....chunked.stores.graph import GROUP, HEADER_WORDS, PLANE_WORDS, Adjacency, group_count
 
 
 class Excerpts:

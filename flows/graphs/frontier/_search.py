@@ -13,10 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked.arrays._sources import Source, ceil_div, spans
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._packing import GROUP, group_count
-from ....clusters.memory._budget import Budget, Buffer
+from ....chunked.arrays import Source, ceil_div, spans
+from ....chunked.stores.graph import GROUP, Adjacency, group_count
+from ....clusters.memory import Budget, Buffer
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 from ..engine._vectors import load_into

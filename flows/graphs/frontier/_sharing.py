@@ -3,8 +3,8 @@ trade the distances that fell, and so all go on from one state."""
 
 import numpy as np
 
-from ....chunked.arrays._sources import spans
-from ....clusters.device._backend import Array
+from ....chunked.arrays import spans
+from ....clusters.device import Array
 from ..engine._engine import Engine
 from ._state import UNREACHED, State
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ....clusters.device._backend import Array
+from ....clusters.device import Array
 
 # A partition's row of the table. Its address is 0 if it is on the disk.
 FIRST_EDGE, FIRST_GROUP, EDGES, ROWS, NBYTES, MASK, ADDRESS, COLUMNS = range(8)

@@ -14,17 +14,14 @@ import numba
 import numpy as np
 
 from ....chunked import BudgetError
-from ....chunked.arrays._raw import staging_bytes
-from ....chunked.arrays._sources import RowNumbers, ceil_div, spans
-from ....chunked.arrays._zarr import ChunkedArray, save_array
-from ....chunked.display._plain_text import show_size
-from ....chunked.fs._files import remove
-from ....chunked.stores._matrix import bands
-from ....chunked.stores.graph._vertices import check_vertex_count, save_numbers
-from ....clusters.device._backend import pages
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffer, Buffers
-from ....clusters.memory._plan import Stage, shares, unit_count
+from ....chunked.arrays import ChunkedArray, RowNumbers, ceil_div, save_array, spans, staging_bytes
+from ....chunked.display import show_size
+from ....chunked.fs import remove
+from ....chunked.stores import bands
+from ....chunked.stores.graph import check_vertex_count, save_numbers
+from ....clusters.device import pages
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
 from ... import sorting
 from ..._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches

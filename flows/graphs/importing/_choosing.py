@@ -8,21 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked.arrays._sources import RowNumbers, Source
-from ....chunked.arrays._views import ColumnOf
-from ....chunked.columns._column import Column
-from ....chunked.columns._pandas_notes import index_columns
-from ....chunked.columns._types import is_number, is_text, storage_of
+from ....chunked.arrays import ColumnOf, RowNumbers, Source
+from ....chunked.columns import Column, index_columns, is_number, is_text, storage_of
 from ....chunked.errors import listing
-from ....chunked.formats._open import Dataset
-from ....chunked.formats._options import TextOptions
-from ....chunked.formats.text._blocks import suffix_of
-from ....chunked.formats.text._sniffing import open_text
-from ....chunked.formats.text._text_file import TextFile
-from ....chunked.fs._files import names_in
-from ....chunked.stores._matrix import bands
-from ....chunked.stores._network import Network
-from ....chunked.stores._table import Stacked
+from ....chunked.formats import Dataset, TextOptions
+from ....chunked.formats.text import TextFile, open_text, suffix_of
+from ....chunked.fs import names_in
+from ....chunked.stores import Network, Stacked, bands
 from ..._job import Job
 from ..._reading import as_table, column_names, columns_named, data_columns
 from .._options import GraphOptions

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ....chunked.arrays._zarr import ChunkedArray
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._snapshots import Counted
-from ....clusters.memory._budget import Buffer
+from ....chunked.arrays import ChunkedArray
+from ....chunked.stores.graph import Adjacency, Counted
+from ....clusters.memory import Buffer
 from ..._job import Job
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine

@@ -3,10 +3,16 @@
 import numba
 import numpy as np
 
-from ....chunked.stores.graph import _packing
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._intrinsics import atomic_add
-from ....chunked.stores.graph._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ....chunked.stores.graph import (
+    GROUP,
+    Partition,
+    Sections,
+    atomic_add,
+    decode_gaps,
+    decode_rows,
+    is_removed,
+)
+from ....chunked.stores.graph import pack as pack_edges
 
 
 @numba.njit(nogil=True, cache=True)
@@ -24,7 +30,7 @@ def measure(keys: np.ndarray, work: np.ndarray) -> tuple[int, int]:
 
 def pack(keys: np.ndarray, work: np.ndarray, rows: int, out: np.ndarray) -> None:
     """`out` is as long as `packed_size` says."""
-    _packing.pack(keys, out)
+    pack_edges(keys, out)
 
 
 def count_edges(

@@ -7,11 +7,10 @@ from itertools import pairwise
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked.columns._types import is_number
+from ....chunked.columns import is_number
 from ....chunked.errors import listing
-from ....chunked.formats._cells import is_numeral
-from ....chunked.formats._open import Dataset
-from ....chunked.formats.text._text_file import TextFile
+from ....chunked.formats import Dataset, is_numeral
+from ....chunked.formats.text import TextFile
 from ..._job import Job
 from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays._sources import Source, ceil_div
-from ....chunked.columns._column import Column
+from ....chunked.arrays import Source, ceil_div
+from ....chunked.columns import Column
 
 INT64 = np.dtype("int64")
 

@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked import Graph, InputError, Matrix
-from ....chunked.arrays._sources import Source
-from ....chunked.stores._network import Network
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._graph import Origin, finish_graph
-from ....chunked.stores.graph._snapshots import Snapshot, Weights, folder_of
+from ....chunked.arrays import Source
+from ....chunked.stores import Network
+from ....chunked.stores.graph import Adjacency, Origin, Snapshot, Weights, finish_graph, folder_of
 from ..._job import Job
 from ...sorting._records import Records
 from .._options import GraphOptions

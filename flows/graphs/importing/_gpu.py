@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from ....chunked.arrays._sources import ceil_div
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._packing import group_count
-from ....clusters.device._backend import Array
+from ....chunked.arrays import ceil_div
+from ....chunked.stores.graph import Partition, group_count
+from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
 from ..engine._gpu import BLOCK, over_edges, weight_macros
 

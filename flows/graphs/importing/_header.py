@@ -8,11 +8,8 @@ import pyarrow as pa
 
 from ....chunked import InputError
 from ....chunked.errors import listing
-from ....chunked.formats._cells import is_numeral
-from ....chunked.formats._open import Dataset
-from ....chunked.formats.text._heading import is_usual
-from ....chunked.formats.text._sniffing import open_text
-from ....chunked.formats.text._text_file import TextFile
+from ....chunked.formats import Dataset, is_numeral
+from ....chunked.formats.text import TextFile, is_usual, open_text
 from ..._first_row import looks_like_names
 from ..._job import Job
 from ..._reading import data_columns

@@ -7,10 +7,9 @@ from functools import partial
 import numba
 import numpy as np
 
-from ....chunked.arrays._once import Once
-from ....chunked.arrays._sources import Source, spans
-from ....chunked.stores._matrix import bands
-from ....clusters.device._backend import pages
+from ....chunked.arrays import Once, Source, spans
+from ....chunked.stores import bands
+from ....clusters.device import pages
 from ._edges import INT64, Edges
 
 LOOKUP_BYTES = 16  # for each vertex

@@ -15,21 +15,16 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import BudgetError, InputError, Table
-from ....chunked.arrays._append import Appender
-from ....chunked.arrays._sources import spans
-from ....chunked.arrays._zarr import ChunkedArray
-from ....chunked.columns._arrow import computed, matching, places_in, to_numpy
-from ....chunked.columns._column import Column
-from ....chunked.display._plain_text import show_size
-from ....chunked.formats.text._text_file import TextFile
-from ....chunked.fs._files import remove
-from ....chunked.stores._matrix import bands
-from ....chunked.stores._table import write_table
-from ....chunked.stores.graph._vertices import MAX_VERTICES, check_vertex_count
-from ....clusters.device._backend import pages
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import Appender, ChunkedArray, spans
+from ....chunked.columns import Column, computed, matching, places_in, to_numpy
+from ....chunked.display import show_size
+from ....chunked.formats.text import TextFile
+from ....chunked.fs import remove
+from ....chunked.stores import bands, write_table
+from ....chunked.stores.graph import MAX_VERTICES, check_vertex_count
+from ....clusters.device import pages
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ._header import header_in_doubt
 

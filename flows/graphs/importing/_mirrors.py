@@ -12,14 +12,11 @@ from typing import Literal
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays._append import Appender
-from ....chunked.arrays._sources import Source, spans
-from ....chunked.arrays._zarr import ChunkedArray
-from ....chunked.columns._column import Column
-from ....chunked.fs._files import remove
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import Appender, ChunkedArray, Source, spans
+from ....chunked.columns import Column
+from ....chunked.fs import remove
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ...sorting._driver import sort_into
 from ...sorting._emitting import Output

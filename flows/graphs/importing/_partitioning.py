@@ -7,13 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ....chunked.arrays._sources import ceil_div, spans
-from ....chunked.stores.graph._adjacency import Adjacency, Partition
-from ....chunked.stores.graph._packing import GROUP, group_count, packed_bound, packed_size
-from ....clusters.device._backend import Array
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffer, Buffers, Ring, power_of_two_below
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import ceil_div, spans
+from ....chunked.stores.graph import (
+    GROUP,
+    Adjacency,
+    Partition,
+    group_count,
+    packed_bound,
+    packed_size,
+)
+from ....clusters.device import Array
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
 from ... import sorting
 from ..._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches

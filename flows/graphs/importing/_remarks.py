@@ -7,13 +7,11 @@ from itertools import chain, islice
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays._sources import spans
-from ....chunked.formats._open import Dataset
-from ....chunked.formats.text._blocks import Place, lines_from
-from ....chunked.formats.text._text_file import TextFile
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import spans
+from ....chunked.formats import Dataset
+from ....chunked.formats.text import Place, TextFile, lines_from
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ._edges import INT64, Edges

@@ -7,11 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....chunked.arrays._once import Once
-from ....chunked.arrays._raw import staging_bytes
-from ....chunked.arrays._sources import Source, read_all
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._packing import unpack
+from ....chunked.arrays import Once, Source, read_all, staging_bytes
+from ....chunked.stores.graph import Adjacency, unpack
 from ...sorting._records import Records
 from ._keys import NO_EDGE
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays._sources import spans
-from ....chunked.stores.graph._snapshots import Weights
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import spans
+from ....chunked.stores.graph import Weights
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ._edges import Edges

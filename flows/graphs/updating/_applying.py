@@ -14,15 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....chunked import BudgetError, Graph
-from ....chunked.arrays._metadata import write_group
-from ....chunked.arrays._sources import spans
-from ....chunked.arrays._zarr import save_array
-from ....chunked.fs._files import remove
-from ....chunked.stores.graph._adjacency import Adjacency
-from ....chunked.stores.graph._packing import group_count, packed_bound
-from ....chunked.stores.graph._vertices import check_vertex_count
-from ....clusters.device._backend import Array
-from ....clusters.memory._budget import Buffer
+from ....chunked.arrays import save_array, spans, write_group
+from ....chunked.fs import remove
+from ....chunked.stores.graph import Adjacency, check_vertex_count, group_count, packed_bound
+from ....clusters.device import Array
+from ....clusters.memory import Buffer
 from ... import sorting
 from .. import importing
 from ..engine._engine import Engine

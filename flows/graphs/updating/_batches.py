@@ -8,20 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError
-from ....chunked.arrays._sources import RowNumbers, Source, read_all
-from ....chunked.arrays._views import View
-from ....chunked.arrays._zarr import save_array
-from ....chunked.columns._arrow import computed, matching, to_numpy
-from ....chunked.columns._column import Column
+from ....chunked.arrays import RowNumbers, Source, View, read_all, save_array
+from ....chunked.columns import Column, computed, matching, to_numpy
 from ....chunked.errors import NoRows
-from ....chunked.formats._open import Dataset
-from ....chunked.stores._network import Network
-from ....chunked.stores._table import write_table
-from ....chunked.stores.graph._snapshots import Weights
-from ....chunked.stores.graph._vertices import check_vertex_count, save_numbers
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.formats import Dataset
+from ....chunked.stores import Network, write_table
+from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._planning import OneStage
 from .._job import GraphJob
 from .._options import GraphOptions

@@ -9,11 +9,8 @@ from dataclasses import replace
 
 from ....chunked import Graph, InputError
 from ....chunked.errors import listing
-from ....chunked.formats._open import Dataset
-from ....chunked.formats._options import TextOptions
-from ....chunked.formats.text._heading import is_usual
-from ....chunked.formats.text._sniffing import open_text
-from ....chunked.formats.text._text_file import TextFile
+from ....chunked.formats import Dataset, TextOptions
+from ....chunked.formats.text import TextFile, is_usual, open_text
 from ..._first_row import looks_like_names
 from ..._reading import data_columns
 from .._job import find_ids

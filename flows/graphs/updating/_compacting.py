@@ -7,16 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked.arrays._append import Appender
-from ....chunked.arrays._sources import Source, read_all
-from ....chunked.arrays._zarr import save_array
-from ....chunked.fs._files import copy_files
-from ....chunked.stores._matrix import bands
-from ....chunked.stores.graph._snapshots import Snapshot
-from ....chunked.stores.graph._vertices import ADDED_BYTES, save_numbers
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.arrays import Appender, Source, read_all, save_array
+from ....chunked.fs import copy_files
+from ....chunked.stores import bands
+from ....chunked.stores.graph import ADDED_BYTES, Snapshot, save_numbers
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ..._planning import OneStage
 from ..importing._census import number_by_counts

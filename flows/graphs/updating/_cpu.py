@@ -6,9 +6,15 @@ A key is `target << 32 | source`. `found` has a flag for each of some sorted, di
 import numba
 import numpy as np
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....chunked.stores.graph._intrinsics import atomic_add
-from ....chunked.stores.graph._packing import GROUP, Sections, decode_gaps, decode_rows, is_removed
+from ....chunked.stores.graph import (
+    GROUP,
+    Partition,
+    Sections,
+    atomic_add,
+    decode_gaps,
+    decode_rows,
+    is_removed,
+)
 from ..importing._keys import NO_EDGE
 
 _HALF = np.uint64(32)

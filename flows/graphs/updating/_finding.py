@@ -4,16 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ....chunked.arrays._metadata import write_group
-from ....chunked.arrays._sources import Source, spans
-from ....chunked.arrays._views import Joined
-from ....chunked.arrays._zarr import ChunkedArray
-from ....chunked.fs._files import remove
-from ....chunked.stores.graph._adjacency import Adjacency, Partition, write_whole
-from ....chunked.stores.graph._graph import numbered
-from ....clusters.device._backend import Array
-from ....clusters.device._pipeline import Load, Pipeline
-from ....clusters.memory._budget import Buffer
+from ....chunked.arrays import ChunkedArray, Joined, Source, spans, write_group
+from ....chunked.fs import remove
+from ....chunked.stores.graph import Adjacency, Partition, numbered, write_whole
+from ....clusters.device import Array, Load, Pipeline
+from ....clusters.memory import Buffer
 from ... import sorting
 from ...sorting._plan import work_bytes
 from .._job import GraphJob

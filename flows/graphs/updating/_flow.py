@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError, OutputError
-from ....chunked.stores._contents import arrays_of_snapshot
-from ....chunked.stores.graph._snapshots import Snapshot, folder_of, prune, publish
+from ....chunked.stores import arrays_of_snapshot
+from ....chunked.stores.graph import Snapshot, folder_of, prune, publish
 from ..._checking import whole_number
 from ..._graph_result import GraphResult
 from ..._info import facts_of

@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from ....chunked.stores.graph._adjacency import Partition
-from ....clusters.device._backend import Array
+from ....chunked.stores.graph import Partition
+from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
 from ..engine._gpu import over_edges, over_items
 

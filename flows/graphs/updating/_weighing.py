@@ -7,11 +7,9 @@ from functools import partial
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked.stores.graph._snapshots import Weights
-from ....chunked.stores.graph._vertices import MAX_VERTICES
-from ....clusters.executor._workspace import Workspace
-from ....clusters.memory._budget import Budget, Buffers
-from ....clusters.memory._plan import Stage
+from ....chunked.stores.graph import MAX_VERTICES, Weights
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
 from ..._job import Job
 from ..._planning import OneStage
 
