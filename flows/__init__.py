@@ -9,78 +9,78 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..chunked import OutcoreError
-    from ._demo import demo
-    from ._export import export, import_matrix
-    from ._graph_result import GraphResult
-    from ._info import info
-    from ._matrix_result import MatrixResult
-    from ._options import Options
-    from ._planning import plan
-    from ._report import Report
-    from ._result import Result
-    from ._results import open
-    from ._table_results import ColorResult, TableResult, VertexResult
-    from ._verify import verify
     from .batch._record import BatchReport
     from .batch._running import run
     from .batch._serving import serve
-    from .covariance._flow import cov
-    from .graphs._components import components
-    from .graphs._degrees import degrees
-    from .graphs._diameter import diameter
-    from .graphs._gimv import gimv
+    from .core._options import Options
+    from .core._planning import plan
+    from .core._report import Report
+    from .datasets._export import export, import_matrix
+    from .datasets._info import info
+    from .datasets._verify import verify
     from .graphs._import import import_graph
     from .graphs._layouts import Csr, EdgeBlock, Padded
     from .graphs._options import GraphOptions
-    from .graphs._pagerank import pagerank
-    from .graphs._paths import bfs, sssp
-    from .graphs.coloring._conflicts import check_coloring
-    from .graphs.coloring._flow import color, independent_set
-    from .graphs.updating._flow import compact, update
+    from .graphs.algorithms._components import components
+    from .graphs.algorithms._degrees import degrees
+    from .graphs.algorithms._diameter import diameter
+    from .graphs.algorithms._gimv import gimv
+    from .graphs.algorithms._pagerank import pagerank
+    from .graphs.algorithms._paths import bfs, sssp
+    from .graphs.algorithms.coloring._conflicts import check_coloring
+    from .graphs.algorithms.coloring._flow import color, independent_set
+    from .graphs.update._flow import compact, update
+    from .linalg.covariance._flow import cov
+    from .results._graph_result import GraphResult
+    from .results._matrix_result import MatrixResult
+    from .results._opening import open
+    from .results._result import Result
+    from .results._table_results import ColorResult, TableResult, VertexResult
+    from .showcase._demo import demo
     from .sorting._flow import sort
     from .sorting._permutations import invert, take
 
 _HOMES = {
     "BatchReport": ".batch._record",
-    "ColorResult": "._table_results",
+    "ColorResult": ".results._table_results",
     "Csr": ".graphs._layouts",
     "EdgeBlock": ".graphs._layouts",
     "GraphOptions": ".graphs._options",
-    "GraphResult": "._graph_result",
-    "MatrixResult": "._matrix_result",
-    "Options": "._options",
+    "GraphResult": ".results._graph_result",
+    "MatrixResult": ".results._matrix_result",
+    "Options": ".core._options",
     "OutcoreError": "..chunked",
     "Padded": ".graphs._layouts",
-    "Report": "._report",
-    "Result": "._result",
-    "TableResult": "._table_results",
-    "VertexResult": "._table_results",
-    "bfs": ".graphs._paths",
-    "check_coloring": ".graphs.coloring._conflicts",
-    "color": ".graphs.coloring._flow",
-    "compact": ".graphs.updating._flow",
-    "components": ".graphs._components",
-    "cov": ".covariance._flow",
-    "degrees": ".graphs._degrees",
-    "demo": "._demo",
-    "diameter": ".graphs._diameter",
-    "export": "._export",
-    "gimv": ".graphs._gimv",
+    "Report": ".core._report",
+    "Result": ".results._result",
+    "TableResult": ".results._table_results",
+    "VertexResult": ".results._table_results",
+    "bfs": ".graphs.algorithms._paths",
+    "check_coloring": ".graphs.algorithms.coloring._conflicts",
+    "color": ".graphs.algorithms.coloring._flow",
+    "compact": ".graphs.update._flow",
+    "components": ".graphs.algorithms._components",
+    "cov": ".linalg.covariance._flow",
+    "degrees": ".graphs.algorithms._degrees",
+    "demo": ".showcase._demo",
+    "diameter": ".graphs.algorithms._diameter",
+    "export": ".datasets._export",
+    "gimv": ".graphs.algorithms._gimv",
     "import_graph": ".graphs._import",
-    "import_matrix": "._export",
-    "independent_set": ".graphs.coloring._flow",
-    "info": "._info",
+    "import_matrix": ".datasets._export",
+    "independent_set": ".graphs.algorithms.coloring._flow",
+    "info": ".datasets._info",
     "invert": ".sorting._permutations",
-    "open": "._results",
-    "pagerank": ".graphs._pagerank",
-    "plan": "._planning",
+    "open": ".results._opening",
+    "pagerank": ".graphs.algorithms._pagerank",
+    "plan": ".core._planning",
     "run": ".batch._running",
     "serve": ".batch._serving",
     "sort": ".sorting._flow",
-    "sssp": ".graphs._paths",
+    "sssp": ".graphs.algorithms._paths",
     "take": ".sorting._permutations",
-    "update": ".graphs.updating._flow",
-    "verify": "._verify",
+    "update": ".graphs.update._flow",
+    "verify": ".datasets._verify",
 }
 
 __all__ = [

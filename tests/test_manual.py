@@ -13,9 +13,9 @@ import pytest
 import zarr
 
 from outcore import chunked, clusters, flows
-from outcore.flows._commands import COMMANDS
 from outcore.flows.cli import main
 from outcore.flows.cli._parser import build_parser
+from outcore.flows.core._commands import COMMANDS
 from tests import manual_inputs as inputs
 from tests.bench import chart
 from tests.chunked.stores.test_stores import decode_as_documented

@@ -12,8 +12,8 @@ from typing import Any
 from ...chunked import Graph, InputError
 from ...chunked.formats import identity, is_glob, matches, natural, parts_of, top_of
 from ...chunked.fs import is_zarr
-from .._report import Report
-from ..graphs.updating._flow import COMPACT_AT, Delivery, update_once
+from ..core._report import Report
+from ..graphs.update._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of
 from ._deliveries import Part, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew
 from ._history import ROLES, Batch, history_of, listed

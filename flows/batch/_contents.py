@@ -14,9 +14,9 @@ from ...chunked.errors import NoRows
 from ...chunked.formats import Dataset, TextOptions, identity, open_dataset
 from ...chunked.formats.text import NeedsWiderType
 from ...chunked.fs import files_under, open_buffered
-from .._reading import ROW_NUMBERS
-from .._row_digests import Overlap, RowDigest, compare, hash_texts
-from ..graphs.updating._columns import settle_first_row
+from ..graphs.update._columns import settle_first_row
+from ..io._reading import ROW_NUMBERS
+from ..io._row_digests import Overlap, RowDigest, compare, hash_texts
 from ._ledger import Ledger
 
 _BATCH_BYTES = 1 << 17  # hashing takes some 40 times as much

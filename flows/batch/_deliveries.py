@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...chunked import Graph, InputError
 from ...chunked.formats import TextOptions
-from .._row_digests import Overlap
+from ..io._row_digests import Overlap
 from ._contents import compare_rows, digest_of, starts_with
 from ._history import Batch
 from ._ledger import Ledger

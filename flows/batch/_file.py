@@ -16,9 +16,9 @@ from ...chunked import InputError, OutcoreError
 from ...chunked.errors import first_line
 from ...chunked.fs import as_path, is_remote
 from ...clusters.memory import parse_size
-from .._checking import whole_number
-from .._commands import COMMANDS, COMMON
-from .._options import Flag, PathLike, switch
+from ..core._checking import whole_number
+from ..core._commands import COMMANDS, COMMON
+from ..core._options import Flag, PathLike, switch
 
 _STEP_COMMANDS = [
     name for name, each in COMMANDS.items() if each.reads and not each.batch and name != "info"

@@ -13,8 +13,8 @@ from typing import Any, Unpack
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import naming_disk_errors
 from ...clusters.launch import client_kept
-from .._commands import WHERE
-from .._options import Options, PathLike
+from ..core._commands import WHERE
+from ..core._options import Options, PathLike
 from ._backfilling import latest_date
 from ._file import FlowFile
 from ._ledger import Ledger, write_durably

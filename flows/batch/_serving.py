@@ -7,7 +7,7 @@ from typing import Unpack
 
 from ...chunked import InputError
 from ...chunked.fs import as_path
-from .._options import Options, PathLike
+from ..core._options import Options, PathLike
 from ._running import read_flow
 from ._steps import steps_of
 

@@ -15,7 +15,7 @@ from typing import Any
 from ...chunked import InputError
 from ...chunked.formats import could_match
 from ...chunked.fs import PARTS, as_path, format_of, is_remote, is_within
-from .._commands import COMMANDS
+from ..core._commands import COMMANDS
 from ._file import PERMITS, Entry, FlowFile, flags_of, naming
 
 _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"

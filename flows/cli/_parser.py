@@ -5,7 +5,7 @@ import re
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from .._commands import COMMANDS
+from ..core._commands import COMMANDS
 
 
 class _Parser(argparse.ArgumentParser):

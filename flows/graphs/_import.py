@@ -2,14 +2,14 @@
 
 from typing import Unpack
 
-from .._export import admit_writing
-from .._graph_result import GraphResult
-from .._info import facts_of
-from .._options import PathLike
-from .._recipes import Recipe
+from ..core._options import PathLike
+from ..core._recipes import Recipe
+from ..datasets._export import admit_writing
+from ..datasets._info import facts_of
+from ..results._graph_result import GraphResult
 from ._job import GraphJob
 from ._options import GraphOptions
-from .importing._flow import import_edges
+from .build._flow import import_edges
 
 
 def import_graph(

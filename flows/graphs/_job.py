@@ -18,20 +18,20 @@ from ...chunked.columns import Column
 from ...chunked.fs import is_within
 from ...chunked.stores import finish_table
 from ...chunked.stores.graph import ADDED_BYTES, Adjacency
-from .._checking import choice, switches
-from .._job import Job
-from .._options import Options, PathLike
-from .._recipes import Recipe
-from .._table_results import TableResult, VertexResult
-from .._writing import Extent
+from ..core._checking import choice, switches
+from ..core._options import Options, PathLike
+from ..core._recipes import Recipe
+from ..io._writing import Extent
+from ..job._job import Job
+from ..results._table_results import TableResult, VertexResult
 from ._columns import Output, write_columns
 from ._options import GraphOptions
+from .build._choosing import vertex_file
+from .build._counting import Degrees, count_degrees
+from .build._flow import import_edges
 from .engine._driver import admit_engine, run_engine
 from .engine._engine import Engine
 from .engine._needs import Needs
-from .importing._choosing import vertex_file
-from .importing._counting import Degrees, count_degrees
-from .importing._flow import import_edges
 
 T = TypeVar("T")
 R = TypeVar("R", bound=TableResult)

@@ -3,7 +3,7 @@
 from argparse import BooleanOptionalAction
 from typing import Annotated, Literal
 
-from .._options import Flag, Options
+from ..core._options import Flag, Options
 
 
 class GraphOptions(Options, total=False):

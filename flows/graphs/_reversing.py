@@ -14,9 +14,9 @@ from ...chunked import Graph
 from ...chunked.stores import arrays_of_edges
 from ...chunked.stores.graph import Adjacency, keep_out_edges, out_edges_in, removals_of
 from ._job import GraphJob
-from .importing._partitioning import write_adjacency
-from .importing._stored import records_of
-from .updating._finding import find_reversed
+from .build._partitioning import write_adjacency
+from .build._stored import records_of
+from .update._finding import find_reversed
 
 Build = Callable[[GraphJob, Path, str], object]
 Find = Callable[[Path, str, Build], Path | None]  # given a snapshot's folder, and an origin

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...chunked import InputError
 from ...chunked.columns import Column
 from ...chunked.formats.parquet import ParquetFiles
-from .._job import Job
+from ..job._job import Job
 from ._layout import Layout
 
 

@@ -11,7 +11,7 @@ from ...chunked.arrays import spans
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import shares
-from .._job import Job
+from ..job._job import Job
 from ._batches import Batch, Sorted, sort_batches
 from ._emitting import Cursor, Output, close, cursor_at, emit
 from ._fences import cut_merge

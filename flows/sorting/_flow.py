@@ -18,13 +18,13 @@ from ...chunked.errors import listing
 from ...chunked.formats import Dataset
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import Network
-from .._carrying import carry
-from .._checking import switches
-from .._job import Job
-from .._options import Options, PathLike
-from .._reading import columns_named, data_columns
-from .._recipes import Recipe
-from .._table_results import TableResult
+from ..core._checking import switches
+from ..core._options import Options, PathLike
+from ..core._recipes import Recipe
+from ..io._carrying import carry
+from ..io._reading import columns_named, data_columns
+from ..job._job import Job
+from ..results._table_results import TableResult
 from ._categories import keyed_layout
 from ._measuring import measured
 from ._opening import check_rows, open_columns

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...chunked.arrays import ChunkedArray, Source, unchecked
-from .._sweeper import Sweeper
+from ..core._sweeper import Sweeper
 from ._batches import Batch
 from ._records import Records, Text
 

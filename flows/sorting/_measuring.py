@@ -11,8 +11,8 @@ from ...chunked.columns import Column
 from ...chunked.stores import bands
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
-from .._job import Job
-from .._planning import OneStage
+from ..core._planning import OneStage
+from ..job._job import Job
 from ._records import Records
 
 

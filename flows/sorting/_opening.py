@@ -8,8 +8,8 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.formats.parquet import ParquetFiles, RowGroups
 from ...chunked.stores import with_table_metadata
-from .._job import Job
-from .._reading import as_table
+from ..io._reading import as_table
+from ..job._job import Job
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
 

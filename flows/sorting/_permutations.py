@@ -18,13 +18,13 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.stores import Network, bands, finish_table
 from ...clusters.memory import Budget, Buffers
-from .._carrying import carry
-from .._job import Job
-from .._options import Options, PathLike
-from .._reading import data_columns
-from .._recipes import Recipe
-from .._table_results import TableResult
-from .._writing import Extent
+from ..core._options import Options, PathLike
+from ..core._recipes import Recipe
+from ..io._carrying import carry
+from ..io._reading import data_columns
+from ..io._writing import Extent
+from ..job._job import Job
+from ..results._table_results import TableResult
 from ._driver import sort_into
 from ._emitting import Output
 from ._layout import Layout

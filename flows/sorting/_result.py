@@ -14,9 +14,9 @@ from ...chunked.columns import Column
 from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, write_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
-from .._job import Job
-from .._table_results import TableResult
-from .._writing import Extent, npy_layout
+from ..io._writing import Extent, npy_layout
+from ..job._job import Job
+from ..results._table_results import TableResult
 from ._driver import sort_into
 from ._emitting import COMPRESSED_CHUNK, Output
 from ._layout import Layout

@@ -20,8 +20,8 @@ from ...chunked.formats.text import TextFile
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
-from .._job import Job
-from .._planning import OneStage
+from ..core._planning import OneStage
+from ..job._job import Job
 from ._readings import Reading, exact_order, mostly_times, readings_of, shape_in_order
 
 _COPIES = 24  # of a batch

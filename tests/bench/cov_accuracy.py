@@ -6,7 +6,7 @@ Beside the flow is one float32 SYRK of the same data, centred in float64.
 from outcore import clusters, flows
 from tests.bench.cov_kernel import syrk
 from tests.bench.harness import remove, save
-from tests.flows.covariance.hard import KINDS, hard_samples
+from tests.flows.linalg.hard import KINDS, hard_samples
 
 
 def run(bench):

@@ -58,7 +58,7 @@ class Tiles:
     """One panel's trip through the kernels, as a unit of the flow makes it."""
 
     def __init__(self, xp, values):
-        from outcore.flows.covariance import _gpu
+        from outcore.flows.linalg.covariance import _gpu
 
         (rows, columns), self.xp, self.kernels, self.values = values.shape, xp, _gpu, values
         self.strips = columns // SIDE

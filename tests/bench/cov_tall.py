@@ -8,7 +8,7 @@ from outcore import clusters, flows
 from outcore.clusters.device._pipeline import Load
 from outcore.clusters.memory._budget import Buffers
 from outcore.clusters.memory._plan import Stage
-from outcore.flows._job import Job
+from outcore.flows.job._job import Job
 from tests.bench.cov import sample
 from tests.bench.harness import stage_times, timed
 

@@ -73,7 +73,9 @@ def dense(one):
 def check_shared_search(dense, flow, options, monkeypatch):
     graph, distances = dense
     if flow is flows.bfs or options["device"] == "gpu":  # where the edges would fit
-        monkeypatch.setattr("outcore.flows.graphs.frontier._search._outgrows", lambda *_: True)
+        monkeypatch.setattr(
+            "outcore.flows.graphs.algorithms.frontier._search._outgrows", lambda *_: True
+        )
     sizes = {"gpu_memory": "4MiB"} if options["device"] == "gpu" else {"memory": "1MiB"}
     found = flow(graph, source=0, **sizes, **options)
     np.testing.assert_allclose(found.to_numpy().tolist(), list(enumerate(distances(flow))), 1e-14)
@@ -91,7 +93,9 @@ def test_a_vertex_that_waits_is_not_sent_again(one, three, monkeypatch):
     rng = np.random.default_rng(0)
     edges = np.c_[rng.integers(0, 4000, (40_000, 2)), rng.random(40_000)]
     graph = flows.import_graph(edges, weight=2, **within("2MiB", one))
-    monkeypatch.setattr("outcore.flows.graphs.frontier._search._outgrows", lambda *_: True)
+    monkeypatch.setattr(
+        "outcore.flows.graphs.algorithms.frontier._search._outgrows", lambda *_: True
+    )
     found = flows.sssp(graph, source=0, **within("1MiB", three))
     assert found.to_arrow().equals(flows.sssp(graph, source=0, **one).to_arrow())
     once_from_each = 16 * 4000 * 3 * 2

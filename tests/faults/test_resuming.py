@@ -141,7 +141,7 @@ def test_a_compaction_spoilt_by_the_power_prunes_nothing(answers, one, tmp_path,
 
     CASES["compact"].prepare(answers.inputs, tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("outcore.flows.graphs.updating._flow.publish", interrupt)
+        patch.setattr("outcore.flows.graphs.update._flow.publish", interrupt)
         flows.compact(tmp_path / "out.zarr", keep=1, **one)
     chunk = next(tmp_path.glob("*.partial/*/result/in/0/c/0"))
     chunk.write_bytes(bytes(chunk.stat().st_size))
@@ -193,7 +193,7 @@ def test_a_chunk_lost_with_the_power_is_never_committed(keys):
 def test_a_kill_just_after_the_commit_does_not_leave_work_to_trust(keys, monkeypatch):
     paths, options = keys
     with monkeypatch.context() as patch:
-        patch.setattr("outcore.flows._folders.Folders._remove", lambda *_: None)
+        patch.setattr("outcore.flows.core._folders.Folders._remove", lambda *_: None)
         patch.setattr("outcore.chunked.fs._output.Output.remove_partial", lambda own: own.release())
         flows.sort(*paths, **options)
     assert resumed_units(paths, options, overwrite=True) == 0

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from ....clusters.exchange import Lost, NcclFailed
 from ....clusters.executor import Workspace, refuse_killer
 from ....clusters.resume import Checkpoints, Saved
-from ..._job import Job
-from ..._writing import Extent
+from ...io._writing import Extent
+from ...job._job import Job
 from ._engine import Engine
 from ._grid import cut_grid
 from ._needs import Needs

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.cli import main
-from outcore.flows.graphs.coloring import _flow
+from outcore.flows.graphs.algorithms.coloring import _flow
 from tests.flows.graphs.colorings import METHODS, expected, simple, ties
 from tests.support import by_vertex, within
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
-from outcore.flows.graphs.importing._census import Census
+from outcore.flows.graphs.build._census import Census
 from tests.support import plain_zarr, sized, within
 
 IDS = {

@@ -91,7 +91,7 @@ def test_rows_of_values(device, step, widths):
 
 @pytest.mark.parametrize(("targets", "sources"), [*SHAPES, (2**32 - 1, 2**32 - 1)])
 def test_both_devices_pack_the_same_bytes(device, targets, sources):
-    kernels = import_module(f"outcore.flows.graphs.importing._{device}")
+    kernels = import_module(f"outcore.flows.graphs.build._{device}")
     xp, random = array_module(device), np.random.default_rng(0)
     for edges in (*SIZES, 32 * 512):
         keys = sorted_keys(random, targets, sources, edges)

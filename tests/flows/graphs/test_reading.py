@@ -15,7 +15,7 @@ from outcore import flows
 from outcore.chunked import InputError
 from outcore.chunked.formats._open import open_dataset
 from outcore.chunked.formats._options import TextOptions
-from outcore.flows.graphs.importing._ends import ends_by_name
+from outcore.flows.graphs.build._ends import ends_by_name
 from tests.support import by_vertex, within
 
 

@@ -1,0 +1,1 @@
+"""What an operation may use: options, plans, reports and the journal."""

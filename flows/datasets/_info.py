@@ -1,0 +1,60 @@
+"""`info`: what an input holds, from its metadata alone."""
+
+from contextlib import ExitStack
+from typing import Any, Unpack
+
+from ...chunked import Graph, Matrix, Table
+from ...chunked.columns import describe_type
+from ...chunked.errors import naming_disk_errors
+from ...chunked.formats import Dataset, Stream, TextOptions, bytes_at
+from ...chunked.stores import read_root
+from ...clusters.launch import client_for
+from ..core._options import Options
+from ..io.inputs._locating import locate
+from ..io.inputs._saving import Saving
+
+
+@naming_disk_errors()
+def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
+    """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
+    with ExitStack() as stack:
+        where = options.get("cluster"), options.get("device", "auto"), options.get("workers")
+        saving = Saving(lambda: stack.enter_context(client_for(*where)), describing=True)
+        found = locate(data, options.get("scratch"), saving)
+    path, dataset = found.path, found.open(TextOptions.parse(options), options.get("snapshot"))
+    kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")
+    description: dict[str, Any] = {"kind": kind}
+    if path.is_dir() and (root := read_root(path)):
+        description["format_version"] = root["version"]
+    description |= facts_of(dataset)
+    if isinstance(dataset, Matrix):
+        description["dtype"] = dataset.dtype.name
+        description["names"] = dataset.names and list(dataset.names)
+        description |= {"classes": list(dataset.classes)} if dataset.classes else {}
+    elif isinstance(dataset, Graph):
+        description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._in.partitions)}
+        description |= {"snapshots": dataset.snapshots}
+        description |= {"deltas": len(dataset._chain) - 1, "delta_share": dataset._delta_share}
+    else:
+        description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
+    if isinstance(dataset, Table) and dataset._order:
+        description["order"] = [
+            f"{name}:{'desc' if down else 'asc'}" for name, down in dataset._order.keys
+        ]
+    if isinstance(dataset, Matrix | Table):
+        description = {**description, **dataset.facts, **description}
+    if isinstance(dataset, Stream) and dataset.notices:
+        description["notices"] = list(dataset.notices)
+    if found.saved:
+        return description
+    return description | {"bytes": bytes_at(path)}
+
+
+def facts_of(data: Dataset) -> dict[str, Any]:
+    if isinstance(data, Graph):
+        rules = {"undirected": data.undirected, "weighted": data.weighted}
+        return {"vertices": data.vertices, "edges": data.edges, **rules, "snapshot": data.snapshot}
+    return {
+        "rows": data.rows,
+        "columns": data.shape[-1] if isinstance(data, Matrix) else len(data.schema),
+    }

@@ -1,0 +1,1 @@
+"""Graph algorithms, a file for each, on the engine."""

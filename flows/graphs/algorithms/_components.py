@@ -1,0 +1,102 @@
+"""Weakly connected components by union-find: one pass over the edges, whatever the diameter.
+
+Threads join trees without locks, always hanging the higher root under the lower, and halve paths
+as they climb. The lowest numbers are the busiest vertices, so trees stay flat. Several workers each
+make a forest of their own edges, and then join the others' to it.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph
+from ....chunked.arrays import spans
+from ....chunked.columns import Column, ColumnWriter, longest_text
+from ....chunked.stores import bands
+from ....clusters.device import Load
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffer, Buffers, Stage
+from ...core._options import PathLike
+from ...core._planning import OneStage
+from ...core._recipes import Recipe
+from ...results._table_results import VertexResult
+from .._columns import Output
+from .._job import GraphJob
+from .._options import GraphOptions
+from ..engine._engine import Engine
+from ..engine._needs import Needs, Vector
+
+
+def components(
+    data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
+) -> VertexResult:
+    """Each vertex's weakly connected component, labelled by the smallest id in it."""
+    with GraphJob("components", data, out, options, Recipe()) as job:
+        graph = job.graph
+        needs = Needs(
+            "components",
+            graph.vertices,
+            graph._in.unweighted(),
+            (Vector("parents", "uint32"), Vector("labels", "int64")),
+            (Buffer("totals", (2,), "int64"),),
+            once=True,
+            whole=True,
+            traded=("parents",),
+        )
+        spelling = job.admit(partial(_plan_spelling, graph)) if graph._labels else None
+        aside = job.folders.scratch / "places" if spelling else None
+        outputs = [Output("component", "int64", "labels", aside=aside)]
+        count, largest = job.mine([needs], partial(_solve, graph), outputs)
+        if spelling:
+            spell = partial(_spell, graph, job.columns[1], job.folders.store / "component")
+            job.columns[1:] = job.run(spelling.stage, [spell])
+        return job.finish_vertices({"components": count, "largest": largest})
+
+
+def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
+    """Returns the number of components, and the size of the largest."""
+    space, kernels = engine.space, engine.space.kernels(__package__)
+    parents, labels, totals = (space.arrays[name] for name in ("parents", "labels", "totals"))
+    kernels.plant(parents)
+    engine.visit(partial(kernels.unite_edges, parents))
+    for start, theirs in engine.trader.others("parents"):
+        kernels.unite_pairs(parents, start, theirs)
+
+    labels.fill(0)  # for now, each root's number of vertices
+    totals.fill(0)
+    kernels.measure_trees(parents, labels, totals)
+    labels.fill(np.iinfo(np.int64).max)
+    pieces = list(spans(0, graph.vertices, space.buffers.outbound.size // 16))
+
+    def read(start: int, pair: np.ndarray) -> None:
+        graph._ids.read(pair[0], start)
+        graph._numbers.read(pair[1].view(np.uint32)[: pair.shape[1]], start)
+
+    loads = (Load((2, b - a), labels.dtype, partial(read, a)) for a, b in pieces)
+    for pair in space.pipeline.feed(loads):
+        kernels.label_roots(parents, pair[1].view(np.uint32), pair[0], labels)
+    kernels.label_members(parents, labels)
+    count, largest = totals.tolist()
+    return count, largest
+
+
+def _plan_spelling(graph: Graph, budget: Budget) -> OneStage | None:
+    nbytes = graph._vertex.values.shape[0] + 16 * graph.vertices
+    buffers = Buffers(loose=nbytes + min(budget.host_room // 4, 64 << 20))
+    stage = Stage("spell labels", 1, buffers, nbytes, nbytes)
+    return OneStage(stage) if budget.holds(buffers) else None
+
+
+def _spell(graph: Graph, places: Column, folder: Path, space: Workspace) -> Column:
+    """Where ids are text, the labels for a column of their places."""
+    labels = graph._vertex.read(0, graph.vertices)
+    room = space.buffers.loose - labels.nbytes - 8 * graph.vertices
+    longest = longest_text(labels)
+    writer = ColumnWriter(folder, pa.field(places.name, labels.type))
+    for band in bands(places.values, 8 * (room // (4 * (longest + 24)))):
+        space.progress(0, holding=labels.nbytes)
+        writer.append(labels.take(band))
+    return writer.close()

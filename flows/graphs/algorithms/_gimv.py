@@ -1,0 +1,209 @@
+"""PEGASUS's generalized iterated matrix-vector product, with the user's own operations.
+
+    v'[i] = assign(v[i], combine_all(combine2(m[i, j], v[j]) for each edge from j to i))
+
+The two combines are compiled into the pass over the edges, so they are chosen by name. `assign` and
+`until` are array functions, which see the vertices a piece at a time on the device.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from ....chunked import InputError
+from ....chunked.arrays import Source
+from ....chunked.errors import first_line
+from ....clusters.device import Array
+from ...core._checking import choice, iteration_limit, switches
+from ...core._options import PathLike
+from ...core._recipes import Recipe
+from ...results._table_results import VertexResult
+from .._columns import Output
+from .._job import GraphJob
+from .._options import GraphOptions
+from .._reversing import out_edges
+from ..engine._engine import Engine
+from ..engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
+from ._entries import ENTRY_BYTES, Entries, as_mapping
+from ._starting import Wanted, join_result
+
+ArrayFunction = Callable[[Any, Any], Any]
+_TEMPORARIES = 16  # arrays as long as a piece that the user's functions may hold at once
+_DEFAULT_LIMIT = 1000  # iterations
+
+
+@dataclass(frozen=True)
+class _Problem:
+    step: Step
+    assign: ArrayFunction
+    until: ArrayFunction
+    limit: int
+    exact: bool  # whether to run exactly `limit` iterations
+    fill: float
+    start: Source | Entries | None
+
+
+def gimv(
+    data: object,
+    out: PathLike | None = None,
+    *,
+    combine2: str = "times",
+    combine_all: str = "plus",
+    assign: ArrayFunction | None = None,
+    until: ArrayFunction | None = None,
+    start: object = 0,
+    fill: float = 0,
+    iterations: int | None = None,
+    max_iterations: int | None = None,
+    reverse: bool = False,
+    weighted: bool | None = None,
+    dtype: Any = None,
+    name: str = "value",
+    **options: Unpack[GraphOptions],
+) -> VertexResult:
+    """Iterate `new = assign(old, combined)` until `until(old, new)` holds at every vertex.
+
+    `combined` is `combine_all` (plus, times, min, max, or, and) over a vertex's edges in, of
+    `combine2` (times, plus, min, max, and, value) of the edge's weight and its source's value. By
+    default `assign` takes `combined`, and `until` waits for no change. `start` is one number, a
+    mapping from ids, or a result; vertices that it leaves out start at `fill`.
+
+    It is an error if the values overflow, unless `iterations` is given; or if they have not settled
+    in 1,000 iterations, unless that or `max_iterations` is.
+    """
+    switches(reverse=reverse, weighted=weighted)
+    choice(combine2, "combine2", *COMBINE2)
+    choice(combine_all, "combine_all", *COMBINE_ALL)
+    kind, limit = _dtype(dtype, combine_all), iteration_limit(iterations, max_iterations)
+    if not isinstance(name, str) or name == "vertex":
+        raise InputError(f"name={name!r} will not do. Give the column a name of its own.")
+    for option, function in ("assign", assign), ("until", until):
+        if function is not None and not callable(function):
+            raise InputError(f"{option}={function!r} will not do. Give a function of two arrays.")
+    (fill,) = _values([start if isinstance(start, Real) else fill], kind).tolist()
+    settings = combine2, combine_all, fill, iterations, limit, reverse, weighted, kind, name
+    # Whether a function does what it did in an earlier run cannot be known.
+    recipe = None if assign or until else Recipe(settings, [start])
+
+    weights_count = weighted is None or weighted
+    with GraphJob("gimv", data, out, options, recipe, weights_count=weights_count) as job:
+        graph, weighted = job.graph, job.uses_weights(weighted)
+        if weighted and kind == "int64" and combine2 not in ("value", "and"):
+            raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
+        if (given := as_mapping(start, "start")) is not None:
+            numbers = job.numbers_of(list(given), "start")
+            first = Entries(numbers, np.zeros_like(numbers), _values(list(given.values()), kind))
+        else:
+            first = (
+                None
+                if isinstance(start, Real)
+                else join_result(job, start, Wanted("start", None, fill, kind))
+            )
+        edges = out_edges(job) if reverse else graph._in
+        edges = edges if weighted and combine2 != "value" else edges.unweighted()
+
+        step = Step(combine2, combine_all, kind, edges.weights)
+        rules = assign or _take_combined, until or np.equal
+        most = limit or _DEFAULT_LIMIT
+        problem = _Problem(step, *rules, most, iterations is not None, fill, first)
+        needs = Needs(
+            "gimv",
+            graph.vertices,
+            edges,
+            (Vector("values", kind), Vector("combined", kind)),
+            temporaries=8 * _TEMPORARIES,
+            loose_on_device=ENTRY_BYTES * len(first.values) if isinstance(first, Entries) else 0,
+            traded=("combined",),
+        )
+        outputs = [Output(name, kind, "values")]
+        done, waiting, wild = job.mine([needs], partial(_solve, problem), outputs)
+        unsettled = f"in {done:,} iterations: `until` is still false at {waiting:,} vertices"
+        if wild and iterations is None:
+            raise InputError(
+                f"gimv diverged: {wild:,} values are infinite or NaN after {done:,} iterations. "
+                "Check `assign` and the weights, or give `iterations` to see the values."
+            )
+        if waiting and limit is None:
+            raise InputError(
+                f"gimv did not converge {unsettled}. Loosen `until`, or give max_iterations."
+            )
+        if wild:
+            job.notice(f"gimv: {wild:,} values are infinite or NaN after {done:,} iterations.")
+        elif waiting and iterations is None:
+            job.notice(f"gimv stopped at max_iterations, and did not converge {unsettled}.")
+        return job.finish_vertices({"iterations": done, "converged": not waiting and not wild})
+
+
+def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
+    """Returns the iterations, the vertices at which `until` was last false, and those gone wild."""
+    vectors, start = engine.vectors, problem.start
+    vectors.fill("values", problem.fill)
+    if engine.checkpoint.state:
+        engine.checkpoint.restore("values")
+    elif isinstance(start, Entries):
+        given = start.on_device(engine)
+        for part, (values,) in vectors.windows("values", changes=["values"]):
+            values[given[part.start][0]] = given[part.start][2]
+    elif start:
+        vectors.load("values", start)
+
+    done, waiting = engine.checkpoint.state or (0, engine.vertices)
+    unsettled = engine.space.gauges.residuals = [0] * done  # a checkpoint has no history
+    while done < problem.limit and (waiting or problem.exact):
+        if done:
+            engine.checkpoint.offer((done, waiting), "values")
+        engine.multiply(problem.step, "values", "combined")
+        settled = 0
+        for _, (old, combined) in vectors.pieces("values", "combined", changes=["values"]):
+            new = _call("assign", problem.assign, old.copy(), combined, old.dtype)
+            holds = _call("until", problem.until, old, new, np.dtype(bool))
+            settled, old[...] = settled + holds.sum(), new
+        done, waiting = done + 1, int(engine.trader.agree(engine.vertices - int(settled)))
+        unsettled.append(waiting)
+        engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
+    # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.
+    tame = np.isfinite if problem.step.combine_all in ("plus", "times") else lambda v: v == v
+    fine = sum(tame(values).sum() for _, (values,) in vectors.pieces("values"))
+    return done, waiting, engine.vertices - int(fine)
+
+
+def _take_combined(old: Array, combined: Array) -> Array:
+    return combined
+
+
+def _call(name: str, function: ArrayFunction, old: Array, other: Array, dtype: np.dtype) -> Array:
+    try:
+        with np.errstate(all="ignore"):
+            result = function(old, other)
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"`{name}` raised {type(error).__name__}: {first_line(error)}") from None
+    if not isinstance(result, type(old)) or result.shape != old.shape:
+        raise InputError(
+            f"`{name}` must return an array with a value for each vertex that it is given. It "
+            "sees a piece of the graph at a time, so sums and `all()` over a piece mean nothing."
+        )
+    if not np.can_cast(result.dtype, dtype, "same_kind"):
+        raise InputError(f"`{name}` returned {result.dtype}, and must return {dtype}.")
+    return result.astype(dtype, copy=False)
+
+
+def _dtype(dtype: Any, combine_all: str) -> str:
+    allowed = ("int64",) if combine_all in ("or", "and") else ("float64", "float32", "int64")
+    try:
+        name = allowed[0] if dtype is None else np.dtype(dtype).name
+    except TypeError:
+        name = str(dtype)
+    return choice(name, f"with combine_all={combine_all!r}, the dtype", *allowed)
+
+
+def _values(values: list[Any], dtype: str) -> np.ndarray:
+    for value in values:
+        real = issubclass(type(value), Real)
+        whole = real and abs(value) < 1 << 63 and value % 1 == 0
+        if not real or value != value or (dtype == "int64" and not whole):
+            raise InputError(f"the starting value {value!r} is not a number that {dtype} holds.")
+    return np.array(values, dtype)

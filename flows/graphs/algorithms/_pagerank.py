@@ -1,0 +1,230 @@
+"""PageRank by power iteration: one pass over the in-edges for each iteration.
+
+Between passes a vertex keeps its *share*: its rank over its degree (the total weight of its edges
+out), which is what an edge carries for each unit of weight. The rank of vertices with no way out is
+one number, and restarts like any other. Restart sets are columns of the vectors, so they share
+each pass.
+
+An iteration shrinks the change by `damping` or better, which says how many are needed. Rank that
+circles a closed cycle is the slowest to settle, and rounding can keep it circling for ever. So a
+long run now and then takes the mean of the old ranks and the new, which has the same fixed point.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from ....chunked import InputError
+from ....chunked.arrays import Source, View
+from ....clusters.memory import Buffer
+from ...core._checking import float_dtype, fraction, iteration_limit, switches
+from ...core._options import PathLike
+from ...core._recipes import Recipe
+from ...results._table_results import VertexResult
+from .._columns import Output
+from .._job import GraphJob
+from .._options import GraphOptions
+from ..engine._engine import Engine
+from ..engine._needs import Needs, Step, Vector
+from ._entries import ENTRY_BYTES, Entries
+from ._restarts import named_sets, restart_odds
+from ._starting import Wanted, join_result
+
+_TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
+_PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
+_MOST_PLAIN, _MEAN_EVERY = 1000, 8  # iterations before the first mean, and between means
+_WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would leave the range
+
+
+@dataclass(frozen=True)
+class _Problem:
+    step: Step
+    degrees: Source
+    damping: float
+    tol: float  # 0 to run exactly `limit` iterations
+    limit: int | None  # the user's
+    restarts: Entries | None
+    start: Source | None
+
+    @property
+    def needed(self) -> int:
+        """The iterations that bring any change under `tol`, but for rounding. It starts below 2."""
+        if not self.damping or self.tol >= 2:
+            return 2
+        return 2 + math.ceil((math.log(self.tol) - math.log(2)) / math.log(self.damping))
+
+    @property
+    def most_iterations(self) -> int:
+        return self.limit or 2 * self.needed + _PATIENCE
+
+    def takes_mean(self, done: int) -> bool:
+        """Whether the iteration after `done` others goes only half of the way."""
+        late = self.tol > 0 and done >= min(self.needed, _MOST_PLAIN)
+        return late and done % _MEAN_EVERY == 0
+
+
+def pagerank(
+    data: object,
+    out: PathLike | None = None,
+    *,
+    damping: float = 0.85,
+    tol: float | None = None,
+    iterations: int | None = None,
+    max_iterations: int | None = None,
+    personalize: object = None,
+    restart_sets: object = None,
+    start: object = None,
+    weighted: bool | None = None,
+    dtype: Any = None,
+    **options: Unpack[GraphOptions],
+) -> VertexResult:
+    """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
+
+    It stops once the ranks' L1 change is under `tol` (1e-8; 1e-6 in float32), or after exactly
+    `iterations`. With `max_iterations`, it may stop short of `tol`; otherwise that is an error.
+    Walks restart anywhere, or at `personalize`: an id, a list of ids, or a mapping or a Series from
+    ids to weights. `restart_sets` is a list or a mapping of such sets, and gives a column for each.
+    `start` is an earlier result.
+    """
+    switches(weighted=weighted)
+    real, damping = (
+        float_dtype("float64" if dtype is None else dtype).name,
+        fraction(damping, "--damping"),
+    )
+    tolerance = _TOL[real] if tol is None else tol
+    if not isinstance(tolerance, Real) or not tolerance > 0:
+        raise InputError(f"--tol {tol} will not do. Give a number above 0.")
+    limit, sets = iteration_limit(iterations, max_iterations), named_sets(personalize, restart_sets)
+    names = list(sets) or ["pagerank"]
+    recipe = Recipe((real, damping, tolerance, iterations, limit, sets, weighted), [start])
+
+    weights_count = weighted is None or weighted
+    with GraphJob("pagerank", data, out, options, recipe, weights_count=weights_count) as job:
+        graph = job.graph
+        edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
+        if job.uses_weights(weighted):
+            job.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
+            edges, degrees = graph._in, _InRange(job.degrees.of("out_weights"), real)
+        option = "--personalize" if restart_sets is None else "--restart-sets"
+        restarts = restart_odds(job, sets, option) if sets else None
+        fill = 0 if sets else 1 / graph.vertices
+        wanted = Wanted("--start", names, fill, real, ranks=True)
+        earlier = None if start is None else join_result(job, start, wanted)
+
+        step = Step("times" if edges.weights else "value", "plus", real, edges.weights)
+        stop_at = float(tolerance) if iterations is None else 0.0
+        problem = _Problem(step, degrees, damping, stop_at, limit, restarts, earlier)
+        vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
+        needs = Needs(
+            "pagerank",
+            graph.vertices,
+            edges,
+            (*vectors, Vector("degrees", real)),
+            (Buffer("totals", (2, len(names)), "float64"),),
+            temporaries=16,
+            loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
+            traded=("ranks",),
+        )
+        outputs = [Output(name, real, "ranks", column) for column, name in enumerate(names)]
+        residuals = job.mine([needs], partial(_solve, problem), outputs)
+
+        converged = residuals[-1] < tolerance
+        if not converged and limit is None:
+            remedy = "Raise --tol, or use --dtype float64" if real == "float32" else "Raise --tol"
+            raise InputError(
+                f"PageRank cannot reach --tol {tolerance:g}: after {len(residuals):,} iterations, "
+                f"rounding in {real} keeps the change at {min(residuals):.2g} or more. {remedy}."
+            )
+        if not converged and iterations is None:
+            job.notice(
+                f"PageRank stopped at --max-iterations {limit}, and did not converge: the last "
+                f"change was {residuals[-1]:.2g}, and --tol is {tolerance:g}."
+            )
+        facts = {"damping": damping, "iterations": len(residuals), "converged": converged}
+        return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
+
+
+def _solve(problem: _Problem, engine: Engine) -> list[float]:
+    """Returns each iteration's change: that of the restart set that changed the most."""
+    vectors, totals, damping = engine.vectors, engine.space.arrays["totals"], problem.damping
+    update_ranks = engine.space.kernels(__package__).update_ranks
+    restarts = problem.restarts and problem.restarts.on_device(engine)
+
+    def update(scale: float, restarting: list[float]) -> tuple[float, list[float]]:
+        """Scale the ranks, and add each column's restarting rank where it goes."""
+        totals.fill(0)
+        changes = "ranks", "shares"
+        for part, (ranks, shares, degrees) in vectors.windows(*changes, "degrees", changes=changes):
+            if restarts:
+                rows, columns, odds = restarts[part.start]
+                ranks *= scale
+                ranks[rows, columns] += odds * engine.xp.asarray(restarting)[columns]
+            even = (1.0, 0.0) if restarts else (scale, restarting[0] / engine.vertices)
+            update_ranks(ranks, degrees, *even, shares, totals)
+        change, dangling = totals.tolist()
+        return max(change), dangling
+
+    def update_halfway(restarting: list[float]) -> tuple[float, list[float]]:
+        """Take the mean of the old ranks and the new. The change is that of a whole step."""
+        names = "ranks", "shares", "degrees"
+        for _, (ranks, shares, degrees) in vectors.pieces(*names, changes=["ranks"]):
+            ranks *= damping
+            parts = degrees + (degrees == 0)
+            for column in range(ranks.shape[1]):
+                ranks[:, column] += shares[:, column] * parts
+        change, dangling = update(0.5, [each / 2 for each in restarting])
+        return 2 * change, dangling
+
+    vectors.load("degrees", problem.degrees)
+    vectors.fill("shares", 0)
+    vectors.fill("ranks", 0)
+    if engine.checkpoint.state:
+        residuals, dangling = engine.checkpoint.state
+        engine.checkpoint.restore("shares")
+    else:
+        if problem.start:
+            vectors.load("ranks", problem.start)
+        residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
+    engine.space.gauges.residuals = residuals
+
+    limit, least_at = problem.most_iterations, int(np.argmin(residuals or [0]))
+    while len(residuals) < limit and not (residuals and residuals[-1] < problem.tol):
+        if problem.limit is None and len(residuals) > least_at + _PATIENCE:
+            break
+        if residuals:
+            engine.checkpoint.offer((residuals, dangling), "shares")
+        engine.multiply(problem.step, "shares", "ranks")
+        restarting = [1 - damping + damping * each for each in dangling]
+        if problem.takes_mean(len(residuals)):
+            change, dangling = update_halfway(restarting)
+        else:
+            change, dangling = update(damping, restarting)
+        residuals.append(change := engine.trader.agree(change))
+        if change < residuals[least_at]:
+            least_at = len(residuals) - 1
+        done = len(residuals) / limit
+        if 0 < problem.tol < change < 1:  # it falls geometrically
+            done = max(done, math.log(change) / math.log(problem.tol))
+        engine.space.progress(done, f"iteration {len(residuals)}, change {change:.1e}")
+    return residuals
+
+
+@dataclass(frozen=True)
+class _InRange(View):
+    """The vertices' total weights out, which must not overflow their shares or vanish in them."""
+
+    real: str
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(totals := np.empty(len(out)), row)
+        widest = _WIDEST_DEGREE[self.real]
+        if (wild := (totals > widest) | ((totals > 0) & (totals < 1 / widest))).any():
+            raise InputError(
+                f"a vertex's edges weigh {totals[wild][0]:g} in all, and PageRank in {self.real} "
+                f"takes {1 / widest:g} to {widest:g}. Scale the weights."
+            )
+        out[:] = totals

@@ -1,0 +1,94 @@
+"""Where personalized PageRank's walks restart: sets of the user's ids, as columns of odds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ....chunked import InputError
+from ...io.inputs._saving import is_from
+from ...io.inputs._series import as_series
+from .._job import GraphJob, find_ids
+from ._entries import Entries, as_mapping
+
+
+def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
+    """Each set by the name of its column."""
+    if restart_sets is None:
+        return {} if personalize is None else {"pagerank": personalize}
+    if personalize is not None:
+        raise InputError("give --personalize or --restart-sets, not both.")
+    if (by_name := as_mapping(restart_sets, "--restart-sets")) is not None:
+        pairs = list(by_name.items())
+    else:
+        sets = _members(restart_sets)
+        pairs = [(place if _is_many(each) else each, each) for place, each in enumerate(sets)]
+    named = {str(name): members for name, members in pairs}
+    if not named or len(named) < len(pairs) or "vertex" in named:
+        raise InputError("--restart-sets needs one or more sets, with distinct names but 'vertex'.")
+    return named
+
+
+def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries:
+    weighted = [_weighted(job, each, option) for each in sets.values()]
+    ids = [id for members in weighted for id in members]
+    columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
+    # A vertex that is named twice in a set, as 7 and "7" perhaps, counts once.
+    places, first = np.unique(job.numbers_of(ids, option) * len(sets) + columns, return_index=True)
+    weights = np.array([weight for members in weighted for weight in members.values()])[first]
+    numbers, columns = np.divmod(places, len(sets))
+    return Entries(numbers, columns, weights / np.bincount(columns, weights)[columns])
+
+
+def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
+    if (series := as_series(members)) is not None:
+        members = _ids_or_weights(job, series, option)
+    if (weights := as_mapping(members, option)) is None:
+        weights = {id: 1.0 for member in _members(members) for id in _split(job, member)}
+    for id, weight in weights.items():
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise InputError(f"{option}: vertex {id!r} has the weight {weight}. Give 0 or more.")
+    if not (most := max(map(float, weights.values()), default=0)):
+        raise InputError(f"{option} needs at least one vertex in each set, with a weight above 0.")
+    return {id: float(weight) / most for id, weight in weights.items()}
+
+
+def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
+    """A Series is weights by its index. But it may be a frame's column of ids, as text must be."""
+    values = series.tolist()
+    if all(isinstance(value, str) for value in values):
+        return values
+    index = series.index  # pandas 3 makes a range of any evenly spaced keys
+    numbered = is_from(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    like_a_column = index.name is None and (numbered or series.name is not None)
+    integers = all(isinstance(value, int) and not isinstance(value, bool) for value in values)
+    some_integers = integers and len(values) < job.graph.vertices
+    if like_a_column and some_integers and (find_ids(job.graph, values) >= 0).all():
+        raise InputError(
+            f"{option}: this Series of integers could hold ids, or weights for the ids in its "
+            "index. Pass its .tolist() for ids, or its .to_dict() for weights."
+        )
+    return series
+
+
+def _split(job: GraphJob, member: Any) -> list[Any]:
+    """Commas part ids, unless the whole text is an id."""
+    if _is_many(member):
+        raise InputError("a restart set holds ids. For several sets, use restart_sets.")
+    several = isinstance(member, str) and "," in member and find_ids(job.graph, [member])[0] < 0
+    return [id.strip() for id in member.split(",")] if several else [member]
+
+
+def _is_many(members: object) -> bool:
+    return isinstance(members, Iterable) and not isinstance(members, str)
+
+
+def _members(members: Any) -> list[Any]:
+    if hasattr(members, "columns"):  # iterating over a frame gives its columns' names
+        raise InputError(
+            "a table is not a restart set. Give a list of ids, a Series of weights with the ids as "
+            "its index, or for restart_sets a dict of those."
+        )
+    return list(members) if _is_many(members) else [members]

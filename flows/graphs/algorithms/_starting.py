@@ -1,0 +1,139 @@
+"""An earlier result as a starting vector, joined on the user's ids."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph, InputError, Matrix, Table
+from ....chunked.arrays import ChunkedArray, ColumnOf, save_array
+from ....chunked.columns import Column, is_number, to_numpy
+from ....chunked.errors import first_line, listing
+from ....chunked.formats import Stream
+from ....chunked.formats.text import TextFile
+from ....chunked.stores import write_table
+from ....clusters.device import pages
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
+from ...core._planning import OneStage
+from ...io._reading import as_table
+from ...io._writing import COPIES
+from .._job import GraphJob
+from ._entries import as_mapping
+
+
+class Wanted(NamedTuple):
+    option: str  # in messages
+    names: Sequence[str] | None  # with none, the result must have one column of values
+    fill: float  # for a vertex that it lacks, or has null for
+    dtype: str
+    ranks: bool = False  # whether to scale each column to sum to 1
+
+
+def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
+    """An earlier result's columns by vertex number, with the rows end to end.
+
+    Ids that are no longer vertices are passed over.
+    """
+    option, names, _, dtype, _ = wanted
+    if (given := as_mapping(start, option)) is not None:
+        start = _saved(job, given, names or ["value"], option)
+    graph, (data, name) = job.graph, job.open_second(start)
+    name = name if given is None else "the mapping"
+    if (
+        isinstance(data, Matrix)
+        and data.shape[1:] == (1 + len(names or ["value"]),)
+        and not data.names
+    ):
+        listed = enumerate(["vertex", *(names or ["value"])])  # as a result's .npy has them
+        data = Table(tuple(Column.of(each, ColumnOf(data._values, n)) for n, each in listed))
+    known = [] if isinstance(data, Graph | Matrix) else data.schema.names
+    names = names or [each for each in known if each != "vertex"][:2]
+    if isinstance(data, Graph | Matrix) or not {"vertex", *names} <= set(known) or not names:
+        needed = listing(["vertex", *(names or ["value"])])
+        raise InputError(f"{option}: {name} must be a table with the columns {needed}.")
+    if len(names) > 1 and not wanted.names:
+        raise InputError(f"{option}: {name} must have one column beside 'vertex', not several.")
+    table = data if isinstance(data, Table) else _stored(job, data, names)
+    columns = {column.name: column for column in table._columns}
+    table = Table(tuple(columns[each] for each in ("vertex", *names)))
+    if not all(map(is_number, table.schema.types[1:])):
+        raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
+
+    nbytes = graph.vertices * (1 + len(names) * np.dtype(dtype).itemsize)
+
+    def planner(budget: Budget) -> OneStage | None:
+        batch = max(4 << 10, min((budget.host_room - nbytes) // (2 * COPIES), 16 << 20))
+        buffers = Buffers(loose=nbytes + COPIES * batch)
+        stage = Stage("join start", 1, buffers, 8 * table.rows * len(table.schema), nbytes)
+        return OneStage(stage) if budget.holds(buffers) else None
+
+    stage = job.admit(planner).stage
+    batch, path = (stage.buffers.loose - nbytes) // COPIES, job.folders.scratch / "start"
+    if job.planning:
+        return ChunkedArray.new(path, (graph.vertices * len(names),), (1,), np.dtype(dtype))
+    return job.run(stage, [partial(_join, graph, table, name, wanted, batch, path)])[0]
+
+
+def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
+    try:
+        table = pa.table({"vertex": list(given)} | {name: list(given.values()) for name in names})
+    except (pa.ArrowException, OverflowError):
+        raise InputError(f"{option} must map ids of one type to numbers.") from None
+    write_table(path := job.temporary() / "start.zarr", table.schema, table.to_batches())
+    return path
+
+
+def _stored(job: GraphJob, data: Stream, names: Sequence[str]) -> Table:
+    if isinstance(data, TextFile):
+        stream = data.select_typed(names, ["vertex"])
+    else:
+        stream = data.select(["vertex", *names])
+    return as_table(job, stream, job.folders.scratch / "earlier")
+
+
+def _join(
+    graph: Graph,
+    table: Table,
+    name: str,
+    wanted: Wanted,
+    batch_bytes: int,
+    path: Path,
+    space: Workspace,
+) -> ChunkedArray:
+    option, _, fill, dtype, ranks = wanted
+    width, done, seen = len(table.schema) - 1, 0, np.zeros(graph.vertices, bool)
+    values = pages(graph.vertices * width * np.dtype(dtype).itemsize).view(dtype).reshape(-1, width)
+    values.fill(fill)
+    for batch in table.batches(batch_bytes):
+        space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
+        try:
+            batch = batch.filter(batch[0].is_valid())
+            numbers = graph._vertices.numbers_of(ids := batch[0].cast(graph._vertex.type))
+            columns = [
+                each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
+                for each in batch.columns[1:]
+            ]
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{option}: {name} has ids or values of the wrong type ({first_line(error)})."
+            ) from None
+        found = np.sort(numbers[numbers >= 0])
+        if len(twice := found[seen[found] | (found == np.roll(found, 1)) & (len(found) > 1)]):
+            vertex = ids[int((numbers == twice[0]).argmax())].as_py()
+            raise InputError(f"{option}: {name} lists vertex {vertex!r} twice. Give it one row.")
+        seen[found] = True
+        for place, column in enumerate(columns):
+            given = (numbers >= 0) & to_numpy(column.is_valid())
+            values[numbers[given], place] = to_numpy(column)[given]
+    if not seen.any():
+        raise InputError(f"{option}: none of the ids in {name} is a vertex of this graph.")
+    if ranks:
+        totals = values.sum(axis=0, dtype=np.float64)
+        if not (values.min() >= 0 and np.isfinite(totals).all() and totals.all()):
+            raise InputError(f"{option}: {name} has ranks that are negative, not finite, or all 0.")
+        values /= totals.astype(dtype)
+    return save_array(path, values.reshape(-1))

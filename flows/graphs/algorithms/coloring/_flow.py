@@ -1,0 +1,92 @@
+"""Coloring and independent sets, on one worker.
+
+The vertices are ranked, and then colored a window of ranks at a time (`_sweeps.py`). A sweep takes
+a pass to count the lists, and a pass for each window: one window, if 4 bytes an edge fit.
+"""
+
+from functools import partial
+from typing import Literal, Unpack
+
+from .....chunked import InputError
+from ....core._checking import choice, switches, whole_number
+from ....core._options import PathLike
+from ....core._recipes import Recipe
+from ....results._table_results import ColorResult, TableResult
+from ..._columns import Output
+from ..._job import GraphJob
+from ..._options import GraphOptions
+from ._problem import NONE, Problem, choices_of
+from ._sifting import sift
+from ._sweeps import RULES, solve_colors, solve_set
+
+
+def color(
+    data: object,
+    out: PathLike | None = None,
+    *,
+    method: Literal["greedy", "luby", "minmax", "hash"] = "greedy",
+    distance: int = 1,
+    columns_of_matrix: bool = False,
+    recolor: int = 0,
+    seed: int = 0,
+    **options: Unpack[GraphOptions],
+) -> ColorResult:
+    """A color from 0 for each vertex, so that neighbours differ, whichever way their edge runs.
+
+    With `distance=2`, so do vertices that have a neighbour in common. With `columns_of_matrix`, the
+    edges are a sparse matrix's (row, column) entries, and columns that share a row differ.
+    `recolor` more sweeps often save colors, and never add one. The `seed` alone fixes the result.
+    """
+    how = choice(method, "--method", *RULES), whole_number(recolor, "--recolor", least=0)
+    sharing, seed = sharing_of(distance, columns_of_matrix), whole_number(seed, "--seed", least=0)
+    with GraphJob("color", data, out, options, Recipe((how, sharing, seed))) as job:
+        problem, matrix = Problem(job.graph, job.degrees, sharing, *how, seed), sharing == "row"
+        _report_loops(job, problem)
+        job.remarks.append(_passes(problem))
+        output = Output("color", "int64", "colors", null=NONE if matrix else None)
+        solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
+        count = job.mine(choices_of("color", problem), solve, [output], into)
+        facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
+        if matrix:
+            facts["columns"] = sift(job, keep_values=True)
+            facts["colors"] = max(count, min(1, facts["columns"]))
+        return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
+
+
+def independent_set(
+    data: object, out: PathLike | None = None, *, seed: int = 0, **options: Unpack[GraphOptions]
+) -> TableResult:
+    """The ids, as the column `vertex`, of a maximal set in which no two vertices share an edge.
+
+    It is the first class of `color(method="luby")` with this seed.
+    """
+    seed = whole_number(seed, "--seed", least=0)
+    with GraphJob("independent-set", data, out, options, Recipe([seed])) as job:
+        problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
+        _report_loops(job, problem)
+        output = Output("color", "int64", "colors", null=NONE)
+        choices = choices_of("independent set", problem)
+        job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
+        size = sift(job, keep_values=False)
+        return job.finish_vertices({"size": size, "seed": seed}, TableResult)
+
+
+def sharing_of(distance: object, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
+    if distance not in (1, 2) or isinstance(distance, bool):
+        raise InputError(f"--distance {distance!r} will not do. Give 1 or 2.")
+    switches(columns_of_matrix=columns_of_matrix)
+    return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
+
+
+def _passes(problem: Problem) -> str:
+    sweeps = 1 + (problem.method == "minmax") + problem.recolor
+    bands = " for every 64 colors" * problem.nets
+    return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
+
+
+def _report_loops(job: GraphJob, problem: Problem) -> None:
+    if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
+        job.notice(
+            f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "
+            "from itself."
+        )

@@ -1,0 +1,86 @@
+// The search's kernels. _cpu.py says what each computes, and _state.py gives the layouts.
+
+#include "../../engine/groups.cuh"
+
+// Distances are never negative, so their bits are in the same order as they are.
+#ifdef WEIGHT
+typedef double Distance;
+typedef unsigned long long Bits;
+constexpr Bits UNREACHED = 0x7ff0000000000000;
+__device__ Bits bits_of(Distance distance) { return __double_as_longlong(distance); }
+#else
+typedef unsigned Distance, Bits;
+constexpr Bits UNREACHED = ALL;
+__device__ Bits bits_of(Distance distance) { return distance; }
+#endif
+
+struct Row { Index first_edge, first_group, edges, rows, nbytes, mask, address; };
+struct Counts { unsigned long long queued, near, found, lacking; };
+constexpr unsigned WAITS = ALL;
+
+// The compiler joins a warp's increments of one counter into a single atomic.
+__device__ void append(unsigned vertex, Counts* counts, unsigned* following) {
+    following[atomicAdd(&counts->queued, 1)] = vertex;
+}
+
+extern "C" __global__ void select_near(const Distance* distances, unsigned* queued, Counts* counts,
+                                       unsigned* frontier, Index size, double limit,
+                                       unsigned* following) {
+    if (thread_number() >= size) return;
+    const unsigned vertex = frontier[thread_number()];
+    if (distances[vertex] > limit) {
+        append(vertex, counts, following);
+        frontier[thread_number()] = WAITS;
+    } else {
+        atomicAnd(queued + vertex / 32, ~(1u << vertex % 32));
+        atomicAdd(&counts->near, 1);
+    }
+}
+
+// A warp for each of a vertex's rows, 32 of its edges at a step.
+extern "C" __global__ void follow(Distance* distances, const Index* ends, unsigned* queued,
+                                  unsigned* lowered, const Row* table, unsigned char* wanted,
+                                  Counts* counts, Index partitions, Index vertices, Index layers,
+                                  const unsigned* frontier, Index size,
+                                  unsigned* following, Index only, Index only_address, Index low,
+                                  Index high) {
+    const Index warps = gridDim.x * (THREADS / 32);
+    for (Index place = thread_number() / 32; place < size * layers; place += warps) {
+        const unsigned vertex = frontier[place < size ? place : place - size];
+        if (vertex < low || vertex >= high) continue;
+        const Index own = place < size ? vertex : vertices + vertex, stop = ends[own];
+        Index start = own ? ends[own - 1] : 0, index = 0;
+        const Distance distance = distances[vertex];
+        for (Index span = partitions; span > 1; span -= span / 2)
+            if (table[index + span / 2].first_edge <= start) index += span / 2;
+
+        while (start < stop) {
+            if (start == table[index].first_edge + table[index].edges) index++;
+            const Row row = table[index];
+            const Index number = (start - row.first_edge) / GROUP;
+            const int first = (start - row.first_edge) % GROUP;
+            const int last = min(min(stop - start + first, Index(GROUP)), row.edges - number * GROUP);
+            start += last - first;
+
+            const Index address = only < 0 ? row.address : index == only ? only_address : 0;
+            if (!address && only < 0) wanted[row.first_group + number] = counts->lacking = 1;
+            if (!address) continue;
+            const unsigned* packed = reinterpret_cast<const unsigned*>(address);
+            Group group(packed, row.edges, row.rows, row.mask, number);
+            group.skip(first / 32);
+            for (int step = first / 32; 32 * step < last; step++) {
+                const unsigned neighbour = group.next_source(step);
+                const int edge = 32 * step + group.lane;
+                if (edge < first || edge >= last || group.removed >> step & 1) continue;
+                const Distance offer = distance + weight_of(packed, row.nbytes, number * GROUP + edge);
+                if (!(offer < distances[neighbour])) continue;
+                const Bits before = atomicMin(reinterpret_cast<Bits*>(distances + neighbour), bits_of(offer));
+                if (before == UNREACHED) atomicAdd(&counts->found, 1);
+                if (bits_of(offer) >= before) continue;
+                const unsigned word = neighbour / 32, bit = 1u << neighbour % 32;
+                atomicOr(lowered + word, bit);
+                if (!(atomicOr(queued + word, bit) & bit)) append(neighbour, counts, following);
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+"""Which columns of a job's input are its edges, and which ids `--vertices` adds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph, InputError, Matrix, Table
+from ....chunked.arrays import ColumnOf, RowNumbers, Source
+from ....chunked.columns import Column, index_columns, is_number, is_text, storage_of
+from ....chunked.errors import listing
+from ....chunked.formats import Dataset, TextOptions
+from ....chunked.formats.text import TextFile, open_text, suffix_of
+from ....chunked.fs import names_in
+from ....chunked.stores import Network, Stacked, bands
+from ...io._reading import as_table, column_names, columns_named, data_columns
+from ...job._job import Job
+from .._options import GraphOptions
+from ._doubts import doubt_ends, doubt_pair
+from ._edges import INT64, Checked, Edges
+from ._ends import NAME_THE_ENDS, ends_by_name, other_end
+from ._header import has_header, settle_header
+from ._labels import Refused, code_labels
+from ._remarks import refuse_counts, refuse_shared_ids
+
+# Not `NA`, which is also Namibia, North America and sodium.
+_MISSING_IDS = "", "NULL", "null", "\\N", "<NA>", "#N/A", "N/A", "NaN", "nan", "None"
+
+
+def edges_of(
+    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, graph: Graph | None = None
+) -> Edges:
+    """Text ids are given numbers and written to `labels_at`.
+
+    Edges that are to update a `graph` have text ids if it has.
+    """
+    if isinstance(job.input, Graph):
+        raise InputError(f"{job.name} is a graph already.")
+    given = [rules.get(key) is not None for key in ("source_column", "target_column", "weight")]
+    data, doubted = (job.input, ()) if any(given) else settle_header(job)
+    if data is not job.input:
+        job = job.reading(data, job.name)
+    names, weight = _pick_columns(job, rules)
+    vertices, network = rules.get("vertices"), Network.of(data.schema)
+    if vertices is None and _is_graphalytics(data):
+        vertices = vertex_file(data)
+        if vertices is None and not any(given[:2]):
+            raise InputError(
+                f"{job.name} has no .v file beside it, to list the vertices that have no edge. "
+                "Give them with --vertices or, if there are none, name its --source-column and "
+                "--target-column."
+            )
+    by_name = _columns(job, job.name, data, names, weight, scratch / "input")
+    ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
+    for column in () if job.planning and job.saved else by_name.values():  # it may not be saved
+        _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
+    text = bool(graph and graph._labels) or any(column.offsets for column in ends)
+    declared = _declared(job, vertices, network, text, scratch)
+
+    labels, id_columns = None, [*ends, declared] if declared else ends
+    text = text or any(column.offsets for column in id_columns)
+    if text and any(column.rows for column in id_columns):
+        id_columns = [
+            c
+            if c.offsets or c.values.dtype.kind != "f"
+            else Column.of("", Checked(c.values, job.name))
+            for c in id_columns
+        ]
+        refused = Refused(doubted, _missing_ids(job, network, graph))
+        id_columns, labels = code_labels(job, id_columns, refused, scratch / "codes", labels_at)
+    sources = [Checked.of(column.values, job.name) for column in id_columns]
+    narrow = np.result_type(*(source.dtype for source in sources))
+    dtype = narrow if narrow.itemsize == 4 else INT64
+    if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
+        table = Checked.of(data._values, job.name)
+        source, target = map(data.schema.names.index, names)
+    else:
+        table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
+    extra = sources[2] if declared else None
+    named = tuple(names), tuple(data_columns(data))
+    edges = Edges(job.name, table, (source, target), dtype, extra, weights, labels, *named)
+    refuse_counts(job, edges)
+    refuse_shared_ids(job, edges)
+    return edges
+
+
+def _missing_ids(job: Job, network: Network | None, graph: Graph | None) -> Sequence[str]:
+    """Unless the user lists them, none is a vertex that the input declares or the graph has."""
+    if job.text.na_values is not None:
+        return job.text.na_values
+    if network:
+        return ()
+    if not (graph and graph._labels):
+        return _MISSING_IDS
+    numbers = graph._vertices.numbers_of(pa.array(_MISSING_IDS, graph._vertex.type))
+    return [id for id, number in zip(_MISSING_IDS, numbers, strict=True) if number < 0]
+
+
+def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]:
+    """The two columns of ids, and that of weights."""
+    data = job.input
+    if isinstance(data, Matrix) and (len(data.shape) == 3 or data.dtype.kind == "c"):
+        raise InputError(f"{job.name} is not an edge list: it holds {data.dtype} in {data.shape}.")
+    source, target, weight = (
+        None if (name := rules.get(key)) is None else _one_column(job, name, key)
+        for key in ("source_column", "target_column", "weight")
+    )
+    columns = [name for name in data_columns(data) if name != weight]
+    every = [name for name in column_names(data) if name != weight]  # an index may hold an end
+    if source is None and target is None:
+        ends = _unnamed_ends(job, columns, every, weight)
+    elif source is None or target is None:
+        named = str(target if source is None else source)
+        if (other := other_end(every, named, is_source=target is None)) is None:
+            doubt_ends(job, columns, named)
+            other = next((name for name in columns if name != named), named)
+        ends = [other, named] if source is None else [named, other]
+    else:
+        ends = [source, target]
+    if len({*ends, weight}) < 3:
+        text = " Check --delimiter and --skip-rows." if isinstance(data, TextFile) else ""
+        beside = "" if weight is None else ", beside its weights"
+        raise InputError(
+            f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
+            f"{listing(data_columns(data))}.{text}"
+        )
+    return ends, weight
+
+
+def _unnamed_ends(job: Job, columns: list[str], every: list[str], weight: str | None) -> list[str]:
+    """Those whose names say so, or else the first two of `columns`."""
+    data = job.input
+    if pair := ends_by_name(job.name, every, columns[:2]):
+        doubt_pair(job, pair, columns)
+        return [pair.source, pair.target]
+    if isinstance(data, Matrix) and weight is None and data.shape[1] != 2:
+        raise InputError(
+            f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
+            "it, or pick columns with --source-column, --target-column and --weight."
+        )
+    index = () if isinstance(data, Matrix) else index_columns(data.schema)
+    if len(levels := [name for name in index if not name.startswith("__index_level")]) > 1:
+        raise InputError(
+            f"{job.name} has the index {listing(levels)}, which may be its edges' ends. "
+            f"{NAME_THE_ENDS}"
+        )
+    doubt_ends(job, columns, None)
+    return columns[:2]
+
+
+def vertex_file(data: Dataset) -> Path | None:
+    """Graphalytics lists the vertices of NAME.e in NAME.v."""
+    if not isinstance(data, TextFile) or not _is_graphalytics(data):
+        return None
+    (path,) = data.paths
+    stem = path.name[: path.name.lower().rindex(".e")]
+    names = (name for name in sorted(names_in(path.parent)) if name.startswith(stem))
+    beside = (path.with_name(name) for name in names if name[len(stem) :][:2].lower() == ".v")
+    return next((each for each in beside if suffix_of(each) == ".v"), None)
+
+
+def _is_graphalytics(data: Dataset) -> bool:
+    return isinstance(data, TextFile) and len(data.paths) == 1 and suffix_of(data.paths[0]) == ".e"
+
+
+def _one_column(job: Job, name: object, key: str) -> str:
+    return columns_named(job, [name], "--" + key.replace("_", "-"))[0]
+
+
+def _columns(
+    job: Job, name: str, data: Dataset, ids: list[str], weight: str | None, scratch: Path
+) -> dict[str, Column]:
+    assert not isinstance(data, Graph)
+    numbers = [] if weight is None else [weight]
+    if isinstance(data, TextFile):
+        data = data.select_typed(numbers, ids)
+    for field in map(data.schema.field, ids):
+        kind = storage_of(field)[0]
+        floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
+        if not (pa.types.is_integer(kind) or is_text(field.type) or floats_will_do):
+            hint = f" {NAME_THE_ENDS}" if len(ids) == 2 and len(data.schema) > 2 else ""
+            raise InputError(
+                f"{name} has {field.type} in column {field.name!r}, and vertex ids must be "
+                f"integers or text.{hint}"
+            )
+    for field in map(data.schema.field, numbers):
+        if not is_number(field.type):
+            raise InputError(f"--weight: {name} has {field.type} in {field.name!r}, not numbers.")
+
+    if isinstance(data, Matrix):
+        places = {each: data.schema.names.index(each) for each in ids + numbers}
+        return {each: Column.of(each, ColumnOf(data._values, n)) for each, n in places.items()}
+    if not isinstance(data, Table):
+        stream = data if isinstance(data, TextFile) else data.select(ids + numbers)
+        data = as_table(job, stream, scratch)
+    return {column.name: column for column in data._columns if column.name in ids + numbers}
+
+
+def _declared(
+    job: Job, vertices: object, network: Network | None, text: bool, scratch: Path
+) -> Column | None:
+    if network and vertices is not None:
+        raise InputError(f"--vertices: {job.name} lists its own vertices.")
+    vertices = network.vertices if network else vertices
+    if isinstance(vertices, range) and vertices.step == 1 and vertices:
+        return Column.of("vertex", RowNumbers((len(vertices),), vertices.start))
+    if isinstance(vertices, range | set | frozenset):
+        vertices = list(vertices)
+    if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
+        return None
+    options = TextOptions(job.text.encoding, spaces=not text, raw_text=job.text.raw_text)
+    data, name = job.open_second(vertices, options)
+    if isinstance(data, Graph):
+        raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
+    if isinstance(data, TextFile) and data.guessed:
+        data = open_text(data.paths, replace(options, header=has_header(data, name)))
+    first = (data_columns(data) or data.schema.names)[0]
+    column = _columns(job, name, data, [first], None, scratch / "vertices")[first]
+    _refuse_nulls(name, "vertex", column, "id")
+    return replace(column, name="vertex")
+
+
+def _refuse_nulls(name: str, row_is: str, column: Column, what: str) -> None:
+    if column.validity and (row := _first_null(column.validity)) is not None:
+        raise InputError(
+            f"{name}: {row_is} {row + 1:,} has no {what} in column {column.name!r} (it is empty, "
+            "NaN or one of --na-values). Fill it in, or remove the row."
+        )
+
+
+def _first_null(validity: Source) -> int | None:
+    row = 0
+    for band in bands(validity, 1 << 18):
+        if not band.all():
+            return row + int(band.argmin())
+        row += len(band)
+    return None

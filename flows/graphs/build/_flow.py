@@ -1,0 +1,85 @@
+"""From an edge list to a Graph store.
+
+The edges are read twice: once to find and number the vertices, and once to be sorted by target and
+source, and packed. A pass over the packed edges then counts the degrees. Only the vertices have to
+fit in a worker's memory.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from ....chunked import Graph, InputError, Matrix
+from ....chunked.arrays import Source
+from ....chunked.stores import Network
+from ....chunked.stores.graph import Adjacency, Origin, Snapshot, Weights, finish_graph, folder_of
+from ...job._job import Job
+from ...sorting._records import Records
+from .._options import GraphOptions
+from ._census import find_vertices
+from ._choosing import edges_of
+from ._counting import count_degrees
+from ._keys import LOOKUP_BYTES, EdgeKeys, EdgeWeights
+from ._mirrors import without_mirrors
+from ._partitioning import write_adjacency
+from ._remarks import refuse_weights_in_braces, says_undirected
+from ._weights import survey_weights
+
+
+def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool) -> Graph:
+    """Unless `weights_count` in the flow's answer, there is no need to be sure of them."""
+    network = None if isinstance(job.input, Matrix | Graph) else Network.of(job.input.schema)
+    if network and rules.get("weight") is None and rules.get("duplicates") != "merge":
+        rules = rules | {"weight": network.weight}
+    weighted = rules.get("weight") is not None
+    repeats = weighted or (network and network.repeats)
+    duplicates = rules.get("duplicates") or ("keep" if repeats else "merge")
+    if weighted and duplicates == "merge":
+        raise InputError(
+            "--duplicates merge would lose weights. Leave it out: PageRank adds the weights of "
+            "repeated edges, and shortest paths take the lightest."
+        )
+    if network and network.weight and not weighted:
+        job.notice(f"{job.name}: its weights are left out, since repeated edges are merged.")
+    if weights_count and not weighted and rules.get("duplicates") != "merge":
+        refuse_weights_in_braces(job)
+    base, scratch = folder_of(store, 0), job.folders.scratch / "edges"
+    edges = edges_of(job, rules, scratch, base / "labels")
+    if not edges.shape[0]:
+        raise InputError(f"{job.name} has no edges.")
+    asked = rules.get("undirected")
+    undirected = says_undirected(job.input) if asked is None else bool(asked)
+    if network and network.undirected:
+        # A symmetric matrix's file has one triangle, but `cov --top` may list a pair from each end.
+        undirected, mirrored = True, not network.shape and rules.get("duplicates") is None
+    else:
+        mirrored = undirected
+    if mirrored and duplicates == "keep" and network and not network.repeats:
+        edges = without_mirrors(job, edges, scratch / "mirrors", compare=weights_count)
+    weights = survey_weights(job, edges)
+    ids, numbers = find_vertices(job, edges, base)
+
+    (vertices,) = ids.shape
+    arrays: list[Source] = [EdgeKeys(edges, ids, numbers, undirected)]
+    if edges.weights and weights:
+        arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
+    records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
+    stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
+    finish_base(job, stored, vertices, 0, undirected, weights)
+    origin = Origin(edges.among, edges.named, network and network.matrix_columns)
+    finish_graph(store, undirected, duplicates, origin)
+    return Graph.open(store)
+
+
+def finish_base(
+    job: Job,
+    stored: Adjacency,
+    vertices: int,
+    number: int,
+    undirected: bool,
+    weights: Weights | None,
+) -> None:
+    """Make a snapshot of the vertices and the in-edges that have been written."""
+    counted = count_degrees(job, stored, vertices, stored.folder.parent).counted
+    edges = (stored.edges + counted.loops) // 2 if undirected else stored.edges
+    Snapshot(number, edges, weights, counted).write(stored.folder.parent)

@@ -1,0 +1,146 @@
+"""An update's inputs, read as import reads them, with the means to number their ids."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph, InputError
+from ....chunked.arrays import RowNumbers, Source, View, read_all, save_array
+from ....chunked.columns import Column, computed, matching, to_numpy
+from ....chunked.errors import NoRows
+from ....chunked.formats import Dataset
+from ....chunked.stores import Network, write_table
+from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
+from ...core._planning import OneStage
+from .._job import GraphJob
+from .._options import GraphOptions
+from ..build._choosing import edges_of
+from ..build._edges import Edges
+from ..build._mirrors import without_mirrors
+from ..build._remarks import says_undirected
+from ..build._weights import survey_weights
+from ._columns import settle_first_row, with_columns
+
+Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers
+
+
+@dataclass(frozen=True)
+class Batch:
+    edges: Edges
+    dictionary: Dictionary
+    weights: Weights | None = None
+
+
+def read_batch(
+    job: GraphJob, given: object, rows: slice, inserting: bool, folder: Path
+) -> Batch | None:
+    """These `rows` of it, or None if there are none.
+
+    New text ids are written to `folder`, with all the old ones.
+    """
+    graph, scratch = job.graph, job.folders.scratch / ("insert" if inserting else "delete")
+    rules = job.rules | {
+        "undirected": graph.undirected,
+        "vertices": job.rules.get("vertices") if inserting else None,
+    }
+    if opened := _open(job, given):
+        data, name = opened
+        rules = with_columns(graph, rules, data, name, inserting)
+    elif rules.get("vertices") is None:
+        return None
+    else:
+        data, name = job.open_second(np.empty((0, 2), np.int64))
+        rules: GraphOptions = {"vertices": rules.get("vertices")}
+    network = None if isinstance(data, Graph) else Network.of(data.schema)
+    remarked = says_undirected(data) and job.rules.get("undirected") is None
+    if (remarked or (network and network.undirected)) and not graph.undirected:
+        raise InputError(f"{name} has undirected edges, and {job.name} is directed.")
+
+    reading = job.reading(data, name)
+    edges = edges_of(reading, rules, scratch, scratch / "labels", graph)
+    edges = _sliced(edges, rows)
+    if not edges.shape[0]:
+        return None
+    if network and graph.undirected and not network.repeats:
+        edges = without_mirrors(reading, edges, scratch / "mirrors", compare=inserting)
+    if edges.labels and not graph._labels:
+        some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
+        odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
+        raise InputError(
+            f"{name} has ids that are text, such as {odd[0].as_py()[:40]!r}, and those of "
+            f"{job.name} are integers. Check its header, its columns and their types."
+        )
+    weights = survey_weights(reading, edges) if inserting and edges.count else None
+    if not edges.labels:
+        return Batch(edges, graph._vertices.lists, weights)
+    stage = job.admit(partial(_plan_matching, graph, edges.labels)).stage
+    work = partial(_match, graph, edges.labels, folder if inserting else None, scratch / "numbers")
+    return Batch(edges, ((RowNumbers((edges.labels.rows,)), job.run(stage, [work])[0]),), weights)
+
+
+def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
+    """None for no rows."""
+    if given is None or (isinstance(given, list | tuple) and not given):
+        return None
+    try:
+        data, name = job.open_second(given, job.text)
+    except NoRows as error:
+        job.notice(str(error))
+        return None
+    if data.rows == 0 and not Network.of(data.schema):
+        return None
+    return settle_first_row(job.graph, data, job.text, name), name
+
+
+@dataclass(frozen=True)
+class _Rows(View):
+    """Some consecutive rows of a source."""
+
+    span: range
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.span), *self.source.shape[1:]
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        self.source.read(out, self.span.start + row, column)
+
+
+def _sliced(edges: Edges, rows: slice) -> Edges:
+    span, weights = range(edges.count)[rows], edges.weights
+    if len(span) == edges.count:
+        return edges
+    weights = weights and Column.of(weights.name, _Rows(weights.values, span))
+    return replace(edges, table=_Rows(edges.table, span), weights=weights)
+
+
+def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:
+    text = graph._vertex.values.shape[0] + labels.values.shape[0]
+    nbytes = 2 * text + 48 * graph.vertices + 80 * labels.rows + (256 << 10)
+    stage = Stage("match text ids", 1, Buffers(loose=nbytes), text, text)
+    return OneStage(stage) if budget.holds(stage.buffers) else None
+
+
+def _match(
+    graph: Graph, labels: Column, folder: Path | None, path: Path, space: Workspace
+) -> Source:
+    """Each label's number, or all ones. With a `folder`, unknown ones become vertices."""
+    own = labels.read(0, labels.rows)
+    numbers = graph._vertices.numbers_of(own)
+    if folder and (count := int((new := numbers < 0).sum())):
+        check_vertex_count(str(graph.path), graph.vertices + count)
+        numbers[new] = np.arange(graph.vertices, graph.vertices + count)
+        every = pa.concat_arrays([graph._vertex.read(0, graph.vertices), own.filter(new)])
+        order = to_numpy(computed("sort_indices", every))
+        batch = pa.record_batch([every.take(order)], ["vertex"])
+        space.progress(0.5)
+        write_table(folder / "labels", batch.schema, [batch])
+        del every, batch
+        save_array(folder / "ids", np.arange(len(order), dtype=np.int64))
+        save_numbers(folder, np.r_[read_all(graph._numbers), numbers[new].astype("uint32")][order])
+    return save_array(path, numbers.astype(np.uint32))

@@ -1,0 +1,63 @@
+"""A new base from a snapshot: the vertices are numbered afresh, and the edges sorted again."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ....chunked import Graph
+from ....chunked.arrays import Appender, Source, read_all, save_array
+from ....chunked.fs import copy_files
+from ....chunked.stores import bands
+from ....chunked.stores.graph import ADDED_BYTES, Snapshot, save_numbers
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
+from ...core._planning import OneStage
+from ...job._job import Job
+from ..build._census import number_by_counts
+from ..build._counting import Degrees, count_degrees
+from ..build._flow import finish_base
+from ..build._partitioning import write_adjacency
+from ..build._stored import records_of
+
+_BAND = 1 << 14  # vertices
+
+
+def write_base(job: Job, graph: Graph, number: int, folder: Path) -> None:
+    scratch, vertices = job.folders.scratch / "compact", graph.vertices
+    degrees = count_degrees(job, graph._in.unweighted(), vertices, scratch)
+
+    def planner(budget: Budget) -> OneStage | None:
+        loose = 16 * vertices + ADDED_BYTES * graph._vertices.added + 64 * min(vertices, _BAND)
+        stage = Stage("number vertices", 1, Buffers(loose=loose), 28 * vertices, 20 * vertices)
+        return OneStage(stage) if budget.holds(stage.buffers) else None
+
+    work = partial(_renumber, graph, degrees, folder, scratch / "renumbering")
+    (renumbering,) = job.run(job.admit(planner).stage, [work])
+    stored = write_adjacency(
+        job, records_of(graph._in, renumbering), folder / "in", vertices, False
+    )
+    finish_base(job, stored, vertices, number, graph.undirected, graph._weights)
+    replace(Snapshot.read(folder), batches=graph._chain[-1][1].batches).write(folder)
+
+
+def _renumber(graph: Graph, degrees: Degrees, folder: Path, path: Path, space: Workspace) -> Source:
+    """Write the new base's vertices. Returns the new number of each old one."""
+    totals, row = np.empty(graph.vertices, np.uint32), 0
+    sides = (bands(degrees.of(f"{side}_degrees"), 8 * _BAND) for side in ("in", "out"))
+    for inward, outward in zip(*sides, strict=True):
+        totals[row : (row := row + len(inward))] = np.minimum(inward + outward, 0xFFFFFFFF)
+    old = read_all(graph._numbers)
+    number_by_counts(numbers := totals[old])
+    totals[old] = numbers
+    save_numbers(folder, numbers)
+
+    ids = Appender(folder / "ids", np.dtype("int64"))
+    for band in bands(graph._ids, 8 * _BAND):
+        space.progress(ids.rows / graph.vertices, holding=3 * numbers.nbytes)
+        ids.append(band)
+    ids.close()
+    if graph._labels and graph._labels.path:
+        list(copy_files(graph._labels.path, folder / "labels"))
+    return save_array(path, totals)

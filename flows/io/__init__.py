@@ -1,0 +1,1 @@
+"""An input or an object made a `Source`, and a store made an output."""

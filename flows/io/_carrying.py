@@ -1,0 +1,80 @@
+"""Reading a text file whose rows are passed on, as `sort`, `take` and `export` do.
+
+Every row counts, and no cell is changed. Into a typed output, a column is numbers only if that
+loses no digit. Into CSV, it is text unless it is plainly written integers, which come back as they
+were.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ...chunked.columns import computed, is_number
+from ...chunked.formats import without
+from ...chunked.formats.text import CsvStyle, TextFile
+from ..job._job import Job
+from ._first_row import check_first_row
+
+
+def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool = False) -> None:
+    """Have the job's input read so. `named` says that the user has named one of its columns."""
+    if not isinstance(data := job.input, TextFile):
+        return
+    check_first_row(data, job.name, named or bool(data.given))
+    data = _with_every_row(data)
+    texts = _never_numbers(data)
+    # Quotes mark a column as text, unless every cell has them. Even then "3.10" is not "3.1".
+    quoted = data.quoted - data.given.keys()
+    if data.all_quoted and not unique:
+        quoted = frozenset()
+    texts |= {name for name in quoted if data.schema.field(name).type != pa.int64()}
+    kinds = {
+        field.name: pa.string() if field.name in texts else field.type for field in data.schema
+    }
+    if job.output.format != ".csv":
+        job.input = replace(data, schema=pa.schema(kinds.items()), plain=quoted)
+        return
+
+    unsure = {name: why for name, why in data.unsure.items() if name in keys}
+    numerals = [n for n, kind in kinds.items() if is_number(kind) or pa.types.is_decimal(kind)]
+    numerals = [name for name in numerals if name not in quoted and name not in data.unsure]
+    if data.options.na_values:  # a key's missing values are found among its text
+        kinds |= dict.fromkeys(keys, pa.string())
+    plain = frozenset(name for name, kind in kinds.items() if kind == pa.int64())
+    job.csv_style = CsvStyle(data.options.raw_text, tuple(numerals), data.options.na_values)
+    job.input = replace(
+        data,
+        schema=pa.schema((name, pa.int64() if name in plain else pa.string()) for name in kinds),
+        options=replace(data.options, na_values=None),
+        unsure=unsure,
+        plain=plain,
+        pointed=frozenset(numerals),
+    )
+
+
+def _with_every_row(data: TextFile) -> TextFile:
+    """Bare delimiters are a row of nulls. Spaces are a cell's own, unless the header has them."""
+    delimiter = data.dialect.delimiter
+    null_row = b"" if delimiter == " " else delimiter.encode() * (len(data.names) - 1)
+    padded = data.padded or delimiter == " " or data.dialect.mixed
+    return replace(data, dialect=replace(data.dialect, null_row=null_row, padded=padded))
+
+
+def _never_numbers(data: TextFile) -> set[str]:
+    """Columns that spell out a missing value, such as `NA`, and have no other: they are text."""
+    left = {
+        name
+        for name, cells in data.sample.items()
+        if any(cells) and set(cells) <= set(data.nulls) and name not in data.given
+    }
+    if not left or data.options.na_values is not None:
+        return set()
+    texts = replace(data, schema=pa.schema((name, pa.string()) for name in left), unsure={})
+    for batch in texts.batches(1 << 18):
+        for name in list(left):
+            if without(computed("ascii_trim_whitespace", batch[name]), data.nulls).drop_null():
+                left.remove(name)
+        if not left:
+            break
+    return left

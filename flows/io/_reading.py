@@ -1,0 +1,205 @@
+"""An input's columns by name, and as a matrix or a table that can be read in any order."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from ...chunked import Graph, InputError, Matrix, Table
+from ...chunked.arrays import ChunkedArray, Joined, Picked, chunks_for
+from ...chunked.columns import (
+    AsFloats,
+    Column,
+    index_columns,
+    is_number,
+    is_text,
+    nests_numbers,
+    storage_of,
+    value_type,
+)
+from ...chunked.errors import listing
+from ...chunked.formats import NULLS, Dataset, Dense, Stream, is_numeral, mostly_figures
+from ...chunked.formats.parquet import ParquetFiles
+from ...chunked.formats.text import TextFile
+from ...chunked.stores import MatrixWriter, Stacked, TableWriter, common_dtype, join_tables
+from ..job._job import Job
+from ._banding import is_wide, store_bands
+from ._densifying import densify
+from ._first_row import check_first_row
+from ._storing import store
+
+ROW_NUMBERS = re.compile(
+    r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"
+)  # R's and pandas'
+_NUMBERS_IN_BRACKETS = re.compile(r"[\[{](?=\D*\d)(?:[-+.,\deE\s\[\]]|nan)+[\]}]")
+
+
+def data_columns(data: Dataset) -> list[str]:
+    labels = ()
+    if isinstance(data, Stream):
+        labels = data.index
+    elif isinstance(data, Table):
+        labels = index_columns(data.schema)
+    return [n for n in column_names(data) if n not in labels and not ROW_NUMBERS.fullmatch(n)]
+
+
+def column_names(data: Dataset) -> list[str]:
+    if isinstance(data, Matrix):  # which may be complex, and so have no schema
+        return [str(name) for name in data.names or range(data.shape[-1])]
+    return data.schema.names
+
+
+def columns_named(job: Job, wanted: object, option: str) -> list[str]:
+    """One name, a list of them, or text with commas between them. Each must be the input's."""
+    names = column_names(job.input)
+    known = set(names)
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in known else wanted.split(",")
+    found = [str(name) for name in (wanted if isinstance(wanted, Iterable) else [wanted])]
+    folded = Counter(name.casefold() for name in names)
+    spelled = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
+    found = [name if name in known else spelled.get(name.casefold(), name) for name in found]
+    if unknown := [name for name in found if name not in known]:
+        raise InputError(
+            f"{option}: {job.name} has no column {unknown[0]!r}. It has {listing(names)}."
+        )
+    if not found or len(set(found)) < len(found):
+        raise InputError(f"{option} needs one or more columns, each named once.")
+    return found
+
+
+def as_matrix(
+    job: Job, into: Path | None = None, columns: Sequence[str] | None = None, but: str | None = None
+) -> Matrix:
+    """The input's `columns`, or else all that hold numbers `but` one, as a matrix.
+
+    A stream is stored in scratch, or in `into` if it is read by whole rows.
+    """
+    data = job.input
+    if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
+        kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
+        raise InputError(f"{job.name} is {kind}, and this needs one matrix or a table.")
+    if isinstance(data, Matrix) and isinstance(dense := data._values, Dense):
+        dense = replace(dense, entries=as_table(job, dense.entries))
+        data = Matrix(densify(job, dense, job.folders.scratch / "dense"))
+    if isinstance(data, Matrix):
+        if columns is None and but is None:
+            return data
+        known = data.names or range(data.shape[1])
+        places = {str(name): place for place, name in enumerate(known) if str(name) != but}
+        picked = tuple(places[name] for name in columns or places)
+        if not picked:
+            raise InputError(f"{job.name} has no column besides {but!r}.")
+        return Matrix(Picked(data._values, picked), tuple(known[place] for place in picked))
+    if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
+        raise InputError(
+            f"{job.name} has shape ({data.rows},), and a matrix has two dimensions. "
+            "For one variable, reshape it to (-1, 1)."
+        )
+
+    if isinstance(data, TextFile):
+        check_first_row(data, job.name, named=True, matrix=True)  # words alone fail below
+    schema = _numeric_columns(job, data, columns, but)
+    dtype, names = common_dtype(schema), tuple(schema.names)
+    unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
+    if unnamed or (job.saved and job.saved.integer_names and set(names) <= set(data_columns(data))):
+        names = tuple(map(int, names))
+    if isinstance(data, Table):
+        by_name = {
+            c.name: Column.of(c.name, AsFloats(c)) if c.offsets else c for c in data._columns
+        }
+        return Matrix(Stacked(tuple(by_name[name] for name in schema.names), dtype), names)
+    stream = (
+        data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
+    )
+    if isinstance(stream, ParquetFiles) and is_wide(job, stream):
+        return Matrix(store_bands(job, stream, job.folders.scratch / "bands"), names)
+    kept = None if names == tuple(range(len(names))) else names
+    paths, rows = store(job, stream, partial(MatrixWriter, kept), into)
+    if rows is None:
+        first, *later = map(Matrix.open, paths)
+        whole = Matrix(Joined(tuple(each._values for each in (first, *later)))) if later else first
+        return replace(whole, names=names)
+    shape = rows, len(schema)
+    values = ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype)
+    return Matrix(values, names, path=paths[0])
+
+
+def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
+    dtypes = [storage_of(field) for field in stream.schema]
+    paths, rows = store(job, stream, TableWriter, into)
+    if rows is None:
+        return join_tables(list(map(Table.open, paths)))
+    return Table(
+        tuple(
+            Column(name, kind, ChunkedArray.new(paths[0], (rows,), chunks_for((), dtype), dtype))
+            for name, (kind, dtype) in zip(stream.schema.names, dtypes, strict=True)
+        )
+    )
+
+
+def _numeric_columns(
+    job: Job, data: Table | Stream, columns: Sequence[str] | None, but: str | None
+) -> pa.Schema:
+    schema, kept = data.schema, []
+    fields = [schema.field(name) for name in columns or data_columns(data) if name != but]
+    sample = sample_of(data, [field.name for field in fields if is_text(field.type)])
+    for field in fields:
+        if is_number(field.type):
+            kept.append(field)
+        elif pa.types.is_decimal(value_type(field.type)) or _meant_as_numbers(
+            job, field.name, sample
+        ):
+            kept.append(field.with_type(pa.float64()))
+        elif nests_numbers(field.type) or _lists_numbers(sample.get(field.name, ())):
+            raise InputError(
+                f"{job.name} has several numbers in each cell of {field.name!r}, and such a column "
+                "is not read. Give each number a column, or leave it out with --columns."
+            )
+        elif columns:
+            raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
+    left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
+    if not kept:
+        hint = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
+        raise InputError(f"{job.name} has no column of numbers, only {listing(left_out)}.{hint}")
+    if left_out:
+        job.notice(f"{job.name}: left out {listing(left_out)} (not numbers, or row labels).")
+    return pa.schema(kept)
+
+
+def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
+    """The first cells of some columns of text."""
+    if isinstance(data, TextFile):
+        return {name: data.sample[name] for name in names if data.sample}
+    if not names:
+        return {}
+    if isinstance(data, Table):
+        data = Table(tuple(column for column in data._columns if column.name in names))
+    batches = (data if isinstance(data, Table) else data.select(names)).batches(1 << 16)
+    head = next(batches, None)
+    return {n: [c.strip() for c in head[n][:100].to_pylist() if c] for n in names if head}
+
+
+def _lists_numbers(cells: Sequence[str]) -> bool:
+    """Whether they are lists of numbers, as pandas, NumPy, DuckDB and PostgreSQL spell them."""
+    filled = [cell.strip() for cell in cells if cell.strip() not in ("", "[]", "{}", *NULLS)]
+    return bool(filled) and all(map(_NUMBERS_IN_BRACKETS.fullmatch, filled))
+
+
+def _meant_as_numbers(job: Job, name: str, sample: Mapping[str, Sequence[str]]) -> bool:
+    """Whether a text column is mostly numbers. Reading a file so shows any cell that is not."""
+    cells = sample.get(name, ())
+    if isinstance(data := job.input, TextFile):
+        return name not in data.given and mostly_figures(cells, data.nulls)
+    if not mostly_figures(cells):
+        return False
+    if odd := next((cell for cell in cells if cell not in NULLS and not is_numeral(cell)), None):
+        raise InputError(
+            f"{job.name} has {odd[:40]!r} in column {name!r}, which is mostly numbers. Mend it, or "
+            "leave the column out with --columns."
+        )
+    return False

@@ -1,0 +1,82 @@
+"""Tables that speak Arrow, saved as Parquet parts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ....chunked import InputError
+from ....chunked.arrays import spans
+from ....chunked.columns import with_range_from
+from ....chunked.errors import first_line
+from ....chunked.formats import open_dataset
+from ....chunked.formats.parquet import spelled, write_parquet
+from ....chunked.fs import replacing
+from ._saving import Saved, Saving, names_of
+
+NAME = "the table"
+
+
+def save_arrow(data: Any, saving: Saving) -> Saved:
+    """Anything with Arrow's C stream or array interface, such as a Polars frame."""
+    with converting("a column"):
+        try:
+            reader = pa.RecordBatchReader.from_stream(data)
+        except (pa.ArrowInvalid, TypeError):  # one column, and not a table
+            whole = data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)]
+            column = {getattr(data, "name", None) or "0": pa.chunked_array(whole)}
+            reader = pa.table(column).to_reader()
+        names_of(reader.schema.names, NAME, "columns")
+        save_part(saving.folder / "0.parquet", reader.schema.empty_table())
+        rows = 0
+        for number, table in enumerate(_regrouped(reader, saving.piece_bytes)):
+            save_part(saving.folder / f"{number}.parquet", with_range_from(table, rows))
+            rows += len(table)
+    return Saved(NAME, open_dataset(saving.folder))
+
+
+def save_polars_query(query: Any, saving: Saving) -> Saved:
+    query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
+    return Saved(NAME, open_dataset(saving.folder))
+
+
+def save_part(path: Path, table: pa.Table) -> None:
+    """A file for each piece, so that no footer grows with the rows."""
+    if not table.num_columns:
+        raise InputError(f"{NAME} has no columns.")
+    with converting("a column"), replacing(path) as draft:
+        fields = (spelled(_storable(field)) for field in table.schema)
+        schema = pa.schema(fields, table.schema.metadata)
+        write_parquet(draft, schema, table.cast(schema).combine_chunks().to_batches())
+
+
+@contextmanager
+def converting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(
+            f"{NAME}: {what} is not all of one type that can be stored ({first_line(error)})."
+        ) from None
+
+
+def _regrouped(batches: Iterable[pa.RecordBatch], nbytes: int) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        for start, stop in spans(0, len(batch), max(1, nbytes * len(batch) // (batch.nbytes + 1))):
+            held.append(batch[start:stop])
+            if (size := size + batch.nbytes * (stop - start) // len(batch)) >= nbytes // 2:
+                yield pa.Table.from_batches(held)
+                held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _storable(field: pa.Field) -> pa.Field:
+    """Polars' text is views, which Parquet cannot slice."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return field.with_type(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
+    return field.with_type(pa.large_string()) if kind == pa.string_view() else field

@@ -1,0 +1,85 @@
+"""A job's inputs: finding and opening them, and noticing any change before the commit."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from ....chunked import Graph, InputError, Matrix
+from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
+from ....clusters.executor import Landmark
+from ...core._options import Options
+from ._locating import Input, locate
+from ._saving import Saving
+
+_PART_BYTES, _FOLDER_BYTES = 224, 384
+
+
+class Inputs:
+    """An object is saved as `saving` says, and lasts as long as `stack`."""
+
+    def __init__(
+        self, options: Options, saving: Saving, stack: ExitStack, notice: Callable[[str], None]
+    ) -> None:
+        self._options, self._saving, self._stack, self._notice = options, saving, stack, notice
+        self._found: list[tuple[Input, str | None]] = []
+        self.text = TextOptions.parse(options)
+        self.listing_bytes = 0  # the memory for listing the files of inputs in parts
+
+    @property
+    def identity(self) -> str | None:
+        """Of the main one."""
+        return self._found[0][1]
+
+    @property
+    def saved_bytes(self) -> int:
+        """Of the objects' copies in scratch."""
+        return sum(found.saved.nbytes for found, _ in self._found if found.saved)
+
+    def open_main(self, data: object, matrix: bool, describing: bool) -> tuple[Input, Dataset]:
+        """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
+        saving = replace(self._saving, as_matrix=matrix, describing=describing)
+        snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
+        found, opened = self._open(data, saving, self.text, snapshot)
+        if matrix and isinstance(opened, Entries):
+            if not opened.network.shape or not all(opened.network.shape):
+                raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
+            opened = Matrix(Dense(opened, opened.network))
+        return found, opened
+
+    def open_second(self, data: object, text: TextOptions | None) -> tuple[Input, Dataset]:
+        text = text or TextOptions(self.text.encoding, raw_text=self.text.raw_text)
+        return self._open(data, self._saving, text, None)
+
+    def check(self) -> None:
+        for found, before in self._found:
+            if identity(found.path) != before:
+                raise InputError(
+                    f"{found.name} changed while it was being read, if only in its permissions or "
+                    "links. Run this again."
+                )
+
+    def landmarks(self) -> list[Landmark]:
+        files = ((first_file(found.path), found.name) for found, _ in self._found)
+        return [Landmark.of(file, name) for file, name in files if file]
+
+    def _open(
+        self, data: object, saving: Saving, text: TextOptions, snapshot: int | None
+    ) -> tuple[Input, Dataset]:
+        found = locate(data, self._options.get("scratch"), saving)
+        self._stack.callback(found.release)
+        self._found.append((found, identity(found.path)))
+        opened = found.open(text, snapshot)
+        if isinstance(opened, Stream):
+            self.listing_bytes += _listing_bytes(opened.paths)
+            for notice in opened.notices:
+                self._notice(notice)
+        return found, opened
+
+
+def _listing_bytes(parts: Sequence[Path]) -> int:
+    """For all but the first. A folder's names are read whole, and Python keeps that memory."""
+    folders = sum(1 for _ in groupby(part.parent for part in parts))
+    names = sum(_PART_BYTES + 2 * len(part.name) for part in parts[1:])
+    return names + _FOLDER_BYTES * (folders - 1)

@@ -1,0 +1,51 @@
+"""Where and how an object is saved."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from distributed import Client
+
+from ....chunked import InputError
+from ....chunked.formats import Dataset
+from ....chunked.stores import Name
+
+PIECE_BYTES = 32 << 20  # the most that is converted at a time
+
+
+@dataclass(frozen=True)
+class Saving:
+    client: Callable[[], Client]  # whose workers compute what is lazy
+    piece_bytes: int = PIECE_BYTES
+    as_matrix: bool = False  # whether the flow wants only numbers
+    describing: bool = False  # whether its size and types are enough
+    folder: Path = Path()
+
+
+class Saved(NamedTuple):
+    name: str  # in messages
+    data: Dataset
+    row_labels: Any = None
+    integer_names: bool = False  # whether its columns' names were, before they became text
+    nbytes: int = 0  # of its copy, which is not made where describing it is enough
+
+
+def is_from(data: object, module: str, *classes: str) -> bool:
+    """`isinstance`, for a library that is imported only if the user has done so."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(data, tuple(getattr(library, c) for c in classes))
+
+
+def names_of(labels: Any, name: str, what: str) -> tuple[Name, ...]:
+    """Labels as the names of variables: all integers, or all text."""
+    labels = list(labels)
+    whole = all(isinstance(each, Integral) and not isinstance(each, bool) for each in labels)
+    names = tuple(map(int if whole else str, labels))
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{name} has two {what} named {twice!r}. Give each its own name.")
+    return names

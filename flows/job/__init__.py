@@ -1,0 +1,1 @@
+"""One call of a flow, from opening its input to the commit."""

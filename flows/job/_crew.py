@@ -1,0 +1,91 @@
+"""A job's options about where it runs, turned into a team or, for a plan, a supposed budget."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+
+from ...clusters.executor import Team, supposed_budget
+from ...clusters.launch import client_for, device_for, is_here
+from ...clusters.memory import Budget, parse_size
+from ...clusters.monitor import (
+    bar_for,
+    carrying_errors,
+    dashboard_of,
+    listed,
+    raise_subscriber_error,
+)
+from ..core._journal import Pinned
+from ..core._options import Options
+
+
+class Crew:
+    """The cluster starts when `team` is first needed, and stops with `stack`."""
+
+    def __init__(
+        self,
+        flow: str,
+        options: Options,
+        planning: bool,
+        stack: ExitStack,
+        notice: Callable[[str], None],
+    ) -> None:
+        self._flow, self._options, self._planning = flow, options, planning
+        self._stack, self._notice = stack, notice
+        stack.push(raise_subscriber_error)  # first in, so that all else has stopped by then
+        self.title = flow  # for the dashboard
+        self._device, self._workers = options.get("device", "auto"), options.get("workers")
+        self.memory, self._gpu_memory = (
+            size if (size := options.get(name)) is None else parse_size(size, flag)
+            for name, flag in (("memory", "--memory"), ("gpu_memory", "--gpu-memory"))
+        )
+
+    @cached_property
+    def supposed(self) -> bool:
+        """Whether this is a plan for workers that are not there."""
+        if not self._planning or self._workers is None:
+            return False
+        device = "gpu" if self._gpu_memory and self._device == "auto" else self._device
+        return not is_here(self._options.get("cluster"), device, self._workers)
+
+    @cached_property
+    def budget(self) -> Budget:
+        if self.supposed and self._workers:
+            return supposed_budget(self._workers, self._device, self.memory, self._gpu_memory)
+        return self.team.budget
+
+    @cached_property
+    def team(self) -> Team:
+        device, workers = ("cpu", None) if self.supposed else (self._device, self._workers)
+        address, subscriber = self._options.get("cluster"), self._options.get("progress")
+        client = self._stack.enter_context(client_for(address, device, workers))
+        link = None if self._planning else dashboard_of(client)
+        if callable(subscriber):
+            subscriber = carrying_errors(subscriber)
+        elif subscriber := bar_for(subscriber, link):
+            self._stack.callback(subscriber.close)
+        team = Team(
+            client,
+            self._flow,
+            device=device_for(client, device),
+            workers=workers,
+            memory=None if self.supposed else self.memory,
+            gpu_memory=None if self.supposed else self._gpu_memory,
+            notice=self._notice,
+            subscriber=subscriber,
+        )
+        if link:
+            self._stack.enter_context(listed(client, team.job, self.title))
+        self._stack.callback(team.end, team.job)
+        return team
+
+    def takes_on(self, earlier: Pinned) -> bool:
+        """Default budgets leave some memory free. An earlier run's plans may have that too."""
+
+        def holds(free: Budget) -> bool:
+            on_gpu = self.budget.gpu_memory and free.gpu_memory
+            gpu_memory = on_gpu and min(on_gpu, self._gpu_memory or on_gpu)
+            memory = min(free.memory, self.memory or free.memory)
+            return earlier.fits(replace(free, memory=memory, gpu_memory=gpu_memory))
+
+        return self.team.roster.make_room(holds)

@@ -1,0 +1,154 @@
+"""Rows by class, with or without those that have a missing value.
+
+One pass copies the input to scratch with each chunk's rows in order of class. A class is then a
+list of short ranges, one in each row of chunks, and reads like any other matrix.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import InputError
+from ....chunked.arrays import ChunkedArray, Source, View, ceil_div, chunks_for, save_array, spans
+from ....chunked.columns import Column, places_in
+from ....clusters.device import view
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage, shares, unit_count
+from ...core._planning import OneStage
+from ...job._job import Job
+
+MAX_CLASSES = 100_000
+
+
+@dataclass(frozen=True)
+class ClassRows(View):
+    starts: Source  # for each class, and past the last: where it starts in each row of chunks
+    index: int
+    count: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.count, self.source.shape[1]
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return 1, self.source.grain[1]
+
+    @cached_property
+    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each range's first row in the source, and in the class."""
+        bounds = np.empty((2, self.starts.shape[1]), np.int64)
+        self.starts.read(bounds, self.index)
+        return bounds[0], np.concatenate([[0], np.cumsum(bounds[1] - bounds[0])])
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        starts, firsts = self._ranges
+        while len(out):
+            band = int(np.searchsorted(firsts, row, side="right")) - 1
+            rows = min(len(out), int(firsts[band + 1]) - row)
+            self.source.read(out[:rows], int(starts[band] + row - firsts[band]), column)
+            out, row = out[rows:], row + rows
+
+
+def count_classes(name: str, batches: Any) -> Counter[Any]:
+    """The rows with each label, from batches of one column. Null and NaN are no label."""
+    counts: Counter[Any] = Counter()
+    for batch in batches:
+        found = plain_labels(batch.column(0)).value_counts()
+        counts.update(dict(zip(*(found.field(i).to_pylist() for i in (0, 1)), strict=True)))
+        counts = Counter({k: n for k, n in counts.items() if k is not None and k == k})
+        if len(counts) > MAX_CLASSES:
+            raise InputError(f"--by: {name} has more than {MAX_CLASSES:,} classes, the limit.")
+    return counts
+
+
+def plain_labels(labels: pa.Array) -> pa.Array:
+    """As a type that JSON holds: times become text, and the two zeros one."""
+    if pa.types.is_dictionary(labels.type):
+        labels = labels.dictionary_decode()
+    if pa.types.is_floating(labels.type):
+        return pa.array(labels.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0)
+    if pa.types.is_duration(labels.type):  # as text, they would sort wrongly
+        return labels.cast(pa.int64())
+    exact = pa.types.is_integer(labels.type) or pa.types.is_boolean(labels.type)
+    return labels if exact else labels.cast(pa.large_string())
+
+
+def regroup(
+    job: Job, source: Source, labels: Column | None, counts: dict[Any, int], drop: bool
+) -> list[ClassRows]:
+    """The rows of each class in `counts`. Rows with another label, or none, are left out."""
+    (rows, columns), size = source.shape, source.dtype.itemsize
+
+    def planner(budget: Budget) -> OneStage | None:
+        ring = budget.on_cpu().ring(rows * columns * size, lambda n: source.overhead(n) + 2 * n)
+        height, width = chunks_for((columns,), source.dtype, ring.size)
+        each = source.overhead(ring.size) + 2 * ring.size + 96 * min(height, 1 << 16)
+        table = 24 * (len(counts) + 1) * ceil_div(rows, min(height, 1 << 16))
+        buffers = Buffers(inbound=ring, loose=ring.slots * each + table + 200 * len(counts))
+        nbytes = rows * columns * size
+        units = max(1, min(unit_count(nbytes, budget.on_cpu()), rows // height))
+        stage = Stage("group rows", units, buffers, nbytes, nbytes)
+        return OneStage(stage) if width * size <= ring.size and budget.holds(buffers) else None
+
+    stage, folder = job.admit(planner).stage, job.folders.scratch / "classes"
+    height, width = chunks_for((columns,), source.dtype, stage.buffers.inbound.size)
+    chunks = min(height, 1 << 16), width
+    grouped = ChunkedArray.new(folder / "rows", source.shape, chunks, source.dtype)
+    if job.planning:  # the rows that will be dropped are not known yet
+        return [ClassRows(grouped, grouped, 0, count) for count in counts.values()]
+
+    bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
+    copy = partial(_regroup, source, labels, list(counts), drop, grouped)
+    starts = np.concatenate(job.run(stage, [partial(copy, share) for share in bands])).T
+    job.check_built(folder, lambda: [grouped])
+    table = save_array(folder / "starts", np.ascontiguousarray(starts))
+    # Checking a whole chunk for each class's few rows of it would read the input once a class.
+    grouped, table = replace(grouped, verify=False), replace(table, verify=False)
+    sizes = np.diff(starts, axis=0).sum(axis=1).tolist()
+    return [ClassRows(grouped, table, index, size) for index, size in enumerate(sizes)]
+
+
+def _regroup(
+    source: Source,
+    labels: Column | None,
+    classes: Sequence[Any],
+    drop: bool,
+    grouped: ChunkedArray,
+    bands: Sequence[tuple[int, int]],
+    space: Workspace,
+) -> np.ndarray:
+    """For each band, the row where each class starts, and where the last ends."""
+    strips = list(spans(0, source.shape[1], grouped.grain[1]))
+
+    def copy(band: tuple[int, int], slot: np.ndarray) -> np.ndarray:
+        start, stop = band
+
+        def read(left: int, right: int) -> np.ndarray:
+            values = view(slot, (stop - start, right - left), source.dtype)
+            source.read(values, start, left)
+            return values
+
+        codes = np.zeros(stop - start, np.int32)
+        if labels:
+            found = plain_labels(labels.read(start, stop))
+            codes[:] = places_in(found, pa.array(classes, found.type))
+        values = read(*strips[0])
+        for strip in strips if drop else ():
+            codes[np.isnan(values if len(strips) == 1 else read(*strip)).any(axis=1)] = -1
+        order = np.argsort(codes, kind="stable")
+        for strip in strips:
+            values = values if len(strips) == 1 else read(*strip)
+            grouped.write(values[order], start, strip[0])
+        return start + np.searchsorted(codes[order], np.arange(len(classes) + 1))
+
+    starts = np.empty((len(bands), len(classes) + 1), np.int64)
+    for done, found in enumerate(space.pipeline.map(copy, bands)):
+        starts[done] = found
+        space.progress(done / len(bands))
+    return starts

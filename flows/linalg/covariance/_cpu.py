@@ -1,0 +1,258 @@
+"""Covariance kernels for the CPU. `_gpu.py` has the same functions.
+
+They share a float64 array of `moments`, with a column for each of the panel's and the rows named
+below.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from queue import SimpleQueue
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from ....clusters.device import Array, single_threaded_blas
+from ._plan import SUM_ROWS
+
+Group = tuple[int, int, Array]  # a strip, another, and the tiles of the first by the other and on
+
+MEANS = 0  # of the rows so far, less the column's shift
+SQUARES = 1  # their summed squared deviations
+SUMS, ADDED = 2, 3  # zeros, in which to add up one piece's values and squares
+SCALES = 4  # the power of two that the column is multiplied by in the tiles; 0 if it is constant
+RATIOS = 5  # that scale over the one before
+FACTORS = 6  # from the tiles' units to the result's
+
+
+def centre(
+    piece: np.ndarray,
+    shifts: np.ndarray,
+    moments: np.ndarray,
+    seen: int,
+    centred: bool,
+    panel: np.ndarray,
+) -> None:
+    """Add a piece's rows to the `seen` rows' moments, and put them in `panel` less their own mean.
+
+    `panel` has one row more than the piece. That row is Chan's correction, so that
+    `panel.T @ panel` is just what the piece adds to the co-moments. Unless `centred`, the squares
+    and the panel are about the shifts instead.
+    """
+    means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
+    _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
+
+
+class Products:
+    """Sums `panel.T @ panel` into tiles. The panel is strips, each as wide as a tile.
+
+    Each column is scaled so that its squares sum to just under 2^30. So no tile overflows or
+    underflows, whatever the data's units.
+    """
+
+    def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
+        self._moments, self._work, self._side = moments, work, side
+
+    def prepare(self, panel: np.ndarray, corr: bool) -> None:
+        """Bring the scales up to date and apply them to the panel, which is then only for `add`."""
+        _rescale(self._moments[:, : panel.shape[1]], corr, panel)
+
+    def add(self, panel: np.ndarray, groups: Sequence[Group]) -> Iterator[None]:
+        """Add the panel to every group, with a step as each is done. Take all of the steps.
+
+        Of a strip by itself, only the lower triangle counts.
+        """
+        products: SimpleQueue[np.ndarray] = SimpleQueue()
+        for product in self._work:
+            products.put(product)
+
+        def add_run(down: int, across: int, tiles: list[np.ndarray]) -> None:
+            side, ratios, room = self._side, self._moments[RATIOS], products.get()
+            rows = slice(down * side, (down + 1) * side)
+            columns = slice(across * side, (across + len(tiles)) * side)
+            product = room.reshape(-1)[: len(tiles) * side * side].reshape(side, -1)
+            try:
+                for start in range(0, len(panel), 2 * SUM_ROWS):
+                    part = panel[start : start + 2 * SUM_ROWS]
+                    with np.errstate(all="ignore"):  # NumPy calls SYRK for a strip by itself
+                        np.matmul(part[:, rows].T, part[:, columns], out=product)
+                    for index, tile in enumerate(tiles):
+                        _accumulate(product, ratios[rows], ratios[columns], index, start == 0, tile)
+            finally:
+                products.put(room)
+
+        # A product to a thread is quicker than BLAS's own threads on one small product at a time.
+        limit = single_threaded_blas() if len(self._work) > 1 else nullcontext()
+        with limit, ThreadPoolExecutor(len(self._work), "outcore") as threads:
+            runs = _runs(groups, self._work.shape[2] // self._side)
+            started = (threads.submit(add_run, *run) for run in runs)
+            waiting = deque(job for job, run in zip(started, runs, strict=True) for _ in run[2])
+            for _, _, tiles in groups:
+                for _ in tiles:
+                    waiting.popleft().result()
+                yield
+
+
+def _runs(groups: Sequence[Group], longest: int) -> list[Group]:
+    """The tiles in order, with neighbours joined: BLAS then copies a strip once for all of them."""
+    runs: list[Group] = []
+    for down, first, tiles in groups:
+        for across, tile in enumerate(tiles, first):
+            strip, start, run = runs[-1] if runs else (-1, 0, [])
+            if (
+                (strip, start + len(run)) == (down, across)
+                and len(run) < longest
+                and across != down
+            ):
+                run.append(tile)
+            else:
+                runs.append((down, across, [tile]))
+    return runs
+
+
+def finish(
+    tile: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    corr: bool,
+    divisor: float,
+    place: str,
+    out: np.ndarray,
+) -> None:
+    """A tile in the result's units, given the moments of its two strips, over `divisor`.
+
+    Its `place` is "below" the diagonal, "above" it (so mirrored), or on the "diagonal". There the
+    lower triangle is mirrored, and the diagonal itself comes from the float64 squares.
+    """
+    _finish(tile, down[FACTORS], across[FACTORS], corr, divisor, place == "above", out)
+    if place == "diagonal":
+        _finish_diagonal(down[SQUARES], corr, divisor, out)
+
+
+def _offset(value: Any, shift: Any) -> float:
+    """`value - shift` as a float64."""
+    return float(value) - float(shift)
+
+
+@overload(_offset)
+def _compiled_offset(value: Any, shift: Any) -> Any:
+    def of_floats(value: Any, shift: Any) -> Any:
+        return np.float64(value) - np.float64(shift)
+
+    def of_integers(value: Any, shift: Any) -> Any:
+        # Unsigned, the difference cannot overflow; and it is taken before any rounding.
+        size = np.float64(np.uint64(max(value, shift)) - np.uint64(min(value, shift)))
+        return size if value >= shift else -size
+
+    return of_integers if isinstance(value, numba.types.Integer) else of_floats
+
+
+@numba.njit(nogil=True, cache=True)
+def _centre(
+    piece: np.ndarray,
+    shifts: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    sums: np.ndarray,
+    added: np.ndarray,
+    seen: int,
+    centred: bool,
+    panel: np.ndarray,
+) -> None:
+    rows, columns = piece.shape
+    short = np.zeros(columns)  # even in float64, a long sum of like values drifts
+    for first in range(0, rows, 256):
+        for row in range(first, min(rows, first + 256)):
+            for column in range(columns):
+                short[column] += _offset(piece[row, column], shifts[column])
+        for column in range(columns):
+            sums[column], short[column] = sums[column] + short[column], 0
+    for column in range(columns):
+        sums[column] /= rows
+    for first in range(0, rows, 256):
+        for row in range(first, min(rows, first + 256)):
+            for column in range(columns):
+                deviation = _offset(piece[row, column], shifts[column]) - centred * sums[column]
+                panel[row, column] = deviation
+                short[column] += deviation * deviation
+        for column in range(columns):
+            added[column], short[column] = added[column] + short[column], 0
+    share = rows / (seen + rows)
+    for column in range(columns):
+        step = sums[column] - means[column]
+        correction = centred * step * np.sqrt(seen * share)
+        panel[rows, column] = correction
+        squares[column] += added[column] + correction * correction
+        means[column] += step * share
+        sums[column] = added[column] = 0
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _rescale(moments: np.ndarray, corr: bool, panel: np.ndarray) -> None:
+    for column in range(panel.shape[1]):
+        square, before = moments[SQUARES, column], moments[SCALES, column]
+        scale = 0.0 if square == 0 else np.nan
+        if 0 < square < np.inf:
+            scale = 2.0 ** (15 - (math.frexp(square)[1] + 1 >> 1))
+        moments[SCALES, column], moments[RATIOS, column] = scale, scale / before if before else 0
+        plain = 1 / scale if scale else 0.0
+        moments[FACTORS, column] = plain / np.sqrt(square) if corr else plain
+    for row in range(len(panel)):
+        for column in range(panel.shape[1]):
+            panel[row, column] *= moments[SCALES, column]
+
+
+@numba.njit(nogil=True, cache=True)
+def _accumulate(
+    product: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    index: int,
+    rescale: bool,
+    tile: np.ndarray,
+) -> None:
+    """Add one of a product's tiles."""
+    side = len(tile)
+    ratios = across[index * side :]
+    for row in range(side):
+        own, added = tile[row], product[row, index * side :]
+        for column in range(side):
+            own[column] = (
+                own[column] * (down[row] * ratios[column] if rescale else 1) + added[column]
+            )
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _finish(
+    tile: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    corr: bool,
+    divisor: float,
+    mirrored: bool,
+    out: np.ndarray,
+) -> None:
+    rows, columns = out.shape[::-1] if mirrored else out.shape
+    band = np.empty((16, columns), out.dtype)  # a mirrored tile is turned a cache line at a time
+    for top in range(0, rows, 16):
+        height = min(16, rows - top)
+        for row in range(top, top + height):
+            values, into = tile[row], band[row - top] if mirrored else out[row]
+            for column in range(columns):
+                value = values[column] * down[row] * across[column] / divisor
+                into[column] = math.copysign(1, value) if corr and abs(value) > 1 else value
+        for column in range(columns if mirrored else 0):
+            for row in range(height):
+                out[column, top + row] = band[row, column]
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _finish_diagonal(squares: np.ndarray, corr: bool, divisor: float, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row, row] = (squares[row] / squares[row] if corr else squares[row]) / divisor
+        for column in range(row):
+            out[column, row] = out[row, column]

@@ -1,0 +1,112 @@
+"""From the tiles' edges to one table, in an order that no budget changes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Table
+from ....chunked.arrays import Appender, ChunkedArray, Source
+from ....chunked.fs import open_buffered
+from ....chunked.stores import Name, Network, bands, write_table
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, fit
+from ...datasets._export import admit_writing
+from ...io._writing import Extent, WritePlan, counted, plan_writing
+from ...job._job import Job
+from ...sorting._driver import sort_into
+from ...sorting._emitting import Output
+from ...sorting._plan import plan_sort
+from ...sorting._records import Key, Records
+from ._edges import EDGE, EdgeRule
+from ._problem import Problem
+
+
+def check_room(job: Job, names: Sequence[Name]) -> None:
+    """Refuse now, and not after the tiles, a budget that cannot hold the vertices."""
+    fit(partial(_plan_table, names, 1 << 30), job.budget, f"the edge table of {job.name}")
+
+
+def _plan_table(names: Sequence[Name], nbytes: int, budget: Budget) -> WritePlan | None:
+    held = sum(len(str(name).encode()) + 160 for name in names)
+    return plan_writing(budget, ".zarr", Extent(nbytes // EDGE.itemsize, 4, nbytes, lambda _: held))
+
+
+def write_edges(
+    job: Job, problem: Problem, rule: EdgeRule, names: Sequence[Name], facts: Mapping[str, Any]
+) -> Table:
+    """By source, and then by target or, for `top`, from the strongest down."""
+    strips, folder = range(problem.plan.strips), job.folders.scratch / "edges"
+    files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
+    nbytes = sum(file.stat().st_size for file in files)
+    longest = max(len(str(name).encode()) for name in names)
+
+    def in_batches(work: Callable[[int, Workspace], Any]) -> Any:
+        plan = job.admit(partial(_plan_table, names, nbytes))
+        rows = max(1, plan.batch_bytes // (32 + 2 * longest))
+        return job.run(plan.stages[0], [partial(work, rows)])[0]
+
+    arrays = in_batches(partial(_gather, files, rule, folder))
+
+    keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
+    records = Records(arrays, keys)
+    plan = job.admit(partial(plan_sort, records, nbytes))
+    paths = {index: folder / f"sorted-{index}" for index in range(3)}
+    ordered = sort_into(job, records, plan, Output.at(paths, records, plan, records.rows))
+
+    kind, store = pa.from_numpy_dtype(problem.shape.result), job.folders.store
+    in_batches(partial(_write, list(ordered.values()), rule, names, kind, facts, store))
+    table = Table.open(store)
+    if job.output.format != ".zarr":
+        admit_writing(job, table)
+    return table
+
+
+def _gather(
+    files: Sequence[Path], rule: EdgeRule, folder: Path, rows: int, space: Workspace
+) -> tuple[ChunkedArray, ...]:
+    """Sources, targets, weights and, for `top`, strengths."""
+    dtypes = [EDGE[0], EDGE[1], EDGE[2]] + [EDGE[2]] * bool(rule.top)
+    arrays = [Appender(folder / str(index), dtype) for index, dtype in enumerate(dtypes)]
+    for done, path in enumerate(files):
+        space.progress(done / len(files))
+        with open_buffered(path) as file:
+            while len(block := file.read(rows * EDGE.itemsize)) >= EDGE.itemsize:
+                edges = np.frombuffer(block, EDGE, len(block) // EDGE.itemsize)
+                columns = edges["source"], edges["target"], edges["weight"], abs(edges["weight"])
+                for array, values in zip(arrays, columns, strict=False):
+                    array.append(values)
+    return tuple(array.close() for array in arrays)
+
+
+def _write(
+    arrays: Sequence[Source],
+    rule: EdgeRule,
+    names: Sequence[Name],
+    weight: pa.DataType,
+    facts: Mapping[str, Any],
+    store: Path,
+    rows: int,
+    space: Workspace,
+) -> None:
+    vertices: Any = tuple(names)
+    ids = pa.array(vertices)
+    schema = pa.schema([("source", ids.type), ("target", ids.type), ("weight", weight)])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        taken = np.zeros(len(ids), np.int64)
+        pieces = (bands(array, rows * array.dtype.itemsize) for array in arrays)
+        for sources, targets, weights in zip(*pieces, strict=True):
+            keep = slice(None)
+            if rule.top:
+                ranks = np.arange(len(sources)) - np.searchsorted(sources, sources)
+                keep = taken[sources] + ranks < rule.top
+                np.add.at(taken, sources, 1)
+            ends = [ids.take(each[keep]) for each in (sources, targets)]
+            yield pa.record_batch([*ends, pa.array(weights[keep]).cast(weight)], schema=schema)
+
+    described = Network(True, vertices).attach(schema)
+    write_table(store, described, counted(batches(), arrays[0].shape[0], space), facts)

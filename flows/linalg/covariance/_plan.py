@@ -1,0 +1,329 @@
+"""How a covariance is cut into units: a block of tiles over a part of the rows.
+
+A wide matrix is divided by tiles, and its input is read once for each row of blocks. A tall one is
+divided by rows, which costs a set of partial tiles for each part. The plan takes the cheapest mix.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from ....chunked.arrays import Source, ceil_div, spans, whole_grains
+from ....chunked.display import Block, Tiling
+from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
+
+SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
+_LARGEST_TILE = 2048
+_PANEL_ROWS = {"cpu": SUM_ROWS, "gpu": 4 * SUM_ROWS}
+_WORK_BYTES = 32 << 20  # of products that should stay in a GPU's cache
+_CLASS_BYTES = 6 << 10  # the Python objects that describe a class, in a task and in its copies
+_FLOPS = {"cpu": 5e10, "gpu": 5e13}  # rough rates, which only have to rank plans
+_READ_RATE, _WRITE_RATE, _TASK_SECONDS = 2e9, 1e9, 0.02
+_UNIT_SECONDS = {"cpu": 4, "gpu": 20}  # the most that a kill should lose
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a plan depends on, besides the budget."""
+
+    source: Source  # any class's rows, as the real columns that are multiplied
+    counts: tuple[int, ...]  # each class's rows
+    pooled: bool
+    dtype: np.dtype  # of the products
+    result: np.dtype
+    expansion: int = 1  # columns that are multiplied for each variable
+    merged: bool = False  # whether an earlier result is added
+    edges: int | None = None  # in place of a matrix: how many for each variable, or 0 if unknown
+    rereads: bool = False  # whether a thread that finishes a tile may read its variables again
+
+    @property
+    def columns(self) -> int:
+        return self.source.shape[1]
+
+    @property
+    def matrices(self) -> list[range]:
+        """The classes that go into each matrix of the result."""
+        classes = range(len(self.counts))
+        return [classes] if self.pooled else [classes[index : index + 1] for index in classes]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a resumed run must share with the run before it."""
+
+    tile: int
+    part_rows: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows that are summed into one set of tiles: a range of each of some classes' rows."""
+
+    number: int
+    matrix: int
+    segments: tuple[tuple[int, range], ...]
+    alone: bool  # whether its tiles are the matrix's, with nothing to merge
+
+
+@dataclass(frozen=True)
+class Unit:
+    parts: range  # several, where classes are too small to be worth a task each
+    down: range  # strips: a strip is one tile's columns of the input
+    across: range
+
+    @property
+    def tiles(self) -> list[tuple[int, int]]:
+        return [(i, j) for i in self.down for j in self.across if j <= i]
+
+
+@dataclass(frozen=True)
+class CovPlan:
+    columns: int
+    layout: Layout
+    parts: tuple[Part, ...]
+    parts_in_unit: int
+    block: int  # tiles along a block's side
+    piece: tuple[int, int]  # the rows and columns of one read
+    stages: tuple[Stage, ...]  # the tiles, and their merging
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.columns, self.layout.tile)
+
+    @property
+    def reread_bytes(self) -> int:
+        """What a thread that finishes a tile may hold of the input."""
+        return self.stages[0].buffers.inbound.size
+
+    @property
+    def passes(self) -> int:
+        return ceil_div(self.strips, self.block)
+
+    def columns_of(self, strips: range | int) -> range:
+        strips = range(strips, strips + 1) if isinstance(strips, int) else strips
+        tile = self.layout.tile
+        return range(strips.start * tile, min(strips.stop * tile, self.columns))
+
+    @property
+    def tiling(self) -> Tiling:
+        step = self.block * ceil_div(ceil_div(self.strips, self.block), 20)
+        sides = list(spans(0, self.strips, step if step > self.block or self.strips > 20 else 1))
+        blocks = [
+            Block(down, across, (down[0] // step + across[0] // step) % 2)
+            for index, down in enumerate(sides)
+            for across in sides[: index + 1]
+        ]
+        caption = "the triangle's tiles; those of a block are computed together"
+        return Tiling(self.strips, self.strips, blocks, caption)
+
+    def units(self) -> Iterator[Unit]:
+        sides = [range(*span) for span in spans(0, self.strips, self.block)]
+        for parts in spans(0, len(self.parts), self.parts_in_unit):
+            for index, down in enumerate(sides):
+                yield from (Unit(range(*parts), down, across) for across in sides[: index + 1])
+
+
+def raw_dtype(dtype: np.dtype) -> np.dtype:
+    """The dtype that the kernels are given for an input of this one."""
+    return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
+
+
+def plan_cov(shape: Shape, layout: Layout | None, budget: Budget) -> CovPlan | None:
+    """With a `layout`, the plan keeps to it."""
+    tile = layout.tile if layout else _tile_side(shape, budget)
+    strips, rows = ceil_div(shape.columns, tile), max(1, sum(shape.counts))
+    most = min(strips, math.isqrt(2 * budget.device_room // (tile * tile * shape.dtype.itemsize)))
+    while most and not budget.holds(_buffers(shape, tile, most, shape.merged, budget)[0]):
+        most -= 1
+
+    # A float32 tile takes a few thousand additions; after that, sums go on in float64.
+    longest = rows if shape.dtype == np.float64 else 1 << (20 if tile > 1024 else 24)
+    seconds = _seconds(shape, 1, budget)
+    wanted = math.ceil(seconds / _UNIT_SECONDS[budget.device] / budget.workers) * budget.workers
+    candidates: list[tuple[int, Layout]] = []
+    sides = {ceil_div(strips, passes) for passes in range(1, strips + 1)}
+    for block in sorted((side for side in sides if side <= most), reverse=True):
+        blocks = _triangle(ceil_div(strips, block))
+        for splits in {1, ceil_div(wanted, blocks), max(budget.workers, ceil_div(wanted, blocks))}:
+            splits = max(splits, ceil_div(rows, longest))
+            part_rows = max(ceil_div(rows, splits), 4 * shape.columns)  # so partial tiles are small
+            candidates.append((block, layout or Layout(tile, part_rows)))
+        if blocks >= wanted:
+            break
+    ranked = sorted(candidates, key=lambda each: _cost(shape, *each, budget))
+    return next(filter(None, (_plan(shape, *each, budget) for each in ranked)), None)
+
+
+def _tile_side(shape: Shape, budget: Budget) -> int:
+    room = min(budget.device_room // 32, budget.host_room // 32, 2 * budget.slot)
+    largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // shape.dtype.itemsize)))
+    step = math.lcm(16, shape.expansion)  # tensor cores need 16, and a variable stays in one tile
+    even = ceil_div(shape.columns, ceil_div(shape.columns, max(step, largest // step * step)))
+    return shape.columns if shape.columns <= step else ceil_div(even, step) * step
+
+
+def _triangle(side: int) -> int:
+    return side * (side + 1) // 2
+
+
+def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
+    values = max(1, sum(shape.counts)) * shape.columns
+    reading = passes * values * shape.source.dtype.itemsize / _READ_RATE
+    return reading + values * shape.columns / _FLOPS[budget.device]
+
+
+def _splits(shape: Shape, layout: Layout) -> list[int]:
+    """The number of parts of each matrix."""
+    totals = [sum(shape.counts)] if shape.pooled else shape.counts
+    return [ceil_div(total, layout.part_rows) for total in totals]
+
+
+def _partial_bytes(shape: Shape, layout: Layout) -> int:
+    parts = sum(count for count in _splits(shape, layout) if count > 1 or shape.merged)
+    return parts * _triangle(ceil_div(shape.columns, layout.tile)) * 8 * layout.tile**2
+
+
+def _cost(shape: Shape, block: int, layout: Layout, budget: Budget) -> tuple[float, float]:
+    """First, by how much a unit is too long; then the seconds until the last worker is done."""
+    passes = ceil_div(ceil_div(shape.columns, layout.tile), block)
+    units = max(1, _triangle(passes) * sum(_splits(shape, layout)))
+    each = _seconds(shape, passes, budget) / units
+    partials = _partial_bytes(shape, layout) * (1 / _WRITE_RATE + 1 / _READ_RATE)
+    seconds = ceil_div(units, budget.workers) * (each + _TASK_SECONDS) + partials / budget.workers
+    return max(2, each / _UNIT_SECONDS[budget.device]), seconds
+
+
+def _parts(shape: Shape, layout: Layout) -> tuple[Part, ...]:
+    parts: list[Part] = []
+    for matrix, (classes, count) in enumerate(
+        zip(shape.matrices, _splits(shape, layout), strict=True)
+    ):
+        ends = list(accumulate(shape.counts[index] for index in classes))
+        for split in range(count):
+            start, stop = (ends[-1] * each // count for each in (split, split + 1))
+            segments = []
+            for index, end in zip(classes, ends, strict=True):
+                first = end - shape.counts[index]
+                if rows := range(max(start, first) - first, min(stop, end) - first):
+                    segments.append((index, rows))
+            parts.append(Part(len(parts), matrix, tuple(segments), count == 1 and not shape.merged))
+    return tuple(parts)
+
+
+def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan | None:
+    tile, partials = layout.tile, _partial_bytes(shape, layout)
+    strips = ceil_div(shape.columns, tile)
+    buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
+    spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
+    deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
+    buffers, piece = deeper if budget.holds(deeper[0]) else (buffers, piece)
+    buffers = _widened(buffers, block, budget)
+    parts, passes = _parts(shape, layout), ceil_div(strips, block)
+    seconds = _seconds(shape, passes, budget) / _triangle(passes)
+    tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
+    together = max(1, len(parts) // tasks) if len(shape.matrices) > 1 else 1
+
+    variables = shape.columns // shape.expansion
+    result = len(shape.matrices) * variables * variables * shape.result.itemsize
+    if shape.edges is not None:  # each tile keeps its own best, in 16 bytes each
+        result = 16 * variables * strips * min(shape.edges, tile)
+    read = passes * sum(shape.counts) * shape.columns * shape.source.dtype.itemsize
+    units = _triangle(passes) * ceil_div(len(parts), together)
+    multiply = Stage("cov tiles", units, buffers, read, partials or result)
+
+    # Merging holds a tile in float64 a few times over, and every segment's moments for two strips.
+    segments = max((len(part.segments) for part in parts), default=0) + len(parts)
+    unfinished = partials or shape.merged or not all(_splits(shape, layout))
+    each = 64 * tile * tile * bool(unfinished) + 160 * tile * (segments + 2)
+    if shape.rereads and unfinished:
+        each += shape.source.overhead(buffers.inbound.size)
+    statistics = len(shape.counts) * (48 * variables + _CLASS_BYTES)
+    threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
+    merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
+    units = min(budget.workers, len(shape.matrices) * strips) if unfinished else 1
+    merge = Stage("cov merge", units, merging, partials, result * bool(partials))
+    if not (budget.holds(buffers) and budget.holds(merging)):
+        return None
+    return CovPlan(shape.columns, layout, parts, together, block, piece, (multiply, merge))
+
+
+def _buffers(
+    shape: Shape, tile: int, block: int, partial: bool, budget: Budget, spare: int = 0
+) -> tuple[Buffers, tuple[int, int]]:
+    source, columns, size, gpu = (
+        shape.source,
+        shape.columns,
+        shape.dtype.itemsize,
+        budget.device == "gpu",
+    )
+    rows, raw, strips = max(1, *shape.counts), raw_dtype(source.dtype), ceil_div(columns, tile)
+    whole = block >= strips
+    tiles = _triangle(strips) if whole else block * block
+    width = tile * (strips if whole else 2 * block)
+    inbound = budget.ring(rows * columns * raw.itemsize, source.overhead)
+
+    # Tiles leave as the result's values, or else in float64 for the host to go on with.
+    folded = shape.expansion > 1
+    leaving = tile * tile * (8 if partial or folded else shape.result.itemsize)
+    writing = (6 * leaving if folded else 0) + 2048 * tile
+    writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
+    outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
+
+    # One panel fills while the other is multiplied. They take a fifth of the device, and any spare.
+    slot, span = inbound.size // raw.itemsize, min(columns, block * tile)
+    depth = max(_PANEL_ROWS[budget.device], (1 + 3 * gpu) * slot // span)
+    depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
+    height, across = _piece(source.grain, span, depth, slot, shape.expansion)
+    depth = max(1, depth // height) * (height + 1)
+
+    sums = min(
+        depth // SHORT_SUM, min(_WORK_BYTES, budget.device_room // 16) // (tile * tile * size)
+    )
+    threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
+    products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
+    packing = 0 if gpu else products * _packed(tile, tile, depth) * size
+    # Writers read only once the readers are done, so they take over the readers' memory.
+    readers = max(inbound.slots, outbound.slots) if shape.rereads else inbound.slots
+    loose = readers * source.overhead(inbound.size) + outbound.slots * writing + packing
+    loose += _CLASS_BYTES * len(shape.counts)
+    arrays = (
+        Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
+        Buffer("panels", (2, depth, width), shape.dtype.name),
+        Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
+        Buffer("shifts", (width,), raw.name),
+        Buffer("moments", (7, width), "float64"),
+    )
+    buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose + 64 * width)
+    return buffers, (height, across)
+
+
+def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
+    """A CPU's products span several small tiles, while that leaves two for each thread."""
+    tiles, panels, work, *rest = buffers.arrays
+    threads, side, _ = work.shape
+    if budget.device == "gpu":
+        return buffers
+    for most in range(min(block, _LARGEST_TILE // side, tiles.shape[0] // (2 * threads)), 1, -1):
+        width = side * ceil_div(block, ceil_div(block, most))
+        arrays = tiles, panels, replace(work, shape=(threads, side, width)), *rest
+        more = _packed(side, width, panels.shape[1]) - _packed(side, side, panels.shape[1])
+        loose = buffers.loose + threads * more * np.dtype(work.dtype).itemsize
+        if budget.holds(wider := replace(buffers, arrays=arrays, loose=loose)):
+            return wider
+    return buffers
+
+
+def _packed(height: int, width: int, depth: int) -> int:
+    """The values that BLAS copies for itself in one product."""
+    return (height + min(width, 384)) * min(depth, 512)
+
+
+def _piece(grain: tuple[int, int], span: int, depth: int, slot: int, step: int) -> tuple[int, int]:
+    """The largest read of up to `depth` x `span`, and `slot` values, that follows the grain."""
+    height, width = grain
+    across = max(min(width, slot // min(depth, 32)), slot // depth // width * width)
+    across = max(step, min(across, span) // step * step)
+    return whole_grains(min(depth, slot // across), height), across

@@ -1,0 +1,104 @@
+"""Keeping a running covariance from counting the same rows twice.
+
+A result in Zarr keeps a digest of each input that went into it. An input that is added to an
+earlier result is read once more, to be compared with those. Any other has only its first rows
+read, so that its digest costs next to nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ....chunked import InputError
+from ....chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
+from ...io._row_digests import Overlap, RowDigest, compare, hash_numbers
+from ...job._job import Job
+from ._start import Earlier
+
+_ATTRIBUTE = "outcore_inputs"
+_FIRST_VALUES, _FIRST_ROWS = 1 << 18, 16  # the least that a digest covers, of an input so large
+_VALUE_BYTES = 128  # a complex value, its hash, and the temporaries of both
+_BLOCKS = [1 << power for power in range(20, 7, -1)]  # values at a time
+
+
+@dataclass(frozen=True)
+class Counting:
+    """The plan to digest the first `rows` of a source, `block` values at a time."""
+
+    source: Source
+    rows: int
+    block: int
+    stages: tuple[Stage, ...]
+
+
+def plan_counting(
+    job: Job, source: Source, earlier: Earlier | None, as_edges: bool
+) -> Counting | None:
+    """None where there is nothing to compare with, and no later run can start from the result."""
+    rows, columns = source.shape
+    if not earlier:
+        if as_edges or job.output.format != ".zarr":
+            return None
+        rows = min(rows, max(_FIRST_ROWS, _FIRST_VALUES // columns))
+
+    read_bytes = rows * columns * source.dtype.itemsize if earlier else 0  # a glance is no pass
+
+    def planner(budget: Budget) -> Counting | None:
+        for block in _BLOCKS:
+            block = max(1, min(block, rows * columns))
+            loose = _VALUE_BYTES * block + source.overhead(block * source.dtype.itemsize)
+            stage = Stage("digest rows", 1, Buffers(loose=loose), read_bytes)
+            if budget.holds(stage.buffers):
+                return Counting(source, rows, block, (stage,))
+        return None
+
+    return job.admit(planner, pin=False)
+
+
+def count_once(
+    job: Job, plan: Counting, earlier: Earlier | None, allow_repeats: bool
+) -> list[RowDigest]:
+    """Refuse rows that `earlier` has counted. Returns the digests of all the result's inputs."""
+    counted = []
+    if earlier and earlier.matrix.path:
+        counted = list(
+            map(RowDigest.decode, attributes_of(earlier.matrix.path).get(_ATTRIBUTE, ()))
+        )
+    ((own, overlaps),) = job.team.run(plan.stages[0], [partial(_compare, plan, counted)])
+    if earlier and not allow_repeats and any(each.repeats for each in overlaps):
+        raise InputError(
+            f"{job.name} has rows that --start {earlier.name} has counted already. Leave them "
+            "out or, to count them again, pass --allow-repeats."
+        )
+    return [*counted, own]
+
+
+def keep_digests(store: Path, digests: Sequence[RowDigest]) -> None:
+    if digests:
+        change_group(store, {_ATTRIBUTE: [each.encode() for each in digests]})
+
+
+def _compare(
+    plan: Counting, counted: Sequence[RowDigest], space: Workspace
+) -> tuple[RowDigest, list[Overlap]]:
+    return compare(_hashes(plan, space), counted)
+
+
+def _hashes(plan: Counting, space: Workspace) -> Iterator[np.ndarray]:
+    """Blocks follow the source's chunks, so that each is read about once."""
+    source, columns = plan.source, plan.source.shape[1]
+    tall = max(min(source.grain[0], plan.rows), plan.block // columns, 1)
+    height = whole_grains(min(tall, plan.block), source.grain[0])
+    width = whole_grains(max(1, plan.block // height), source.grain[1])
+    for top, bottom in spans(0, plan.rows, height):
+        hashes = np.zeros(bottom - top, np.uint64)
+        for left, right in spans(0, columns, width):
+            source.read(values := np.empty((bottom - top, right - left), source.dtype), top, left)
+            hashes += hash_numbers(values, left)
+        space.progress(bottom / plan.rows)
+        yield hashes

@@ -1,0 +1,234 @@
+"""A job's input as observations of named variables, with a label for each if there are classes."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked import Graph, InputError, Matrix, Table
+from ....chunked.arrays import ColumnOf, Source, Transposed
+from ....chunked.columns import Column, index_columns, is_number, range_index
+from ....chunked.formats import Dataset, Stream, TextOptions, open_dataset
+from ....chunked.formats.text import TextFile
+from ....chunked.fs import as_path
+from ....chunked.stores import Name, write_table
+from ....clusters.executor import Workspace
+from ....clusters.memory import Budget, Buffers, Stage
+from ...core._planning import OneStage
+from ...io._reading import as_matrix, as_table, column_names, columns_named, data_columns
+from ...io.inputs._saving import names_of
+from ...io.inputs._series import as_series, row_index
+from ...job._job import Job
+from ._aligning import RowLabels, align
+from ._classes import MAX_CLASSES, count_classes, plain_labels
+
+_BATCH_BYTES = 1 << 15
+_COMPARED_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What `by` stands for: one of the input's columns, a file of one column, or an array."""
+
+    column: str | None = None
+    path: Path | None = None
+    values: pa.Array | None = None
+    keys: Any = None  # the index of the `values`, where they came as a Series
+    rows: Any = None  # and then that of the input's rows, where it is a frame
+
+    @classmethod
+    def of(cls, job: Job, by: Any, data: object) -> "Labels":
+        named = isinstance(by, str | int | np.integer)
+        if named and (str(by) in column_names(job.input) or not as_path(str(by)).exists()):
+            return cls(column=columns_named(job, [by], "--by")[0])
+        if isinstance(by, str | os.PathLike):
+            return cls(path=as_path(by))
+        series = as_series(by)
+        by = by if series is None else series
+        try:
+            known = isinstance(by, list | tuple | np.ndarray | pa.Array) or series is not None
+            values = pa.array(by if known else np.asarray(by), from_pandas=True)
+            values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            values = plain_labels(values)
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            values = None
+        if values is None:
+            raise InputError(
+                "by needs a column's name, or one label for each row, all of one type."
+            )
+        if series is None:
+            return cls(values=values)
+        return cls(values=values, keys=series.index, rows=row_index(data))
+
+
+@dataclass(frozen=True)
+class Samples:
+    source: Source
+    names: tuple[Name, ...] | None
+    labels: Column | None = None
+    counts: Counter[Any] | None = None  # of the rows with each label
+
+
+def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) -> Samples:
+    wanted = None if columns is None else columns_named(job, columns, "--columns")
+    but = labels.column if labels else None
+    if but is not None and (by_rows or but in (wanted or ())):
+        reason = "with --variables rows, give a file or an array" if by_rows else "not a variable"
+        raise InputError(f"--by {but} must label the observations: {reason}.")
+    naming = _naming_column(job) if by_rows else None
+    matrix = as_matrix(job, columns=wanted, but=but if naming is None else naming)
+    source, names = matrix._values, matrix.names
+    if by_rows:
+        given = (
+            _row_labels(job, naming) if naming is not None else job.saved and job.saved.row_labels
+        )
+        source, names = (
+            Transposed(source),
+            None if given is None else names_of(given, job.name, "rows"),
+        )
+        if source.shape[1] == 0:
+            raise InputError(f"{job.name} has no rows, and so no variables.")
+    names = None if not names or names == tuple(range(source.shape[1])) else names
+    if labels is None:
+        return Samples(source, names)
+
+    if labels.values is not None and labels.keys is not None:
+        rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(job, labels)
+        if rows:
+            labels = replace(labels, values=align(labels.values, labels.keys, rows, job.name))
+    data = _label_table(job, labels, by_rows)
+    table = (
+        as_table(job, data, job.folders.scratch / "labels") if isinstance(data, Stream) else data
+    )
+    if table.rows != source.shape[0]:
+        raise InputError(f"--by has {table.rows:,} labels for {source.shape[0]:,} observations.")
+
+    def planner(budget: Budget) -> OneStage | None:
+        overhead = table._columns[0].values.overhead(_BATCH_BYTES)
+        wanted = max(1 << 18, min(budget.host_room // 2, 400 * min(table.rows, 2 * MAX_CLASSES)))
+        stage = Stage("find classes", 1, Buffers(loose=overhead + wanted))
+        return OneStage(stage) if budget.holds(stage.buffers) else None
+
+    stage = job.admit(planner).stage
+    if job.planning:
+        counts = count_classes(job.name, data.batches(1 << 20))
+    else:
+        (counts,) = job.run(stage, [partial(_count, job.name, table)])
+    if isinstance(data, TextFile):
+        _leave_out_missing(job, counts, data)
+    return Samples(source, names, table._columns[0], counts)
+
+
+def _labels_of_rows(job: Job, labels: Labels) -> RowLabels | None:
+    """None for an array, which pandas too matches with a Series by position."""
+    data, pandas = job.input, import_module("pandas")
+    if labels.rows is not None:
+        return RowLabels(labels.rows, declared=True)
+    if isinstance(data, Matrix | Graph):
+        return None
+    levels = data.index if isinstance(data, Stream) else index_columns(data.schema)
+    if levels and not isinstance(data, TextFile):  # whose labels may be R's, which count from 1
+        frame = pandas.DataFrame({level: _row_labels(job, level) for level in levels})
+        return RowLabels(frame.set_index(list(levels)).index, declared=True)
+    if numbered := range_index(data.schema, data.rows or 0):
+        return RowLabels(pandas.Index(numbered.labels), declared=True)
+    naming = _naming_column(job)
+    return RowLabels(None if naming is None else pandas.Index(_row_labels(job, naming)), False)
+
+
+def _column_labels(matrix: Matrix, labels: Labels) -> RowLabels | None:
+    """Where the columns are the observations."""
+    if matrix.names is None and labels.rows is None:
+        return None
+    names = import_module("pandas").Index(matrix.names or range(matrix.shape[1]))
+    return RowLabels(names, declared=labels.rows is not None and names.dtype.kind == "i")
+
+
+def _leave_out_missing(job: Job, counts: Counter[Any], data: TextFile) -> None:
+    others = [label for label in counts if label is not None and label not in data.nulls]
+    codes = others and all(re.fullmatch("[A-Z]{2}", str(label)) for label in others)
+    if counts["NA"] and codes and data.options.na_values is None:
+        raise InputError(
+            f"{job.name} has the label 'NA' among codes such as {others[0]!r}. If it is a class, "
+            "pass --na-values ''; if it is missing, pass --na-values NA."
+        )
+    for cell in data.nulls:
+        del counts[cell]
+
+
+def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
+    return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
+
+
+def _label_table(job: Job, labels: Labels, by_rows: bool) -> Table | Stream:
+    if labels.values is not None:
+        path, table = job.temporary() / "labels", pa.table({"label": labels.values})
+        write_table(path, table.schema, table.to_batches())
+        return Table.open(path)
+    text = TextOptions(job.text.encoding, job.text.header, na_values=job.text.na_values)
+    data = open_dataset(labels.path, text) if labels.path else job.input
+    names = [labels.column] if labels.column is not None else data_columns(data)
+    if len(names) != 1 or isinstance(data, Graph):
+        raise InputError(f"--by {labels.path} must hold one column of labels.")
+    if labels.path and not by_rows:
+        _refuse_another_order(job, data, labels.path)
+    return _one_column(data, names[0])
+
+
+def _refuse_another_order(job: Job, labels: Matrix | Table | Stream, path: Path) -> None:
+    """A file's labels are taken in order, so row labels that it has must be the input's."""
+    own, wanted = _first_row_labels(labels), _first_row_labels(job.input)
+    counting = [list(map(str, range(start, start + len(own)))) for start in (0, 1)]
+    if wanted and own not in counting and any(a != b for a, b in zip(own, wanted, strict=False)):
+        raise InputError(
+            f"--by {path} has other row labels than {job.name}, or in another order. Save it in "
+            "the same order, or in Python pass it as a Series, which is matched by its index."
+        )
+
+
+def _first_row_labels(data: Dataset) -> list[str]:
+    """As text. Empty where it has none."""
+    if isinstance(data, Matrix | Graph) or not (names := _label_columns(data)):
+        return []
+    batches = _one_column(data, names[0]).batches(_BATCH_BYTES)
+    labels = (str(label) for batch in batches for label in batch.column(0).to_pylist())
+    return list(islice(labels, _COMPARED_ROWS))
+
+
+def _label_columns(data: Table | Stream) -> list[str]:
+    values = set(data_columns(data))
+    return [name for name in data.schema.names if name not in values]
+
+
+def _one_column(data: Matrix | Table | Stream, name: str) -> Table | Stream:
+    if isinstance(data, Stream):
+        return data.select([name])
+    place = column_names(data).index(name)
+    if isinstance(data, Matrix):
+        return Table((Column.of(name, ColumnOf(data._values, place)),))
+    return Table((data._columns[place],))
+
+
+def _naming_column(job: Job) -> str | None:
+    """Where each row is a variable, its name is in the row labels, or else in the first text."""
+    data = job.input
+    if isinstance(data, Matrix | Graph):
+        return None
+    text = [
+        f.name for f in data.schema if not is_number(f.type) and not pa.types.is_decimal(f.type)
+    ]
+    return next(iter(_label_columns(data) + text), None)
+
+
+def _row_labels(job: Job, column: str) -> list[Any]:
+    assert not isinstance(job.input, Graph)
+    batches = _one_column(job.input, column).batches(1 << 20)
+    return [label for batch in batches for label in batch.column(0).to_pylist()]

@@ -1,0 +1,182 @@
+"""One unit of a covariance, on a worker: stream its rows through its tiles, and hand them on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ....chunked.arrays import ceil_div, spans
+from ....clusters.device import Array, Load
+from ....clusters.executor import Workspace
+from ._cpu import MEANS, SQUARES
+from ._moments import Moments
+from ._plan import Part, Unit, raw_dtype
+from ._problem import Problem, Tile
+
+_TILES_AT_ONCE = 2  # as many full tiles as stay in a GPU's cache
+
+
+def compute_tiles(
+    problem: Problem, unit: Unit, work: Sequence[tuple[int, Sequence[Tile]]], space: Workspace
+) -> None:
+    """`work` is the unit's unfinished tiles, for each of its parts that has any."""
+    for done, (number, tiles) in enumerate(work):
+        block = _Block(problem, problem.plan.parts[number], unit, tiles, space)
+        block.run(lambda fraction, done=done: space.progress((done + fraction) / len(work)))
+        space.pipeline.drain()
+        name = f"unit-{number}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
+        problem.record.put(name, [[number, i, j] for i, j in tiles])
+
+
+class _Block:
+    """The unit's strips lie side by side in the panels, and in its shifts and moments."""
+
+    def __init__(
+        self, problem: Problem, part: Part, unit: Unit, tiles: Sequence[Tile], space: Workspace
+    ) -> None:
+        self._problem, self._part, self._space, self._names = problem, part, space, list(tiles)
+        self._kernels, plan = space.kernels(__package__), problem.plan
+        self._side = plan.layout.tile
+        sides = list(dict.fromkeys([unit.across, unit.down]))
+        self._slots = {strip: slot for slot, strip in enumerate(s for each in sides for s in each)}
+        self._pieces: list[tuple[int, slice]] = []  # a column of the input, and where it goes
+        for each in sides:
+            columns = plan.columns_of(each)
+            move = self._slots[each.start] * self._side - columns.start
+            for left, right in spans(columns.start, columns.stop, plan.piece[1]):
+                self._pieces.append((left, slice(left + move, right + move)))
+
+        arrays, width = space.arrays, len(self._slots) * self._side
+        self._tiles, self._moments = arrays["tiles"][: len(tiles)], arrays["moments"]
+        self._shifts, self._panels = arrays["shifts"], [p[:, :width] for p in arrays["panels"]]
+        self._tiles.fill(0)
+        self._moments.fill(0)
+        self._shifts.fill(0)
+        for panel in self._panels:  # the last strip may be narrow
+            panel[:, self._pieces[-1][1].stop :] = 0
+        self._products = self._kernels.Products(
+            self._moments, arrays["work"], self._side, problem.tensor
+        )
+        # The device finishes real tiles that have nothing to merge with; the host, all others.
+        self._direct = part.alone and problem.measure.expansion == 1
+        self._corr = self._direct and problem.measure.corr
+        self._groups = list(self._neighbours())
+
+    def run(self, progress: Callable[[float], None]) -> None:
+        """While a panel fills, the one before is multiplied, a few tiles after each piece."""
+        problem, segments, height = self._problem, self._part.segments, self._problem.plan.piece[0]
+        bands = [list(spans(rows.start, rows.stop, height)) for _, rows in segments]
+        pieces = self._space.pipeline.feed(
+            Load.of(
+                source, (stop - start, at.stop - at.start), start, left, raw_dtype(source.dtype)
+            )
+            for (index, _), each in zip(segments, bands, strict=True)
+            for source in [problem.measure.expand(problem.sources[index], index)]
+            for start, stop in each
+            for left, at in self._pieces
+        )
+        depth, total = len(self._panels[0]), sum(len(rows) for _, rows in segments)
+        pace = ceil_div(len(self._groups), depth // (height + 1) * len(self._pieces))
+        pending: Iterator[range] = iter(())
+        filled, seen, centred = 0, 0, problem.measure.centred
+        for segment, (_, rows) in enumerate(segments):
+            self._moments[MEANS].fill(0)
+            for start, stop in bands[segment]:
+                if filled + stop - start + 1 > depth:
+                    pending, filled = self._multiply(pending, filled), 0
+                panel = self._panels[0][filled : filled + stop - start + 1]
+                for _, place in self._pieces:
+                    piece = next(pieces)
+                    if centred and start == rows.start:  # so that a constant column is exactly 0
+                        self._shifts[place] = piece[0]
+                    statistics = self._shifts[place], self._moments[:, place], start - rows.start
+                    self._kernels.centre(piece, *statistics, centred, panel[:, place])
+                    _exhaust(islice(pending, pace))
+                filled, seen = filled + len(panel), seen + stop - start
+                progress(seen / total)
+            moments = self._save_moments(segment, len(rows))
+        next(pieces, None)  # ends the feed, which frees the last piece's slot
+
+        for group in self._multiply(pending, filled):  # each tile leaves as soon as it is whole
+            for index in group:
+                whole = replace(moments, count=total)  # pyright: ignore[reportPossiblyUnboundVariable]
+                self._emit(index, whole, partial(progress, 1))
+
+    def _neighbours(self) -> Iterator[range]:
+        start = 0
+        for index, (i, j) in enumerate([*self._names, (-1, -1)]):
+            first = self._names[start]
+            if index - start == _TILES_AT_ONCE or (i, j) != (first[0], first[1] + index - start):
+                yield range(start, index)
+                start = index
+
+    def _multiply(self, earlier: Iterator[range], rows: int) -> Iterator[range]:
+        """Finish the earlier panel and turn to this one. Each step adds it to a group of tiles."""
+        _exhaust(earlier)
+        panel = self._panels[0][:rows]
+        self._panels.reverse()
+        self._products.prepare(panel, self._corr)
+
+        groups = [
+            (
+                *(self._slots[strip] for strip in self._names[each.start]),
+                self._tiles[each.start : each.stop],
+            )
+            for each in self._groups
+        ]
+        steps = self._products.add(panel, groups)
+        return (group for _, group in zip(steps, self._groups, strict=True))
+
+    def _save_moments(self, segment: int, rows: int) -> Moments:
+        fetch = self._space.pipeline.fetch
+        means, squares = fetch(self._moments[: SQUARES + 1].reshape(-1)).reshape(2, -1)
+        moments = Moments.of(rows, fetch(self._shifts), means, squares)
+        for i, j in self._names:
+            if i == j:
+                self._problem.save_moments(self._part, segment, i, moments[self._place(i)])
+        return moments
+
+    def _emit(self, index: int, moments: Moments, check: Callable[[], None]) -> None:
+        problem, part, (i, j) = self._problem, self._part, self._names[index]
+        down, across = self._place(i), self._place(j)
+        freedom = problem.freedom(part.matrix)
+        shape = down.stop - down.start, across.stop - across.start
+
+        def send(place: str, shape: tuple[int, ...], write: Callable[[Array], object]) -> None:
+            dtype = problem.shape.result if self._direct else "float64"
+            divisor = (freedom / freedom if self._corr else freedom) if self._direct else 1.0
+            strips = self._moments[:, down], self._moments[:, across]
+            with self._space.pipeline.emit(shape, dtype, write) as out:
+                self._kernels.finish(self._tiles[index], *strips, self._corr, divisor, place, out)
+
+        def fold(tile: np.ndarray) -> None:
+            with np.errstate(all="ignore"):
+                strips = moments[down], moments[across]
+                values = problem.fold(part.matrix, (i, j), tile, strips, check)
+                problem.deliver(part.matrix, (i, j), values)
+
+        place = "diagonal" if i == j else "below"
+        if not part.alone:
+            target = problem.partial_tiles(part)
+            send(place, shape, partial(target.write, row=i * self._side, column=j * self._side))
+        elif not self._direct:
+            send(place, shape, fold)
+        else:
+            send(place, shape, partial(problem.deliver, part.matrix, (i, j), mirror=False))
+            if i != j and not problem.edges:
+                send(
+                    "above",
+                    shape[::-1],
+                    partial(problem.deliver, part.matrix, (j, i), mirror=False),
+                )
+
+    def _place(self, strip: int) -> slice:
+        start = self._slots[strip] * self._side
+        return slice(start, start + len(self._problem.plan.columns_of(strip)))
+
+
+def _exhaust(steps: Iterator[range]) -> None:
+    for _ in steps:
+        pass

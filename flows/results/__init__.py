@@ -1,0 +1,1 @@
+"""The results that flows return, and their plots."""

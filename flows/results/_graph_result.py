@@ -1,0 +1,139 @@
+"""A graph as a result: its edges as a table, and its adjacency in flat layouts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+import numpy as np
+
+from ...chunked import Graph, InputError
+from ...chunked.display import Preview
+from ...chunked.stores.graph import Snapshot, choose, folder_of
+from ..core._checking import choice
+from ..core._options import Options
+from ..graphs import _layouts
+from ..graphs._layouts import Csr, EdgeBlock, Padded
+from ._table_results import TableResult
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class GraphResult(TableResult):
+    """An imported graph. As a table, it is its edges: `source`, `target`, any `weight`.
+
+    Like its path, it stands for the store's newest snapshot.
+    """
+
+    _undirected: bool
+    _weighted: bool
+    _vertices: int
+    # The last snapshot that was used, which remembers the chunks that it has checked.
+    _opened: dict[str, Graph] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def _describe(cls, data: Any) -> dict[str, Any]:
+        own = {"_undirected": data.undirected, "_weighted": data.weighted}
+        return super()._describe(data) | own | {"_vertices": data.vertices}
+
+    @property
+    def vertices(self) -> int:
+        return self._graph().vertices if self._is_store else self._vertices
+
+    @property
+    def edges(self) -> int:
+        return self._graph().edges if self._is_store else self._rows
+
+    @property
+    def undirected(self) -> bool:
+        return self._graph().undirected if self._is_store else self._undirected
+
+    @property
+    def weighted(self) -> bool:
+        return self._graph().weighted if self._is_store else self._weighted
+
+    @property
+    def rows(self) -> int:
+        return self.edges
+
+    @property
+    def snapshot(self) -> int:
+        return self._graph().snapshot
+
+    def ids(self, *, snapshot: int | None = None) -> np.ndarray:
+        """The ids in ascending order. In every layout, a vertex is its place among these."""
+        return _layouts.ids_of(self._graph(snapshot))
+
+    def to_csr(
+        self,
+        direction: str = "out",
+        *,
+        device: str = "cpu",
+        memory: int | str | None = None,
+        snapshot: int | None = None,
+    ) -> Csr:
+        """Each vertex's edges `out` or `in`, in NumPy or, on the device `gpu`, in CuPy."""
+        return _layouts.csr_of(self._graph(snapshot), direction, device, memory)
+
+    def to_padded(
+        self,
+        direction: str = "out",
+        *,
+        device: str = "cpu",
+        memory: int | str | None = None,
+        snapshot: int | None = None,
+    ) -> Padded:
+        """The same with every row as wide as the widest. It is refused if that passes `memory`."""
+        return _layouts.padded_of(self._graph(snapshot), direction, device, memory)
+
+    def partitions(
+        self, *, device: str = "cpu", snapshot: int | None = None
+    ) -> Iterator[EdgeBlock]:
+        """All the edges, a partition at a time, for a graph that does not fit the device."""
+        return _layouts.blocks_of(self._graph(snapshot), device)
+
+    def neighbors(
+        self, id: int | str, direction: str = "out", *, snapshot: int | None = None
+    ) -> np.ndarray:
+        """The ids at the far ends of one vertex's edges, ascending, with any repeats."""
+        from ..graphs._job import find_ids
+        from ..graphs._reversing import build_out_edges, stored_out_edges
+
+        graph = self._graph(snapshot)
+        if (vertex := int(find_ids(graph, [id])[0])) < 0:
+            raise InputError(f"{self.path} has no vertex {id!r}.")
+        inward = choice(direction, "direction", "out", "in") == "in"
+        if edges := graph._in if inward else stored_out_edges(graph):
+            numbers = _layouts.row_of(edges, vertex)
+        else:
+            with build_out_edges(graph) as edges:
+                numbers = _layouts.row_of(edges, vertex)
+        return np.sort(graph._vertices.ids_of(numbers))
+
+    def plot(self, ax: Any = None, *, column: str | None = None, **options: Unpack[Options]) -> Any:
+        """The degree distribution, on log axes; or the histogram of a `column` of the edges."""
+        from ..graphs.algorithms._degrees import degrees
+
+        if column is not None:
+            return super().plot(ax, column=column)
+        return degrees(self, distribution=True, **options).plot(ax)
+
+    def _preview(self) -> Preview:
+        return self._graph()._preview() if self._is_store else super()._preview()
+
+    def __repr__(self) -> str:
+        number = self.snapshot if self._is_store else 0
+        return f"graph of {self.vertices:,} vertices and {self.edges:,} edges" + (
+            f", at snapshot {number}" * bool(number)
+        )
+
+    @property
+    def _is_store(self) -> bool:
+        return (self.path / "snapshots").is_dir()
+
+    def _graph(self, snapshot: int | None = None) -> Graph:
+        if not self._is_store:
+            raise InputError(f"{self.path} is not a graph store. Import it into a .zarr output.")
+        number = choose(self.path, snapshot)
+        if not (graph := self._opened.get(key := Snapshot.read(folder_of(self.path, number)).id)):
+            self._opened.clear()
+            graph = self._opened[key] = Graph.open(self.path, number)
+        return graph

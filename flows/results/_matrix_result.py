@@ -1,0 +1,170 @@
+"""A matrix as a result, or a stack of them with one for each class."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Matrix
+from ...chunked.arrays import BATCH_BYTES, NpyArray, read_all, spans
+from ...chunked.columns import to_array
+from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matrix
+from ...chunked.formats import open_dataset
+from ...chunked.fs import is_zarr
+from ...chunked.stores import Name, matrix_schema
+from ..core._options import Options
+from ._result import Result, cudf_frame
+
+Fill = Callable[[np.ndarray, int, int], None]
+
+_SHOWN = 6
+_DASK_BLOCK = 2048
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class MatrixResult(Result):
+    """A matrix. A covariance also has `means`, `variances` and `counts`, and may have `classes`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    names: tuple[Name, ...] | None
+    classes: tuple[Any, ...] | None = None
+    means: np.ndarray | None = None
+    variances: np.ndarray | None = None
+    counts: np.ndarray | int | None = None
+    _grain: tuple[int, int] = (1, 1)
+
+    @classmethod
+    def _describe(cls, data: Matrix) -> dict[str, Any]:
+        wanted = data._statistics.keys() & {"means", "variances", "counts"}
+        fields: dict[str, Any] = {name: read_all(data._statistics[name]) for name in wanted}
+        if "counts" in fields and data.facts.get("missing") != "pairwise":  # so all are equal
+            fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
+        fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": data._values.grain}
+        return fields | {"names": data.names, "classes": data.classes}
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, where: Any) -> np.ndarray:
+        """Integers and slices, as in NumPy. Little more than is returned is ever held."""
+        where = where if isinstance(where, tuple) else (where,)
+        plain = all(isinstance(each, int | np.integer | slice) for each in where)
+        if len(where) > self.ndim or not plain:
+            raise IndexError(f"index this result with up to {self.ndim} integers or slices")
+        for size, each in zip(self.shape, where, strict=False):
+            if not isinstance(each, slice) and not -size <= each < size:
+                raise IndexError(f"index {each} is outside this result's shape, {self.shape}")
+        picked = [
+            range(n)[each]
+            for n, each in zip(self.shape, (*where, *[slice(None)] * 3), strict=False)
+        ]
+        *layers, rows, columns = (range(p, p + 1) if isinstance(p, int) else p for p in picked)
+        out = np.empty([len(each) for each in (*layers, rows, columns)], self.dtype)
+        if out.size:
+            fill, matrices = self._reader(), out.reshape(-1, len(rows), len(columns))
+            for layer, matrix in zip(layers[0] if layers else [0], matrices, strict=True):
+                top = layer * self.shape[-2]
+                _read_every(
+                    fill, range(top + rows.start, top + rows.stop, rows.step), columns, matrix
+                )
+        return out[tuple(0 if isinstance(each, int) else slice(None) for each in picked)]
+
+    def _reader(self) -> Fill:
+        """It counts rows on from one class's matrix to the next."""
+        if self.path.is_file() and self.path.suffix.lower() == ".npy":
+            return NpyArray.open(self.path, (math.prod(self.shape[:-1]), self.shape[-1])).read
+        if self.path.is_dir() and isinstance(matrix := open_dataset(self.path), Matrix):
+            return matrix._values.read
+        return self._read_table
+
+    def _read_table(self, out: np.ndarray, row: int, column: int) -> None:
+        layered = self.ndim == 3
+        schema: pa.Schema = matrix_schema(self.shape, self.dtype, self.names, self.classes)
+        start = -row
+        for batch in self._read(schema):
+            part = batch.slice(max(0, -start), len(out) - max(0, start))
+            part = part.select(range(layered + column, layered + column + out.shape[1]))
+            out[max(0, start) :][: len(part)] = to_array(part, out.shape[1:], self.dtype)
+            start += len(batch)
+            if start >= len(out):
+                break
+
+    def to_numpy(self) -> np.ndarray:
+        return self[:]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.to_numpy(), dtype)
+
+    def to_pandas(self) -> Any:
+        """With a matrix for each class, the index is (class, variable), as `groupby` gives."""
+        import pandas
+
+        names: Any = list(self.names or range(self.shape[-1]))
+        index = names if self.variances is not None else None
+        if self.ndim == 3:
+            index = pandas.MultiIndex.from_product([self.classes or (), names])
+        values = self.to_numpy().reshape(-1, len(names))
+        return pandas.DataFrame(values, index=index, columns=names, copy=False)
+
+    def to_cudf(self) -> Any:
+        """`to_pandas()`, on the GPU."""
+        return cudf_frame()(self.to_pandas())
+
+    def to_dask(self) -> Any:
+        """A lazy array whose blocks are whole chunks of the output."""
+        import dask.array
+
+        steps = [grain * max(1, _DASK_BLOCK // grain) for grain in self._grain]
+        sizes = zip(self.shape, [1] * (self.ndim - 2) + steps, strict=True)
+        blocks: Any = tuple(
+            tuple(b - a for a, b in spans(0, size, step)) or (0,) for size, step in sizes
+        )
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return dask.array.from_array(self, blocks, name=False, fancy=False, meta=meta)
+
+    def plot(
+        self, ax: Any = None, *, cells: int = 500, label: Any = None, **options: Unpack[Options]
+    ) -> Any:
+        """A heat map, of the class `label` or the first. Returns Matplotlib's axes.
+
+        With more than `cells` rows or columns, the workers first reduce it to the means of blocks.
+        """
+        from .plotting._matrices import heat_map
+
+        return heat_map(self, ax, cells, label, options)
+
+    def _preview(self) -> Preview:
+        corner = self[(0,) * (self.ndim - 2) + (slice(SHOWN_ROWS), slice(SHOWN_COLUMNS))]
+        grain = self._grain if is_zarr(self.path) else None
+        square = self.variances is not None
+        return of_matrix(self.shape, grain, corner, self.names, square, self.classes)
+
+    def __repr__(self) -> str:
+        corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]
+        names = [str(name) for name in (self.names or range(self.shape[-1]))[:_SHOWN]]
+        labels = names if self.variances is not None else range(len(corner))
+        rows = [(label, *row) for label, row in zip(labels, corner.tolist(), strict=True)]
+        title = f"{' x '.join(f'{size:,}' for size in self.shape)} {self.dtype} matrix"
+        if self.ndim == 3 and self.classes:
+            title += f", class {self.classes[0]!r}"
+        title += ", its first corner" * (corner.shape != self.shape[-2:])
+        return grid(title, ["", *names], rows)
+
+
+def _read_every(fill: Fill, rows: range, columns: range, out: np.ndarray) -> None:
+    """Read rows and columns that may go in steps, through a buffer of bounded size."""
+    if rows.step == columns.step == 1:
+        fill(out, rows.start, columns.start)
+        return
+    left, right = sorted((columns[0], columns[-1]))
+    row_bytes = abs(rows.step) * (right + 1 - left) * out.itemsize
+    for start, stop in spans(0, len(rows), max(1, BATCH_BYTES // row_bytes)):
+        top, bottom = sorted((rows[start], rows[stop - 1]))
+        band = np.empty((bottom + 1 - top, right + 1 - left), out.dtype)
+        fill(band, top, left)
+        out[start:stop] = band[:: rows.step, :: columns.step]

@@ -1,0 +1,95 @@
+"""What all results share. Each is a small frozen handle that reads its output only when asked."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from ...chunked import InputError
+from ...chunked.arrays import BATCH_BYTES
+from ...chunked.display import Preview, card, plain_facts
+from ...chunked.formats import TextOptions, open_dataset
+from ...chunked.formats.text import CsvStyle, Dialect, Place, TextFile, blocks
+from ..core._folders import Temporary
+from ..core._options import Options, PathLike
+from ..core._report import Report
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """`path` is the output or, without `out=`, scratch that goes when the result does."""
+
+    path: Path
+    facts: Mapping[str, Any]
+    report: Report | None = None  # None for a result that was opened
+    _owner: object = None
+    _style: CsvStyle = field(default_factory=CsvStyle)  # how any CSV was written
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def save(self, out: PathLike, **options: Unpack[Options]) -> "Result":
+        """Write the result in the format that `out` names: `flows.export(self, out)`."""
+        from ..datasets._export import export
+
+        return export(self, out, **options)
+
+    def _repr_html_(self) -> str:
+        facts, tiling, rows = self._preview()
+        own, report = plain_facts(self.facts), self.report
+        flow = own.pop("flow", report.flow if report else type(self).__name__)
+        title = (
+            f"{flow}, in scratch"
+            if isinstance(self._owner, Temporary)
+            else f"{flow} {self.path.name}"
+        )
+        if report:
+            facts["took"] = f"{report.seconds:.2f} s on the {report.device.upper()}"
+        return card(title, facts | own, tiling, rows, report.notices if report else ())
+
+    def _preview(self) -> Preview:
+        """It reads only the start of the output."""
+        raise NotImplementedError
+
+    @classmethod
+    def _describe(cls, data: Any) -> dict[str, Any]:
+        """The fields to keep, because not every output format can give them back."""
+        raise NotImplementedError
+
+    def _csv(self, schema: pa.Schema) -> TextFile:
+        """Its own CSV file, whose columns have these types."""
+        dialect = Dialect(marks="", padded=False, null_row=b"," * (len(schema) - 1))
+        top, first = next(blocks(Place(self.path, "utf-8"), 1 << 16, dialect))
+        header, style = dialect.row.match(first), self._style
+        return TextFile(
+            paths=(self.path,),
+            schema=schema,
+            starts=(top.after(header.end() if header else 0),),
+            dialect=dialect,
+            names=tuple(schema.names),
+            options=TextOptions(skip_footer=0, raw_text=style.raw_text, na_values=style.na_values),
+            may_widen=False,
+        )
+
+    def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+        if self.path.suffix.lower() == ".csv":
+            wide = pa.schema(each.with_type(_parsed_as(each.type)) for each in schema)
+            return (batch.cast(schema) for batch in self._csv(wide).batches(nbytes))
+        data = open_dataset(self.path)
+        return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
+
+
+def cudf_frame() -> Any:
+    try:
+        return import_module("cudf").DataFrame
+    except ImportError:
+        raise InputError("to_cudf needs cuDF. Install outcore's cudf extra.") from None
+
+
+def _parsed_as(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return kind.value_type
+    return pa.float32() if kind == pa.float16() else kind

@@ -1,0 +1,36 @@
+"""Getting axes to draw on, and putting the user's names there as they are."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ....chunked import InputError
+from ....chunked.display import cell
+
+
+def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:
+    """So many side by side: in the place of `ax`, or in a new figure."""
+    if ax is None:
+        try:
+            from matplotlib import pyplot
+        except ImportError:
+            raise InputError("plot needs Matplotlib. Install outcore's notebook extra.") from None
+        ax = pyplot.figure(figsize=(1.5 + 4.2 * panels, 3.9), layout="constrained").add_subplot()
+    if panels == 1 or ax.get_subplotspec() is None:
+        return [ax]
+    first, *others = ax.get_subplotspec().subgridspec(1, panels)
+    ax.set_subplotspec(first)
+    return [ax, *map(ax.figure.add_subplot, others)]
+
+
+def plain(name: Any) -> str:
+    """Matplotlib would typeset what lies between dollar signs."""
+    return cell(name).replace("$", r"\$")
+
+
+def name_ticks(axis: Any, names: Iterable[Any], **style: Any) -> None:
+    labels = list(map(plain, names))
+    axis.set_ticks(range(len(labels)), labels, **style)
+
+
+def whole_ticks(axis: Any) -> None:
+    axis.get_major_locator().set_params(integer=True)

@@ -1,0 +1,59 @@
+"""A matrix's heat map."""
+
+from typing import Any
+
+import numpy as np
+
+from ....chunked import InputError
+from ....chunked.errors import listing
+from ...core._checking import whole_number
+from ...core._options import Options
+from .._matrix_result import MatrixResult
+from ._axes import axes_or_new, name_ticks, plain, whole_ticks
+from ._reducing import cell_means
+
+_NAMED = 40  # the most columns whose names fit an axis
+
+
+def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Options) -> Any:
+    (height, width), classes = result.shape[-2:], result.classes or ()
+    if label is not None and label not in classes:
+        known = f"It has {listing(list(map(str, classes)))}" if classes else "It has none"
+        raise InputError(f"this result has no class {label!r}. {known}.")
+    if not height * width:
+        raise InputError("this matrix is empty, so there is nothing to plot.")
+    layer, cells = 0 if label is None else classes.index(label), whole_number(cells, "cells", 1)
+    reduced = max(height, width) > cells
+    if reduced and classes and result.path.suffix.lower() == ".npy":  # no flow reads one in 3-D
+        values = cell_means(result.to_dask()[layer], (height, width), 0, cells, options)
+    elif reduced:
+        values = cell_means(result, result.shape, layer, cells, options)
+    else:
+        values = result[(layer,) * bool(classes)]
+        values = np.abs(values) if values.dtype.kind == "c" else values.astype(float)
+
+    (ax,) = axes_or_new(ax)
+    square, finite = result.variances is not None, values[np.isfinite(values)]
+    colors: dict[str, Any] = {}
+    if square or (finite.size and finite.min() < 0 < finite.max()):  # zero is white
+        most = np.abs(finite).max(initial=0) or 1
+        colors = {"cmap": "RdBu_r", "vmin": -most, "vmax": most}
+    image = ax.imshow(
+        values,
+        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+        aspect="equal" if square else "auto",
+        interpolation="nearest" if min(values.shape) < _NAMED * 4 else None,
+        **colors,
+    )
+    image.set_cmap(image.get_cmap().with_extremes(bad="gray"))
+    what = "value" if not square else "correlation" if result.facts.get("corr") else "covariance"
+    what = f"|{what}|" if result.dtype.kind == "c" else what
+    ax.figure.colorbar(image, ax=ax, label=f"mean {what} in a cell" if reduced else what)
+    for axis, named in ((ax.xaxis, True), (ax.yaxis, square)):
+        if named and result.names and width <= _NAMED:
+            name_ticks(axis, result.names, rotation=90 * (axis is ax.xaxis), fontsize="small")
+        else:
+            whole_ticks(axis)
+    if classes:
+        ax.set_title(f"class {plain(classes[layer])}")
+    return ax

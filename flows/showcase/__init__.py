@@ -1,0 +1,1 @@
+"""`demo`, which runs and checks the three main flows."""
