@@ -1,14 +1,13 @@
 """One stage's memory on one worker, allocated once, exactly as its plan says."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
 
 from ..device import Array, Cache, Pipeline, backend_for, view
 from ..exchange import Peers
-from ..memory import Buffers, aligned
+from ..memory import Buffers, Device, aligned
 from ..monitor import Gauges
 
 
@@ -32,6 +31,7 @@ class Workspace:
         self, buffers: Buffers, check: Callable[[], None] = lambda: None, cache: Cache | None = None
     ) -> None:
         self.buffers = buffers
+        self.device: Device = buffers.device
         self.backend = backend_for(buffers.device)
         self.resident: dict[Any, Any] = {}  # whatever a task can rebuild, but would rather keep
         self.cache = cache  # where the buffers have a `kept`
@@ -53,10 +53,6 @@ class Workspace:
         rings = buffers.inbound, buffers.outbound
         self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check, self.gauges)
         self.pinned = host.take(buffers.pinned)  # last: where not all can be pinned, the start is
-
-    def kernels(self, package: str | None) -> Any:
-        """A flow's `_cpu` or `_gpu` module. The two have the same functions."""
-        return import_module(f"._{self.buffers.device}", package)
 
     def progress(self, fraction: float, note: str = "", holding: int = 0) -> None:
         """Say how far the unit has come, and what it holds outside the slabs and PyArrow's pool.

@@ -21,6 +21,7 @@ from ...clusters.device import Array
 from ...clusters.executor import count_gpus
 from ...clusters.memory import parse_size
 from ..core._checking import choice
+from .engine._kernels import engine_kernels
 
 _REMOVED = 0xFFFFFFFF
 _PIECE, _PIECE_BYTES = 1 << 20, 48  # edges that are padded at a time, and the bytes for each
@@ -77,7 +78,7 @@ def ids_of(graph: Graph) -> np.ndarray:
 def blocks_of(graph: Graph, device: str) -> Iterator[EdgeBlock]:
     """Packed edges cross the link, and are decoded on the device while the next are read."""
     xp, edges = _array_module(device), graph._in
-    kernels = import_module(f".engine._{device}", __package__)
+    kernels = engine_kernels("cpu" if xp is np else "gpu")
     places = np.empty(graph.vertices, np.uint32)
     places[read_all(graph._numbers)] = np.arange(graph.vertices, dtype=np.uint32)
     places = xp.asarray(places)

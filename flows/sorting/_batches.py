@@ -14,6 +14,7 @@ import numpy as np
 from ...chunked.arrays import Source, spans, whole_grains
 from ...clusters.device import Array, Load
 from ...clusters.executor import Workspace
+from ._kernels import sort_kernels
 from ._plan import block_rows
 from ._records import Records, Text, Texts
 
@@ -65,7 +66,7 @@ class _Stretch(NamedTuple):
 def sort_batches(
     runs: Sequence[Records], batches: Sequence[Batch], consume: Consume, space: Workspace
 ) -> None:
-    kernels, work, records = space.kernels(__package__), space.arrays["work"], runs[0]
+    kernels, work, records = sort_kernels(space.device), space.arrays["work"], runs[0]
     # The readers are some batches ahead, and finding a batch's text takes reads of its own.
     layout = lru_cache(space.buffers.inbound.slots + 2)(lambda done: _layout(runs, batches[done]))
     widest = max(array.dtype.itemsize for array in records.arrays)

@@ -10,6 +10,7 @@ from ...chunked.arrays import spans
 from ...clusters.device import Array
 from ...clusters.executor import Workspace
 from ._batches import Sorted
+from ._kernels import sort_kernels
 from ._plan import block_rows
 from ._records import Records, Texts
 
@@ -30,7 +31,7 @@ def collapse(records: Records, done: Sorted, space: Workspace) -> Sorted:
     firsts[0] = True
     for values in (done.arrays[key.array] for key in records.keys):
         if isinstance(values, Texts):
-            space.kernels(__package__).mark_changes(values, order, firsts)
+            sort_kernels(space.device).mark_changes(values, order, firsts)
             continue
         for start, stop in spans(1, len(order), step):
             bits = _comparable(xp, values[order[start - 1 : stop]])

@@ -1,7 +1,4 @@
-"""Sorting kernels for the CPU. `_gpu.py` has the same functions.
-
-The order is stable. NaNs go last in either direction, and the two zeros are equal.
-"""
+"""`SortKernels` for the CPU."""
 
 from collections.abc import Sequence
 
@@ -21,14 +18,12 @@ __all__ = ["distinct", "gather", "gather_text", "mark_changes", "order", "sort_v
 def sort_values(
     values: np.ndarray, spare: np.ndarray, descending: bool, work: np.ndarray
 ) -> np.ndarray:
-    """Sort one array, keeping every value's bits. Returns `values` or `spare`, whichever has it."""
     none = np.empty(0, np.uint32)
     radix_sort((_words(values), none), (_words(spare), none), ordering(values.dtype, descending))
     return values
 
 
 def order(keys: Sequence[tuple[np.ndarray | Texts, bool]], work: np.ndarray) -> np.ndarray:
-    """The uint32 permutation, inside `work`, that sorts by these (values, descending) keys."""
     rows = row_count(keys[0][0])
     words = work[: 16 * rows].view(np.uint64).reshape(2, rows)
     permutation, spare = work[16 * rows : 24 * rows].view(np.uint32).reshape(2, rows)
@@ -50,10 +45,6 @@ def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
 
 @numba.njit(nogil=True, cache=True)
 def distinct(values: np.ndarray, out: np.ndarray, starts: np.ndarray, work: np.ndarray) -> int:
-    """Put each of the sorted integers once in `out`, and return how many there are.
-
-    Unless the uint32 `starts` is empty, it gets the place where each first appears.
-    """
     kept = 0
     for index in range(len(values)):
         if index == 0 or values[index] != values[index - 1]:

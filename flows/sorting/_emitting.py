@@ -13,6 +13,7 @@ from ...clusters.device import Array
 from ...clusters.executor import Workspace
 from ._batches import Sorted
 from ._collapsing import Totals, collapse
+from ._kernels import sort_kernels
 from ._plan import SortPlan, block_rows
 from ._records import Records, Text, Texts
 
@@ -85,7 +86,7 @@ def emit(
 ) -> Iterator[None]:
     """Emit a piece at each step, and move the cursor on."""
     done = collapse(records, done, space) if records.unique else done
-    kernels, order, wanted = space.kernels(__package__), done.permutation, done.wanted
+    kernels, order, wanted = sort_kernels(space.device), done.permutation, done.wanted
     first, cursor.row = cursor.row, cursor.row + wanted.stop - wanted.start
 
     def room(target: Target, start: int, stop: int, dtype: Any) -> Any:

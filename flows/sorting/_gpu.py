@@ -1,4 +1,4 @@
-"""Sorting kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`SortKernels` for the GPU."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

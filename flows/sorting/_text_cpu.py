@@ -54,14 +54,12 @@ def sort_text(
 
 
 def mark_changes(texts: Texts, order: np.ndarray, changes: np.ndarray) -> None:
-    """Set `changes[i]` where row `order[i]` differs from the one before it."""
     _mark_changes(*texts, order, changes)
 
 
 def gather_text(
     texts: Texts, rows: np.ndarray, places: np.ndarray, start: int, out: np.ndarray
 ) -> None:
-    """Bytes `start` on, of the text in which row `rows[i]` begins at `places[i]`."""
     _gather_text(*texts, rows, places, start, out)
 
 

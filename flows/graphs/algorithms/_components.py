@@ -28,6 +28,7 @@ from .._job import GraphJob
 from .._options import GraphOptions
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
+from ._kernels import algorithm_kernels
 
 
 def components(
@@ -58,7 +59,7 @@ def components(
 
 def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
     """Returns the number of components, and the size of the largest."""
-    space, kernels = engine.space, engine.space.kernels(__package__)
+    space, kernels = engine.space, algorithm_kernels(engine.space.device)
     parents, labels, totals = (space.arrays[name] for name in ("parents", "labels", "totals"))
     kernels.plant(parents)
     engine.visit(partial(kernels.unite_edges, parents))

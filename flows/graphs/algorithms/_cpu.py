@@ -1,4 +1,4 @@
-"""The algorithms' own kernels for the CPU. `_gpu.py` has the same functions."""
+"""`AlgorithmKernels` for the CPU."""
 
 from typing import Any
 
@@ -30,10 +30,6 @@ def update_ranks(
     shares: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Make each rank `base + scale * rank`, and its share that over its degree, or over 1 if 0.
-
-    For each column, add to `totals` the L1 change in the ranks, and the rank that has no way out.
-    """
     if ranks.shape[1] == 1:  # the compiler vectorises this one
         flat_ranks, flat_shares = ranks.reshape(-1), shares.reshape(-1)
         change = dangling = 0.0
@@ -64,26 +60,22 @@ def _update_rank(
 
 @numba.njit(nogil=True, cache=True)
 def plant(parents: np.ndarray) -> None:
-    """Make each vertex a tree of its own."""
     for vertex in range(len(parents)):
         parents[vertex] = vertex
 
 
 def unite_edges(parents: np.ndarray, partition: Partition, packed: np.ndarray) -> None:
-    """Join the trees at the two ends of each edge. Threads may call this at once."""
     _unite_edges(parents, partition.sections(packed), partition.edges)
 
 
 @numba.njit(nogil=True, cache=True)
 def unite_pairs(parents: np.ndarray, first: int, others: np.ndarray) -> None:
-    """Join vertex `first + i` with `others[i]`."""
     for index, other in enumerate(others):
         _unite(parents, first + index, other)
 
 
 @numba.njit(nogil=True, cache=True)
 def measure_trees(parents: np.ndarray, sizes: np.ndarray, totals: np.ndarray) -> None:
-    """Count each root's vertices in `sizes`. `totals` gets the trees, and the largest size."""
     for vertex in range(len(parents)):
         root = _root(parents, vertex)
         sizes[root] += 1
@@ -94,7 +86,6 @@ def measure_trees(parents: np.ndarray, sizes: np.ndarray, totals: np.ndarray) ->
 def label_roots(
     parents: np.ndarray, numbers: np.ndarray, ids: np.ndarray, labels: np.ndarray
 ) -> None:
-    """Lower each root's label to the least of these ids in its tree."""
     for index, id in enumerate(ids):
         root = _root(parents, numbers[index])
         labels[root] = min(labels[root], id)
@@ -145,7 +136,6 @@ def _unite_edges(parents: np.ndarray, parts: Sections, edges: int) -> None:
 def count_self(
     registers: np.ndarray, first_vertex: int, first_register: int, count: int, seed: int
 ) -> None:
-    """Make a slice of counters, of `count` registers in all, that each hold their own vertex."""
     registers[:] = 0
     for row in range(len(registers)):
         hashed = mix_bits(mix_bits(np.uint64(seed)) + np.uint64(first_vertex + row))
@@ -167,7 +157,6 @@ def mix_bits(bits: np.uint64) -> np.uint64:
 def absorb(
     gathered: np.ndarray, registers: np.ndarray, tallies: np.ndarray, changed: np.ndarray
 ) -> None:
-    """Raise the registers to those gathered, keep the tallies true, and note any change."""
     for vertex in range(len(registers)):
         new, own, grows = gathered[vertex], registers[vertex], False
         for place in range(len(own)):

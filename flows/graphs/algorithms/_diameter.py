@@ -35,6 +35,7 @@ from .._reversing import out_edges
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Step, Vector
 from ._cpu import TALLY_BITS, TOP_RANK
+from ._kernels import algorithm_kernels
 
 _SHARE = 0.9
 _NARROWEST, _USUAL, _MOST = 16, 256, 4096  # registers
@@ -148,7 +149,7 @@ def _hops(
     """Each hop that adds anything, with `tallies` up to date: from 0, or after the one `saved`."""
     vectors, kernels, checkpoint = (
         engine.vectors,
-        engine.space.kernels(__package__),
+        algorithm_kernels(engine.space.device),
         engine.checkpoint,
     )
     changed, width = engine.space.arrays["changed"], engine.space.arrays["registers"].shape[1]
@@ -180,7 +181,8 @@ def _hops(
                 engine.multiply(_UNION, "registers", "gathered")
             changed.fill(0)
             for _, arrays in vectors.windows("gathered", *changes, changes=changes):
-                kernels.absorb(*arrays, changed)
+                gathered, registers, tallies = arrays
+                kernels.absorb(gathered, registers, tallies, changed)
             if not int(changed[0]):  # then it never will again
                 del growing[first]
             elif parking:

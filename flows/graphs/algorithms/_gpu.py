@@ -1,4 +1,4 @@
-"""The algorithms' own kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`AlgorithmKernels` for the GPU."""
 
 from functools import partial
 from pathlib import Path

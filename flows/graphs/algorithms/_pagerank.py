@@ -31,6 +31,7 @@ from .._options import GraphOptions
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Step, Vector
 from ._entries import ENTRY_BYTES, Entries
+from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
 from ._starting import Wanted, join_result
 
@@ -151,7 +152,7 @@ def pagerank(
 def _solve(problem: _Problem, engine: Engine) -> list[float]:
     """Returns each iteration's change: that of the restart set that changed the most."""
     vectors, totals, damping = engine.vectors, engine.space.arrays["totals"], problem.damping
-    update_ranks = engine.space.kernels(__package__).update_ranks
+    update_ranks = algorithm_kernels(engine.space.device).update_ranks
     restarts = problem.restarts and problem.restarts.on_device(engine)
 
     def update(scale: float, restarting: list[float]) -> tuple[float, list[float]]:

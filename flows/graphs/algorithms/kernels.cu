@@ -1,4 +1,4 @@
-// The algorithms' own kernels. _cpu.py says what each computes.
+// The algorithms' own kernels. _kernels.py says what each computes.
 
 #include "../engine/groups.cuh"
 

@@ -22,9 +22,9 @@ from ....chunked.stores.graph import check_vertex_count, save_numbers
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
-from ... import sorting
 from ...job._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches
+from ...sorting._kernels import sort_kernels
 from ...sorting._plan import plan_sorter
 from ...sorting._records import Records
 from ._edges import Edges
@@ -152,7 +152,7 @@ def _count(
     plan: _Plan, edges: Edges, batches: Sequence[Batch], folder: Path, last: bool, space: Workspace
 ) -> Tally:
     census, fetch = Census(plan.capacity, plan.name, plan.memory), space.pipeline.fetch
-    distinct, starts = space.kernels(sorting.__name__).distinct, space.arrays["starts"]
+    distinct, starts = sort_kernels(space.device).distinct, space.arrays["starts"]
 
     def count(done: Sorted) -> tuple[()]:
         (ids,), (spare,) = done.arrays, done.spare

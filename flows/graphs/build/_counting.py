@@ -13,6 +13,7 @@ from ...job._job import Job
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
+from ._kernels import build_kernels
 
 _EDGES_A_TRADE = 4  # that can be counted in the time of receiving one vertex's totals
 
@@ -47,7 +48,7 @@ def _count(engine: Engine) -> Counted:
         arrays[each.name].fill(0)
     degrees = arrays["in_degrees"], arrays["out_degrees"]
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
-    count = engine.space.kernels(__package__).count_edges
+    count = build_kernels(engine.space.device).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
     for name in engine.plan.needs.traded:
         engine.trader.combine(name, np.add)

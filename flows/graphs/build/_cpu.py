@@ -1,4 +1,4 @@
-"""Import's kernels for the CPU. `_gpu.py` has the same functions."""
+"""`BuildKernels` for the CPU."""
 
 import numba
 import numpy as np
@@ -17,7 +17,6 @@ from ....chunked.stores.graph import pack as pack_edges
 
 @numba.njit(nogil=True, cache=True)
 def measure(keys: np.ndarray, work: np.ndarray) -> tuple[int, int]:
-    """The rows and the gap bytes that sorted keys will take. `pack` needs `work` as it is left."""
     rows = gap_bytes = 0
     for index in range(len(keys)):
         key, before = np.int64(keys[index]), np.int64(keys[max(index - 1, 0)])
@@ -29,7 +28,6 @@ def measure(keys: np.ndarray, work: np.ndarray) -> tuple[int, int]:
 
 
 def pack(keys: np.ndarray, work: np.ndarray, rows: int, out: np.ndarray) -> None:
-    """`out` is as long as `packed_size` says."""
     pack_edges(keys, out)
 
 
@@ -42,7 +40,6 @@ def count_edges(
     partition: Partition,
     packed: np.ndarray,
 ) -> None:
-    """Add a partition's edges to the totals. Threads may call this at once."""
     values = packed[partition.nbytes :].view(weights) if weights else np.empty(0, np.float32)
     sums = np.empty(0) if out_weights is None else out_weights
     parts = partition.sections(packed)

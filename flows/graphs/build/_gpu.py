@@ -1,4 +1,4 @@
-"""Import's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`BuildKernels` for the GPU."""
 
 from pathlib import Path
 

@@ -19,12 +19,13 @@ from ....chunked.stores.graph import (
 from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
-from ... import sorting
 from ...job._job import Job
 from ...sorting._batches import Batch, Sorted, sort_batches
 from ...sorting._driver import sort_through
+from ...sorting._kernels import sort_kernels
 from ...sorting._plan import SortPlan, plan_sort
 from ...sorting._records import Records
+from ._kernels import build_kernels
 from ._keys import NO_EDGE
 
 _LARGEST_PARTITION, _SMALL_PARTITION = 1 << 23, 1 << 16  # edges
@@ -73,7 +74,7 @@ def write_adjacency(
 
 def measure_partition(space: Workspace, number: int, keys: Array, vertices: int) -> Partition:
     """This leaves the array `headers` ready for the kernel `pack`."""
-    rows, gap_bytes = space.kernels(__package__).measure(keys, space.arrays["headers"])
+    rows, gap_bytes = build_kernels(space.device).measure(keys, space.arrays["headers"])
     targets = int(keys[0]) >> 32, (int(keys[-1]) >> 32) + 1
     nbytes = packed_size(len(keys), rows, gap_bytes)
     return Partition(number, len(keys), rows, nbytes, *targets, 0, vertices)
@@ -88,7 +89,7 @@ def _pack_batches(
     batches: Sequence[Batch],
     space: Workspace,
 ) -> list[Partition]:
-    kernels, sorter = space.kernels(__package__), space.kernels(sorting.__name__)
+    kernels, sorter = build_kernels(space.device), sort_kernels(space.device)
     headers, partitions = space.arrays["headers"], []
     batch_rows = plan.sort.merges[-1].batch_rows if plan.sort.merges else plan.sort.run_rows
 

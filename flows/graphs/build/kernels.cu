@@ -1,4 +1,4 @@
-// Import's kernels. _cpu.py says what each computes, and docs/formats.md gives the packed layout.
+// Import's kernels. _kernels.py says what each computes, and docs/formats.md gives the packed layout.
 
 #include "../engine/groups.cuh"
 

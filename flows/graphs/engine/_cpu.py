@@ -1,4 +1,4 @@
-"""The engine's kernels for the CPU. `_gpu.py` has the same functions."""
+"""`EngineKernels` for the CPU."""
 
 import threading
 from itertools import groupby
@@ -25,16 +25,10 @@ _shared_rows = threading.Lock()
 
 
 def apart(blocks: list[Any]) -> list[list[Any]]:
-    """The blocks, in lists that may each be multiplied at once: layers have rows in common."""
     return [list(layer) for _, layer in groupby(blocks, lambda block: block[0].layer)]
 
 
 def bundle(blocks: list[tuple[Partition, np.ndarray]], table: np.ndarray) -> list[Any]:
-    """Partitions that are on the device, as the blocks that kernels take best.
-
-    Threads take them one by one. A GPU takes them in one launch, listed in `table`, since the end
-    of each launch leaves most of the card idle.
-    """
     return blocks
 
 
@@ -47,10 +41,6 @@ def multiply(
     partition: Partition,
     packed: np.ndarray,
 ) -> None:
-    """Combine a partition's edges into `sums`. The two vectors start at these vertices.
-
-    Threads may call this at once for partitions of one layer: those share only their end rows.
-    """
     parts = partition.sections(packed)
     weights = packed[partition.nbytes :].view(step.weights or "float32")[: partition.edges]
     ends = np.full((2, *sums.shape[1:]), step.identity, sums.dtype)
@@ -73,14 +63,12 @@ def multiply(
 
 
 def count_rows(loops: bool, lengths: np.ndarray, partition: Partition, packed: np.ndarray) -> None:
-    """Count each target's edges, with its `loops` or without. Threads may call this at once."""
     _count_rows(loops, lengths, partition.sections(packed), partition.edges)
 
 
 def list_ends(
     names: np.ndarray, ends: np.ndarray, partition: Partition, packed: np.ndarray
 ) -> None:
-    """Put the sources' names in `ends[0]`, or all ones if removed, and the targets' in `[1]`."""
     _list_ends(names, ends, partition.sections(packed))
 
 

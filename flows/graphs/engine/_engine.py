@@ -16,6 +16,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import aligned
 from ....clusters.resume import Checkpoints, Saved
 from ._checkpoint import Checkpoint
+from ._kernels import engine_kernels
 from ._needs import Step
 from ._plan import EnginePlan
 from ._trading import Trader
@@ -35,7 +36,7 @@ class Engine:
         self.trader = Trader(plan, space, self.vectors)
         self.rank = self.trader.rank
         self.checkpoint = Checkpoint(self.vectors, None if self.rank else checkpoints, saved)
-        self._share, self.kernels = plan.shares[self.rank], space.kernels(__package__)
+        self._share, self.kernels = plan.shares[self.rank], engine_kernels(space.device)
         self.kept = self._keep()  # each one's bytes, on the device or pinned
         self._blocks: list[Block] = [
             (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions

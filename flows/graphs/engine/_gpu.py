@@ -1,4 +1,4 @@
-"""The engine's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`EngineKernels` for the GPU."""
 
 from collections.abc import Callable
 from functools import cache

@@ -11,6 +11,7 @@ from ....chunked.fs import remove
 from ....clusters.device import Array, Load, view
 from ....clusters.executor import Workspace
 from ....clusters.memory import aligned
+from ._kernels import engine_kernels
 from ._plan import EnginePlan
 
 Deliver = Callable[[np.ndarray, int], object]  # called in a thread with values and their row
@@ -110,7 +111,7 @@ class Vectors:
 
             self._in_threads(on_host, count, step)
             return
-        gather, pieces = self._space.kernels(__package__).gather, list(spans(0, count, step))
+        gather, pieces = engine_kernels(self._space.device).gather, list(spans(0, count, step))
         loads = (Load.of(numbers, (stop - start,), start) for start, stop in pieces)
         for wanted, (start, _) in zip(pipeline.feed(loads), pieces, strict=True):
             for array, column, deliver in vectors:

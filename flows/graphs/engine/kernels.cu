@@ -1,4 +1,4 @@
-// The engine's kernels. _cpu.py says what each computes.
+// The engine's kernels. _kernels.py says what each computes.
 
 #include "groups.cuh"
 

@@ -19,14 +19,15 @@ from ....chunked.fs import remove
 from ....chunked.stores.graph import Adjacency, check_vertex_count, group_count, packed_bound
 from ....clusters.device import Array
 from ....clusters.memory import Buffer
-from ... import sorting
-from .. import build
+from ...sorting._kernels import sort_kernels
+from ..build._kernels import build_kernels
 from ..build._partitioning import measure_partition
 from ..engine._engine import Engine
 from ..engine._needs import Needs
 from ..engine._vectors import load_all, load_into
 from ._batches import Batch, Dictionary
 from ._finding import Arrays, Finder, needs_of_finding, piece_sizes
+from ._kernels import update_kernels
 
 NEW_ID_BYTES = 40
 _UNKNOWN = 0xFFFFFFFF
@@ -137,7 +138,7 @@ class _Numbering:
 
     def __init__(self, change: Change, engine: Engine) -> None:
         self._change, self._engine, self._space = change, engine, engine.space
-        self._kernels, self._loaded = engine.space.kernels(__package__), ()
+        self._kernels, self._loaded = update_kernels(engine.space.device), ()
         self._ids, self._numbers = np.empty(0, np.int64), np.empty(0, np.uint32)
 
     @property
@@ -198,11 +199,8 @@ class _Numbering:
 def _sort_weighted(
     batch: Batch, rows: range, keys: Array, finder: Finder, engine: Engine
 ) -> tuple[Array, Array]:
-    space, sorter, column = (
-        engine.space,
-        engine.space.kernels(sorting.__name__),
-        batch.edges.weights,
-    )
+    space, column = engine.space, batch.edges.weights
+    sorter = sort_kernels(space.device)
     assert column
     weights, (kept, _) = space.arrays["weights"][: len(keys)], finder.sift(keys, 0)
     load_into(space, weights[: len(rows)], column.values, rows.start)
@@ -221,7 +219,7 @@ def _pack(
     for number, (start, stop) in enumerate(spans(0, len(keys), change.partition_edges)):
         partitions.append(partition := measure_partition(space, number, keys[start:stop], vertices))
         packed, headers = space.arrays["packed"][: partition.nbytes], space.arrays["headers"]
-        space.kernels(build.__name__).pack(keys[start:stop], headers, partition.rows, packed)
+        build_kernels(space.device).pack(keys[start:stop], headers, partition.rows, packed)
         space.pipeline.hand_over(packed, partial(target.write_packed, partition))
         if weights is not None:
             space.pipeline.hand_over(weights[start:stop], partial(target.write_weights, partition))

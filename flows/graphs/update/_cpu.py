@@ -1,7 +1,4 @@
-"""The update's kernels for the CPU. `_gpu.py` has the same functions.
-
-A key is `target << 32 | source`. `found` has a flag for each of some sorted, distinct keys.
-"""
+"""`UpdateKernels` for the CPU."""
 
 import numba
 import numpy as np
@@ -22,10 +19,7 @@ _HALF = np.uint64(32)
 
 @numba.njit(nogil=True, cache=True)
 def look_up(ids: np.ndarray, numbers: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-    """Give each wanted id that is among the ascending `ids` its number.
-
-    Many searches go in step, so that their cache misses overlap.
-    """
+    # Many searches go in step, so that their cache misses overlap.
     places = np.empty(32, np.int64)
     for first in range(0, len(wanted), len(places)):
         own, size = wanted[first : first + len(places)], len(ids)
@@ -42,7 +36,6 @@ def look_up(ids: np.ndarray, numbers: np.ndarray, wanted: np.ndarray, out: np.nd
 
 @numba.njit(nogil=True, cache=True)
 def mirror(keys: np.ndarray, out: np.ndarray, loops: bool) -> None:
-    """Turn each key round. Without `loops`, a loop becomes no edge."""
     for index, key in enumerate(keys):
         turned = key << _HALF | key >> _HALF
         out[index] = turned if loops or turned != key else NO_EDGE
@@ -50,7 +43,6 @@ def mirror(keys: np.ndarray, out: np.ndarray, loops: bool) -> None:
 
 @numba.njit(nogil=True, cache=True)
 def mark_keys(keys: np.ndarray, others: np.ndarray, value: int, found: np.ndarray) -> None:
-    """Set the flag of each key that is among the sorted `others`."""
     at = 0
     for other in others:
         at = _gallop(keys, at, other)
@@ -60,7 +52,6 @@ def mark_keys(keys: np.ndarray, others: np.ndarray, value: int, found: np.ndarra
 
 @numba.njit(nogil=True, cache=True)
 def sift(keys: np.ndarray, found: np.ndarray, value: int, counts: np.ndarray) -> None:
-    """Keys whose flag is not `value` become no edge. Count the others, and the loops among them."""
     for index, key in enumerate(keys):
         if found[index] != value or key == NO_EDGE:
             keys[index] = NO_EDGE
@@ -80,10 +71,6 @@ def find_edges(
     partition: Partition,
     packed: np.ndarray,
 ) -> None:
-    """Flag the keys of a partition's edges. Threads may call this at once.
-
-    Of those whose positions are in `span`, list as many as fit; count all, and the loops.
-    """
     layout = partition.sections(packed), partition.edges, partition.position
     _find_edges(keys, found, *span, positions, counts, *layout)
 

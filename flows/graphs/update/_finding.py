@@ -9,13 +9,14 @@ from ....chunked.fs import remove
 from ....chunked.stores.graph import Adjacency, Partition, numbered, write_whole
 from ....clusters.device import Array, Load, Pipeline
 from ....clusters.memory import Buffer
-from ... import sorting
+from ...sorting._kernels import sort_kernels
 from ...sorting._plan import work_bytes
 from .._job import GraphJob
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
 from ..engine._needs import Needs
 from ..engine._vectors import load_into
+from ._kernels import update_kernels
 
 _FEWEST, _MOST = 256, 1 << 25  # rows in a piece; the positions that it finds must fit a chunk
 
@@ -63,7 +64,8 @@ class Finder:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._space, self._arrays = engine, engine.space, engine.space.arrays
-        self._kernels, self._sorter = map(engine.space.kernels, (__package__, sorting.__name__))
+        self._kernels = update_kernels(engine.space.device)
+        self._sorter = sort_kernels(engine.space.device)
 
     def distinct(self, keys: Array) -> Array:
         spare, work = self._arrays["spare"][: len(keys)], self._arrays["work"]
@@ -160,6 +162,6 @@ def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
     for start, stop in spans(0, deleted.shape[0], len(room)):
         engine.space.progress(start / deleted.shape[0])
         load_into(engine.space, keys := room[: stop - start], deleted, start)
-        engine.space.kernels(__package__).mirror(keys, keys, True)
+        update_kernels(engine.space.device).mirror(keys, keys, True)
         finder.find(finder.distinct(keys), removals)
     return len(removals)

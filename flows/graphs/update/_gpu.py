@@ -1,4 +1,4 @@
-"""The update's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`UpdateKernels` for the GPU."""
 
 from functools import partial
 from pathlib import Path

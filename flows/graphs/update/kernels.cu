@@ -1,4 +1,4 @@
-// The update's kernels. _cpu.py says what each computes.
+// The update's kernels. _kernels.py says what each computes.
 
 #include "../engine/groups.cuh"
 

@@ -1,8 +1,4 @@
-"""Covariance kernels for the CPU. `_gpu.py` has the same functions.
-
-They share a float64 array of `moments`, with a column for each of the panel's and the rows named
-below.
-"""
+"""`CovarianceKernels` for the CPU."""
 
 import math
 from collections import deque
@@ -16,17 +12,9 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from ....clusters.device import Array, single_threaded_blas
+from ....clusters.device import single_threaded_blas
+from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
 from ._plan import SUM_ROWS
-
-Group = tuple[int, int, Array]  # a strip, another, and the tiles of the first by the other and on
-
-MEANS = 0  # of the rows so far, less the column's shift
-SQUARES = 1  # their summed squared deviations
-SUMS, ADDED = 2, 3  # zeros, in which to add up one piece's values and squares
-SCALES = 4  # the power of two that the column is multiplied by in the tiles; 0 if it is constant
-RATIOS = 5  # that scale over the one before
-FACTORS = 6  # from the tiles' units to the result's
 
 
 def centre(
@@ -37,35 +25,18 @@ def centre(
     centred: bool,
     panel: np.ndarray,
 ) -> None:
-    """Add a piece's rows to the `seen` rows' moments, and put them in `panel` less their own mean.
-
-    `panel` has one row more than the piece. That row is Chan's correction, so that
-    `panel.T @ panel` is just what the piece adds to the co-moments. Unless `centred`, the squares
-    and the panel are about the shifts instead.
-    """
     means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
     _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
 
 
 class Products:
-    """Sums `panel.T @ panel` into tiles. The panel is strips, each as wide as a tile.
-
-    Each column is scaled so that its squares sum to just under 2^30. So no tile overflows or
-    underflows, whatever the data's units.
-    """
-
     def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
         self._moments, self._work, self._side = moments, work, side
 
     def prepare(self, panel: np.ndarray, corr: bool) -> None:
-        """Bring the scales up to date and apply them to the panel, which is then only for `add`."""
         _rescale(self._moments[:, : panel.shape[1]], corr, panel)
 
     def add(self, panel: np.ndarray, groups: Sequence[Group]) -> Iterator[None]:
-        """Add the panel to every group, with a step as each is done. Take all of the steps.
-
-        Of a strip by itself, only the lower triangle counts.
-        """
         products: SimpleQueue[np.ndarray] = SimpleQueue()
         for product in self._work:
             products.put(product)
@@ -123,11 +94,6 @@ def finish(
     place: str,
     out: np.ndarray,
 ) -> None:
-    """A tile in the result's units, given the moments of its two strips, over `divisor`.
-
-    Its `place` is "below" the diagonal, "above" it (so mirrored), or on the "diagonal". There the
-    lower triangle is mirrored, and the diagonal itself comes from the float64 squares.
-    """
     _finish(tile, down[FACTORS], across[FACTORS], corr, divisor, place == "above", out)
     if place == "diagonal":
         _finish_diagonal(down[SQUARES], corr, divisor, out)

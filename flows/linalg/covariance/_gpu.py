@@ -1,4 +1,4 @@
-"""Covariance kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`CovarianceKernels` for the GPU."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from cupy.cuda import cublas, device  # pyright: ignore[reportMissingImports]
 from ....chunked.arrays import ceil_div, spans
 from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
-from ._cpu import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
+from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
 from ._plan import SHORT_SUM, SUM_ROWS
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

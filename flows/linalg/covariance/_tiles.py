@@ -10,8 +10,9 @@ import numpy as np
 from ....chunked.arrays import ceil_div, spans
 from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
-from ._cpu import MEANS, SQUARES
+from ._kernels import covariance_kernels
 from ._moments import Moments
+from ._panel import MEANS, SQUARES
 from ._plan import Part, Unit, raw_dtype
 from ._problem import Problem, Tile
 
@@ -37,7 +38,7 @@ class _Block:
         self, problem: Problem, part: Part, unit: Unit, tiles: Sequence[Tile], space: Workspace
     ) -> None:
         self._problem, self._part, self._space, self._names = problem, part, space, list(tiles)
-        self._kernels, plan = space.kernels(__package__), problem.plan
+        self._kernels, plan = covariance_kernels(space.device), problem.plan
         self._side = plan.layout.tile
         sides = list(dict.fromkeys([unit.across, unit.down]))
         self._slots = {strip: slot for slot, strip in enumerate(s for each in sides for s in each)}
@@ -119,13 +120,10 @@ class _Block:
         self._panels.reverse()
         self._products.prepare(panel, self._corr)
 
-        groups = [
-            (
-                *(self._slots[strip] for strip in self._names[each.start]),
-                self._tiles[each.start : each.stop],
-            )
-            for each in self._groups
-        ]
+        groups = []
+        for each in self._groups:
+            down, across = (self._slots[strip] for strip in self._names[each.start])
+            groups.append((down, across, self._tiles[each.start : each.stop]))
         steps = self._products.add(panel, groups)
         return (group for _, group in zip(steps, self._groups, strict=True))
 

@@ -1,4 +1,4 @@
-// Covariance kernels. _cpu.py says what each computes; cuBLAS does the products.
+// Covariance kernels. _kernels.py says what each computes; cuBLAS does the products.
 
 #ifndef RAW
 #define RAW float   // the input's type, or the output's

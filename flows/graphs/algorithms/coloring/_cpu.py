@@ -1,7 +1,4 @@
-"""Coloring's kernels for the CPU. `_gpu.py` has the same functions.
-
-Threads may call those that take a partition at once.
-"""
+"""`ColoringKernels` for the CPU."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -38,14 +35,12 @@ def count_pairs(
     partition: Partition,
     packed: np.ndarray,
 ) -> None:
-    """Count each of a share of the pairs once: at both its ends, or in a `matrix` at its target."""
     parts = partition.sections(packed)
     _count_pairs(matrix, table, share, shares, degrees, full, parts, partition.edges)
 
 
 @numba.njit(nogil=True, cache=True)
 def hash_places(numbers: np.ndarray, first: int, seed: int, ties: np.ndarray) -> None:
-    """Give each of these vertices the hash of its place among the ids, from `first` on."""
     for index, vertex in enumerate(numbers):
         ties[vertex] = _scramble(_scramble(first + index) + seed & NONE)
 
@@ -59,17 +54,12 @@ def pick_keys(
     vertices: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """List the vertices whose `~key << 32 | tie` is from `low` to `high`, while there is room.
-
-    Returns their number, or any number that is too many.
-    """
     return _pick_keys(keys, ties, np.uint64(low), np.uint64(high), picked, vertices)
 
 
 def assign_ranks(
     permutation: np.ndarray, vertices: np.ndarray, first: int, keys: np.ndarray, ranks: np.ndarray
 ) -> None:
-    """Their keys become `NONE`, which is below any range."""
     _in_threads(partial(_assign_ranks, permutation, vertices, first, keys, ranks), len(permutation))
 
 
@@ -77,7 +67,6 @@ def assign_ranks(
 def list_selves(
     ranks: np.ndarray, first: int, stop: int, cursors: np.ndarray, lists: np.ndarray
 ) -> None:
-    """Add each vertex of a window to its own list. With empty `lists`, only move the cursors."""
     for vertex, rank in enumerate(ranks):
         if first <= rank < stop:
             if len(lists):
@@ -96,16 +85,12 @@ def list_edges(
     partition: Partition,
     packed: np.ndarray,
 ) -> None:
-    """Likewise add each source to its target's list: as a net, or as a rank if that is earlier."""
     parts = partition.sections(packed)
     _list_edges(nets, mirrored, ranks, first, stop, cursors, lists, parts, partition.edges)
 
 
 def color_window(rule: int, window: Window, states: np.ndarray, counts: np.ndarray) -> None:
-    """Make each state of a window final. The lists may be overwritten.
-
-    Threads color those of a batch that wait for none of it. One then takes the rest, in order.
-    """
+    # Threads color those of a batch that wait for none of it. One then takes the rest, in order.
     color, count = partial(_color_window, rule, *window, states), len(window.ends)
     with ThreadPoolExecutor(_THREADS) as pool:
         for start, stop in spans(0, count, _THREADS * _SHARE):
@@ -122,16 +107,10 @@ def color_nets(
     states: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Color those that can take one of the band from `base`, and return how many cannot.
-
-    A net's word has a bit for each color of the band. Under the other rules, which need no bands,
-    it is the number of colors that the net has reached, above a table of 32 bits.
-    """
     return _color_nets(rule, base, *window, words.view(np.int64), states)
 
 
 def harvest(ranks: np.ndarray, states: np.ndarray, retire: bool, colors: np.ndarray) -> None:
-    """Copy the final colors from their ranks to their vertices, which may then `retire`."""
     _in_threads(partial(_harvest, ranks, states, retire, colors), len(ranks))
 
 

@@ -1,4 +1,4 @@
-"""Coloring's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`ColoringKernels` for the GPU."""
 
 from functools import partial
 from pathlib import Path

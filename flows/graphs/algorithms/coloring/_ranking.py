@@ -9,9 +9,10 @@ from random import Random
 
 from .....chunked.arrays import ceil_div, spans
 from .....clusters.device import Array, Load
-from .... import sorting
+from ....sorting._kernels import sort_kernels
 from ....sorting._plan import work_bytes
 from ...engine._engine import Engine
+from ._kernels import coloring_kernels
 from ._problem import RANKING_BYTES, Problem
 
 
@@ -21,7 +22,7 @@ def rank_vertices(problem: Problem, engine: Engine, ranks: Array) -> None:
     space.arrays["states"].fill(0)
     if problem.method == "greedy":
         _count_neighbours(problem, engine)
-    hash_places = space.kernels(__package__).hash_places
+    hash_places = coloring_kernels(space.device).hash_places
     pieces = list(spans(0, engine.vertices, space.buffers.outbound.size // 4))
     loads = (Load.of(numbers, (stop - start,), start) for start, stop in pieces)
     for piece, (start, _) in zip(space.pipeline.feed(loads), pieces, strict=True):
@@ -44,7 +45,7 @@ def rank_classes(problem: Problem, engine: Engine, ranks: Array, count: int, tur
 def _count_neighbours(problem: Problem, engine: Engine) -> None:
     """Where pairs repeat, a hash table lets each through once. A pass takes a share of them."""
     degrees, work, full = (engine.space.arrays[name] for name in ("states", "work", "counts"))
-    kernels, matrix = engine.space.kernels(__package__), problem.sharing == "row"
+    kernels, matrix = coloring_kernels(engine.space.device), problem.sharing == "row"
     if not problem.repeats:
         engine.visit(partial(engine.kernels.count_rows, matrix, degrees))
         return
@@ -64,8 +65,8 @@ def _count_neighbours(problem: Problem, engine: Engine) -> None:
 
 def _rank(engine: Engine, ranks: Array) -> None:
     """Each range of keys is sorted in turn. One that holds too many is cut at a key among them."""
-    space, order = engine.space, engine.space.kernels(sorting.__name__).order
-    kernels, work = space.kernels(__package__), space.arrays["work"].view("uint8")
+    space, order = engine.space, sort_kernels(engine.space.device).order
+    kernels, work = coloring_kernels(space.device), space.arrays["work"].view("uint8")
     room = len(work) - work_bytes("gpu", len(work) // RANKING_BYTES, True)
     capacity = min(engine.vertices + 1, room // RANKING_BYTES) // 2 * 2
     keys, vertices = work[: 8 * capacity].view("uint64"), work[8 * capacity : 12 * capacity]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from .....clusters.device import Array
 from ...engine._engine import Engine
+from ._kernels import coloring_kernels
 from ._problem import ABOVE, BAND, NONE, REUSED, SMALLEST, Problem, Window
 from ._ranking import rank_classes, rank_vertices
 from ._windows import windows
@@ -74,7 +75,7 @@ def _sweep(
     if problem.nets:
         _sweep_nets(problem, engine, rule, ranks, colors, place)
         return
-    space, kernels = engine.space, engine.space.kernels(__package__)
+    space, kernels = engine.space, coloring_kernels(engine.space.device)
     for window in windows(problem, engine, ranks, place.first):
         space.progress(window.first / engine.vertices)
         kernels.color_window(rule, window, space.arrays["states"], space.arrays["counts"])
@@ -86,7 +87,7 @@ def _sweep_nets(
     problem: Problem, engine: Engine, rule: int, ranks: Array, colors: Array, place: _Place
 ) -> None:
     """A net remembers one band of colors. Vertices that find it all taken wait for the next."""
-    space, kernels = engine.space, engine.space.kernels(__package__)
+    space, kernels = engine.space, coloring_kernels(engine.space.device)
     states, words, owners, counts = map(space.arrays.get, ("states", "words", "owners", "counts"))
     sweep, first, base, waiting = place
     if not first:

@@ -11,12 +11,13 @@ from .....chunked.arrays import spans
 from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from ...engine._engine import Engine
+from ._kernels import coloring_kernels
 from ._problem import Problem, Window
 
 
 def windows(problem: Problem, engine: Engine, ranks: Array, first: int = 0) -> Iterator[Window]:
     """Each window from rank `first` on, with its states at 0. Later ones hold lists' lengths."""
-    kernels, work = engine.space.kernels(__package__), engine.space.arrays["work"]
+    kernels, work = coloring_kernels(engine.space.device), engine.space.arrays["work"]
     states, reach = engine.space.arrays["states"], _reach(problem, engine, ranks)
 
     def gather(first: int, stop: int, lists: Array) -> None:

@@ -1,4 +1,4 @@
-// Coloring's kernels. _cpu.py says what each computes, and _problem.py has the constants.
+// Coloring's kernels. _kernels.py says what each computes, and _problem.py has the constants.
 
 #include "../../engine/groups.cuh"
 

@@ -1,4 +1,4 @@
-"""The search's kernels for the CPU. `_gpu.py` has the same functions."""
+"""`SearchKernels` for the CPU."""
 
 import numba
 import numpy as np
@@ -33,7 +33,6 @@ _NO_WEIGHTS = {name: np.empty(0, name or "uint32") for name in (None, "float32",
 
 
 def select(state: State, frontier: np.ndarray, limit: float, following: np.ndarray) -> None:
-    """Move the vertices that are beyond `limit` to the next frontier, and unmark the others."""
     _select(state.distances, state.queued, state.counts, frontier, limit, following)
 
 
@@ -44,11 +43,6 @@ def follow(
     following: np.ndarray,
     only: tuple[int, int, Partition] | None = None,
 ) -> None:
-    """Lower the distances along the frontier's edges, and queue the vertices whose distances fell.
-
-    Edges that are on the disk are marked as wanted. With `only`, follow just those of one such
-    partition: its place in the table, where it has been put, and itself.
-    """
     index, address, partition = only or (-1, 0, None)
     rows = (partition.target_start, partition.target_stop) if partition else (0, WAITS)
     kind, unreached = _NO_WEIGHTS[weights], np.inf if weights else WAITS

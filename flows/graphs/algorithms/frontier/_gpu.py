@@ -1,4 +1,4 @@
-"""The search's kernels for the GPU. `_cpu.py` has the same functions, and describes them."""
+"""`SearchKernels` for the GPU."""
 
 from pathlib import Path
 

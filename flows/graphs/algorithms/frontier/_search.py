@@ -20,6 +20,7 @@ from ...engine._engine import Engine
 from ...engine._needs import Needs, Vector
 from ...engine._vectors import load_into
 from ._excerpts import Excerpts
+from ._kernels import search_kernels
 from ._sharing import SHARING_BYTES, share_frontier
 from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, State
 
@@ -55,7 +56,7 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
 
     `degrees` are the lengths of the base's rows, and `reach` is a typical weight, or infinite.
     """
-    space, kernels = engine.space, engine.space.kernels(__package__)
+    space, kernels = engine.space, search_kernels(engine.space.device)
     state, table = _prepare(degrees, engine)
     follow = partial(kernels.follow, engine.edges.weights, state)
     excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])

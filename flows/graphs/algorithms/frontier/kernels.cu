@@ -1,4 +1,4 @@
-// The search's kernels. _cpu.py says what each computes, and _state.py gives the layouts.
+// The search's kernels. _kernels.py says what each computes, and _state.py gives the layouts.
 
 #include "../../engine/groups.cuh"
 

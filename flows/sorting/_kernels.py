@@ -1,0 +1,47 @@
+"""The kernels of sorting, which `_cpu.py` and `_gpu.py` both implement."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ...clusters.device import Array
+from ...clusters.memory import Device
+from . import _cpu
+from ._records import Texts
+
+
+class SortKernels(Protocol):
+    """The order is stable. NaNs go last in either direction, and the two zeros are equal."""
+
+    def sort_values(self, values: Array, spare: Array, descending: bool, work: Array) -> Array:
+        """Sort one array, keeping every value's bits. Returns `values` or `spare`, whichever has
+        it.
+        """
+        ...
+
+    def order(self, keys: Sequence[tuple[Array | Texts, bool]], work: Array) -> Array:
+        """The uint32 permutation, inside `work`, that sorts by these (values, descending) keys."""
+        ...
+
+    def gather(self, values: Array, positions: Array, out: Array) -> None:
+        """Put `values[positions]` in `out`."""
+
+    def distinct(self, values: Array, out: Array, starts: Array, work: Array) -> int:
+        """Put each of the sorted integers once in `out`, and return how many there are.
+
+        Unless the uint32 `starts` is empty, it gets the place where each first appears.
+        """
+        ...
+
+    def mark_changes(self, texts: Texts, order: Array, changes: Array) -> None:
+        """Set `changes[i]` where row `order[i]` differs from the one before it."""
+
+    def gather_text(self, texts: Texts, rows: Array, places: Array, start: int, out: Array) -> None:
+        """Bytes `start` on, of the text in which row `rows[i]` begins at `places[i]`."""
+
+
+def sort_kernels(device: Device) -> SortKernels:
+    if device == "cpu":
+        return _cpu
+    from . import _gpu  # imports CuPy
+
+    return _gpu
