@@ -20,7 +20,7 @@ from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
 from ...job._job import Job
-from ...sorting._batches import Batch, Sorted, sort_batches
+from ...sorting._batches import SortBatch, Sorted, sort_batches
 from ...sorting._driver import sort_through
 from ...sorting._kernels import sort_kernels
 from ...sorting._plan import SortPlan, plan_sort
@@ -86,7 +86,7 @@ def _pack_batches(
     vertices: int,
     merge: bool,
     runs: Sequence[Records],
-    batches: Sequence[Batch],
+    batches: Sequence[SortBatch],
     space: Workspace,
 ) -> list[Partition]:
     kernels, sorter = build_kernels(space.device), sort_kernels(space.device)

@@ -6,7 +6,7 @@ from ....chunked.stores.graph import Partition
 from ....clusters.device import Array
 from ....clusters.memory import Device
 from . import _cpu
-from ._needs import Step
+from ._workload import GimvStep
 
 
 class EngineKernels(Protocol):
@@ -24,7 +24,7 @@ class EngineKernels(Protocol):
 
     def multiply(
         self,
-        step: Step,
+        step: GimvStep,
         values: Array,
         first_source: int,
         sums: Array,

@@ -29,7 +29,7 @@ def centre(
     _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
 
 
-class Products:
+class CpuProducts:
     def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
         self._moments, self._work, self._side = moments, work, side
 
@@ -222,3 +222,6 @@ def _finish_diagonal(squares: np.ndarray, corr: bool, divisor: float, out: np.nd
         out[row, row] = (squares[row] / squares[row] if corr else squares[row]) / divisor
         for column in range(row):
             out[column, row] = out[row, column]
+
+
+make_products = CpuProducts

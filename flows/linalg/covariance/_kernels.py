@@ -40,7 +40,7 @@ class CovarianceKernels(Protocol):
         panel are about the shifts instead.
         """
 
-    def Products(self, moments: Array, work: Array, side: int, tensor: bool) -> PanelProducts:
+    def make_products(self, moments: Array, work: Array, side: int, tensor: bool) -> PanelProducts:
         """Start a sum of products. With `tensor`, a GPU may use its tensor cores."""
         ...
 

@@ -6,17 +6,17 @@ from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from .....clusters.memory import Device
 from . import _cpu
-from ._state import State
+from ._state import SearchState
 
 
 class SearchKernels(Protocol):
-    def select(self, state: State, frontier: Array, limit: float, following: Array) -> None:
+    def select(self, state: SearchState, frontier: Array, limit: float, following: Array) -> None:
         """Move the vertices that are beyond `limit` to the next frontier, and unmark the others."""
 
     def follow(
         self,
         weights: str | None,
-        state: State,
+        state: SearchState,
         frontier: Array,
         following: Array,
         only: tuple[int, int, Partition] | None = None,
