@@ -1,6 +1,8 @@
+import ast
 import shutil
 import subprocess
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,16 @@ def test_every_package_is_listed():
     names = {".".join(["outcore", *folder.relative_to(ROOT).parts]) for folder in found}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert names == set(project["tool"]["setuptools"]["packages"])
+
+
+def test_no_two_classes_have_one_name():
+    homes = defaultdict(list)
+    for file in (file for layer in LAYERS for file in layer.rglob("*.py")):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(str(file.relative_to(ROOT)))
+    assert "Executor" in homes
+    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")

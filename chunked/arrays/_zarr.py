@@ -36,7 +36,7 @@ _BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 0}
 Index = tuple[int, int]
 
 
-class _Checked:
+class _VerifiedChunks:
     """The chunks whose checksums this process has seen to be right."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class _Checked:
         self.locks: dict[Index, threading.Lock] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Checked, ()
+        return _VerifiedChunks, ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class ChunkedArray:
     durable: bool = False  # whether it will be flushed, so that chunks should start for the disk
     verify: bool = True  # whether a chunk is checked before a part of it is used
     vouched: bool = True  # whether its shape is beyond doubt: format 1 has no checksum for it
-    _checked: _Checked = field(default_factory=_Checked, init=False, compare=False, repr=False)
+    _checked: _VerifiedChunks = field(
+        default_factory=_VerifiedChunks, init=False, compare=False, repr=False
+    )
 
     @classmethod
     def new(

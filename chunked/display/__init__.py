@@ -3,7 +3,16 @@
 It may use `columns`, `arrays` and `fs`. A store says what its preview holds.
 """
 
-from ._html import MOST_BLOCKS, SHOWN_COLUMNS, SHOWN_ROWS, Block, Rows, Tiling, card, chunk_tiling
+from ._html import (
+    MOST_BLOCKS,
+    SHOWN_COLUMNS,
+    SHOWN_ROWS,
+    PreviewRows,
+    Rectangle,
+    Tiling,
+    card,
+    chunk_tiling,
+)
 from ._plain_text import cell, grid, printable, rows_of, show_size
 from ._previews import Preview, html_of, of_matrix, of_rows, plain_facts
 
@@ -11,9 +20,9 @@ __all__ = [
     "MOST_BLOCKS",
     "SHOWN_COLUMNS",
     "SHOWN_ROWS",
-    "Block",
     "Preview",
-    "Rows",
+    "PreviewRows",
+    "Rectangle",
     "Tiling",
     "card",
     "cell",

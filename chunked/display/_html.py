@@ -17,7 +17,7 @@ _SHADES = "#3b78b8", "#e8890c", "#3f9455", "#8a8a8a"
 _SIDE, _MOST_LINES = 140, 20
 
 
-class Block(NamedTuple):
+class Rectangle(NamedTuple):
     down: tuple[float, float]
     across: tuple[float, float]
     shade: int = 0
@@ -28,13 +28,13 @@ class Tiling(NamedTuple):
 
     height: float
     width: float
-    blocks: Sequence[Block]
+    blocks: Sequence[Rectangle]
     caption: str
     aspect: float = 1.0  # of the picture: its height over its width
     legend: Sequence[str] = ()  # by shade
 
 
-class Rows(NamedTuple):
+class PreviewRows(NamedTuple):
     header: Sequence[str]
     cells: Iterable[Sequence[Any]]
     caption: str = ""
@@ -51,7 +51,7 @@ def chunk_tiling(shape: Sequence[int], chunks: Sequence[int], caption: str) -> T
     )
     if (each := math.prod(steps) // math.prod(chunks)) > 1:
         caption += f", up to {each:,} to a block"
-    blocks = [Block(down, across) for down in downs for across in acrosses]
+    blocks = [Rectangle(down, across) for down in downs for across in acrosses]
     return Tiling(shape[0], shape[1], blocks, caption, min(2, max(0.4, shape[0] / shape[1])))
 
 
@@ -59,7 +59,7 @@ def card(
     title: str,
     facts: Mapping[str, Any],
     tiling: Tiling | None = None,
-    rows: Rows | None = None,
+    rows: PreviewRows | None = None,
     remarks: Sequence[str] = (),
 ) -> str:
     listed = "".join(
@@ -104,7 +104,7 @@ def _picture(tiling: Tiling) -> str:
     )
 
 
-def _table(rows: Rows) -> str:
+def _table(rows: PreviewRows) -> str:
     def line(tag: str, values: Sequence[Any]) -> str:
         style = 'style="text-align:right;padding:1px 8px;white-space:pre"'
         return f"<tr>{''.join(f'<{tag} {style}>{_text(cell(v))}</{tag}>' for v in values)}</tr>"

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import ceil_div
-from ._html import SHOWN_COLUMNS, SHOWN_ROWS, Rows, Tiling, card, chunk_tiling
+from ._html import SHOWN_COLUMNS, SHOWN_ROWS, PreviewRows, Tiling, card, chunk_tiling
 from ._plain_text import rows_of, show_size
 
 
 class Preview(NamedTuple):
     facts: dict[str, Any]
     tiling: Tiling | None
-    rows: Rows
+    rows: PreviewRows
 
 
 def html_of(kind: str, path: Path | None, preview: Preview, facts: Mapping[str, Any]) -> str:
@@ -49,14 +49,14 @@ def of_matrix(
     cells = [(label, *row) for label, row in zip(labels, _rounded(corner), strict=False)]
     caption = "the first corner" * (corner.shape != tuple(shape))
     caption += f" of class {classes[0]!r}" if classes and len(shape) == 3 else ""
-    return Preview(facts, tiling, Rows(["", *header], cells, caption))
+    return Preview(facts, tiling, PreviewRows(["", *header], cells, caption))
 
 
 def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int) -> Preview:
     head = head.slice(0, SHOWN_ROWS).select(range(min(SHOWN_COLUMNS, head.num_columns)))
     caption = "the first rows" * (head.shape != (rows, columns))
     facts = {"rows": rows, "columns": columns}
-    return Preview(facts, None, Rows(head.schema.names, rows_of(head), caption))
+    return Preview(facts, None, PreviewRows(head.schema.names, rows_of(head), caption))
 
 
 def _by(sizes: Sequence[int]) -> str:

@@ -19,7 +19,7 @@ _FIELD_ID = b"PARQUET:field_id"
 
 
 @dataclass(frozen=True)
-class Change:
+class ColumnConversion:
     """What happens to one column: some of its values become nulls, and the rest take a type."""
 
     before: pa.DataType
@@ -68,7 +68,7 @@ class Change:
 @dataclass(frozen=True)
 class Conversion:
     name: str  # of the input, in messages
-    changes: Mapping[str, Change]
+    changes: Mapping[str, ColumnConversion]
     retyped: frozenset[str]  # the columns that were given a type
 
     @classmethod
@@ -83,7 +83,7 @@ class Conversion:
             missing = _values_spelled(spellings, value_type(field.type))
             if field.name in asked or len(missing):
                 format = format if is_text(field.type) or is_number(field.type) else None
-                changes[field.name] = Change(field.type, kind, missing, format)
+                changes[field.name] = ColumnConversion(field.type, kind, missing, format)
         return cls(name, changes, frozenset(asked))
 
     def before(self, schema: pa.Schema) -> pa.Schema:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import InputError
 from ._market import dimacs_problem
 from ._options import TextOptions
-from .text import Place, lines_from, suffix_of
+from .text import TextPosition, lines_from, suffix_of
 
 _ADJACENCY, _METIS = "a NetworkX adjacency list", "a METIS graph"
 _BY_SUFFIX = {".adjlist": _ADJACENCY, ".graph": _METIS, ".metis": _METIS}
@@ -30,7 +30,7 @@ def refuse_graph_formats(path: Path, text: TextOptions) -> None:
 
 
 def _by_content(path: Path, text: TextOptions) -> str | None:
-    below = islice(lines_from(Place(path, text.encoding)), text.skip_rows, None)
+    below = islice(lines_from(TextPosition(path, text.encoding)), text.skip_rows, None)
     lines = (line for _, line in below if not line.startswith(b"%"))
     top = list(islice(lines, _TOP))
     if re.match(rb"\s*\*(vertices\s+\d|network\b)", b"".join(top), re.I):

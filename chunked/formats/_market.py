@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..columns import to_numpy
 from ..errors import InputError
 from ._entries import Entries, check_count, declared
-from .text import Dialect, Place, TextFile, lines_from
+from .text import Dialect, TextFile, TextPosition, lines_from
 
 _FORMS = r"matrix (coordinate|array) (real|double|integer|pattern) (general|(?:skew-)?symmetric)"
 _PROBLEMS = b"sp|edges?|col|max|min|asn|mat|cnf|tw|td|tdp|ds|hs|cep"  # of DIMACS and PACE
@@ -20,7 +20,7 @@ _MOST_COMMENTS = 10_000  # lines
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Listed(Entries):
+class _CoordinateFile(Entries):
     text: TextFile  # all that follows the size
     count: int  # of the entries, as declared
 
@@ -39,13 +39,13 @@ class _Listed(Entries):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatrixMarket(_Listed):
+class MatrixMarket(_CoordinateFile):
     symmetry: str
     dense: bool
 
     @classmethod
     def open(cls, path: Path, encoding: str) -> "MatrixMarket":
-        lines = lines_from(Place(path, encoding))
+        lines = lines_from(TextPosition(path, encoding))
         banner = " ".join(next(lines, (None, b""))[1].decode(errors="replace").lower().split())
         form = re.fullmatch(f"%%?matrixmarket {_FORMS}", banner)
         if not form or (form[2] == "pattern" and (form[1] == "array" or "skew" in form[3])):
@@ -106,7 +106,7 @@ class MatrixMarket(_Listed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dimacs(_Listed):
+class Dimacs(_CoordinateFile):
     """A graph to color, whose lines are `e 1 2`, or one for shortest paths, with `a 1 2 7`."""
 
     @classmethod
@@ -117,7 +117,7 @@ class Dimacs(_Listed):
                 f"{path} is a DIMACS file of the kind `p {problem}`, and only `p sp` and `p edge` "
                 "are read. Save it as an edge list."
             )
-        lines = lines_from(Place(path, encoding))
+        lines = lines_from(TextPosition(path, encoding))
         start, (vertices, count) = _size_line(path, lines, "c", r"p (?:sp|edges?|col) (\d+) (\d+)")
         types = {"kind": "string", "source": "int64", "target": "int64"}
         values = "float64" if problem == "sp" else None
@@ -142,7 +142,7 @@ class Dimacs(_Listed):
 
 def dimacs_problem(path: Path, encoding: str) -> str | None:
     """The kind that a DIMACS file declares below its comments, such as `sp`; or else None."""
-    for _, line in islice(lines_from(Place(path, encoding)), _MOST_COMMENTS):
+    for _, line in islice(lines_from(TextPosition(path, encoding)), _MOST_COMMENTS):
         if line.strip() and not line.startswith(b"c"):
             found = re.fullmatch(rb"p\s+(%b)\s+\d+\s+\d+\s*" % _PROBLEMS, line)
             return found[1].decode() if found else None
@@ -150,13 +150,13 @@ def dimacs_problem(path: Path, encoding: str) -> str | None:
 
 
 def is_matrix_market(path: Path, encoding: str) -> bool:
-    _, first = next(lines_from(Place(path, encoding)), (None, b""))
+    _, first = next(lines_from(TextPosition(path, encoding)), (None, b""))
     return first.lower().startswith(b"%%matrixmarket")
 
 
 def _size_line(
-    path: Path, lines: Iterator[tuple[Place, bytes]], mark: str, pattern: str
-) -> tuple[Place, list[int]]:
+    path: Path, lines: Iterator[tuple[TextPosition, bytes]], mark: str, pattern: str
+) -> tuple[TextPosition, list[int]]:
     """The place below the first line that is no comment, and that line's numbers."""
     for place, line in lines:
         text = " ".join(line.decode(errors="replace").split())
@@ -167,7 +167,7 @@ def _size_line(
     raise InputError(f"{path} ends before it declares its size.")
 
 
-def _text(start: Place, marks: str, types: dict[str, str], least: int) -> TextFile:
+def _text(start: TextPosition, marks: str, types: dict[str, str], least: int) -> TextFile:
     most = start.path.stat().st_size // 2 + 1
     if least > most * (1 if start.seekable else 1 << 20):
         raise InputError(

@@ -13,7 +13,7 @@ from ..fs import replacing, write_json
 
 
 @dataclass(frozen=True)
-class Labels:
+class AxisLabels:
     """What `write_labels` wrote, to be checked. Only other programs read it."""
 
     path: Path

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ..arrays import ChunkedArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
-from ._axes import Labels, axes_of
+from ._axes import AxisLabels, axes_of
 from ._matrix import Matrix
 from ._order import FIRST_KEYS
 from ._store import read_root
 from ._table import Table, column_groups
 from .graph import Adjacency, Graph, Snapshot, folder_of, numbered, numbers_in, removals_of
 
-Stored = ChunkedArray | Labels
+Stored = ChunkedArray | AxisLabels
 _BY_VERTEX = {
     "ids": "int64",
     "numbers": "uint32",
@@ -41,7 +41,7 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
         layout, _ = read_layout(store / axis)
         if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
             raise damaged_metadata(store / axis, f"there are {len(labels):,} labels")
-        yield Labels(store / axis)
+        yield AxisLabels(store / axis)
 
 
 def _of_table(store: Path) -> Iterator[Stored]:

@@ -79,17 +79,17 @@ class Order:
             if value is None
             else (1,)
             if value != value
-            else (0, _Down(value) if down else value)
+            else (0, _Descending(value) if down else value)
             for value, (_, down) in zip(values, self.keys, strict=False)
         ]
 
 
 @total_ordering
 @dataclass(frozen=True)
-class _Down:
+class _Descending:
     value: Any
 
-    def __lt__(self, other: "_Down") -> bool:
+    def __lt__(self, other: "_Descending") -> bool:
         return other.value < self.value
 
 

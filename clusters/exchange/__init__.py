@@ -3,6 +3,6 @@
 `nccl` is a door too, since importing it loads CuPy. It may use `device`, `memory` and `monitor`.
 """
 
-from ._meeting import HANDLER, Lost, Mailbox, Meeting, NcclFailed, Peers
+from ._rendezvous import HANDLER, Mailbox, NcclFailed, Peers, Rendezvous, WorkerLost
 
-__all__ = ["HANDLER", "Lost", "Mailbox", "Meeting", "NcclFailed", "Peers"]
+__all__ = ["HANDLER", "Mailbox", "NcclFailed", "Peers", "Rendezvous", "WorkerLost"]

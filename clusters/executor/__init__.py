@@ -3,15 +3,15 @@
 It may use every folder of `clusters` but `launch`.
 """
 
-from ._executor import Team, refuse_killer
-from ._shared_storage import Landmark
+from ._executor import Executor, refuse_killer
+from ._shared_storage import SharedFile
 from ._survey import count_gpus, supposed_budget
 from ._version import this_version
 from ._workspace import Workspace
 
 __all__ = [
-    "Landmark",
-    "Team",
+    "Executor",
+    "SharedFile",
     "Workspace",
     "count_gpus",
     "refuse_killer",

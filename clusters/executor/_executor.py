@@ -20,14 +20,14 @@ import dask.config
 from distributed import CancelledError, Client, Future, KilledWorker
 
 from ...chunked import OutcoreError
-from ..exchange import Lost, Meeting, NcclFailed
+from ..exchange import NcclFailed, Rendezvous, WorkerLost
 from ..memory import Stage
-from ..monitor import Heading, Meter, Progress, is_wanted
+from ..monitor import Meter, Progress, StageLabel, is_wanted
 from ._lease import leased
 from ._survey import budget_for
 from ._task import Task
 from ._worker import end_job
-from ._worker_pool import POLL_SECONDS, Roster, lost_scheduler
+from ._worker_pool import POLL_SECONDS, WorkerPool, lost_scheduler
 
 T = TypeVar("T")
 Work = Callable[..., T]
@@ -36,14 +36,14 @@ _STOPPING_SECONDS = 10
 
 
 @dataclass(eq=False)
-class _Flight:
+class _RunningTask:
     unit: int
     address: str
     future: Future
     fetch: Fetch[Any]
 
 
-class Team:
+class Executor:
     def __init__(
         self,
         client: Client,
@@ -58,19 +58,19 @@ class Team:
     ) -> None:
         self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
-        self._flying: set[_Flight] = set()
-        self._landed: SimpleQueue[_Flight | dict[str, Any]] = SimpleQueue()  # or a report
+        self._in_flight: set[_RunningTask] = set()
+        self._landed: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
         self._meter = Meter(client, self.job, flow, subscriber, self._landed.put)
         self._polled = time.monotonic()
         self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
         self.units = self.exchanged = self.exchanged_by_nccl = 0
         self._notice, self._nccl_failures = notice, dict[tuple[str, ...], str]()
 
-        self.roster = Roster(client, device != "cpu", workers, notice)
-        surveys = list(self.roster.members.values())
+        self.pool = WorkerPool(client, device != "cpu", workers, notice)
+        surveys = list(self.pool.members.values())
         if workers and workers > len(surveys):
             notice(f"--workers {workers} is more than the cluster has; using {len(surveys)}.")
-        self.budget = self.roster.budget = budget_for(surveys, device, memory, gpu_memory, notice)
+        self.budget = self.pool.budget = budget_for(surveys, device, memory, gpu_memory, notice)
 
     def run(
         self,
@@ -84,52 +84,52 @@ class Team:
         waiting = deque(unit for unit in range(len(units)) if unit not in results)
 
         def deal() -> None:
-            if waiting and not self.roster.members:
-                self.roster.await_one()
-            busy = {flight.address for flight in self._flying}
-            for address in [each for each in self.roster.members if each not in busy]:
+            if waiting and not self.pool.members:
+                self.pool.await_one()
+            busy = {running.address for running in self._in_flight}
+            for address in [each for each in self.pool.members if each not in busy]:
                 if waiting:
                     self._launch(stage, units[waiting[0]], waiting.popleft(), address)
 
         with self._running(stage, len(units), results):
             deal()
-            while self._flying:
-                flight = self._next(recruit=bool(waiting))
-                if flight is None:
+            while self._in_flight:
+                running = self._next(recruit=bool(waiting))
+                if running is None:
                     deal()
                     continue
                 try:
-                    value = results[flight.unit] = self._value(flight)
-                except Lost:
-                    losses[flight.unit] += 1
-                    refuse_killer(stage, losses[flight.unit])
-                    waiting.appendleft(flight.unit)
+                    value = results[running.unit] = self._value(running)
+                except WorkerLost:
+                    losses[running.unit] += 1
+                    refuse_killer(stage, losses[running.unit])
+                    waiting.appendleft(running.unit)
                     deal()
                     continue
                 deal()
-                record(flight.unit, value)
-                self._meter.finish(flight.unit)
+                record(running.unit, value)
+                self._meter.finish(running.unit)
         return [results[unit] for unit in range(len(units))]
 
     def run_together(self, stage: Stage, work: Work[T]) -> T:
         """Run `work` at once on `stage.units` workers, with `workspace.peers` set.
 
-        Returns the first one's value. Raises `Lost` if any is lost.
+        Returns the first one's value. Raises `WorkerLost` if any is lost.
         """
-        if len(self.roster.members) < stage.units:
-            raise Lost
-        addresses, values = tuple(self.roster.members)[: stage.units], {}
+        if len(self.pool.members) < stage.units:
+            raise WorkerLost
+        addresses, values = tuple(self.pool.members)[: stage.units], {}
         failure = self._nccl_failures.get(addresses)
         nccl = not failure and bool(dask.config.get("outcore.nccl", True))
-        meeting = Meeting(uuid.uuid4().hex, addresses, nccl) if len(addresses) > 1 else None
-        lease = leased(self.client, self.job, addresses) if meeting else nullcontext()
+        rendezvous = Rendezvous(uuid.uuid4().hex, addresses, nccl) if len(addresses) > 1 else None
+        lease = leased(self.client, self.job, addresses) if rendezvous else nullcontext()
         with lease, self._running(stage, len(addresses), ()):
             for unit, address in enumerate(addresses):
-                self._launch(stage, work, unit, address, meeting)
-            while self._flying:
-                if flight := self._next(recruit=False):
+                self._launch(stage, work, unit, address, rendezvous)
+            while self._in_flight:
+                if running := self._next(recruit=False):
                     try:
-                        values[flight.unit] = self._value(flight)
+                        values[running.unit] = self._value(running)
                     except NcclFailed as error:
                         self._nccl_failures[addresses] = str(error)
                         raise
@@ -143,24 +143,31 @@ class Team:
         """Stop a job's tasks and free its memory: this one's, or a dead one's."""
         with suppress(OutcoreError):  # the scheduler is gone
             if self.client.status == "running":
-                members = list(self.roster.members)
-                self.roster.ask(members, end_job, job, patience=_STOPPING_SECONDS)
+                members = list(self.pool.members)
+                self.pool.ask(members, end_job, job, patience=_STOPPING_SECONDS)
 
     @contextmanager
     def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
-        self._heading = Heading(self.job, stage.name, next(self._stages), units, len(done))
+        self._heading = StageLabel(self.job, stage.name, next(self._stages), units, len(done))
         try:
             self._meter.begin(self._heading, done)
             yield
         finally:
-            for flight in list(self._flying):
-                self._ground(flight)
+            for running in list(self._in_flight):
+                self._ground(running)
 
     def _launch(
-        self, stage: Stage, work: Work[Any], unit: int, address: str, meeting: Meeting | None = None
+        self,
+        stage: Stage,
+        work: Work[Any],
+        unit: int,
+        address: str,
+        rendezvous: Rendezvous | None = None,
     ) -> None:
-        life = self.roster.members[address].life
-        task = Task(self._heading, unit, stage.buffers, self.budget, life, self._reports, meeting)
+        life = self.pool.members[address].life
+        task = Task(
+            self._heading, unit, stage.buffers, self.budget, life, self._reports, rendezvous
+        )
         # As bytes, so that the scheduler needs no outcore, and Dask keeps nothing that it caches.
         pickled = cloudpickle.dumps(task), cloudpickle.dumps(work)  # it may hold the user's lambdas
         # The dashboard groups tasks by the words before the first number.
@@ -170,50 +177,52 @@ class Team:
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
-        self._flying.add(flight := _Flight(unit, address, future, self.roster.soon(_fetch(future))))
-        flight.fetch.add_done_callback(lambda _: self._landed.put(flight))
+        self._in_flight.add(
+            running := _RunningTask(unit, address, future, self.pool.soon(_fetch(future)))
+        )
+        running.fetch.add_done_callback(lambda _: self._landed.put(running))
 
-    def _next(self, recruit: bool) -> _Flight | None:
+    def _next(self, recruit: bool) -> _RunningTask | None:
         """A task that has ended, or whose worker has gone; or soon, None."""
         if time.monotonic() - self._polled > POLL_SECONDS:
-            self.roster.refresh(recruit)
+            self.pool.refresh(recruit)
             self._polled = time.monotonic()
-        for flight in self._flying:
-            if flight.address not in self.roster.members:
-                return flight
+        for running in self._in_flight:
+            if running.address not in self.pool.members:
+                return running
         with suppress(Empty):
             if isinstance(news := self._landed.get(timeout=POLL_SECONDS), dict):
                 self._meter.hear(news)
-            elif news in self._flying:
+            elif news in self._in_flight:
                 return news
         return None
 
-    def _value(self, flight: _Flight) -> Any:
+    def _value(self, running: _RunningTask) -> Any:
         try:
-            if not flight.fetch.done():
-                raise Lost(flight.address, "it left the cluster")
-            outcome = flight.fetch.result()
+            if not running.fetch.done():
+                raise WorkerLost(running.address, "it left the cluster")
+            outcome = running.fetch.result()
             self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
             value = outcome.unwrap()
         except KilledWorker:
-            self.roster.strike(flight.address, "it died")
-            raise Lost from None
+            self.pool.strike(running.address, "it died")
+            raise WorkerLost from None
         except CancelledError:
             raise lost_scheduler() from None
-        except Lost as lost:
+        except WorkerLost as lost:
             if not isinstance(lost, NcclFailed):
-                self.roster.strike(*lost.args)
+                self.pool.strike(*lost.args)
             raise
         finally:
-            self._ground(flight)
+            self._ground(running)
         self.units, self.exchanged = self.units + 1, self.exchanged + outcome.received[0]
         self.exchanged_by_nccl += outcome.received[1]
         return value
 
-    def _ground(self, flight: _Flight) -> None:
+    def _ground(self, running: _RunningTask) -> None:
         """Dask then forgets the task, and one that is still running stops when it sees that."""
-        self._flying.discard(flight)
-        flight.future.release()
+        self._in_flight.discard(running)
+        running.future.release()
 
 
 async def _fetch(future: Future) -> Any:

@@ -12,33 +12,33 @@ from ...chunked.fs import stamp
 _PATIENCE = 3  # seconds: a network file system may be late with a new file
 
 
-class Landmark(NamedTuple):
+class SharedFile(NamedTuple):
     file: Path
     stamp: str
     shown: str  # what it stands for, in a message
 
     @classmethod
-    def of(cls, file: Path, shown: str) -> "Landmark":
+    def of(cls, file: Path, shown: str) -> "SharedFile":
         return cls(file, stamp(file.stat()), shown)
 
 
-async def first_unseen(landmarks: Sequence[Landmark]) -> str | None:
+async def first_unseen(shared_files: Sequence[SharedFile]) -> str | None:
     """What to say of this worker, if anything."""
-    return await asyncio.to_thread(lambda: next(filter(None, map(_fault, landmarks)), None))
+    return await asyncio.to_thread(lambda: next(filter(None, map(_fault, shared_files)), None))
 
 
-def _fault(landmark: Landmark) -> str | None:
+def _fault(shared_file: SharedFile) -> str | None:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            if stamp(landmark.file.stat()) == landmark.stamp:
+            if stamp(shared_file.file.stat()) == shared_file.stamp:
                 return None
             how = "another file has its name there"
         except OSError as error:
             how = error.strerror or first_line(error)
         if time.monotonic() > deadline:
             return (
-                f"does not see {landmark.shown} ({how}). The input, the output and --scratch must "
-                "be on storage that all workers share, under the same names."
+                f"does not see {shared_file.shown} ({how}). The input, the output and --scratch "
+                "must be on storage that all workers share, under the same names."
             )
         time.sleep(0.2)

@@ -19,7 +19,7 @@ from distributed.system import MEMORY_LIMIT
 from ...chunked import InputError
 from ...chunked.display import show_size
 from ...chunked.errors import first_line
-from ..memory import Budget, Buffers, Pool, core_pools, machine_name, memory_pools
+from ..memory import Budget, Buffers, ResourcePool, core_pools, machine_name, memory_pools
 from ._worker import plugin_of
 
 NO_CUPY = "CuPy is not installed (install outcore with its gpu extra)"
@@ -51,7 +51,7 @@ def count_gpus() -> tuple[int, str]:
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkerSurvey:
     host: str  # the machine, whatever container the worker is in
     cores: int
     host_free: int  # shared with the other workers on the host
@@ -60,8 +60,8 @@ class Survey:
     card_free: int = 0
     no_card: str = ""
     life: str = ""  # of its plugin
-    memory_pools: tuple[Pool, ...] = ()  # under the limits of its job, container or process
-    core_pools: tuple[Pool, ...] = ()
+    memory_pools: tuple[ResourcePool, ...] = ()  # under the limits of its job, container or process
+    core_pools: tuple[ResourcePool, ...] = ()
     affinity: frozenset[int] = frozenset()  # the cores that it may run on, where that is known
     card_shares_ram: bool = False
     rmm_pool: bool = False
@@ -71,23 +71,25 @@ class Survey:
         return min(self.host_free, self.own_free, *(pool.free for pool in self.memory_pools))
 
 
-async def survey(gpu: bool, worker: Worker) -> Survey:
+async def survey(gpu: bool, worker: Worker) -> WorkerSurvey:
     plugin, limit = await plugin_of(worker), worker.memory_manager.memory_limit
     return await asyncio.to_thread(survey_here, gpu, plugin.life, plugin.held, limit)
 
 
 def survey_here(
     gpu: bool, life: str = "", held: Sequence[Buffers] = (), limit: int | None = None
-) -> Survey:
+) -> WorkerSurvey:
     """What is `held` is other jobs', and is dropped when ours needs the room."""
     on_host, on_gpu = sum(each.host_bytes for each in held), sum(each.gpu_bytes for each in held)
     used = max(0, psutil.Process().memory_info().rss - on_host)
     host_free = psutil.virtual_memory().available + on_host
-    pools = [Pool(pool.name, pool.free + on_host) for pool in memory_pools()]
+    pools = [ResourcePool(pool.name, pool.free + on_host) for pool in memory_pools()]
     # Dask's figure knows `ulimit -m`. Containers number their processes alike: hence the time.
     process = psutil.Process()
-    pools.append(Pool(f"process {process.pid} {process.create_time()}", MEMORY_LIMIT - used))
-    here = Survey(
+    pools.append(
+        ResourcePool(f"process {process.pid} {process.create_time()}", MEMORY_LIMIT - used)
+    )
+    here = WorkerSurvey(
         host=machine_name(),
         cores=CPU_COUNT,
         host_free=host_free,
@@ -115,13 +117,13 @@ def survey_here(
     )
 
 
-def ceiling_of(surveys: Sequence[Survey]) -> Budget:
+def ceiling_of(surveys: Sequence[WorkerSurvey]) -> Budget:
     """All that the smallest worker has free."""
     ram = _ram_shares(surveys)
     memory = min(*ram, *(each.own_free for each in surveys))
     gpu_memory = None
     if all(each.card for each in surveys):
-        on_cards = _shares(surveys, lambda each: [Pool(f"{each.card}", each.card_free)])
+        on_cards = _shares(surveys, lambda each: [ResourcePool(f"{each.card}", each.card_free)])
         # Of a card that shares the RAM, CUDA takes cached files for used, so its figure is no use.
         gpu_memory = min(
             of_ram if each.card_shares_ram else of_card
@@ -131,7 +133,9 @@ def ceiling_of(surveys: Sequence[Survey]) -> Budget:
     return Budget(max(1, memory), gpu_memory, len(surveys), max(1, _threads(surveys)))
 
 
-def _shares(surveys: Sequence[Survey], pools_of: Callable[[Survey], list[Pool]]) -> list[int]:
+def _shares(
+    surveys: Sequence[WorkerSurvey], pools_of: Callable[[WorkerSurvey], list[ResourcePool]]
+) -> list[int]:
     """For each worker, its part of the tightest of its pools."""
     readings = defaultdict[tuple[str, str], list[int]](list)
     for each in surveys:
@@ -142,9 +146,11 @@ def _shares(surveys: Sequence[Survey], pools_of: Callable[[Survey], list[Pool]])
     return [min(share[each.host, pool.name] for pool in pools_of(each)) for each in surveys]
 
 
-def _ram_shares(surveys: Sequence[Survey]) -> list[int]:
+def _ram_shares(surveys: Sequence[WorkerSurvey]) -> list[int]:
     """Where the card's memory is that same RAM, each of the two budgets has half."""
-    shares = _shares(surveys, lambda each: [Pool("RAM", each.host_free), *each.memory_pools])
+    shares = _shares(
+        surveys, lambda each: [ResourcePool("RAM", each.host_free), *each.memory_pools]
+    )
     on_gpu = all(each.card for each in surveys)
     return [
         share // 2 if on_gpu and each.card_shares_ram else share
@@ -152,7 +158,7 @@ def _ram_shares(surveys: Sequence[Survey]) -> list[int]:
     ]
 
 
-def _threads(surveys: Sequence[Survey]) -> int:
+def _threads(surveys: Sequence[WorkerSurvey]) -> int:
     """Workers share cores where they may run on the same ones, or are under one quota."""
     placed = Counter((each.host, each.affinity or frozenset(range(each.cores))) for each in surveys)
     threads = [each.cores for each in surveys]
@@ -167,7 +173,7 @@ def _threads(surveys: Sequence[Survey]) -> int:
 
 
 def budget_for(
-    surveys: Sequence[Survey],
+    surveys: Sequence[WorkerSurvey],
     device: str,
     memory: int | None,
     gpu_memory: int | None,

@@ -10,10 +10,10 @@ from distributed import Worker, get_worker
 
 from ...chunked import OutcoreError
 from ...chunked.errors import MemoryTaken, disk_error, first_line
-from ..exchange import Lost, Meeting, Peers
+from ..exchange import Peers, Rendezvous, WorkerLost
 from ..memory import Budget, Buffers
-from ..monitor import TOPIC, Heading
-from ._worker import Plugin
+from ..monitor import TOPIC, StageLabel
+from ._worker import WorkspacePlugin
 from ._workspace import Cancelled, Workspace
 
 T = TypeVar("T")
@@ -39,27 +39,27 @@ class Outcome(Generic[T]):
 class Task:
     """`work(workspace)`, alone on its worker."""
 
-    heading: Heading
+    heading: StageLabel
     unit: int
     buffers: Buffers
     budget: Budget
     life: str  # of the plugin that it is meant for
     reports: bool  # whether anybody would read them
-    meeting: Meeting | None = None
+    rendezvous: Rendezvous | None = None
 
     def __call__(self, work: bytes) -> Outcome[Any]:
         worker = get_worker()
-        plugin = worker.plugins.get(Plugin.name)
-        if not isinstance(plugin, Plugin) or plugin.life != self.life:
-            return Outcome(error=Lost(worker.address, "it was restarted", False))
+        plugin = worker.plugins.get(WorkspacePlugin.name)
+        if not isinstance(plugin, WorkspacePlugin) or plugin.life != self.life:
+            return Outcome(error=WorkerLost(worker.address, "it was restarted", False))
         with plugin.lock:
             plugin.running = worker.state.tasks.get(worker.get_current_task())
             try:
                 return self._run(worker, plugin, work)
-            except (OutcoreError, Lost) as error:
+            except (OutcoreError, WorkerLost) as error:
                 failure = error.with_traceback(None)
             except Cancelled:  # if anybody is still waiting for it
-                failure = Lost(worker.address, "it is closing")
+                failure = WorkerLost(worker.address, "it is closing")
             except OSError as error:
                 failure = disk_error(error)
             except MemoryError as error:  # CuPy's too
@@ -76,21 +76,21 @@ class Task:
             failure.__context__ = None
             return Outcome(error=failure)
 
-    def _abandon(self, plugin: Plugin) -> None:
-        if self.meeting:
+    def _abandon(self, plugin: WorkspacePlugin) -> None:
+        if self.rendezvous:
             plugin.mailbox.unlink()  # first, or the device would never finish its queue
             plugin.mailbox.posts.clear()
         plugin.drop()  # its threads may still be at work
 
-    def _run(self, worker: Worker, plugin: Plugin, work: bytes) -> Outcome[Any]:
+    def _run(self, worker: Worker, plugin: WorkspacePlugin, work: bytes) -> Outcome[Any]:
         job, last = self.heading.job, time.monotonic()
         if plugin.mailbox.communicator and not self._has_room_for_nccl(plugin):
             plugin.mailbox.unlink()
         space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
         space.gauges.restart()
         check = partial(plugin.check, job)
-        space.peers = self.meeting and Peers(
-            worker, plugin.mailbox, self.meeting, check, space.gauges
+        space.peers = self.rendezvous and Peers(
+            worker, plugin.mailbox, self.rendezvous, check, space.gauges
         )
 
         def report(fraction: float, note: str, final: bool = False) -> None:
@@ -109,7 +109,7 @@ class Task:
         received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
 
-    def _has_room_for_nccl(self, plugin: Plugin) -> bool:
+    def _has_room_for_nccl(self, plugin: WorkspacePlugin) -> bool:
         """Whether an earlier stage's communicator fits beside this stage and any cache."""
         if self.buffers.nccl:
             return True

@@ -22,7 +22,7 @@ _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was
 _SMALL_BUDGET = 512 << 20  # PyArrow's usual allocator is quicker, but keeps tens of MiB to itself
 
 
-class Plugin(WorkerPlugin):
+class WorkspacePlugin(WorkerPlugin):
     """Holds one workspace at a time, so that jobs that share a worker cannot add up their budgets.
 
     When another stage or job takes the worker, the workspace is dropped, and the next task that
@@ -132,12 +132,12 @@ def _return_freed_memory() -> None:
         return
 
 
-async def plugin_of(worker: Worker) -> Plugin:
+async def plugin_of(worker: Worker) -> WorkspacePlugin:
     """Not registered with the scheduler, which would force it on workers that lack outcore."""
-    if Plugin.name not in worker.plugins:
-        await worker.plugin_add(Plugin(), Plugin.name)
-    plugin = worker.plugins[Plugin.name]
-    assert isinstance(plugin, Plugin)
+    if WorkspacePlugin.name not in worker.plugins:
+        await worker.plugin_add(WorkspacePlugin(), WorkspacePlugin.name)
+    plugin = worker.plugins[WorkspacePlugin.name]
+    assert isinstance(plugin, WorkspacePlugin)
     return plugin
 
 

@@ -11,23 +11,23 @@ from distributed import Client, Worker
 
 from ...chunked import InputError, OutcoreError
 from ..memory import Budget
-from ._shared_storage import Landmark, first_unseen
-from ._survey import Survey, ceiling_of
+from ._shared_storage import SharedFile, first_unseen
+from ._survey import WorkerSurvey, ceiling_of
 from ._version import this_version
 
 POLL_SECONDS = 0.25
 _WAIT_FOR_WORKERS = 60  # seconds
 
 
-class Roster:
+class WorkerPool:
     def __init__(
         self, client: Client, gpu: bool, most: int | None, notice: Callable[[str], None]
     ) -> None:
         self.client, self._gpu, self._most, self._notice = client, gpu, most, notice
-        self.members: dict[str, Survey] = {}
+        self.members: dict[str, WorkerSurvey] = {}
         self.budget: Budget | None = None  # that a newcomer must have room for
-        self._landmarks: Callable[[], Sequence[Landmark]] = tuple
-        self._sighted = True
+        self._shared_files: Callable[[], Sequence[SharedFile]] = tuple
+        self._storage_checked = True
         self._passed_over: set[str] = set()
         self._suspects: set[str] = set()
         self._holds: Callable[[Budget], bool] = lambda free: True
@@ -63,18 +63,18 @@ class Roster:
         if for_good:
             self._suspects.add(address)
 
-    def expect(self, landmarks: Callable[[], Sequence[Landmark]]) -> None:
+    def expect(self, shared_files: Callable[[], Sequence[SharedFile]]) -> None:
         """Every worker must see these files as the client does."""
-        self._landmarks, self._sighted = landmarks, False
+        self._shared_files, self._storage_checked = shared_files, False
 
-    def check_sight(self) -> None:
+    def check_shared_storage(self) -> None:
         """Refuse the job if one does not."""
         apart = [address for address in self.members if not address.startswith("inproc:")]
-        if apart and not self._sighted:
-            for address, unseen in self.ask(apart, first_unseen, self._landmarks()).items():
+        if apart and not self._storage_checked:
+            for address, unseen in self.ask(apart, first_unseen, self._shared_files()).items():
                 if unseen:
                     raise OutcoreError(f"the worker at {address} {unseen}")
-        self._sighted = True
+        self._storage_checked = True
 
     def make_room(self, holds: Callable[[Budget], bool]) -> bool:
         """Leave out the smallest workers, or some that share a host, until each has enough."""
@@ -148,7 +148,7 @@ class Roster:
         self._passed_over.update(set(addresses) - answers.keys())
         for address, found in answers.items():
             fault = found if isinstance(found, str) else self._fault_of(address, found)
-            if not fault and isinstance(found, Survey):
+            if not fault and isinstance(found, WorkerSurvey):
                 self.members[address] = found
             elif self.budget is None:
                 raise InputError(f"the worker at {address} {fault}")
@@ -156,7 +156,7 @@ class Roster:
                 self._passed_over.add(address)
                 self._notice(f"the new worker at {address} is not used: it {fault}")
 
-    def _fault_of(self, address: str, survey: Survey) -> str | None:
+    def _fault_of(self, address: str, survey: WorkerSurvey) -> str | None:
         if self.budget is None:
             return None
         near = [each for each in self.members.values() if each.host == survey.host]
@@ -164,7 +164,9 @@ class Roster:
         on_gpu = (room.gpu_memory or 0) >= (wanted.gpu_memory or 0)
         if room.memory < wanted.memory or not on_gpu or not self._holds(room):
             return "has less memory free than this job's budget."
-        answers = self.ask([address], first_unseen, self._landmarks(), patience=_WAIT_FOR_WORKERS)
+        answers = self.ask(
+            [address], first_unseen, self._shared_files(), patience=_WAIT_FOR_WORKERS
+        )
         return answers.get(address, "does not answer.")
 
 

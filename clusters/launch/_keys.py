@@ -24,7 +24,7 @@ _LOCAL_ADDRESS = re.compile(r"(?:(?:tls|tcp)://)?(?:127\.0\.0\.1|localhost):(\d+
 _FILE_NAME = re.compile(r"outcore-key-(\d+)-(\d+)-\w+\.pem")
 
 
-class Key(NamedTuple):
+class ClusterKey(NamedTuple):
     """A file that admits its reader to the cluster on a port of this machine."""
 
     path: Path
@@ -74,7 +74,7 @@ class KeyFile(SchedulerPlugin):
             self._path.unlink(missing_ok=True)
 
 
-def key_for(address: str) -> Key | None:
+def key_for(address: str) -> ClusterKey | None:
     """The key, if this user's outcore started the cluster at `address`."""
     if local := _LOCAL_ADDRESS.fullmatch(address):
         for key in _own_keys():
@@ -102,11 +102,11 @@ def _folder() -> str:
     return tempfile.gettempdir()
 
 
-def _own_keys() -> Iterator[Key]:
+def _own_keys() -> Iterator[ClusterKey]:
     """Anyone can put a file there, and one of theirs would have us trust their cluster."""
     for path in Path(_folder()).glob("outcore-key-*.pem"):
         if (name := _FILE_NAME.fullmatch(path.name)) and _is_own_file(path):
-            yield Key(path, int(name[1]), int(name[2]))
+            yield ClusterKey(path, int(name[1]), int(name[2]))
 
 
 def _is_own_file(path: Path) -> bool:

@@ -8,8 +8,8 @@ from ._budget import (
     Budget,
     Buffer,
     Buffers,
+    CacheSpec,
     Device,
-    Kept,
     Ring,
     aligned,
     attempt,
@@ -17,7 +17,7 @@ from ._budget import (
     parse_size,
     power_of_two_below,
 )
-from ._limits import Pool, core_pools, machine_name, memory_pools
+from ._limits import ResourcePool, core_pools, machine_name, memory_pools
 from ._plan import Plan, Stage, shares, unit_count
 
 __all__ = [
@@ -25,10 +25,10 @@ __all__ = [
     "Budget",
     "Buffer",
     "Buffers",
+    "CacheSpec",
     "Device",
-    "Kept",
     "Plan",
-    "Pool",
+    "ResourcePool",
     "Ring",
     "Stage",
     "aligned",

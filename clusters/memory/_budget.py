@@ -65,7 +65,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Kept:
+class CacheSpec:
     """Bytes in the worker's cache. A stage that asks for an equal record finds them as left."""
 
     content: str
@@ -85,7 +85,7 @@ class Buffers:
     pinned: int = 0  # on the host, ready to be copied
     loose: int = 0  # what NumPy, PyArrow and the readers allocate for themselves
     loose_on_device: int = 0  # the temporaries of array expressions
-    kept: Kept | None = None
+    kept: CacheSpec | None = None
     nccl: bool = False  # whether there is room for NCCL, which allocates for itself
 
     @property

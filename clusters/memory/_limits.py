@@ -13,7 +13,7 @@ _PROC = Path("/proc")
 _NO_LIMIT = 1 << 60  # version 1 writes a number near 2^63
 
 
-class Pool(NamedTuple):
+class ResourcePool(NamedTuple):
     """Bytes or cores that all the workers of a machine who give the same `name` must share."""
 
     name: str
@@ -25,7 +25,7 @@ def machine_name() -> str:
     return _text(_PROC / "sys/kernel/random/boot_id") or socket.gethostname()
 
 
-def memory_pools() -> list[Pool]:
+def memory_pools() -> list[ResourcePool]:
     """The bytes left under each memory limit. Cached files count as free: they can be dropped."""
     pools = []
     for folder in _cgroups("memory"):
@@ -40,11 +40,11 @@ def memory_pools() -> list[Pool]:
         # Version 1 also tells of the levels above, which a container cannot see.
         limit = min([*limits, stat.get("hierarchical_memory_limit", _NO_LIMIT)])
         if limit < _NO_LIMIT:
-            pools.append(Pool(_name_of(folder), limit - used))
+            pools.append(ResourcePool(_name_of(folder), limit - used))
     return pools
 
 
-def core_pools() -> list[Pool]:
+def core_pools() -> list[ResourcePool]:
     """The cores that each quota of processor time amounts to, rounded up."""
     pools = []
     for folder in _cgroups("cpu"):
@@ -52,7 +52,7 @@ def core_pools() -> list[Pool]:
         if not quota:  # version 1
             quota, period = _text(folder / "cpu.cfs_quota_us"), _text(folder / "cpu.cfs_period_us")
         if quota.isdigit() and period.isdigit():
-            pools.append(Pool(_name_of(folder), -(-int(quota) // int(period))))
+            pools.append(ResourcePool(_name_of(folder), -(-int(quota) // int(period))))
     return pools
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from ...chunked.display import Rows, Tiling, card, chunk_tiling, show_size
+from ...chunked.display import PreviewRows, Tiling, card, chunk_tiling, show_size
 from ._budget import Budget, Buffers
 
 T = TypeVar("T")
@@ -103,7 +103,7 @@ class Plan:
         tiling, most = self._tiling, max(self._stages, key=lambda stage: stage.units, default=None)
         if most and not tiling:
             tiling = chunk_tiling((1, most.units), (1, 1), f"the units of {most.name}")
-        return card(self._title, {}, tiling, Rows(header, rows), self.remarks)
+        return card(self._title, {}, tiling, PreviewRows(header, rows), self.remarks)
 
     @property
     def _title(self) -> str:

@@ -6,14 +6,14 @@ It uses no other folder of `clusters`.
 from ._bars import bar_for
 from ._dashboard import dashboard_of, is_wanted, listed
 from ._gauges import Gauges, Step
-from ._progress import TOPIC, Heading, Meter, Progress, carrying_errors, raise_subscriber_error
+from ._progress import TOPIC, Meter, Progress, StageLabel, carrying_errors, raise_subscriber_error
 
 __all__ = [
     "TOPIC",
     "Gauges",
-    "Heading",
     "Meter",
     "Progress",
+    "StageLabel",
     "Step",
     "bar_for",
     "carrying_errors",

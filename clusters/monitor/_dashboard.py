@@ -135,11 +135,11 @@ def _installer() -> Any:
                 "workers": [{**each, "age": now - each["seen"]} for each in here],
             }
 
-        class Page(RequestHandler):
+        class PageHandler(RequestHandler):
             def get(self) -> None:
                 self.write(page)
 
-        class State(RequestHandler):
+        class StateHandler(RequestHandler):
             def get(self) -> None:
                 self.set_header("Content-Type", "application/json")
                 listed = [shown(job) for job in reversed(jobs.values()) if "title" in job]
@@ -150,7 +150,7 @@ def _installer() -> Any:
             theirs = sys.modules["distributed.dashboard.scheduler"].template_variables(scheduler)
             (pages := theirs["pages"]).append("outcore")
         scheduler.add_plugin(Reports(), name="outcore")
-        site.add_handlers(".*", [(path, Page), (path + r"\.json", State)])
+        site.add_handlers(".*", [(path, PageHandler), (path + r"\.json", StateHandler)])
         return *place, path
 
     return install

@@ -37,7 +37,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Heading:
+class StageLabel:
     """What every report of one stage's tasks says."""
 
     job: str
@@ -69,7 +69,7 @@ class Meter:
                 client.subscribe_topic(TOPIC, partial(_on_event, _meters[client]))
             _meters[client][job] = self
 
-    def begin(self, heading: Heading, done: Iterable[int]) -> None:
+    def begin(self, heading: StageLabel, done: Iterable[int]) -> None:
         self._heading, self._started, self._done = heading, time.monotonic(), set(done)
         self._running, self._rates = dict[int, float](), dict[str, float]()
         self._tell("")

@@ -3,7 +3,7 @@
 It uses no other folder of `clusters`.
 """
 
-from ._checkpoints import Checkpoints, Saved
+from ._checkpoints import Checkpoints, SavedState
 from ._record import Record, fingerprint
 
-__all__ = ["Checkpoints", "Record", "Saved", "fingerprint"]
+__all__ = ["Checkpoints", "Record", "SavedState", "fingerprint"]

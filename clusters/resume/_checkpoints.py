@@ -14,7 +14,7 @@ from ...chunked.fs import names_in, remove
 from ._record import Record
 
 
-class Saved(NamedTuple):
+class SavedState(NamedTuple):
     folder: Path
     state: Any
 
@@ -29,7 +29,7 @@ class Checkpoints:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _since=time.monotonic())
 
-    def latest(self) -> Saved | None:
+    def latest(self) -> SavedState | None:
         return self._record.get("latest")
 
     @property
@@ -42,7 +42,7 @@ class Checkpoints:
         last = self.latest()
         older = set(names_in(self._record.folder)) - {"latest", last and last.folder.name}
         yield (folder := self._record.folder / uuid.uuid4().hex[:12])
-        self._record.put("latest", Saved(folder, state))
+        self._record.put("latest", SavedState(folder, state))
         for name in older:
             remove(self._record.folder / name)
         self._since = time.monotonic()

@@ -11,7 +11,7 @@ from ...chunked.fs import is_remote
 from ...chunked.stores.graph import choose, numbers_in
 from ._contents import digest_of
 from ._file import FlowFile
-from ._history import Batch, history_of, is_graph
+from ._history import AppliedBatch, history_of, is_graph
 from ._ledger import Ledger
 from ._steps import Step, place_of
 
@@ -49,7 +49,7 @@ def as_of(step: Step, date: str, ledger: Ledger) -> Step:
     stop = after.snapshot if after else numbers[-1] + 1
     fitting = [number for number in numbers if first <= number < stop]  # a compaction fits too
 
-    def is_later(batch: Batch) -> bool:
+    def is_later(batch: AppliedBatch) -> bool:
         return batch.date > date if batch.date else batch.snapshot > seen.get(date, first)
 
     # Where the flow missed the date, only a file's own time says that its changes came later.
@@ -73,7 +73,7 @@ def as_of(step: Step, date: str, ledger: Ledger) -> Step:
     )
 
 
-def _written_after(batch: Batch, date: str, ledger: Ledger) -> bool:
+def _written_after(batch: AppliedBatch, date: str, ledger: Ledger) -> bool:
     """Whether its file is as it was applied, and was written after that day, in any time zone."""
     file = ledger.path_of(batch.name)
     if not batch.step or is_remote(file) or not file.is_file():

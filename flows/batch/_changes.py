@@ -15,12 +15,12 @@ from ...chunked.fs import is_zarr
 from ..core._report import Report
 from ..graphs.update._flow import COMPACT_AT, Delivery, update_once
 from ._contents import digest_of
-from ._deliveries import Part, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew
-from ._history import ROLES, Batch, history_of, listed
+from ._deliveries import FilePart, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew
+from ._history import ROLES, AppliedBatch, history_of, listed
 from ._ledger import Ledger
-from ._steps import Place, Step
+from ._steps import Step, StepPath
 
-Change = Sequence[Part]  # one snapshot's worth
+Change = Sequence[FilePart]  # one snapshot's worth
 
 
 def new_changes(step: Step, date: str, ledger: Ledger) -> Iterator[Change]:
@@ -64,16 +64,16 @@ def apply(change: Change, step: Step, ledger: Ledger) -> Report:
 
 
 def _pending(
-    step: Step, date: str, history: Sequence[Batch], ledger: Ledger
-) -> list[list[tuple[Batch, Path]]]:
+    step: Step, date: str, history: Sequence[AppliedBatch], ledger: Ledger
+) -> list[list[tuple[AppliedBatch, Path]]]:
     """In order of what the wildcards stand for and, where that is equal, with deletions first."""
-    turns = defaultdict[str, list[list[tuple[Batch, Path]]]](list)
+    turns = defaultdict[str, list[list[tuple[AppliedBatch, Path]]]](list)
     for role in filter(step.reads.__contains__, ROLES):
         place = step.reads[role]
         day = date if place.dated else None
         for file, turn in _batches_at(place).items():
             name = place.name_of(file)
-            batch = Batch(0, role, name, digest_of(file, name, ledger), 0, day, step.name)
+            batch = AppliedBatch(0, role, name, digest_of(file, name, ledger), 0, day, step.name)
             if not is_applied(batch, history, ledger):
                 changes = turns[turn]
                 if not changes or changes[-1][-1][0].role == role:
@@ -82,7 +82,7 @@ def _pending(
     return [each for turn in sorted(turns, key=lambda t: natural(Path(t))) for each in turns[turn]]
 
 
-def _batches_at(place: Place) -> dict[Path, str]:
+def _batches_at(place: StepPath) -> dict[Path, str]:
     """Each file, with its turn. A folder's files share one, and so do all of a date's."""
     if not is_glob(pattern := place.path) and not pattern.exists():
         raise InputError(f"{pattern} does not exist. Check the path.")

@@ -14,7 +14,7 @@ from ...chunked import Graph, InputError
 from ...chunked.formats import TextOptions
 from ..io._row_digests import Overlap
 from ._contents import compare_rows, digest_of, starts_with
-from ._history import Batch
+from ._history import AppliedBatch
 from ._ledger import Ledger
 from ._steps import Step
 
@@ -22,30 +22,35 @@ _OPPOSITE = {"insert": "delete", "delete": "insert"}
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """What an update is to take of a file."""
 
-    batch: Batch
+    batch: AppliedBatch
     file: Path
     name: str  # the file's, which may have changed since the batch was first applied
     rows: slice  # counted from the file's end, where no header can shift them
 
 
-def is_applied(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> bool:
+def is_applied(batch: AppliedBatch, history: Sequence[AppliedBatch], ledger: Ledger) -> bool:
     return batch.digest in _last_digests(batch, history, ledger)
 
 
 def new_part(
-    batch: Batch, file: Path, step: Step, graph: Graph, history: Sequence[Batch], ledger: Ledger
-) -> Part | None:
+    batch: AppliedBatch,
+    file: Path,
+    step: Step,
+    graph: Graph,
+    history: Sequence[AppliedBatch],
+    ledger: Ledger,
+) -> FilePart | None:
     """None if the graph has all its rows already."""
     if batch.role == "vertices":  # a vertex that is declared twice is still one
-        return Part(batch, file, batch.name, slice(None))
+        return FilePart(batch, file, batch.name, slice(None))
     earlier = [each for each in history if each.role == batch.role]
     last = _last_digests(batch, history, ledger)
     rows, overlaps = read_rows(batch, file, step, graph, {e.digest for e in earlier} | last, ledger)
     if rows == 0:  # all quiet days are alike
-        return Part(batch, file, batch.name, slice(None))
+        return FilePart(batch, file, batch.name, slice(None))
     same = {batch.digest} | {
         digest
         for digest, each in overlaps.items()
@@ -66,7 +71,7 @@ def new_part(
     if rows is not None and start is not None:
         _refuse_late(batch, step, history)
         taken = slice(start - rows, None) if start < rows else slice(0)
-        return Part(replace(batch, start=start), file, batch.name, taken)
+        return FilePart(replace(batch, start=start), file, batch.name, taken)
 
     if batch.role == "insert" and graph.duplicates == "keep" and not insisting:
         for each in reversed(earlier):
@@ -77,14 +82,14 @@ def new_part(
         if starts_with(file, {each.digest for each in earlier} - overlaps.keys()):
             raise _repeated(batch, "an earlier file")
     _refuse_late(batch, step, history)
-    return Part(batch, file, batch.name, slice(None))
+    return FilePart(batch, file, batch.name, slice(None))
 
 
 def refuse_parts_cut_anew(
-    files: Sequence[tuple[Batch, Path]],
+    files: Sequence[tuple[AppliedBatch, Path]],
     step: Step,
     graph: Graph,
-    history: Sequence[Batch],
+    history: Sequence[AppliedBatch],
     ledger: Ledger,
 ) -> None:
     """Judge a run's new files together, since each may be too small a part to show what it is."""
@@ -95,7 +100,7 @@ def refuse_parts_cut_anew(
     names = {e.digest: e.name for e in history if e.role == "insert" and e.date == date}
     if not names:
         return
-    parts = defaultdict[str, list[tuple[Batch, Overlap]]](list)
+    parts = defaultdict[str, list[tuple[AppliedBatch, Overlap]]](list)
     for batch, file in inserted:
         _, overlaps = read_rows(batch, file, step, graph, set(names), ledger)
         if not any(each.leading for each in overlaps.values()):  # it is not renamed, nor grown
@@ -107,7 +112,9 @@ def refuse_parts_cut_anew(
             raise _repeated(next(batch for batch, each in found if each.shared), names[digest])
 
 
-def digest_earlier_rows(step: Step, graph: Graph, history: Sequence[Batch], ledger: Ledger) -> None:
+def digest_earlier_rows(
+    step: Step, graph: Graph, history: Sequence[AppliedBatch], ledger: Ledger
+) -> None:
     """Of the batches that an older release applied, while their files are still as they were."""
     for batch in history:
         if (
@@ -121,7 +128,7 @@ def digest_earlier_rows(step: Step, graph: Graph, history: Sequence[Batch], ledg
             read_rows(batch, file, step, graph, set(), ledger)
 
 
-def _repeated(batch: Batch, earlier: str) -> InputError:
+def _repeated(batch: AppliedBatch, earlier: str) -> InputError:
     return InputError(
         f"{batch.name} has rows that the graph took in from {earlier}, and the graph keeps "
         "repeats. Deliver only the new rows or, to count these again, give the step "
@@ -129,7 +136,7 @@ def _repeated(batch: Batch, earlier: str) -> InputError:
     )
 
 
-def _last_digests(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> set[str]:
+def _last_digests(batch: AppliedBatch, history: Sequence[AppliedBatch], ledger: Ledger) -> set[str]:
     """Of what the graph last took in under this name, or has in a file that now has the name."""
     earlier = [each for each in history if each.role == batch.role]
     digests = {each.digest for each in [e for e in earlier if e.name == batch.name][-1:]}
@@ -140,7 +147,12 @@ def _last_digests(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> set
 
 
 def read_rows(
-    batch: Batch, file: Path, step: Step, graph: Graph | None, digests: set[str], ledger: Ledger
+    batch: AppliedBatch,
+    file: Path,
+    step: Step,
+    graph: Graph | None,
+    digests: set[str],
+    ledger: Ledger,
 ) -> tuple[int | None, dict[str, Overlap]]:
     """How many rows a file has, and what it has of the earlier files with these digests."""
     known = {digest: rows for digest in digests if (rows := ledger.rows_of(digest))}
@@ -162,7 +174,9 @@ def _has_grown(file: Path, digest: str, overlaps: dict[str, Overlap]) -> bool:
     return (digest in overlaps and overlaps[digest].leading) or starts_with(file, {digest})
 
 
-def _is_renamed(original: Batch, batch: Batch, history: Sequence[Batch], ledger: Ledger) -> bool:
+def _is_renamed(
+    original: AppliedBatch, batch: AppliedBatch, history: Sequence[AppliedBatch], ledger: Ledger
+) -> bool:
     """Whether a file with the same rows is that same delivery, and not one more like it."""
     if original.date != batch.date:
         return False
@@ -185,7 +199,7 @@ def _is_renamed(original: Batch, batch: Batch, history: Sequence[Batch], ledger:
     return True
 
 
-def _names_of(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> list[str]:
+def _names_of(batch: AppliedBatch, history: Sequence[AppliedBatch], ledger: Ledger) -> list[str]:
     """Its name, and those that its file has been given since."""
     names = [batch.name]
     for name in names:  # which grows: a file may be renamed, grow, and be renamed again
@@ -196,7 +210,7 @@ def _names_of(batch: Batch, history: Sequence[Batch], ledger: Ledger) -> list[st
     return names
 
 
-def _refuse_late(batch: Batch, step: Step, history: Sequence[Batch]) -> None:
+def _refuse_late(batch: AppliedBatch, step: Step, history: Sequence[AppliedBatch]) -> None:
     """Insertions may be applied in any order, and so may deletions, but not the two together."""
     if not batch.date or "allow_late" in step.permits:
         return
@@ -209,20 +223,24 @@ def _refuse_late(batch: Batch, step: Step, history: Sequence[Batch]) -> None:
 
 
 def part_again(
-    batch: Batch, step: Step, graph: Graph | None, history: Sequence[Batch], ledger: Ledger
-) -> Part | None:
+    batch: AppliedBatch,
+    step: Step,
+    graph: Graph | None,
+    history: Sequence[AppliedBatch],
+    ledger: Ledger,
+) -> FilePart | None:
     """The rows that a batch had, if its file still has them, under any name."""
     for name in _names_of(batch, history, ledger):
         if not (file := ledger.path_of(name)).exists():
             continue
         present = replace(batch, digest=digest_of(file, name, ledger))
         if present.digest == batch.digest and not batch.start:
-            return Part(batch, file, name, slice(None))
+            return FilePart(batch, file, name, slice(None))
         rows, overlaps = read_rows(present, file, step, graph, {batch.digest}, ledger)
         stop = _rows(batch.digest, ledger)
         if rows is None or stop is None:
             continue
         if present.digest == batch.digest or _has_grown(file, batch.digest, overlaps):
             taken = slice(batch.start - rows, stop - rows or None)
-            return Part(batch, file, name, taken if batch.start < stop else slice(0))
+            return FilePart(batch, file, name, taken if batch.start < stop else slice(0))
     return None

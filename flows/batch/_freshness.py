@@ -9,7 +9,7 @@ from ...chunked.stores.graph import Snapshot, choose, folder_of
 from ..core._commands import WHERE
 from ._history import is_graph
 from ._ledger import Ledger
-from ._steps import Place, Step
+from ._steps import Step, StepPath
 
 _NO_EFFECT = {*WHERE, "overwrite", "durable", "progress"}  # on a result
 
@@ -56,7 +56,7 @@ def _digest(step: Step, inputs: dict[str, Any]) -> str:
     return hashlib.sha256(described.encode()).hexdigest()
 
 
-def _content_of(place: Place, ledger: Ledger) -> str | None:
+def _content_of(place: StepPath, ledger: Ledger) -> str | None:
     """It is read only if its status has changed since it last was."""
     present, known = identity(place.path), ledger.contents.get(place.name, {})
     if known.get("identity", "") != present:

@@ -16,7 +16,7 @@ ROLES = "delete", "vertices", "insert"  # in the order that one update applies t
 
 
 @dataclass(frozen=True)
-class Batch:
+class AppliedBatch:
     """A file that an `update` step applied, or an update that no step made."""
 
     snapshot: int
@@ -32,7 +32,7 @@ def is_graph(path: Path) -> bool:
     return (path / "snapshots").is_dir() and is_zarr(path)
 
 
-def history_of(store: Path) -> list[Batch]:
+def history_of(store: Path) -> list[AppliedBatch]:
     """Oldest first."""
     folder = folder_of(store, choose(store, None))
     batches = Snapshot.read(folder).batches
@@ -46,7 +46,7 @@ def history_of(store: Path) -> list[Batch]:
     return older + numbered
 
 
-def listed(batches: Iterable[Batch]) -> dict[str, str]:
+def listed(batches: Iterable[AppliedBatch]) -> dict[str, str]:
     """As a snapshot's `batches` has them."""
     return {
         f"{each.snapshot} {each.role} {each.name}": (
@@ -56,16 +56,16 @@ def listed(batches: Iterable[Batch]) -> dict[str, str]:
     }
 
 
-def _parsed(key: str, value: str) -> Batch:
+def _parsed(key: str, value: str) -> AppliedBatch:
     number, role, *name = key.split(" ", 2)
     if role == BY_HAND:
-        return Batch(int(number), role)
+        return AppliedBatch(int(number), role)
     digest, start, date, step = value.split(" ", 3)
     day = None if date == "-" else date
-    return Batch(int(number), role, name[0], digest, int(start), day, step or None)
+    return AppliedBatch(int(number), role, name[0], digest, int(start), day, step or None)
 
 
-def _of_format_1(store: Path) -> Iterator[Batch]:
+def _of_format_1(store: Path) -> Iterator[AppliedBatch]:
     """It lists only each name's last digest, so each snapshot is compared with the one before."""
     before: Snapshot | None = None
     for number in numbers_in(store):
@@ -75,10 +75,10 @@ def _of_format_1(store: Path) -> Iterator[Batch]:
         for key, digest in new.items():
             if not key[0].isdigit():
                 role, name = key.split(" ", 1)
-                yield Batch(number, role, name, digest)
+                yield AppliedBatch(number, role, name, digest)
         if any(key[0].isdigit() for key in new):
             return
         only_compacts = snapshot.counted and before and before.edges == snapshot.edges
         if number and not new and not only_compacts:
-            yield Batch(number, BY_HAND)
+            yield AppliedBatch(number, BY_HAND)
         before = snapshot

@@ -14,8 +14,8 @@ from ..graphs.update._flow import BY_HAND
 from ..io._row_digests import RowDigest
 from ._changes import Change
 from ._contents import compare_rows
-from ._deliveries import Part, part_again, read_rows
-from ._history import ROLES, Batch, history_of, is_graph
+from ._deliveries import FilePart, part_again, read_rows
+from ._history import ROLES, AppliedBatch, history_of, is_graph
 from ._ledger import Ledger
 from ._steps import Step
 
@@ -41,7 +41,7 @@ def prepare_import(importer: Step, changed: bool, steps: Sequence[Step], ledger:
         _copy_history(importer, replaced or key, ledger)
     if forgets:
         ledger.histories.pop(key, None)
-    batches = [Batch(**each) for each in ledger.histories.get(key, {}).get("batches", ())]
+    batches = [AppliedBatch(**each) for each in ledger.histories.get(key, {}).get("batches", ())]
     parts = [_part(batch, importer, steps, batches, ledger) for batch in batches]
     if changed:
         _refuse_included(parts, importer, steps, ledger)
@@ -86,9 +86,9 @@ def _copy_history(importer: Step, key: str, ledger: Ledger) -> None:
     ledger.histories[key] = {"batches": batches, "owed": bool(owed)}
 
 
-def _by_snapshot(batches: Sequence[Batch]) -> list[list[Batch]]:
+def _by_snapshot(batches: Sequence[AppliedBatch]) -> list[list[AppliedBatch]]:
     """In format 1, the oldest snapshot that is left stands for all those before it too."""
-    groups: list[list[Batch]] = []
+    groups: list[list[AppliedBatch]] = []
     for batch in batches:
         last = groups[-1][-1] if groups else None
         follows = last and ROLES.index(last.role) < ROLES.index(batch.role)
@@ -98,12 +98,12 @@ def _by_snapshot(batches: Sequence[Batch]) -> list[list[Batch]]:
     return groups
 
 
-def _owed(key: str, history: Sequence[Batch], ledger: Ledger) -> list[Batch]:
+def _owed(key: str, history: Sequence[AppliedBatch], ledger: Ledger) -> list[AppliedBatch]:
     kept = ledger.histories.get(key)
     if not kept or not kept["owed"]:
         return []
     done, owed = Counter(replace(each, snapshot=0) for each in history), []
-    for batch in (Batch(**each) for each in kept["batches"]):
+    for batch in (AppliedBatch(**each) for each in kept["batches"]):
         if done[replace(batch, snapshot=0)]:
             done[replace(batch, snapshot=0)] -= 1
         else:
@@ -111,7 +111,7 @@ def _owed(key: str, history: Sequence[Batch], ledger: Ledger) -> list[Batch]:
     return owed
 
 
-def _updaters(batch: Batch, importer: Step, steps: Sequence[Step]) -> list[Step]:
+def _updaters(batch: AppliedBatch, importer: Step, steps: Sequence[Step]) -> list[Step]:
     """The steps that could apply a batch, with the one that did, or else the likeliest, first."""
     updates = [s for s in steps if s.command == "update" and importer_of(s, steps) is importer]
     return sorted(
@@ -120,8 +120,12 @@ def _updaters(batch: Batch, importer: Step, steps: Sequence[Step]) -> list[Step]
 
 
 def _part(
-    batch: Batch, importer: Step, steps: Sequence[Step], history: Sequence[Batch], ledger: Ledger
-) -> Part:
+    batch: AppliedBatch,
+    importer: Step,
+    steps: Sequence[Step],
+    history: Sequence[AppliedBatch],
+    ledger: Ledger,
+) -> FilePart:
     assert importer.out
     store, updaters = importer.out.path, _updaters(batch, importer, steps)
     if batch.role == BY_HAND:
@@ -137,7 +141,7 @@ def _part(
 
 
 def _refuse_included(
-    parts: Sequence[Part], importer: Step, steps: Sequence[Step], ledger: Ledger
+    parts: Sequence[FilePart], importer: Step, steps: Sequence[Step], ledger: Ledger
 ) -> None:
     """A fresh export of all the edges has the insertions already, which would then count twice."""
     assert importer.out

@@ -20,7 +20,7 @@ from ._file import FlowFile
 from ._ledger import Ledger, write_durably
 from ._record import BatchReport, Status
 from ._steps import Step, steps_of
-from ._taking import Run, has_work, take
+from ._taking import BatchRun, has_work, take
 
 # It calls the work, which returns whether the step ran; or, with none, hears that it is blocked.
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]
@@ -66,11 +66,11 @@ def run_file(
     record = ledger.folder / f"{now:%Y-%m-%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:4]}.json"
     report = BatchReport(file.path, day.isoformat(), now.isoformat(timespec="seconds"), record)
 
-    def this_run() -> Run:
+    def this_run() -> BatchRun:
         if date:
             ledger.latest = latest_date(file, date, ledger)
         backfill = bool(date and ledger.latest and report.date < ledger.latest)
-        return Run(steps, report.date, backfill, ledger)
+        return BatchRun(steps, report.date, backfill, ledger)
 
     if dry_run:
         ledger.load()
@@ -116,7 +116,7 @@ def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[
 
 
 @naming_disk_errors()
-def _work(step: Step, run: Run, connect: Callable[[], None], report: BatchReport) -> bool:
+def _work(step: Step, run: BatchRun, connect: Callable[[], None], report: BatchReport) -> bool:
     for each in take(step, run, connect):
         report.reports.setdefault(step.name, []).append(each)
     return step.name in report.reports
@@ -133,7 +133,7 @@ def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
         stack.enter_context(client_kept(device, max(filter(None, asked("workers")), default=None)))
 
 
-def _foreseen(run: Run) -> dict[str, Status]:
+def _foreseen(run: BatchRun) -> dict[str, Status]:
     found: dict[str, Status] = {}
     for step in run.steps:
         found[step.name] = "due"

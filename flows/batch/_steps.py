@@ -22,7 +22,7 @@ _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".b
 
 
 @dataclass(frozen=True)
-class Place:
+class StepPath:
     """A path of a step."""
 
     path: Path
@@ -43,8 +43,8 @@ class Step:
     name: str
     command: str
     options: Mapping[str, Any]  # all but `reads` and `out`
-    reads: Mapping[str, Place]  # by keyword, with `input` first
-    out: Place | None  # None where it changes its input, or only checks it
+    reads: Mapping[str, StepPath]  # by keyword, with `input` first
+    out: StepPath | None  # None where it changes its input, or only checks it
     slash: bool  # whether `out` is a folder of parts
     warm: bool  # whether it starts from its own last output
     permits: frozenset[str]  # those of its command's `PERMITS` that are true
@@ -93,11 +93,11 @@ def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
     return _with_dates(list(ordered.values()))
 
 
-def place_of(written: str, folder: Path, date: datetime.date) -> Place:
+def place_of(written: str, folder: Path, date: datetime.date) -> StepPath:
     text = os.path.expanduser(_dated(written, date))
     path = as_path(text if "://" in text else os.path.join(folder, text))
     near = not is_remote(path) and (not os.path.isabs(text) or is_within(path, folder))
-    return Place(path, folder if near else None, "{date" in written)
+    return StepPath(path, folder if near else None, "{date" in written)
 
 
 def _with_dates(steps: list[Step]) -> list[Step]:
@@ -131,7 +131,7 @@ def _with_dates(steps: list[Step]) -> list[Step]:
 
 
 def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
-    def located(written: str) -> Place:
+    def located(written: str) -> StepPath:
         return place_of(written, folder, date)
 
     with naming(f"step {entry.name}"):

@@ -17,11 +17,11 @@ from ._changes import Change, apply, new_changes
 from ._freshness import is_due, origin_of, recipe_of
 from ._ledger import Ledger
 from ._replaying import history_key, importer_of, owed_changes, prepare_import, remember
-from ._steps import Place, Step
+from ._steps import Step, StepPath
 
 
 @dataclass(frozen=True)
-class Run:
+class BatchRun:
     """What the steps of one run share."""
 
     steps: Sequence[Step]
@@ -30,14 +30,14 @@ class Run:
     ledger: Ledger
 
 
-def has_work(step: Step, run: Run) -> bool:
+def has_work(step: Step, run: BatchRun) -> bool:
     if step.command == "update":
         return next(_changes(step, run), None) is not None
     step = as_of(step, run.date, run.ledger) if run.backfill else step
     return _is_due(step, run)
 
 
-def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
+def take(step: Step, run: BatchRun, connect: Callable[[], None]) -> Iterator[Report]:
     """Yields the report of each call that it makes: none, if the step is up to date."""
     ledger, source = run.ledger, step.reads["input"].path
     if run.backfill:
@@ -69,14 +69,14 @@ def take(step: Step, run: Run, connect: Callable[[], None]) -> Iterator[Report]:
         ledger.save()
 
 
-def _is_due(step: Step, run: Run) -> bool:
+def _is_due(step: Step, run: BatchRun) -> bool:
     """A backfill does not put an earlier date's result where the latest is."""
     if run.backfill and step.latest and step.out and step.out.path.exists():
         return False
     return is_due(step, run.ledger)
 
 
-def _changes(step: Step, run: Run) -> Iterator[tuple[Change, Step]]:
+def _changes(step: Step, run: BatchRun) -> Iterator[tuple[Change, Step]]:
     """What a new import is owed, and then what is new. Each has the step whose options it needs."""
     if importer := importer_of(step, run.steps):
         yield from owed_changes(importer, run.steps, run.ledger)
@@ -84,7 +84,7 @@ def _changes(step: Step, run: Run) -> Iterator[tuple[Change, Step]]:
         yield change, step
 
 
-def _write(step: Step, place: Place, run: Run, begin: Callable[[], None]) -> Report:
+def _write(step: Step, place: StepPath, run: BatchRun, begin: Callable[[], None]) -> Report:
     ledger, out, name = run.ledger, place.path, place.name
     if not step.options.get("overwrite") and not _may_replace(place, ledger):
         raise OutputError(
@@ -113,7 +113,7 @@ def _write(step: Step, place: Place, run: Run, begin: Callable[[], None]) -> Rep
     return report
 
 
-def _may_replace(place: Place, ledger: Ledger) -> bool:
+def _may_replace(place: StepPath, ledger: Ledger) -> bool:
     """A copy of a file has another time, so its size must do. A store has an id."""
     if (present := portable_identity(place.path)) is None:
         return True

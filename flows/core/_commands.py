@@ -46,7 +46,7 @@ COMMON = _flags_of(Options)
 WHERE = "device", "cluster", "workers", "memory", "gpu_memory", "scratch"
 
 
-class _Once(argparse.Action):
+class _StoreOnce(argparse.Action):
     """A second `--insert FILE` must not quietly take the place of the first."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
@@ -140,8 +140,8 @@ COMMANDS = {
     "update": Command(
         "delete and insert edges in a graph store, as a new snapshot",
         {
-            "insert": Flag("an edge list", metavar="FILE", action=_Once),
-            "delete": Flag("an edge list, which goes first", metavar="FILE", action=_Once),
+            "insert": Flag("an edge list", metavar="FILE", action=_StoreOnce),
+            "delete": Flag("an edge list, which goes first", metavar="FILE", action=_StoreOnce),
             "compact_at": Flag("this share of changes (default: 0.1)", metavar="S", type=float),
         },
         graph=True,

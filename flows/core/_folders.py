@@ -14,7 +14,7 @@ from ...chunked import InputError, OutputError
 from ...chunked.display import show_size
 from ...chunked.formats import is_glob
 from ...chunked.fs import WORK, Output, as_path, is_remote, is_within, names_in, remove
-from ...clusters.executor import Landmark
+from ...clusters.executor import SharedFile
 from ...clusters.resume import Record
 from ._options import Options, PathLike
 
@@ -145,11 +145,11 @@ class Folders:
         Record(self._work).put("committing", built)
         self._output.commit(built)
 
-    def landmarks(self, temporary: bool) -> list[Landmark]:
+    def shared_files(self, temporary: bool) -> list[SharedFile]:
         shown = "the temporary folder" if temporary else "the output's folder"
-        marks = [Landmark.of(self._work / "job", f"{shown}, {self._output.partial.parent}")]
+        marks = [SharedFile.of(self._work / "job", f"{shown}, {self._output.partial.parent}")]
         if self.scratch.parent != self._work:
-            marks.append(Landmark.of(self.scratch / "job", f"--scratch {self.scratch.parent}"))
+            marks.append(SharedFile.of(self.scratch / "job", f"--scratch {self.scratch.parent}"))
         return marks
 
     def check_space(self, scratch: int, result: int, together: int) -> None:

@@ -11,7 +11,7 @@ from ...chunked.stores import read_root
 from ...clusters.launch import client_for
 from ..core._options import Options
 from ..io.inputs._locating import locate
-from ..io.inputs._saving import Saving
+from ..io.inputs._saving import SaveOptions
 
 
 @naming_disk_errors()
@@ -19,7 +19,7 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
     with ExitStack() as stack:
         where = options.get("cluster"), options.get("device", "auto"), options.get("workers")
-        saving = Saving(lambda: stack.enter_context(client_for(*where)), describing=True)
+        saving = SaveOptions(lambda: stack.enter_context(client_for(*where)), describing=True)
         found = locate(data, options.get("scratch"), saving)
     path, dataset = found.path, found.open(TextOptions.parse(options), options.get("snapshot"))
     kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")

@@ -17,7 +17,7 @@ from .engine._engine import Engine
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputColumn:
     name: str
     dtype: str
     vector: str
@@ -27,7 +27,7 @@ class Output:
 
 
 def write_columns(
-    graph: Graph, outputs: Sequence[Output], store: Path, engine: Engine
+    graph: Graph, outputs: Sequence[OutputColumn], store: Path, engine: Engine
 ) -> list[Column]:
     """The outputs' columns. That of the vertices is written too."""
     _, *groups = column_groups(["vertex", *(output.name for output in outputs)])

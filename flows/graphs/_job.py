@@ -24,14 +24,14 @@ from ..core._recipes import Recipe
 from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult, VertexResult
-from ._columns import Output, write_columns
+from ._columns import OutputColumn, write_columns
 from ._options import GraphOptions
 from .build._choosing import vertex_file
 from .build._counting import Degrees, count_degrees
 from .build._flow import import_edges
 from .engine._driver import admit_engine, run_engine
 from .engine._engine import Engine
-from .engine._needs import Needs
+from .engine._workload import Workload
 
 T = TypeVar("T")
 R = TypeVar("R", bound=TableResult)
@@ -122,9 +122,9 @@ class GraphJob(Job):
 
     def mine(
         self,
-        choices: Sequence[Needs],
+        choices: Sequence[Workload],
         solve: Callable[[Engine], T],
-        outputs: Sequence[Output],
+        outputs: Sequence[OutputColumn],
         into: Path | None = None,
     ) -> T:
         """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
@@ -132,12 +132,12 @@ class GraphJob(Job):
         text = graph._vertex.values.shape[0] if graph._labels else 0
         nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
         held = ADDED_BYTES * graph._vertices.added
-        choices = [replace(needs, loose=needs.loose + held) for needs in choices]
+        choices = [replace(workload, loose=workload.loose + held) for workload in choices]
         extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
         plan = admit_engine(self, choices, self.base_of(choices[0].edges), extent)
         self.remarks.append(
-            f"The figures of {plan.needs.stage} are for one pass, with {plan.streamed:.0%} of the "
-            "edges off the device."
+            f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "
+            "the edges off the device."
         )
         write = partial(write_columns, graph, outputs, into or self.folders.store)
         run = run_engine(self, plan, solve, write)

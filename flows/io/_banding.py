@@ -35,7 +35,7 @@ class _Piece:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _BandPlan:
     units: list[tuple[_Piece, Sequence[range]]]  # each with its bands
     pieces: list[_Piece]
     stages: tuple[Stage]
@@ -65,7 +65,9 @@ def _band_width(files: ParquetFiles, budget: Budget) -> int:
     return min(_WIDEST, (budget.host_room - files.footer_bytes) // each)
 
 
-def _plan_bands(files: ParquetFiles, file_bytes: int, folder: Path, budget: Budget) -> _Plan | None:
+def _plan_bands(
+    files: ParquetFiles, file_bytes: int, folder: Path, budget: Budget
+) -> _BandPlan | None:
     columns, dtype = len(files.schema), common_dtype(files.schema)
     if (width := _band_width(files, budget)) < 1:
         return None
@@ -90,7 +92,7 @@ def _plan_bands(files: ParquetFiles, file_bytes: int, folder: Path, budget: Budg
     buffers = Buffers(loose=fixed + _COPIES * 8 * height * width)
     written = (files.rows or 0) * columns * dtype.itemsize
     stage = Stage("read input", len(units), buffers, file_bytes, written)
-    return _Plan(units, pieces, (stage,)) if budget.holds(buffers) else None
+    return _BandPlan(units, pieces, (stage,)) if budget.holds(buffers) else None
 
 
 def _stretches(sizes: Sequence[int], enough: int) -> Iterator[range]:

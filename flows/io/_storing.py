@@ -36,26 +36,26 @@ _CUDF_COPIES = 8  # on the GPU, of a batch or a row group
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _StorePlan:
     stream: Stream | Matrix
     batch_bytes: int
     stages: tuple[Stage]
 
 
-class _Read(NamedTuple):
+class _ReadState(NamedTuple):
     """What reading text may change."""
 
     schema: pa.Schema
     notices: tuple[str, ...]
 
 
-class _Reached(NamedTuple):
+class _StoreCheckpoint(NamedTuple):
     """A checkpoint."""
 
     mark: Any
     rows: int
     writer: Writer
-    read: _Read
+    read: _ReadState
 
 
 def store(
@@ -79,7 +79,7 @@ def store(
     return _read_shares(job, plan, new_writer, path), None
 
 
-def _read_shares(job: Job, plan: _Plan, new_writer: NewWriter, path: Path) -> list[Path]:
+def _read_shares(job: Job, plan: _StorePlan, new_writer: NewWriter, path: Path) -> list[Path]:
     """A share is read again if another has needed wider types."""
     job.start()
     stream, (stage,) = plan.stream, plan.stages
@@ -113,7 +113,7 @@ def _read_shares(job: Job, plan: _Plan, new_writer: NewWriter, path: Path) -> li
 
 def _plan_reading(
     stream: Stream | Matrix, file_bytes: int, divisible: bool, budget: Budget
-) -> _Plan | None:
+) -> _StorePlan | None:
     columns = len(stream.names if isinstance(stream, TextFile) else stream.schema)
     fixed = stream._values.overhead(0) if isinstance(stream, Matrix) else stream.overhead
     fixed += _COLUMN_BYTES * columns
@@ -134,7 +134,7 @@ def _plan_reading(
         buffers = replace(buffers, device="gpu", loose_on_device=_CUDF_COPIES * max(unit, 1 << 20))
     parts = stream.part_count if divisible and isinstance(stream, Stream) else 1
     stage = Stage("read input", min(parts, budget.workers), buffers, file_bytes, written)
-    return _Plan(stream, batch, (stage,)) if budget.holds(buffers) else None
+    return _StorePlan(stream, batch, (stage,)) if budget.holds(buffers) else None
 
 
 def _read(
@@ -144,13 +144,17 @@ def _read(
     path: Path,
     checkpoints: Checkpoints,
     space: Workspace,
-) -> _Read:
+) -> _ReadState:
     saved = checkpoints.latest()
     if saved and isinstance(stream, TextFile):
         stream = replace(stream, **saved.state.read._asdict())
 
-    def attempt(own: Stream | Matrix) -> _Read:
-        read = _Read(own.schema, own.notices) if isinstance(own, TextFile) else _Read(None, ())
+    def attempt(own: Stream | Matrix) -> _ReadState:
+        read = (
+            _ReadState(own.schema, own.notices)
+            if isinstance(own, TextFile)
+            else _ReadState(None, ())
+        )
         if saved and own is stream:
             mark, rows, writer, *_ = saved.state
             for appender in writer.appenders:
@@ -161,7 +165,7 @@ def _read(
             mark, rows, writer = None, 0, new_writer(path, own.schema)
         for place, batch in _marked(own, batch_bytes, mark):
             if rows and place is not None and checkpoints.due:
-                _save(_Reached(place, rows, deepcopy(writer), read), checkpoints)
+                _save(_StoreCheckpoint(place, rows, deepcopy(writer), read), checkpoints)
             space.progress(rows / own.rows if own.rows else 0, f"{rows:,} rows", batch.nbytes)
             writer.append(batch)
             space.gauges.count("write", batch.nbytes)
@@ -181,7 +185,7 @@ def _marked(data: Stream | Matrix, nbytes: int, mark: Any) -> Iterator[tuple[Any
     return (((mark or 0) + row, batch) for row, batch in batches)
 
 
-def _save(reached: _Reached, checkpoints: Checkpoints) -> None:
+def _save(reached: _StoreCheckpoint, checkpoints: Checkpoints) -> None:
     with checkpoints.saving(reached) as folder:
         for number, appender in enumerate(reached.writer.appenders):
             appender.copy_drafts(folder / str(number))

@@ -18,7 +18,7 @@ from ...chunked.formats.text import CsvStyle
 from ...chunked.fs import Output, S3Output, as_path, is_remote
 from ...chunked.stores import arrays_of
 from ...clusters import Plan
-from ...clusters.executor import Landmark, Team, this_version
+from ...clusters.executor import Executor, SharedFile, this_version
 from ...clusters.memory import Budget, Stage
 from ...clusters.resume import Checkpoints, fingerprint
 from ..core._admission import Admission
@@ -34,10 +34,10 @@ from ..core._sweeper import Sweeper
 from ..io._auditing import Checked, plan_audit
 from ..io._writing import Extent, notices_of, plan_writing, writing_units
 from ..io.inputs._opening import Inputs
-from ..io.inputs._saving import PIECE_BYTES, Saving
+from ..io.inputs._saving import PIECE_BYTES, SaveOptions
 from ..results._opening import result_at
 from ..results._result import Result
-from ._crew import Crew
+from ._resources import Resources
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -76,10 +76,10 @@ class Job:
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self.recipe: Recipe | None = None
         self._digest: str | None = None
-        self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
+        self._resources = Resources(flow, options, self.planning, self._stack, self.notice)
         self._notices: list[str] = []
-        piece = max(1 << 16, min((self._crew.memory or 1 << 30) // 32, PIECE_BYTES))
-        saving = Saving(lambda: self.team.client, piece)
+        piece = max(1 << 16, min((self._resources.memory or 1 << 30) // 32, PIECE_BYTES))
+        saving = SaveOptions(lambda: self.executor.client, piece)
         self._inputs = Inputs(options, saving, self._stack, self.notice)
         self.remarks: list[str] = []  # for the plan
         self.sweeper = Sweeper()
@@ -98,7 +98,7 @@ class Job:
             self._admission = Admission(flow, self.output.format)
             found, self.input = self._inputs.open_main(data, matrix, self.planning and not peeks)
             self.path, self.name, self.saved = found.path, found.name, found.saved
-            self._crew.title += f" of {found.name if found.saved else found.path.name}"
+            self._resources.title += f" of {found.name if found.saved else found.path.name}"
             self._folders.check_apart(self.path)
         except BaseException as error:
             self._stack.__exit__(type(error), error, None)
@@ -135,8 +135,8 @@ class Job:
         return not isinstance(error, OutcoreError | OSError) or self._folders.has_work()
 
     @property
-    def team(self) -> Team:
-        return self._crew.team
+    def executor(self) -> Executor:
+        return self._resources.executor
 
     @property
     def budget(self) -> Budget:
@@ -145,7 +145,10 @@ class Job:
 
     @cached_property
     def _present_budget(self) -> Budget:
-        budget, places = self._crew.budget, (self.path, self.folders.store, self.folders.scratch)
+        budget, places = (
+            self._resources.budget,
+            (self.path, self.folders.store, self.folders.scratch),
+        )
         if any(map(is_remote, places)):  # the S3 library has its own copy of each transfer
             return budget.less(min(budget.memory // 4, (32 << 20) * (budget.threads + 1)))
         return budget
@@ -159,20 +162,23 @@ class Job:
     def journal(self) -> Journal:
         if self.planning:
             return Journal()
-        team, folders = self.team, self._folders  # a cluster that fails must cost no earlier work
+        executor, folders = (
+            self.executor,
+            self._folders,
+        )  # a cluster that fails must cost no earlier work
         self._digest = None if self._temporary or self.saved else self._recipe_digest()
-        if predecessor := folders.begin(self._digest or uuid.uuid4().hex, team.job):
-            team.end(predecessor)
-        team.roster.expect(self._landmarks)
+        if predecessor := folders.begin(self._digest or uuid.uuid4().hex, executor.job):
+            executor.end(predecessor)
+        executor.pool.expect(self._shared_files)
         earlier = folders.journal.get("pinned") if folders.intact else None
-        if earlier and not self._crew.takes_on(earlier):
+        if earlier and not self._resources.takes_on(earlier):
             folders.forgone, earlier = "more memory, or another device", None
         folders.stale = folders.inherited and earlier is None
         return Journal(folders.journal if self._digest else None, earlier)
 
-    def _landmarks(self) -> list[Landmark]:
-        marks = self._folders.landmarks(self._temporary is not None) if self._writes else []
-        return marks + self._inputs.landmarks()
+    def _shared_files(self) -> list[SharedFile]:
+        marks = self._folders.shared_files(self._temporary is not None) if self._writes else []
+        return marks + self._inputs.shared_files()
 
     def _recipe_digest(self) -> str | None:
         if not (own := self.recipe and self.recipe.digest()):
@@ -194,7 +200,7 @@ class Job:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
         found, opened = self._inputs.open_second(data, text)
         if self._folders.begun:
-            self.team.roster.expect(self._landmarks)
+            self.executor.pool.expect(self._shared_files)
         return opened, found.name
 
     def check_inputs(self) -> None:
@@ -249,7 +255,7 @@ class Job:
         if self.planning:
             raise Planned(self._plan)
         folders = self.folders
-        self.team.roster.check_sight()
+        self.executor.pool.check_shared_storage()
         folders.clear_if_stale()
         if difference := folders.forgone:
             self.notice(f"starting again: the unfinished run had {difference}.")
@@ -276,7 +282,7 @@ class Job:
 
         try:
             after(list(done))
-            return self.team.run(stage, units, done, record)
+            return self.executor.run(stage, units, done, record)
         except BudgetError:
             self.journal.outgrown = True
             raise
@@ -284,16 +290,16 @@ class Job:
     @property
     def disturbed(self) -> bool:
         """Work in progress is not flushed, so a machine that went down may have lost some."""
-        return self.folders.inherited or self.team.roster.losses > 0
+        return self.folders.inherited or self.executor.pool.losses > 0
 
     def check_built(self, folder: Path, arrays: Callable[[], Iterable[Checked]]) -> None:
         """Before a commit: if any of it was taken over from another run or worker, read it all."""
         if self.disturbed:
             audit = self.admit(partial(plan_audit, list(arrays())), pin=False)
-            units = self.team.units
-            if any(self.team.run(audit.stages[0], audit.units)):
+            units = self.executor.units
+            if any(self.executor.run(audit.stages[0], audit.units)):
                 raise lost_work(folder)
-            self.team.units = units  # a report counts the job's own work, resumed or not
+            self.executor.units = units  # a report counts the job's own work, resumed or not
 
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
         """Commit the finished store, or `source`, in the format that was asked for."""
@@ -317,7 +323,7 @@ class Job:
         return result(self.report(facts))
 
     def report(self, facts: Mapping[str, Any]) -> Report:
-        plan, (peak, gpu_peak) = self._plan, self.team.peak
+        plan, (peak, gpu_peak) = self._plan, self.executor.peak
         return Report(
             flow=self._flow,
             seconds=time.perf_counter() - self._started,
@@ -327,9 +333,9 @@ class Job:
             peak_bytes=peak,
             planned_gpu_bytes=plan.planned_gpu_bytes,
             peak_gpu_bytes=gpu_peak,
-            exchanged_bytes=self.team.exchanged,
-            nccl_bytes=self.team.exchanged_by_nccl,
-            units=self.team.units + self.journal.units_resumed,
+            exchanged_bytes=self.executor.exchanged,
+            nccl_bytes=self.executor.exchanged_by_nccl,
+            units=self.executor.units + self.journal.units_resumed,
             units_resumed=self.journal.units_resumed,
             notices=tuple(self._notices),
             facts=facts,
@@ -338,5 +344,5 @@ class Job:
     @property
     def _plan(self) -> Plan:
         supposed = ["These workers are not there: each is taken to be like this machine."]
-        remarks = *self.remarks, *supposed * self._crew.supposed
-        return self._admission.plan(self._crew.budget, remarks, self._inputs.saved_bytes)
+        remarks = *self.remarks, *supposed * self._resources.supposed
+        return self._admission.plan(self._resources.budget, remarks, self._inputs.saved_bytes)

@@ -12,7 +12,7 @@ from ...chunked import InputError
 from ...chunked.arrays import BATCH_BYTES
 from ...chunked.display import Preview, card, plain_facts
 from ...chunked.formats import TextOptions, open_dataset
-from ...chunked.formats.text import CsvStyle, Dialect, Place, TextFile, blocks
+from ...chunked.formats.text import CsvStyle, Dialect, TextFile, TextPosition, blocks
 from ..core._folders import Temporary
 from ..core._options import Options, PathLike
 from ..core._report import Report
@@ -62,7 +62,7 @@ class Result:
     def _csv(self, schema: pa.Schema) -> TextFile:
         """Its own CSV file, whose columns have these types."""
         dialect = Dialect(marks="", padded=False, null_row=b"," * (len(schema) - 1))
-        top, first = next(blocks(Place(self.path, "utf-8"), 1 << 16, dialect))
+        top, first = next(blocks(TextPosition(self.path, "utf-8"), 1 << 16, dialect))
         header, style = dialect.row.match(first), self._style
         return TextFile(
             paths=(self.path,),

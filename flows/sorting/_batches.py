@@ -19,7 +19,7 @@ from ._records import Records, Text, Texts
 
 
 @dataclass(frozen=True)
-class Batch:
+class SortBatch:
     """Sort these rows, pass over the first `skip`, and deliver the next ones as rows `output`.
 
     With `between`, only those after one loaded record and up to another are delivered.
@@ -31,7 +31,7 @@ class Batch:
     between: tuple[int | None, int] | None = None
 
     @classmethod
-    def in_place(cls, start: int, stop: int) -> "Batch":
+    def in_place(cls, start: int, stop: int) -> "SortBatch":
         return cls(np.array([[start, stop]]), range(start, stop))
 
     @property
@@ -43,7 +43,7 @@ class Batch:
 class Sorted:
     """A batch on the device. Without a `permutation`, its one array is in order itself."""
 
-    batch: Batch
+    batch: SortBatch
     arrays: Sequence[Any]  # each an array, or `Texts`
     permutation: Array | None
     wanted: slice  # of the sorted records
@@ -63,7 +63,7 @@ class _Stretch(NamedTuple):
 
 
 def sort_batches(
-    runs: Sequence[Records], batches: Sequence[Batch], consume: Consume, space: Workspace
+    runs: Sequence[Records], batches: Sequence[SortBatch], consume: Consume, space: Workspace
 ) -> None:
     kernels, work, records = space.kernels(__package__), space.arrays["work"], runs[0]
     # The readers are some batches ahead, and finding a batch's text takes reads of its own.
@@ -115,7 +115,9 @@ def sort_batches(
     space.pipeline.drain()
 
 
-def _layout(runs: Sequence[Records], batch: Batch) -> list[tuple[int | str, int, list[_Stretch]]]:
+def _layout(
+    runs: Sequence[Records], batch: SortBatch
+) -> list[tuple[int | str, int, list[_Stretch]]]:
     """What to load: a buffer's name, where in it to start, and the stretches to put there."""
     parts, filled = [], 0
     for index in range(len(runs[0].arrays)):
@@ -134,7 +136,7 @@ def _layout(runs: Sequence[Records], batch: Batch) -> list[tuple[int | str, int,
     return parts
 
 
-def _wanted(batch: Batch, permutation: Any) -> slice:
+def _wanted(batch: SortBatch, permutation: Any) -> slice:
     if batch.between is None:
         return slice(batch.skip, batch.skip + len(batch.output))
     blocks = list(spans(0, len(permutation), block_rows(len(permutation))))

@@ -6,10 +6,10 @@ from ...chunked import InputError
 from ...chunked.columns import Column
 from ...chunked.formats.parquet import ParquetFiles
 from ..job._job import Job
-from ._layout import Layout
+from ._layout import RecordLayout
 
 
-def keyed_layout(job: Job, columns: Sequence[Column], keys: Sequence[int]) -> Layout:
+def keyed_layout(job: Job, columns: Sequence[Column], keys: Sequence[int]) -> RecordLayout:
     """The layout for sorting by the columns at these places."""
     lost = job.input.lost_orders if isinstance(job.input, ParquetFiles) else ()
     for column in (columns[place] for place in keys):
@@ -20,4 +20,4 @@ def keyed_layout(job: Job, columns: Sequence[Column], keys: Sequence[int]) -> La
                 "one order for all of its values. Save every part with the whole list of "
                 f"categories, as text, or sort by value with --types {column.name}={plain}."
             )
-    return Layout(tuple(columns), tuple(place for place in keys if columns[place].ranks))
+    return RecordLayout(tuple(columns), tuple(place for place in keys if columns[place].ranks))

@@ -19,12 +19,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...chunked.arrays import spans
-from ._batches import Batch
+from ._batches import SortBatch
 
 
 def cut_by_rank(
     lengths: Sequence[int], step: int, batch_rows: int, fence_order: np.ndarray
-) -> list[Batch]:
+) -> list[SortBatch]:
     """`fence_order` is the stable permutation that sorts all runs' fences, laid end to end."""
     runs, ends = len(lengths), np.array(lengths, np.int64)
     outputs = np.array(list(spans(0, sum(lengths), batch_rows)), np.int64)
@@ -36,7 +36,7 @@ def cut_by_rank(
     )
     ranges = np.stack([low * step, np.minimum((high + 1) * step, ends)], axis=-1)
     return [
-        Batch(slices, range(start, stop), start - int(slices[:, 0].sum()))
+        SortBatch(slices, range(start, stop), start - int(slices[:, 0].sum()))
         for slices, (start, stop) in zip(ranges, outputs.tolist(), strict=True)
     ]
 
@@ -47,7 +47,7 @@ def cut_by_fence(
     batch_rows: int,
     batch_text: int,
     fence_order: np.ndarray,
-) -> list[Batch]:
+) -> list[SortBatch]:
     """For each run: the rows and the bytes of text up to each block's end, the last included."""
     so_far = [
         np.concatenate([np.diff(each, prepend=0) for each in sizes])[fence_order].cumsum()
@@ -72,7 +72,7 @@ def cut_by_fence(
         fence = int(fence_order[count - 1])
         run = int(np.searchsorted(firsts, fence, "right")) - 1
         between = after and int(places[after[0]]) + after[1], int(places[run] + rows[fence] - 1)
-        batches.append(Batch(ranges, range(start := int(starts.sum()), start), 0, between))
+        batches.append(SortBatch(ranges, range(start := int(starts.sum()), start), 0, between))
         starts = np.where(taken > 0, rows[firsts + taken - 1], 0)
         starts[run] -= 1  # the next batch must find this fence too
         after = run, int(starts[run])

@@ -12,17 +12,17 @@ from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import shares
 from ..job._job import Job
-from ._batches import Batch, Sorted, sort_batches
-from ._emitting import Cursor, Output, close, cursor_at, emit
+from ._batches import SortBatch, Sorted, sort_batches
+from ._emitting import Cursor, SortOutput, close, cursor_at, emit
 from ._fences import cut_merge
-from ._freeing import Freeing
+from ._freeing import ChunkReclaimer
 from ._plan import Merge, SortPlan
 from ._records import Records
 
 T = TypeVar("T")
 
 
-def sort_into(job: Job, records: Records, plan: SortPlan, output: Output) -> dict[int, Any]:
+def sort_into(job: Job, records: Records, plan: SortPlan, output: SortOutput) -> dict[int, Any]:
     """Write each array that has a target, in the records' order, and return them."""
     ends = sort_through(job, records, plan, partial(_write_batches, output, plan.piece))
     end = ends[-1] if ends else Cursor()
@@ -35,13 +35,13 @@ def sort_through(
     job: Job,
     records: Records,
     plan: SortPlan,
-    finish: Callable[[Sequence[Records], Sequence[Batch], Workspace], T],
+    finish: Callable[[Sequence[Records], Sequence[SortBatch], Workspace], T],
 ) -> list[T]:
     """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
     job.start()
     runs, folder = [records], job.folders.scratch / job.journal.next_name("runs")
     stretches = list(spans(0, records.rows, plan.run_rows))
-    batches = [Batch.in_place(*span) for span in stretches]
+    batches = [SortBatch.in_place(*span) for span in stretches]
     if plan.merges:
         units = [
             partial(_make_runs, records, plan, range(share[0][0], share[-1][1]), folder / "0")
@@ -59,7 +59,7 @@ def sort_through(
     units = [partial(finish, runs, share) for share in dealt]
     if not plan.merges:
         return job.run(plan.last, units)
-    results = job.run(plan.last, units, after=Freeing(job.sweeper, runs, dealt).after)
+    results = job.run(plan.last, units, after=ChunkReclaimer(job.sweeper, runs, dealt).after)
     job.sweeper.discard([folder])
     return results
 
@@ -80,7 +80,7 @@ def _merge_groups(
 def _make_runs(
     records: Records, plan: SortPlan, rows: range, folder: Path, space: Workspace
 ) -> list[Records]:
-    written: list[tuple[Output, Cursor]] = []
+    written: list[tuple[SortOutput, Cursor]] = []
 
     def write(done: Sorted) -> Iterator[None]:
         output = _run_at(folder / str(done.batch.output.start), records, plan, done.batch.rows)
@@ -91,7 +91,7 @@ def _make_runs(
     return [_as_run(records, close(*each, space)) for each in written]
 
 
-def _cut_runs(records: Records, plan: SortPlan, rows: range) -> Iterator[Batch]:
+def _cut_runs(records: Records, plan: SortPlan, rows: range) -> Iterator[SortBatch]:
     def text_before(row: int) -> int:
         return sum(text.start_of(row) for text in records.texts.values())
 
@@ -99,11 +99,15 @@ def _cut_runs(records: Records, plan: SortPlan, rows: range) -> Iterator[Batch]:
     while start < rows.stop:
         stops = range(start + 1, min(start + plan.run_rows, rows.stop) + 1)
         room = text_before(start) + plan.sorter.text_capacity
-        yield Batch.in_place(start, start := start + bisect_right(stops, room, key=text_before))
+        yield SortBatch.in_place(start, start := start + bisect_right(stops, room, key=text_before))
 
 
 def _merge_into_run(
-    runs: Sequence[Records], batches: Sequence[Batch], plan: SortPlan, path: Path, space: Workspace
+    runs: Sequence[Records],
+    batches: Sequence[SortBatch],
+    plan: SortPlan,
+    path: Path,
+    space: Workspace,
 ) -> Records:
     output = _run_at(path, runs[0], plan, sum(run.rows for run in runs))
     end = _write_batches(output, plan.piece, runs, batches, space)
@@ -111,7 +115,11 @@ def _merge_into_run(
 
 
 def _write_batches(
-    output: Output, piece: int, runs: Sequence[Records], batches: Sequence[Batch], space: Workspace
+    output: SortOutput,
+    piece: int,
+    runs: Sequence[Records],
+    batches: Sequence[SortBatch],
+    space: Workspace,
 ) -> Cursor:
     """Returns where the batches end."""
     cursors: list[Cursor] = []
@@ -124,9 +132,9 @@ def _write_batches(
     return cursors[0]
 
 
-def _run_at(path: Path, records: Records, plan: SortPlan, rows: int) -> Output:
+def _run_at(path: Path, records: Records, plan: SortPlan, rows: int) -> SortOutput:
     paths = {index: path / str(index) / "values" for index in range(len(records.arrays))}
-    return Output.at(paths, records, plan, rows)
+    return SortOutput.at(paths, records, plan, rows)
 
 
 def _as_run(records: Records, arrays: Mapping[int, Any]) -> Records:

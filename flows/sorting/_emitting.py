@@ -29,7 +29,7 @@ COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
 
 
 @dataclass(frozen=True)
-class Output:
+class SortOutput:
     """The targets of some of the arrays. A text's is its offsets', with its bytes' beside it."""
 
     arrays: Mapping[int, Target]
@@ -44,7 +44,7 @@ class Output:
         rows: int,
         compress: bool = False,
         **how: Any,
-    ) -> "Output":
+    ) -> "SortOutput":
         """A path is that of an array's values. `rows` is exact only if the records are even."""
         arrays, texts, length = {}, {}, None if records.unique else rows
         for index, path in paths.items():
@@ -81,7 +81,7 @@ def cursor_at(done: Sorted, space: Workspace) -> Cursor:
 
 
 def emit(
-    records: Records, output: Output, cursor: Cursor, piece: int, space: Workspace, done: Sorted
+    records: Records, output: SortOutput, cursor: Cursor, piece: int, space: Workspace, done: Sorted
 ) -> Iterator[None]:
     """Emit a piece at each step, and move the cursor on."""
     done = collapse(records, done, space) if records.unique else done
@@ -119,7 +119,7 @@ def emit(
             yield
 
 
-def close(output: Output, end: Cursor, space: Workspace | None) -> dict[int, Source | Text]:
+def close(output: SortOutput, end: Cursor, space: Workspace | None) -> dict[int, Source | Text]:
     """The finished arrays. Even ones need no workspace."""
     jobs = [(target, end.row + (n in output.texts)) for n, target in output.arrays.items()]
     jobs += [(target, end.text.get(index, 0)) for index, target in output.texts.items()]

@@ -13,7 +13,7 @@ import numpy as np
 from ...chunked.arrays import Source, spans, unchecked
 from ...clusters.executor import Workspace
 from . import _cpu
-from ._batches import Batch
+from ._batches import SortBatch
 from ._cuts import cut_by_fence, cut_by_rank
 from ._plan import Merge, work_bytes
 from ._records import Records, Text, Texts
@@ -23,7 +23,7 @@ _NEAR = 4096  # rows that are cheaper to read through than to seek over
 
 def cut_merge(
     runs: Sequence[Records], merge: Merge, doubtful: bool, space: Workspace
-) -> list[Batch]:
+) -> list[SortBatch]:
     if not doubtful:
         runs = [replace(run, arrays=tuple(map(_unchecked, run.arrays))) for run in runs]
     even, ends, text = runs[0].even, [], []

@@ -29,7 +29,7 @@ from ._categories import keyed_layout
 from ._measuring import measured
 from ._opening import check_rows, open_columns
 from ._records import Records
-from ._result import Wanted, admit_sort, write_sorted
+from ._result import ResultSpec, admit_sort, write_sorted
 from ._valuing import values_of
 
 By = str | int | Sequence[str | int] | None
@@ -82,7 +82,7 @@ def sort(
         layout = keyed_layout(job, columns, list(places))
         keys = tuple(layout.keys(places))
         records = measured(job, Records(layout.arrays, keys, held, bool(unique)), columns)
-        wanted = Wanted(
+        wanted = ResultSpec(
             range(len(columns) - 1 if argsort else len(by_values), len(columns)),
             {} if argsort else by_bytes,
             bool(compress),

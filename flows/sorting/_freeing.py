@@ -5,15 +5,15 @@ from pathlib import Path
 
 from ...chunked.arrays import ChunkedArray, Source, unchecked
 from ..core._sweeper import Sweeper
-from ._batches import Batch
+from ._batches import SortBatch
 from ._records import Records, Text
 
 
-class Freeing:
+class ChunkReclaimer:
     """Units may end in any order. Only what lies before the first unfinished one is freed."""
 
     def __init__(
-        self, sweeper: Sweeper, runs: Sequence[Records], units: Sequence[Sequence[Batch]]
+        self, sweeper: Sweeper, runs: Sequence[Records], units: Sequence[Sequence[SortBatch]]
     ) -> None:
         self._sweeper, self._runs, self._units = sweeper, runs, units
         self._unfinished = set(range(len(units)))

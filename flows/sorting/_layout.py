@@ -10,11 +10,11 @@ from typing import Any
 from ...chunked.arrays import Source
 from ...chunked.columns import Column
 from ...chunked.stores import column_groups
-from ._records import Key, Text
+from ._records import SortKey, Text
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     """Which of the records' arrays each column has: its values or text, and then any validity."""
 
     columns: tuple[Column, ...]
@@ -41,15 +41,15 @@ class Layout:
         counts = (1 + bool(each.validity) for each in self.columns)
         return list(accumulate(counts, initial=len(self.ranked)))
 
-    def keys(self, directions: Mapping[int, bool]) -> Iterator[Key]:
+    def keys(self, directions: Mapping[int, bool]) -> Iterator[SortKey]:
         """By the columns' places. Validity comes first, so that nulls go last either way."""
         for column, descending in directions.items():
             if self.columns[column].validity:
-                yield Key(self.first_of(column) + 1, descending=True)
+                yield SortKey(self.first_of(column) + 1, descending=True)
             if column in self.ranked:
-                yield Key(self.ranked.index(column), descending)
+                yield SortKey(self.ranked.index(column), descending)
             else:
-                yield Key(self.first_of(column), descending)
+                yield SortKey(self.first_of(column), descending)
 
     def paths(self, wanted: Sequence[int], store: Path) -> dict[int, Path]:
         paths, groups = {}, column_groups([self.columns[column].name for column in wanted])

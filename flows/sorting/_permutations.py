@@ -26,13 +26,13 @@ from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult
 from ._driver import sort_into
-from ._emitting import Output
-from ._layout import Layout
+from ._emitting import SortOutput
+from ._layout import RecordLayout
 from ._measuring import measured
 from ._opening import check_rows, open_columns
 from ._plan import SortPlan, plan_sort
-from ._records import Key, Records
-from ._result import Wanted, admit_sort, write_sorted
+from ._records import Records, SortKey
+from ._result import ResultSpec, admit_sort, write_sorted
 
 
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
@@ -63,9 +63,9 @@ def take(
         if columns[0].rows != first.rows:
             raise InputError(f"{job.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}.")
 
-        layout = Layout((Column.of("", RowNumbers((first.rows,))), *columns))
-        records = measured(job, Records(layout.arrays, (Key(0),), held), columns)
-        wanted = Wanted(range(1, len(layout.columns)), {}, network=Network.of(job.input.schema))
+        layout = RecordLayout((Column.of("", RowNumbers((first.rows,))), *columns))
+        records = measured(job, Records(layout.arrays, (SortKey(0),), held), columns)
+        wanted = ResultSpec(range(1, len(layout.columns)), {}, network=Network.of(job.input.schema))
         inverting = job.admit(partial(_plan_inverse, first))
         job.check_space(inverting.disk_bytes(8 * first.rows), 0)
         plan = admit_sort(job, layout, records, wanted)
@@ -85,7 +85,7 @@ def _permutation(job: Job, name: str, data: Dataset) -> Records:
     validity = () if job.planning or not column.validity else bands(column.validity, 1 << 16)
     if not all(band.all() for band in validity):
         raise InputError(f"{name} has nulls, not row numbers.")
-    return Records((column.values, RowNumbers((column.rows,))), (Key(0),), held)
+    return Records((column.values, RowNumbers((column.rows,))), (SortKey(0),), held)
 
 
 def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
@@ -98,13 +98,13 @@ def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
 
 
 def _invert(job: Job, name: str, records: Records, plan: SortPlan, path: Path) -> ChunkedArray:
-    output = Output.at({1: path}, records, plan, records.rows)
-    output = replace(output, arrays={0: _Checking(name, records.rows), **output.arrays})
+    output = SortOutput.at({1: path}, records, plan, records.rows)
+    output = replace(output, arrays={0: _PermutationCheck(name, records.rows), **output.arrays})
     return sort_into(job, records, plan, output)[1]
 
 
 @dataclass(frozen=True)
-class _Checking:
+class _PermutationCheck:
     """Takes the sorted permutation, which must be 0, 1, 2 and so on, and keeps none of it."""
 
     name: str

@@ -10,7 +10,7 @@ from ...clusters.device import Array
 
 
 @dataclass(frozen=True)
-class Key:
+class SortKey:
     array: int
     descending: bool = False
 
@@ -49,7 +49,7 @@ def row_count(values: Array) -> int:
 @dataclass(frozen=True)
 class Records:
     arrays: tuple[Source | Text, ...]
-    keys: tuple[Key, ...] = (Key(0),)  # the most significant first
+    keys: tuple[SortKey, ...] = (SortKey(0),)  # the most significant first
     held: int = 0  # host bytes that reading the arrays keeps for as long as it lasts
     unique: bool = False  # equal keys become one record, with the sum of the last array
     lengths: tuple[int, ...] = ()  # entry n: the rows whose text has under 2^n bytes, and half that

@@ -18,8 +18,8 @@ from ..io._writing import Extent, npy_layout
 from ..job._job import Job
 from ..results._table_results import TableResult
 from ._driver import sort_into
-from ._emitting import COMPRESSED_CHUNK, Output
-from ._layout import Layout
+from ._emitting import COMPRESSED_CHUNK, SortOutput
+from ._layout import RecordLayout
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 
@@ -27,7 +27,7 @@ _FIRSTS = 16  # first keys that a thread reads at a time
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ResultSpec:
     """The result's columns, by their places in the layout."""
 
     columns: Sequence[int]
@@ -46,11 +46,11 @@ class ResultPlan:
         return *self.sort.stages, *filter(None, [self.indexing])
 
 
-def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> ResultPlan:
+def admit_sort(job: Job, layout: RecordLayout, records: Records, wanted: ResultSpec) -> ResultPlan:
     table = Table(tuple(layout.columns[place] for place in wanted.columns))
     if job.output.format == ".npy":
         npy_layout(table)  # refuses times and text before any work
-    nbytes = Records(Layout(table._columns).arrays).nbytes
+    nbytes = Records(RecordLayout(table._columns).arrays).nbytes
     text_keys = any(key.array in records.texts for key in records.keys)
     indexed = bool(wanted.order) and job.output.format == ".zarr"
 
@@ -80,11 +80,18 @@ def admit_sort(job: Job, layout: Layout, records: Records, wanted: Wanted) -> Re
 
 
 def write_sorted(
-    job: Job, flow: str, layout: Layout, records: Records, wanted: Wanted, plan: ResultPlan
+    job: Job,
+    flow: str,
+    layout: RecordLayout,
+    records: Records,
+    wanted: ResultSpec,
+    plan: ResultPlan,
 ) -> TableResult:
     store, durable = job.folders.store, job.output.durable and job.output.format == ".zarr"
     paths = layout.paths(wanted.columns, store)
-    output = Output.at(paths, records, plan.sort, records.rows, wanted.compress, durable=durable)
+    output = SortOutput.at(
+        paths, records, plan.sort, records.rows, wanted.compress, durable=durable
+    )
     arrays = sort_into(job, records, plan.sort, output)
     columns, order = [layout.written(place, arrays) for place in wanted.columns], None
     if plan.indexing:

@@ -28,13 +28,13 @@ _COPIES = 24  # of a batch
 _HEAD = 200  # cells, which say whether a column is more than text
 
 
-class Values(NamedTuple):
+class KeyValues(NamedTuple):
     column: Column
     loses_spelling: bool
 
 
 @dataclass(frozen=True)
-class _Key:
+class _TextKey:
     """A column of text, and what its file and the user say of it."""
 
     owner: str  # the input's name
@@ -46,12 +46,12 @@ class _Key:
     missing: tuple[str, ...] = ()  # cells that `--na-values` lists, and CSV is to have as they are
 
 
-class _Refused(NamedTuple):
+class _BadCell(NamedTuple):
     row: int
     cell: str
 
 
-def values_of(job: Job, source: Dataset, column: Column, number: int) -> Values | None:
+def values_of(job: Job, source: Dataset, column: Column, number: int) -> KeyValues | None:
     """What to sort by in place of a key's text, if anything. `source` is the input, as opened."""
     if not (key := _key_of(job, source, column)):
         return None
@@ -66,9 +66,9 @@ def values_of(job: Job, source: Dataset, column: Column, number: int) -> Values 
     return None if job.planning else job.run(stage, [partial(_find, key, folder)])[0]
 
 
-def _key_of(job: Job, source: Dataset, column: Column) -> _Key | None:
+def _key_of(job: Job, source: Dataset, column: Column) -> _TextKey | None:
     if pa.types.is_decimal(kind := value_type(column.declared or column.type)):
-        return _Key(job.name, column, given=GivenType(column.name, kind, None))
+        return _TextKey(job.name, column, given=GivenType(column.name, kind, None))
     if not isinstance(source, TextFile) or column.offsets is None:
         return None
     given, missing = source.given.get(column.name), job.csv_style.na_values or ()
@@ -83,10 +83,10 @@ def _key_of(job: Job, source: Dataset, column: Column) -> _Key | None:
         plain = head and not readings_of(head, source.dialect.decimal, settled)
     if plain and not missing:
         return None
-    return _Key(job.name, column, source.nulls, decimal, settled, given, missing)
+    return _TextKey(job.name, column, source.nulls, decimal, settled, given, missing)
 
 
-def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
+def _find(key: _TextKey, folder: Path, space: Workspace) -> KeyValues | None:
     nbytes = max(1 << 10, space.buffers.loose // (2 * _COPIES))
     cells = partial(_cells, key, nbytes, space)
     filled = (batch.drop_null()[:_HEAD].to_pylist() for batch in cells())
@@ -96,7 +96,7 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
         if not (head and key.missing):
             return None
         written = _write(lambda text: text, texts, folder, key.missing)
-        return Values(written, False) if isinstance(written, Column) else None
+        return KeyValues(written, False) if isinstance(written, Column) else None
     shape = None if key.given else shape_in_order(head[0])
     if shape and any(re.match(shape, cell) for cell in key.missing):
         shape = None
@@ -108,7 +108,7 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
         for reading in ways:
             written = _write(reading.values, cells(), folder / str(number), key.missing)
             if isinstance(written, Column):
-                found.append(Values(written, reading.loses_spelling))
+                found.append(KeyValues(written, reading.loses_spelling))
                 break
             refusals.append(written)
         if found and not found[0].loses_spelling:  # plain numbers have no rival
@@ -134,7 +134,7 @@ def _find(key: _Key, folder: Path, space: Workspace) -> Values | None:
     return found[0]
 
 
-def _rivals(key: _Key, head: Sequence[str]) -> list[list[Reading]]:
+def _rivals(key: _TextKey, head: Sequence[str]) -> list[list[Reading]]:
     if not head or (key.given and is_text(key.given.kind)):
         return []
     if not key.given:
@@ -145,7 +145,7 @@ def _rivals(key: _Key, head: Sequence[str]) -> list[list[Reading]]:
     return [[Reading(typed, False)]]
 
 
-def _cells(key: _Key, nbytes: int, space: Workspace) -> Iterator[pa.Array]:
+def _cells(key: _TextKey, nbytes: int, space: Workspace) -> Iterator[pa.Array]:
     """Without padding, and null where they are missing."""
     done, column = 0, replace(key.column, declared=None)
     for batch in Table((column,)).batches(nbytes):
@@ -158,7 +158,7 @@ def _write(
     batches: Iterator[pa.Array],
     path: Path,
     missing: Sequence[str],
-) -> Column | _Refused:
+) -> Column | _BadCell:
     """The values, or the first cell that has none."""
     remove(path)
     writer, kind, done, first = None, None, 0, None
@@ -170,7 +170,7 @@ def _write(
             values = without(read(cells)[len(first) :], missing)
         except pa.ArrowInvalid:
             place = first_refused(read, cells)
-            return _Refused(done + max(0, place - len(first)), cells[place].as_py())
+            return _BadCell(done + max(0, place - len(first)), cells[place].as_py())
         writer = writer or ColumnWriter(path, pa.field("", kind := values.type))
         writer.append(values.cast(kind))
         done += len(values)

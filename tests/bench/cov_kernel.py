@@ -67,7 +67,9 @@ class Tiles:
             xp.empty((rows + 1, columns), values.dtype),
             xp.empty((7, columns)),
         )
-        self.products = _gpu.Products(self.moments, xp.empty((1, 1, 1), values.dtype), SIDE, True)
+        self.products = _gpu.GpuProducts(
+            self.moments, xp.empty((1, 1, 1), values.dtype), SIDE, True
+        )
 
     def run(self):
         self.tiles.fill(0)

@@ -31,7 +31,7 @@ def run(bench):
 def only_read(source, device):
     with Job("read", source.path, None, {"device": device}) as job:
         stage = Stage("read", 1, Buffers(device, job.budget.ring(source.chunk_bytes)))
-        job.team.run(stage, [partial(pass_through, source)])
+        job.executor.run(stage, [partial(pass_through, source)])
 
 
 def pass_through(source, space):

@@ -7,7 +7,7 @@ from outcore import flows
 from outcore.chunked.arrays._zarr import ChunkedArray
 from outcore.chunked.stores.graph._adjacency import Adjacency, Partition
 from outcore.chunked.stores.graph._graph import Origin, finish_graph
-from outcore.chunked.stores.graph._snapshots import Counted, Snapshot, folder_of
+from outcore.chunked.stores.graph._snapshots import EdgeCounts, Snapshot, folder_of
 
 EDGES, VERTICES, PARTITION, EDGE_BYTES = 10**12, 2 * 10**9, 1 << 23, 2.5
 SIZES = {"memory": "200GB", "gpu_memory": "70GB", "device": "gpu"}
@@ -27,7 +27,7 @@ def hollow_graph(path):
         Partition(n, PARTITION, rows, nbytes, *cuts[n : n + 2], 0, VERTICES) for n in range(count)
     ]
     Snapshot(
-        0, Adjacency.new(base / "in", None).finish(listed).edges, None, Counted(0, 0, 0)
+        0, Adjacency.new(base / "in", None).finish(listed).edges, None, EdgeCounts(0, 0, 0)
     ).write(base)
     finish_graph(path, False, "merge", Origin([], [], None))
     return path

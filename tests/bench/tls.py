@@ -10,8 +10,8 @@ import numpy as np
 from distributed import Client, LocalCluster, Security, get_worker
 
 from outcore import flows
-from outcore.clusters.exchange._meeting import Meeting, Peers
-from outcore.clusters.executor._worker import Plugin
+from outcore.clusters.exchange._rendezvous import Peers, Rendezvous
+from outcore.clusters.executor._worker import WorkspacePlugin
 from outcore.clusters.monitor._gauges import Gauges
 from tests.bench.harness import timed
 from tests.conftest import QUIET
@@ -27,7 +27,7 @@ def run(bench):
         with two_workers(protocol) as client:
             if bench.wants("exchange"):
                 nbytes = bench.pick(256 << 20, 256 << 20, 16 << 20)
-                client.register_plugin(Plugin())
+                client.register_plugin(WorkspacePlugin())
                 seconds = min(trade(client, nbytes) for _ in range(5))
                 print(f"  the exchange: {nbytes / seconds / 1e9:.2f} GB/s into each worker")
             if bench.wants("pagerank"):
@@ -61,7 +61,7 @@ def pagerank(bench):
 
 def trade(client, nbytes):
     """The seconds that two workers take to send each other `nbytes` at once."""
-    meeting = Meeting(uuid.uuid4().hex, tuple(client.nthreads()), False)
+    meeting = Rendezvous(uuid.uuid4().hex, tuple(client.nthreads()), False)
 
     def take_part():
         worker = get_worker()

@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster
 from scipy.sparse.csgraph import dijkstra
 
 from outcore import flows
-from outcore.clusters.exchange._meeting import NcclFailed, Peers
+from outcore.clusters.exchange._rendezvous import NcclFailed, Peers
 from outcore.clusters.memory import _budget
 from tests.conftest import QUIET
 from tests.faults.cases import CASES, assert_same
@@ -39,7 +39,7 @@ def queues(monkeypatch):
             peers.received += array.nbytes
         peers.gather(None)
 
-    monkeypatch.setattr(Peers, "link_cards", lambda peers, wanted: peers._meeting.nccl)
+    monkeypatch.setattr(Peers, "link_cards", lambda peers, wanted: peers._rendezvous.nccl)
     monkeypatch.setattr(Peers, "broadcast", broadcast)
 
 

@@ -59,11 +59,13 @@ class RowGroups:
         kind, dtype = storage_of(own := self.schema.field(name))
         if kind != own.type or kind == pa.large_string() or name not in self.nulls:
             return None
-        validity = _Part(self, name, np.dtype("bool"), True) if self.nulls[name] else None
+        validity = (
+            _ValuesOrValidity(self, name, np.dtype("bool"), True) if self.nulls[name] else None
+        )
         return Column(
             name,
             kind,
-            _Part(self, name, dtype, False),
+            _ValuesOrValidity(self, name, dtype, False),
             validity,
             nullable=own.nullable,
             metadata=own.metadata or {},
@@ -94,7 +96,7 @@ def _nulls_in(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _ValuesOrValidity:
     """A column's values, with 0 for null, or else its validity."""
 
     groups: RowGroups

@@ -3,7 +3,7 @@
 It may use all that `formats` has and uses, but not `parquet`.
 """
 
-from ._blocks import COMPRESSIONS, Place, blocks, lines_from, suffix_of
+from ._blocks import COMPRESSIONS, TextPosition, blocks, lines_from, suffix_of
 from ._dialect import Dialect
 from ._heading import is_usual
 from ._sniffing import open_text
@@ -15,8 +15,8 @@ __all__ = [
     "CsvStyle",
     "Dialect",
     "NeedsWiderType",
-    "Place",
     "TextFile",
+    "TextPosition",
     "blocks",
     "is_usual",
     "lines_from",

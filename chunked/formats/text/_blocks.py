@@ -31,7 +31,7 @@ def count_lines(text: bytes | bytearray) -> int:
 
 
 @dataclass(frozen=True)
-class Place:
+class TextPosition:
     """A byte of a file's text. Lines are counted only when a message needs one."""
 
     path: Path
@@ -44,12 +44,12 @@ class Place:
         """Whether the text is the file's own bytes."""
         return self.encoding == "utf-8" and self.path.suffix.lower() not in COMPRESSIONS
 
-    def after(self, nbytes: int) -> "Place":
+    def after(self, nbytes: int) -> "TextPosition":
         return replace(self, offset=self.offset + nbytes)
 
     def named(self, lines: int = 0) -> str:
         """The file, and the line that is so many further on."""
-        with _opened(Place(self.path, self.encoding)) as stream:
+        with _opened(TextPosition(self.path, self.encoding)) as stream:
             left, last = self.offset, b""
             while left and (text := stream.read(min(left, 16 * _STEP))):
                 lines += count_lines(last + text) - count_lines(last)
@@ -64,7 +64,9 @@ class Place:
         )
 
 
-def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[Place, bytearray]]:
+def blocks(
+    place: TextPosition, size: int, dialect: Dialect | None
+) -> Iterator[tuple[TextPosition, bytearray]]:
     """About `size` bytes at a time, up to a row's end or, with no dialect, a line's."""
     with _opened(place) as stream:
         rest, count = b"" if place.offset else stream.read(len(_BOM)), 1
@@ -93,7 +95,7 @@ def blocks(place: Place, size: int, dialect: Dialect | None) -> Iterator[tuple[P
                 )
 
 
-def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
+def ranges(place: TextPosition, size: int) -> Iterator[tuple[TextPosition, int]]:
     """A seekable file in whole lines, as places and lengths. At a long line, it ends with 0."""
     with open_buffered(place.path) as file:
         end = min(place.end, file.seek(0, os.SEEK_END))
@@ -107,7 +109,7 @@ def ranges(place: Place, size: int) -> Iterator[tuple[Place, int]]:
             place = place.after(stop - place.offset)
 
 
-def read_range(place: Place, nbytes: int) -> pa.Buffer:
+def read_range(place: TextPosition, nbytes: int) -> pa.Buffer:
     """In PyArrow's pool, which keeps its pages: fresh ones cost as much as parsing."""
     with open_native(place.path) as file:
         file.seek(place.offset)
@@ -116,7 +118,7 @@ def read_range(place: Place, nbytes: int) -> pa.Buffer:
     return block if ended else pa.py_buffer(block.to_pybytes() + b"\n")
 
 
-def lines_from(place: Place) -> Iterator[tuple[Place, bytes]]:
+def lines_from(place: TextPosition) -> Iterator[tuple[TextPosition, bytes]]:
     """One at a time, for the top of a file."""
     for start, block in blocks(place, _STEP, None):
         for line in bytes(block).splitlines(keepends=True):
@@ -125,7 +127,7 @@ def lines_from(place: Place) -> Iterator[tuple[Place, bytes]]:
 
 
 @contextmanager
-def _opened(place: Place) -> Iterator[pa.NativeFile]:
+def _opened(place: TextPosition) -> Iterator[pa.NativeFile]:
     path = place.path
     try:
         with pa.input_stream(open_native(path), COMPRESSIONS.get(path.suffix.lower())) as packed:

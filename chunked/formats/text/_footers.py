@@ -12,9 +12,9 @@ import pyarrow as pa
 from ...arrays import spans
 from ...columns import computed
 from ...errors import InputError
-from ._blocks import Place, blocks, count_lines, lines_from
+from ._blocks import TextPosition, blocks, count_lines, lines_from
 
-Parsed = tuple[pa.Table, Place, Any]  # a block's rows, its place and its bytes
+Parsed = tuple[pa.Table, TextPosition, Any]  # a block's rows, its place and its bytes
 
 _TOTALS = re.compile(
     r'((^|[\t;,|])"?(?i:(grand |sub|column )?totals?( [^\t;,|]*)?|sums?|summe|gesamt\w*|totale'
@@ -23,7 +23,7 @@ _TOTALS = re.compile(
 _SUMMED = 8  # columns
 
 
-def without_footer(top: Place, lines: int | None) -> Place:
+def without_footer(top: TextPosition, lines: int | None) -> TextPosition:
     """The text up to its last so many lines."""
     if not lines:
         return top
@@ -35,7 +35,7 @@ def without_footer(top: Place, lines: int | None) -> Place:
     return replace(top, end=footer.offset)
 
 
-def _counted_lines(top: Place) -> tuple[int, list[tuple[int, Place]]]:
+def _counted_lines(top: TextPosition) -> tuple[int, list[tuple[int, TextPosition]]]:
     """How many there are above any blank ones at the end, and how many above each block."""
     starts, passed, count = [], 0, 0
     for start, block in blocks(top, 1 << 20, None):

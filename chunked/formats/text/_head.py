@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._options import TextOptions
-from ._blocks import MAX_ROW, Place, blocks, count_lines, lines_from
+from ._blocks import MAX_ROW, TextPosition, blocks, count_lines, lines_from
 from ._dialect import ANY_DELIMITER, Dialect
 from ._footers import without_footer
 
@@ -19,7 +19,7 @@ class Row(NamedTuple):
     lines: range
     cells: list[str]
     text: str
-    end: Place
+    end: TextPosition
     padded: bool  # whether it was written with spaces around a field
 
     @property
@@ -31,15 +31,15 @@ class Row(NamedTuple):
 class Head:
     """A file from its first line that is neither skipped, blank nor a comment."""
 
-    top: Place  # below any lines that the user has skipped
-    place: Place
+    top: TextPosition  # below any lines that the user has skipped
+    place: TextPosition
     line: int
     above: bytes  # the line above it
     remarks: str  # the first comments
 
     @classmethod
     def of(cls, path: Path, options: TextOptions) -> "Head | None":
-        top = without_footer(Place(path, options.encoding), options.skip_footer)
+        top = without_footer(TextPosition(path, options.encoding), options.skip_footer)
         line, above, remarks = (options.skip_rows or 0) + 1, b"", b""
         if not (first := next(islice(lines_from(top), line - 1, None), None)):
             return None
@@ -81,7 +81,7 @@ class Head:
         return found[0] if found and len(found[0].cells) == width else None
 
 
-def _rows(text: bytes, place: Place, line: int, dialect: Dialect, most: int) -> list[Row]:
+def _rows(text: bytes, place: TextPosition, line: int, dialect: Dialect, most: int) -> list[Row]:
     raw = text.splitlines(keepends=True)
     lines = [each.decode(errors="replace") for each in dialect.tidy(text).splitlines(True)]
     quoting = csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE

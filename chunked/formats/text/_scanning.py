@@ -10,18 +10,18 @@ import numba
 import numpy as np
 
 
-class Signs(NamedTuple):
+class BlockScan(NamedTuple):
     quotes: bool
     marks: bool  # of comments
     padded: bool  # a field that PyArrow may read as an integer, but would not write so: 07, 0x7, -0
 
 
-def scan(block: Any, marks: str) -> Signs:
+def scan(block: Any, marks: str) -> BlockScan:
     """The block ends with a line's end. There are at most two marks."""
     codes = np.frombuffer(memoryview(block).toreadonly(), np.uint8)
     first = np.frombuffer(b"\n" + codes[:2].tobytes(), np.uint8)
     wanted = np.frombuffer((marks + "\0\0").encode(), np.uint8)
-    return Signs(*map(max, _scan(first, *wanted[:2]), _scan(codes, *wanted[:2])))
+    return BlockScan(*map(max, _scan(first, *wanted[:2]), _scan(codes, *wanted[:2])))
 
 
 @numba.njit(nogil=True, cache=True)

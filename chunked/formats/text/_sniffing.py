@@ -12,7 +12,7 @@ from .._cells import NULLS, is_word, mostly_figures, nulls_of, type_of
 from .._given_types import types_by_name
 from .._options import TextOptions
 from .._packed_list import PackedList
-from ._blocks import Place
+from ._blocks import TextPosition
 from ._delimiters import decimal_of, dialect_of
 from ._dialect import Dialect
 from ._head import Head, Row
@@ -116,7 +116,7 @@ def _is_quoted(rows: Sequence[Row], place: int) -> bool:
 
 def _start_of(
     head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Head
-) -> Place:
+) -> TextPosition:
     """A later part has the first one's header, or none."""
     header, odd = heading.header, None
     rows = head.rows(replace(dialect, width=0), heading.title + 1)

@@ -33,7 +33,7 @@ from .._parsing import (
     without,
 )
 from .._stream import Stream
-from ._blocks import Place, blocks, count_lines, ranges, read_range
+from ._blocks import TextPosition, blocks, count_lines, ranges, read_range
 from ._dialect import Dialect
 from ._footers import refusing_totals, without_last_nulls
 from ._heading import marked_row_error
@@ -58,7 +58,7 @@ class NeedsWiderType(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class TextFile(Stream):
-    starts: Sequence[Place]  # of each part's first row
+    starts: Sequence[TextPosition]  # of each part's first row
     dialect: Dialect
     names: tuple[str, ...]  # of all its columns
     options: TextOptions = field(default_factory=TextOptions)
@@ -139,7 +139,7 @@ class TextFile(Stream):
             wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
             raise
 
-    def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, Place, Block]]:
+    def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, TextPosition, Block]]:
         """Each block's rows, with the block and its place."""
         for name in self.unsure.keys() & set(self.schema.names) - set(self.ids):
             raise InputError(self.unsure[name])
@@ -147,7 +147,7 @@ class TextFile(Stream):
         size = max(1, nbytes // (4 * self.threads))
         starts, direct = self.starts, self.threads > 1
 
-        def units() -> Iterator[tuple[Place, Block | int]]:
+        def units() -> Iterator[tuple[TextPosition, Block | int]]:
             for start in starts:
                 cut = ranges if direct and start.seekable else partial(blocks, dialect=self.dialect)
                 yield from cut(start, size)
@@ -163,19 +163,21 @@ class TextFile(Stream):
                 else:
                     return
 
-    def _starts_from(self, place: Place) -> Sequence[Place]:
+    def _starts_from(self, place: TextPosition) -> Sequence[TextPosition]:
         """A place in one of the parts, and the starts of those after it."""
         part = next(part for part, start in enumerate(self.starts) if start.path == place.path)
         return PackedList(chain([place], self.starts[part + 1 :]))
 
-    def line_of(self, row: int, place: Place, block: Block) -> str:
+    def line_of(self, row: int, place: TextPosition, block: Block) -> str:
         """The file and line of a block's row, counted from 0 and without blank lines."""
         block = bytes(block)
         rows = (found for found in self.dialect.row.finditer(block) if found[0].strip(b"\r\n"))
         found = next(islice(rows, row, None), None)
         return place.named(count_lines(block[: found.start()]) if found else 0)
 
-    def _parse(self, unit: tuple[Place, Block | int]) -> tuple[pa.Table | None, Place, Block]:
+    def _parse(
+        self, unit: tuple[TextPosition, Block | int]
+    ) -> tuple[pa.Table | None, TextPosition, Block]:
         place, block = unit
         direct = isinstance(block, int)
         block = read_range(place, block) if direct else block
@@ -195,7 +197,7 @@ class TextFile(Stream):
             table = self._parse_cells(block, place)
         return table, place, block
 
-    def _tidy(self, block: bytes, place: Place) -> bytes:
+    def _tidy(self, block: bytes, place: TextPosition) -> bytes:
         if not self.dialect.is_tidy(block):
             try:
                 block = self.dialect.tidy(block)
@@ -218,7 +220,7 @@ class TextFile(Stream):
             return self._read(block, self.schema, self.nulls)
         return None
 
-    def _parse_cells(self, block: bytes, place: Place) -> pa.Table:
+    def _parse_cells(self, block: bytes, place: TextPosition) -> pa.Table:
         rows, nulls = block, self.dialect.null_row
         if nulls and b'""' + nulls in block:  # as we write a last row of nulls
             rows = self.dialect.rewritten(block, b'""' + nulls, nulls)
@@ -275,7 +277,7 @@ class TextFile(Stream):
             ),
         ).select(schema.names)
 
-    def _explain(self, error: str, place: Place, block: Block) -> InputError:
+    def _explain(self, error: str, place: TextPosition, block: Block) -> InputError:
         row = re.search(r"Row #(\d+)", error)
         where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
         if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
@@ -292,7 +294,9 @@ class TextFile(Stream):
             return InputError(f"{where} has {cell[1][:40]!r} in a column with no name. Name it.")
         return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
 
-    def _widened(self, refused: Mapping[str, pa.Array], place: Place, block: Block) -> InputError:
+    def _widened(
+        self, refused: Mapping[str, pa.Array], place: TextPosition, block: Block
+    ) -> InputError:
         """All the columns that a block refuses widen at once, since each would cost a pass."""
         schema, notices, message = self.schema, self.notices, ""
         for name, cells in refused.items():

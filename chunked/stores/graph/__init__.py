@@ -30,7 +30,7 @@ from ._packing import (
     unpack,
 )
 from ._snapshots import (
-    Counted,
+    EdgeCounts,
     Snapshot,
     Weights,
     choose,
@@ -51,7 +51,7 @@ __all__ = [
     "MAX_VERTICES",
     "PLANE_WORDS",
     "Adjacency",
-    "Counted",
+    "EdgeCounts",
     "Graph",
     "Layer",
     "Origin",

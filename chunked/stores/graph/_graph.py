@@ -19,7 +19,16 @@ from ...arrays import (
     write_group,
 )
 from ...columns import Column, longest_text
-from ...display import MOST_BLOCKS, SHOWN_ROWS, Block, Preview, Rows, Tiling, html_of, show_size
+from ...display import (
+    MOST_BLOCKS,
+    SHOWN_ROWS,
+    Preview,
+    PreviewRows,
+    Rectangle,
+    Tiling,
+    html_of,
+    show_size,
+)
 from ...errors import InputError, StoreError
 from ...fs import as_path, names_in
 from .._agreement import require
@@ -141,11 +150,13 @@ class Graph:
             )
             columns[f"{side}_degree"] = degrees.tolist()
         caption = "the busiest vertices" + ", before the updates" * self._changed
-        rows = Rows(list(columns), list(zip(*columns.values(), strict=True)), caption)
+        rows = PreviewRows(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
         step, parts = ceil_div(len(edges.partitions), MOST_BLOCKS // 4) or 1, edges.partitions
         blocks = [
-            Block((0, 1), (parts[at].position, parts[at : at + step][-1].end), parts[at].layer > 0)
+            Rectangle(
+                (0, 1), (parts[at].position, parts[at : at + step][-1].end), parts[at].layer > 0
+            )
             for at in range(0, len(parts), step)
         ]
         caption = "partitions, by their edges" + f", {step:,} to a block" * (step > 1)

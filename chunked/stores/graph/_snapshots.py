@@ -27,7 +27,7 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Counted:
+class EdgeCounts:
     """What a pass over the edges finds, besides the degrees."""
 
     loops: int
@@ -42,7 +42,7 @@ class Snapshot:
     base: int  # its own number, if it is one
     edges: int
     weights: Weights | None
-    counted: Counted | None = None  # in a base
+    counted: EdgeCounts | None = None  # in a base
     vertices: str | None = "all"  # which its folder lists: `all`, the `added` ones, or none
     inserted: int = 0  # how many of each of these a delta has
     deleted: int = 0
@@ -57,7 +57,7 @@ class Snapshot:
             own = {key: attributes[key] for key in attributes.keys() & cls.__annotations__.keys()}
             require({"id", "batches"} <= own.keys(), "it lacks 'id' or 'batches'")
             own["weights"] = own["weights"] and Weights(**own["weights"])
-            own["counted"] = own["counted"] and Counted(**own["counted"])
+            own["counted"] = own["counted"] and EdgeCounts(**own["counted"])
             snapshot = cls(**own)
             if CHECKSUMS not in attributes:
                 snapshot._check_members(folder)

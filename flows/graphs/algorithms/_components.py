@@ -23,11 +23,11 @@ from ...core._options import PathLike
 from ...core._planning import OneStage
 from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from ..engine._engine import Engine
-from ..engine._needs import Needs, Vector
+from ..engine._workload import Vector, Workload
 
 
 def components(
@@ -36,7 +36,7 @@ def components(
     """Each vertex's weakly connected component, labelled by the smallest id in it."""
     with GraphJob("components", data, out, options, Recipe()) as job:
         graph = job.graph
-        needs = Needs(
+        workload = Workload(
             "components",
             graph.vertices,
             graph._in.unweighted(),
@@ -48,8 +48,8 @@ def components(
         )
         spelling = job.admit(partial(_plan_spelling, graph)) if graph._labels else None
         aside = job.folders.scratch / "places" if spelling else None
-        outputs = [Output("component", "int64", "labels", aside=aside)]
-        count, largest = job.mine([needs], partial(_solve, graph), outputs)
+        outputs = [OutputColumn("component", "int64", "labels", aside=aside)]
+        count, largest = job.mine([workload], partial(_solve, graph), outputs)
         if spelling:
             spell = partial(_spell, graph, job.columns[1], job.folders.store / "component")
             job.columns[1:] = job.run(spelling.stage, [spell])
@@ -62,7 +62,7 @@ def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
     parents, labels, totals = (space.arrays[name] for name in ("parents", "labels", "totals"))
     kernels.plant(parents)
     engine.visit(partial(kernels.unite_edges, parents))
-    for start, theirs in engine.trader.others("parents"):
+    for start, theirs in engine.exchange.others("parents"):
         kernels.unite_pairs(parents, start, theirs)
 
     labels.fill(0)  # for now, each root's number of vertices

@@ -17,12 +17,12 @@ from ...core._planning import OneStage
 from ...core._recipes import Recipe
 from ...io._writing import Extent
 from ...results._table_results import TableResult, tally
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from ..build._counting import Degrees
 from ..engine._engine import Engine
-from ..engine._needs import Needs, Vector
+from ..engine._workload import Vector, Workload
 
 _SIDES = ("in", "out")
 _COPIES = 8  # of a band, as it is tallied
@@ -47,14 +47,14 @@ def degrees(
             return _distribution(job)
         vectors = tuple(Vector(f"{side}_degrees", "int64") for side in _SIDES)
         no_edges = replace(graph._in, partitions=())
-        needs = Needs("degrees", graph.vertices, no_edges, vectors, whole=True)
-        outputs = [Output(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
-        job.mine([needs], partial(_load, job.degrees), outputs)
+        workload = Workload("degrees", graph.vertices, no_edges, vectors, whole=True)
+        outputs = [OutputColumn(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
+        job.mine([workload], partial(_load, job.degrees), outputs)
         return job.finish_vertices({})
 
 
 def _load(degrees: Degrees, engine: Engine) -> None:
-    for vector in engine.plan.needs.vectors:
+    for vector in engine.plan.workload.vectors:
         engine.vectors.load(vector.name, degrees.of(vector.name))
 
 

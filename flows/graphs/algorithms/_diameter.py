@@ -28,28 +28,28 @@ from ...core._checking import whole_number
 from ...core._options import PathLike
 from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from .._reversing import out_edges
 from ..engine._engine import Engine
-from ..engine._needs import Needs, Step, Vector
+from ..engine._workload import GimvStep, Vector, Workload
 from ._cpu import TALLY_BITS, TOP_RANK
 
 _SHARE = 0.9
 _NARROWEST, _USUAL, _MOST = 16, 256, 4096  # registers
-_UNION = Step("value", "max", "uint8")
+_UNION = GimvStep("value", "max", "uint8")
 _KEPT = "tallies", "radii", "before", "goals"
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _DiameterProblem:
     registers: int
     seed: int
     scratch: Path
 
 
-class _Place(NamedTuple):
+class _DiameterState(NamedTuple):
     """A checkpoint, at the end of a hop."""
 
     again: bool
@@ -84,7 +84,7 @@ def diameter(
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]
         by_vertex += [Vector(name, "float32") for name in ("before", "goals")]
         choices = [
-            Needs(
+            Workload(
                 "diameter",
                 graph.vertices,
                 edges,
@@ -96,14 +96,14 @@ def diameter(
             )
             for width in (count >> halved for halved in range((count // _NARROWEST).bit_length()))
         ]
-        solve = partial(_solve, _Problem(count, seed, job.folders.scratch / "registers"))
-        pairs = job.mine(choices, solve, [Output("radius", "float64", "radii")])
+        solve = partial(_solve, _DiameterProblem(count, seed, job.folders.scratch / "registers"))
+        pairs = job.mine(choices, solve, [OutputColumn("radius", "float64", "radii")])
         effective = np.interp(_SHARE * pairs[-1], pairs, range(len(pairs)))
         facts = {"effective_diameter": float(effective), "hops": len(pairs) - 1}
         return job.finish_vertices(facts | {"registers": count, "seed": seed, "pairs": pairs})
 
 
-def _solve(problem: _Problem, engine: Engine) -> list[float]:
+def _solve(problem: _DiameterProblem, engine: Engine) -> list[float]:
     """Returns the number of pairs within 0 hops, 1 hop, and so on."""
     vectors, xp, count = engine.vectors, engine.xp, problem.registers
     empty = xp.asarray([count * _sigma(zeros / count) for zeros in range(count + 1)])
@@ -113,7 +113,7 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
         filled = (tallies & np.uint64((1 << TALLY_BITS) - 1)) * 2.0**-TOP_RANK
         return count**2 / (2 * math.log(2)) / (empty[tallies >> np.uint64(TALLY_BITS)] + filled)
 
-    saved: _Place | None = engine.checkpoint.state
+    saved: _DiameterState | None = engine.checkpoint.state
     if saved and saved.width != engine.space.arrays["registers"].shape[1]:
         saved = None  # this budget has other slices
     pairs = saved.pairs if saved else []
@@ -143,7 +143,11 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
 
 
 def _hops(
-    problem: _Problem, engine: Engine, again: bool, pairs: list[float], saved: _Place | None
+    problem: _DiameterProblem,
+    engine: Engine,
+    again: bool,
+    pairs: list[float],
+    saved: _DiameterState | None,
 ) -> Iterator[int]:
     """Each hop that adds anything, with `tallies` up to date: from 0, or after the one `saved`."""
     vectors, kernels, checkpoint = (
@@ -190,7 +194,7 @@ def _hops(
             return
         yield hop
         if checkpoint.due:
-            with checkpoint.saving(_Place(again, hop, pairs, width, list(growing))) as save:
+            with checkpoint.saving(_DiameterState(again, hop, pairs, width, list(growing))) as save:
                 for name in _KEPT:
                     save(name, name)
                 for first, place in growing.items():

@@ -15,7 +15,7 @@ ENTRY_BYTES = 64  # on the device, with the temporaries of using it
 
 
 @dataclass(frozen=True)
-class Entries:
+class VectorEntries:
     """Some values of a vector, each given once."""
 
     numbers: np.ndarray

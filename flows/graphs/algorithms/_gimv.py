@@ -22,14 +22,14 @@ from ...core._checking import choice, iteration_limit, switches
 from ...core._options import PathLike
 from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from .._reversing import out_edges
 from ..engine._engine import Engine
-from ..engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
-from ._entries import ENTRY_BYTES, Entries, as_mapping
-from ._starting import Wanted, join_result
+from ..engine._workload import COMBINE2, COMBINE_ALL, GimvStep, Vector, Workload
+from ._entries import ENTRY_BYTES, VectorEntries, as_mapping
+from ._starting import StartSpec, join_result
 
 ArrayFunction = Callable[[Any, Any], Any]
 _TEMPORARIES = 16  # arrays as long as a piece that the user's functions may hold at once
@@ -37,14 +37,14 @@ _DEFAULT_LIMIT = 1000  # iterations
 
 
 @dataclass(frozen=True)
-class _Problem:
-    step: Step
+class _GimvProblem:
+    step: GimvStep
     assign: ArrayFunction
     until: ArrayFunction
     limit: int
     exact: bool  # whether to run exactly `limit` iterations
     fill: float
-    start: Source | Entries | None
+    start: Source | VectorEntries | None
 
 
 def gimv(
@@ -96,31 +96,35 @@ def gimv(
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
         if (given := as_mapping(start, "start")) is not None:
             numbers = job.numbers_of(list(given), "start")
-            first = Entries(numbers, np.zeros_like(numbers), _values(list(given.values()), kind))
+            first = VectorEntries(
+                numbers, np.zeros_like(numbers), _values(list(given.values()), kind)
+            )
         else:
             first = (
                 None
                 if isinstance(start, Real)
-                else join_result(job, start, Wanted("start", None, fill, kind))
+                else join_result(job, start, StartSpec("start", None, fill, kind))
             )
         edges = out_edges(job) if reverse else graph._in
         edges = edges if weighted and combine2 != "value" else edges.unweighted()
 
-        step = Step(combine2, combine_all, kind, edges.weights)
+        step = GimvStep(combine2, combine_all, kind, edges.weights)
         rules = assign or _take_combined, until or np.equal
         most = limit or _DEFAULT_LIMIT
-        problem = _Problem(step, *rules, most, iterations is not None, fill, first)
-        needs = Needs(
+        problem = _GimvProblem(step, *rules, most, iterations is not None, fill, first)
+        workload = Workload(
             "gimv",
             graph.vertices,
             edges,
             (Vector("values", kind), Vector("combined", kind)),
             temporaries=8 * _TEMPORARIES,
-            loose_on_device=ENTRY_BYTES * len(first.values) if isinstance(first, Entries) else 0,
+            loose_on_device=ENTRY_BYTES * len(first.values)
+            if isinstance(first, VectorEntries)
+            else 0,
             traded=("combined",),
         )
-        outputs = [Output(name, kind, "values")]
-        done, waiting, wild = job.mine([needs], partial(_solve, problem), outputs)
+        outputs = [OutputColumn(name, kind, "values")]
+        done, waiting, wild = job.mine([workload], partial(_solve, problem), outputs)
         unsettled = f"in {done:,} iterations: `until` is still false at {waiting:,} vertices"
         if wild and iterations is None:
             raise InputError(
@@ -138,13 +142,13 @@ def gimv(
         return job.finish_vertices({"iterations": done, "converged": not waiting and not wild})
 
 
-def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
+def _solve(problem: _GimvProblem, engine: Engine) -> tuple[int, int, int]:
     """Returns the iterations, the vertices at which `until` was last false, and those gone wild."""
     vectors, start = engine.vectors, problem.start
     vectors.fill("values", problem.fill)
     if engine.checkpoint.state:
         engine.checkpoint.restore("values")
-    elif isinstance(start, Entries):
+    elif isinstance(start, VectorEntries):
         given = start.on_device(engine)
         for part, (values,) in vectors.windows("values", changes=["values"]):
             values[given[part.start][0]] = given[part.start][2]
@@ -162,7 +166,7 @@ def _solve(problem: _Problem, engine: Engine) -> tuple[int, int, int]:
             new = _call("assign", problem.assign, old.copy(), combined, old.dtype)
             holds = _call("until", problem.until, old, new, np.dtype(bool))
             settled, old[...] = settled + holds.sum(), new
-        done, waiting = done + 1, int(engine.trader.agree(engine.vertices - int(settled)))
+        done, waiting = done + 1, int(engine.exchange.agree(engine.vertices - int(settled)))
         unsettled.append(waiting)
         engine.space.progress(done / problem.limit, f"iteration {done}, {waiting:,} unsettled")
     # To `min` and `max`, infinity is an answer; to sums and products it is an overflow.

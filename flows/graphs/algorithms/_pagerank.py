@@ -25,14 +25,14 @@ from ...core._checking import float_dtype, fraction, iteration_limit, switches
 from ...core._options import PathLike
 from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from ..engine._engine import Engine
-from ..engine._needs import Needs, Step, Vector
-from ._entries import ENTRY_BYTES, Entries
+from ..engine._workload import GimvStep, Vector, Workload
+from ._entries import ENTRY_BYTES, VectorEntries
 from ._restarts import named_sets, restart_odds
-from ._starting import Wanted, join_result
+from ._starting import StartSpec, join_result
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
 _PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
@@ -41,13 +41,13 @@ _WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would 
 
 
 @dataclass(frozen=True)
-class _Problem:
-    step: Step
+class _PageRankProblem:
+    step: GimvStep
     degrees: Source
     damping: float
     tol: float  # 0 to run exactly `limit` iterations
     limit: int | None  # the user's
-    restarts: Entries | None
+    restarts: VectorEntries | None
     start: Source | None
 
     @property
@@ -112,14 +112,14 @@ def pagerank(
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(job, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices
-        wanted = Wanted("--start", names, fill, real, ranks=True)
+        wanted = StartSpec("--start", names, fill, real, ranks=True)
         earlier = None if start is None else join_result(job, start, wanted)
 
-        step = Step("times" if edges.weights else "value", "plus", real, edges.weights)
+        step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = float(tolerance) if iterations is None else 0.0
-        problem = _Problem(step, degrees, damping, stop_at, limit, restarts, earlier)
+        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts, earlier)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
-        needs = Needs(
+        workload = Workload(
             "pagerank",
             graph.vertices,
             edges,
@@ -129,8 +129,8 @@ def pagerank(
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
             traded=("ranks",),
         )
-        outputs = [Output(name, real, "ranks", column) for column, name in enumerate(names)]
-        residuals = job.mine([needs], partial(_solve, problem), outputs)
+        outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
+        residuals = job.mine([workload], partial(_solve, problem), outputs)
 
         converged = residuals[-1] < tolerance
         if not converged and limit is None:
@@ -148,7 +148,7 @@ def pagerank(
         return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
 
 
-def _solve(problem: _Problem, engine: Engine) -> list[float]:
+def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
     """Returns each iteration's change: that of the restart set that changed the most."""
     vectors, totals, damping = engine.vectors, engine.space.arrays["totals"], problem.damping
     update_ranks = engine.space.kernels(__package__).update_ranks
@@ -203,7 +203,7 @@ def _solve(problem: _Problem, engine: Engine) -> list[float]:
             change, dangling = update_halfway(restarting)
         else:
             change, dangling = update(damping, restarting)
-        residuals.append(change := engine.trader.agree(change))
+        residuals.append(change := engine.exchange.agree(change))
         if change < residuals[least_at]:
             least_at = len(residuals) - 1
         done = len(residuals) / limit

@@ -13,11 +13,11 @@ from ....chunked.errors import listing
 from ...core._options import PathLike
 from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
-from .._columns import Output
+from .._columns import OutputColumn
 from .._job import GraphJob
 from .._options import GraphOptions
 from .._reversing import out_edges
-from .frontier._search import needs_of_search, search
+from .frontier._search import search, search_workloads
 from .frontier._state import UNREACHED
 
 
@@ -67,10 +67,12 @@ def _distances(
     graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
     edges = out_edges(job, by_row=True)
     edges = edges if weighted else edges.unweighted()
-    choices = needs_of_search(flow, graph.vertices, edges, job.budget)
+    choices = search_workloads(flow, graph.vertices, edges, job.budget)
     reach = graph._weights.typical if weighted and graph._weights else 0
     lengths = ChunkedArray.open(graph._chain[0][0] / "out_degrees")
     solve = partial(search, lengths, first, reach or math.inf)
-    output = Output("distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype])
+    output = OutputColumn(
+        "distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype]
+    )
     rounds, reached = job.mine(choices, solve, [output])
     return job.finish_vertices({"reached": reached, "rounds": rounds})

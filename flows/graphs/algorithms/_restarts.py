@@ -11,7 +11,7 @@ from ....chunked import InputError
 from ...io.inputs._saving import is_from
 from ...io.inputs._series import as_series
 from .._job import GraphJob, find_ids
-from ._entries import Entries, as_mapping
+from ._entries import VectorEntries, as_mapping
 
 
 def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
     return named
 
 
-def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries:
+def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> VectorEntries:
     weighted = [_weighted(job, each, option) for each in sets.values()]
     ids = [id for members in weighted for id in members]
     columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
@@ -39,7 +39,7 @@ def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> Entries
     places, first = np.unique(job.numbers_of(ids, option) * len(sets) + columns, return_index=True)
     weights = np.array([weight for members in weighted for weight in members.values()])[first]
     numbers, columns = np.divmod(places, len(sets))
-    return Entries(numbers, columns, weights / np.bincount(columns, weights)[columns])
+    return VectorEntries(numbers, columns, weights / np.bincount(columns, weights)[columns])
 
 
 def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:

@@ -25,7 +25,7 @@ from .._job import GraphJob
 from ._entries import as_mapping
 
 
-class Wanted(NamedTuple):
+class StartSpec(NamedTuple):
     option: str  # in messages
     names: Sequence[str] | None  # with none, the result must have one column of values
     fill: float  # for a vertex that it lacks, or has null for
@@ -33,7 +33,7 @@ class Wanted(NamedTuple):
     ranks: bool = False  # whether to scale each column to sum to 1
 
 
-def join_result(job: GraphJob, start: object, wanted: Wanted) -> ChunkedArray:
+def join_result(job: GraphJob, start: object, wanted: StartSpec) -> ChunkedArray:
     """An earlier result's columns by vertex number, with the rows end to end.
 
     Ids that are no longer vertices are passed over.
@@ -99,7 +99,7 @@ def _join(
     graph: Graph,
     table: Table,
     name: str,
-    wanted: Wanted,
+    wanted: StartSpec,
     batch_bytes: int,
     path: Path,
     space: Workspace,

@@ -24,7 +24,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
 from ... import sorting
 from ...job._job import Job
-from ...sorting._batches import Batch, Sorted, sort_batches
+from ...sorting._batches import SortBatch, Sorted, sort_batches
 from ...sorting._plan import plan_sorter
 from ...sorting._records import Records
 from ._edges import Edges
@@ -37,7 +37,7 @@ Tally = tuple[ChunkedArray, ChunkedArray]  # ids, and their counts or their numb
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _CensusPlan:
     name: str
     memory: int
     threads: int
@@ -52,7 +52,7 @@ def find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
     plan = job.admit(partial(_plan_census, edges))
     job.remarks.append("The later stages depend on the number of vertices, which these find.")
     counting, *joining = plan.stages
-    batches = [Batch.in_place(*span) for span in spans(0, edges.shape[0], plan.batch_rows)]
+    batches = [SortBatch.in_place(*span) for span in spans(0, edges.shape[0], plan.batch_rows)]
     if not joining:
         return job.run(counting, [partial(_count, plan, edges, batches, store, True)])[0]
     folder = job.folders.scratch / "census"
@@ -65,7 +65,7 @@ def find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
     return vertices
 
 
-def _plan_census(edges: Edges, budget: Budget) -> _Plan | None:
+def _plan_census(edges: Edges, budget: Budget) -> _CensusPlan | None:
     (ids,) = edges.shape
     capacity = max(1, min(ids, budget.host_room * 5 // 8 // _VERTEX_BYTES))
     table = _VERTEX_BYTES * capacity
@@ -92,7 +92,7 @@ def _plan_census(edges: Edges, budget: Budget) -> _Plan | None:
         *[Stage("number vertices", 1, joining)] * (units > 1),
     )
     threads = sorter.buffers.inbound.slots if units == 1 else 1
-    plan = _Plan(
+    plan = _CensusPlan(
         edges.name, budget.memory, threads, capacity, sorter.piece, sorter.capacity, stages
     )
     return plan if budget.holds(joining) else None
@@ -149,7 +149,12 @@ class Census:
 
 
 def _count(
-    plan: _Plan, edges: Edges, batches: Sequence[Batch], folder: Path, last: bool, space: Workspace
+    plan: _CensusPlan,
+    edges: Edges,
+    batches: Sequence[SortBatch],
+    folder: Path,
+    last: bool,
+    space: Workspace,
 ) -> Tally:
     census, fetch = Census(plan.capacity, plan.name, plan.memory), space.pipeline.fetch
     distinct, starts = space.kernels(sorting.__name__).distinct, space.arrays["starts"]
@@ -166,7 +171,7 @@ def _count(
     return _save(census, folder, last, plan.threads, space)
 
 
-def _join(plan: _Plan, tallies: Sequence[Tally], store: Path, space: Workspace) -> Tally:
+def _join(plan: _CensusPlan, tallies: Sequence[Tally], store: Path, space: Workspace) -> Tally:
     census = Census(plan.capacity, plan.name, plan.memory)
     for done, (ids, counts) in enumerate(tallies):
         for pair in zip(bands(ids, 8 * plan.piece), bands(counts, 4 * plan.piece), strict=True):

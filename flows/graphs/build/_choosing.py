@@ -19,10 +19,10 @@ from ...io._reading import as_table, column_names, columns_named, data_columns
 from ...job._job import Job
 from .._options import GraphOptions
 from ._doubts import doubt_ends, doubt_pair
-from ._edges import INT64, Checked, Edges
+from ._edges import INT64, CheckedIds, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end
 from ._header import has_header, settle_header
-from ._labels import Refused, code_labels
+from ._labels import InvalidIds, code_labels
 from ._remarks import refuse_counts, refuse_shared_ids
 
 # Not `NA`, which is also Namibia, North America and sodium.
@@ -65,16 +65,16 @@ def edges_of(
         id_columns = [
             c
             if c.offsets or c.values.dtype.kind != "f"
-            else Column.of("", Checked(c.values, job.name))
+            else Column.of("", CheckedIds(c.values, job.name))
             for c in id_columns
         ]
-        refused = Refused(doubted, _missing_ids(job, network, graph))
+        refused = InvalidIds(doubted, _missing_ids(job, network, graph))
         id_columns, labels = code_labels(job, id_columns, refused, scratch / "codes", labels_at)
-    sources = [Checked.of(column.values, job.name) for column in id_columns]
+    sources = [CheckedIds.of(column.values, job.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
     if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
-        table = Checked.of(data._values, job.name)
+        table = CheckedIds.of(data._values, job.name)
         source, target = map(data.schema.names.index, names)
     else:
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked.arrays import ChunkedArray
-from ....chunked.stores.graph import Adjacency, Counted
+from ....chunked.stores.graph import Adjacency, EdgeCounts
 from ....clusters.memory import Buffer
 from ...job._job import Job
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
-from ..engine._needs import Needs, Vector
+from ..engine._workload import Vector, Workload
 
 _EDGES_A_TRADE = 4  # that can be counted in the time of receiving one vertex's totals
 
@@ -20,7 +20,7 @@ _EDGES_A_TRADE = 4  # that can be counted in the time of receiving one vertex's 
 @dataclass(frozen=True)
 class Degrees:
     folder: Path
-    counted: Counted
+    counted: EdgeCounts
 
     def of(self, name: str) -> ChunkedArray:
         """`in_degrees`, `out_degrees` or `out_weights`, by vertex number."""
@@ -34,27 +34,29 @@ def count_degrees(
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
     vectors += [Vector("out_weights", "float64")] * bool(edges.weights)
     loops = Buffer("loops", (1,), "int64")
-    alone = Needs("count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True)
+    alone = Workload(
+        "count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True
+    )
     shared = replace(alone, traded=tuple(vector.name for vector in vectors))
     worth_it = edges.edges > _EDGES_A_TRADE * vertices * job.budget.workers
     plan = admit_engine(job, [shared, alone] if worth_it else [alone], base)
     return Degrees(folder, run_engine(job, plan, _count, partial(_write, folder)).value)
 
 
-def _count(engine: Engine) -> Counted:
+def _count(engine: Engine) -> EdgeCounts:
     arrays = engine.space.arrays
-    for each in (*engine.plan.needs.vectors, *engine.plan.needs.arrays):
+    for each in (*engine.plan.workload.vectors, *engine.plan.workload.arrays):
         arrays[each.name].fill(0)
     degrees = arrays["in_degrees"], arrays["out_degrees"]
     totals = *degrees, arrays.get("out_weights"), arrays["loops"]
     count = engine.space.kernels(__package__).count_edges
     engine.visit(partial(count, engine.edges.weights, *totals))
-    for name in engine.plan.needs.traded:
-        engine.trader.combine(name, np.add)
-    loops = engine.trader.total(int(arrays["loops"][0]))
-    return Counted(loops, int(degrees[0].max()), int(degrees[1].max()))
+    for name in engine.plan.workload.traded:
+        engine.exchange.combine(name, np.add)
+    loops = engine.exchange.total(int(arrays["loops"][0]))
+    return EdgeCounts(loops, int(degrees[0].max()), int(degrees[1].max()))
 
 
 def _write(store: Path, engine: Engine) -> None:
-    for vector in engine.plan.needs.vectors:
+    for vector in engine.plan.workload.vectors:
         engine.vectors.write(vector.name, store / vector.name)

@@ -71,7 +71,7 @@ class Edges:
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedIds:
     """Ids in a type that could hold what int64 cannot: uint64, or floats beside weights."""
 
     source: Source

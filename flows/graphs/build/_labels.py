@@ -34,7 +34,7 @@ _COPIES = 10  # of a batch
 Kinds = dict[str, str]  # one id of each notable kind
 
 
-class Refused(NamedTuple):
+class InvalidIds(NamedTuple):
     """Cells that are an error as ids."""
 
     header: Sequence[str]  # a first row that was taken as names, and may then be an edge
@@ -42,14 +42,14 @@ class Refused(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _LabelPlan:
     batch_bytes: int
     room: int  # for the distinct ids
     stages: tuple[Stage]
 
 
 def code_labels(
-    job: Job, columns: Sequence[Column], refused: Refused, scratch: Path, path: Path
+    job: Job, columns: Sequence[Column], refused: InvalidIds, scratch: Path, path: Path
 ) -> tuple[list[Column], Column]:
     """The columns as places, and the labels."""
     plan = job.admit(partial(_plan_coding, columns))
@@ -62,7 +62,7 @@ def code_labels(
     return coded, labels
 
 
-def _judge(job: Job, kinds: Kinds, refused: Refused) -> None:
+def _judge(job: Job, kinds: Kinds, refused: InvalidIds) -> None:
     """Refuse what suggests that the ids are not as the user meant them."""
     if "header" in kinds:
         raise header_in_doubt(job.name, refused.header)
@@ -90,7 +90,7 @@ def _judge(job: Job, kinds: Kinds, refused: Refused) -> None:
         )
 
 
-def _kinds_of(labels: pa.Array, refused: Refused) -> dict[str, pa.Array]:
+def _kinds_of(labels: pa.Array, refused: InvalidIds) -> dict[str, pa.Array]:
     def among(cells: Sequence[str]) -> pa.Array:
         return labels.filter(places_in(labels, pa.array(cells, labels.type)) >= 0)
 
@@ -105,14 +105,14 @@ def _kinds_of(labels: pa.Array, refused: Refused) -> dict[str, pa.Array]:
     }
 
 
-def _plan_coding(columns: Sequence[Column], budget: Budget) -> _Plan | None:
+def _plan_coding(columns: Sequence[Column], budget: Budget) -> _LabelPlan | None:
     rows = sum(column.rows for column in columns)
     text = sum(c.values.shape[0] if c.offsets else 20 * c.rows for c in columns)
     batch = max(4 << 10, min(budget.host_room // (8 * _COPIES), 4 << 20))
     reading = _COPIES * batch + max(column.values.overhead(batch) for column in columns)
     room = min(budget.host_room - reading, text + _LABEL_BYTES * rows + 4096)
     stage = Stage("code text ids", 1, Buffers(loose=reading + room), text + 12 * rows, 8 * rows)
-    return _Plan(batch, room, (stage,)) if room >= 4096 else None
+    return _LabelPlan(batch, room, (stage,)) if room >= 4096 else None
 
 
 class _Interned:
@@ -156,8 +156,8 @@ class _Interned:
 
 def _code(
     columns: Sequence[Column],
-    refused: Refused,
-    plan: _Plan,
+    refused: InvalidIds,
+    plan: _LabelPlan,
     limits: tuple[str, int],
     scratch: Path,
     path: Path,

@@ -19,9 +19,9 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...job._job import Job
 from ...sorting._driver import sort_into
-from ...sorting._emitting import Output
+from ...sorting._emitting import SortOutput
 from ...sorting._plan import plan_sort
-from ...sorting._records import Key, Records
+from ...sorting._records import Records, SortKey
 from ._edges import Edges
 from ._keys import EdgeWeights
 
@@ -31,7 +31,7 @@ _ROUNDING = {"float64": 1e-12, "float32": 1e-6}  # by which computed mirrors may
 
 
 @dataclass(frozen=True)
-class _SortKey:
+class _MirrorKey:
     """Each entry's `lower` or `higher` end, or whether it is `below` the diagonal."""
 
     edges: Edges
@@ -59,7 +59,7 @@ class _SortKey:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _MirrorPlan:
     step: int
     stages: tuple[Stage]
 
@@ -68,13 +68,13 @@ def without_mirrors(job: Job, edges: Edges, folder: Path, compare: bool) -> Edge
     """With `compare`, mirrors whose weights differ are an error."""
     if not edges.count:
         return edges
-    arrays: list[Source] = [_SortKey(edges, part) for part in ("lower", "higher", "below")]
+    arrays: list[Source] = [_MirrorKey(edges, part) for part in ("lower", "higher", "below")]
     if edges.weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype("float64"), undirected=False))
-    records = Records(tuple(arrays), (Key(0), Key(1), Key(2)))
+    records = Records(tuple(arrays), (SortKey(0), SortKey(1), SortKey(2)))
     sort = job.admit(partial(plan_sort, records, records.nbytes))
     paths = {index: folder / "sorted" / str(index) for index in range(len(arrays))}
-    in_order = sort_into(job, records, sort, Output.at(paths, records, sort, records.rows))
+    in_order = sort_into(job, records, sort, SortOutput.at(paths, records, sort, records.rows))
 
     columns = [in_order[index] for index in range(len(arrays))]
     plan = job.admit(partial(_plan_pass, columns))
@@ -85,13 +85,13 @@ def without_mirrors(job: Job, edges: Edges, folder: Path, compare: bool) -> Edge
     return replace(edges, table=table, columns=(0, 1), weights=weighed)
 
 
-def _plan_pass(columns: list[Source], budget: Budget) -> _Plan | None:
+def _plan_pass(columns: list[Source], budget: Budget) -> _MirrorPlan | None:
     (rows,) = columns[0].shape
     step = max(1, min(rows, budget.host_room // (2 * _ENTRY_BYTES), _MOST_ENTRIES))
     buffers = Buffers(loose=_ENTRY_BYTES * step + max(each.overhead(8 * step) for each in columns))
     nbytes = rows * sum(each.dtype.itemsize for each in columns)
     stage = Stage("join mirrors", 1, buffers, nbytes, nbytes)
-    return _Plan(step, (stage,)) if budget.holds(buffers) else None
+    return _MirrorPlan(step, (stage,)) if budget.holds(buffers) else None
 
 
 def _keep_one_side(

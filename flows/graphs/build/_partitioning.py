@@ -21,7 +21,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
 from ... import sorting
 from ...job._job import Job
-from ...sorting._batches import Batch, Sorted, sort_batches
+from ...sorting._batches import SortBatch, Sorted, sort_batches
 from ...sorting._driver import sort_through
 from ...sorting._plan import SortPlan, plan_sort
 from ...sorting._records import Records
@@ -85,7 +85,7 @@ def _pack_batches(
     vertices: int,
     merge: bool,
     runs: Sequence[Records],
-    batches: Sequence[Batch],
+    batches: Sequence[SortBatch],
     space: Workspace,
 ) -> list[Partition]:
     kernels, sorter = space.kernels(__package__), space.kernels(sorting.__name__)

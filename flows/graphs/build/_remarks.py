@@ -9,7 +9,7 @@ import numpy as np
 from ....chunked import InputError
 from ....chunked.arrays import spans
 from ....chunked.formats import Dataset
-from ....chunked.formats.text import Place, TextFile, lines_from
+from ....chunked.formats.text import TextFile, TextPosition, lines_from
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
@@ -92,7 +92,7 @@ def refuse_counts(job: Job, edges: Edges) -> None:
 
 
 def _first_line_of_numbers(job: Job, data: TextFile) -> int:
-    lines = enumerate(lines_from(Place(data.paths[0], job.text.encoding)), 1)
+    lines = enumerate(lines_from(TextPosition(data.paths[0], job.text.encoding)), 1)
     read = islice(lines, job.text.skip_rows, None)
     return next((number for number, (_, line) in read if re.match(rb'[\s"]*\d', line)), 1)
 

@@ -16,17 +16,17 @@ from ...job._job import Job
 from ._edges import Edges
 
 
-class _Seen(NamedTuple):
+class _WeightSummary(NamedTuple):
     lightest: tuple[float, int] = math.inf, 0  # and its row
     heaviest: float = -math.inf
     narrow: bool = True
     positive: int = 0
     logs: float = 0
 
-    def join(self, other: "_Seen") -> "_Seen":
+    def join(self, other: "_WeightSummary") -> "_WeightSummary":
         extremes = min(self.lightest, other.lightest), max(self.heaviest, other.heaviest)
         totals = self.positive + other.positive, self.logs + other.logs
-        return _Seen(*extremes, self.narrow and other.narrow, *totals)
+        return _WeightSummary(*extremes, self.narrow and other.narrow, *totals)
 
 
 def survey_weights(job: Job, edges: Edges) -> Weights | None:
@@ -50,7 +50,7 @@ def _survey(edges: Edges, space: Workspace) -> Weights:
     column = edges.weights
     assert column
 
-    def look(span: tuple[int, int], slot: np.ndarray) -> _Seen:
+    def look(span: tuple[int, int], slot: np.ndarray) -> _WeightSummary:
         weights = slot.view(np.float64)[: span[1] - span[0]]
         column.values.read(weights, span[0])
         if not (finite := np.isfinite(weights)).all():
@@ -65,9 +65,9 @@ def _survey(edges: Edges, space: Workspace) -> Weights:
         extremes = (float(weights.min()), span[0] + int(weights.argmin())), float(weights.max())
         positive = weights > 0
         logs = np.log(weights, out=weights, where=positive).sum(where=positive)
-        return _Seen(*extremes, narrow, int(positive.sum()), float(logs))
+        return _WeightSummary(*extremes, narrow, int(positive.sum()), float(logs))
 
-    seen, pieces = _Seen(), list(spans(0, edges.count, space.buffers.inbound.size // 8))
+    seen, pieces = _WeightSummary(), list(spans(0, edges.count, space.buffers.inbound.size // 8))
     for done, more in enumerate(space.pipeline.map(look, pieces)):
         space.progress(done / len(pieces))
         seen = seen.join(more)

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from ....chunked.arrays import ChunkedArray
-from ....clusters.resume import Checkpoints, Saved
+from ....clusters.resume import Checkpoints, SavedState
 from ._vectors import Vectors
 
 
 class Checkpoint:
-    def __init__(self, vectors: Vectors, later: Checkpoints | None, saved: Saved | None) -> None:
+    def __init__(
+        self, vectors: Vectors, later: Checkpoints | None, saved: SavedState | None
+    ) -> None:
         self._vectors, self._later, self._saved = vectors, later, saved
         self.state: Any = saved and saved.state  # the algorithm's own, or None at the start
 

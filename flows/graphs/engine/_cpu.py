@@ -17,7 +17,7 @@ from ....chunked.stores.graph import (
     decode_rows,
     is_removed,
 )
-from ._needs import COMBINE2, COMBINE_ALL, Step
+from ._workload import COMBINE2, COMBINE_ALL, GimvStep
 
 _VALUE, _TIMES2, _PLUS2, _MIN2, _MAX2, _AND2 = range(len(COMBINE2))
 _PLUS, _TIMES, _MIN, _MAX, _OR, _AND = range(len(COMBINE_ALL))
@@ -39,7 +39,7 @@ def bundle(blocks: list[tuple[Partition, np.ndarray]], table: np.ndarray) -> lis
 
 
 def multiply(
-    step: Step,
+    step: GimvStep,
     values: np.ndarray,
     first_source: int,
     sums: np.ndarray,

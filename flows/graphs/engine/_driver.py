@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from ....clusters.exchange import Lost, NcclFailed
+from ....clusters.exchange import NcclFailed, WorkerLost
 from ....clusters.executor import Workspace, refuse_killer
-from ....clusters.resume import Checkpoints, Saved
+from ....clusters.resume import Checkpoints, SavedState
 from ...io._writing import Extent
 from ...job._job import Job
 from ._engine import Engine
 from ._grid import cut_grid
-from ._needs import Needs
 from ._plan import EnginePlan, GridPlan, plan_engine, plan_tiers
+from ._workload import Workload
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Run(Generic[T]):
+class EngineRun(Generic[T]):
     value: T
     load_seconds: float  # bringing in the partitions that stay
     seconds: float  # the algorithm, less what it does only on the first worker
@@ -28,21 +28,21 @@ class Run(Generic[T]):
 
 
 def admit_engine(
-    job: Job, choices: Sequence[Needs], base: str | None, result: Extent | None = None
+    job: Job, choices: Sequence[Workload], base: str | None, result: Extent | None = None
 ) -> EnginePlan:
     """The plan for the first choice that fits. This cuts the edges into a grid if it must."""
     plan = job.admit(partial(plan_engine, choices, base), result, pin=False)
     if isinstance(plan, GridPlan):
         job.remarks.append(
-            f"The vertex vectors outgrow the GPU, so {plan.needs.stage} will walk a grid of "
+            f"The vertex vectors outgrow the GPU, so {plan.workload.stage} will walk a grid of "
             f"{plan.slices} x {plan.slices} tiles, once the edges are cut."
         )
         job.start()
-        needs = replace(plan.needs, edges=cut_grid(job, plan))
-        plan = job.admit(partial(plan_tiers, needs, None, plan.window), result, pin=False)
+        workload = replace(plan.workload, edges=cut_grid(job, plan))
+        plan = job.admit(partial(plan_tiers, workload, None, plan.window), result, pin=False)
     elif plan.buffers.device != job.budget.device:
         job.notice(
-            f"{plan.needs.stage} runs on the host, because its vertices outgrow --gpu-memory."
+            f"{plan.workload.stage} runs on the host, because its vertices outgrow --gpu-memory."
         )
     return plan
 
@@ -52,29 +52,29 @@ def run_engine(
     plan: EnginePlan,
     solve: Callable[[Engine], T],
     write: Callable[[Engine], object] | None = None,
-) -> Run[T]:
+) -> EngineRun[T]:
     """Every worker solves. The first then writes, and its value is returned.
 
     If one is lost, the partitions are dealt again and the rest go on from the last checkpoint.
     """
     job.start()
-    journal, roster, (stage,) = job.journal, job.team.roster, plan.stages
+    journal, pool, (stage,) = job.journal, job.executor.pool, plan.stages
     if done := journal.enter(stage, name := journal.next_name("engine"), "", 1):
         return done[0]
     checkpoints, losses = job.checkpoints(name), 0
     saved = checkpoints.latest() if journal.resumed else None
     journal.units_resumed += saved is not None
     while True:
-        own = plan.among(max(1, len(roster.members)))
+        own = plan.among(max(1, len(pool.members)))
         try:
             work = partial(_work, own, solve, write, checkpoints, saved)
-            run = job.team.run_together(own.stages[0], work)
-        except Lost as lost:
+            run = job.executor.run_together(own.stages[0], work)
+        except WorkerLost as lost:
             before, saved = saved, checkpoints.latest()
             own_loss = not isinstance(lost, NcclFailed)  # which happens once among the same workers
             losses = own_loss + losses * ((saved and saved.folder) == (before and before.folder))
             refuse_killer(stage, losses)
-            roster.await_one()
+            pool.await_one()
             continue
         journal.put(name, "", 0, run)
         return run
@@ -85,9 +85,9 @@ def _work(
     solve: Callable[[Engine], T],
     write: Callable[[Engine], object] | None,
     checkpoints: Checkpoints,
-    saved: Saved | None,
+    saved: SavedState | None,
     space: Workspace,
-) -> Run[T]:
+) -> EngineRun[T]:
     started = time.perf_counter()
     engine = Engine(plan, space, checkpoints, saved)
     loaded = time.perf_counter()
@@ -95,4 +95,4 @@ def _work(
     space.backend.wait(space.backend.mark())
     solved = time.perf_counter()
     written = write(engine) if write and engine.rank == 0 else None
-    return Run(value, loaded - started, solved - loaded, written)
+    return EngineRun(value, loaded - started, solved - loaded, written)

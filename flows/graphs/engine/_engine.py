@@ -14,12 +14,12 @@ from ....chunked.stores.graph import Partition
 from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
 from ....clusters.memory import aligned
-from ....clusters.resume import Checkpoints, Saved
+from ....clusters.resume import Checkpoints, SavedState
 from ._checkpoint import Checkpoint
-from ._needs import Step
+from ._exchange import VectorExchange
 from ._plan import EnginePlan
-from ._trading import Trader
 from ._vectors import Vectors
+from ._workload import GimvStep
 
 Block = tuple[Partition, Array | Load]
 _BYTE, _MASK_BYTES = np.dtype("uint8"), 8 << 20
@@ -27,13 +27,13 @@ _BYTE, _MASK_BYTES = np.dtype("uint8"), 8 << 20
 
 class Engine:
     def __init__(
-        self, plan: EnginePlan, space: Workspace, checkpoints: Checkpoints, saved: Saved | None
+        self, plan: EnginePlan, space: Workspace, checkpoints: Checkpoints, saved: SavedState | None
     ) -> None:
         self.plan, self.space, self.xp = plan, space, space.backend.xp
-        self.vertices, self.edges = plan.needs.vertices, plan.needs.edges
+        self.vertices, self.edges = plan.workload.vertices, plan.workload.edges
         self.vectors = Vectors(plan, space)
-        self.trader = Trader(plan, space, self.vectors)
-        self.rank = self.trader.rank
+        self.exchange = VectorExchange(plan, space, self.vectors)
+        self.rank = self.exchange.rank
         self.checkpoint = Checkpoint(self.vectors, None if self.rank else checkpoints, saved)
         self._share, self.kernels = plan.shares[self.rank], space.kernels(__package__)
         self.kept = self._keep()  # each one's bytes, on the device or pinned
@@ -69,7 +69,7 @@ class Engine:
         blocks = [block for block in self._blocks if wanted(block[0])] if wanted else self._bundled
         self.space.pipeline.apply(work, blocks)
 
-    def multiply(self, step: Step, values: str, sums: str) -> None:
+    def multiply(self, step: GimvStep, values: str, sums: str) -> None:
         """One pass: GIM-V's `combine2` and `combine_all`, from one vector into another."""
         vectors, identity = self.vectors, step.identity
         for targets, tiles in zip(vectors.slices, self._tiles, strict=True):
@@ -82,7 +82,7 @@ class Engine:
                     self.space.pipeline.apply(partial(self.kernels.multiply, *arguments), some)
             vectors.save(sums, targets)
         self.space.gauges.count("compute", self._resident_bytes)
-        self.trader.combine(sums, step.ufunc)
+        self.exchange.combine(sums, step.ufunc)
 
     def _keep(self) -> dict[Partition, Array]:
         cache, edges, pipeline = self.space.cache, self.edges, self.space.pipeline

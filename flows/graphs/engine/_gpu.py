@@ -11,7 +11,7 @@ from ....chunked.arrays import ceil_div, spans
 from ....chunked.stores.graph import Partition, group_count
 from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
-from ._needs import COMBINE2, COMBINE_ALL, Step
+from ._workload import COMBINE2, COMBINE_ALL, GimvStep
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 BLOCK = 256
@@ -64,7 +64,7 @@ def weight_macros(weights: str | None) -> dict[str, str]:
 
 
 def multiply(
-    step: Step,
+    step: GimvStep,
     values: Array,
     first_source: int,
     sums: Array,
@@ -93,7 +93,7 @@ def gather(values: Array, column: int, numbers: Array, out: Array) -> None:
 
 
 @cache
-def _multiplier(step: Step, rows: bool) -> Callable[..., None]:
+def _multiplier(step: GimvStep, rows: bool) -> Callable[..., None]:
     bytewise = step.dtype == "uint8"  # four to a word, and only their maximum
     return kernel(
         _SOURCE,

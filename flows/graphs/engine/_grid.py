@@ -23,7 +23,7 @@ Piece = tuple[int, Partition, int, int]  # its own number, and edges start to st
 
 def cut_grid(job: Job, plan: GridPlan) -> Adjacency:
     """The blocks, in order of their tiles: by row, then by column."""
-    edges, (stage,) = plan.needs.edges, plan.stages
+    edges, (stage,) = plan.workload.edges, plan.stages
     shape = plan.window, plan.block_edges, [partition.edges for partition in edges.partitions]
     name = f"{job.journal.next_name('grid')}-{fingerprint(*shape)[:12]}"
     folder = job.folders.scratch / name
@@ -39,7 +39,7 @@ def cut_grid(job: Job, plan: GridPlan) -> Adjacency:
 def _cut_pieces(
     plan: GridPlan, grid: Adjacency, pieces: Sequence[Piece], space: Workspace
 ) -> list[Partition]:
-    edges, blocks = plan.needs.edges, []
+    edges, blocks = plan.workload.edges, []
 
     def cut(piece: Piece, room: np.ndarray) -> list[Partition]:
         number, partition, start, stop = piece
@@ -74,7 +74,7 @@ def _split(
         packed, rows = pack(own, room)
         targets = int(own[0] >> 32), int(own[-1] >> 32) + 1
         first = tile % slices * window
-        sources = first, min(first + window, plan.needs.vertices)
+        sources = first, min(first + window, plan.workload.vertices)
         number = piece * slices**2 + tile
         block = Partition(number, len(own), rows, len(packed), *targets, *sources, layer)
         grid.packed_of(block).write(packed, 0)

@@ -9,11 +9,21 @@ from typing import Literal, get_args
 import numpy as np
 
 from ....chunked.arrays import ceil_div, staging_bytes
-from ....chunked.display import Block, Tiling
+from ....chunked.display import Rectangle, Tiling
 from ....chunked.stores.graph import GROUP, Partition, packed_bound
-from ....clusters.memory import Budget, Buffer, Buffers, Kept, Ring, Stage, aligned, attempt, shares
+from ....clusters.memory import (
+    Budget,
+    Buffer,
+    Buffers,
+    CacheSpec,
+    Ring,
+    Stage,
+    aligned,
+    attempt,
+    shares,
+)
 from ....clusters.resume import fingerprint
-from ._needs import Needs
+from ._workload import Workload
 
 Tier = Literal["device", "pinned", "disk"]
 
@@ -42,7 +52,7 @@ class Share:
 
 @dataclass(frozen=True)
 class EnginePlan:
-    needs: Needs
+    workload: Workload
     shares: tuple[Share, ...]
     buffers: Buffers
     window: int | None  # in a grid, the vertices of a slice; the vectors are then on the host
@@ -52,8 +62,8 @@ class EnginePlan:
 
     def among(self, workers: int) -> "EnginePlan":
         """The same vectors, with the partitions dealt to so many workers, or as many as fit."""
-        planner = partial(plan_tiers, self.needs, self.base, self.window)
-        counts = range(workers if self.needs.traded else 1, 0, -1)
+        planner = partial(plan_tiers, self.workload, self.base, self.window)
+        counts = range(workers if self.workload.traded else 1, 0, -1)
         plans = (
             self if n == len(self.shares) else attempt(planner, replace(self.budget, workers=n))
             for n in counts
@@ -66,15 +76,17 @@ class EnginePlan:
     @property
     def streamed(self) -> float:
         """The share of the edges that are not on the device."""
-        return sum(p.edges for p in self.within("pinned", "disk")) / max(1, self.needs.edges.edges)
+        return sum(p.edges for p in self.within("pinned", "disk")) / max(
+            1, self.workload.edges.edges
+        )
 
     @property
     def stages(self) -> tuple[Stage, ...]:
         """The figures are for one pass."""
-        read = sum(map(self.needs.edges.size, self.within("disk")))
-        written = self.needs.vertices * 16
+        read = sum(map(self.workload.edges.size, self.within("disk")))
+        written = self.workload.vertices * 16
         return (
-            Stage(self.needs.stage, len(self.shares), self.buffers, read, written, self.traded),
+            Stage(self.workload.stage, len(self.shares), self.buffers, read, written, self.traded),
         )
 
     @property
@@ -85,7 +97,7 @@ class EnginePlan:
             tiers = share.tiers[:: ceil_div(len(share.tiers), 47) | 1]
             places = pairwise(np.linspace(0, 1, len(tiers) + 1).tolist())
             for place, tier in zip(places, tiers, strict=True):
-                blocks.append(Block((row, row + 1), place, get_args(Tier).index(tier)))
+                blocks.append(Rectangle((row, row + 1), place, get_args(Tier).index(tier)))
         legend = "on the GPU" if self.buffers.device == "gpu" else "in RAM", "pinned", "on disk"
         caption = "where each worker's partitions are between passes"
         return Tiling(len(shown), 1, blocks, caption, 0.25, legend) if blocks else None
@@ -93,33 +105,33 @@ class EnginePlan:
     @property
     def traded(self) -> int:
         """The bytes of a pass: each worker's rows of the traded vectors go to all the others."""
-        needs, others = self.needs, len(self.shares) - 1
-        row_bytes = sum(each.row_bytes for each in needs.vectors if each.name in needs.traded)
+        workload, others = self.workload, len(self.shares) - 1
+        row_bytes = sum(each.row_bytes for each in workload.vectors if each.name in workload.traded)
         return others * row_bytes * sum(part.stop - part.start for part in self.offered)
 
     @property
     def offered(self) -> list[slice]:
         """The rows that each worker's partitions can change."""
-        whole = slice(0, self.needs.vertices)
-        return [whole if self.needs.whole else share.targets for share in self.shares]
+        whole = slice(0, self.workload.vertices)
+        return [whole if self.workload.whole else share.targets for share in self.shares]
 
 
 @dataclass(frozen=True)
 class GridPlan:
     """The edges must first be cut into blocks that each lie in one tile of the grid."""
 
-    needs: Needs
+    workload: Workload
     window: int
     block_edges: int
     stages: tuple[Stage]
 
     @property
     def slices(self) -> int:
-        return ceil_div(self.needs.vertices, self.window)
+        return ceil_div(self.workload.vertices, self.window)
 
 
 def plan_engine(
-    choices: Sequence[Needs], base: str | None, budget: Budget
+    choices: Sequence[Workload], base: str | None, budget: Budget
 ) -> EnginePlan | GridPlan | None:
     """The first choice whose vectors fit the device; or else one with them on the host.
 
@@ -127,7 +139,9 @@ def plan_engine(
     """
     if leanest := attempt(partial(plan_tiers, choices[-1], base, None), budget):
         threads = leanest.buffers.inbound.slots  # no choice is worth having fewer
-        plans = (attempt(partial(plan_tiers, needs, base, None), budget) for needs in choices[:-1])
+        plans = (
+            attempt(partial(plan_tiers, workload, base, None), budget) for workload in choices[:-1]
+        )
         return next((p for p in plans if p and p.buffers.inbound.slots >= threads), leanest)
     if budget.device == "cpu":
         return None
@@ -137,14 +151,14 @@ def plan_engine(
 
 
 def plan_tiers(
-    needs: Needs, base: str | None, window: int | None, budget: Budget
+    workload: Workload, base: str | None, window: int | None, budget: Budget
 ) -> EnginePlan | None:
     """The partitions that stay are a fixed set: every pass reads them all, so a cache that
     evicted the oldest would never hit."""
-    edges = needs.edges
-    workers = max(1, min(budget.workers if needs.traded else 1, len(edges.partitions)))
+    edges = workload.edges
+    workers = max(1, min(budget.workers if workload.traded else 1, len(edges.partitions)))
     largest = max((aligned(edges.size(partition)) for partition in edges.partitions), default=0)
-    fitted = _fit_buffers(needs, largest, workers, window, budget)
+    fitted = _fit_buffers(workload, largest, workers, window, budget)
     if fitted is None:
         return None
     buffers, piece = fitted
@@ -158,7 +172,7 @@ def plan_tiers(
     on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
     on_device = on_host if budget.device == "cpu" else budget.spare_on_device(buffers)
     resident, pinned = min(need, on_device), 0
-    if needs.sparse or (resident < need and needs.once):
+    if workload.sparse or (resident < need and workload.once):
         resident = 0
     elif resident < need and budget.device == "gpu":
         pinned = min(need - resident + 2 * largest, on_host)
@@ -172,12 +186,12 @@ def plan_tiers(
     )
     if resident or pinned:
         content = fingerprint(str(edges.folder), base, edges.weights, tiers)
-        buffers = replace(buffers, kept=Kept(content, resident, pinned, base is not None))
+        buffers = replace(buffers, kept=CacheSpec(content, resident, pinned, base is not None))
 
     # Deltas never displace the base: they stay only if it all does, and there is room left.
     deltas = shares(edges.only(base=False).partitions, workers)
     nbytes = max(sum(aligned(edges.size(p)) for p in part) for part in deltas)
-    stay = not needs.sparse and resident == need and need + nbytes <= on_device
+    stay = not workload.sparse and resident == need and need + nbytes <= on_device
     buffers = replace(
         buffers, arrays=(*buffers.arrays, Buffer("deltas", (nbytes * stay,), "uint8"))
     )
@@ -185,12 +199,12 @@ def plan_tiers(
         Share((*part, *more), own + ("device" if stay else "disk",) * len(more))
         for part, more, own in zip(parts, deltas, tiers, strict=True)
     )
-    return EnginePlan(needs, dealt, buffers, window, piece, base, budget)
+    return EnginePlan(workload, dealt, buffers, window, piece, base, budget)
 
 
-def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:
+def plan_grid(workload: Workload, budget: Budget, slices: int = 1) -> GridPlan | None:
     """As few slices as fit, from `slices` up: each one more sends the sources over again."""
-    edges = needs.edges
+    edges = workload.edges
     edge_bytes = packed_bound(GROUP) // GROUP + 1 + edges.weight_bytes
     room = min(budget.device_room // 12, budget.host_room // 24, 4 * budget.slot)
     most = max((partition.edges for partition in edges.partitions), default=0)
@@ -204,34 +218,38 @@ def plan_grid(needs: Needs, budget: Budget, slices: int = 1) -> GridPlan | None:
     units = max(1, min(ceil_div(nbytes, _CUT_BYTES), len(edges.partitions)))
     stage = Stage("cut grid", units, cutting, nbytes, nbytes)
     for count in range(slices, _MOST_SLICES + 1):
-        window = ceil_div(needs.vertices, count)
-        if slots and _fit_buffers(needs, largest, budget.workers, window, budget):
-            return GridPlan(needs, window, block_edges, (stage,)) if budget.holds(cutting) else None
+        window = ceil_div(workload.vertices, count)
+        if slots and _fit_buffers(workload, largest, budget.workers, window, budget):
+            return (
+                GridPlan(workload, window, block_edges, (stage,)) if budget.holds(cutting) else None
+            )
     return None
 
 
 def _fit_buffers(
-    needs: Needs, largest: int, workers: int, window: int | None, budget: Budget
+    workload: Workload, largest: int, workers: int, window: int | None, budget: Budget
 ) -> tuple[Buffers, int] | None:
     """All but the partitions that stay, and the vertices in a piece."""
-    on_device = window or needs.vertices
-    vectors = [vector.buffer(needs.vertices) for vector in needs.vectors]
-    arrays = (*(vector.buffer(on_device) for vector in needs.vectors), *needs.arrays)
-    arrays += (Buffer("bundle", (0 if window else len(needs.edges.partitions), 5), "int64"),)
+    on_device = window or workload.vertices
+    vectors = [vector.buffer(workload.vertices) for vector in workload.vectors]
+    arrays = (*(vector.buffer(on_device) for vector in workload.vectors), *workload.arrays)
+    arrays += (Buffer("bundle", (0 if window else len(workload.edges.partitions), 5), "int64"),)
     pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
     # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
     longest = 1 << 16 if budget.device == "cpu" else 1 << 23
-    piece = min(on_device, longest, max(256, budget.device_room // 16 // max(1, needs.temporaries)))
+    piece = min(
+        on_device, longest, max(256, budget.device_room // 16 // max(1, workload.temporaries))
+    )
 
-    widest = max([8 * needs.vertices, *(each.nbytes for each in vectors or needs.arrays)])
+    widest = max([8 * workload.vertices, *(each.nbytes for each in vectors or workload.arrays)])
     outbound = replace(budget.less(budget.host_room * 2 // 3).ring(widest), depth=2)
     size = max(largest, outbound.size)
     each = 2 * outbound.size + staging_bytes(outbound.size)  # for a thread with a vector's piece
-    fixed = needs.loose
+    fixed = workload.loose
     if workers > 1:  # its own part, and the pieces on their way to and from it
-        fixed += max((each.nbytes for each in vectors if each.name in needs.traded), default=0)
+        fixed += max((each.nbytes for each in vectors if each.name in workload.traded), default=0)
         fixed += (workers + 1) * outbound.size
-    temporaries = needs.loose_on_device + piece * needs.temporaries
+    temporaries = workload.loose_on_device + piece * workload.temporaries
     for slots in range(min(budget.threads, 16) + 1, 1, -1):
         inbound = Ring(slots, size, depth=min(slots, 3))
         loose = fixed + max(slots, outbound.slots) * each

@@ -18,11 +18,11 @@ Deliver = Callable[[np.ndarray, int], object]  # called in a thread with values 
 
 class Vectors:
     def __init__(self, plan: EnginePlan, space: Workspace) -> None:
-        vertices, self._space, self._piece = plan.needs.vertices, space, plan.piece
+        vertices, self._space, self._piece = plan.workload.vertices, space, plan.piece
         self.slices = [slice(*span) for span in spans(0, vertices, plan.window or vertices)]
         self._homes: dict[str, np.ndarray] = {}  # in a grid, the whole vectors, in pinned memory
         rest = space.pinned
-        for buffer in (vector.buffer(vertices) for vector in plan.needs.vectors if plan.window):
+        for buffer in (vector.buffer(vertices) for vector in plan.workload.vectors if plan.window):
             self._homes[buffer.name] = view(rest, buffer.shape, buffer.dtype)
             rest = rest[aligned(buffer.nbytes) :]
 

@@ -23,20 +23,20 @@ from ... import sorting
 from .. import build
 from ..build._partitioning import measure_partition
 from ..engine._engine import Engine
-from ..engine._needs import Needs
 from ..engine._vectors import load_all, load_into
-from ._batches import Batch, Dictionary
-from ._finding import Arrays, Finder, needs_of_finding, piece_sizes
+from ..engine._workload import Workload
+from ._batches import Dictionary, EdgeBatch
+from ._finding import EdgeFinder, ScratchArrays, lookup_workload, piece_sizes
 
 NEW_ID_BYTES = 40
 _UNKNOWN = 0xFFFFFFFF
 
 
 @dataclass(frozen=True)
-class Change:
+class UpdateRequest:
     graph: Graph
-    delete: Batch | None
-    insert: Batch | None
+    delete: EdgeBatch | None
+    insert: EdgeBatch | None
     folder: Path  # the delta's
     scratch: Path
     most_new: int  # integer ids
@@ -47,7 +47,7 @@ class Change:
         return max(1 << 12, *(partition.edges for partition in self.graph._in.partitions), 0)
 
 
-class Applied(NamedTuple):
+class UpdateCounts(NamedTuple):
     inserted: int  # edges
     deleted: int
     hits: int  # the distinct edges among those deleted
@@ -55,7 +55,7 @@ class Applied(NamedTuple):
     parts: tuple[int, int, int]  # the delta's layers, arrays of keys, and arrays of positions
 
 
-def choices_of(change: Change) -> list[Needs]:
+def choices_of(change: UpdateRequest) -> list[Workload]:
     graph, batches = change.graph, [each for each in (change.delete, change.insert) if each]
     seeking = change.delete or graph.duplicates == "merge"
     edges = graph._in.unweighted() if seeking else Adjacency(graph._in.layers)
@@ -63,10 +63,10 @@ def choices_of(change: Change) -> list[Needs]:
     weights = change.insert and change.insert.weights
     reading = max(batch.edges.overhead(0) for batch in batches)
 
-    def needs(rows: int) -> Needs:
+    def workload(rows: int) -> Workload:
         keys = rows * (1 + graph.undirected)
         size = min(keys, change.partition_edges)
-        own = needs_of_finding("update", graph.vertices, edges, keys, bool(weights))
+        own = lookup_workload("update", graph.vertices, edges, keys, bool(weights))
         arrays = (
             *(Buffer("ids", (known,), "int64"), Buffer("numbers", (known,), "uint32")),
             Buffer("weights", (keys * bool(weights),), weights.dtype if weights else "uint8"),
@@ -80,14 +80,14 @@ def choices_of(change: Change) -> list[Needs]:
             loose_on_device=own.loose_on_device + 16 * rows,
         )
 
-    return list(map(needs, piece_sizes(max(batch.edges.shape[0] // 2 + 1 for batch in batches))))
+    return list(map(workload, piece_sizes(max(batch.edges.shape[0] // 2 + 1 for batch in batches))))
 
 
-def apply(change: Change, engine: Engine) -> Applied:
+def apply(change: UpdateRequest, engine: Engine) -> UpdateCounts:
     for name in ("removed", "deleted", "inserted"):  # an earlier try's
         remove(change.folder / name)
-    graph, finder, numbering = change.graph, Finder(engine), _Numbering(change, engine)
-    arrays, gone, hits = partial(Arrays, pipeline=engine.space.pipeline), 0, 0
+    graph, finder, numbering = change.graph, EdgeFinder(engine), _Numbering(change, engine)
+    arrays, gone, hits = partial(ScratchArrays, pipeline=engine.space.pipeline), 0, 0
     removals, deleted = arrays(change.folder / "removed"), arrays(change.folder / "deleted")
 
     def once_each(stored: int, loops: int) -> int:
@@ -129,13 +129,15 @@ def apply(change: Change, engine: Engine) -> Applied:
             layers, inserted = layers + 1, inserted + count
             if graph.duplicates == "merge" and rows.stop < change.insert.edges.count:
                 earlier.save(keys)
-    return Applied(inserted, gone, hits, numbering.save(), (layers, len(deleted), len(removals)))
+    return UpdateCounts(
+        inserted, gone, hits, numbering.save(), (layers, len(deleted), len(removals))
+    )
 
 
 class _Numbering:
     """Turns ids into vertex numbers. Integer ids that are new are kept in order on the host."""
 
-    def __init__(self, change: Change, engine: Engine) -> None:
+    def __init__(self, change: UpdateRequest, engine: Engine) -> None:
         self._change, self._engine, self._space = change, engine, engine.space
         self._kernels, self._loaded = engine.space.kernels(__package__), ()
         self._ids, self._numbers = np.empty(0, np.int64), np.empty(0, np.uint32)
@@ -144,7 +146,7 @@ class _Numbering:
     def vertices(self) -> int:
         return self._change.graph.vertices + len(self._ids)
 
-    def pieces(self, batch: Batch, adding: bool) -> Iterator[tuple[Array, range]]:
+    def pieces(self, batch: EdgeBatch, adding: bool) -> Iterator[tuple[Array, range]]:
         """Keys on the device, with the batch's rows. If undirected, their reverses follow them."""
         room, (count,) = self._space.arrays["keys"], batch.edges.shape
         both, edges = self._change.graph.undirected, batch.edges.count
@@ -196,7 +198,7 @@ class _Numbering:
 
 
 def _sort_weighted(
-    batch: Batch, rows: range, keys: Array, finder: Finder, engine: Engine
+    batch: EdgeBatch, rows: range, keys: Array, finder: EdgeFinder, engine: Engine
 ) -> tuple[Array, Array]:
     space, sorter, column = (
         engine.space,
@@ -214,7 +216,12 @@ def _sort_weighted(
 
 
 def _pack(
-    change: Change, layer: int, keys: Array, weights: Array | None, vertices: int, engine: Engine
+    change: UpdateRequest,
+    layer: int,
+    keys: Array,
+    weights: Array | None,
+    vertices: int,
+    engine: Engine,
 ) -> None:
     space, folder, partitions = engine.space, change.folder / "inserted", []
     target = Adjacency.new(folder / str(layer), None if weights is None else weights.dtype.name)

@@ -30,7 +30,7 @@ Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with t
 
 
 @dataclass(frozen=True)
-class Batch:
+class EdgeBatch:
     edges: Edges
     dictionary: Dictionary
     weights: Weights | None = None
@@ -38,7 +38,7 @@ class Batch:
 
 def read_batch(
     job: GraphJob, given: object, rows: slice, inserting: bool, folder: Path
-) -> Batch | None:
+) -> EdgeBatch | None:
     """These `rows` of it, or None if there are none.
 
     New text ids are written to `folder`, with all the old ones.
@@ -77,10 +77,12 @@ def read_batch(
         )
     weights = survey_weights(reading, edges) if inserting and edges.count else None
     if not edges.labels:
-        return Batch(edges, graph._vertices.lists, weights)
+        return EdgeBatch(edges, graph._vertices.lists, weights)
     stage = job.admit(partial(_plan_matching, graph, edges.labels)).stage
     work = partial(_match, graph, edges.labels, folder if inserting else None, scratch / "numbers")
-    return Batch(edges, ((RowNumbers((edges.labels.rows,)), job.run(stage, [work])[0]),), weights)
+    return EdgeBatch(
+        edges, ((RowNumbers((edges.labels.rows,)), job.run(stage, [work])[0]),), weights
+    )
 
 
 def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
@@ -98,7 +100,7 @@ def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
 
 
 @dataclass(frozen=True)
-class _Rows(View):
+class _RowRange(View):
     """Some consecutive rows of a source."""
 
     span: range
@@ -115,8 +117,8 @@ def _sliced(edges: Edges, rows: slice) -> Edges:
     span, weights = range(edges.count)[rows], edges.weights
     if len(span) == edges.count:
         return edges
-    weights = weights and Column.of(weights.name, _Rows(weights.values, span))
-    return replace(edges, table=_Rows(edges.table, span), weights=weights)
+    weights = weights and Column.of(weights.name, _RowRange(weights.values, span))
+    return replace(edges, table=_RowRange(edges.table, span), weights=weights)
 
 
 def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:

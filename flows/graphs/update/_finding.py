@@ -14,8 +14,8 @@ from ...sorting._plan import work_bytes
 from .._job import GraphJob
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
-from ..engine._needs import Needs
 from ..engine._vectors import load_into
+from ..engine._workload import Workload
 
 _FEWEST, _MOST = 256, 1 << 25  # rows in a piece; the positions that it finds must fit a chunk
 
@@ -28,7 +28,9 @@ def piece_sizes(rows: int) -> list[int]:
     return sizes
 
 
-def needs_of_finding(stage: str, vertices: int, edges: Adjacency, keys: int, pairs: bool) -> Needs:
+def lookup_workload(
+    stage: str, vertices: int, edges: Adjacency, keys: int, pairs: bool
+) -> Workload:
     """With `pairs`, keys can be sorted with a payload."""
     arrays = (
         Buffer("keys", (keys,), "uint64"),
@@ -39,12 +41,12 @@ def needs_of_finding(stage: str, vertices: int, edges: Adjacency, keys: int, pai
     )
     few = 64 * len(edges.partitions)
     sparse = keys < max(2 * _FEWEST, 4 * len(edges.partitions)) and len(edges.partitions) > 16
-    return Needs(
+    return Workload(
         stage, vertices, edges, (), arrays, 0, few, 16 * keys, once=True, sparse=sparse, whole=True
     )
 
 
-class Arrays(list[ChunkedArray]):
+class ScratchArrays(list[ChunkedArray]):
     """Arrays of one chunk, numbered from 0 in a folder. They are there once the pipeline drains."""
 
     def __init__(self, folder: Path, pipeline: Pipeline) -> None:
@@ -58,7 +60,7 @@ class Arrays(list[ChunkedArray]):
         self._pipeline.hand_over(values, partial(write_whole, self[-1]))
 
 
-class Finder:
+class EdgeFinder:
     """Its `keys` are always the start of the workspace's, and `found` has a flag for each."""
 
     def __init__(self, engine: Engine) -> None:
@@ -96,7 +98,7 @@ class Finder:
         kept, loops = self._arrays["counts"].tolist()
         return kept, loops
 
-    def find(self, keys: Array, removals: Arrays | None = None) -> tuple[int, int]:
+    def find(self, keys: Array, removals: ScratchArrays | None = None) -> tuple[int, int]:
         """Flag the keys that are edges, and save those edges' positions in any `removals`.
 
         Returns the edges that were saved, repeats included, and the loops among them.
@@ -145,7 +147,7 @@ def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
         return 0
     deleted, edges = Joined(tuple(lists)), base.unweighted()
     sizes = piece_sizes(deleted.shape[0])
-    choices = [needs_of_finding("find deleted", graph.vertices, edges, n, False) for n in sizes]
+    choices = [lookup_workload("find deleted", graph.vertices, edges, n, False) for n in sizes]
     plan = admit_engine(job, choices, job.base_of(edges))
     return run_engine(job, plan, partial(_find_reversed, deleted, folder)).value
 
@@ -153,8 +155,8 @@ def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
 def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
     remove(folder)  # an earlier try's
     finder, removals, room = (
-        Finder(engine),
-        Arrays(folder, engine.space.pipeline),
+        EdgeFinder(engine),
+        ScratchArrays(folder, engine.space.pipeline),
         engine.space.arrays["keys"],
     )
     for start, stop in spans(0, deleted.shape[0], len(room)):

@@ -20,7 +20,7 @@ from ...results._opening import result_at
 from .._job import GraphJob, refuse_changes
 from .._options import GraphOptions
 from ..engine._driver import admit_engine, run_engine
-from ._applying import NEW_ID_BYTES, Applied, Change, apply, choices_of
+from ._applying import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
 from ._batches import read_batch
 from ._compacting import write_base
 from ._weighing import after_deleting, joined
@@ -81,7 +81,9 @@ def update_once(
         most_new = min(
             adding.edges.shape[0] if adding else 0, job.budget.host_room // 4 // NEW_ID_BYTES
         )
-        done = _apply(job, Change(graph, removing, adding, folder, job.folders.scratch, most_new))
+        done = _apply(
+            job, UpdateRequest(graph, removing, adding, folder, job.folders.scratch, most_new)
+        )
 
         listed = "all" if (folder / "labels").is_dir() else "added" if done.new_ids else None
         edges = graph.edges + done.inserted - done.deleted
@@ -124,10 +126,10 @@ def compact(data: object, *, keep: int | None = None, **options: Unpack[Options]
         return job.result({"compacted": compacted, "pruned": pruned})
 
 
-def _apply(job: GraphJob, change: Change) -> Applied:
+def _apply(job: GraphJob, change: UpdateRequest) -> UpdateCounts:
     if not (change.delete or change.insert):
         job.start()
-        return Applied(0, 0, 0, 0, (0, 0, 0))
+        return UpdateCounts(0, 0, 0, 0, (0, 0, 0))
     plan = admit_engine(job, choices_of(change), job.base_of(change.graph._in))
     return run_engine(job, plan, partial(apply, change)).value
 

@@ -26,12 +26,12 @@ from ....chunked.arrays import (
 from ....chunked.formats import of_array
 from ....chunked.fs import replacing
 from ....chunked.stores import write_table
-from ._saving import Saved, Saving
+from ._saving import SavedInput, SaveOptions
 
 _NAME = "the array"
 
 
-def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Saved:
+def save_array(array: Any, saving: SaveOptions, attributes: Mapping[str, Any]) -> SavedInput:
     """Anything that has a `shape`, and whose slices NumPy or CuPy can take."""
     shape: tuple[int, ...] = tuple(array.shape or [])  # h5py's empty dataset has none
     check_array(_NAME, shape, np.dtype("int8"))
@@ -65,10 +65,10 @@ def save_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Sav
     if masked:
         values = WithGaps(values, mask=NpyArray(mask_path, shape, np.dtype("bool"), 0, False))
     nbytes = math.prod(shape) * (dtype.itemsize + masked)
-    return Saved(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
+    return SavedInput(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
 
 
-def save_dask_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -> Saved:
+def save_dask_array(array: Any, saving: SaveOptions, attributes: Mapping[str, Any]) -> SavedInput:
     """Each block is computed once, and saved by the worker that has it."""
     dtype, sizes = np.dtype(array.dtype).newbyteorder("="), array.chunks
     check_array(_NAME, array.shape, dtype)
@@ -94,10 +94,10 @@ def save_dask_array(array: Any, saving: Saving, attributes: Mapping[str, Any]) -
     if masked:
         values = WithGaps(values, mask=Tiled(masks, bounds, np.dtype("bool"), unmasked))
     nbytes = math.prod(values.shape) * (dtype.itemsize + masked)
-    return Saved(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
+    return SavedInput(_NAME, of_array(_NAME, values, attributes), nbytes=nbytes)
 
 
-def save_rows(rows: Any, saving: Saving) -> Saved:
+def save_rows(rows: Any, saving: SaveOptions) -> SavedInput:
     """A list, or an array with text, times or records. Each column keeps its own type."""
     listed = not isinstance(rows, np.ndarray)
     masked = isinstance(rows, list | tuple) and np.ma.MaskedArray in set(map(type, rows))
@@ -138,7 +138,7 @@ def save_rows(rows: Any, saving: Saving) -> Saved:
             "a column of these rows mixes text and numbers, has an integer beyond int64, or has an "
             "odd unit of time."
         ) from None
-    return Saved(_NAME, Table.open(path))
+    return SavedInput(_NAME, Table.open(path))
 
 
 def _save_block(

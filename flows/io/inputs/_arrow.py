@@ -14,12 +14,12 @@ from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import spelled, write_parquet
 from ....chunked.fs import replacing
-from ._saving import Saved, Saving, names_of
+from ._saving import SavedInput, SaveOptions, names_of
 
 NAME = "the table"
 
 
-def save_arrow(data: Any, saving: Saving) -> Saved:
+def save_arrow(data: Any, saving: SaveOptions) -> SavedInput:
     """Anything with Arrow's C stream or array interface, such as a Polars frame."""
     with converting("a column"):
         try:
@@ -34,12 +34,12 @@ def save_arrow(data: Any, saving: Saving) -> Saved:
         for number, table in enumerate(_regrouped(reader, saving.piece_bytes)):
             save_part(saving.folder / f"{number}.parquet", with_range_from(table, rows))
             rows += len(table)
-    return Saved(NAME, open_dataset(saving.folder))
+    return SavedInput(NAME, open_dataset(saving.folder))
 
 
-def save_polars_query(query: Any, saving: Saving) -> Saved:
+def save_polars_query(query: Any, saving: SaveOptions) -> SavedInput:
     query.sink_parquet(saving.folder / "0.parquet", row_group_size=1 << 16)
-    return Saved(NAME, open_dataset(saving.folder))
+    return SavedInput(NAME, open_dataset(saving.folder))
 
 
 def save_part(path: Path, table: pa.Table) -> None:

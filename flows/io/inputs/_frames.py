@@ -15,10 +15,10 @@ from ....chunked.columns import note_of, with_notes
 from ....chunked.formats.parquet import ParquetFiles
 from ....chunked.fs import replacing
 from ._arrow import NAME, converting, save_part
-from ._saving import Saved, Saving, is_from, names_of
+from ._saving import SavedInput, SaveOptions, is_from, names_of
 
 
-def save_frame(frame: Any, saving: Saving) -> Saved:
+def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     """pandas' or cuDF's. Its index goes with it as row labels, unless that only counts them."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
     names, index = names_of(frame.columns, NAME, "columns"), frame.index
@@ -30,7 +30,7 @@ def save_frame(frame: Any, saving: Saving) -> Saved:
         bands = (_on_host(frame.iloc[place]).to_numpy(dtype) for place in places)
         with replacing(path) as draft:
             write_npy(draft, frame.shape, dtype, bands)
-        return Saved(NAME, Matrix(NpyArray.open(path), names), _on_host(index))
+        return SavedInput(NAME, Matrix(NpyArray.open(path), names), _on_host(index))
 
     counting = (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
     labelled, paths = not counting or index.name is not None, []
@@ -42,7 +42,7 @@ def save_frame(frame: Any, saving: Saving) -> Saved:
     return _saved(paths, names)
 
 
-def save_dask_frame(frame: Any, saving: Saving) -> Saved:
+def save_dask_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     """Dask's or dask-cuDF's. Each partition is computed once, and saved by its worker."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
     names, index = names_of(frame.columns, NAME, "columns"), frame.index
@@ -54,9 +54,9 @@ def save_dask_frame(frame: Any, saving: Saving) -> Saved:
     return _saved(paths, names)
 
 
-def _saved(paths: list[Path], names: tuple[Any, ...]) -> Saved:
+def _saved(paths: list[Path], names: tuple[Any, ...]) -> SavedInput:
     files = ParquetFiles.open(paths, [{}] * len(paths))
-    return Saved(NAME, files, integer_names=all(isinstance(name, int) for name in names))
+    return SavedInput(NAME, files, integer_names=all(isinstance(name, int) for name in names))
 
 
 def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -> None:

@@ -12,7 +12,7 @@ from ....chunked.fs import S3Path, as_path
 from ...core._folders import Temporary
 from ...core._options import PathLike
 from ._objects import save
-from ._saving import Saved, Saving
+from ._saving import SavedInput, SaveOptions
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Input:
     path: Path
     name: str  # in messages
     owner: object  # what keeps it on the disk
-    saved: Saved | None = None  # where it is an object
+    saved: SavedInput | None = None  # where it is an object
 
     def open(self, text: TextOptions, snapshot: int | None = None) -> Dataset:
         if snapshot is not None and not self.saved and (self.path / "snapshots").is_dir():
@@ -37,7 +37,7 @@ class Input:
             self.owner.remove()
 
 
-def locate(data: Any, scratch: PathLike | None, saving: Saving) -> Input:
+def locate(data: Any, scratch: PathLike | None, saving: SaveOptions) -> Input:
     """An object is saved in a folder of its own, under `scratch`."""
     if found := on_disk(data):
         return found

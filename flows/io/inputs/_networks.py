@@ -11,12 +11,12 @@ from ....chunked import InputError, Table
 from ....chunked.formats import SparseNpz
 from ....chunked.fs import replacing
 from ....chunked.stores import Network, write_table
-from ._saving import Saved, Saving
+from ._saving import SavedInput, SaveOptions
 
 _EDGE_BYTES = 256  # as Python's objects
 
 
-def save_sparse(matrix: Any, saving: Saving) -> Saved:
+def save_sparse(matrix: Any, saving: SaveOptions) -> SavedInput:
     """SciPy's or CuPy's."""
     matrix = matrix.get() if type(matrix).__module__.startswith("cupyx") else matrix
     if len(matrix.shape) != 2 or matrix.dtype.kind not in "biuf":
@@ -28,10 +28,10 @@ def save_sparse(matrix: Any, saving: Saving) -> Saved:
     path = saving.folder / "matrix.npz"
     with replacing(path) as draft, draft.open("wb") as file:
         import_module("scipy.sparse").save_npz(file, matrix, compressed=False)
-    return Saved("the sparse matrix", SparseNpz.open(path))
+    return SavedInput("the sparse matrix", SparseNpz.open(path))
 
 
-def save_networkx(graph: Any, saving: Saving) -> Saved:
+def save_networkx(graph: Any, saving: SaveOptions) -> SavedInput:
     """Edges' numeric attributes become columns. As in NetworkX, a missing one is 1."""
     whole = all(isinstance(node, Integral) and -(1 << 63) <= int(node) < 1 << 63 for node in graph)
     if not whole and not all(isinstance(node, str) for node in graph):
@@ -66,4 +66,4 @@ def save_networkx(graph: Any, saving: Saving) -> Saved:
     network = Network(not graph.is_directed(), vertices, weight, graph.is_multigraph())
     batches = map(batch_of, iter(lambda: list(islice(edges, step)), []))
     write_table(path := saving.folder / "edges", network.attach(schema), batches)
-    return Saved("the NetworkX graph", Table.open(path))
+    return SavedInput("the NetworkX graph", Table.open(path))

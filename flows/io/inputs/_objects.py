@@ -13,10 +13,10 @@ from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
 from ._frames import save_dask_frame, save_frame
 from ._networks import save_networkx, save_sparse
-from ._saving import Saved, Saving, is_from, names_of
+from ._saving import SavedInput, SaveOptions, is_from, names_of
 
 
-def save(data: Any, saving: Saving) -> Saved:
+def save(data: Any, saving: SaveOptions) -> SavedInput:
     if is_from(data, "xarray", "DataArray"):
         return _save_xarray(data, saving)
     if is_from(data, "xarray", "Dataset"):
@@ -43,7 +43,7 @@ def save(data: Any, saving: Saving) -> Saved:
         ) from error
 
 
-def _save_other(data: Any, saving: Saving) -> Saved:
+def _save_other(data: Any, saving: SaveOptions) -> SavedInput:
     if is_from(data, "polars", "LazyFrame"):
         return save_polars_query(data, saving)
     if is_from(data, "pyarrow.dataset", "Dataset"):
@@ -78,7 +78,7 @@ def _has_text(data: Any) -> bool:
     return isinstance(data, np.ndarray) and data.dtype.kind in "UTMmOV"
 
 
-def _save_xarray(array: Any, saving: Saving) -> Saved:
+def _save_xarray(array: Any, saving: SaveOptions) -> SavedInput:
     """Its coordinates name the variables. One that is backed by a file is read a band at a time."""
     if array.dtype.kind in "UTMmO":
         saved = save_rows(array.to_numpy(), saving)

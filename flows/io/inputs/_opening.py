@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ....chunked import Graph, InputError, Matrix
 from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
-from ....clusters.executor import Landmark
+from ....clusters.executor import SharedFile
 from ...core._options import Options
 from ._locating import Input, locate
-from ._saving import Saving
+from ._saving import SaveOptions
 
 _PART_BYTES, _FOLDER_BYTES = 224, 384
 
@@ -20,7 +20,7 @@ class Inputs:
     """An object is saved as `saving` says, and lasts as long as `stack`."""
 
     def __init__(
-        self, options: Options, saving: Saving, stack: ExitStack, notice: Callable[[str], None]
+        self, options: Options, saving: SaveOptions, stack: ExitStack, notice: Callable[[str], None]
     ) -> None:
         self._options, self._saving, self._stack, self._notice = options, saving, stack, notice
         self._found: list[tuple[Input, str | None]] = []
@@ -60,12 +60,12 @@ class Inputs:
                     "links. Run this again."
                 )
 
-    def landmarks(self) -> list[Landmark]:
+    def shared_files(self) -> list[SharedFile]:
         files = ((first_file(found.path), found.name) for found, _ in self._found)
-        return [Landmark.of(file, name) for file, name in files if file]
+        return [SharedFile.of(file, name) for file, name in files if file]
 
     def _open(
-        self, data: object, saving: Saving, text: TextOptions, snapshot: int | None
+        self, data: object, saving: SaveOptions, text: TextOptions, snapshot: int | None
     ) -> tuple[Input, Dataset]:
         found = locate(data, self._options.get("scratch"), saving)
         self._stack.callback(found.release)

@@ -18,7 +18,7 @@ PIECE_BYTES = 32 << 20  # the most that is converted at a time
 
 
 @dataclass(frozen=True)
-class Saving:
+class SaveOptions:
     client: Callable[[], Client]  # whose workers compute what is lazy
     piece_bytes: int = PIECE_BYTES
     as_matrix: bool = False  # whether the flow wants only numbers
@@ -26,7 +26,7 @@ class Saving:
     folder: Path = Path()
 
 
-class Saved(NamedTuple):
+class SavedInput(NamedTuple):
     name: str  # in messages
     data: Dataset
     row_labels: Any = None

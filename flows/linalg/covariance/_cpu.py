@@ -47,7 +47,7 @@ def centre(
     _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
 
 
-class Products:
+class CpuProducts:
     """Sums `panel.T @ panel` into tiles. The panel is strips, each as wide as a tile.
 
     Each column is scaled so that its squares sum to just under 2^30. So no tile overflows or
@@ -256,3 +256,6 @@ def _finish_diagonal(squares: np.ndarray, corr: bool, divisor: float, out: np.nd
         out[row, row] = (squares[row] / squares[row] if corr else squares[row]) / divisor
         for column in range(row):
             out[column, row] = out[row, column]
+
+
+make_products = CpuProducts

@@ -22,11 +22,11 @@ from ._edge_table import check_room, write_edges
 from ._edges import EdgeRule
 from ._measures import Complex, Measure, Pairwise
 from ._merging import merge, unmerged
-from ._plan import CovPlan, Layout, Shape, plan_cov
-from ._problem import Problem
+from ._plan import CovLayout, CovPlan, Shape, plan_cov
+from ._problem import CovProblem
 from ._repeats import count_once, keep_digests, plan_counting
 from ._samples import Samples
-from ._start import Earlier
+from ._start import EarlierResult
 from ._tiles import compute_tiles
 
 _NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
@@ -44,7 +44,7 @@ class Request:
 
 
 def compute(
-    job: Job, request: Request, samples: Samples, earlier: Earlier | None, allow_repeats: bool
+    job: Job, request: Request, samples: Samples, earlier: EarlierResult | None, allow_repeats: bool
 ) -> MatrixResult | TableResult:
     names = samples.names or range(samples.source.shape[1])
     _check(job, request, samples)
@@ -74,7 +74,7 @@ def compute(
     digests = count_once(job, counting, earlier, allow_repeats) if counting else []
 
     folders, layered = job.folders, bool(classes) and not request.pooled
-    problem = Problem(
+    problem = CovProblem(
         *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
         *(
             folders.store,
@@ -115,7 +115,7 @@ def _check(job: Job, request: Request, samples: Samples) -> None:
         raise InputError("edges between named columns hold text, so they cannot be .npy.")
 
 
-def _classes(job: Job, samples: Samples, earlier: Earlier | None) -> list[Any] | None:
+def _classes(job: Job, samples: Samples, earlier: EarlierResult | None) -> list[Any] | None:
     if samples.counts is None:
         return None
     if unlabelled := samples.source.shape[0] - samples.counts.total():
@@ -154,7 +154,7 @@ def _shape(
     given: np.dtype,
     sources: Sequence[Source],
     measure: Measure,
-    earlier: Earlier | None,
+    earlier: EarlierResult | None,
 ) -> Shape:
     dtypes = [given, earlier.matrix.dtype] if earlier else [given]
     single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
@@ -180,7 +180,7 @@ def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
     saved = record.get("layout") if not job.planning and any(record.entries("unit")) else None
     rows = len(shape.matrices) * variables
     extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
-    planner = partial(plan_cov, shape, saved and Layout(**saved))
+    planner = partial(plan_cov, shape, saved and CovLayout(**saved))
     plan = job.admit(planner, None if as_edges else extent, pin=False)
     side = plan.layout.tile // shape.expansion
     job.remarks.append(
@@ -198,20 +198,20 @@ def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
     return plan
 
 
-def _run(job: Job, problem: Problem) -> None:
+def _run(job: Job, problem: CovProblem) -> None:
     """Tiles have a record of their own, which any budget and any device can go on from."""
     multiply, merging = problem.plan.stages
-    job.team.run(multiply, _unfinished(job, problem))
+    job.executor.run(multiply, _unfinished(job, problem))
     rows, count = unmerged(problem), merging.units
     units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
-    if undefined := sum(job.team.run(merging, units)):
+    if undefined := sum(job.executor.run(merging, units)):
         job.notice(
             f"{job.name} has missing or infinite values in {undefined:,} of its "
             f"{problem.variables:,} variables, whose results are NaN. See --missing."
         )
 
 
-def _unfinished(job: Job, problem: Problem) -> list[partial[None]]:
+def _unfinished(job: Job, problem: CovProblem) -> list[partial[None]]:
     parts = problem.plan.parts
     recorded = {tuple(tile) for entry in problem.record.entries("unit") for tile in entry}
     done = {(part, i, j) for part, i, j in recorded if problem.finished(parts[part], (i, j))}

@@ -18,11 +18,11 @@ from ...datasets._export import admit_writing
 from ...io._writing import Extent, WritePlan, counted, plan_writing
 from ...job._job import Job
 from ...sorting._driver import sort_into
-from ...sorting._emitting import Output
+from ...sorting._emitting import SortOutput
 from ...sorting._plan import plan_sort
-from ...sorting._records import Key, Records
+from ...sorting._records import Records, SortKey
 from ._edges import EDGE, EdgeRule
-from ._problem import Problem
+from ._problem import CovProblem
 
 
 def check_room(job: Job, names: Sequence[Name]) -> None:
@@ -36,7 +36,7 @@ def _plan_table(names: Sequence[Name], nbytes: int, budget: Budget) -> WritePlan
 
 
 def write_edges(
-    job: Job, problem: Problem, rule: EdgeRule, names: Sequence[Name], facts: Mapping[str, Any]
+    job: Job, problem: CovProblem, rule: EdgeRule, names: Sequence[Name], facts: Mapping[str, Any]
 ) -> Table:
     """By source, and then by target or, for `top`, from the strongest down."""
     strips, folder = range(problem.plan.strips), job.folders.scratch / "edges"
@@ -51,11 +51,15 @@ def write_edges(
 
     arrays = in_batches(partial(_gather, files, rule, folder))
 
-    keys = (Key(0), Key(3, descending=True), Key(1)) if rule.top else (Key(0), Key(1))
+    keys = (
+        (SortKey(0), SortKey(3, descending=True), SortKey(1))
+        if rule.top
+        else (SortKey(0), SortKey(1))
+    )
     records = Records(arrays, keys)
     plan = job.admit(partial(plan_sort, records, nbytes))
     paths = {index: folder / f"sorted-{index}" for index in range(3)}
-    ordered = sort_into(job, records, plan, Output.at(paths, records, plan, records.rows))
+    ordered = sort_into(job, records, plan, SortOutput.at(paths, records, plan, records.rows))
 
     kind, store = pa.from_numpy_dtype(problem.shape.result), job.folders.store
     in_batches(partial(_write, list(ordered.values()), rule, names, kind, facts, store))

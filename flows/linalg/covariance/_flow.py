@@ -20,8 +20,8 @@ from ...results._matrix_result import MatrixResult
 from ...results._table_results import TableResult
 from ._driver import Request, compute
 from ._edges import EdgeRule
-from ._samples import Labels, samples_of
-from ._start import Earlier
+from ._samples import ClassLabels, samples_of
+from ._start import EarlierResult
 
 
 def cov(
@@ -71,10 +71,10 @@ def cov(
     ]:
         if clash:
             raise InputError(message)
-    earlier = None if start is None else Earlier.open(start)
+    earlier = None if start is None else EarlierResult.open(start)
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
-        labels = None if by is None else Labels.of(job, by, data)
+        labels = None if by is None else ClassLabels.of(job, by, data)
         given = labels and (labels.column, labels.values, labels.keys)
         settings = repr(replace(request, tensor=True)), by_rows, columns, given
         job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])

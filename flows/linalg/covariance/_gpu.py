@@ -40,7 +40,7 @@ def centre(
     merge(rows, columns, seen, int(centred), means, squares, sums, added, panel[rows])
 
 
-class Products:
+class GpuProducts:
     """Float32 goes to the tensor cores as two float16 halves: high by high, and both crosses.
 
     Every float32 sum is short, because its error grows with its length. cuBLAS is column-major, so
@@ -157,3 +157,6 @@ def finish(
 
 def _pitch(array: Array) -> int:
     return array.strides[0] // array.itemsize
+
+
+make_products = GpuProducts

@@ -9,8 +9,8 @@ import numpy as np
 from ....chunked.arrays import save_array
 from ....clusters.executor import Workspace
 from ._moments import Moments, join
-from ._plan import Part
-from ._problem import Problem
+from ._plan import RowPart
+from ._problem import CovProblem
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,21 @@ class _Strip:
     between: np.ndarray
 
 
-def unmerged(problem: Problem) -> list[tuple[int, int]]:
+def unmerged(problem: CovProblem) -> list[tuple[int, int]]:
     """The (matrix, strip) of each row of tiles that no unit has finished alone."""
     finished = {part.matrix for part in problem.plan.parts if part.alone}
     matrices = (index for index in range(len(problem.shape.matrices)) if index not in finished)
     return [(matrix, strip) for matrix in matrices for strip in range(problem.plan.strips)]
 
 
-def merge(problem: Problem, rows: Sequence[tuple[int, int]], first: bool, space: Workspace) -> int:
+def merge(
+    problem: CovProblem, rows: Sequence[tuple[int, int]], first: bool, space: Workspace
+) -> int:
     """Finish these rows of tiles.
 
     The `first` unit also writes the statistics, and returns how many variables have no mean.
     """
-    parts: dict[int, list[Part]] = defaultdict(list)
+    parts: dict[int, list[RowPart]] = defaultdict(list)
     for part in problem.plan.parts:
         parts[part.matrix].append(part)
 
@@ -56,7 +58,7 @@ def merge(problem: Problem, rows: Sequence[tuple[int, int]], first: bool, space:
         return _write_statistics(problem, parts) if first else 0
 
 
-def _strip(problem: Problem, matrix: int, parts: Sequence[Part], strip: int) -> _Strip:
+def _strip(problem: CovProblem, matrix: int, parts: Sequence[RowPart], strip: int) -> _Strip:
     columns = problem.plan.columns_of(strip)
     classes = range(len(problem.sources)) if problem.shape.pooled else [matrix]
     found: dict[int, list[Moments]] = {index: [] for index in classes}
@@ -76,9 +78,9 @@ def _strip(problem: Problem, matrix: int, parts: Sequence[Part], strip: int) -> 
 
 
 def _merge_tile(
-    problem: Problem,
+    problem: CovProblem,
     matrix: int,
-    parts: Sequence[Part],
+    parts: Sequence[RowPart],
     tile: tuple[int, int],
     down: _Strip,
     across: _Strip,
@@ -98,7 +100,7 @@ def _merge_tile(
     problem.deliver(matrix, tile, values)
 
 
-def _write_statistics(problem: Problem, parts: dict[int, list[Part]]) -> int:
+def _write_statistics(problem: CovProblem, parts: dict[int, list[RowPart]]) -> int:
     arrays: dict[str, np.ndarray] = {}
     for matrix, classes in enumerate(problem.shape.matrices):
         freedom = problem.freedom(matrix)

@@ -37,7 +37,7 @@ _PAIR = np.dtype(
 
 
 @dataclass(frozen=True)
-class Rereading:
+class SecondPass:
     """Where a tile's variables can be read again."""
 
     source: Source  # the values as they were given
@@ -52,7 +52,7 @@ def pairwise_values(
     corr: bool,
     ddof: int,
     dtype: np.dtype,
-    rereading: Rereading,
+    rereading: SecondPass,
 ) -> np.ndarray:
     """A tile's covariances or correlations, from the sums of `Pairwise`'s columns.
 
@@ -98,7 +98,7 @@ def _list_pairs(
     return pairs
 
 
-def _reread(pairs: np.ndarray, rereading: Rereading, most: float) -> np.ndarray:
+def _reread(pairs: np.ndarray, rereading: SecondPass, most: float) -> np.ndarray:
     """The pairs that were never cleared, with the moments of all their common rows."""
     source, start, wanted = rereading.source, 0, _FIRST_BAND
     while len(pairs) and start < source.shape[0]:

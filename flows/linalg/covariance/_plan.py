@@ -12,7 +12,7 @@ from itertools import accumulate
 import numpy as np
 
 from ....chunked.arrays import Source, ceil_div, spans, whole_grains
-from ....chunked.display import Block, Tiling
+from ....chunked.display import Rectangle, Tiling
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
@@ -51,7 +51,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CovLayout:
     """What a resumed run must share with the run before it."""
 
     tile: int
@@ -59,7 +59,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Part:
+class RowPart:
     """Rows that are summed into one set of tiles: a range of each of some classes' rows."""
 
     number: int
@@ -82,8 +82,8 @@ class Unit:
 @dataclass(frozen=True)
 class CovPlan:
     columns: int
-    layout: Layout
-    parts: tuple[Part, ...]
+    layout: CovLayout
+    parts: tuple[RowPart, ...]
     parts_in_unit: int
     block: int  # tiles along a block's side
     piece: tuple[int, int]  # the rows and columns of one read
@@ -112,7 +112,7 @@ class CovPlan:
         step = self.block * ceil_div(ceil_div(self.strips, self.block), 20)
         sides = list(spans(0, self.strips, step if step > self.block or self.strips > 20 else 1))
         blocks = [
-            Block(down, across, (down[0] // step + across[0] // step) % 2)
+            Rectangle(down, across, (down[0] // step + across[0] // step) % 2)
             for index, down in enumerate(sides)
             for across in sides[: index + 1]
         ]
@@ -131,7 +131,7 @@ def raw_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
 
 
-def plan_cov(shape: Shape, layout: Layout | None, budget: Budget) -> CovPlan | None:
+def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan | None:
     """With a `layout`, the plan keeps to it."""
     tile = layout.tile if layout else _tile_side(shape, budget)
     strips, rows = ceil_div(shape.columns, tile), max(1, sum(shape.counts))
@@ -143,14 +143,14 @@ def plan_cov(shape: Shape, layout: Layout | None, budget: Budget) -> CovPlan | N
     longest = rows if shape.dtype == np.float64 else 1 << (20 if tile > 1024 else 24)
     seconds = _seconds(shape, 1, budget)
     wanted = math.ceil(seconds / _UNIT_SECONDS[budget.device] / budget.workers) * budget.workers
-    candidates: list[tuple[int, Layout]] = []
+    candidates: list[tuple[int, CovLayout]] = []
     sides = {ceil_div(strips, passes) for passes in range(1, strips + 1)}
     for block in sorted((side for side in sides if side <= most), reverse=True):
         blocks = _triangle(ceil_div(strips, block))
         for splits in {1, ceil_div(wanted, blocks), max(budget.workers, ceil_div(wanted, blocks))}:
             splits = max(splits, ceil_div(rows, longest))
             part_rows = max(ceil_div(rows, splits), 4 * shape.columns)  # so partial tiles are small
-            candidates.append((block, layout or Layout(tile, part_rows)))
+            candidates.append((block, layout or CovLayout(tile, part_rows)))
         if blocks >= wanted:
             break
     ranked = sorted(candidates, key=lambda each: _cost(shape, *each, budget))
@@ -175,18 +175,18 @@ def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
     return reading + values * shape.columns / _FLOPS[budget.device]
 
 
-def _splits(shape: Shape, layout: Layout) -> list[int]:
+def _splits(shape: Shape, layout: CovLayout) -> list[int]:
     """The number of parts of each matrix."""
     totals = [sum(shape.counts)] if shape.pooled else shape.counts
     return [ceil_div(total, layout.part_rows) for total in totals]
 
 
-def _partial_bytes(shape: Shape, layout: Layout) -> int:
+def _partial_bytes(shape: Shape, layout: CovLayout) -> int:
     parts = sum(count for count in _splits(shape, layout) if count > 1 or shape.merged)
     return parts * _triangle(ceil_div(shape.columns, layout.tile)) * 8 * layout.tile**2
 
 
-def _cost(shape: Shape, block: int, layout: Layout, budget: Budget) -> tuple[float, float]:
+def _cost(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> tuple[float, float]:
     """First, by how much a unit is too long; then the seconds until the last worker is done."""
     passes = ceil_div(ceil_div(shape.columns, layout.tile), block)
     units = max(1, _triangle(passes) * sum(_splits(shape, layout)))
@@ -196,8 +196,8 @@ def _cost(shape: Shape, block: int, layout: Layout, budget: Budget) -> tuple[flo
     return max(2, each / _UNIT_SECONDS[budget.device]), seconds
 
 
-def _parts(shape: Shape, layout: Layout) -> tuple[Part, ...]:
-    parts: list[Part] = []
+def _parts(shape: Shape, layout: CovLayout) -> tuple[RowPart, ...]:
+    parts: list[RowPart] = []
     for matrix, (classes, count) in enumerate(
         zip(shape.matrices, _splits(shape, layout), strict=True)
     ):
@@ -209,11 +209,13 @@ def _parts(shape: Shape, layout: Layout) -> tuple[Part, ...]:
                 first = end - shape.counts[index]
                 if rows := range(max(start, first) - first, min(stop, end) - first):
                     segments.append((index, rows))
-            parts.append(Part(len(parts), matrix, tuple(segments), count == 1 and not shape.merged))
+            parts.append(
+                RowPart(len(parts), matrix, tuple(segments), count == 1 and not shape.merged)
+            )
     return tuple(parts)
 
 
-def _plan(shape: Shape, block: int, layout: Layout, budget: Budget) -> CovPlan | None:
+def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPlan | None:
     tile, partials = layout.tile, _partial_bytes(shape, layout)
     strips = ceil_div(shape.columns, tile)
     buffers, piece = _buffers(shape, tile, block, partials > 0, budget)

@@ -12,16 +12,16 @@ from ....clusters.resume import Record
 from ._edges import EdgeRule
 from ._measures import Measure, Pairwise
 from ._moments import Moments
-from ._pairs import Rereading, pairwise_values
-from ._plan import CovPlan, Part, Shape
-from ._start import Earlier
+from ._pairs import SecondPass, pairwise_values
+from ._plan import CovPlan, RowPart, Shape
+from ._start import EarlierResult
 
 Tile = tuple[int, int]
 FLOAT64 = np.dtype("float64")
 
 
 @dataclass(frozen=True)
-class Problem:
+class CovProblem:
     sources: tuple[Source, ...]  # each class's rows
     shape: Shape
     measure: Measure
@@ -29,7 +29,7 @@ class Problem:
     layered: bool  # whether the result has an axis of classes
     tensor: bool
     edges: EdgeRule | None
-    earlier: Earlier | None
+    earlier: EarlierResult | None
     store: Path
     state: Path
     record: Record
@@ -76,7 +76,7 @@ class Problem:
         if not isinstance(measure, Pairwise):
             return measure.fold(sums, *moments, self.freedom(matrix), tile[0] == tile[1])
         corner = tile[0] * self.side, tile[1] * self.side
-        rereading = Rereading(self.sources[matrix], corner, self.plan.reread_bytes, check)
+        rereading = SecondPass(self.sources[matrix], corner, self.plan.reread_bytes, check)
         down, across = (each.squares[:: measure.expansion] for each in moments)
         result = self.shape.result
         return pairwise_values(sums, (down, across), measure.corr, measure.ddof, result, rereading)
@@ -95,15 +95,15 @@ class Problem:
     def edge_file(self, tile: Tile) -> Path:
         return self.state / "edges" / str(tile[0]) / str(tile[1])
 
-    def partial_tiles(self, part: Part) -> ChunkedArray:
+    def partial_tiles(self, part: RowPart) -> ChunkedArray:
         shape, chunks = (self.plan.columns,) * 2, (self.plan.layout.tile,) * 2
         return ChunkedArray.new(self.state / "tiles" / str(part.number), shape, chunks, FLOAT64)
 
-    def save_moments(self, part: Part, segment: int, strip: int, moments: Moments) -> None:
+    def save_moments(self, part: RowPart, segment: int, strip: int, moments: Moments) -> None:
         rows = np.stack([moments.shifts, moments.offsets, moments.squares])
         self._moments(part).write(rows, 3 * segment, strip * self.plan.layout.tile)
 
-    def load_moments(self, part: Part, strip: int) -> list[Moments]:
+    def load_moments(self, part: RowPart, strip: int) -> list[Moments]:
         """Each segment's. All of the part's squares are with the last."""
         columns = self.plan.columns_of(strip)
         rows = np.empty((len(part.segments), 3, len(columns)))
@@ -113,7 +113,7 @@ class Problem:
             Moments(len(span), *each) for (_, span), each in zip(part.segments, rows, strict=True)
         ]
 
-    def finished(self, part: Part, tile: Tile) -> bool:
+    def finished(self, part: RowPart, tile: Tile) -> bool:
         """Whether a tile that the record lists is really there."""
         if not part.alone:
             there = self.partial_tiles(part).has(tile)
@@ -124,6 +124,6 @@ class Problem:
         segments = range(len(part.segments) * (tile[0] == tile[1]))
         return there and all(self._moments(part).has((each, tile[0])) for each in segments)
 
-    def _moments(self, part: Part) -> ChunkedArray:
+    def _moments(self, part: RowPart) -> ChunkedArray:
         shape, chunks = (3 * len(part.segments), self.plan.columns), (3, self.plan.layout.tile)
         return ChunkedArray.new(self.state / "moments" / str(part.number), shape, chunks, FLOAT64)

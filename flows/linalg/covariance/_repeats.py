@@ -18,7 +18,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...io._row_digests import Overlap, RowDigest, compare, hash_numbers
 from ...job._job import Job
-from ._start import Earlier
+from ._start import EarlierResult
 
 _ATTRIBUTE = "outcore_inputs"
 _FIRST_VALUES, _FIRST_ROWS = 1 << 18, 16  # the least that a digest covers, of an input so large
@@ -27,7 +27,7 @@ _BLOCKS = [1 << power for power in range(20, 7, -1)]  # values at a time
 
 
 @dataclass(frozen=True)
-class Counting:
+class DigestPlan:
     """The plan to digest the first `rows` of a source, `block` values at a time."""
 
     source: Source
@@ -37,8 +37,8 @@ class Counting:
 
 
 def plan_counting(
-    job: Job, source: Source, earlier: Earlier | None, as_edges: bool
-) -> Counting | None:
+    job: Job, source: Source, earlier: EarlierResult | None, as_edges: bool
+) -> DigestPlan | None:
     """None where there is nothing to compare with, and no later run can start from the result."""
     rows, columns = source.shape
     if not earlier:
@@ -48,20 +48,20 @@ def plan_counting(
 
     read_bytes = rows * columns * source.dtype.itemsize if earlier else 0  # a glance is no pass
 
-    def planner(budget: Budget) -> Counting | None:
+    def planner(budget: Budget) -> DigestPlan | None:
         for block in _BLOCKS:
             block = max(1, min(block, rows * columns))
             loose = _VALUE_BYTES * block + source.overhead(block * source.dtype.itemsize)
             stage = Stage("digest rows", 1, Buffers(loose=loose), read_bytes)
             if budget.holds(stage.buffers):
-                return Counting(source, rows, block, (stage,))
+                return DigestPlan(source, rows, block, (stage,))
         return None
 
     return job.admit(planner, pin=False)
 
 
 def count_once(
-    job: Job, plan: Counting, earlier: Earlier | None, allow_repeats: bool
+    job: Job, plan: DigestPlan, earlier: EarlierResult | None, allow_repeats: bool
 ) -> list[RowDigest]:
     """Refuse rows that `earlier` has counted. Returns the digests of all the result's inputs."""
     counted = []
@@ -69,7 +69,7 @@ def count_once(
         counted = list(
             map(RowDigest.decode, attributes_of(earlier.matrix.path).get(_ATTRIBUTE, ()))
         )
-    ((own, overlaps),) = job.team.run(plan.stages[0], [partial(_compare, plan, counted)])
+    ((own, overlaps),) = job.executor.run(plan.stages[0], [partial(_compare, plan, counted)])
     if earlier and not allow_repeats and any(each.repeats for each in overlaps):
         raise InputError(
             f"{job.name} has rows that --start {earlier.name} has counted already. Leave them "
@@ -84,12 +84,12 @@ def keep_digests(store: Path, digests: Sequence[RowDigest]) -> None:
 
 
 def _compare(
-    plan: Counting, counted: Sequence[RowDigest], space: Workspace
+    plan: DigestPlan, counted: Sequence[RowDigest], space: Workspace
 ) -> tuple[RowDigest, list[Overlap]]:
     return compare(_hashes(plan, space), counted)
 
 
-def _hashes(plan: Counting, space: Workspace) -> Iterator[np.ndarray]:
+def _hashes(plan: DigestPlan, space: Workspace) -> Iterator[np.ndarray]:
     """Blocks follow the source's chunks, so that each is read about once."""
     source, columns = plan.source, plan.source.shape[1]
     tall = max(min(source.grain[0], plan.rows), plan.block // columns, 1)

@@ -35,7 +35,7 @@ _COMPARED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Labels:
+class ClassLabels:
     """What `by` stands for: one of the input's columns, a file of one column, or an array."""
 
     column: str | None = None
@@ -45,7 +45,7 @@ class Labels:
     rows: Any = None  # and then that of the input's rows, where it is a frame
 
     @classmethod
-    def of(cls, job: Job, by: Any, data: object) -> "Labels":
+    def of(cls, job: Job, by: Any, data: object) -> "ClassLabels":
         named = isinstance(by, str | int | np.integer)
         if named and (str(by) in column_names(job.input) or not as_path(str(by)).exists()):
             return cls(column=columns_named(job, [by], "--by")[0])
@@ -77,7 +77,7 @@ class Samples:
     counts: Counter[Any] | None = None  # of the rows with each label
 
 
-def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) -> Samples:
+def samples_of(job: Job, by_rows: bool, columns: object, labels: ClassLabels | None) -> Samples:
     wanted = None if columns is None else columns_named(job, columns, "--columns")
     but = labels.column if labels else None
     if but is not None and (by_rows or but in (wanted or ())):
@@ -127,7 +127,7 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: Labels | None) 
     return Samples(source, names, table._columns[0], counts)
 
 
-def _labels_of_rows(job: Job, labels: Labels) -> RowLabels | None:
+def _labels_of_rows(job: Job, labels: ClassLabels) -> RowLabels | None:
     """None for an array, which pandas too matches with a Series by position."""
     data, pandas = job.input, import_module("pandas")
     if labels.rows is not None:
@@ -144,7 +144,7 @@ def _labels_of_rows(job: Job, labels: Labels) -> RowLabels | None:
     return RowLabels(None if naming is None else pandas.Index(_row_labels(job, naming)), False)
 
 
-def _column_labels(matrix: Matrix, labels: Labels) -> RowLabels | None:
+def _column_labels(matrix: Matrix, labels: ClassLabels) -> RowLabels | None:
     """Where the columns are the observations."""
     if matrix.names is None and labels.rows is None:
         return None
@@ -168,7 +168,7 @@ def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
     return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
 
 
-def _label_table(job: Job, labels: Labels, by_rows: bool) -> Table | Stream:
+def _label_table(job: Job, labels: ClassLabels, by_rows: bool) -> Table | Stream:
     if labels.values is not None:
         path, table = job.temporary() / "labels", pa.table({"label": labels.values})
         write_table(path, table.schema, table.to_batches())

@@ -17,14 +17,14 @@ from ._moments import Moments
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierResult:
     name: str
     matrix: Matrix
     counts: tuple[int, ...]  # by its own classes
     places: tuple[int | None, ...] = (0,)  # where it has each class of the new result
 
     @classmethod
-    def open(cls, start: object) -> "Earlier":
+    def open(cls, start: object) -> "EarlierResult":
         found = on_disk(start)
         name, matrix = (found.name, open_dataset(found.path)) if found else ("", None)
         facts = getattr(matrix, "facts", {})
@@ -65,7 +65,7 @@ class Earlier:
             flags = "--by --pooled" if matrix.facts["pooled"] else "--by" if matrix.classes else ""
             raise InputError(f"{start} was made with {flags or 'no --by'}. Do the same again.")
 
-    def among(self, classes: Sequence[Any]) -> "Earlier":
+    def among(self, classes: Sequence[Any]) -> "EarlierResult":
         own = {label: place for place, label in enumerate(self.matrix.classes or ())}
         return replace(self, places=tuple(map(own.get, classes)))
 

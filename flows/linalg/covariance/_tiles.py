@@ -12,29 +12,34 @@ from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
 from ._cpu import MEANS, SQUARES
 from ._moments import Moments
-from ._plan import Part, Unit, raw_dtype
-from ._problem import Problem, Tile
+from ._plan import RowPart, Unit, raw_dtype
+from ._problem import CovProblem, Tile
 
 _TILES_AT_ONCE = 2  # as many full tiles as stay in a GPU's cache
 
 
 def compute_tiles(
-    problem: Problem, unit: Unit, work: Sequence[tuple[int, Sequence[Tile]]], space: Workspace
+    problem: CovProblem, unit: Unit, work: Sequence[tuple[int, Sequence[Tile]]], space: Workspace
 ) -> None:
     """`work` is the unit's unfinished tiles, for each of its parts that has any."""
     for done, (number, tiles) in enumerate(work):
-        block = _Block(problem, problem.plan.parts[number], unit, tiles, space)
+        block = _TileBlock(problem, problem.plan.parts[number], unit, tiles, space)
         block.run(lambda fraction, done=done: space.progress((done + fraction) / len(work)))
         space.pipeline.drain()
         name = f"unit-{number}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
         problem.record.put(name, [[number, i, j] for i, j in tiles])
 
 
-class _Block:
+class _TileBlock:
     """The unit's strips lie side by side in the panels, and in its shifts and moments."""
 
     def __init__(
-        self, problem: Problem, part: Part, unit: Unit, tiles: Sequence[Tile], space: Workspace
+        self,
+        problem: CovProblem,
+        part: RowPart,
+        unit: Unit,
+        tiles: Sequence[Tile],
+        space: Workspace,
     ) -> None:
         self._problem, self._part, self._space, self._names = problem, part, space, list(tiles)
         self._kernels, plan = space.kernels(__package__), problem.plan
@@ -56,7 +61,7 @@ class _Block:
         self._shifts.fill(0)
         for panel in self._panels:  # the last strip may be narrow
             panel[:, self._pieces[-1][1].stop :] = 0
-        self._products = self._kernels.Products(
+        self._products = self._kernels.make_products(
             self._moments, arrays["work"], self._side, problem.tensor
         )
         # The device finishes real tiles that have nothing to merge with; the host, all others.

@@ -19,7 +19,7 @@ _COPIES = 3  # of a piece, beside its slot, while its missing values are set asi
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _ReductionPlan:
     stages: tuple[Stage]
     piece: tuple[int, int]
 
@@ -54,7 +54,7 @@ def cell_means(
         return totals[0] / np.where(totals[1], totals[1], np.nan)
 
 
-def _plan(grid: _Grid, budget: Budget) -> _Plan | None:
+def _plan(grid: _Grid, budget: Budget) -> _ReductionPlan | None:
     source, totals = grid.source, 32 * len(grid.downs) * len(grid.acrosses)
     size, (height, width) = source.dtype.itemsize, source.grain
     ring = budget.on_cpu().less(totals).ring(len(grid.rows) * source.shape[1] * size)
@@ -65,7 +65,7 @@ def _plan(grid: _Grid, budget: Budget) -> _Plan | None:
     buffers = Buffers(inbound=Ring(slots, ring.size), loose=totals + slots * each)
     nbytes = len(grid.rows) * source.shape[1] * size
     units = min(unit_count(nbytes, budget.on_cpu()), ceil_div(len(grid.rows), down))
-    plan = _Plan((Stage("reduce matrix", units, buffers, nbytes),), (down, across))
+    plan = _ReductionPlan((Stage("reduce matrix", units, buffers, nbytes),), (down, across))
     return plan if slots > 0 and budget.holds(buffers) else None
 
 

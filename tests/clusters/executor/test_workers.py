@@ -13,8 +13,8 @@ from distributed import Client, LocalCluster, Security, get_task_stream
 
 from outcore import flows
 from outcore.chunked import InputError, OutcoreError
-from outcore.clusters.exchange._meeting import HANDLER
-from outcore.clusters.executor._executor import Team
+from outcore.clusters.exchange._rendezvous import HANDLER
+from outcore.clusters.executor._executor import Executor
 from outcore.clusters.executor._lease import leased
 from tests.conftest import QUIET
 from tests.support import within
@@ -55,7 +55,7 @@ def test_a_silent_peer_ends_the_exchange_by_time_out(graph, device, monkeypatch)
     async def silence(**_):
         await asyncio.sleep(60)
 
-    monkeypatch.setattr("outcore.clusters.exchange._meeting.patience", lambda: 1.5)
+    monkeypatch.setattr("outcore.clusters.exchange._rendezvous.patience", lambda: 1.5)
     with workers(2) as cluster:
         expected = flows.pagerank(graph, device=device).top(5)
         cluster.workers[1].handlers[HANDLER] = silence
@@ -86,7 +86,7 @@ def test_workers_that_join_do_not_overfill_their_host(monkeypatch):
         psutil.Process().memory_info().rss + (3 << 30),
     )
     with workers(1) as cluster:
-        team = Team(
+        executor = Executor(
             Client.current(),
             "sort",
             device="cpu",
@@ -98,8 +98,8 @@ def test_workers_that_join_do_not_overfill_their_host(monkeypatch):
         )
         cluster.scale(4)
         Client.current().wait_for_workers(4)
-        team.roster.refresh()
-    assert len(team.roster.members) == len(said) == 2
+        executor.pool.refresh()
+    assert len(executor.pool.members) == len(said) == 2
 
 
 def test_plans_fit_the_smallest_worker(monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from outcore.chunked import BudgetError, InputError
 from outcore.chunked.display._plain_text import show_size
-from outcore.clusters.executor._survey import NO_CUPY, Survey, budget_for
+from outcore.clusters.executor._survey import NO_CUPY, WorkerSurvey, budget_for
 from outcore.clusters.memory._budget import Budget, Buffer, Buffers, Ring, fit, parse_size
 
 GIB = 1 << 30
@@ -45,14 +45,14 @@ def test_a_refusal_names_budgets_that_do_and_are_nearly_the_least(host, gpu):
 
 
 def test_workers_on_one_host_and_one_card_share_them():
-    surveys = [Survey("a", 8, 64 * GIB, 64 * GIB, "card", 40 * GIB)] * 2
+    surveys = [WorkerSurvey("a", 8, 64 * GIB, 64 * GIB, "card", 40 * GIB)] * 2
     assert budget_for(surveys, "auto", None, None, print) == Budget(16 * GIB, 16 * GIB, 2, 4)
 
 
 def test_the_smallest_worker_decides_and_the_user_is_told():
     surveys = [
-        Survey("a", 8, 64 * GIB, GIB, no_card=NO_CUPY),
-        Survey("b", 2, 8 * GIB, 8 * GIB, no_card=NO_CUPY),
+        WorkerSurvey("a", 8, 64 * GIB, GIB, no_card=NO_CUPY),
+        WorkerSurvey("b", 2, 8 * GIB, 8 * GIB, no_card=NO_CUPY),
     ]
     notices = []
     assert budget_for(surveys, "auto", 4 * GIB, None, notices.append) == Budget(GIB, None, 2, 2)
@@ -60,7 +60,10 @@ def test_the_smallest_worker_decides_and_the_user_is_told():
 
 
 def test_the_gpu_never_falls_back_when_asked_for():
-    surveys = [Survey("a", 8, GIB, GIB, "card", GIB), Survey("b", 8, GIB, GIB, no_card="it broke")]
+    surveys = [
+        WorkerSurvey("a", 8, GIB, GIB, "card", GIB),
+        WorkerSurvey("b", 8, GIB, GIB, no_card="it broke"),
+    ]
     with pytest.raises(InputError, match="it broke"):
         budget_for(surveys, "gpu", None, None, print)
     notices = []

@@ -6,7 +6,7 @@ import pytest
 
 from outcore import flows
 from outcore.clusters.executor import _survey
-from outcore.clusters.executor._survey import Survey, budget_for, survey_here
+from outcore.clusters.executor._survey import WorkerSurvey, budget_for, survey_here
 from outcore.clusters.memory import _limits
 
 GIB = 1 << 30
@@ -124,7 +124,7 @@ def test_a_system_with_no_cgroups_has_no_limits(tmp_path, monkeypatch):
 
 
 def on_card(card, free, **facts):
-    return Survey("node", 64, 128 * GIB, 128 * GIB, card, free, **facts)
+    return WorkerSurvey("node", 64, 128 * GIB, 128 * GIB, card, free, **facts)
 
 
 def test_each_mig_slice_is_a_card():

@@ -8,7 +8,7 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from outcore.chunked.fs._s3 import S3Path
 from outcore.clusters.memory._budget import Budget
-from outcore.clusters.resume._checkpoints import Saved
+from outcore.clusters.resume._checkpoints import SavedState
 from outcore.clusters.resume._record import Record
 
 
@@ -20,7 +20,7 @@ from outcore.clusters.resume._record import Record
         (Counter("aab"), range(1, 9, 2), slice(None, 3), Path("a b/c")),
         [np.float64(0.1), np.uint64(2**64 - 1), np.dtype("datetime64[ms]")],
         [pa.timestamp("us", "Europe/Berlin"), pa.field("a", pa.decimal128(9, 2), False)],
-        Saved(S3Path(("bucket", "key")), Budget(1, None, 2, 3)),
+        SavedState(S3Path(("bucket", "key")), Budget(1, None, 2, 3)),
     ],
     ids=lambda value: type(value).__name__,
 )

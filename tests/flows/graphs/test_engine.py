@@ -12,38 +12,40 @@ from outcore import flows
 from outcore.chunked import BudgetError, StoreError
 from outcore.chunked.stores.graph._adjacency import Adjacency, Partition
 from outcore.clusters.memory._budget import Budget
-from outcore.flows.graphs.engine._needs import Needs, Vector
 from outcore.flows.graphs.engine._plan import GridPlan, plan_engine
+from outcore.flows.graphs.engine._workload import Vector, Workload
 from tests.support import within
 
 
-def needs_of(sizes, vertices, edges=1 << 20, **keywords):
+def workload_of(sizes, vertices, edges=1 << 20, **keywords):
     partitions = tuple(Partition(n, edges, 1, size, n, n + 1, 0, 9) for n, size in enumerate(sizes))
     vectors = Vector("values", "float32"), Vector("sums", "float32")
     adjacency = Adjacency.new(Path("in"), None).listing(partitions)
-    return Needs("test", vertices, adjacency, vectors, traded="sums", **keywords)
+    return Workload("test", vertices, adjacency, vectors, traded="sums", **keywords)
 
 
 @given(st.integers(1, 400), st.integers(26, 34), st.none() | st.integers(26, 34), st.integers(1, 5))
 def test_every_partition_has_one_owner_and_one_tier(count, host, gpu, workers):
     sizes = np.random.default_rng(count).integers(1 << 20, 4 << 20, count).tolist()
-    needs, budget = needs_of(sizes, 1 << 20), Budget(1 << host, gpu and 1 << gpu, workers, 16)
-    plan = plan_engine([needs], "snapshot", budget)
+    workload, budget = workload_of(sizes, 1 << 20), Budget(1 << host, gpu and 1 << gpu, workers, 16)
+    plan = plan_engine([workload], "snapshot", budget)
     assert budget.holds(plan.buffers)
-    assert plan.within("device", "pinned", "disk") == list(needs.edges.partitions)
+    assert plan.within("device", "pinned", "disk") == list(workload.edges.partitions)
     if 4 * sum(sizes) + (128 << 20) < (budget.gpu_memory or budget.memory):
         assert plan.streamed == 0
 
 
 def test_vectors_that_outgrow_the_gpu_go_to_a_grid_or_to_the_host():
     sizes, budget = [20 << 20] * 2000, Budget(64 << 30, 1 << 30, threads=16)
-    needs = needs_of(sizes, 10**9, edges=1 << 23)
-    assert needs.edges.edges > 1 << 33
-    plan = plan_engine([needs], None, budget)
+    workload = workload_of(sizes, 10**9, edges=1 << 23)
+    assert workload.edges.edges > 1 << 33
+    plan = plan_engine([workload], None, budget)
     assert isinstance(plan, GridPlan)
     assert 8 <= plan.slices <= 12  # 8 GB of vectors
-    assert plan_engine([needs_of(sizes, 10**9, whole=True)], None, budget).buffers.device == "cpu"
-    assert plan_engine([needs], None, Budget(4 << 30, 1 << 30)) is None
+    assert (
+        plan_engine([workload_of(sizes, 10**9, whole=True)], None, budget).buffers.device == "cpu"
+    )
+    assert plan_engine([workload], None, Budget(4 << 30, 1 << 30)) is None
 
 
 @pytest.mark.gpu

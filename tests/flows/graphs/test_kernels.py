@@ -7,7 +7,7 @@ import pytest
 
 from outcore.chunked.stores.graph._adjacency import Partition
 from outcore.chunked.stores.graph._packing import group_count, pack, packed_bound, packed_size
-from outcore.flows.graphs.engine._needs import Step
+from outcore.flows.graphs.engine._workload import GimvStep
 from tests.support import array_module, to_host
 
 SHAPES = [(1, 300), (7, 70_000), (200, 20_000_000), (100_000, 1000)]
@@ -54,20 +54,20 @@ def check_multiply(device, step, targets, sources, width=()):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("targets", "sources"), SHAPES)
 def test_the_plain_product(device, dtype, targets, sources):
-    check_multiply(device, Step("value", "plus", dtype), targets, sources)
+    check_multiply(device, GimvStep("value", "plus", dtype), targets, sources)
 
 
 @pytest.mark.parametrize(
     "step",
     [
-        Step("times", "plus", "float64", "float32"),
-        Step("plus", "min", "float64", "float64"),
-        Step("min", "max", "float32", "float32"),
-        Step("max", "min", "float64", "float32"),
-        Step("value", "times", "float64"),
-        Step("plus", "plus", "int64"),
-        Step("and", "or", "int64", "float32"),
-        Step("times", "and", "int64"),
+        GimvStep("times", "plus", "float64", "float32"),
+        GimvStep("plus", "min", "float64", "float64"),
+        GimvStep("min", "max", "float32", "float32"),
+        GimvStep("max", "min", "float64", "float32"),
+        GimvStep("value", "times", "float64"),
+        GimvStep("plus", "plus", "int64"),
+        GimvStep("and", "or", "int64", "float32"),
+        GimvStep("times", "and", "int64"),
     ],
     ids=str,
 )
@@ -79,8 +79,8 @@ def test_every_combine(device, step):
 @pytest.mark.parametrize(
     ("step", "widths"),
     [
-        (Step("times", "plus", "float64", "float64"), (1, 2, 3, 17, 32, 70)),
-        (Step("value", "max", "uint8"), (16, 256)),
+        (GimvStep("times", "plus", "float64", "float64"), (1, 2, 3, 17, 32, 70)),
+        (GimvStep("value", "max", "uint8"), (16, 256)),
     ],
 )
 def test_rows_of_values(device, step, widths):

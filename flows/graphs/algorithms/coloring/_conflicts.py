@@ -14,9 +14,9 @@ from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
 from ..._job import GraphJob
 from ..._options import GraphOptions
-from .._starting import Wanted, join_result
+from .._starting import StartSpec, join_result
 from ._flow import sharing_of
-from ._problem import Problem
+from ._problem import ColoringProblem
 
 _NO_COLOR = np.iinfo(np.int64).min
 _PAIR_BYTES, _VERTEX_BYTES = 96, 32  # with their temporaries
@@ -37,13 +37,13 @@ def check_coloring(
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("check-coloring", data, None, options) as job:
-        problem = Problem(job.graph, job.degrees, sharing)
-        colors = join_result(job, coloring, Wanted("coloring", ["color"], _NO_COLOR, "int64"))
+        problem = ColoringProblem(job.graph, job.degrees, sharing)
+        colors = join_result(job, coloring, StartSpec("coloring", ["color"], _NO_COLOR, "int64"))
         stage, room = _admit(job, problem)
         return job.run(stage, [partial(_count, problem, colors, room)])[0]
 
 
-def _admit(job: GraphJob, problem: Problem) -> tuple[Stage, int]:
+def _admit(job: GraphJob, problem: ColoringProblem) -> tuple[Stage, int]:
     """The stage, and the pairs that it may hold."""
     graph, edges = problem.graph, problem.graph._in.unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
@@ -61,7 +61,7 @@ def _admit(job: GraphJob, problem: Problem) -> tuple[Stage, int]:
     return stage, (stage.buffers.loose - held) // _PAIR_BYTES
 
 
-def _count(problem: Problem, stored: Source, room: int, space: Workspace) -> int:
+def _count(problem: ColoringProblem, stored: Source, room: int, space: Workspace) -> int:
     graph, colors = problem.graph, read_all(stored)
     _refuse_gaps(problem, colors)
 
@@ -98,7 +98,7 @@ def _repeats(nets: np.ndarray, colors: np.ndarray, members: np.ndarray) -> int:
     return int((same_net & same_color & ~same_member).sum())
 
 
-def _refuse_gaps(problem: Problem, colors: np.ndarray) -> None:
+def _refuse_gaps(problem: ColoringProblem, colors: np.ndarray) -> None:
     graph, lacking, row = problem.graph, colors == _NO_COLOR, 0
     if problem.sharing == "row":
         lacking &= read_all(problem.degrees.of("in_degrees")) > 0

@@ -12,10 +12,10 @@ from ....core._checking import choice, switches, whole_number
 from ....core._options import PathLike
 from ....core._recipes import Recipe
 from ....results._table_results import ColorResult, TableResult
-from ..._columns import Output
+from ..._columns import OutputColumn
 from ..._job import GraphJob
 from ..._options import GraphOptions
-from ._problem import NONE, Problem, choices_of
+from ._problem import NONE, ColoringProblem, choices_of
 from ._sifting import sift
 from ._sweeps import RULES, solve_colors, solve_set
 
@@ -40,10 +40,13 @@ def color(
     how = choice(method, "--method", *RULES), whole_number(recolor, "--recolor", least=0)
     sharing, seed = sharing_of(distance, columns_of_matrix), whole_number(seed, "--seed", least=0)
     with GraphJob("color", data, out, options, Recipe((how, sharing, seed))) as job:
-        problem, matrix = Problem(job.graph, job.degrees, sharing, *how, seed), sharing == "row"
+        problem, matrix = (
+            ColoringProblem(job.graph, job.degrees, sharing, *how, seed),
+            sharing == "row",
+        )
         _report_loops(job, problem)
         job.remarks.append(_passes(problem))
-        output = Output("color", "int64", "colors", null=NONE if matrix else None)
+        output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
         solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
         count = job.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
@@ -62,9 +65,9 @@ def independent_set(
     """
     seed = whole_number(seed, "--seed", least=0)
     with GraphJob("independent-set", data, out, options, Recipe([seed])) as job:
-        problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
+        problem = ColoringProblem(job.graph, job.degrees, "edge", "luby", seed=seed)
         _report_loops(job, problem)
-        output = Output("color", "int64", "colors", null=NONE)
+        output = OutputColumn("color", "int64", "colors", null=NONE)
         choices = choices_of("independent set", problem)
         job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
         size = sift(job, keep_values=False)
@@ -78,13 +81,13 @@ def sharing_of(distance: object, columns_of_matrix: bool) -> Literal["edge", "pa
     return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
 
 
-def _passes(problem: Problem) -> str:
+def _passes(problem: ColoringProblem) -> str:
     sweeps = 1 + (problem.method == "minmax") + problem.recolor
     bands = " for every 64 colors" * problem.nets
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 
-def _report_loops(job: GraphJob, problem: Problem) -> None:
+def _report_loops(job: GraphJob, problem: ColoringProblem) -> None:
     if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
         job.notice(
             f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "

@@ -8,7 +8,7 @@ from .....clusters.device import Array
 from .....clusters.memory import Buffer
 from ....sorting._plan import work_bytes
 from ...build._counting import Degrees
-from ...engine._needs import Needs, Vector
+from ...engine._workload import Vector, Workload
 
 # How a vertex picks its color, given those of the vertices before it: the smallest that is free;
 # one above the highest; or a free slot of a table of 32, and one above the highest if that is full.
@@ -31,7 +31,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class ColoringProblem:
     """Two vertices must differ if they share an edge, a path of two edges, or a matrix's row.
 
     The last two are *nets*: sets whose members must all differ. A net is a vertex with its
@@ -70,7 +70,7 @@ class Problem:
         return counted.most_in + counted.most_out * self.mirrored + 1
 
 
-def choices_of(stage: str, problem: Problem) -> list[Needs]:
+def choices_of(stage: str, problem: ColoringProblem) -> list[Workload]:
     """From room for all the lists at once, down to room for the longest."""
     vertices = problem.graph.vertices
     vectors = [Vector("colors", "uint32"), Vector("states", "uint32")]
@@ -79,10 +79,10 @@ def choices_of(stage: str, problem: Problem) -> list[Needs]:
     if problem.nets:
         vectors += [Vector("words", "uint64"), Vector("owners", "uint32")]
 
-    def needs(words: int) -> Needs:
+    def workload(words: int) -> Workload:
         arrays = Buffer("work", (words + words % 2,), "uint32"), Buffer("counts", (4,), "uint32")
         edges = problem.graph._in.unweighted()
-        return Needs(stage, vertices, edges, tuple(vectors), arrays, temporaries=40, whole=True)
+        return Workload(stage, vertices, edges, tuple(vectors), arrays, temporaries=40, whole=True)
 
     lists = problem.pairs * (1 + (problem.sharing == "path")) + 2 * vertices
     ranking = (work_bytes("gpu", vertices, False) + 12 * vertices) // 4 + 64
@@ -91,4 +91,4 @@ def choices_of(stage: str, problem: Problem) -> list[Needs]:
     sizes = [max(least, min(max(lists, ranking, table), _MOST_WORDS))]
     while sizes[-1] > least:
         sizes.append(max(least, sizes[-1] * 7 // 8))
-    return list(map(needs, sizes))
+    return list(map(workload, sizes))

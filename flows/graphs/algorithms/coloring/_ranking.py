@@ -12,10 +12,10 @@ from .....clusters.device import Array, Load
 from .... import sorting
 from ....sorting._plan import work_bytes
 from ...engine._engine import Engine
-from ._problem import RANKING_BYTES, Problem
+from ._problem import RANKING_BYTES, ColoringProblem
 
 
-def rank_vertices(problem: Problem, engine: Engine, ranks: Array) -> None:
+def rank_vertices(problem: ColoringProblem, engine: Engine, ranks: Array) -> None:
     """Largest degree first for `greedy`, and otherwise by the hash alone."""
     space, numbers = engine.space, problem.graph._numbers
     space.arrays["states"].fill(0)
@@ -29,7 +29,9 @@ def rank_vertices(problem: Problem, engine: Engine, ranks: Array) -> None:
     _rank(engine, ranks)
 
 
-def rank_classes(problem: Problem, engine: Engine, ranks: Array, count: int, turn: int) -> None:
+def rank_classes(
+    problem: ColoringProblem, engine: Engine, ranks: Array, count: int, turn: int
+) -> None:
     """Class by class, from the last; every fourth turn shuffles them, to leave a rut."""
     step, shift = 1, 0
     if turn % 4 == 3:
@@ -41,7 +43,7 @@ def rank_classes(problem: Problem, engine: Engine, ranks: Array, count: int, tur
     _rank(engine, ranks)
 
 
-def _count_neighbours(problem: Problem, engine: Engine) -> None:
+def _count_neighbours(problem: ColoringProblem, engine: Engine) -> None:
     """Where pairs repeat, a hash table lets each through once. A pass takes a share of them."""
     degrees, work, full = (engine.space.arrays[name] for name in ("states", "work", "counts"))
     kernels, matrix = engine.space.kernels(__package__), problem.sharing == "row"

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from .....clusters.device import Array
 from ...engine._engine import Engine
-from ._problem import ABOVE, BAND, NONE, REUSED, SMALLEST, Problem, Window
+from ._problem import ABOVE, BAND, NONE, REUSED, SMALLEST, ColoringProblem, Window
 from ._ranking import rank_classes, rank_vertices
 from ._windows import windows
 
 RULES = {"greedy": SMALLEST, "luby": SMALLEST, "minmax": ABOVE, "hash": REUSED}
 
 
-class _Place(NamedTuple):
+class _ColoringState(NamedTuple):
     """How far the coloring has come. A checkpoint is at the end of a window."""
 
     sweep: int
@@ -28,15 +28,15 @@ class _Place(NamedTuple):
     waiting: int = 0  # and the vertices so far that it has no room for
 
 
-def solve_colors(problem: Problem, engine: Engine) -> int:
+def solve_colors(problem: ColoringProblem, engine: Engine) -> int:
     """Leaves the vector `colors`, and returns how many there are."""
     xp, colors = engine.xp, engine.space.arrays["colors"]
     ranks = engine.space.arrays.get("ranks", colors)
-    start, own = engine.checkpoint.state or _Place(0), 1 + (problem.method == "minmax")
-    for vector in engine.plan.needs.vectors if start.first else ():
+    start, own = engine.checkpoint.state or _ColoringState(0), 1 + (problem.method == "minmax")
+    for vector in engine.plan.workload.vectors if start.first else ():
         engine.checkpoint.restore(vector.name)
     for sweep in range(start.sweep, own + problem.recolor):
-        place = start if sweep == start.sweep else _Place(sweep)
+        place = start if sweep == start.sweep else _ColoringState(sweep)
         if sweep == 0:
             if not place.first:
                 rank_vertices(problem, engine, ranks)
@@ -60,7 +60,7 @@ def solve_colors(problem: Problem, engine: Engine) -> int:
     return count if problem.graph.edges or problem.sharing != "row" else 0
 
 
-def solve_set(problem: Problem, engine: Engine) -> None:
+def solve_set(problem: ColoringProblem, engine: Engine) -> None:
     """Leaves a color only on the first class."""
     solve_colors(problem, engine)
     for _, (colors,) in engine.vectors.pieces("colors"):
@@ -68,7 +68,12 @@ def solve_set(problem: Problem, engine: Engine) -> None:
 
 
 def _sweep(
-    problem: Problem, engine: Engine, rule: int, ranks: Array, colors: Array, place: _Place
+    problem: ColoringProblem,
+    engine: Engine,
+    rule: int,
+    ranks: Array,
+    colors: Array,
+    place: _ColoringState,
 ) -> None:
     """Color every vertex, in order of rank."""
     if problem.nets:
@@ -83,7 +88,12 @@ def _sweep(
 
 
 def _sweep_nets(
-    problem: Problem, engine: Engine, rule: int, ranks: Array, colors: Array, place: _Place
+    problem: ColoringProblem,
+    engine: Engine,
+    rule: int,
+    ranks: Array,
+    colors: Array,
+    place: _ColoringState,
 ) -> None:
     """A net remembers one band of colors. Vertices that find it all taken wait for the next."""
     space, kernels = engine.space, engine.space.kernels(__package__)
@@ -101,12 +111,12 @@ def _sweep_nets(
         for window in [whole] if whole else windows(problem, engine, ranks, first):
             waiting += kernels.color_nets(rule, base, window, words, owners, states, counts)
             whole = None if window.first or len(window.ends) < engine.vertices else window
-            _offer(engine, _Place(sweep, 0, base, waiting), window)
+            _offer(engine, _ColoringState(sweep, 0, base, waiting), window)
         if not (whole and waiting):
             kernels.harvest(ranks, states, waiting > 0, colors)
         first, base = 0, base + BAND
 
 
-def _offer(engine: Engine, place: _Place, window: Window) -> None:
-    names = (vector.name for vector in engine.plan.needs.vectors)
+def _offer(engine: Engine, place: _ColoringState, window: Window) -> None:
+    names = (vector.name for vector in engine.plan.workload.vectors)
     engine.checkpoint.offer(place._replace(first=window.first + len(window.ends)), *names)

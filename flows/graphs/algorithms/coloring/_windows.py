@@ -11,10 +11,12 @@ from .....chunked.arrays import spans
 from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from ...engine._engine import Engine
-from ._problem import Problem, Window
+from ._problem import ColoringProblem, Window
 
 
-def windows(problem: Problem, engine: Engine, ranks: Array, first: int = 0) -> Iterator[Window]:
+def windows(
+    problem: ColoringProblem, engine: Engine, ranks: Array, first: int = 0
+) -> Iterator[Window]:
     """Each window from rank `first` on, with its states at 0. Later ones hold lists' lengths."""
     kernels, work = engine.space.kernels(__package__), engine.space.arrays["work"]
     states, reach = engine.space.arrays["states"], _reach(problem, engine, ranks)
@@ -44,7 +46,9 @@ def windows(problem: Problem, engine: Engine, ranks: Array, first: int = 0) -> I
         first = stop
 
 
-def _reach(problem: Problem, engine: Engine, ranks: Array) -> dict[Partition, tuple[int, int]]:
+def _reach(
+    problem: ColoringProblem, engine: Engine, ranks: Array
+) -> dict[Partition, tuple[int, int]]:
     """The span of each partition's targets' ranks, where that can save reading it."""
     partitions = engine.edges.partitions if engine.plan.streamed and not problem.mirrored else ()
     rows = {p: ranks[p.target_start : p.target_stop] for p in partitions}

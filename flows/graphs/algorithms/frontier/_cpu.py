@@ -26,20 +26,20 @@ from ._state import (
     QUEUED,
     ROWS,
     WAITS,
-    State,
+    SearchState,
 )
 
 _NO_WEIGHTS = {name: np.empty(0, name or "uint32") for name in (None, "float32", "float64")}
 
 
-def select(state: State, frontier: np.ndarray, limit: float, following: np.ndarray) -> None:
+def select(state: SearchState, frontier: np.ndarray, limit: float, following: np.ndarray) -> None:
     """Move the vertices that are beyond `limit` to the next frontier, and unmark the others."""
     _select(state.distances, state.queued, state.counts, frontier, limit, following)
 
 
 def follow(
     weights: str | None,
-    state: State,
+    state: SearchState,
     frontier: np.ndarray,
     following: np.ndarray,
     only: tuple[int, int, Partition] | None = None,

@@ -7,13 +7,13 @@ from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from .....clusters.device.cuda import kernel
 from ...engine._gpu import BLOCK, weight_macros
-from ._state import WAITS, State
+from ._state import WAITS, SearchState
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _MOST_BLOCKS = 1 << 13
 
 
-def select(state: State, frontier: Array, limit: float, following: Array) -> None:
+def select(state: SearchState, frontier: Array, limit: float, following: Array) -> None:
     weights = "float64" if state.distances.itemsize == 8 else None
     launch = kernel(_SOURCE, "select_near", **weight_macros(weights))
     arguments = state.distances, state.queued, state.counts, frontier, len(frontier), limit
@@ -22,7 +22,7 @@ def select(state: State, frontier: Array, limit: float, following: Array) -> Non
 
 def follow(
     weights: str | None,
-    state: State,
+    state: SearchState,
     frontier: Array,
     following: Array,
     only: tuple[int, int, Partition] | None = None,

@@ -17,16 +17,16 @@ from .....chunked.arrays import Source, ceil_div, spans
 from .....chunked.stores.graph import GROUP, Adjacency, group_count
 from .....clusters.memory import Budget, Buffer
 from ...engine._engine import Engine
-from ...engine._needs import Needs, Vector
 from ...engine._vectors import load_into
+from ...engine._workload import Vector, Workload
 from ._excerpts import Excerpts
 from ._sharing import SHARING_BYTES, share_frontier
-from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, State
+from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, SearchState
 
 _EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would take longer
 
 
-def needs_of_search(stage: str, vertices: int, edges: Adjacency, budget: Budget) -> list[Needs]:
+def search_workloads(stage: str, vertices: int, edges: Adjacency, budget: Budget) -> list[Workload]:
     """`edges` has at most one layer beside its base. Workers share those that one cannot keep."""
     distances = Vector("distances", "float64" if edges.weights else "uint32")
     queues = Vector("frontier", "uint32"), Vector("following", "uint32")
@@ -39,7 +39,7 @@ def needs_of_search(stage: str, vertices: int, edges: Adjacency, budget: Budget)
         Buffer("counts", (COUNTS,), "int64"),
     )
     vectors = distances, *queues
-    alone = Needs(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
+    alone = Workload(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
     if budget.workers == 1 or not _outgrows(edges, vertices, budget):
         return [alone]
     return [replace(alone, temporaries=SHARING_BYTES, traded=("distances", "following")), alone]
@@ -105,9 +105,9 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
     return rounds, reached
 
 
-def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
+def _prepare(degrees: Source, engine: Engine) -> tuple[SearchState, np.ndarray]:
     arrays, partitions, total = engine.space.arrays, engine.edges.partitions, 0
-    state = State(*(arrays[name] for name in State._fields))
+    state = SearchState(*(arrays[name] for name in SearchState._fields))
     state.distances.fill(UNREACHED[state.distances.dtype.name])
     state.queued.fill(0)
     state.lowered.fill(0)
@@ -117,7 +117,7 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[State, np.ndarray]:
     if len(engine.edges.layers) > 1:
         (lengths := arrays["frontier"]).fill(0)
         engine.visit(partial(engine.kernels.count_rows, True, lengths), lambda p: p.layer > 0)
-        engine.trader.combine("frontier", np.add)
+        engine.exchange.combine("frontier", np.add)
         state.ends[engine.vertices :] = lengths
     for start, stop in spans(0, len(state.ends), engine.plan.piece):
         state.ends[start:stop] = engine.xp.cumsum(state.ends[start:stop]) + total

@@ -6,20 +6,22 @@ import numpy as np
 from .....chunked.arrays import spans
 from .....clusters.device import Array
 from ...engine._engine import Engine
-from ._state import UNREACHED, State
+from ._state import UNREACHED, SearchState
 
 SHARING_BYTES = 80  # for each vertex of a piece
 
 
-def share_frontier(engine: Engine, state: State, following: Array, own: int) -> tuple[int, int]:
+def share_frontier(
+    engine: Engine, state: SearchState, following: Array, own: int
+) -> tuple[int, int]:
     """Add the others' vertices to `own` of ours. Returns the length, and those newly reached."""
     xp, distances, length, found = engine.xp, state.distances, own, 0
     step = min(engine.plan.piece, engine.space.buffers.outbound.size // (2 * distances.itemsize))
-    for start, stop in spans(0, engine.trader.most(own), step):
+    for start, stop in spans(0, engine.exchange.most(own), step):
         vertices = following[min(start, own) : min(stop, own)]
         vertices = vertices[(state.lowered[vertices >> 5] & _bits(vertices)) != 0]
         pairs = xp.stack([vertices.astype(distances.dtype), distances[vertices]], axis=1)
-        for theirs in engine.trader.lists(pairs.reshape(-1)):
+        for theirs in engine.exchange.lists(pairs.reshape(-1)):
             vertices, offers = theirs[::2].astype(np.uint32), theirs[1::2]
             before = distances[vertices]
             found += int((before == UNREACHED[distances.dtype.name]).sum())

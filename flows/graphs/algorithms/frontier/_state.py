@@ -15,7 +15,7 @@ UNREACHED = {"uint32": 0xFFFFFFFF, "float64": float("inf")}
 WAITS = 0xFFFFFFFF  # in a frontier, in place of a vertex that has been put off
 
 
-class State(NamedTuple):
+class SearchState(NamedTuple):
     distances: Array
     ends: Array  # the running total of the rows' lengths: the base's, and then any delta's
     queued: Array  # a bit for each vertex that is in the next frontier

@@ -1,11 +1,11 @@
-"""A job's options about where it runs, turned into a team or, for a plan, a supposed budget."""
+"""What a job runs on: its executor or, for a plan, a supposed budget."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from ...clusters.executor import Team, supposed_budget
+from ...clusters.executor import Executor, supposed_budget
 from ...clusters.launch import client_for, device_for, is_here
 from ...clusters.memory import Budget, parse_size
 from ...clusters.monitor import (
@@ -19,8 +19,8 @@ from ..core._journal import Pinned
 from ..core._options import Options
 
 
-class Crew:
-    """The cluster starts when `team` is first needed, and stops with `stack`."""
+class Resources:
+    """The cluster starts when `executor` is first needed, and stops with `stack`."""
 
     def __init__(
         self,
@@ -52,10 +52,10 @@ class Crew:
     def budget(self) -> Budget:
         if self.supposed and self._workers:
             return supposed_budget(self._workers, self._device, self.memory, self._gpu_memory)
-        return self.team.budget
+        return self.executor.budget
 
     @cached_property
-    def team(self) -> Team:
+    def executor(self) -> Executor:
         device, workers = ("cpu", None) if self.supposed else (self._device, self._workers)
         address, subscriber = self._options.get("cluster"), self._options.get("progress")
         client = self._stack.enter_context(client_for(address, device, workers))
@@ -64,7 +64,7 @@ class Crew:
             subscriber = carrying_errors(subscriber)
         elif subscriber := bar_for(subscriber, link):
             self._stack.callback(subscriber.close)
-        team = Team(
+        executor = Executor(
             client,
             self._flow,
             device=device_for(client, device),
@@ -75,9 +75,9 @@ class Crew:
             subscriber=subscriber,
         )
         if link:
-            self._stack.enter_context(listed(client, team.job, self.title))
-        self._stack.callback(team.end, team.job)
-        return team
+            self._stack.enter_context(listed(client, executor.job, self.title))
+        self._stack.callback(executor.end, executor.job)
+        return executor
 
     def takes_on(self, earlier: Pinned) -> bool:
         """Default budgets leave some memory free. An earlier run's plans may have that too."""
@@ -88,4 +88,4 @@ class Crew:
             memory = min(free.memory, self.memory or free.memory)
             return earlier.fits(replace(free, memory=memory, gpu_memory=gpu_memory))
 
-        return self.team.roster.make_room(holds)
+        return self.executor.pool.make_room(holds)

@@ -26,15 +26,15 @@ _CHECK_SECONDS = 0.05
 _HOLD_SECONDS = 1  # that a request waits for its post. An empty reply shows a live peer.
 
 
-class Lost(Exception):
+class WorkerLost(Exception):
     """A worker cannot go on with its task. The arguments are its address, and what happened."""
 
 
-class NcclFailed(Lost):
+class NcclFailed(WorkerLost):
     """Its argument says how. The stage can be tried again, among the same workers, by Dask."""
 
 
-class Meeting(NamedTuple):
+class Rendezvous(NamedTuple):
     """One try at a stage, by these workers."""
 
     name: str
@@ -55,17 +55,17 @@ class Mailbox:
         self.communicator: Any = None  # kept for the next meeting: making one takes seconds
         self._loop, self._arrival = worker.loop, asyncio.Event()
 
-    def post(self, meeting: str, turn: int, value: Any) -> None:
-        self.posts[meeting, turn] = value
+    def post(self, rendezvous: str, turn: int, value: Any) -> None:
+        self.posts[rendezvous, turn] = value
         self._loop.add_callback(self._arrival.set)
 
-    async def collect(self, meeting: str, turn: int, start: int, nbytes: int) -> dict[str, Any]:
+    async def collect(self, rendezvous: str, turn: int, start: int, nbytes: int) -> dict[str, Any]:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HOLD_SECONDS):
-                while (meeting, turn) not in self.posts:
+                while (rendezvous, turn) not in self.posts:
                     self._arrival.clear()
                     await self._arrival.wait()
-            if not isinstance(post := self.posts[meeting, turn], np.ndarray):
+            if not isinstance(post := self.posts[rendezvous, turn], np.ndarray):
                 return {"value": post}
             piece = post[start : start + nbytes // post.itemsize]
             return {"length": len(post), "piece": to_serialize(piece)}
@@ -85,13 +85,18 @@ class Peers:
         self,
         worker: Worker,
         mailbox: Mailbox,
-        meeting: Meeting,
+        rendezvous: Rendezvous,
         check: Callable[[], None],
         gauges: Gauges,
     ) -> None:
-        self._worker, self._mailbox, self._meeting, self._check = worker, mailbox, meeting, check
-        self._gauges, self._turn, self._size = gauges, 0, len(meeting.addresses)
-        self.rank = meeting.addresses.index(worker.address)
+        self._worker, self._mailbox, self._rendezvous, self._check = (
+            worker,
+            mailbox,
+            rendezvous,
+            check,
+        )
+        self._gauges, self._turn, self._size = gauges, 0, len(rendezvous.addresses)
+        self.rank = rendezvous.addresses.index(worker.address)
         # Each starts at its neighbour, so that none is mobbed.
         self._others = [(self.rank + step) % self._size for step in range(1, self._size)]
         self.received = self.received_by_nccl = 0  # bytes
@@ -119,9 +124,9 @@ class Peers:
 
     def link_cards(self, wanted: bool) -> bool:
         """Whether `broadcast` can be used: all have NCCL, and it can tell their cards apart."""
-        if not self._meeting.nccl:
+        if not self._rendezvous.nccl:
             self._mailbox.unlink()
-        if not wanted or not self._meeting.nccl:
+        if not wanted or not self._rendezvous.nccl:
             return False
         from . import nccl as _nccl
 
@@ -133,7 +138,7 @@ class Peers:
         if name and set(names) == {name}:
             return True
         self._mailbox.unlink()
-        if all(get_address_host(each).startswith("127.") for each in self._meeting.addresses):
+        if all(get_address_host(each).startswith("127.") for each in self._rendezvous.addresses):
             _nccl.keep_to_loopback()
         with _naming_nccl():
             name = self.gather(None if self.rank else _nccl.new_name())[0]
@@ -157,13 +162,13 @@ class Peers:
     @contextmanager
     def _posted(self, value: Any) -> Iterator[None]:
         self._turn += 1
-        self._mailbox.post(self._meeting.name, self._turn, value)
+        self._mailbox.post(self._rendezvous.name, self._turn, value)
         yield
         # All have posted since, so all have collected it.
-        self._mailbox.posts.pop((self._meeting.name, self._turn - 1), None)
+        self._mailbox.posts.pop((self._rendezvous.name, self._turn - 1), None)
 
     def _collect(self, ranks: Sequence[int], start: int = 0, nbytes: int = 0) -> list[Any]:
-        place = {"meeting": self._meeting.name, "turn": self._turn}
+        place = {"rendezvous": self._rendezvous.name, "turn": self._turn}
 
         async def ask(address: str) -> dict[str, Any]:
             reply = None
@@ -173,12 +178,14 @@ class Peers:
                     asking = collect(**place, start=start, nbytes=nbytes)
                     reply = await asyncio.wait_for(asking, patience())
             except (OSError, RuntimeError) as error:  # the latter, if this worker is closing
-                raise Lost(address, f"a peer cannot reach it: {first_line(error)}") from None
+                raise WorkerLost(address, f"a peer cannot reach it: {first_line(error)}") from None
             return reply
 
         loop: Any = self._worker.loop
         asked = [
-            asyncio.run_coroutine_threadsafe(ask(self._meeting.addresses[rank]), loop.asyncio_loop)
+            asyncio.run_coroutine_threadsafe(
+                ask(self._rendezvous.addresses[rank]), loop.asyncio_loop
+            )
             for rank in ranks
         ]
         try:

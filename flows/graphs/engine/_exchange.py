@@ -13,7 +13,7 @@ from ._vectors import Vectors
 Piece = tuple[int, Array]  # values that lie beside the vector, and the place of the first in it
 
 
-class Trader:
+class VectorExchange:
     """Every worker must make the same calls, in one order. Alone, they do nothing."""
 
     def __init__(self, plan: EnginePlan, space: Workspace, vectors: Vectors) -> None:

@@ -31,7 +31,7 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class Needs:
+class Workload:
     stage: str
     vertices: int
     edges: Adjacency
@@ -47,7 +47,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Step:
+class GimvStep:
     """`sums[target] = combine_all(combine2(weight, values[source]) for each edge)`.
 
     Rows of values can take only `value` or `times` with `plus`, or `value` with `max`.
