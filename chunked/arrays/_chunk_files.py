@@ -83,5 +83,7 @@ def declared_bytes(compressor: str | None, packed: memoryview) -> int | None:
     single_segment = flags >> 5 & 1
     start = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
     length = (single_segment, 2, 4, 8)[flags >> 6]
-    size = int.from_bytes(packed[start : start + length], "little") + 256 * (length == 2)
+    size = int.from_bytes(packed[start : start + length], "little")
+    if length == 2:  # Zstandard stores a two-byte size less 256
+        size += 256
     return size if length else None

@@ -160,7 +160,7 @@ class ChunkedArray:
         blosc = _BLOSC | {"shuffle": "shuffle", "typesize": self.stored.itemsize}
         return [
             {"name": "bytes", "configuration": {"endian": "little"}},
-            *[{"name": "blosc", "configuration": blosc}] * bool(self.compressor),
+            *([{"name": "blosc", "configuration": blosc}] if self.compressor else []),
             {"name": "crc32c"},
         ]
 
@@ -189,7 +189,7 @@ class ChunkedArray:
                 read(file, index, part, corner)
 
     def _read_raw(self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index) -> None:
-        if file.seek(0, os.SEEK_END) != self.chunk_bytes + 4 * self.checksum:
+        if file.seek(0, os.SEEK_END) != self.chunk_bytes + (4 if self.checksum else 0):
             raise self._damaged(index, "has the wrong size")
         if self.checksum and self._is_whole(part):
             self._read_checked(file, index, as_bytes(part))

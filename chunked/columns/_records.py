@@ -23,7 +23,8 @@ def array_layout(schema: pa.Schema, nullable: Collection[str]) -> tuple[tuple[in
             np.dtype("float64") if field.name in nullable and dtype.kind != "f" else dtype
         )
     if len(set(dtypes)) == 1:
-        return (len(dtypes),) * (len(dtypes) > 1), dtypes[0]
+        row_shape = (len(dtypes),) if len(dtypes) > 1 else ()
+        return row_shape, dtypes[0]
     return (), np.dtype(list(zip(schema.names, dtypes, strict=True)))
 
 

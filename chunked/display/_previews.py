@@ -47,14 +47,14 @@ def of_matrix(
     header = [str(name) for name in (names or range(shape[-1]))[: corner.shape[1]]]
     labels = header if square else range(len(corner))
     cells = [(label, *row) for label, row in zip(labels, _rounded(corner), strict=False)]
-    caption = "the first corner" * (corner.shape != tuple(shape))
+    caption = "" if corner.shape == tuple(shape) else "the first corner"
     caption += f" of class {classes[0]!r}" if classes and len(shape) == 3 else ""
     return Preview(facts, tiling, PreviewRows(["", *header], cells, caption))
 
 
 def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int) -> Preview:
     head = head.slice(0, SHOWN_ROWS).select(range(min(SHOWN_COLUMNS, head.num_columns)))
-    caption = "the first rows" * (head.shape != (rows, columns))
+    caption = "" if head.shape == (rows, columns) else "the first rows"
     facts = {"rows": rows, "columns": columns}
     return Preview(facts, None, PreviewRows(head.schema.names, rows_of(head), caption))
 

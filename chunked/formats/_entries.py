@@ -99,7 +99,8 @@ class Dense:
         for batch in self.entries.batches(self.batch_bytes):
             sources, targets, *values = map(to_numpy, batch.columns)
             sides = [(sources, targets, True)]
-            sides += [(targets, sources, sources != targets)] * self.network.undirected
+            if self.network.undirected:
+                sides.append((targets, sources, sources != targets))
             for rows, columns, wanted in sides:
                 rows, columns = rows - first - row, columns - first - column
                 own = (rows >= 0) & (rows < len(out)) & (columns >= 0) & (columns < out.shape[1])

@@ -54,7 +54,9 @@ class MatrixMarket(_CoordinateFile):
                 "or pattern, as in `%%MatrixMarket matrix coordinate real general`."
             )
         dense, field, symmetry = form[1] == "array", form[2], form[3]
-        start, sizes = _size_line(path, lines, "%", r"(\d+) (\d+)" + r" (\d+)" * (not dense))
+        start, sizes = _size_line(
+            path, lines, "%", r"(\d+) (\d+)" if dense else r"(\d+) (\d+) (\d+)"
+        )
         height, width, *listed = sizes
         if symmetry != "general" and height != width:
             raise InputError(f"{path} is {symmetry}, but declares {height:,} x {width:,}.")
@@ -70,7 +72,7 @@ class MatrixMarket(_CoordinateFile):
 
     @property
     def overhead(self) -> int:
-        return 24 * len(self.network.vertices) * (self.dense and self.symmetry != "general")
+        return 24 * len(self.network.vertices) if self.dense and self.symmetry != "general" else 0
 
     def _arrays(self, nbytes: int) -> Iterator[Sequence[np.ndarray]]:
         found, above, below = 0, False, False

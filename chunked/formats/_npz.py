@@ -71,7 +71,7 @@ class SparseNpz(Entries):
 
     @property
     def overhead(self) -> int:
-        return 20 * len(self.network.vertices) * (self.format != "coo") + (1 << 18)
+        return (0 if self.format == "coo" else 20 * len(self.network.vertices)) + (1 << 18)
 
     def _arrays(self, nbytes: int) -> Iterator[Sequence[np.ndarray]]:
         with _opened(self.paths[0]) as archive:

@@ -93,7 +93,8 @@ def _regular_rows(block: bytes | bytearray, delimiter: str, width: int) -> int:
     codes = np.frombuffer(block, np.uint8)
     marks = codes[(codes == ord("\n")) | (codes == ord(delimiter))]
     row = (delimiter * (width - 1) + "\n").encode()
-    return len(marks) // width * (marks.tobytes() == row * (len(marks) // width))
+    rows = len(marks) // width
+    return rows if marks.tobytes() == row * rows else 0
 
 
 def can_decode(path: Path, footer: Any, schema: pa.Schema) -> bool:

@@ -76,9 +76,13 @@ def arrays_of_graph(last: Graph) -> Iterator[Stored]:
 
 def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
     snapshot = Snapshot.read(folder)
-    names = ["ids", "numbers"] * bool(snapshot.vertices) + ["places"] * (snapshot.vertices == "all")
+    names = ["ids", "numbers"] if snapshot.vertices else []
+    if snapshot.vertices == "all":
+        names.append("places")
     if snapshot.counted:
-        names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
+        names += ["in_degrees", "out_degrees"]
+        if snapshot.weights:
+            names.append("out_weights")
         yield from arrays_of_edges(folder / "in")
     arrays = [ChunkedArray.open(folder / name) for name in names]
     for array in arrays:

@@ -15,7 +15,8 @@ def leased(client: Client, job: str, workers: Collection[str]) -> Iterator[None]
 
     def is_first(leaving: bool, dask_scheduler: Any) -> bool:  # nested, and so sent by value
         queue = vars(dask_scheduler).setdefault("outcore_leases", [])
-        queue += [place] * (place not in queue)
+        if place not in queue:
+            queue.append(place)
         ahead = (each for each in queue[: queue.index(place)] if each[0] in dask_scheduler.clients)
         first = all(place[2].isdisjoint(each[2]) for each in ahead)
         queue[:] = [each for each in queue if each[0] in dask_scheduler.clients]

@@ -191,9 +191,11 @@ def fit(planner: Callable[[Budget], T | None], budget: Budget, job: str) -> T:
         roomy = replace(budget, memory=_UNLIMITED)
         least = _least(lambda size: planner(replace(roomy, gpu_memory=size)), budget.gpu_memory)
         enough = replace(budget, gpu_memory=least)
-        flags += [f"--gpu-memory {show_size(least)}"] * (least > budget.gpu_memory)
+        if least > budget.gpu_memory:
+            flags.append(f"--gpu-memory {show_size(least)}")
     least = _least(lambda size: planner(replace(enough, memory=size)), budget.memory)
-    flags += [f"--memory {show_size(least)}"] * (least > budget.memory)
+    if least > budget.memory:
+        flags.append(f"--memory {show_size(least)}")
     given = f"{show_size(budget.memory)} of memory"
     if budget.gpu_memory is not None:
         given += f" and {show_size(budget.gpu_memory)} of GPU memory"

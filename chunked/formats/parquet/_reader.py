@@ -153,7 +153,7 @@ class ParquetFiles(Stream):
         stored = self._stored(schema, outside)
         rest = zip(self.paths[first:], self.keys[first:], strict=True)
         for part, (path, keys) in enumerate(rest, first):
-            wanted = path, skip * (part == first), stored, rows, nbytes
+            wanted = path, skip if part == first else 0, stored, rows, nbytes
             named = {name: keys.get(name) for name in outside}
             for row, batch in self._batches_of(*wanted):
                 yield (part, row), self._completed(batch, schema, named, part, row)

@@ -88,7 +88,7 @@ def blocks(
                 yield place, block
                 place = place.after(end)
             if len(rest) > MAX_ROW or (rest and not count):
-                long = f", or is longer than the limit of {MAX_ROW >> 20} MiB" * bool(count)
+                long = f", or is longer than the limit of {MAX_ROW >> 20} MiB" if count else ""
                 raise InputError(
                     f"{place.named()}: this row has an unclosed quote or text after a closing one"
                     f"{long}. A quote inside quotes is doubled; --no-quotes reads them all as text."

@@ -153,7 +153,7 @@ class Dialect:
 
     @property
     def _field(self) -> str:
-        bare = '(?!")' * self.quotes + rf"[^{self._parting}\r\n]*+"
+        bare = ('(?!")' if self.quotes else "") + rf"[^{self._parting}\r\n]*+"
         return f"{self._padding}(?:{self._quoted}{self._padding}|{bare})"
 
     @property

@@ -146,8 +146,9 @@ def _widened(path: Path, rows: Sequence[Row], width: int, header: bool | None) -
     even = (n for n in range(len(rest)) if all(len(r.cells) == width for r in rest[n : n + 5]))
     start = rest[next(even, 0)].lines.start
     count = 1 if padded else len(first.cells)
+    fields = "field" if count == 1 else "fields"
     raise InputError(
-        f"{path}, line {first.lines.start} has {count} field{'s' * (count != 1)}, but most rows "
+        f"{path}, line {first.lines.start} has {count} {fields}, but most rows "
         f"have {width}. If the table starts at line {start}, pass --skip-rows {start - 1}; "
         "otherwise check --delimiter, --decimal and --header."
     )

@@ -281,8 +281,9 @@ class TextFile(Stream):
         row = re.search(r"Row #(\d+)", error)
         where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
         if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
+            fields = "field" if ragged[2] == "1" else "fields"
             return InputError(
-                f"{where} has {ragged[2]} field{'s' * (ragged[2] != '1')}, but the table has "
+                f"{where} has {ragged[2]} {fields}, but the table has "
                 f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
                 "fields, or check --delimiter, --skip-rows and --skip-footer."
             )

@@ -56,7 +56,7 @@ class Partition:
 
     def sections(self, packed: np.ndarray) -> Sections:
         """`packed` is all that `Adjacency.read` gives."""
-        return sections(packed, self.edges, self.rows, self.masked * self.mask_bytes)
+        return sections(packed, self.edges, self.rows, self.mask_bytes if self.masked else 0)
 
 
 class Layer(NamedTuple):
@@ -152,7 +152,7 @@ class Adjacency:
 
     def size(self, partition: Partition) -> int:
         """Its bytes in memory: the packed edges, any weights, and any mask."""
-        return self.mask_start(partition) + partition.masked * partition.mask_bytes
+        return self.mask_start(partition) + (partition.mask_bytes if partition.masked else 0)
 
     def mask_start(self, partition: Partition) -> int:
         return partition.nbytes + partition.edges * self.weight_bytes

@@ -144,12 +144,14 @@ class Graph:
         facts |= {"partitions": len(edges.partitions), "snapshot": self.snapshot}
         folder, snapshot = self._chain[-1]
         columns = {"vertex": self._vertices.ids_of(np.arange(count)).tolist()}
-        for side in ("in", "out") * (snapshot.counted is not None):
-            ChunkedArray.open(folder / f"{side}_degrees").read(
-                degrees := np.empty(count, np.int64), 0
-            )
-            columns[f"{side}_degree"] = degrees.tolist()
-        caption = "the busiest vertices" + ", before the updates" * self._changed
+        if snapshot.counted is not None:
+            for side in ("in", "out"):
+                degrees = np.empty(count, np.int64)
+                ChunkedArray.open(folder / f"{side}_degrees").read(degrees, 0)
+                columns[f"{side}_degree"] = degrees.tolist()
+        caption = "the busiest vertices"
+        if self._changed:
+            caption += ", before the updates"
         rows = PreviewRows(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
         step, parts = ceil_div(len(edges.partitions), MOST_BLOCKS // 4) or 1, edges.partitions
@@ -159,7 +161,9 @@ class Graph:
             )
             for at in range(0, len(parts), step)
         ]
-        caption = "partitions, by their edges" + f", {step:,} to a block" * (step > 1)
+        caption = "partitions, by their edges"
+        if step > 1:
+            caption += f", {step:,} to a block"
         if not blocks:
             return Preview(facts, None, rows)
         return Preview(
@@ -194,8 +198,10 @@ class Graph:
 
     @property
     def schema(self) -> pa.Schema:
-        ends = [(name, self._vertex.type) for name in ("source", "target")]
-        return pa.schema(ends + [("weight", pa.float64())] * self.weighted)
+        fields = [(name, self._vertex.type) for name in ("source", "target")]
+        if self.weighted:
+            fields.append(("weight", pa.float64()))
+        return pa.schema(fields)
 
     def batches(self, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
         """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
