@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from .batch._record import BatchReport
     from .batch._running import run
     from .batch._serving import serve
-    from .core._options import Options
     from .core._planning import plan
     from .core._report import Report
     from .datasets._export import export, import_matrix
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from .datasets._verify import verify
     from .graphs._import import import_graph
     from .graphs._layouts import Csr, EdgeBlock, Padded
-    from .graphs._options import GraphOptions
     from .graphs.algorithms._components import components
     from .graphs.algorithms._degrees import degrees
     from .graphs.algorithms._diameter import diameter
@@ -39,16 +37,17 @@ if TYPE_CHECKING:
     from .showcase._demo import demo
     from .sorting._flow import sort
     from .sorting._permutations import invert, take
+    from .spec import GraphOptions, Options
 
 _HOMES = {
     "BatchReport": ".batch._record",
     "ColorResult": ".results._table_results",
     "Csr": ".graphs._layouts",
     "EdgeBlock": ".graphs._layouts",
-    "GraphOptions": ".graphs._options",
+    "GraphOptions": ".spec",
     "GraphResult": ".results._graph_result",
     "MatrixResult": ".results._matrix_result",
-    "Options": ".core._options",
+    "Options": ".spec",
     "OutcoreError": "..chunked",
     "Padded": ".graphs._layouts",
     "Report": ".core._report",

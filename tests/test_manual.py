@@ -15,7 +15,7 @@ import zarr
 from outcore import chunked, clusters, flows
 from outcore.flows.cli import main
 from outcore.flows.cli._parser import build_parser
-from outcore.flows.core._commands import COMMANDS
+from outcore.flows.spec import commands
 from tests import manual_inputs as inputs
 from tests.bench import chart
 from tests.chunked.stores.test_stores import decode_as_documented
@@ -145,7 +145,7 @@ def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
 
 def test_the_reference_has_an_example_of_each_command():
     examples = "".join(code for kind, code in BLOCK.findall(PAGES["reference"]) if kind == "sh")
-    assert set(re.findall(r"^outcore (\S+)", examples, re.M)) == set(COMMANDS)
+    assert set(re.findall(r"^outcore (\S+)", examples, re.M)) == set(commands())
 
 
 @pytest.mark.parametrize("package", [flows, clusters, chunked], ids=lambda each: each.__name__)

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from ...chunked import Graph, InputError
 from ...chunked.formats import identity, is_glob, matches, natural, parts_of, top_of
 from ...chunked.fs import is_zarr
 from ..core._report import Report
-from ..graphs.update._flow import COMPACT_AT, Delivery, update_once
+from ..graphs.update._flow import Delivery, update, update_once
+from ..spec import spec_of
 from ._contents import digest_of
 from ._deliveries import Part, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew
 from ._history import ROLES, Batch, history_of, listed
@@ -56,9 +56,9 @@ def apply(change: Change, step: Step, ledger: Ledger) -> Report:
     batches = [part.batch for part in change]
     rows = {part.batch.role: part.rows for part in change}
     delivery = Delivery(batches[0].snapshot, listed(batches), confirm, rows)
-    options: Any = {**step.options, "vertices": files.get("vertices")}
-    share, store = options.pop("compact_at", COMPACT_AT), str(step.reads["input"].path)
-    result = update_once(store, files.get("insert"), files.get("delete"), share, options, delivery)
+    inputs = {role: files.get(role) for role in ROLES}
+    arguments = spec_of(update).checked(str(step.reads["input"].path), **step.options, **inputs)
+    result = update_once(**arguments, delivery=delivery)
     assert result.report
     return result.report
 

@@ -1,6 +1,5 @@
 """Reading a flow's TOML file, and checking every key and value in it before anything runs."""
 
-import argparse
 import datetime
 import difflib
 import re
@@ -15,21 +14,13 @@ from zoneinfo import ZoneInfo
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import first_line
 from ...chunked.fs import as_path, is_remote
-from ...clusters.memory import parse_size
-from ..core._checking import whole_number
-from ..core._commands import COMMANDS, COMMON
-from ..core._options import Flag, PathLike, switch
+from ..spec import COMMON, WHERE, Option, PathLike, Switch, commands, whole_number
 
-_STEP_COMMANDS = [
-    name for name, each in COMMANDS.items() if each.reads and not each.batch and name != "info"
-]
+_STEP_COMMANDS = [name for name, spec in commands().items() if spec.is_job]
 _TOP = "schedule", "timezone", "retries", "retry-delay", "defaults", "steps"
 PERMITS = {  # keys that steps have, and their commands do not
-    "import-graph": {"forget_updates": switch("import again without applying earlier batches")},
-    "update": {
-        "allow_repeats": switch("apply rows that may have been delivered before"),
-        "allow_late": switch("apply an earlier date's batch that could undo a later one's"),
-    },
+    "import-graph": ["forget_updates"],
+    "update": ["allow_repeats", "allow_late"],
 }
 _CRON = re.compile(r"@\w+|([\w*/,#?-]+\s+){4,5}[\w*/,#?-]+")
 
@@ -80,9 +71,9 @@ class FlowFile:
         return moment.astimezone(zone).date()
 
 
-def flags_of(command: str) -> dict[str, Flag]:
-    own = COMMANDS[command]
-    return own.common | own.of_edges | own.flags | PERMITS.get(command, {})
+def flags_of(command: str) -> dict[str, Option]:
+    permits = {key: Switch(name=key) for key in PERMITS.get(command, ())}
+    return commands()[command].flags | permits
 
 
 @contextmanager
@@ -103,16 +94,16 @@ def _entry(
                 raise InputError('it has no key `run`. Add one, such as run = "pagerank".')
             hint = _closest(str(command), _STEP_COMMANDS) or f"Choose {', '.join(_STEP_COMMANDS)}."
             raise InputError(f"{command!r} is not a command that a step can run. {hint}")
-        flags, writes = flags_of(command), COMMANDS[command].writes
-        paths = ["input", *["out"] * (writes and not COMMANDS[command].in_place)]
+        flags = flags_of(command)
+        paths = ["input", "out"] if commands()[command].has_output else ["input"]
         own = [_key(each) for each in flags if each != "cluster"]
         if "cluster" in table:
             raise InputError("all steps run on one cluster, so put `cluster` in [defaults].")
         _refuse_unknown(table, ["run", *paths, *own], command)
-        flags |= {path: Flag("", metavar="FILE") for path in paths}
+        flags |= {path: Option(name=path) for path in paths}
         given = {key.replace("-", "_"): value for key, value in (defaults | table).items()}
-        options = {key: _value(key, flags[key], given[key]) for key in flags if key in given}
-        required = [*paths, *(key for key, flag in flags.items() if flag.keywords.get("required"))]
+        options = {key: flags[key].from_file(given[key]) for key in flags if key in given}
+        required = [*paths, *(key for key, flag in flags.items() if flag.required)]
         if missing := [key for key in required if key not in options]:
             raise InputError(f"{command} needs the key `{_key(missing[0])}`.")
         if command == "update" and not options.keys() & {"insert", "delete", "vertices"}:
@@ -121,46 +112,8 @@ def _entry(
             if key == "scratch" and value is not None:  # relative to the caller, not to the file
                 value = str(as_path(value)).replace("{", "{{").replace("}", "}}")
             if value is not None:
-                options[key] = _value(key, COMMON[key], value) if key in COMMON else value
+                options[key] = COMMON[key].from_file(value) if key in WHERE else value
         return Entry(name, command, options)
-
-
-def _value(name: str, flag: Flag, value: Any) -> Any:
-    """The value as the function takes it, if it is one that the flag could have."""
-    keywords, kind = flag.keywords, type(value)
-    action, metavar = keywords.get("action"), keywords.get("metavar")
-    if name == "types" and kind is dict:
-        fits, wanted = all(type(each) is str for each in value.values()), 'like {zip = "string"}'
-    elif name == "na_values":
-        cells = value if kind is list else [value]
-        fits = all(type(each) in (str, int, float) for each in cells)
-        wanted = "text, a number or a list of them"
-    elif action in ("store_true", argparse.BooleanOptionalAction):
-        fits, wanted = kind is bool, "true or false"
-    elif "choices" in keywords:
-        fits, wanted = value in keywords["choices"], f"one of {', '.join(keywords['choices'])}"
-    elif keywords.get("type") is int:
-        least = int(name == "workers")
-        fits, wanted = kind is int and value >= least, f"a whole number from {least} up"
-    elif keywords.get("type") is float:
-        fits, wanted = kind in (int, float), "a number"
-        value = float(value) if fits else value
-    elif action == "append" or str(metavar).startswith("A,B"):
-        value = [value] if action == "append" and kind is not list else value
-        fits, wanted = _is_names(value), "text, a whole number or a list of them"
-    elif metavar in ("ID", "COL", "SIZE"):
-        fits, wanted = kind in (str, int), "text or a whole number"
-    else:
-        fits, wanted = kind is str and value != "", "text"
-    if not fits:
-        raise InputError(f"`{_key(name)}` must be {wanted}, and is {value!r}.")
-    if metavar == "SIZE":
-        parse_size(value, _key(name))
-    return value
-
-
-def _is_names(value: Any) -> bool:
-    return all(map(_is_names, value)) if isinstance(value, list) else type(value) in (str, int)
 
 
 def _schedule(top: Mapping[str, Any]) -> str | None:

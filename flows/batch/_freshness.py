@@ -6,7 +6,7 @@ from typing import Any
 
 from ...chunked.formats import content_digest, identity, portable_identity
 from ...chunked.stores.graph import Snapshot, choose, folder_of
-from ..core._commands import WHERE
+from ..spec import WHERE
 from ._history import is_graph
 from ._ledger import Ledger
 from ._steps import Place, Step

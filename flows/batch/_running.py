@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack
 
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import naming_disk_errors
 from ...clusters.launch import client_kept
-from ..core._commands import WHERE
-from ..core._options import Options, PathLike
+from ..spec import WHERE, Option, Options, PathLike, Switch, flow
 from ._backfilling import latest_date
 from ._file import FlowFile
 from ._ledger import Ledger, write_durably
@@ -26,11 +25,14 @@ from ._taking import Run, has_work, take
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]
 
 
+@flow("run the steps of a batch flow that are out of date", reads="flow file", is_job=False)
 def run(
     path: PathLike,
     *,
-    date: datetime.date | str | None = None,
-    dry_run: bool = False,
+    date: Annotated[
+        datetime.date | str | None, Option("for {date} in its paths (default: today)", "YYYY-MM-DD")
+    ] = None,
+    dry_run: Annotated[bool, Switch("check the file, and say which steps would run")] = False,
     say: Callable[[str], object] = lambda line: None,
     **options: Unpack[Options],
 ) -> BatchReport:

@@ -7,11 +7,12 @@ from typing import Unpack
 
 from ...chunked import InputError
 from ...chunked.fs import as_path
-from ..core._options import Options, PathLike
+from ..spec import Options, PathLike, flow
 from ._running import read_flow
 from ._steps import steps_of
 
 
+@flow("run a batch flow on its schedule, under Prefect", reads="flow file", is_job=False)
 def serve(path: PathLike, **options: Unpack[Options]) -> None:
     """Run a batch flow on its schedule until interrupted, under the server at PREFECT_API_URL."""
     file = read_flow(path, options)

@@ -15,7 +15,7 @@ from typing import Any
 from ...chunked import InputError
 from ...chunked.formats import could_match
 from ...chunked.fs import PARTS, as_path, format_of, is_remote, is_within
-from ..core._commands import COMMANDS
+from ..spec import NameOrFile, Option, commands
 from ._file import PERMITS, Entry, FlowFile, flags_of, naming
 
 _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"
@@ -57,7 +57,7 @@ class Step:
 
     @property
     def in_place(self) -> bool:
-        return COMMANDS[self.command].in_place
+        return commands()[self.command].in_place
 
     def could_name(self, key: str, name: str) -> bool:
         """Whether its path for `key` could stand for this file, on some date."""
@@ -141,14 +141,18 @@ def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
             del options["start"]
         if options.get("scratch"):
             options["scratch"] = str(located(options["scratch"]).path)
-        names = [k for k in flags if flags[k].keywords.get("metavar") in ("FILE", "RESULT")]
-        if entry.command == "cov" and str(options.get("by")).lower().endswith(_DATA_SUFFIXES):
-            names.append("by")
+        names = [key for key, flag in flags.items() if _names_a_file(flag, options.get(key))]
         reads = {key: located(options.pop(key)) for key in ("input", *names) if key in options}
         slash = out is not None and format_of(_dated(out, date)) == PARTS
         permits = frozenset(k for k in PERMITS.get(entry.command, ()) if options.pop(k, False))
         written = out and located(out)
         return Step(entry.name, entry.command, options, reads, written, slash, warm, permits)
+
+
+def _names_a_file(option: Option, value: object) -> bool:
+    if isinstance(option, NameOrFile):
+        return str(value).lower().endswith(_DATA_SUFFIXES)
+    return option.is_input
 
 
 def _dated(text: str, date: datetime.date) -> str:

@@ -5,7 +5,7 @@ import re
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from ..core._commands import COMMANDS
+from ..spec import commands
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,30 +27,30 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"outcore {version('outcore')}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, command in COMMANDS.items():
-        own = commands.add_parser(
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, spec in commands().items():
+        own = subparsers.add_parser(
             name,
-            help=command.help,
-            description=command.help[0].upper() + command.help[1:] + ".",
+            help=spec.summary,
+            description=spec.summary[0].upper() + spec.summary[1:] + ".",
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
-        if command.batch:
+        if spec.reads == "flow file":
             own.add_argument("path", metavar="FLOW.toml", help="the flow's file")
-        elif command.reads:
-            taken = "a graph store" if command.in_place else "a store, a file, a folder or a glob"
+        elif spec.reads != "nothing":
+            taken = "a graph store" if spec.in_place else "a store, a file, a folder or a glob"
             own.add_argument("data", metavar="IN", help=taken)
         of_edges = own.add_argument_group("options of an edge list")
         shared = own.add_argument_group("common options")
-        if command.writes and not command.in_place:
+        if spec.has_output:
             formats = ".zarr, .parquet, .csv, .npy, or DIR/ for Parquet parts"
-            own.add_argument("-o", "--out", metavar="OUT", help=formats, required=name == "export")
-        if command.writes:
+            own.add_argument("-o", "--out", metavar="OUT", help=formats, required=spec.needs_output)
+        if spec.writes:
             shared.add_argument("--plan", action="store_true", help="show the plan, and stop")
-        groups = (own, command.flags), (of_edges, command.of_edges), (shared, command.common)
-        for group, flags in groups:
-            for option, flag in flags.items():
-                group.add_argument("--" + option.replace("_", "-"), **flag.keywords)
+        for group, options in (own, spec.own), (of_edges, spec.of_edges), (shared, spec.common):
+            for option in options.values():
+                if option.help:
+                    group.add_argument(f"--{option.key}", **option.flag())
         shared.add_argument("--json", action="store_true", help="print one JSON object")
     return parser

@@ -16,7 +16,7 @@ from ...chunked.formats import is_glob
 from ...chunked.fs import WORK, Output, as_path, is_remote, is_within, names_in, remove
 from ...clusters.executor import Landmark
 from ...clusters.resume import Record
-from ._options import Options, PathLike
+from ..spec import Options, PathLike
 
 
 class Temporary:

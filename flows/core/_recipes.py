@@ -2,35 +2,31 @@
 
 import hashlib
 import pickle
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...chunked.formats import identity
 from ..io.inputs._locating import on_disk
+from ..spec import Call
 
 _PLAIN = int, float, list, tuple, dict, set, frozenset, range, np.ndarray
 
 
-@dataclass(frozen=True)
-class Recipe:
-    settings: Sequence[Any] = ()  # plain values
-    inputs: Sequence[object] = ()  # beside the main one
-
-    def digest(self) -> str | None:
-        """None where sameness cannot be known: a lazy object's values, or a function's effect."""
-        parts = [self.settings, *map(_described, self.inputs)]
-        if any(part is None for part in parts):
-            return None
-        pickler = pickle.Pickler(_Hashing(digest := hashlib.sha256()), 5)
-        pickler.fast = True  # or else which values are one object would matter
-        try:
-            pickler.dump(parts)
-        except (pickle.PicklingError, TypeError, AttributeError, ValueError):
-            return None
-        return digest.hexdigest()
+def digest_of(call: Call, dependencies: Sequence[object]) -> str | None:
+    """None where sameness cannot be known: a lazy object's values, or a function's effect."""
+    parts = [_described(value) if option.is_input else [value] for option, value in call.deciding()]
+    parts += map(_described, dependencies)
+    if any(part is None for part in parts):
+        return None
+    pickler = _ValuePickler(_Hashing(digest := hashlib.sha256()), 5)
+    pickler.fast = True  # or else which values are one object would matter
+    try:
+        pickler.dump(parts)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError):
+        return None
+    return digest.hexdigest()
 
 
 def _described(data: object) -> Any:
@@ -38,6 +34,13 @@ def _described(data: object) -> Any:
         return [data]
     found = on_disk(data)
     return found and [str(found.path.resolve()), identity(found.path)]
+
+
+class _ValuePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Iterator) or hasattr(type(value), "__dask_graph__"):
+            raise pickle.PicklingError("its pickle does not hold its values")
+        return NotImplemented
 
 
 class _Hashing:

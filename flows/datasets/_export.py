@@ -15,9 +15,7 @@ from ...chunked.stores.graph import ADDED_BYTES, record_newest
 from ...clusters.device import view
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, unit_count
-from ..core._options import Options, PathLike
 from ..core._planning import OneStage
-from ..core._recipes import Recipe
 from ..io._auditing import plan_audit
 from ..io._carrying import carry
 from ..io._reading import as_matrix, as_table
@@ -27,15 +25,16 @@ from ..results._graph_result import GraphResult
 from ..results._matrix_result import MatrixResult
 from ..results._opening import kind_of
 from ..results._table_results import TableResult
+from ..spec import Options, PathLike, flow
 from ._info import facts_of
 
 
+@flow("store an array, or a table's numeric columns, as a matrix")
 def import_matrix(
     data: object, out: PathLike | None = None, **options: Unpack[Options]
 ) -> MatrixResult:
     """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
     with Job("import-matrix", data, out, options, matrix=True) as job:
-        job.recipe = Recipe()
         to_store = job.output.format == ".zarr"
         into = job.folders.store if to_store and isinstance(job.input, Stream) else None
         matrix = as_matrix(job, into)
@@ -46,6 +45,7 @@ def import_matrix(
         return job.finish(MatrixResult, facts_of(matrix), None if to_store else matrix)
 
 
+@flow("write any input in another format")
 def export(
     data: object, out: PathLike, **options: Unpack[Options]
 ) -> MatrixResult | TableResult | GraphResult:
@@ -53,7 +53,6 @@ def export(
     if out is None:
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:
-        job.recipe = Recipe([job.input._chain[-1][1].id] if isinstance(job.input, Graph) else [])
         carry(job, named=job.output.format == ".csv")  # there, the first row stays the first
         source, to_store = job.input, job.output.format == ".zarr"
         if isinstance(source, Stream):

@@ -9,12 +9,13 @@ from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Dataset, Stream, TextOptions, bytes_at
 from ...chunked.stores import read_root
 from ...clusters.launch import client_for
-from ..core._options import Options
 from ..io.inputs._locating import locate
 from ..io.inputs._saving import Saving
+from ..spec import Options, flow
 
 
 @naming_disk_errors()
+@flow("describe a store or a file", is_job=False)
 def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
     with ExitStack() as stack:

@@ -5,14 +5,15 @@ from typing import Unpack
 
 from ...chunked import StoreError
 from ...chunked.stores import arrays_of
-from ..core._options import Options
 from ..core._report import Report
 from ..io._auditing import plan_audit
 from ..job._job import Job
+from ..spec import Options, flow
 
 _NAMED = 10
 
 
+@flow("check every chunk of a store against its checksum", reads="store")
 def verify(data: object, **options: Unpack[Options]) -> Report:
     """Check all of a store, a graph's older snapshots included. Its `facts` count the `chunks`.
 

@@ -2,16 +2,15 @@
 
 from typing import Unpack
 
-from ..core._options import PathLike
-from ..core._recipes import Recipe
 from ..datasets._export import admit_writing
 from ..datasets._info import facts_of
 from ..results._graph_result import GraphResult
+from ..spec import GraphOptions, PathLike, flow
 from ._job import GraphJob
-from ._options import GraphOptions
 from .build._flow import import_edges
 
 
+@flow("store an edge list as a graph")
 def import_graph(
     data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
 ) -> GraphResult:
@@ -21,7 +20,7 @@ def import_graph(
     two. Repeated edges count once, unless they have a `weight` or `duplicates="keep"`. With
     `undirected`, each also runs the other way.
     """
-    with GraphJob("import-graph", data, out, options, Recipe()) as job:
+    with GraphJob("import-graph", data, out, options) as job:
         graph = import_edges(job, job.rules, job.folders.store, weights_count=True)
         if job.output.format != ".zarr":
             admit_writing(job, graph)

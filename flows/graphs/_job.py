@@ -18,14 +18,11 @@ from ...chunked.columns import Column
 from ...chunked.fs import is_within
 from ...chunked.stores import finish_table
 from ...chunked.stores.graph import ADDED_BYTES, Adjacency
-from ..core._checking import choice, switches
-from ..core._options import Options, PathLike
-from ..core._recipes import Recipe
 from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult, VertexResult
+from ..spec import OF_EDGES, GraphOptions, PathLike
 from ._columns import Output, write_columns
-from ._options import GraphOptions
 from .build._choosing import vertex_file
 from .build._counting import Degrees, count_degrees
 from .build._flow import import_edges
@@ -36,8 +33,6 @@ from .engine._needs import Needs
 T = TypeVar("T")
 R = TypeVar("R", bound=TableResult)
 
-_RULES = GraphOptions.__annotations__.keys() - Options.__annotations__.keys()
-
 
 class GraphJob(Job):
     def __init__(
@@ -46,27 +41,15 @@ class GraphJob(Job):
         data: object,
         out: PathLike | None,
         options: GraphOptions,
-        recipe: Recipe | None = None,
         in_place: bool = False,
         weights_count: bool = False,
     ) -> None:
-        """`recipe` is the flow's own part. All that decides the graph is added to it.
-
-        `weights_count` says that the flow's answer depends on any weights that the edges have.
-        """
+        """`weights_count` says that the flow's answer depends on any weights of the edges."""
         self._weights_count = weights_count
-        self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in _RULES})
-        choice(self.rules.get("duplicates") or "merge", "--duplicates", "merge", "keep")
-        switches(undirected=self.rules.get("undirected"))
-        common = {key: value for key, value in options.items() if key not in _RULES}
-        super().__init__(flow, data, out, cast(Options, common), in_place=in_place)
+        self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in OF_EDGES})
+        super().__init__(flow, data, out, options, in_place=in_place)
         self._measures: dict[str, float] = {}
-        rules = sorted(item for item in self.rules.items() if item[0] != "vertices")
-        snapshot = self.input._chain[-1][1].id if isinstance(self.input, Graph) else None
-        vertices = self.rules.get("vertices"), vertex_file(self.input)
-        self.recipe = recipe and Recipe(
-            (*recipe.settings, rules, snapshot), (*recipe.inputs, *vertices)
-        )
+        self.depends_on(vertex_file(self.input))
 
     @cached_property
     def graph(self) -> Graph:

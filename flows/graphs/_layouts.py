@@ -20,7 +20,7 @@ from ...chunked.stores.graph import Adjacency, Partition, row_span
 from ...clusters.device import Array
 from ...clusters.executor import count_gpus
 from ...clusters.memory import parse_size
-from ..core._checking import choice
+from ..spec import choice
 
 _REMOVED = 0xFFFFFFFF
 _PIECE, _PIECE_BYTES = 1 << 20, 48  # edges that are padded at a time, and the bytes for each

@@ -16,7 +16,7 @@ from ...clusters.monitor import (
     raise_subscriber_error,
 )
 from ..core._journal import Pinned
-from ..core._options import Options
+from ..spec import Options
 
 
 class Crew:

@@ -22,13 +22,10 @@ from ...clusters.executor import Landmark, Team, this_version
 from ...clusters.memory import Budget, Stage
 from ...clusters.resume import Checkpoints, fingerprint
 from ..core._admission import Admission
-from ..core._checking import choice, switches
-from ..core._commands import COMMON
 from ..core._folders import Folders, Temporary
 from ..core._journal import Journal
-from ..core._options import Options, PathLike
 from ..core._planning import HasStages, Planned, only_planning
-from ..core._recipes import Recipe
+from ..core._recipes import digest_of
 from ..core._report import Report
 from ..core._sweeper import Sweeper
 from ..io._auditing import Checked, plan_audit
@@ -37,22 +34,20 @@ from ..io.inputs._opening import Inputs
 from ..io.inputs._saving import PIECE_BYTES, Saving
 from ..results._opening import result_at
 from ..results._result import Result
+from ..spec import Call, Options, PathLike
 from ._crew import Crew
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=HasStages)
 
-_SWITCHES = [
-    name for name, flag in COMMON.items() if flag.keywords.get("action", "append") != "append"
-]
 _log = logging.getLogger("outcore")
 
 
 class Job:
     """The cluster starts, and `OUT.partial` is made, when either is first needed.
 
-    A job resumes if its flow has set `recipe` by then.
+    A job resumes an earlier one that had the same inputs, and the same options that decide.
     """
 
     def __init__(
@@ -67,14 +62,10 @@ class Job:
         writes: bool = True,
     ) -> None:
         """A flow wants a `matrix` or rows. One that `peeks` reads some values to make its plan."""
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"{flow.replace('-', '_')}() has no option {min(unknown)!r}")
-        switches(**{name: options.get(name) for name in _SWITCHES})
-        if not callable(progress := options.get("progress")):
-            switches(progress=progress)
         self._started, self.planning = time.perf_counter(), only_planning.get()
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
-        self.recipe: Recipe | None = None
+        self._call = Call.among(options)
+        self._dependencies: list[object] = []
         self._digest: str | None = None
         self._crew = Crew(flow, options, self.planning, self._stack, self.notice)
         self._notices: list[str] = []
@@ -86,7 +77,7 @@ class Job:
         self._stack.callback(self.sweeper.close)
         self.text = self._inputs.text
         self.csv_style = CsvStyle(self.text.raw_text)
-        self.reader = choice(options.get("reader", "arrow"), "--reader", "arrow", "cudf")
+        self.reader = options.get("reader", "arrow")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
         place = self._temporary.path / "result.zarr" if self._temporary else out or ""
         name = os.fspath(place) if isinstance(place, os.PathLike) else str(place)
@@ -100,6 +91,8 @@ class Job:
             self.path, self.name, self.saved = found.path, found.name, found.saved
             self._crew.title += f" of {found.name if found.saved else found.path.name}"
             self._folders.check_apart(self.path)
+            if isinstance(self.input, Graph):
+                self.depends_on([self.input._chain[-1][1].id])
         except BaseException as error:
             self._stack.__exit__(type(error), error, None)
             if self._temporary:
@@ -174,8 +167,12 @@ class Job:
         marks = self._folders.landmarks(self._temporary is not None) if self._writes else []
         return marks + self._inputs.landmarks()
 
+    def depends_on(self, *data: object) -> None:
+        """Before any work: name values or files that decide the result, and that no option does."""
+        self._dependencies += data
+
     def _recipe_digest(self) -> str | None:
-        if not (own := self.recipe and self.recipe.digest()):
+        if not (own := self._call and digest_of(self._call, self._dependencies)):
             return None
         common = self._inputs.identity, repr(self.text)
         places = str(self.path.resolve()), str(self.output.path), self.output.format

@@ -9,10 +9,9 @@ import numpy as np
 from ...chunked import Graph, InputError
 from ...chunked.display import Preview
 from ...chunked.stores.graph import Snapshot, choose, folder_of
-from ..core._checking import choice
-from ..core._options import Options
 from ..graphs import _layouts
 from ..graphs._layouts import Csr, EdgeBlock, Padded
+from ..spec import Options, choice
 from ._table_results import TableResult
 
 

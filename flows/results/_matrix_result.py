@@ -15,7 +15,7 @@ from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matr
 from ...chunked.formats import open_dataset
 from ...chunked.fs import is_zarr
 from ...chunked.stores import Name, matrix_schema
-from ..core._options import Options
+from ..spec import Options
 from ._result import Result, cudf_frame
 
 Fill = Callable[[np.ndarray, int, int], None]

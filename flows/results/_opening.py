@@ -9,8 +9,8 @@ from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Entries, open_dataset
 from ...chunked.formats.text import CsvStyle, TextFile
 from ...chunked.fs import as_path
-from ..core._options import PathLike
 from ..core._report import Report
+from ..spec import PathLike
 from ._graph_result import GraphResult
 from ._matrix_result import MatrixResult
 from ._result import Result

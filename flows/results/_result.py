@@ -14,8 +14,8 @@ from ...chunked.display import Preview, card, plain_facts
 from ...chunked.formats import TextOptions, open_dataset
 from ...chunked.formats.text import CsvStyle, Dialect, Place, TextFile, blocks
 from ..core._folders import Temporary
-from ..core._options import Options, PathLike
 from ..core._report import Report
+from ..spec import Options, PathLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,17 +10,18 @@ from ...chunked import OutcoreError
 from ...chunked.display import show_size
 from ...clusters.executor import count_gpus
 from ..core._folders import Temporary
-from ..core._options import Options
 from ..core._report import Report
 from ..graphs.algorithms._pagerank import pagerank
 from ..linalg.covariance._flow import cov
 from ..sorting._flow import sort
+from ..spec import Options, flow
 
 _BUDGET = "16MiB"
 
 Checked = tuple[Report, str, float, float]  # what was done, its error, and the most allowed
 
 
+@flow("run and check all three flows on made-up data", reads="nothing", is_job=False)
 def demo(*, say: Callable[[str], object] = print, **options: Unpack[Options]) -> dict[str, Any]:
     """Run `cov`, `pagerank` and `sort` out of core, check them, and `say` what happened.
 

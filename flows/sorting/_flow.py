@@ -7,7 +7,7 @@ of every run are groups of them merged first.
 """
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import numpy as np
 
@@ -18,13 +18,11 @@ from ...chunked.errors import listing
 from ...chunked.formats import Dataset
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import Network
-from ..core._checking import switches
-from ..core._options import Options, PathLike
-from ..core._recipes import Recipe
 from ..io._carrying import carry
 from ..io._reading import columns_named, data_columns
 from ..job._job import Job
 from ..results._table_results import TableResult
+from ..spec import Names, Options, PathLike, Switch, Switches, flow
 from ._categories import keyed_layout
 from ._measuring import measured
 from ._opening import check_rows, open_columns
@@ -36,15 +34,21 @@ By = str | int | Sequence[str | int] | None
 _SUFFIXES = {"asc": False, "desc": True}
 
 
+@flow("a stable sort of an array or a table")
 def sort(
     data: object,
     out: PathLike | None = None,
     *,
-    by: By = None,
-    descending: bool | Sequence[bool] = False,
-    argsort: bool = False,
-    unique: bool = False,
-    compress: bool = False,
+    by: Annotated[
+        str | int | Sequence[str | int] | None,
+        Names("the key columns, most significant first", "A,B:desc"),
+    ] = None,
+    descending: Annotated[bool | Sequence[bool], Switches("largest first")] = False,
+    argsort: Annotated[bool, Switch("write the permutation instead of the rows")] = False,
+    unique: Annotated[bool, Switch("write each key once, with its count")] = False,
+    compress: Annotated[
+        bool, Switch("store a .zarr output's integers and times compressed")
+    ] = False,
     **options: Unpack[Options],
 ) -> TableResult:
     """The rows of `data` in the order of the columns `by`, which one column does not need.
@@ -54,21 +58,17 @@ def sort(
     the input's row number for each place, in a column `row`. With `unique`, it is each key once,
     and its `count`. `compress` stores a Zarr result's integers and times compressed.
     """
-    switches(argsort=argsort, unique=unique, compress=compress)
-    for each in np.array(descending, object).flat:
-        switches(descending=each)
     if argsort and unique:
         raise InputError("--argsort and --unique give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:
-        job.recipe = Recipe((by, descending, argsort, unique, compress))
         check_rows(job.name, job.input)
         if compress and job.output.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
         source, directions = job.input, _directions(job, by, descending)
-        carry(job, list(directions), named=by is not None, unique=bool(unique))
+        carry(job, list(directions), named=by is not None, unique=unique)
         names = list(directions) if argsort or unique else job.input.schema.names
         columns, held = open_columns(job, job.input, names)
-        by_values, places, by_bytes = _keys(job, source, columns, directions, bool(unique))
+        by_values, places, by_bytes = _keys(job, source, columns, directions, unique)
         rows = (columns[0].rows,)
         if argsort:
             columns.append(Column.of("row", RowNumbers(rows)))
@@ -81,11 +81,11 @@ def sort(
         columns = [*by_values, *columns]
         layout = keyed_layout(job, columns, list(places))
         keys = tuple(layout.keys(places))
-        records = measured(job, Records(layout.arrays, keys, held, bool(unique)), columns)
+        records = measured(job, Records(layout.arrays, keys, held, unique), columns)
         wanted = Wanted(
             range(len(columns) - 1 if argsort else len(by_values), len(columns)),
             {} if argsort else by_bytes,
-            bool(compress),
+            compress,
             None if argsort or unique else Network.of(job.input.schema),
         )
         plan = admit_sort(job, layout, records, wanted)

@@ -7,7 +7,7 @@ sorting the rows by it applies the permutation.
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,12 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.stores import Network, bands, finish_table
 from ...clusters.memory import Budget, Buffers
-from ..core._options import Options, PathLike
-from ..core._recipes import Recipe
 from ..io._carrying import carry
 from ..io._reading import data_columns
 from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult
+from ..spec import Data, Options, PathLike, flow
 from ._driver import sort_into
 from ._emitting import Output
 from ._layout import Layout
@@ -35,10 +34,10 @@ from ._records import Key, Records
 from ._result import Wanted, admit_sort, write_sorted
 
 
+@flow()
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
     """The permutation that undoes `data`, in a column `row`: where each row number is in it."""
     with Job("invert", data, out, options) as job:
-        job.recipe = Recipe()
         records = _permutation(job, job.name, job.input)
         nbytes = 8 * records.rows
         plan = job.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
@@ -48,12 +47,15 @@ def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]
         return job.finish(TableResult, {"rows": records.rows})
 
 
+@flow()
 def take(
-    data: object, permutation: object, out: PathLike | None = None, **options: Unpack[Options]
+    data: object,
+    permutation: Annotated[object, Data()],
+    out: PathLike | None = None,
+    **options: Unpack[Options],
 ) -> TableResult:
     """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
     with Job("take", data, out, options) as job:
-        job.recipe = Recipe(inputs=[permutation])
         check_rows(job.name, job.input)
         carry(job)
         order, name = job.open_second(permutation)

@@ -19,22 +19,21 @@ from ....chunked.stores import bands
 from ....clusters.device import Load
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage
-from ...core._options import PathLike
 from ...core._planning import OneStage
-from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
+from ...spec import GraphOptions, PathLike, flow
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
 
 
+@flow("each vertex's weakly connected component")
 def components(
     data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
 ) -> VertexResult:
     """Each vertex's weakly connected component, labelled by the smallest id in it."""
-    with GraphJob("components", data, out, options, Recipe()) as job:
+    with GraphJob("components", data, out, options) as job:
         graph = job.graph
         needs = Needs(
             "components",

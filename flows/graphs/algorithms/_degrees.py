@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +11,12 @@ import pyarrow as pa
 from ....chunked.stores import bands, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._checking import switches
-from ...core._options import PathLike
 from ...core._planning import OneStage
-from ...core._recipes import Recipe
 from ...io._writing import Extent
 from ...results._table_results import TableResult, tally
+from ...spec import GraphOptions, PathLike, Switch, flow
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from ..build._counting import Degrees
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Vector
@@ -28,11 +25,12 @@ _SIDES = ("in", "out")
 _COPIES = 8  # of a band, as it is tallied
 
 
+@flow("each vertex's edges in and out")
 def degrees(
     data: object,
     out: PathLike | None = None,
     *,
-    distribution: bool = False,
+    distribution: Annotated[bool, Switch("count the vertices of each degree instead")] = False,
     **options: Unpack[GraphOptions],
 ) -> TableResult:
     """Each vertex's `in_degree` and `out_degree`, as a `VertexResult`.
@@ -40,8 +38,7 @@ def degrees(
     With `distribution`, the result is instead a row for each `degree` that occurs, with the number
     of vertices that have it as their in-degree (`in_count`) and as their out-degree (`out_count`).
     """
-    switches(distribution=distribution)
-    with GraphJob("degrees", data, out, options, Recipe([distribution])) as job:
+    with GraphJob("degrees", data, out, options) as job:
         graph = job.graph
         if distribution:
             return _distribution(job)

@@ -15,22 +15,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Annotated, NamedTuple, Unpack
 
 import numpy as np
 
-from ....chunked import InputError
 from ....chunked.arrays import ChunkedArray
 from ....chunked.fs import remove
 from ....clusters.device import Array
 from ....clusters.memory import Buffer, power_of_two_below
-from ...core._checking import whole_number
-from ...core._options import PathLike
-from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
+from ...spec import GraphOptions, PathLike, Whole, flow
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from .._reversing import out_edges
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Step, Vector
@@ -59,12 +55,20 @@ class _Place(NamedTuple):
     growing: list[int]  # each slice's first register
 
 
+@flow("each vertex's effective radius, and the graph's effective diameter")
 def diameter(
     data: object,
     out: PathLike | None = None,
     *,
-    seed: int = 0,
-    registers: int | None = None,
+    seed: Annotated[int, Whole("fixes all that is random")] = 0,
+    registers: Annotated[
+        int | None,
+        Whole(
+            "for each vertex (default: 256 or more)",
+            among=[1 << bits for bits in range(4, 13)],
+            wanted="a power of two, 16 to 4096",
+        ),
+    ] = None,
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """Each vertex's effective `radius`, and in `facts` the graph's `effective_diameter`.
@@ -72,11 +76,8 @@ def diameter(
     Each is the number of hops, along the edges and interpolated, that covers 90% of what can be
     reached. More `registers` (a power of two; 256, or more on small graphs) give a closer estimate.
     """
-    seed = whole_number(seed, "--seed", least=0) % (1 << 63)
-    if registers is not None and registers not in [1 << bits for bits in range(4, 13)]:
-        raise InputError(f"--registers {registers} will not do. Give a power of two, 16 to 4096.")
-
-    with GraphJob("diameter", data, out, options, Recipe((seed, registers))) as job:
+    seed %= 1 << 63
+    with GraphJob("diameter", data, out, options) as job:
         graph = job.graph
         affordable = power_of_two_below((1 << 25) // (graph.vertices + graph._stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
@@ -18,20 +18,29 @@ from ....chunked import InputError
 from ....chunked.arrays import Source
 from ....chunked.errors import first_line
 from ....clusters.device import Array
-from ...core._checking import choice, iteration_limit, switches
-from ...core._options import PathLike
-from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
+from ...spec import (
+    Choice,
+    Data,
+    Function,
+    GraphOptions,
+    Option,
+    PathLike,
+    Switch,
+    Whole,
+    choice,
+    flow,
+)
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from .._reversing import out_edges
 from ..engine._engine import Engine
-from ..engine._needs import COMBINE2, COMBINE_ALL, Needs, Step, Vector
+from ..engine._needs import Needs, Step, Vector
 from ._entries import ENTRY_BYTES, Entries, as_mapping
 from ._starting import Wanted, join_result
 
 ArrayFunction = Callable[[Any, Any], Any]
+_FUNCTION = Function(accepts=callable, wanted="a function of two arrays")
 _TEMPORARIES = 16  # arrays as long as a piece that the user's functions may hold at once
 _DEFAULT_LIMIT = 1000  # iterations
 
@@ -47,22 +56,33 @@ class _Problem:
     start: Source | Entries | None
 
 
+@flow()
 def gimv(
     data: object,
     out: PathLike | None = None,
     *,
-    combine2: str = "times",
-    combine_all: str = "plus",
-    assign: ArrayFunction | None = None,
-    until: ArrayFunction | None = None,
-    start: object = 0,
+    combine2: Annotated[
+        Literal["value", "times", "plus", "min", "max", "and"], Choice(label="combine2")
+    ] = "times",
+    combine_all: Annotated[
+        Literal["plus", "times", "min", "max", "or", "and"], Choice(label="combine_all")
+    ] = "plus",
+    assign: Annotated[ArrayFunction | None, _FUNCTION] = None,
+    until: Annotated[ArrayFunction | None, _FUNCTION] = None,
+    start: Annotated[object, Data()] = 0,
     fill: float = 0,
-    iterations: int | None = None,
-    max_iterations: int | None = None,
-    reverse: bool = False,
-    weighted: bool | None = None,
+    iterations: Annotated[int | None, Whole(least=1)] = None,
+    max_iterations: Annotated[int | None, Whole(least=1)] = None,
+    reverse: Annotated[bool, Switch()] = False,
+    weighted: Annotated[bool | None, Switch()] = None,
     dtype: Any = None,
-    name: str = "value",
+    name: Annotated[
+        str,
+        Option(
+            accepts=lambda name: isinstance(name, str) and name != "vertex",
+            wanted="the column a name of its own",
+        ),
+    ] = "value",
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """Iterate `new = assign(old, combined)` until `until(old, new)` holds at every vertex.
@@ -75,22 +95,11 @@ def gimv(
     It is an error if the values overflow, unless `iterations` is given; or if they have not settled
     in 1,000 iterations, unless that or `max_iterations` is.
     """
-    switches(reverse=reverse, weighted=weighted)
-    choice(combine2, "combine2", *COMBINE2)
-    choice(combine_all, "combine_all", *COMBINE_ALL)
-    kind, limit = _dtype(dtype, combine_all), iteration_limit(iterations, max_iterations)
-    if not isinstance(name, str) or name == "vertex":
-        raise InputError(f"name={name!r} will not do. Give the column a name of its own.")
-    for option, function in ("assign", assign), ("until", until):
-        if function is not None and not callable(function):
-            raise InputError(f"{option}={function!r} will not do. Give a function of two arrays.")
+    kind, limit = _dtype(dtype, combine_all), iterations or max_iterations
     (fill,) = _values([start if isinstance(start, Real) else fill], kind).tolist()
-    settings = combine2, combine_all, fill, iterations, limit, reverse, weighted, kind, name
-    # Whether a function does what it did in an earlier run cannot be known.
-    recipe = None if assign or until else Recipe(settings, [start])
 
     weights_count = weighted is None or weighted
-    with GraphJob("gimv", data, out, options, recipe, weights_count=weights_count) as job:
+    with GraphJob("gimv", data, out, options, weights_count=weights_count) as job:
         graph, weighted = job.graph, job.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")

@@ -13,21 +13,17 @@ long run now and then takes the mean of the old ranks and the new, which has the
 import math
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack
 
 import numpy as np
 
 from ....chunked import InputError
 from ....chunked.arrays import Source, View
 from ....clusters.memory import Buffer
-from ...core._checking import float_dtype, fraction, iteration_limit, switches
-from ...core._options import PathLike
-from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
+from ...spec import Data, FloatType, GraphOptions, Names, Number, PathLike, Switch, Whole, flow
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from ..engine._engine import Engine
 from ..engine._needs import Needs, Step, Vector
 from ._entries import ENTRY_BYTES, Entries
@@ -67,19 +63,41 @@ class _Problem:
         return late and done % _MEAN_EVERY == 0
 
 
+@flow("the PageRank of each vertex of a graph or an edge list")
 def pagerank(
     data: object,
     out: PathLike | None = None,
     *,
-    damping: float = 0.85,
-    tol: float | None = None,
-    iterations: int | None = None,
-    max_iterations: int | None = None,
-    personalize: object = None,
-    restart_sets: object = None,
-    start: object = None,
-    weighted: bool | None = None,
-    dtype: Any = None,
+    damping: Annotated[
+        float,
+        Number(
+            "the chance that a walk goes on",
+            "D",
+            accepts=lambda damping: 0 <= damping < 1,
+            wanted="a number from 0 to below 1",
+        ),
+    ] = 0.85,
+    tol: Annotated[
+        float | None,
+        Number(
+            "stop at this L1 change (default: 1e-8; 1e-6 in float32)",
+            accepts=lambda tol: tol > 0,
+            wanted="a number above 0",
+        ),
+    ] = None,
+    iterations: Annotated[int | None, Whole("run exactly this many", least=1)] = None,
+    max_iterations: Annotated[int | None, Whole("stop here, converged or not", least=1)] = None,
+    personalize: Annotated[
+        object, Names("restart at this vertex; repeat it for more", "ID", repeats=True)
+    ] = None,
+    restart_sets: Annotated[
+        object, Names("a column for this set; repeat it for more", "ID,ID", repeats=True)
+    ] = None,
+    start: Annotated[object, Data("begin from these earlier ranks", "RESULT")] = None,
+    weighted: Annotated[
+        bool | None, Switch("use the graph's weights (default: if it has any)", negatable=True)
+    ] = None,
+    dtype: Annotated[Any, FloatType("default: float64")] = None,
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
@@ -90,20 +108,13 @@ def pagerank(
     ids to weights. `restart_sets` is a list or a mapping of such sets, and gives a column for each.
     `start` is an earlier result.
     """
-    switches(weighted=weighted)
-    real, damping = (
-        float_dtype("float64" if dtype is None else dtype).name,
-        fraction(damping, "--damping"),
-    )
+    real = dtype or "float64"
     tolerance = _TOL[real] if tol is None else tol
-    if not isinstance(tolerance, Real) or not tolerance > 0:
-        raise InputError(f"--tol {tol} will not do. Give a number above 0.")
-    limit, sets = iteration_limit(iterations, max_iterations), named_sets(personalize, restart_sets)
+    limit, sets = iterations or max_iterations, named_sets(personalize, restart_sets)
     names = list(sets) or ["pagerank"]
-    recipe = Recipe((real, damping, tolerance, iterations, limit, sets, weighted), [start])
 
     weights_count = weighted is None or weighted
-    with GraphJob("pagerank", data, out, options, recipe, weights_count=weights_count) as job:
+    with GraphJob("pagerank", data, out, options, weights_count=weights_count) as job:
         graph = job.graph
         edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
         if job.uses_weights(weighted):
@@ -116,7 +127,7 @@ def pagerank(
         earlier = None if start is None else join_result(job, start, wanted)
 
         step = Step("times" if edges.weights else "value", "plus", real, edges.weights)
-        stop_at = float(tolerance) if iterations is None else 0.0
+        stop_at = tolerance if iterations is None else 0.0
         problem = _Problem(step, degrees, damping, stop_at, limit, restarts, earlier)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
         needs = Needs(

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import pyarrow as pa
 
@@ -10,30 +10,38 @@ from ....chunked import Graph, InputError
 from ....chunked.arrays import ChunkedArray
 from ....chunked.columns import is_number
 from ....chunked.errors import listing
-from ...core._options import PathLike
-from ...core._recipes import Recipe
 from ...results._table_results import VertexResult
+from ...spec import GraphOptions, Name, PathLike, flow
 from .._columns import Output
 from .._job import GraphJob
-from .._options import GraphOptions
 from .._reversing import out_edges
 from .frontier._search import needs_of_search, search
 from .frontier._state import UNREACHED
 
 
+@flow("the fewest edges from one vertex to each other")
 def bfs(
-    data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
+    data: object,
+    out: PathLike | None = None,
+    *,
+    source: Annotated[int | str, Name("the vertex to start from", "ID")],
+    **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """The fewest edges from `source` to each vertex, or null where there is no path."""
-    with GraphJob("bfs", data, out, options, Recipe([source])) as job:
+    with GraphJob("bfs", data, out, options) as job:
         return _distances(job, "bfs", source, weighted=False, dtype="int64")
 
 
+@flow("the least total weight from one vertex to each other")
 def sssp(
-    data: object, out: PathLike | None = None, *, source: int | str, **options: Unpack[GraphOptions]
+    data: object,
+    out: PathLike | None = None,
+    *,
+    source: Annotated[int | str, Name("the vertex to start from", "ID")],
+    **options: Unpack[GraphOptions],
 ) -> VertexResult:
     """The least total weight of a path from `source` to each vertex, or null where none leads."""
-    with GraphJob("sssp", data, out, options, Recipe([source]), weights_count=True) as job:
+    with GraphJob("sssp", data, out, options, weights_count=True) as job:
         job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
         if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):
             raise InputError(

@@ -17,7 +17,7 @@ from ....chunked.fs import names_in
 from ....chunked.stores import Network, Stacked, bands
 from ...io._reading import as_table, column_names, columns_named, data_columns
 from ...job._job import Job
-from .._options import GraphOptions
+from ...spec import GraphOptions
 from ._doubts import doubt_ends, doubt_pair
 from ._edges import INT64, Checked, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end

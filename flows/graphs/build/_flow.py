@@ -15,7 +15,7 @@ from ....chunked.stores import Network
 from ....chunked.stores.graph import Adjacency, Origin, Snapshot, Weights, finish_graph, folder_of
 from ...job._job import Job
 from ...sorting._records import Records
-from .._options import GraphOptions
+from ...spec import GraphOptions
 from ._census import find_vertices
 from ._choosing import edges_of
 from ._counting import count_degrees

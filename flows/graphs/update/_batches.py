@@ -17,8 +17,8 @@ from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
+from ...spec import GraphOptions
 from .._job import GraphJob
-from .._options import GraphOptions
 from ..build._choosing import edges_of
 from ..build._edges import Edges
 from ..build._mirrors import without_mirrors

@@ -13,8 +13,8 @@ from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, is_usual, open_text
 from ...io._first_row import looks_like_names
 from ...io._reading import data_columns
+from ...spec import GraphOptions
 from .._job import find_ids
-from .._options import GraphOptions
 from ..build._ends import pairs_among, side_of
 from ..build._header import header_in_doubt
 

@@ -3,29 +3,24 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Real
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError, OutputError
 from ....chunked.stores import arrays_of_snapshot
 from ....chunked.stores.graph import Snapshot, folder_of, prune, publish
-from ...core._checking import whole_number
-from ...core._options import Options
-from ...core._recipes import Recipe
 from ...datasets._info import facts_of
 from ...io.inputs._locating import on_disk
 from ...results._graph_result import GraphResult
 from ...results._opening import result_at
+from ...spec import Data, GraphOptions, Number, Options, Whole, flow
 from .._job import GraphJob, refuse_changes
-from .._options import GraphOptions
 from ..engine._driver import admit_engine, run_engine
 from ._applying import NEW_ID_BYTES, Applied, Change, apply, choices_of
 from ._batches import read_batch
 from ._compacting import write_base
 from ._weighing import after_deleting, joined
 
-COMPACT_AT = 0.1
 _MOST_LAYERS = 64  # and deltas: each costs every job a few files
 BY_HAND = "update"  # what a snapshot's `batches` call an update that no batch flow made
 
@@ -40,12 +35,21 @@ class Delivery:
     rows: Mapping[str, slice] = field(default_factory=dict)  # of `insert` or `delete`, if not all
 
 
+@flow("delete and insert edges in a graph store, as a new snapshot", reads="graph store")
 def update(
     data: object,
     *,
-    insert: object = None,
-    delete: object = None,
-    compact_at: float = COMPACT_AT,
+    insert: Annotated[object, Data("an edge list", once=True)] = None,
+    delete: Annotated[object, Data("an edge list, which goes first", once=True)] = None,
+    compact_at: Annotated[
+        float,
+        Number(
+            "this share of changes",
+            "S",
+            accepts=lambda share: share >= 0,
+            wanted="a share from 0 up, or inf",
+        ),
+    ] = 0.1,
     **options: Unpack[GraphOptions],
 ) -> GraphResult:
     """Delete one edge list from a Graph store and then insert another, as one new snapshot.
@@ -53,7 +57,7 @@ def update(
     Each is read as import reads one. The snapshot is compacted once the changes since its base
     pass the share `compact_at` of the base's edges.
     """
-    return update_once(data, insert, delete, compact_at, options)
+    return update_once(data, insert, delete, compact_at, **options)
 
 
 def update_once(
@@ -61,15 +65,13 @@ def update_once(
     insert: object,
     delete: object,
     compact_at: float,
-    options: GraphOptions,
     delivery: Delivery | None = None,
+    **options: Unpack[GraphOptions],
 ) -> GraphResult:
-    """`update`, for a user or for a batch flow."""
+    """`update`, for a user or for a batch flow, with arguments that its spec has checked."""
     if insert is None and delete is None and options.get("vertices") is None:
         raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
-    if not isinstance(compact_at, Real) or not compact_at >= 0:
-        raise InputError(f"--compact-at {compact_at} will not do. Give a share from 0 up, or inf.")
-    with _InPlace("update", data, options, Recipe([compact_at], [insert, delete])) as job:
+    with _InPlace("update", data, options) as job:
         graph, folder = job.graph, job.folders.store
         number = graph.snapshot + 1
         delivery = delivery or Delivery(number, {f"{number} {BY_HAND}": ""}, lambda: None)
@@ -109,13 +111,20 @@ def update_once(
         return job.result(facts)
 
 
-def compact(data: object, *, keep: int | None = None, **options: Unpack[Options]) -> GraphResult:
+@flow("fold a graph store's deltas into a new base", reads="graph store")
+def compact(
+    data: object,
+    *,
+    keep: Annotated[
+        int | None, Whole("then remove all but the newest N snapshots", least=1, decides=False)
+    ] = None,
+    **options: Unpack[Options],
+) -> GraphResult:
     """Fold a Graph store's deltas into a new base, if it has any.
 
     With `keep`, then remove all but that many of the newest snapshots and those that they rest on.
     """
-    keep = None if keep is None else whole_number(keep, "--keep", least=1)
-    with _InPlace("compact", data, GraphOptions(**options), Recipe()) as job:
+    with _InPlace("compact", data, GraphOptions(**options)) as job:
         if compacted := job.graph._changed:
             write_base(job, job.graph, job.graph.snapshot + 1, job.folders.store)
             job.publish(job.folders.store)
@@ -145,7 +154,7 @@ def _compacted(job: GraphJob, graph: Graph) -> Path | None:
 class _InPlace(GraphJob):
     """The lock on `GRAPH.partial` keeps out a second writer, and any job that would replace it."""
 
-    def __init__(self, flow: str, data: Any, options: GraphOptions, recipe: Recipe) -> None:
+    def __init__(self, flow: str, data: Any, options: GraphOptions) -> None:
         if not (found := on_disk(data)):
             raise InputError(f"{flow} needs a graph store. Make one with import-graph.")
         path, name, self._owner = found.path, found.name, found.owner
@@ -155,7 +164,7 @@ class _InPlace(GraphJob):
             cause = "is not a graph store" if path.exists() else "does not exist"
             raise InputError(f"{name} {cause}. Make one with import-graph.")
         self._shown, path = path, path.resolve()
-        super().__init__(flow, path, f"{path}/", options, recipe, in_place=True)
+        super().__init__(flow, path, f"{path}/", options, in_place=True)
         self.name = name
 
     @cached_property

@@ -10,7 +10,7 @@ from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked.formats import Dataset, TextOptions, as_declared, bytes_at, open_dataset
 from ....chunked.fs import S3Path, as_path
 from ...core._folders import Temporary
-from ...core._options import PathLike
+from ...spec import PathLike
 from ._objects import save
 from ._saving import Saved, Saving
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ....chunked import Graph, InputError, Matrix
 from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
 from ....clusters.executor import Landmark
-from ...core._options import Options
+from ...spec import Options
 from ._locating import Input, locate
 from ._saving import Saving
 

@@ -5,43 +5,77 @@ searched for edges. The input is read once if that triangle fits on the device, 
 for each row of blocks. Finished tiles are recorded, so a run that is killed resumes.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Real
-from typing import Any, Literal, Unpack
+from typing import Annotated, Any, Literal, Unpack
+
+import numpy as np
 
 from ....chunked import InputError
-from ...core._checking import choice, float_dtype, switches, whole_number
-from ...core._options import Options, PathLike
-from ...core._recipes import Recipe
 from ...job._job import Job
 from ...results._matrix_result import MatrixResult
 from ...results._table_results import TableResult
+from ...spec import (
+    Choice,
+    Data,
+    FloatType,
+    NameOrFile,
+    Names,
+    Number,
+    Options,
+    PathLike,
+    Switch,
+    Whole,
+    flow,
+)
 from ._driver import Request, compute
 from ._edges import EdgeRule
 from ._samples import Labels, samples_of
 from ._start import Earlier
 
 
+@flow("the covariance or correlation matrix of the columns")
 def cov(
     data: object,
     out: PathLike | None = None,
     *,
-    corr: bool = False,
-    ddof: int = 1,
-    variables: Literal["columns", "rows"] = "columns",
-    columns: str | int | Sequence[str | int] | None = None,
-    by: Any = None,
-    pooled: bool = False,
-    missing: Literal["propagate", "drop", "pairwise"] = "propagate",
-    threshold: float | None = None,
-    top: int | None = None,
-    sign: Literal["both", "positive", "negative"] = "both",
-    start: PathLike | None = None,
-    allow_repeats: bool = False,
-    dtype: Any = None,
-    tensor_cores: bool = True,
+    corr: Annotated[bool, Switch("correlations instead")] = False,
+    ddof: Annotated[int, Whole("divide by the rows less this")] = 1,
+    variables: Annotated[
+        Literal["columns", "rows"], Choice("the axis that holds the variables")
+    ] = "columns",
+    columns: Annotated[
+        str | int | Sequence[str | int] | None, Names("use only these", "A,B")
+    ] = None,
+    by: Annotated[Any, NameOrFile("a matrix for each class in this column, or file", "COL")] = None,
+    pooled: Annotated[
+        bool, Switch("with --by, the one matrix of the spread within classes")
+    ] = False,
+    missing: Annotated[
+        Literal["propagate", "drop", "pairwise"], Choice("what to do with missing values")
+    ] = "propagate",
+    threshold: Annotated[
+        float | None,
+        Number(
+            "write the pairs this strong as edges",
+            "T",
+            accepts=lambda threshold: 0 <= threshold < float("inf"),
+            wanted="0 or more, and use --sign",
+        ),
+    ] = None,
+    top: Annotated[
+        int | None, Whole("write each column's strongest others as edges", "K", least=1)
+    ] = None,
+    sign: Annotated[Literal["both", "positive", "negative"], Choice("of the edges")] = "both",
+    start: Annotated[
+        PathLike | None, Data("add the rows to this earlier result's", "RESULT")
+    ] = None,
+    allow_repeats: Annotated[
+        bool, Switch("with --start, add rows that it has counted already", decides=False)
+    ] = False,
+    dtype: Annotated[Any, FloatType("default: float32 for float32 input, else float64")] = None,
+    tensor_cores: Annotated[
+        bool, Switch("for float32 (default: yes)", negatable=True, decides=False)
+    ] = True,
     **options: Unpack[Options],
 ) -> MatrixResult | TableResult:
     """The covariance matrix of `data`, or with `corr` its correlation matrix.
@@ -51,17 +85,15 @@ def cov(
     are counted too; rows that it has counted already are refused, unless `allow_repeats`.
     `docs/covariance.md` describes every option.
     """
-    switches(corr=corr, pooled=pooled, allow_repeats=allow_repeats, tensor_cores=tensor_cores)
     request = Request(
-        corr=bool(corr),
-        ddof=whole_number(ddof, "--ddof", least=0),
-        pooled=bool(pooled),
-        missing=choice(missing, "--missing", "propagate", "drop", "pairwise"),
-        edges=_edge_rule(threshold, top, choice(sign, "--sign", "both", "positive", "negative")),
-        dtype=None if dtype is None else float_dtype(dtype),
-        tensor=tensor_cores is None or bool(tensor_cores),
+        corr=corr,
+        ddof=ddof,
+        pooled=pooled,
+        missing=missing,
+        edges=_edge_rule(threshold, top, sign),
+        dtype=None if dtype is None else np.dtype(dtype),
+        tensor=tensor_cores,
     )
-    by_rows = choice(variables, "--variables", "columns", "rows") == "rows"
     pairwise = missing == "pairwise"
     for clash, message in [
         (pooled and by is None, "--pooled needs classes. Name them with --by."),
@@ -75,11 +107,10 @@ def cov(
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
         labels = None if by is None else Labels.of(job, by, data)
-        given = labels and (labels.column, labels.values, labels.keys)
-        settings = repr(replace(request, tensor=True)), by_rows, columns, given
-        job.recipe = Recipe(settings, [labels and labels.path, earlier and earlier.matrix.path])
-        samples = samples_of(job, by_rows, columns, labels)
-        return compute(job, request, samples, earlier, bool(allow_repeats))
+        if labels:
+            job.depends_on((labels.column, labels.values, labels.keys), labels.path)
+        samples = samples_of(job, variables == "rows", columns, labels)
+        return compute(job, request, samples, earlier, allow_repeats)
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:
@@ -87,10 +118,4 @@ def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule 
         if sign != "both":
             raise InputError("--sign picks among edges. Add --threshold or --top.")
         return None
-    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-        raise InputError(f"--threshold {threshold} will not do. Give 0 or more, and use --sign.")
-    return EdgeRule(
-        None if threshold is None else float(threshold),
-        None if top is None else whole_number(top, "--top", least=1),
-        sign,
-    )
+    return EdgeRule(threshold, top, sign)

@@ -6,8 +6,7 @@ import numpy as np
 
 from ....chunked import InputError
 from ....chunked.errors import listing
-from ...core._checking import whole_number
-from ...core._options import Options
+from ...spec import Options, whole_number
 from .._matrix_result import MatrixResult
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
 from ._reducing import cell_means

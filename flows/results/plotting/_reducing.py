@@ -11,9 +11,9 @@ from ....chunked import Matrix
 from ....chunked.arrays import Source, ceil_div, spans, whole_grains
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
-from ...core._options import Options
 from ...io._reading import as_matrix
 from ...job._job import Job
+from ...spec import Options
 
 _COPIES = 3  # of a piece, beside its slot, while its missing values are set aside
 

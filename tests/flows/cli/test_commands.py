@@ -1,4 +1,3 @@
-import inspect
 import json
 import re
 import subprocess
@@ -10,7 +9,6 @@ import pytest
 from outcore import flows
 from outcore.clusters.executor._survey import count_gpus
 from outcore.flows.cli import main
-from outcore.flows.cli._parser import COMMANDS
 from tests.support import outcore
 
 
@@ -41,13 +39,6 @@ def test_help_imports_no_heavy_library():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "--gpu-memory" in output
     assert output.endswith("set()\n")
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_flag_is_a_keyword_of_the_function(command):
-    signature = inspect.signature(getattr(flows, command.replace("-", "_")))
-    parameters = [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]
-    assert set(COMMANDS[command].flags) == set(parameters) - {"say"}
 
 
 def test_without_an_output_a_short_view_is_printed(run):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from .....chunked.stores import bands
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
+from ....spec import Data, GraphOptions, Switch, Whole, flow
 from ..._job import GraphJob
-from ..._options import GraphOptions
 from .._starting import Wanted, join_result
 from ._flow import sharing_of
 from ._problem import Problem
@@ -22,12 +22,13 @@ _NO_COLOR = np.iinfo(np.int64).min
 _PAIR_BYTES, _VERTEX_BYTES = 96, 32  # with their temporaries
 
 
+@flow()
 def check_coloring(
     data: object,
-    coloring: object,
+    coloring: Annotated[object, Data()],
     *,
-    distance: int = 1,
-    columns_of_matrix: bool = False,
+    distance: Annotated[int, Whole(among=(1, 2), wanted="1 or 2")] = 1,
+    columns_of_matrix: Annotated[bool, Switch()] = False,
     **options: Unpack[GraphOptions],
 ) -> int:
     """The conflicts in a coloring: a result, a table of `vertex` and `color`, or a mapping.

@@ -5,30 +5,33 @@ a pass to count the lists, and a pass for each window: one window, if 4 bytes an
 """
 
 from functools import partial
-from typing import Literal, Unpack
+from typing import Annotated, Literal, Unpack
 
-from .....chunked import InputError
-from ....core._checking import choice, switches, whole_number
-from ....core._options import PathLike
-from ....core._recipes import Recipe
 from ....results._table_results import ColorResult, TableResult
+from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
 from ..._columns import Output
 from ..._job import GraphJob
-from ..._options import GraphOptions
 from ._problem import NONE, Problem, choices_of
 from ._sifting import sift
-from ._sweeps import RULES, solve_colors, solve_set
+from ._sweeps import solve_colors, solve_set
 
 
+@flow("a color for each vertex, so that neighbours differ")
 def color(
     data: object,
     out: PathLike | None = None,
     *,
-    method: Literal["greedy", "luby", "minmax", "hash"] = "greedy",
-    distance: int = 1,
-    columns_of_matrix: bool = False,
-    recolor: int = 0,
-    seed: int = 0,
+    method: Annotated[
+        Literal["greedy", "luby", "minmax", "hash"], Choice("how colors are chosen")
+    ] = "greedy",
+    distance: Annotated[
+        int, Whole("2: so do neighbours' neighbours", "1|2", among=(1, 2), wanted="1 or 2")
+    ] = 1,
+    columns_of_matrix: Annotated[
+        bool, Switch("color the columns of (row, column) entries instead")
+    ] = False,
+    recolor: Annotated[int, Whole("more sweeps, which may save colors")] = 0,
+    seed: Annotated[int, Whole("fixes all that is random")] = 0,
     **options: Unpack[GraphOptions],
 ) -> ColorResult:
     """A color from 0 for each vertex, so that neighbours differ, whichever way their edge runs.
@@ -37,10 +40,10 @@ def color(
     edges are a sparse matrix's (row, column) entries, and columns that share a row differ.
     `recolor` more sweeps often save colors, and never add one. The `seed` alone fixes the result.
     """
-    how = choice(method, "--method", *RULES), whole_number(recolor, "--recolor", least=0)
-    sharing, seed = sharing_of(distance, columns_of_matrix), whole_number(seed, "--seed", least=0)
-    with GraphJob("color", data, out, options, Recipe((how, sharing, seed))) as job:
-        problem, matrix = Problem(job.graph, job.degrees, sharing, *how, seed), sharing == "row"
+    sharing = sharing_of(distance, columns_of_matrix)
+    with GraphJob("color", data, out, options) as job:
+        problem = Problem(job.graph, job.degrees, sharing, method, recolor, seed)
+        matrix = sharing == "row"
         _report_loops(job, problem)
         job.remarks.append(_passes(problem))
         output = Output("color", "int64", "colors", null=NONE if matrix else None)
@@ -53,15 +56,19 @@ def color(
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
 
+@flow()
 def independent_set(
-    data: object, out: PathLike | None = None, *, seed: int = 0, **options: Unpack[GraphOptions]
+    data: object,
+    out: PathLike | None = None,
+    *,
+    seed: Annotated[int, Whole()] = 0,
+    **options: Unpack[GraphOptions],
 ) -> TableResult:
     """The ids, as the column `vertex`, of a maximal set in which no two vertices share an edge.
 
     It is the first class of `color(method="luby")` with this seed.
     """
-    seed = whole_number(seed, "--seed", least=0)
-    with GraphJob("independent-set", data, out, options, Recipe([seed])) as job:
+    with GraphJob("independent-set", data, out, options) as job:
         problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
         _report_loops(job, problem)
         output = Output("color", "int64", "colors", null=NONE)
@@ -71,10 +78,7 @@ def independent_set(
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 
 
-def sharing_of(distance: object, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
-    if distance not in (1, 2) or isinstance(distance, bool):
-        raise InputError(f"--distance {distance!r} will not do. Give 1 or 2.")
-    switches(columns_of_matrix=columns_of_matrix)
+def sharing_of(distance: int, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
     return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
 
 
