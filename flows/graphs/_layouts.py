@@ -20,7 +20,7 @@ from ...chunked.stores.graph import Adjacency, Partition, row_span
 from ...clusters.device import Array
 from ...clusters.executor import count_gpus
 from ...clusters.memory import parse_size
-from ..core._checking import choice
+from ..spec import choice
 from .engine._kernels import engine_kernels
 
 _REMOVED = 0xFFFFFFFF
