@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from .batch._record import BatchReport
     from .batch._running import run
     from .batch._serving import serve
-    from .core._planning import plan
     from .core._report import Report
     from .datasets._export import export, import_matrix
     from .datasets._info import info
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from .graphs.algorithms.coloring._conflicts import check_coloring
     from .graphs.algorithms.coloring._flow import color, independent_set
     from .graphs.update._flow import compact, update
+    from .job._planning import plan
     from .linalg.covariance._flow import cov
     from .results._graph_result import GraphResult
     from .results._matrix_result import MatrixResult
@@ -72,7 +72,7 @@ _HOMES = {
     "invert": ".sorting._permutations",
     "open": ".results._opening",
     "pagerank": ".graphs.algorithms._pagerank",
-    "plan": ".core._planning",
+    "plan": ".job._planning",
     "run": ".batch._running",
     "serve": ".batch._serving",
     "sort": ".sorting._flow",

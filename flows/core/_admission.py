@@ -2,20 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ...chunked.display import Tiling
 from ...clusters import Plan
 from ...clusters.memory import Budget, Buffers, Stage, fit
-from ..io._writing import Extent, WritePlan, plan_writing
-from ._planning import HasStages, only_planning
+from ._planning import HasStages
+from ._resources import Resources
+from ._write_plan import Extent, WritePlan, plan_writing
 
 S = TypeVar("S", bound=HasStages)
 
 
+class InputFacts(Protocol):
+    """What a job's inputs add to its plans."""
+
+    name: str  # of the main one
+    listing_bytes: int  # memory that is held throughout, and that no stage can use
+
+    @property
+    def saved_bytes(self) -> int: ...
+
+
 class Admission:
-    def __init__(self, flow: str, format: str) -> None:
-        self._flow, self._format = flow, format
+    """Gathers the stages of all of a job's operations into one `Plan`."""
+
+    def __init__(self, flow: str, format: str, resources: Resources, inputs: InputFacts) -> None:
+        self._flow, self.format, self._resources, self._inputs = flow, format, resources, inputs
+        self.remarks: list[str] = []
+        # What the plan says of the stages that it cannot show. None once it has them all.
+        self.later_stages: str | None = "The later stages depend on these, and are not shown."
         self._stages: list[Stage] = []
         self._tiling: Tiling | None = None
         self.writing: WritePlan | None = None  # of the result, in a format that is not Zarr
@@ -25,33 +41,35 @@ class Admission:
         planner: Callable[[Budget], S | None],
         result: Extent | None,
         budget: Budget,
-        name: str,
-        held: int,
     ) -> tuple[S, list[Stage]]:
-        """The planner's plan, and its stages with those that write any `result`.
-
-        The job has `held` bytes of memory throughout, which no stage can use.
-        """
+        """The planner's plan, and its stages with those that write any `result`."""
+        held = self._inputs.listing_bytes
 
         def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
             budget = budget.less(held)
             own = planner(budget)
-            if own is None or result is None or self._format == ".zarr":
+            if own is None or result is None or self.format == ".zarr":
                 return None if own is None else (own, None)
-            writing = plan_writing(budget, self._format, result)
+            writing = plan_writing(budget, self.format, result)
             return writing and (own, writing)
 
-        own, writing = fit(both, budget, f"{self._flow} of {name}")
+        own, writing = fit(both, budget, f"{self._flow} of {self._inputs.name}")
         stages = [*own.stages, *(writing.stages if writing else ())]
         for stage in stages:
             buffers = replace(stage.buffers, loose=stage.buffers.loose + held)
             self._stages.append(replace(stage, buffers=buffers))
         self.writing = writing or self.writing
-        if only_planning.get():
+        if self._resources.planning:
             self._tiling = getattr(own, "tiling", self._tiling)
         return own, stages
 
-    def plan(self, budget: Budget, remarks: tuple[str, ...], saved_bytes: int) -> Plan:
+    def plan(self) -> Plan:
         """Objects are saved before any stage is dealt out, so that has no units."""
+        saved_bytes, remarks = self._inputs.saved_bytes, list(self.remarks)
+        if self._stages and self.later_stages:
+            remarks.append(self.later_stages)
+        if self._resources.supposed:
+            remarks.append("These workers are not there: each is taken to be like this machine.")
         saving = [Stage("save input", 0, Buffers(), written=saved_bytes)] if saved_bytes else []
-        return Plan(self._flow, budget, (*saving, *self._stages), remarks, self._tiling)
+        stages = *saving, *self._stages
+        return Plan(self._flow, self._resources.budget, stages, tuple(remarks), self._tiling)

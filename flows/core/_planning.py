@@ -1,17 +1,10 @@
-"""Planning a flow without running it, and what every flow's own plan has in common."""
+"""What every operation's own plan has in common, and the end of a job that is only planned."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ParamSpec, Protocol
+from typing import Protocol
 
-from ...chunked import InputError
 from ...clusters import Plan
 from ...clusters.memory import Stage
-
-P = ParamSpec("P")
-
-only_planning = ContextVar("only_planning", default=False)
 
 
 class HasStages(Protocol):
@@ -30,19 +23,12 @@ class OneStage:
         return (self.stage,)
 
 
-class Planned(Exception):
-    """Ends a flow that is only being planned, at the point where work would start."""
+class PlanningDone(BaseException):
+    """Unwinds a job that is only being planned, from the point where work would start.
 
+    Only `flows.plan` makes such a job, and it calls the flow itself, so this passes through no
+    user's code. It is not an `Exception`, so an operation's handlers do not catch it.
+    """
 
-def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Plan:
-    """What `flow(*arguments, **keywords)` would do. Nothing is computed, and no output made."""
-    if not callable(flow):
-        raise InputError(f"plan takes a flow's function, such as flows.cov, and not {flow!r}.")
-    token = only_planning.set(True)
-    try:
-        flow(*arguments, **keywords)
-    except Planned as planned:
-        return planned.args[0]
-    finally:
-        only_planning.reset(token)
-    raise InputError(f"{flow.__name__} is not a flow with a plan.")
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan

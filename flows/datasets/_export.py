@@ -11,15 +11,18 @@ from ...chunked.arrays import ChunkedArray, Source, ceil_div, chunks_for
 from ...chunked.formats import Stream, bytes_at
 from ...chunked.fs import copy_files
 from ...chunked.stores import arrays_of, arrays_of_graph, finish_matrix, write_table
-from ...chunked.stores.graph import ADDED_BYTES, record_newest
+from ...chunked.stores.graph import record_newest
 from ...clusters.device import view
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, unit_count
+from ..core._auditing import plan_audit
+from ..core._context import Context
+from ..core._input import Input
 from ..core._planning import OneStage
-from ..io._auditing import plan_audit
+from ..core._write_plan import plan_writing
 from ..io._carrying import carry
 from ..io._reading import as_matrix, as_table
-from ..io._writing import Extent, counted, npy_layout, plan_writing
+from ..io._writing import counted, extent_of
 from ..job._job import Job
 from ..results._graph_result import GraphResult
 from ..results._matrix_result import MatrixResult
@@ -35,13 +38,12 @@ def import_matrix(
 ) -> MatrixResult:
     """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
     with Job("import-matrix", data, out, options, matrix=True) as job:
-        to_store = job.output.format == ".zarr"
-        into = job.folders.store if to_store and isinstance(job.input, Stream) else None
-        matrix = as_matrix(job, into)
-        if not to_store:
-            admit_writing(job, matrix)
-        elif into is None or matrix.path != into:
-            _rechunk(job, matrix)
+        context = job.context
+        to_store = context.format == ".zarr"
+        into = context.store if to_store and isinstance(job.input.data, Stream) else None
+        matrix = as_matrix(context, job.input, into)
+        if to_store and (into is None or matrix.path != into):
+            _rechunk(context, matrix)
         return job.finish(MatrixResult, facts_of(matrix), None if to_store else matrix)
 
 
@@ -53,53 +55,27 @@ def export(
     if out is None:
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:
-        carry(job, named=job.output.format == ".csv")  # there, the first row stays the first
-        source, to_store = job.input, job.output.format == ".zarr"
+        context = job.context
+        job.input = carry(
+            job.input, context.format, named=context.format == ".csv"
+        )  # there, the first row stays the first
+        source, to_store = job.input.data, context.format == ".zarr"
         if isinstance(source, Stream):
-            source = as_table(job, source, job.folders.store if to_store else None)
+            source = as_table(context, source, context.store if to_store else None)
         elif to_store and source.path:
-            _copy_store(job, source.path)
+            _copy_store(context, job.input, source.path)
         elif to_store and isinstance(source, Matrix):
-            _rechunk(job, source)
+            _rechunk(context, source)
         elif to_store and isinstance(source, Table):
-            plan = job.admit(partial(plan_writing, format=".zarr", extent=extent_of(source)))
-            copy = partial(_copy_table, source, plan.batch_bytes, job.folders.store)
-            job.run(plan.stages[0], [copy])
-        if not to_store:
-            admit_writing(job, source)
+            plan = context.admit(
+                partial(plan_writing, format=".zarr", extent=extent_of(source)), last=True
+            )
+            copy = partial(_copy_table, source, plan.batch_bytes, context.store)
+            context.run(plan.stages[0], [copy])
         return job.finish(kind_of(source), facts_of(source), None if to_store else source)
 
 
-def extent_of(data: Matrix | Table | Graph) -> Extent:
-    if isinstance(data, Matrix):
-        rows, columns = data._values.shape
-        nbytes = rows * columns * data.dtype.itemsize
-        return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
-    if isinstance(data, Graph):
-        held = 8 * data.vertices + 2 * max(map(data._in.size, data._in.partitions), default=0)
-        held += ADDED_BYTES * data._vertices.added
-        held += 8 * data.vertices + data._vertex.values.shape[0] if data._labels else 0
-        columns = len(data.schema)
-        return Extent(
-            data.edges, columns, 8 * columns * data.edges, lambda _: held, divisible=False
-        )
-    arrays = [array for column in data._columns for array in column.arrays.values()]
-    nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
-    return Extent(
-        data.rows, len(data._columns), nbytes, lambda n: max(a.overhead(n) for a in arrays)
-    )
-
-
-def admit_writing(job: Job, data: Matrix | Table | Graph) -> None:
-    """Plan to write data that exists already in the job's format, which is not Zarr."""
-    if job.output.format != ".npy":
-        _ = data.schema  # refuses complex numbers before any work
-    elif not isinstance(data, Matrix):
-        npy_layout(data)  # refuses text before any work
-    job.admit_result(extent_of(data))
-
-
-def _rechunk(job: Job, matrix: Matrix) -> None:
+def _rechunk(context: Context, matrix: Matrix) -> None:
     source = matrix._values
     nbytes = source.shape[0] * source.shape[1] * source.dtype.itemsize
 
@@ -111,14 +87,14 @@ def _rechunk(job: Job, matrix: Matrix) -> None:
         stage = Stage("copy chunks", units, buffers, nbytes, nbytes)
         return OneStage(stage) if row <= ring.size and budget.holds(buffers) else None
 
-    (stage,) = job.admit(planner).stages
+    (stage,) = context.admit(planner, last=True).stages
     chunks = chunks_for(source.shape[1:], source.dtype, stage.buffers.inbound.size)
-    target = ChunkedArray.new(job.folders.store / "values", source.shape, chunks, source.dtype)
+    target = ChunkedArray.new(context.store / "values", source.shape, chunks, source.dtype)
     every = range(target.grid[0] * target.grid[1])
     shares = [every[unit :: stage.units] for unit in range(stage.units)]
-    job.run(stage, [partial(_copy_chunks, source, target, share) for share in shares])
+    context.run(stage, [partial(_copy_chunks, source, target, share) for share in shares])
     target.write_metadata()
-    finish_matrix(job.folders.store, matrix.names)
+    finish_matrix(context.store, matrix.names)
 
 
 def _copy_chunks(source: Source, target: ChunkedArray, chunks: range, space: Workspace) -> None:
@@ -139,18 +115,18 @@ def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) ->
     write_table(path, table.schema, counted(table.batches(batch_bytes), table.rows, space))
 
 
-def _copy_store(job: Job, path: Path) -> None:
+def _copy_store(context: Context, input: Input, path: Path) -> None:
     """It is checked first: a damaged store must not take the place of a sound copy."""
-    graph = job.input if isinstance(job.input, Graph) else None
+    graph = input.data if isinstance(input.data, Graph) else None
     arrays = arrays_of_graph(graph) if graph else arrays_of(path)
-    audit = job.admit(partial(plan_audit, list(arrays)))
+    audit = context.admit(partial(plan_audit, list(arrays)))
     nbytes = bytes_at(path)
     stage = Stage("copy store", 1, Buffers(), nbytes, nbytes)
-    job.admit(lambda budget: OneStage(stage), pin=False)
-    for faults in filter(None, job.run(audit.stages[0], audit.units)):
+    context.admit(lambda budget: OneStage(stage), pin=False, last=True)
+    for faults in filter(None, context.run(audit.stages[0], audit.units)):
         raise StoreError(faults[0])
     newest = graph.snapshot if graph else None
-    job.run(stage, [partial(_copy_files, path, job.folders.store, newest)], "copy")
+    context.run(stage, [partial(_copy_files, path, context.store, newest)], "copy")
 
 
 def _copy_files(source: Path, target: Path, newest: int | None, space: Workspace) -> None:

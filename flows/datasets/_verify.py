@@ -5,8 +5,8 @@ from typing import Unpack
 
 from ...chunked import StoreError
 from ...chunked.stores import arrays_of
+from ..core._auditing import plan_audit
 from ..core._report import Report
-from ..io._auditing import plan_audit
 from ..job._job import Job
 from ..spec import Options, flow
 
@@ -20,13 +20,13 @@ def verify(data: object, **options: Unpack[Options]) -> Report:
     Damage is a `StoreError` that names the first chunk at fault, and others in its notes.
     """
     with Job("verify", data, None, options, writes=False) as job:
-        arrays = list(arrays_of(job.path))
-        audit = job.admit(partial(plan_audit, arrays))
+        arrays = list(arrays_of(job.input.path))
+        audit = job.context.admit(partial(plan_audit, arrays), last=True)
         (stage,), chunks = audit.stages, len(audit.chunks)
-        if faults := [fault for share in job.run(stage, audit.units) for fault in share]:
+        if faults := [fault for share in job.context.run(stage, audit.units) for fault in share]:
             error = StoreError(faults[0])
             for fault in faults[1:_NAMED]:
                 error.add_note(fault)
-            error.add_note(f"Damaged in {job.name}: {len(faults):,} of {chunks:,} chunks.")
+            error.add_note(f"Damaged in {job.input.name}: {len(faults):,} of {chunks:,} chunks.")
             raise error
         return job.report({"arrays": len(arrays), "chunks": chunks, "bytes": stage.read})

@@ -2,7 +2,6 @@
 
 from typing import Unpack
 
-from ..datasets._export import admit_writing
 from ..datasets._info import facts_of
 from ..results._graph_result import GraphResult
 from ..spec import GraphOptions, PathLike, flow
@@ -21,7 +20,7 @@ def import_graph(
     `undirected`, each also runs the other way.
     """
     with GraphJob("import-graph", data, out, options) as job:
-        graph = import_edges(job, job.rules, job.folders.store, weights_count=True)
-        if job.output.format != ".zarr":
-            admit_writing(job, graph)
+        graph = import_edges(
+            job.context, job.input, job.opened.rules, job.context.store, weights_count=True
+        )
         return job.finish(GraphResult, facts_of(graph))

@@ -1,36 +1,16 @@
-"""One call of a graph flow: its graph, its plan on the engine, and its values by vertex."""
+"""One call of a graph flow: its input as a graph, and the commit of its values by vertex."""
 
-import re
-import reprlib
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
-import numpy as np
-import pyarrow as pa
-
-from ...chunked import Graph, InputError
-from ...chunked.arrays import ceil_div
-from ...chunked.columns import Column
-from ...chunked.fs import is_within
+from ...chunked import Graph
 from ...chunked.stores import finish_table
-from ...chunked.stores.graph import ADDED_BYTES, Adjacency
-from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult, VertexResult
 from ..spec import OF_EDGES, GraphOptions, PathLike
-from ._columns import OutputColumn, write_columns
+from ._open_graph import OpenGraph
 from .build._choosing import vertex_file
-from .build._counting import Degrees, count_degrees
-from .build._flow import import_edges
-from .engine._driver import admit_engine, run_engine
-from .engine._engine import Engine
-from .engine._workload import Workload
 
-T = TypeVar("T")
 R = TypeVar("R", bound=TableResult)
 
 
@@ -45,134 +25,14 @@ class GraphJob(Job):
         weights_count: bool = False,
     ) -> None:
         """`weights_count` says that the flow's answer depends on any weights of the edges."""
-        self._weights_count = weights_count
-        self.rules = cast(GraphOptions, {key: v for key, v in options.items() if key in OF_EDGES})
+        rules = cast(GraphOptions, {key: v for key, v in options.items() if key in OF_EDGES})
         super().__init__(flow, data, out, options, in_place=in_place)
-        self._measures: dict[str, float] = {}
-        self.depends_on(vertex_file(self.input))
-
-    @cached_property
-    def graph(self) -> Graph:
-        """The input if it is a Graph store; otherwise its edges, imported into scratch."""
-        graph, rules = self.input, self.rules
-        if not isinstance(graph, Graph):
-            graph = import_edges(self, rules, self.folders.scratch / "graph", self._weights_count)
-        else:
-            refuse_changes(self.name, rules, graph)
-            if self.output.path.resolve() == graph.path.resolve():
-                raise InputError(f"the result would replace the graph {self.name}. Rename it.")
-        if graph._labels and self.output.format == ".npy":
-            raise InputError(
-                f"{self.name} has text ids, which .npy cannot hold. Use another format."
-            )
-        return graph
-
-    @cached_property
-    def degrees(self) -> Degrees:
-        """A base has them. After an update they are counted, so sums of weights stay exact."""
-        graph = self.graph
-        if counted := graph._chain[-1][1].counted:
-            return Degrees(graph._chain[-1][0], counted)
-        self.remarks.append("This stage counts the degrees. The later ones depend on it.")
-        folder = self.folders.scratch / "degrees"
-        return count_degrees(self, graph._in, graph.vertices, folder, self.base_of(graph._in))
-
-    def base_of(self, edges: Adjacency) -> str | None:
-        """The id under which these edges may stay on the workers after the job."""
-        return self.graph._chain[0][1].id if is_within(edges.folder, self.path) else None
-
-    def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
-        if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
-            stranger = ids[int(missing.argmax())]
-            shown = stranger.item() if isinstance(stranger, np.generic) else stranger
-            raise InputError(f"{option}: {self.name} has no vertex {reprlib.repr(shown)}.")
-        return numbers
-
-    def uses_weights(self, weighted: bool | None) -> bool:
-        if weighted and not self.graph.weighted:
-            raise InputError(
-                f"--weighted: {self.name} was read without weights. --weight names their column."
-            )
-        return self.graph.weighted and weighted in (None, True)
-
-    def refuse_negative_weights(self, remedy: str) -> None:
-        if (weights := self.graph._weights) and weights.lightest and weights.lightest[2] < 0:
-            source, target, weight = weights.lightest
-            raise InputError(
-                f"{self.name}: the edge from {source!r} to {target!r} has the negative weight "
-                f"{weight:g}. {remedy}"
-            )
-
-    def mine(
-        self,
-        choices: Sequence[Workload],
-        solve: Callable[[Engine], T],
-        outputs: Sequence[OutputColumn],
-        into: Path | None = None,
-    ) -> T:
-        """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
-        graph = self.graph
-        text = graph._vertex.values.shape[0] if graph._labels else 0
-        nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
-        held = ADDED_BYTES * graph._vertices.added
-        choices = [replace(workload, loose=workload.loose + held) for workload in choices]
-        extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
-        plan = admit_engine(self, choices, self.base_of(choices[0].edges), extent)
-        self.remarks.append(
-            f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "
-            "the edges off the device."
-        )
-        write = partial(write_columns, graph, outputs, into or self.folders.store)
-        run = run_engine(self, plan, solve, write)
-        self.columns: list[Column] = [graph._vertex, *run.written]
-        self._measures = {
-            "streamed": plan.streamed,
-            "slices": ceil_div(graph.vertices, plan.window or graph.vertices),
-            "load_seconds": run.load_seconds,
-            "iteration_seconds": run.seconds,
-        }
-        return run.value
+        self.opened = OpenGraph(self.context, self.input, rules, weights_count, self.output.path)
+        self.depends_on(vertex_file(self.input.data))
 
     def finish_vertices(self, facts: Mapping[str, Any], kind: type[R] = VertexResult) -> R:
-        facts = {"vertices": self.graph.vertices, "edges": self.graph.edges, **facts}
-        if isinstance(self.input, Graph):
-            facts["snapshot"] = self.graph.snapshot
-        finish_table(self.folders.store, self.columns, {"flow": self._flow, **facts})
-        return self.finish(kind, facts | self._measures)
-
-
-def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
-    """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
-    known = list(map(_as_text if graph._labels else _as_integer, ids))
-    places = [place for place, id in enumerate(known) if id is not None]
-    numbers = np.full(len(ids), -1, np.int64)
-    wanted = pa.array([known[place] for place in places], graph._vertex.type)
-    numbers[places] = graph._vertices.numbers_of(wanted)
-    return numbers
-
-
-def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection[str] = ()) -> None:
-    """Import options must not differ from what a store was made with."""
-    stored = {"duplicates": graph.duplicates, "weight": graph._weights and graph._weights.column}
-    stored["undirected"] = str(graph.undirected)
-    for option, value in rules.items():
-        given = value is not None and value is not False and option not in but
-        if given and stored.get(option) != str(value):
-            raise InputError(
-                f"{name} is imported already, and --{option.replace('_', '-')} would change it. "
-                "Give that to import-graph, with the edge list."
-            )
-
-
-def _as_text(id: object) -> str | None:
-    if not isinstance(id, str | Integral):
-        return None
-    return None if re.search("[\ud800-\udfff]", str(id)) else str(id)  # bytes that were not UTF-8
-
-
-def _as_integer(id: object) -> int | None:
-    if isinstance(id, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,18}", id):
-        id = int(id)
-    if isinstance(id, Integral) and not isinstance(id, bool) and -(1 << 63) <= int(id) < 1 << 63:
-        return int(id)
-    return None
+        facts = {"vertices": self.opened.graph.vertices, "edges": self.opened.graph.edges, **facts}
+        if isinstance(self.input.data, Graph):
+            facts["snapshot"] = self.opened.graph.snapshot
+        finish_table(self.context.store, self.opened.columns, {"flow": self._flow, **facts})
+        return self.finish(kind, facts | self.opened.measures)

@@ -14,34 +14,43 @@ from ...chunked import Graph
 from ...chunked.stores import arrays_of_edges
 from ...chunked.stores.graph import Adjacency, keep_out_edges, out_edges_in, removals_of
 from ._job import GraphJob
+from ._open_graph import OpenGraph
 from .build._partitioning import write_adjacency
 from .build._stored import records_of
 from .update._finding import find_reversed
 
-Build = Callable[[GraphJob, Path, str], object]
+Build = Callable[[OpenGraph, Path, str], object]
 Find = Callable[[Path, str, Build], Path | None]  # given a snapshot's folder, and an origin
 
 
-def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
+def out_edges(opened: OpenGraph, by_row: bool = False) -> Adjacency:
     """`by_row` asks for at most one layer beside the base."""
+
+    context = opened.context
 
     def kept(folder: Path, origin: str, build: Build) -> Path:
         if found := out_edges_in(folder, origin):
             return found
-        job.remarks.append("These stages build the out-edges, once. The later ones depend on them.")
-        with job.journal.scope(name := f"out-{folder.name}"):
-            build(job, built := job.folders.scratch / name, origin)
-        job.check_built(built, partial(arrays_of_edges, built))
+        context.describe_later_stages(
+            "These stages build the out-edges, once. The later ones depend on them."
+        )
+        with context.journal.scope(name := f"out-{folder.name}"):
+            build(opened, built := context.scratch / name, origin)
+        context.check_built(built, partial(arrays_of_edges, built))
         try:
-            return keep_out_edges(folder, origin, built) if job.graph.path == job.path else built
+            return (
+                keep_out_edges(folder, origin, built)
+                if opened.graph.path == opened.input.path
+                else built
+            )
         except OSError as error:
-            job.notice(
-                f"{job.name} cannot take its out-edges ({error.strerror or error}), so they will "
-                "be built again next time."
+            context.notice(
+                f"{opened.input.name} cannot take its out-edges ({error.strerror or error}), so "
+                "they will be built again next time."
             )
             return built
 
-    graph = job.graph
+    graph = opened.graph
     edges = graph._in if graph.undirected and not by_row else _stacked(graph, kept)
     assert edges
     return edges
@@ -51,7 +60,7 @@ def out_edges(job: GraphJob, by_row: bool = False) -> Adjacency:
 def build_out_edges(graph: Graph) -> Iterator[Adjacency]:
     """Outside any flow. If the store cannot keep them, they last only as long as the block."""
     with GraphJob("out-edges", graph, None, {}) as job:
-        yield out_edges(job)
+        yield out_edges(job.opened)
 
 
 def stored_out_edges(graph: Graph) -> Adjacency | None:
@@ -80,13 +89,15 @@ def _stacked(graph: Graph, find: Find) -> Adjacency | None:
     return base.removing(removals, origin).inserting(Adjacency.open(folder))
 
 
-def _reverse_base(job: GraphJob, folder: Path, origin: str) -> None:
-    records = records_of(Adjacency.open(job.graph._chain[0][0] / "in"))
-    write_adjacency(job, records, folder, job.graph.vertices, False, origin=origin)
+def _reverse_base(opened: OpenGraph, folder: Path, origin: str) -> None:
+    records = records_of(Adjacency.open(opened.graph._chain[0][0] / "in"))
+    write_adjacency(opened.context, records, folder, opened.graph.vertices, False, origin=origin)
 
 
-def _reverse_deltas(base: Adjacency, job: GraphJob, folder: Path, origin: str) -> None:
-    graph = job.graph
-    removed = 0 if graph.undirected else find_reversed(job, base, folder / "removed")
+def _reverse_deltas(base: Adjacency, opened: OpenGraph, folder: Path, origin: str) -> None:
+    graph = opened.graph
+    removed = 0 if graph.undirected else find_reversed(opened, base, folder / "removed")
     records = records_of(graph._in.only(base=False))
-    write_adjacency(job, records, folder, graph.vertices, False, origin=origin, removed=removed)
+    write_adjacency(
+        opened.context, records, folder, graph.vertices, False, origin=origin, removed=removed
+    )

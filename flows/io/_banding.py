@@ -16,7 +16,7 @@ from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.stores import as_floats, common_dtype
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
-from ..job._job import Job
+from ..core._context import Context
 
 _WIDEST = 512  # columns in a band
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
@@ -41,22 +41,22 @@ class _BandPlan:
     stages: tuple[Stage]
 
 
-def is_wide(job: Job, files: ParquetFiles) -> bool:
-    narrow = len(files.schema) <= max(1, _band_width(files, job.budget))
-    return job.reader == "arrow" and bool(files.rows) and not narrow
+def is_wide(context: Context, files: ParquetFiles) -> bool:
+    narrow = len(files.schema) <= max(1, _band_width(files, context.budget))
+    return context.reader == "arrow" and bool(files.rows) and not narrow
 
 
-def store_bands(job: Job, files: ParquetFiles, folder: Path) -> Joined:
+def store_bands(context: Context, files: ParquetFiles, folder: Path) -> Joined:
     """When only planning, nothing is stored."""
     file_bytes = sum(path.stat().st_size for path in files.paths)
-    plan = job.admit(partial(_plan_bands, files, file_bytes, folder))
-    if not job.planning:
-        job.check_space(plan.stages[0].written, 0)
+    plan = context.admit(partial(_plan_bands, files, file_bytes, folder))
+    if not context.planning:
+        context.check_space(plan.stages[0].written, 0)
         units = [
             partial(_copy_bands, files.only(slice(piece.part, piece.part + 1)), piece, bands)
             for piece, bands in plan.units
         ]
-        job.run(plan.stages[0], units)
+        context.run(plan.stages[0], units)
     return Joined(tuple(piece.array for piece in plan.pieces))
 
 

@@ -13,15 +13,20 @@ import pyarrow as pa
 from ...chunked.columns import computed, is_number
 from ...chunked.formats import without
 from ...chunked.formats.text import CsvStyle, TextFile
-from ..job._job import Job
+from ..core._input import Input
 from ._first_row import check_first_row
 
 
-def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool = False) -> None:
-    """Have the job's input read so. `named` says that the user has named one of its columns."""
-    if not isinstance(data := job.input, TextFile):
-        return
-    check_first_row(data, job.name, named or bool(data.given))
+def carry(
+    input: Input, format: str, keys: Sequence[str] = (), named: bool = False, unique: bool = False
+) -> Input:
+    """The input, read so for an output in `format`.
+
+    `named` says that the user has named one of its columns.
+    """
+    if not isinstance(data := input.data, TextFile):
+        return input
+    check_first_row(data, input.name, named or bool(data.given))
     data = _with_every_row(data)
     texts = _never_numbers(data)
     # Quotes mark a column as text, unless every cell has them. Even then "3.10" is not "3.1".
@@ -32,9 +37,8 @@ def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool 
     kinds = {
         field.name: pa.string() if field.name in texts else field.type for field in data.schema
     }
-    if job.output.format != ".csv":
-        job.input = replace(data, schema=pa.schema(kinds.items()), plain=quoted)
-        return
+    if format != ".csv":
+        return replace(input, data=replace(data, schema=pa.schema(kinds.items()), plain=quoted))
 
     unsure = {name: why for name, why in data.unsure.items() if name in keys}
     numerals = [n for n, kind in kinds.items() if is_number(kind) or pa.types.is_decimal(kind)]
@@ -42,8 +46,8 @@ def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool 
     if data.options.na_values:  # a key's missing values are found among its text
         kinds |= dict.fromkeys(keys, pa.string())
     plain = frozenset(name for name, kind in kinds.items() if kind == pa.int64())
-    job.csv_style = CsvStyle(data.options.raw_text, tuple(numerals), data.options.na_values)
-    job.input = replace(
+    style = CsvStyle(data.options.raw_text, tuple(numerals), data.options.na_values)
+    data = replace(
         data,
         schema=pa.schema((name, pa.int64() if name in plain else pa.string()) for name in kinds),
         options=replace(data.options, na_values=None),
@@ -51,6 +55,7 @@ def carry(job: Job, keys: Sequence[str] = (), named: bool = False, unique: bool 
         plain=plain,
         pointed=frozenset(numerals),
     )
+    return replace(input, data=data, csv_style=style)
 
 
 def _with_every_row(data: TextFile) -> TextFile:

@@ -11,11 +11,11 @@ from ...chunked.formats import Dense
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
+from ..core._context import Context
 from ..core._planning import OneStage
-from ..job._job import Job
 
 
-def densify(job: Job, dense: Dense, path: Path) -> ChunkedArray:
+def densify(context: Context, dense: Dense, path: Path) -> ChunkedArray:
     (rows, columns), dtype = dense.shape, dense.dtype
     row_bytes = columns * dtype.itemsize
     nbytes = rows * row_bytes
@@ -27,11 +27,11 @@ def densify(job: Job, dense: Dense, path: Path) -> ChunkedArray:
         stage = Stage("make dense", 1, Buffers(loose=loose), read, nbytes)
         return OneStage(stage) if loose >= 2 * row_bytes + (1 << 18) else None
 
-    stage = job.admit(planner).stage
-    job.check_space(nbytes, 0)
-    if job.planning:
+    stage = context.admit(planner).stage
+    context.check_space(nbytes, 0)
+    if context.planning:
         return ChunkedArray.new(path, dense.shape, chunks_for((columns,), dtype), dtype)
-    return job.run(stage, [partial(_densify, dense, path)])[0]
+    return context.run(stage, [partial(_densify, dense, path)])[0]
 
 
 def _densify(dense: Dense, path: Path, space: Workspace) -> ChunkedArray:

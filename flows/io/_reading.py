@@ -26,7 +26,8 @@ from ...chunked.formats import NULLS, Dataset, Dense, Stream, is_numeral, mostly
 from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import MatrixWriter, Stacked, TableWriter, common_dtype, join_tables
-from ..job._job import Job
+from ..core._context import Context
+from ..core._input import Input
 from ._banding import is_wide, store_bands
 from ._densifying import densify
 from ._first_row import check_first_row
@@ -53,9 +54,9 @@ def column_names(data: Dataset) -> list[str]:
     return data.schema.names
 
 
-def columns_named(job: Job, wanted: object, option: str) -> list[str]:
+def columns_named(input: Input, wanted: object, option: str) -> list[str]:
     """One name, a list of them, or text with commas between them. Each must be the input's."""
-    names = column_names(job.input)
+    names = column_names(input.data)
     known = set(names)
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in known else wanted.split(",")
@@ -65,7 +66,7 @@ def columns_named(job: Job, wanted: object, option: str) -> list[str]:
     found = [name if name in known else spelled.get(name.casefold(), name) for name in found]
     if unknown := [name for name in found if name not in known]:
         raise InputError(
-            f"{option}: {job.name} has no column {unknown[0]!r}. It has {listing(names)}."
+            f"{option}: {input.name} has no column {unknown[0]!r}. It has {listing(names)}."
         )
     if not found or len(set(found)) < len(found):
         raise InputError(f"{option} needs one or more columns, each named once.")
@@ -73,19 +74,23 @@ def columns_named(job: Job, wanted: object, option: str) -> list[str]:
 
 
 def as_matrix(
-    job: Job, into: Path | None = None, columns: Sequence[str] | None = None, but: str | None = None
+    context: Context,
+    input: Input,
+    into: Path | None = None,
+    columns: Sequence[str] | None = None,
+    but: str | None = None,
 ) -> Matrix:
     """The input's `columns`, or else all that hold numbers `but` one, as a matrix.
 
     A stream is stored in scratch, or in `into` if it is read by whole rows.
     """
-    data = job.input
+    data = input.data
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
         kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
-        raise InputError(f"{job.name} is {kind}, and this needs one matrix or a table.")
+        raise InputError(f"{input.name} is {kind}, and this needs one matrix or a table.")
     if isinstance(data, Matrix) and isinstance(dense := data._values, Dense):
-        dense = replace(dense, entries=as_table(job, dense.entries))
-        data = Matrix(densify(job, dense, job.folders.scratch / "dense"))
+        dense = replace(dense, entries=as_table(context, dense.entries))
+        data = Matrix(densify(context, dense, context.scratch / "dense"))
     if isinstance(data, Matrix):
         if columns is None and but is None:
             return data
@@ -93,20 +98,22 @@ def as_matrix(
         places = {str(name): place for place, name in enumerate(known) if str(name) != but}
         picked = tuple(places[name] for name in columns or places)
         if not picked:
-            raise InputError(f"{job.name} has no column besides {but!r}.")
+            raise InputError(f"{input.name} has no column besides {but!r}.")
         return Matrix(Picked(data._values, picked), tuple(known[place] for place in picked))
     if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
         raise InputError(
-            f"{job.name} has shape ({data.rows},), and a matrix has two dimensions. "
+            f"{input.name} has shape ({data.rows},), and a matrix has two dimensions. "
             "For one variable, reshape it to (-1, 1)."
         )
 
     if isinstance(data, TextFile):
-        check_first_row(data, job.name, named=True, matrix=True)  # words alone fail below
-    schema = _numeric_columns(job, data, columns, but)
+        check_first_row(data, input.name, named=True, matrix=True)  # words alone fail below
+    schema = _numeric_columns(context, input, data, columns, but)
     dtype, names = common_dtype(schema), tuple(schema.names)
     unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
-    if unnamed or (job.saved and job.saved.integer_names and set(names) <= set(data_columns(data))):
+    if unnamed or (
+        input.saved and input.saved.integer_names and set(names) <= set(data_columns(data))
+    ):
         names = tuple(map(int, names))
     if isinstance(data, Table):
         by_name = {
@@ -116,10 +123,10 @@ def as_matrix(
     stream = (
         data.select_typed(schema.names) if isinstance(data, TextFile) else data.select(schema.names)
     )
-    if isinstance(stream, ParquetFiles) and is_wide(job, stream):
-        return Matrix(store_bands(job, stream, job.folders.scratch / "bands"), names)
+    if isinstance(stream, ParquetFiles) and is_wide(context, stream):
+        return Matrix(store_bands(context, stream, context.scratch / "bands"), names)
     kept = None if names == tuple(range(len(names))) else names
-    paths, rows = store(job, stream, partial(MatrixWriter, kept), into)
+    paths, rows = store(context, stream, partial(MatrixWriter, kept), into)
     if rows is None:
         first, *later = map(Matrix.open, paths)
         whole = Matrix(Joined(tuple(each._values for each in (first, *later)))) if later else first
@@ -129,9 +136,9 @@ def as_matrix(
     return Matrix(values, names, path=paths[0])
 
 
-def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Table:
+def as_table(context: Context, stream: Stream | Matrix, into: Path | None = None) -> Table:
     dtypes = [storage_of(field) for field in stream.schema]
-    paths, rows = store(job, stream, TableWriter, into)
+    paths, rows = store(context, stream, TableWriter, into)
     if rows is None:
         return join_tables(list(map(Table.open, paths)))
     return Table(
@@ -143,7 +150,11 @@ def as_table(job: Job, stream: Stream | Matrix, into: Path | None = None) -> Tab
 
 
 def _numeric_columns(
-    job: Job, data: Table | Stream, columns: Sequence[str] | None, but: str | None
+    context: Context,
+    input: Input,
+    data: Table | Stream,
+    columns: Sequence[str] | None,
+    but: str | None,
 ) -> pa.Schema:
     schema, kept = data.schema, []
     fields = [schema.field(name) for name in columns or data_columns(data) if name != but]
@@ -152,22 +163,22 @@ def _numeric_columns(
         if is_number(field.type):
             kept.append(field)
         elif pa.types.is_decimal(value_type(field.type)) or _meant_as_numbers(
-            job, field.name, sample
+            input, field.name, sample
         ):
             kept.append(field.with_type(pa.float64()))
         elif nests_numbers(field.type) or _lists_numbers(sample.get(field.name, ())):
             raise InputError(
-                f"{job.name} has several numbers in each cell of {field.name!r}, and such a column "
-                "is not read. Give each number a column, or leave it out with --columns."
+                f"{input.name} has several numbers in each cell of {field.name!r}, and such a "
+                "column is not read. Give each number a column, or leave it out with --columns."
             )
         elif columns:
-            raise InputError(f"--columns: {job.name} has {field.type} in {field.name!r}.")
+            raise InputError(f"--columns: {input.name} has {field.type} in {field.name!r}.")
     left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
     if not kept:
         hint = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
-        raise InputError(f"{job.name} has no column of numbers, only {listing(left_out)}.{hint}")
+        raise InputError(f"{input.name} has no column of numbers, only {listing(left_out)}.{hint}")
     if left_out:
-        job.notice(f"{job.name}: left out {listing(left_out)} (not numbers, or row labels).")
+        context.notice(f"{input.name}: left out {listing(left_out)} (not numbers, or row labels).")
     return pa.schema(kept)
 
 
@@ -190,16 +201,16 @@ def _lists_numbers(cells: Sequence[str]) -> bool:
     return bool(filled) and all(map(_NUMBERS_IN_BRACKETS.fullmatch, filled))
 
 
-def _meant_as_numbers(job: Job, name: str, sample: Mapping[str, Sequence[str]]) -> bool:
+def _meant_as_numbers(input: Input, name: str, sample: Mapping[str, Sequence[str]]) -> bool:
     """Whether a text column is mostly numbers. Reading a file so shows any cell that is not."""
     cells = sample.get(name, ())
-    if isinstance(data := job.input, TextFile):
+    if isinstance(data := input.data, TextFile):
         return name not in data.given and mostly_figures(cells, data.nulls)
     if not mostly_figures(cells):
         return False
     if odd := next((cell for cell in cells if cell not in NULLS and not is_numeral(cell)), None):
         raise InputError(
-            f"{job.name} has {odd[:40]!r} in column {name!r}, which is mostly numbers. Mend it, or "
-            "leave the column out with --columns."
+            f"{input.name} has {odd[:40]!r} in column {name!r}, which is mostly numbers. Mend it, "
+            "or leave the column out with --columns."
         )
     return False

@@ -24,8 +24,8 @@ from ...chunked.stores import MatrixWriter, TableWriter
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
-from ..job._job import Job
-from ._writing import COPIES
+from ..core._context import Context
+from ..core._write_plan import COPIES
 
 Writer = TableWriter | MatrixWriter
 NewWriter = Callable[[Path, pa.Schema], Writer]
@@ -59,29 +59,31 @@ class _StoreCheckpoint(NamedTuple):
 
 
 def store(
-    job: Job, stream: Stream | Matrix, new_writer: NewWriter, into: Path | None
+    context: Context, stream: Stream | Matrix, new_writer: NewWriter, into: Path | None
 ) -> tuple[list[Path], int | None]:
     """The stores' paths. When only planning, nothing is stored, and the rows are counted."""
     file_bytes = 0
     if isinstance(stream, Stream):
-        stream = replace(stream, reader=job.reader)
+        stream = replace(stream, reader=context.reader)
         file_bytes = sum(file.stat().st_size for file in stream.paths)
-        if job.reader == "cudf" and (job.budget.device == "cpu" or not find_spec("cudf")):
+        if context.reader == "cudf" and (context.budget.device == "cpu" or not find_spec("cudf")):
             raise InputError("--reader cudf needs a GPU, and outcore's cudf extra.")
-    plan = job.admit(partial(_plan_reading, stream, file_bytes, into != job.folders.store))
-    path = into or job.folders.scratch / "input"
-    if job.planning and stream.rows is not None:
+    plan = context.admit(partial(_plan_reading, stream, file_bytes, into != context.store))
+    path = into or context.scratch / "input"
+    if context.planning and stream.rows is not None:
         return [path], stream.rows
-    if job.planning:
+    if context.planning:
         own = replace(plan.stream, reader="arrow")
         return [path], widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
-    job.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
-    return _read_shares(job, plan, new_writer, path), None
+    context.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
+    return _read_shares(context, plan, new_writer, path), None
 
 
-def _read_shares(job: Job, plan: _StorePlan, new_writer: NewWriter, path: Path) -> list[Path]:
+def _read_shares(
+    context: Context, plan: _StorePlan, new_writer: NewWriter, path: Path
+) -> list[Path]:
     """A share is read again if another has needed wider types."""
-    job.start()
+    context.start()
     stream, (stage,) = plan.stream, plan.stages
     paths = [path / str(unit) for unit in range(stage.units)] if stage.units > 1 else [path]
     schemas: dict[int, pa.Schema] = {}
@@ -94,16 +96,18 @@ def _read_shares(job: Job, plan: _StorePlan, new_writer: NewWriter, path: Path) 
 
     waiting = list(range(stage.units))
     while waiting:
-        name, units = job.journal.next_name("read"), []
+        name, units = context.journal.next_name("read"), []
         for unit in waiting:
-            checkpoints = job.checkpoints(f"{name}-{unit}")
-            job.journal.units_resumed += job.journal.resumed and checkpoints.latest() is not None
+            checkpoints = context.checkpoints(f"{name}-{unit}")
+            context.journal.units_resumed += (
+                context.journal.resumed and checkpoints.latest() is not None
+            )
             own = share_of(stream, unit), plan.batch_bytes
             units.append(partial(_read, *own, new_writer, paths[unit], checkpoints))
-        for unit, (types, notices) in zip(waiting, job.run(stage, units), strict=True):
+        for unit, (types, notices) in zip(waiting, context.run(stage, units), strict=True):
             schemas[unit] = types
             for notice in notices:
-                job.notice(notice)
+                context.notice(notice)
         if not isinstance(stream, TextFile):
             break
         stream = stream.widest(list(schemas.values()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,86 +10,64 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, Matrix, Table
-from ...chunked.arrays import ceil_div, checksum_of, spans, staging_bytes, write_npy
+from ...chunked.arrays import checksum_of, spans, staging_bytes, write_npy
 from ...chunked.columns import array_layout, to_array
-from ...chunked.errors import lost_work
 from ...chunked.formats.parquet import write_parquet
 from ...chunked.formats.text import CsvStyle, write_csv
 from ...chunked.fs import PARTS, is_remote, replacing, sync
 from ...chunked.stores import Network, bands
+from ...chunked.stores.graph import ADDED_BYTES
 from ...clusters.executor import Workspace
-from ...clusters.memory import Budget, Buffers, Ring, Stage
+from ..core._context import Context
+from ..core._write_plan import Extent, WritePlan, Written
 
 Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
 
-COPIES = 12  # of one batch, at the worst: read, transposed, as text, and in the writer's buffers
-_BATCH_BYTES = 16 << 20
-_PART_BYTES = 512 << 20
-_COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a batch
-_FOOTER_BYTES = 2 << 10  # what a Parquet writer keeps for each column of each row group
 
-
-@dataclass(frozen=True)
-class Extent:
-    """The size of what is to be written, and the memory that reading it takes."""
-
-    rows: int
-    columns: int
-    nbytes: int
-    overhead: Callable[[int], int] = staging_bytes
-    divisible: bool = True  # whether a range of rows can be read alone
-    matrix: bool = False
-
-
-@dataclass(frozen=True)
-class WritePlan:
-    format: str
-    batch_bytes: int
-    part_rows: int
-    threads: int  # of a worker, each of which writes a part
-    stages: tuple[Stage, ...]
-
-
-@dataclass(frozen=True)
-class Written:
-    """A finished file. To an audit, it is an array of one chunk."""
-
-    path: Path
-    chunk_bytes: int  # its size
-    checksum: int
-    escaped: bool  # whether any text had to be
-    indices = ((0, 0),)
-
-    def check(self, index: tuple[int, int], room: np.ndarray) -> None:
-        whole = self.path.is_file() and self.path.stat().st_size == self.chunk_bytes
-        if not whole or checksum_of(self.path, room) != self.checksum:
-            raise lost_work(self.path)
-
-
-def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
-    as_columns = format != ".npy" or not extent.matrix
-    loose = _COLUMN_BYTES * extent.columns * as_columns
-    batch = min(_BATCH_BYTES, (budget.host_room - loose) // (2 * COPIES), extent.nbytes)
-    batch = max(batch, 8 * extent.columns, 1)
-    loose += COPIES * batch + extent.overhead(batch)
-    parts = threads = 1
-    if format == PARTS and extent.divisible:
-        threads = max(
-            1, min(budget.threads, 16, budget.host_room // (2 * loose), extent.nbytes >> 24)
+def extent_of(data: Matrix | Table | Graph) -> Extent:
+    if isinstance(data, Matrix):
+        rows, columns = data._values.shape
+        nbytes = rows * columns * data.dtype.itemsize
+        return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
+    if isinstance(data, Graph):
+        held = 8 * data.vertices + 2 * max(map(data._in.size, data._in.partitions), default=0)
+        held += ADDED_BYTES * data._vertices.added
+        held += 8 * data.vertices + data._vertex.values.shape[0] if data._labels else 0
+        columns = len(data.schema)
+        return Extent(
+            data.edges, columns, 8 * columns * data.edges, lambda _: held, divisible=False
         )
-        at_once = max(1, min(budget.workers * threads, extent.nbytes >> 20))
-        parts = ceil_div(max(1, extent.nbytes), _PART_BYTES * at_once) * at_once
-    part_rows = max(1, ceil_div(extent.rows, parts))
-    if format in (PARTS, ".parquet"):
-        loose += _FOOTER_BYTES * extent.columns * ceil_div(8 * extent.columns * part_rows, batch)
-    name = {PARTS: "parts", ".zarr": "table"}.get(format, format[1:])
-    units = max(1, ceil_div(extent.rows, part_rows * threads))
-    buffers = Buffers(inbound=Ring(threads, 0), loose=threads * loose)
-    stage = Stage(f"write {name}", units, buffers, extent.nbytes, extent.nbytes)
-    return WritePlan(format, batch, part_rows, threads, (stage,)) if budget.holds(buffers) else None
+    arrays = [array for column in data._columns for array in column.arrays.values()]
+    nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
+    return Extent(
+        data.rows, len(data._columns), nbytes, lambda n: max(a.overhead(n) for a in arrays)
+    )
 
 
-def writing_units(
+def admit_writing(context: Context, data: Matrix | Table | Graph) -> None:
+    """Plan to write data that exists already in the output's format, which is not Zarr."""
+    if context.format != ".npy":
+        _ = data.schema  # refuses complex numbers before any work
+    elif not isinstance(data, Matrix):
+        npy_layout(data)  # refuses text before any work
+    context.admit_result(extent_of(data))
+
+
+def write_output(
+    context: Context, plan: WritePlan, data: Matrix | Table | Graph, style: CsvStyle
+) -> Path:
+    """Write `data` in the plan's format. Returns the file or folder to commit."""
+    name = f"write-{plan.part_rows}-{plan.threads}"
+    path = context.folders.files / name / f"output{plan.format.strip('/')}"
+    units = _writing_units(plan, data, path, style)
+    files = [file for unit in context.run(plan.stages[0], units, name) for file in unit]
+    context.check_built(path, lambda: files)
+    for message in _notices_of(data, plan.format, any(file.escaped for file in files)):
+        context.notice(message)
+    return path
+
+
+def _writing_units(
     plan: WritePlan, data: Matrix | Table | Graph, path: Path, style: CsvStyle
 ) -> list[Callable[[Workspace], list[Written]]]:
     if plan.format != PARTS:
@@ -104,7 +81,7 @@ def writing_units(
     return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
 
 
-def notices_of(data: object, format: str, escaped: bool) -> Iterator[str]:
+def _notices_of(data: object, format: str, escaped: bool) -> Iterator[str]:
     """How the written file differs from the store."""
     network = isinstance(data, Table) and Network.of(data.schema)
     if network and network.undirected and format in (".csv", ".npy"):

@@ -93,7 +93,7 @@ class GraphResult(TableResult):
         self, id: int | str, direction: str = "out", *, snapshot: int | None = None
     ) -> np.ndarray:
         """The ids at the far ends of one vertex's edges, ascending, with any repeats."""
-        from ..graphs._job import find_ids
+        from ..graphs._open_graph import find_ids
         from ..graphs._reversing import build_out_edges, stored_out_edges
 
         graph = self._graph(snapshot)

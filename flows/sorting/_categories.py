@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from ...chunked import InputError
 from ...chunked.columns import Column
 from ...chunked.formats.parquet import ParquetFiles
-from ..job._job import Job
+from ..core._input import Input
 from ._layout import RecordLayout
 
 
-def keyed_layout(job: Job, columns: Sequence[Column], keys: Sequence[int]) -> RecordLayout:
+def keyed_layout(input: Input, columns: Sequence[Column], keys: Sequence[int]) -> RecordLayout:
     """The layout for sorting by the columns at these places."""
-    lost = job.input.lost_orders if isinstance(job.input, ParquetFiles) else ()
+    lost = input.data.lost_orders if isinstance(input.data, ParquetFiles) else ()
     for column in (columns[place] for place in keys):
         if column.name in lost or (column.categories and not column.categories.settled):
             plain = "string" if column.offsets else column.type
             raise InputError(
-                f"--by: {column.name!r} is an ordered category, and {job.name} does not record "
+                f"--by: {column.name!r} is an ordered category, and {input.name} does not record "
                 "one order for all of its values. Save every part with the whole list of "
                 f"categories, as text, or sort by value with --types {column.name}={plain}."
             )

@@ -11,7 +11,7 @@ from ...chunked.arrays import spans
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import shares
-from ..job._job import Job
+from ..core._context import Context
 from ._batches import SortBatch, Sorted, sort_batches
 from ._emitting import Cursor, SortOutput, close, cursor_at, emit
 from ._fences import cut_merge
@@ -22,24 +22,26 @@ from ._records import Records
 T = TypeVar("T")
 
 
-def sort_into(job: Job, records: Records, plan: SortPlan, output: SortOutput) -> dict[int, Any]:
+def sort_into(
+    context: Context, records: Records, plan: SortPlan, output: SortOutput
+) -> dict[int, Any]:
     """Write each array that has a target, in the records' order, and return them."""
-    ends = sort_through(job, records, plan, partial(_write_batches, output, plan.piece))
+    ends = sort_through(context, records, plan, partial(_write_batches, output, plan.piece))
     end = ends[-1] if ends else Cursor()
     if plan.stitching is None:
         return close(output, end, None)
-    return job.run(plan.stitching, [partial(close, output, end)])[0]
+    return context.run(plan.stitching, [partial(close, output, end)])[0]
 
 
 def sort_through(
-    job: Job,
+    context: Context,
     records: Records,
     plan: SortPlan,
     finish: Callable[[Sequence[Records], Sequence[SortBatch], Workspace], T],
 ) -> list[T]:
     """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
-    job.start()
-    runs, folder = [records], job.folders.scratch / job.journal.next_name("runs")
+    context.start()
+    runs, folder = [records], context.scratch / context.journal.next_name("runs")
     stretches = list(spans(0, records.rows, plan.run_rows))
     batches = [SortBatch.in_place(*span) for span in stretches]
     if plan.merges:
@@ -47,34 +49,36 @@ def sort_through(
             partial(_make_runs, records, plan, range(share[0][0], share[-1][1]), folder / "0")
             for share in shares(stretches, plan.first.units)
         ]
-        runs = [run for share in job.run(plan.first, units) for run in share]
+        runs = [run for share in context.run(plan.first, units) for run in share]
         *earlier, last = plan.merges
         for level, merge in enumerate(earlier):
             if len(runs) > last.fan_in:  # with text, there may be fewer than were planned for
-                runs = _merge_groups(job, runs, plan, merge, folder / str(level + 1))
+                runs = _merge_groups(context, runs, plan, merge, folder / str(level + 1))
                 remove(folder / str(level))  # now, so that no more than two levels are there
-        (batches,) = job.run(last.cutting, [partial(cut_merge, runs, last, job.disturbed)])
+        (batches,) = context.run(last.cutting, [partial(cut_merge, runs, last, context.disturbed)])
 
     dealt = [share for share in shares(batches, plan.last.units) if share]
     units = [partial(finish, runs, share) for share in dealt]
     if not plan.merges:
-        return job.run(plan.last, units)
-    results = job.run(plan.last, units, after=ChunkReclaimer(job.sweeper, runs, dealt).after)
-    job.sweeper.discard([folder])
+        return context.run(plan.last, units)
+    results = context.run(
+        plan.last, units, after=ChunkReclaimer(context.sweeper, runs, dealt).after
+    )
+    context.sweeper.discard([folder])
     return results
 
 
 def _merge_groups(
-    job: Job, runs: Sequence[Records], plan: SortPlan, merge: Merge, folder: Path
+    context: Context, runs: Sequence[Records], plan: SortPlan, merge: Merge, folder: Path
 ) -> list[Records]:
     groups = [runs[start:stop] for start, stop in spans(0, len(runs), merge.fan_in)]
-    cutters = [partial(cut_merge, group, merge, job.disturbed) for group in groups]
-    cuts = job.run(merge.cutting, cutters)
+    cutters = [partial(cut_merge, group, merge, context.disturbed) for group in groups]
+    cuts = context.run(merge.cutting, cutters)
     units = [
         partial(_merge_into_run, group, batches, plan, folder / str(number))
         for number, (group, batches) in enumerate(zip(groups, cuts, strict=True))
     ]
-    return job.run(merge.merging, units)
+    return context.run(merge.merging, units)
 
 
 def _make_runs(

@@ -18,6 +18,8 @@ from ...chunked.errors import listing
 from ...chunked.formats import Dataset
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import Network
+from ..core._context import Context
+from ..core._input import Input
 from ..io._carrying import carry
 from ..io._reading import columns_named, data_columns
 from ..job._job import Job
@@ -61,14 +63,17 @@ def sort(
     if argsort and unique:
         raise InputError("--argsort and --unique give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:
-        check_rows(job.name, job.input)
-        if compress and job.output.format != ".zarr":
+        context = job.context
+        check_rows(job.input.name, job.input.data)
+        if compress and context.format != ".zarr":
             raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
-        source, directions = job.input, _directions(job, by, descending)
-        carry(job, list(directions), named=by is not None, unique=unique)
-        names = list(directions) if argsort or unique else job.input.schema.names
-        columns, held = open_columns(job, job.input, names)
-        by_values, places, by_bytes = _keys(job, source, columns, directions, unique)
+        source, directions = job.input.data, _directions(job.input, by, descending)
+        job.input = carry(
+            job.input, context.format, list(directions), named=by is not None, unique=unique
+        )
+        names = list(directions) if argsort or unique else job.input.data.schema.names
+        columns, held = open_columns(context, job.input.data, names)
+        by_values, places, by_bytes = _keys(context, job.input, source, columns, directions, unique)
         rows = (columns[0].rows,)
         if argsort:
             columns.append(Column.of("row", RowNumbers(rows)))
@@ -79,21 +84,27 @@ def sort(
             columns.append(Column.of(count, Ones(rows)))
 
         columns = [*by_values, *columns]
-        layout = keyed_layout(job, columns, list(places))
+        layout = keyed_layout(job.input, columns, list(places))
         keys = tuple(layout.keys(places))
-        records = measured(job, Records(layout.arrays, keys, held, unique), columns)
+        records = measured(context, Records(layout.arrays, keys, held, unique), columns)
         wanted = ResultSpec(
             range(len(columns) - 1 if argsort else len(by_values), len(columns)),
             {} if argsort else by_bytes,
             compress,
-            None if argsort or unique else Network.of(job.input.schema),
+            None if argsort or unique else Network.of(job.input.data.schema),
         )
-        plan = admit_sort(job, layout, records, wanted)
-        return write_sorted(job, "sort", layout, records, wanted, plan)
+        plan = admit_sort(context, layout, records, wanted)
+        facts = write_sorted(context, "sort", layout, records, wanted, plan)
+        return job.finish(TableResult, facts)
 
 
 def _keys(
-    job: Job, source: Dataset, columns: Sequence[Column], directions: dict[str, bool], unique: bool
+    context: Context,
+    input: Input,
+    source: Dataset,
+    columns: Sequence[Column],
+    directions: dict[str, bool],
+    unique: bool,
 ) -> tuple[list[Column], dict[int, bool], dict[str, bool]]:
     """The columns of values that stand in for keys of text, and go before all the others.
 
@@ -101,7 +112,8 @@ def _keys(
     """
     places = {column.name: place for place, column in enumerate(columns)}
     values = {
-        name: values_of(job, source, columns[places[name]], places[name]) for name in directions
+        name: values_of(context, input, source, columns[places[name]], places[name])
+        for name in directions
     }
     added = [each.column for each in values.values() if each]
     quoted = source.quoted if isinstance(source, TextFile) else ()
@@ -116,14 +128,14 @@ def _keys(
     return added, keys, as_stored
 
 
-def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str, bool]:
+def _directions(input: Input, by: By, descending: bool | Sequence[bool]) -> dict[str, bool]:
     """Whether each key descends, from the most significant on."""
-    schema = job.input.schema
-    if by is None and len(schema) > 1 and len(unlabelled := data_columns(job.input)) == 1:
+    schema = input.data.schema
+    if by is None and len(schema) > 1 and len(unlabelled := data_columns(input.data)) == 1:
         by = unlabelled
     if by is None and len(schema) > 1:
         raise InputError(
-            f"{job.name} has the columns {listing(schema.names)}. Name the key with --by."
+            f"{input.name} has the columns {listing(schema.names)}. Name the key with --by."
         )
     if isinstance(by, str) and by not in schema.names:
         by = by.split(",")
@@ -136,7 +148,7 @@ def _directions(job: Job, by: By, descending: bool | Sequence[bool]) -> dict[str
         name, _, suffix = key.rpartition(":")
         if key not in schema.names and name and suffix.lower() in _SUFFIXES:
             written[place], each[place] = name, _SUFFIXES[suffix.lower()]
-    names = schema.names if by is None else columns_named(job, written, "--by")
+    names = schema.names if by is None else columns_named(input, written, "--by")
     for field in map(schema.field, names):
         storage_of(field)  # refuses what cannot be stored, before any work
     return dict(zip(names, map(bool, each), strict=True))

@@ -11,12 +11,12 @@ from ...chunked.columns import Column
 from ...chunked.stores import bands
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
+from ..core._context import Context
 from ..core._planning import OneStage
-from ..job._job import Job
 from ._records import Records
 
 
-def measured(job: Job, records: Records, columns: Sequence[Column]) -> Records:
+def measured(context: Context, records: Records, columns: Sequence[Column]) -> Records:
     """The records with their `lengths`, from one pass over the offsets."""
     if all(column.type != pa.large_string() for column in columns):
         return records
@@ -27,9 +27,11 @@ def measured(job: Job, records: Records, columns: Sequence[Column]) -> Records:
         stage = Stage("measure text", 1, buffers, 8 * records.rows * len(records.texts))
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage = job.admit(planner).stage
-    job.remarks.append("The later stages depend on the lengths of the text, which these find.")
-    return replace(records, lengths=job.run(stage, [partial(_measure, records)])[0])
+    stage = context.admit(planner).stage
+    context.describe_later_stages(
+        "The later stages depend on the lengths of the text, which these find."
+    )
+    return replace(records, lengths=context.run(stage, [partial(_measure, records)])[0])
 
 
 def _measure(records: Records, space: Workspace) -> tuple[int, ...]:

@@ -8,8 +8,8 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.formats.parquet import ParquetFiles, RowGroups
 from ...chunked.stores import with_table_metadata
+from ..core._context import Context
 from ..io._reading import as_table
-from ..job._job import Job
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
 
@@ -24,24 +24,24 @@ def check_rows(name: str, data: Dataset) -> None:
 
 
 def open_columns(
-    job: Job, data: Dataset, names: Sequence[str], scratch: str = "input"
+    context: Context, data: Dataset, names: Sequence[str], scratch: str = "input"
 ) -> tuple[list[Column], int]:
     """The columns, copied to scratch where they must be, and the memory that reading them keeps."""
     assert not isinstance(data, Graph)
     found: dict[str, Column] = {}
-    held, into = 0, job.folders.scratch / scratch
+    held, into = 0, context.scratch / scratch
     if (
         isinstance(data, Matrix) and len(names) <= 2
     ):  # with more, each one's read would take them all
         place = data.schema.names.index
         found = {name: Column.of(name, ColumnOf(data._values, place(name))) for name in names}
-    elif isinstance(data, ParquetFiles) and job.reader == "arrow":
-        groups, memory = RowGroups.of(data), job.budget.memory
+    elif isinstance(data, ParquetFiles) and context.reader == "arrow":
+        groups, memory = RowGroups.of(data), context.budget.memory
         if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
             found = {name: column for name in names if (column := groups.column(name))}
             held = groups.footers * bool(found)
     if rest := [name for name in names if name not in found]:
         stream = data if isinstance(data, Table | Matrix) else data.select(rest)
-        table = stream if isinstance(stream, Table) else as_table(job, stream, into)
+        table = stream if isinstance(stream, Table) else as_table(context, stream, into)
         found |= {column.name: column for column in table._columns}
     return with_table_metadata((found[name] for name in names), data.schema), held

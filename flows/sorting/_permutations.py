@@ -18,9 +18,10 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.stores import Network, bands, finish_table
 from ...clusters.memory import Budget, Buffers
+from ..core._context import Context
+from ..core._write_plan import Extent
 from ..io._carrying import carry
 from ..io._reading import data_columns
-from ..io._writing import Extent
 from ..job._job import Job
 from ..results._table_results import TableResult
 from ..spec import Data, Options, PathLike, flow
@@ -38,12 +39,13 @@ from ._result import ResultSpec, admit_sort, write_sorted
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
     """The permutation that undoes `data`, in a column `row`: where each row number is in it."""
     with Job("invert", data, out, options) as job:
-        records = _permutation(job, job.name, job.input)
+        context = job.context
+        records = _permutation(context, job.input.name, job.input.data)
         nbytes = 8 * records.rows
-        plan = job.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
-        job.check_space(plan.scratch_bytes, nbytes, plan.disk_bytes(nbytes))
-        inverse = _invert(job, job.name, records, plan, job.folders.store / "row" / "values")
-        finish_table(job.folders.store, [Column.of("row", inverse)], {"flow": "invert"})
+        plan = context.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
+        context.check_space(plan.scratch_bytes, nbytes, plan.disk_bytes(nbytes))
+        inverse = _invert(context, job.input.name, records, plan, context.store / "row" / "values")
+        finish_table(context.store, [Column.of("row", inverse)], {"flow": "invert"})
         return job.finish(TableResult, {"rows": records.rows})
 
 
@@ -56,35 +58,41 @@ def take(
 ) -> TableResult:
     """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
     with Job("take", data, out, options) as job:
-        check_rows(job.name, job.input)
-        carry(job)
-        order, name = job.open_second(permutation)
+        context = job.context
+        check_rows(job.input.name, job.input.data)
+        job.input = carry(job.input, context.format)
+        order, name = context.open(permutation)
         name = "the permutation" if name == "the array" else name
-        first = _permutation(job, name, order)
-        columns, held = open_columns(job, job.input, job.input.schema.names)
+        first = _permutation(context, name, order)
+        columns, held = open_columns(context, job.input.data, job.input.data.schema.names)
         if columns[0].rows != first.rows:
-            raise InputError(f"{job.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}.")
+            raise InputError(
+                f"{job.input.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}."
+            )
 
         layout = RecordLayout((Column.of("", RowNumbers((first.rows,))), *columns))
-        records = measured(job, Records(layout.arrays, (SortKey(0),), held), columns)
-        wanted = ResultSpec(range(1, len(layout.columns)), {}, network=Network.of(job.input.schema))
-        inverting = job.admit(partial(_plan_inverse, first))
-        job.check_space(inverting.disk_bytes(8 * first.rows), 0)
-        plan = admit_sort(job, layout, records, wanted)
-        places = _invert(job, name, first, inverting, job.folders.scratch / "places")
+        records = measured(context, Records(layout.arrays, (SortKey(0),), held), columns)
+        wanted = ResultSpec(
+            range(1, len(layout.columns)), {}, network=Network.of(job.input.data.schema)
+        )
+        inverting = context.admit(partial(_plan_inverse, first))
+        context.check_space(inverting.disk_bytes(8 * first.rows), 0)
+        plan = admit_sort(context, layout, records, wanted)
+        places = _invert(context, name, first, inverting, context.scratch / "places")
         records = replace(records, arrays=(places, *records.arrays[1:]))
-        return write_sorted(job, "take", layout, records, wanted, plan)
+        facts = write_sorted(context, "take", layout, records, wanted, plan)
+        return job.finish(TableResult, facts)
 
 
-def _permutation(job: Job, name: str, data: Dataset) -> Records:
+def _permutation(context: Context, name: str, data: Dataset) -> Records:
     check_rows(name, data)
     names = data_columns(data)
     if len(names) != 1:
         raise InputError(f"{name} has {len(names)} columns, and a permutation has one.")
-    (column,), held = open_columns(job, data, names, "permutation")
+    (column,), held = open_columns(context, data, names, "permutation")
     if column.rows and not pa.types.is_integer(column.type):
         raise InputError(f"{name} has {column.type}, not row numbers.")
-    validity = () if job.planning or not column.validity else bands(column.validity, 1 << 16)
+    validity = () if context.planning or not column.validity else bands(column.validity, 1 << 16)
     if not all(band.all() for band in validity):
         raise InputError(f"{name} has nulls, not row numbers.")
     return Records((column.values, RowNumbers((column.rows,))), (SortKey(0),), held)
@@ -99,10 +107,12 @@ def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
     return plan_sort(records, 8 * records.rows, budget, checking)
 
 
-def _invert(job: Job, name: str, records: Records, plan: SortPlan, path: Path) -> ChunkedArray:
+def _invert(
+    context: Context, name: str, records: Records, plan: SortPlan, path: Path
+) -> ChunkedArray:
     output = SortOutput.at({1: path}, records, plan, records.rows)
     output = replace(output, arrays={0: _PermutationCheck(name, records.rows), **output.arrays})
-    return sort_into(job, records, plan, output)[1]
+    return sort_into(context, records, plan, output)[1]
 
 
 @dataclass(frozen=True)

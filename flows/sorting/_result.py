@@ -14,9 +14,9 @@ from ...chunked.columns import Column
 from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, write_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
-from ..io._writing import Extent, npy_layout
-from ..job._job import Job
-from ..results._table_results import TableResult
+from ..core._context import Context
+from ..core._write_plan import Extent
+from ..io._writing import npy_layout
 from ._driver import sort_into
 from ._emitting import COMPRESSED_CHUNK, SortOutput
 from ._layout import RecordLayout
@@ -46,13 +46,15 @@ class ResultPlan:
         return *self.sort.stages, *filter(None, [self.indexing])
 
 
-def admit_sort(job: Job, layout: RecordLayout, records: Records, wanted: ResultSpec) -> ResultPlan:
+def admit_sort(
+    context: Context, layout: RecordLayout, records: Records, wanted: ResultSpec
+) -> ResultPlan:
     table = Table(tuple(layout.columns[place] for place in wanted.columns))
-    if job.output.format == ".npy":
+    if context.format == ".npy":
         npy_layout(table)  # refuses times and text before any work
     nbytes = Records(RecordLayout(table._columns).arrays).nbytes
     text_keys = any(key.array in records.texts for key in records.keys)
-    indexed = bool(wanted.order) and job.output.format == ".zarr"
+    indexed = bool(wanted.order) and context.format == ".zarr"
 
     def compressing(buffers: Buffers) -> Buffers:
         each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK)
@@ -72,37 +74,39 @@ def admit_sort(job: Job, layout: RecordLayout, records: Records, wanted: ResultS
         indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
         return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
 
-    plan = job.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
+    plan = context.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
     if not records.unique:  # whose sizes are not known
         sure = 0 if wanted.compress else nbytes
-        job.check_space(plan.sort.scratch_bytes, sure, plan.sort.disk_bytes(sure))
+        context.check_space(plan.sort.scratch_bytes, sure, plan.sort.disk_bytes(sure))
     return plan
 
 
 def write_sorted(
-    job: Job,
+    context: Context,
     flow: str,
     layout: RecordLayout,
     records: Records,
     wanted: ResultSpec,
     plan: ResultPlan,
-) -> TableResult:
-    store, durable = job.folders.store, job.output.durable and job.output.format == ".zarr"
+) -> dict[str, int]:
+    """Sort into the context's store, and return the facts for the report."""
+    store, durable = context.store, context.durable and context.format == ".zarr"
     paths = layout.paths(wanted.columns, store)
     output = SortOutput.at(
         paths, records, plan.sort, records.rows, wanted.compress, durable=durable
     )
-    arrays = sort_into(job, records, plan.sort, output)
+    arrays = sort_into(context, records, plan.sort, output)
     columns, order = [layout.written(place, arrays) for place in wanted.columns], None
     if plan.indexing:
         keys = [column for name in wanted.order for column in columns if column.name == name]
         order = Order(tuple(wanted.order.items()), (keys[0].offsets or keys[0].values).grain[0])
-        if not job.disturbed:  # to check a chunk is to read all of it
+        if not context.disturbed:  # to check a chunk is to read all of it
             keys = [replace(key, **_each_unchecked(key)) for key in keys]
-        job.run(plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)])
+        context.run(
+            plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)]
+        )
     finish_table(store, columns, {"flow": flow}, wanted.network, order)
-    facts = {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
-    return job.finish(TableResult, facts)
+    return {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
 
 
 def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:

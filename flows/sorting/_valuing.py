@@ -20,8 +20,9 @@ from ...chunked.formats.text import TextFile
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
+from ..core._context import Context
+from ..core._input import Input
 from ..core._planning import OneStage
-from ..job._job import Job
 from ._readings import Reading, exact_order, mostly_times, readings_of, shape_in_order
 
 _COPIES = 24  # of a batch
@@ -51,9 +52,11 @@ class _BadCell(NamedTuple):
     cell: str
 
 
-def values_of(job: Job, source: Dataset, column: Column, number: int) -> KeyValues | None:
+def values_of(
+    context: Context, input: Input, source: Dataset, column: Column, number: int
+) -> KeyValues | None:
     """What to sort by in place of a key's text, if anything. `source` is the input, as opened."""
-    if not (key := _key_of(job, source, column)):
+    if not (key := _key_of(input, source, column)):
         return None
 
     def planner(budget: Budget) -> OneStage | None:
@@ -62,19 +65,19 @@ def values_of(job: Job, source: Dataset, column: Column, number: int) -> KeyValu
         stage = Stage("read keys", 1, buffers, 16 * column.rows, 8 * column.rows)
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage, folder = job.admit(planner).stage, job.folders.scratch / f"key-{number}"
-    return None if job.planning else job.run(stage, [partial(_find, key, folder)])[0]
+    stage, folder = context.admit(planner).stage, context.scratch / f"key-{number}"
+    return None if context.planning else context.run(stage, [partial(_find, key, folder)])[0]
 
 
-def _key_of(job: Job, source: Dataset, column: Column) -> _TextKey | None:
+def _key_of(input: Input, source: Dataset, column: Column) -> _TextKey | None:
     if pa.types.is_decimal(kind := value_type(column.declared or column.type)):
-        return _TextKey(job.name, column, given=GivenType(column.name, kind, None))
+        return _TextKey(input.name, column, given=GivenType(column.name, kind, None))
     if not isinstance(source, TextFile) or column.offsets is None:
         return None
-    given, missing = source.given.get(column.name), job.csv_style.na_values or ()
+    given, missing = source.given.get(column.name), input.csv_style.na_values or ()
     head = [cell for cell in source.sample[column.name] if cell not in source.nulls]
     # A column that was read as text has had its decimal commas, if any, made points.
-    pointed = column.name in job.csv_style.numerals
+    pointed = column.name in input.csv_style.numerals
     decimal = "." if pointed else source.dialect.decimal
     settled = pointed or source.options.decimal is not None
     if given:
@@ -83,7 +86,7 @@ def _key_of(job: Job, source: Dataset, column: Column) -> _TextKey | None:
         plain = head and not readings_of(head, source.dialect.decimal, settled)
     if plain and not missing:
         return None
-    return _TextKey(job.name, column, source.nulls, decimal, settled, given, missing)
+    return _TextKey(input.name, column, source.nulls, decimal, settled, given, missing)
 
 
 def _find(key: _TextKey, folder: Path, space: Workspace) -> KeyValues | None:

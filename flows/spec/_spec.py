@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from ._kinds import Option
@@ -124,11 +124,16 @@ class Call:
 
     spec: FlowSpec
     arguments: Mapping[str, Any]
+    planning: bool = False  # whether the job is to stop where work would start
 
     @staticmethod
     def among(options: Options) -> "Call | None":
         """The one that `flow` has put among a function's `**options`."""
         return cast(Call | None, options.get(_CALL))
+
+    def to_plan(self) -> dict[str, Any]:
+        """The keywords with which the flow's function only plans this call."""
+        return {**self.arguments, _CALL: replace(self, planning=True)}
 
     def deciding(self) -> list[tuple[Option, Any]]:
         """The options that decide the result, with their values. `Job` adds how text is read."""

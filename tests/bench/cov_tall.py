@@ -30,8 +30,8 @@ def run(bench):
 
 def only_read(source, device):
     with Job("read", source.path, None, {"device": device}) as job:
-        stage = Stage("read", 1, Buffers(device, job.budget.ring(source.chunk_bytes)))
-        job.executor.run(stage, [partial(pass_through, source)])
+        stage = Stage("read", 1, Buffers(device, job.context.budget.ring(source.chunk_bytes)))
+        job.context.executor.run(stage, [partial(pass_through, source)])
 
 
 def pass_through(source, space):

@@ -35,7 +35,9 @@ def components(
 ) -> VertexResult:
     """Each vertex's weakly connected component, labelled by the smallest id in it."""
     with GraphJob("components", data, out, options) as job:
-        graph = job.graph
+        context = job.context
+        opened = job.opened
+        graph = opened.graph
         workload = Workload(
             "components",
             graph.vertices,
@@ -46,13 +48,13 @@ def components(
             whole=True,
             traded=("parents",),
         )
-        spelling = job.admit(partial(_plan_spelling, graph)) if graph._labels else None
-        aside = job.folders.scratch / "places" if spelling else None
+        spelling = context.admit(partial(_plan_spelling, graph)) if graph._labels else None
+        aside = context.scratch / "places" if spelling else None
         outputs = [OutputColumn("component", "int64", "labels", aside=aside)]
-        count, largest = job.mine([workload], partial(_solve, graph), outputs)
+        count, largest = opened.mine([workload], partial(_solve, graph), outputs)
         if spelling:
-            spell = partial(_spell, graph, job.columns[1], job.folders.store / "component")
-            job.columns[1:] = job.run(spelling.stage, [spell])
+            spell = partial(_spell, graph, opened.columns[1], context.store / "component")
+            opened.columns[1:] = context.run(spelling.stage, [spell])
         return job.finish_vertices({"components": count, "largest": largest})
 
 

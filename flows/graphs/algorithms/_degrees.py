@@ -12,11 +12,12 @@ from ....chunked.stores import bands, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
-from ...io._writing import Extent
+from ...core._write_plan import Extent
 from ...results._table_results import TableResult, tally
 from ...spec import GraphOptions, PathLike, Switch, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
+from .._open_graph import OpenGraph
 from ..build._counting import Degrees
 from ..engine._engine import Engine
 from ..engine._workload import Vector, Workload
@@ -39,14 +40,16 @@ def degrees(
     of vertices that have it as their in-degree (`in_count`) and as their out-degree (`out_count`).
     """
     with GraphJob("degrees", data, out, options) as job:
-        graph = job.graph
+        opened = job.opened
+        graph = opened.graph
         if distribution:
-            return _distribution(job)
+            _write_distribution(opened)
+            return job.finish(TableResult, {"vertices": graph.vertices, "edges": graph.edges})
         vectors = tuple(Vector(f"{side}_degrees", "int64") for side in _SIDES)
         no_edges = replace(graph._in, partitions=())
         workload = Workload("degrees", graph.vertices, no_edges, vectors, whole=True)
         outputs = [OutputColumn(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
-        job.mine([workload], partial(_load, job.degrees), outputs)
+        opened.mine([workload], partial(_load, opened.degrees), outputs)
         return job.finish_vertices({})
 
 
@@ -55,8 +58,9 @@ def _load(degrees: Degrees, engine: Engine) -> None:
         engine.vectors.load(vector.name, degrees.of(vector.name))
 
 
-def _distribution(job: GraphJob) -> TableResult:
-    graph, degrees = job.graph, job.degrees
+def _write_distribution(opened: OpenGraph) -> None:
+    context = opened.context
+    graph, degrees = opened.graph, opened.degrees
     most = min(graph.vertices, 2 + 2 * int((2 * graph._stored_edges) ** 0.5))  # distinct degrees
 
     def planner(budget: Budget) -> OneStage | None:
@@ -64,9 +68,8 @@ def _distribution(job: GraphJob) -> TableResult:
         stage = Stage("tally degrees", 1, buffers, 16 * graph.vertices, 24 * most)
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage = job.admit(planner, Extent(most, 3, 24 * most)).stage
-    job.run(stage, [partial(_tally, degrees, job.folders.store)])
-    return job.finish(TableResult, {"vertices": graph.vertices, "edges": graph.edges})
+    stage = context.admit(planner, Extent(most, 3, 24 * most)).stage
+    context.run(stage, [partial(_tally, degrees, context.store)])
 
 
 def _tally(degrees: Degrees, store: Path, space: Workspace) -> None:

@@ -79,10 +79,11 @@ def diameter(
     """
     seed %= 1 << 63
     with GraphJob("diameter", data, out, options) as job:
-        graph = job.graph
+        opened = job.opened
+        graph = opened.graph
         affordable = power_of_two_below((1 << 25) // (graph.vertices + graph._stored_edges))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
-        edges = out_edges(job).unweighted()
+        edges = out_edges(opened).unweighted()
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]
         by_vertex += [Vector(name, "float32") for name in ("before", "goals")]
         choices = [
@@ -98,8 +99,8 @@ def diameter(
             )
             for width in (count >> halved for halved in range((count // _NARROWEST).bit_length()))
         ]
-        solve = partial(_solve, _DiameterProblem(count, seed, job.folders.scratch / "registers"))
-        pairs = job.mine(choices, solve, [OutputColumn("radius", "float64", "radii")])
+        solve = partial(_solve, _DiameterProblem(count, seed, job.context.scratch / "registers"))
+        pairs = opened.mine(choices, solve, [OutputColumn("radius", "float64", "radii")])
         effective = np.interp(_SHARE * pairs[-1], pairs, range(len(pairs)))
         facts = {"effective_diameter": float(effective), "hops": len(pairs) - 1}
         return job.finish_vertices(facts | {"registers": count, "seed": seed, "pairs": pairs})

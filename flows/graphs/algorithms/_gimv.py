@@ -100,11 +100,12 @@ def gimv(
 
     weights_count = weighted is None or weighted
     with GraphJob("gimv", data, out, options, weights_count=weights_count) as job:
-        graph, weighted = job.graph, job.uses_weights(weighted)
+        opened = job.opened
+        graph, weighted = opened.graph, opened.uses_weights(weighted)
         if weighted and kind == "int64" and combine2 not in ("value", "and"):
             raise InputError("weights are floats, and int64 would round them. Use a float dtype.")
         if (given := as_mapping(start, "start")) is not None:
-            numbers = job.numbers_of(list(given), "start")
+            numbers = opened.numbers_of(list(given), "start")
             first = VectorEntries(
                 numbers, np.zeros_like(numbers), _values(list(given.values()), kind)
             )
@@ -112,9 +113,9 @@ def gimv(
             first = (
                 None
                 if isinstance(start, Real)
-                else join_result(job, start, StartSpec("start", None, fill, kind))
+                else join_result(opened, start, StartSpec("start", None, fill, kind))
             )
-        edges = out_edges(job) if reverse else graph._in
+        edges = out_edges(opened) if reverse else graph._in
         edges = edges if weighted and combine2 != "value" else edges.unweighted()
 
         step = GimvStep(combine2, combine_all, kind, edges.weights)
@@ -133,7 +134,7 @@ def gimv(
             traded=("combined",),
         )
         outputs = [OutputColumn(name, kind, "values")]
-        done, waiting, wild = job.mine([workload], partial(_solve, problem), outputs)
+        done, waiting, wild = opened.mine([workload], partial(_solve, problem), outputs)
         unsettled = f"in {done:,} iterations: `until` is still false at {waiting:,} vertices"
         if wild and iterations is None:
             raise InputError(
@@ -145,9 +146,11 @@ def gimv(
                 f"gimv did not converge {unsettled}. Loosen `until`, or give max_iterations."
             )
         if wild:
-            job.notice(f"gimv: {wild:,} values are infinite or NaN after {done:,} iterations.")
+            job.context.notice(
+                f"gimv: {wild:,} values are infinite or NaN after {done:,} iterations."
+            )
         elif waiting and iterations is None:
-            job.notice(f"gimv stopped at max_iterations, and did not converge {unsettled}.")
+            job.context.notice(f"gimv stopped at max_iterations, and did not converge {unsettled}.")
         return job.finish_vertices({"iterations": done, "converged": not waiting and not wild})
 
 

@@ -116,16 +116,17 @@ def pagerank(
 
     weights_count = weighted is None or weighted
     with GraphJob("pagerank", data, out, options, weights_count=weights_count) as job:
-        graph = job.graph
-        edges, degrees = graph._in.unweighted(), job.degrees.of("out_degrees")
-        if job.uses_weights(weighted):
-            job.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
-            edges, degrees = graph._in, _InRange(job.degrees.of("out_weights"), real)
+        opened = job.opened
+        graph = opened.graph
+        edges, degrees = graph._in.unweighted(), opened.degrees.of("out_degrees")
+        if opened.uses_weights(weighted):
+            opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
+            edges, degrees = graph._in, _InRange(opened.degrees.of("out_weights"), real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
-        restarts = restart_odds(job, sets, option) if sets else None
+        restarts = restart_odds(opened, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices
         wanted = StartSpec("--start", names, fill, real, ranks=True)
-        earlier = None if start is None else join_result(job, start, wanted)
+        earlier = None if start is None else join_result(opened, start, wanted)
 
         step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = tolerance if iterations is None else 0.0
@@ -142,7 +143,7 @@ def pagerank(
             traded=("ranks",),
         )
         outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
-        residuals = job.mine([workload], partial(_solve, problem), outputs)
+        residuals = opened.mine([workload], partial(_solve, problem), outputs)
 
         converged = residuals[-1] < tolerance
         if not converged and limit is None:
@@ -152,7 +153,7 @@ def pagerank(
                 f"rounding in {real} keeps the change at {min(residuals):.2g} or more. {remedy}."
             )
         if not converged and iterations is None:
-            job.notice(
+            job.context.notice(
                 f"PageRank stopped at --max-iterations {limit}, and did not converge: the last "
                 f"change was {residuals[-1]:.2g}, and --tol is {tolerance:g}."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from ....chunked import InputError
 from ...io.inputs._saving import is_from
 from ...io.inputs._series import as_series
-from .._job import GraphJob, find_ids
+from .._open_graph import OpenGraph, find_ids
 from ._entries import VectorEntries, as_mapping
 
 
@@ -31,22 +31,24 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
     return named
 
 
-def restart_odds(job: GraphJob, sets: Mapping[str, Any], option: str) -> VectorEntries:
-    weighted = [_weighted(job, each, option) for each in sets.values()]
+def restart_odds(opened: OpenGraph, sets: Mapping[str, Any], option: str) -> VectorEntries:
+    weighted = [_weighted(opened, each, option) for each in sets.values()]
     ids = [id for members in weighted for id in members]
     columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
     # A vertex that is named twice in a set, as 7 and "7" perhaps, counts once.
-    places, first = np.unique(job.numbers_of(ids, option) * len(sets) + columns, return_index=True)
+    places, first = np.unique(
+        opened.numbers_of(ids, option) * len(sets) + columns, return_index=True
+    )
     weights = np.array([weight for members in weighted for weight in members.values()])[first]
     numbers, columns = np.divmod(places, len(sets))
     return VectorEntries(numbers, columns, weights / np.bincount(columns, weights)[columns])
 
 
-def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
+def _weighted(opened: OpenGraph, members: Any, option: str) -> dict[Any, float]:
     if (series := as_series(members)) is not None:
-        members = _ids_or_weights(job, series, option)
+        members = _ids_or_weights(opened, series, option)
     if (weights := as_mapping(members, option)) is None:
-        weights = {id: 1.0 for member in _members(members) for id in _split(job, member)}
+        weights = {id: 1.0 for member in _members(members) for id in _split(opened, member)}
     for id, weight in weights.items():
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"{option}: vertex {id!r} has the weight {weight}. Give 0 or more.")
@@ -55,7 +57,7 @@ def _weighted(job: GraphJob, members: Any, option: str) -> dict[Any, float]:
     return {id: float(weight) / most for id, weight in weights.items()}
 
 
-def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
+def _ids_or_weights(opened: OpenGraph, series: Any, option: str) -> Any:
     """A Series is weights by its index. But it may be a frame's column of ids, as text must be."""
     values = series.tolist()
     if all(isinstance(value, str) for value in values):
@@ -64,8 +66,8 @@ def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
     numbered = is_from(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
     like_a_column = index.name is None and (numbered or series.name is not None)
     integers = all(isinstance(value, int) and not isinstance(value, bool) for value in values)
-    some_integers = integers and len(values) < job.graph.vertices
-    if like_a_column and some_integers and (find_ids(job.graph, values) >= 0).all():
+    some_integers = integers and len(values) < opened.graph.vertices
+    if like_a_column and some_integers and (find_ids(opened.graph, values) >= 0).all():
         raise InputError(
             f"{option}: this Series of integers could hold ids, or weights for the ids in its "
             "index. Pass its .tolist() for ids, or its .to_dict() for weights."
@@ -73,11 +75,11 @@ def _ids_or_weights(job: GraphJob, series: Any, option: str) -> Any:
     return series
 
 
-def _split(job: GraphJob, member: Any) -> list[Any]:
+def _split(opened: OpenGraph, member: Any) -> list[Any]:
     """Commas part ids, unless the whole text is an id."""
     if _is_many(member):
         raise InputError("a restart set holds ids. For several sets, use restart_sets.")
-    several = isinstance(member, str) and "," in member and find_ids(job.graph, [member])[0] < 0
+    several = isinstance(member, str) and "," in member and find_ids(opened.graph, [member])[0] < 0
     return [id.strip() for id in member.split(",")] if several else [member]
 
 

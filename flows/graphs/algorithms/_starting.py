@@ -19,9 +19,9 @@ from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
+from ...core._write_plan import COPIES
 from ...io._reading import as_table
-from ...io._writing import COPIES
-from .._job import GraphJob
+from .._open_graph import OpenGraph
 from ._entries import as_mapping
 
 
@@ -33,15 +33,16 @@ class StartSpec(NamedTuple):
     ranks: bool = False  # whether to scale each column to sum to 1
 
 
-def join_result(job: GraphJob, start: object, wanted: StartSpec) -> ChunkedArray:
+def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedArray:
     """An earlier result's columns by vertex number, with the rows end to end.
 
     Ids that are no longer vertices are passed over.
     """
+    context = opened.context
     option, names, _, dtype, _ = wanted
     if (given := as_mapping(start, option)) is not None:
-        start = _saved(job, given, names or ["value"], option)
-    graph, (data, name) = job.graph, job.open_second(start)
+        start = _saved(opened, given, names or ["value"], option)
+    graph, (data, name) = opened.graph, context.open(start)
     name = name if given is None else "the mapping"
     if (
         isinstance(data, Matrix)
@@ -57,7 +58,7 @@ def join_result(job: GraphJob, start: object, wanted: StartSpec) -> ChunkedArray
         raise InputError(f"{option}: {name} must be a table with the columns {needed}.")
     if len(names) > 1 and not wanted.names:
         raise InputError(f"{option}: {name} must have one column beside 'vertex', not several.")
-    table = data if isinstance(data, Table) else _stored(job, data, names)
+    table = data if isinstance(data, Table) else _stored(opened, data, names)
     columns = {column.name: column for column in table._columns}
     table = Table(tuple(columns[each] for each in ("vertex", *names)))
     if not all(map(is_number, table.schema.types[1:])):
@@ -71,28 +72,28 @@ def join_result(job: GraphJob, start: object, wanted: StartSpec) -> ChunkedArray
         stage = Stage("join start", 1, buffers, 8 * table.rows * len(table.schema), nbytes)
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage = job.admit(planner).stage
-    batch, path = (stage.buffers.loose - nbytes) // COPIES, job.folders.scratch / "start"
-    if job.planning:
+    stage = context.admit(planner).stage
+    batch, path = (stage.buffers.loose - nbytes) // COPIES, context.scratch / "start"
+    if context.planning:
         return ChunkedArray.new(path, (graph.vertices * len(names),), (1,), np.dtype(dtype))
-    return job.run(stage, [partial(_join, graph, table, name, wanted, batch, path)])[0]
+    return context.run(stage, [partial(_join, graph, table, name, wanted, batch, path)])[0]
 
 
-def _saved(job: GraphJob, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
+def _saved(opened: OpenGraph, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
     try:
         table = pa.table({"vertex": list(given)} | {name: list(given.values()) for name in names})
     except (pa.ArrowException, OverflowError):
         raise InputError(f"{option} must map ids of one type to numbers.") from None
-    write_table(path := job.temporary() / "start.zarr", table.schema, table.to_batches())
+    write_table(path := opened.context.temporary() / "start.zarr", table.schema, table.to_batches())
     return path
 
 
-def _stored(job: GraphJob, data: Stream, names: Sequence[str]) -> Table:
+def _stored(opened: OpenGraph, data: Stream, names: Sequence[str]) -> Table:
     if isinstance(data, TextFile):
         stream = data.select_typed(names, ["vertex"])
     else:
         stream = data.select(["vertex", *names])
-    return as_table(job, stream, job.folders.scratch / "earlier")
+    return as_table(opened.context, stream, opened.context.scratch / "earlier")
 
 
 def _join(

@@ -22,7 +22,7 @@ from ....chunked.stores.graph import check_vertex_count, save_numbers
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
-from ...job._job import Job
+from ...core._context import Context
 from ...sorting._batches import SortBatch, Sorted, sort_batches
 from ...sorting._kernels import sort_kernels
 from ...sorting._plan import plan_sorter
@@ -47,20 +47,24 @@ class _CensusPlan:
     stages: tuple[Stage, ...]  # counting and, after several units of that, joining
 
 
-def find_vertices(job: Job, edges: Edges, store: Path) -> Tally:
+def find_vertices(context: Context, edges: Edges, store: Path) -> Tally:
     """Write the store's `ids`, `numbers` and `places`."""
-    plan = job.admit(partial(_plan_census, edges))
-    job.remarks.append("The later stages depend on the number of vertices, which these find.")
+    plan = context.admit(partial(_plan_census, edges))
+    context.describe_later_stages(
+        "The later stages depend on the number of vertices, which these find."
+    )
     counting, *joining = plan.stages
     batches = [SortBatch.in_place(*span) for span in spans(0, edges.shape[0], plan.batch_rows)]
     if not joining:
-        return job.run(counting, [partial(_count, plan, edges, batches, store, True)])[0]
-    folder = job.folders.scratch / "census"
+        return context.run(counting, [partial(_count, plan, edges, batches, store, True)])[0]
+    folder = context.scratch / "census"
     units = [
         partial(_count, plan, edges, share, folder / str(unit), False)
         for unit, share in enumerate(shares(batches, counting.units))
     ]
-    (vertices,) = job.run(joining[0], [partial(_join, plan, job.run(counting, units), store)])
+    (vertices,) = context.run(
+        joining[0], [partial(_join, plan, context.run(counting, units), store)]
+    )
     remove(folder)
     return vertices
 

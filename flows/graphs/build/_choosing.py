@@ -15,8 +15,9 @@ from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, open_text, suffix_of
 from ....chunked.fs import names_in
 from ....chunked.stores import Network, Stacked, bands
+from ...core._context import Context
+from ...core._input import Input
 from ...io._reading import as_table, column_names, columns_named, data_columns
-from ...job._job import Job
 from ...spec import GraphOptions
 from ._doubts import doubt_ends, doubt_pair
 from ._edges import INT64, CheckedIds, Edges
@@ -30,34 +31,41 @@ _MISSING_IDS = "", "NULL", "null", "\\N", "<NA>", "#N/A", "N/A", "NaN", "nan", "
 
 
 def edges_of(
-    job: Job, rules: GraphOptions, scratch: Path, labels_at: Path, graph: Graph | None = None
+    context: Context,
+    input: Input,
+    rules: GraphOptions,
+    scratch: Path,
+    labels_at: Path,
+    graph: Graph | None = None,
 ) -> Edges:
     """Text ids are given numbers and written to `labels_at`.
 
     Edges that are to update a `graph` have text ids if it has.
     """
-    if isinstance(job.input, Graph):
-        raise InputError(f"{job.name} is a graph already.")
+    if isinstance(input.data, Graph):
+        raise InputError(f"{input.name} is a graph already.")
     given = [rules.get(key) is not None for key in ("source_column", "target_column", "weight")]
-    data, doubted = (job.input, ()) if any(given) else settle_header(job)
-    if data is not job.input:
-        job = job.reading(data, job.name)
-    names, weight = _pick_columns(job, rules)
+    data, doubted = (input.data, ()) if any(given) else settle_header(input)
+    if data is not input.data:
+        input = replace(input, data=data)
+    names, weight = _pick_columns(context, input, rules)
     vertices, network = rules.get("vertices"), Network.of(data.schema)
     if vertices is None and _is_graphalytics(data):
         vertices = vertex_file(data)
         if vertices is None and not any(given[:2]):
             raise InputError(
-                f"{job.name} has no .v file beside it, to list the vertices that have no edge. "
+                f"{input.name} has no .v file beside it, to list the vertices that have no edge. "
                 "Give them with --vertices or, if there are none, name its --source-column and "
                 "--target-column."
             )
-    by_name = _columns(job, job.name, data, names, weight, scratch / "input")
+    by_name = _columns(context, input.name, data, names, weight, scratch / "input")
     ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
-    for column in () if job.planning and job.saved else by_name.values():  # it may not be saved
-        _refuse_nulls(job.name, "edge", column, "weight" if column is weights else "id")
+    for column in (
+        () if context.planning and input.saved else by_name.values()
+    ):  # it may not be saved
+        _refuse_nulls(input.name, "edge", column, "weight" if column is weights else "id")
     text = bool(graph and graph._labels) or any(column.offsets for column in ends)
-    declared = _declared(job, vertices, network, text, scratch)
+    declared = _declared(context, input, vertices, network, text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
     text = text or any(column.offsets for column in id_columns)
@@ -65,31 +73,33 @@ def edges_of(
         id_columns = [
             c
             if c.offsets or c.values.dtype.kind != "f"
-            else Column.of("", CheckedIds(c.values, job.name))
+            else Column.of("", CheckedIds(c.values, input.name))
             for c in id_columns
         ]
-        refused = InvalidIds(doubted, _missing_ids(job, network, graph))
-        id_columns, labels = code_labels(job, id_columns, refused, scratch / "codes", labels_at)
-    sources = [CheckedIds.of(column.values, job.name) for column in id_columns]
+        refused = InvalidIds(doubted, _missing_ids(input, network, graph))
+        id_columns, labels = code_labels(
+            context, input, id_columns, refused, scratch / "codes", labels_at
+        )
+    sources = [CheckedIds.of(column.values, input.name) for column in id_columns]
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
     if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
-        table = CheckedIds.of(data._values, job.name)
+        table = CheckedIds.of(data._values, input.name)
         source, target = map(data.schema.names.index, names)
     else:
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
     extra = sources[2] if declared else None
     named = tuple(names), tuple(data_columns(data))
-    edges = Edges(job.name, table, (source, target), dtype, extra, weights, labels, *named)
-    refuse_counts(job, edges)
-    refuse_shared_ids(job, edges)
+    edges = Edges(input.name, table, (source, target), dtype, extra, weights, labels, *named)
+    refuse_counts(context, input, edges)
+    refuse_shared_ids(context, input, edges)
     return edges
 
 
-def _missing_ids(job: Job, network: Network | None, graph: Graph | None) -> Sequence[str]:
+def _missing_ids(input: Input, network: Network | None, graph: Graph | None) -> Sequence[str]:
     """Unless the user lists them, none is a vertex that the input declares or the graph has."""
-    if job.text.na_values is not None:
-        return job.text.na_values
+    if input.text.na_values is not None:
+        return input.text.na_values
     if network:
         return ()
     if not (graph and graph._labels):
@@ -98,23 +108,27 @@ def _missing_ids(job: Job, network: Network | None, graph: Graph | None) -> Sequ
     return [id for id, number in zip(_MISSING_IDS, numbers, strict=True) if number < 0]
 
 
-def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]:
+def _pick_columns(
+    context: Context, input: Input, rules: GraphOptions
+) -> tuple[list[str], str | None]:
     """The two columns of ids, and that of weights."""
-    data = job.input
+    data = input.data
     if isinstance(data, Matrix) and (len(data.shape) == 3 or data.dtype.kind == "c"):
-        raise InputError(f"{job.name} is not an edge list: it holds {data.dtype} in {data.shape}.")
+        raise InputError(
+            f"{input.name} is not an edge list: it holds {data.dtype} in {data.shape}."
+        )
     source, target, weight = (
-        None if (name := rules.get(key)) is None else _one_column(job, name, key)
+        None if (name := rules.get(key)) is None else _one_column(input, name, key)
         for key in ("source_column", "target_column", "weight")
     )
     columns = [name for name in data_columns(data) if name != weight]
     every = [name for name in column_names(data) if name != weight]  # an index may hold an end
     if source is None and target is None:
-        ends = _unnamed_ends(job, columns, every, weight)
+        ends = _unnamed_ends(context, input, columns, every, weight)
     elif source is None or target is None:
         named = str(target if source is None else source)
         if (other := other_end(every, named, is_source=target is None)) is None:
-            doubt_ends(job, columns, named)
+            doubt_ends(context, input, columns, named)
             other = next((name for name in columns if name != named), named)
         ends = [other, named] if source is None else [named, other]
     else:
@@ -123,30 +137,32 @@ def _pick_columns(job: Job, rules: GraphOptions) -> tuple[list[str], str | None]
         text = " Check --delimiter and --skip-rows." if isinstance(data, TextFile) else ""
         beside = "" if weight is None else ", beside its weights"
         raise InputError(
-            f"an edge list needs two columns, a source and a target{beside}; {job.name} has "
+            f"an edge list needs two columns, a source and a target{beside}; {input.name} has "
             f"{listing(data_columns(data))}.{text}"
         )
     return ends, weight
 
 
-def _unnamed_ends(job: Job, columns: list[str], every: list[str], weight: str | None) -> list[str]:
+def _unnamed_ends(
+    context: Context, input: Input, columns: list[str], every: list[str], weight: str | None
+) -> list[str]:
     """Those whose names say so, or else the first two of `columns`."""
-    data = job.input
-    if pair := ends_by_name(job.name, every, columns[:2]):
-        doubt_pair(job, pair, columns)
+    data = input.data
+    if pair := ends_by_name(input.name, every, columns[:2]):
+        doubt_pair(context, input, pair, columns)
         return [pair.source, pair.target]
     if isinstance(data, Matrix) and weight is None and data.shape[1] != 2:
         raise InputError(
-            f"{job.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
+            f"{input.name} has shape {data.shape}, and an edge list has shape (edges, 2). Reshape "
             "it, or pick columns with --source-column, --target-column and --weight."
         )
     index = () if isinstance(data, Matrix) else index_columns(data.schema)
     if len(levels := [name for name in index if not name.startswith("__index_level")]) > 1:
         raise InputError(
-            f"{job.name} has the index {listing(levels)}, which may be its edges' ends. "
+            f"{input.name} has the index {listing(levels)}, which may be its edges' ends. "
             f"{NAME_THE_ENDS}"
         )
-    doubt_ends(job, columns, None)
+    doubt_ends(context, input, columns, None)
     return columns[:2]
 
 
@@ -165,12 +181,12 @@ def _is_graphalytics(data: Dataset) -> bool:
     return isinstance(data, TextFile) and len(data.paths) == 1 and suffix_of(data.paths[0]) == ".e"
 
 
-def _one_column(job: Job, name: object, key: str) -> str:
-    return columns_named(job, [name], "--" + key.replace("_", "-"))[0]
+def _one_column(input: Input, name: object, key: str) -> str:
+    return columns_named(input, [name], "--" + key.replace("_", "-"))[0]
 
 
 def _columns(
-    job: Job, name: str, data: Dataset, ids: list[str], weight: str | None, scratch: Path
+    context: Context, name: str, data: Dataset, ids: list[str], weight: str | None, scratch: Path
 ) -> dict[str, Column]:
     assert not isinstance(data, Graph)
     numbers = [] if weight is None else [weight]
@@ -194,15 +210,20 @@ def _columns(
         return {each: Column.of(each, ColumnOf(data._values, n)) for each, n in places.items()}
     if not isinstance(data, Table):
         stream = data if isinstance(data, TextFile) else data.select(ids + numbers)
-        data = as_table(job, stream, scratch)
+        data = as_table(context, stream, scratch)
     return {column.name: column for column in data._columns if column.name in ids + numbers}
 
 
 def _declared(
-    job: Job, vertices: object, network: Network | None, text: bool, scratch: Path
+    context: Context,
+    input: Input,
+    vertices: object,
+    network: Network | None,
+    text: bool,
+    scratch: Path,
 ) -> Column | None:
     if network and vertices is not None:
-        raise InputError(f"--vertices: {job.name} lists its own vertices.")
+        raise InputError(f"--vertices: {input.name} lists its own vertices.")
     vertices = network.vertices if network else vertices
     if isinstance(vertices, range) and vertices.step == 1 and vertices:
         return Column.of("vertex", RowNumbers((len(vertices),), vertices.start))
@@ -210,14 +231,14 @@ def _declared(
         vertices = list(vertices)
     if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
         return None
-    options = TextOptions(job.text.encoding, spaces=not text, raw_text=job.text.raw_text)
-    data, name = job.open_second(vertices, options)
+    options = TextOptions(input.text.encoding, spaces=not text, raw_text=input.text.raw_text)
+    data, name = context.open(vertices, options)
     if isinstance(data, Graph):
         raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
     if isinstance(data, TextFile) and data.guessed:
         data = open_text(data.paths, replace(options, header=has_header(data, name)))
     first = (data_columns(data) or data.schema.names)[0]
-    column = _columns(job, name, data, [first], None, scratch / "vertices")[first]
+    column = _columns(context, name, data, [first], None, scratch / "vertices")[first]
     _refuse_nulls(name, "vertex", column, "id")
     return replace(column, name="vertex")
 

@@ -9,7 +9,7 @@ import numpy as np
 from ....chunked.arrays import ChunkedArray
 from ....chunked.stores.graph import Adjacency, EdgeCounts
 from ....clusters.memory import Buffer
-from ...job._job import Job
+from ...core._context import Context
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
 from ..engine._workload import Vector, Workload
@@ -29,7 +29,7 @@ class Degrees:
 
 
 def count_degrees(
-    job: Job, edges: Adjacency, vertices: int, folder: Path, base: str | None = None
+    context: Context, edges: Adjacency, vertices: int, folder: Path, base: str | None = None
 ) -> Degrees:
     """With the id of their `base`, the partitions may stay for later stages."""
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
@@ -39,9 +39,9 @@ def count_degrees(
         "count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True
     )
     shared = replace(alone, traded=tuple(vector.name for vector in vectors))
-    worth_it = edges.edges > _EDGES_A_TRADE * vertices * job.budget.workers
-    plan = admit_engine(job, [shared, alone] if worth_it else [alone], base)
-    return Degrees(folder, run_engine(job, plan, _count, partial(_write, folder)).value)
+    worth_it = edges.edges > _EDGES_A_TRADE * vertices * context.budget.workers
+    plan = admit_engine(context, [shared, alone] if worth_it else [alone], base)
+    return Degrees(folder, run_engine(context, plan, _count, partial(_write, folder)).value)
 
 
 def _count(engine: Engine) -> EdgeCounts:

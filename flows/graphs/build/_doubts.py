@@ -11,7 +11,8 @@ from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, is_numeral
 from ....chunked.formats.text import TextFile
-from ...job._job import Job
+from ...core._context import Context
+from ...core._input import Input
 from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
 
 _ROWS = 100
@@ -22,18 +23,20 @@ _ROW_ID_WORDS = {"id", "index", "idx", "edge", "pair", "link"}
 Cells = Sequence[str]
 
 
-def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
+def doubt_ends(context: Context, input: Input, columns: Sequence[str], named: str | None) -> None:
     """Refuse to take ends from the start of `columns` if others could be meant.
 
     `named` is the one end that the user has named, if any.
     """
-    data = job.input
+    data = input.data
     assert not isinstance(data, Graph)
     if not named and len(columns) > 1 and side_of(columns[0]) == "target":
         raise InputError(
-            f"{job.name} has {columns[0]!r} first, where the source would be. {NAME_THE_ENDS}"
+            f"{input.name} has {columns[0]!r} first, where the source would be. {NAME_THE_ENDS}"
         )
-    if len(columns) < 3 or (job.planning and job.saved):  # an object's values are not there yet
+    if len(columns) < 3 or (
+        context.planning and input.saved
+    ):  # an object's values are not there yet
         return
     cells = _first_cells(data, columns[: _WIDEST + 1])
     first, second, third = (cells[name] for name in columns[:3])
@@ -42,7 +45,8 @@ def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
         return
     if not named and _is_matrix(data, columns, cells):
         raise InputError(
-            f"{job.name} looks like an adjacency matrix, and an edge list has a row for each edge. "
+            f"{input.name} looks like an adjacency matrix, and an edge list has a row for each "
+            "edge. "
             "In Python, pass it as a SciPy sparse matrix; or if it is an edge list, name its "
             "--source-column and --target-column."
         )
@@ -60,7 +64,7 @@ def doubt_ends(job: Job, columns: Sequence[str], named: str | None) -> None:
         doubt = f"its edges could be between {columns[1]!r} and {columns[2]!r}"
     else:
         return
-    raise InputError(f"{job.name} has {listing(columns)}, and {doubt}. {NAME_THE_ENDS}")
+    raise InputError(f"{input.name} has {listing(columns)}, and {doubt}. {NAME_THE_ENDS}")
 
 
 def _names_rows(name: str) -> bool:
@@ -162,18 +166,18 @@ def _kind(cells: Cells) -> str | None:
     return "text"
 
 
-def doubt_pair(job: Job, pair: Pair, columns: Sequence[str]) -> None:
+def doubt_pair(context: Context, input: Input, pair: Pair, columns: Sequence[str]) -> None:
     """Refuse named ends that are not the first two `columns`, if the names may mean other things.
 
     `from` and `to` may be the dates between which a row holds, and in `drug,target,source` the last
     is where the row came from.
     """
-    if pair.is_in(columns[:2]) or (job.planning and job.saved):
+    if pair.is_in(columns[:2]) or (context.planning and input.saved):
         return
     ends = [pair.source, pair.target]
-    cells = _first_cells(job.input, ends)
+    cells = _first_cells(input.data, ends)
     if any(_is_time(cell) for name in ends for cell in cells[name]):
-        raise InputError(f"{job.name} has dates in {listing(ends)}. {NAME_THE_ENDS}")
+        raise InputError(f"{input.name} has dates in {listing(ends)}. {NAME_THE_ENDS}")
     if pair.source.lower() != "source" or not pair.is_in(columns[1:]):
         return
     first, sources = columns[0], cells[pair.source]
@@ -181,7 +185,8 @@ def doubt_pair(job: Job, pair: Pair, columns: Sequence[str]) -> None:
     apart = _kind(sources) == "text" and set(sources).isdisjoint(cells[pair.target])
     if comes_later and apart and not (describes_edges(first) or _names_rows(first)):
         raise InputError(
-            f"{job.name}: its edges could start at {first!r} or at {pair.source!r}. {NAME_THE_ENDS}"
+            f"{input.name}: its edges could start at {first!r} or at {pair.source!r}. "
+            f"{NAME_THE_ENDS}"
         )
 
 

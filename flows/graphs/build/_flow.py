@@ -13,7 +13,8 @@ from ....chunked import Graph, InputError, Matrix
 from ....chunked.arrays import Source
 from ....chunked.stores import Network
 from ....chunked.stores.graph import Adjacency, Origin, Snapshot, Weights, finish_graph, folder_of
-from ...job._job import Job
+from ...core._context import Context
+from ...core._input import Input
 from ...sorting._records import Records
 from ...spec import GraphOptions
 from ._census import find_vertices
@@ -26,9 +27,11 @@ from ._remarks import refuse_weights_in_braces, says_undirected
 from ._weights import survey_weights
 
 
-def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool) -> Graph:
+def import_edges(
+    context: Context, input: Input, rules: GraphOptions, store: Path, weights_count: bool
+) -> Graph:
     """Unless `weights_count` in the flow's answer, there is no need to be sure of them."""
-    network = None if isinstance(job.input, Matrix | Graph) else Network.of(job.input.schema)
+    network = None if isinstance(input.data, Matrix | Graph) else Network.of(input.data.schema)
     if network and rules.get("weight") is None and rules.get("duplicates") != "merge":
         rules = rules | {"weight": network.weight}
     weighted = rules.get("weight") is not None
@@ -40,39 +43,39 @@ def import_edges(job: Job, rules: GraphOptions, store: Path, weights_count: bool
             "repeated edges, and shortest paths take the lightest."
         )
     if network and network.weight and not weighted:
-        job.notice(f"{job.name}: its weights are left out, since repeated edges are merged.")
+        context.notice(f"{input.name}: its weights are left out, since repeated edges are merged.")
     if weights_count and not weighted and rules.get("duplicates") != "merge":
-        refuse_weights_in_braces(job)
-    base, scratch = folder_of(store, 0), job.folders.scratch / "edges"
-    edges = edges_of(job, rules, scratch, base / "labels")
+        refuse_weights_in_braces(input)
+    base, scratch = folder_of(store, 0), context.scratch / "edges"
+    edges = edges_of(context, input, rules, scratch, base / "labels")
     if not edges.shape[0]:
-        raise InputError(f"{job.name} has no edges.")
+        raise InputError(f"{input.name} has no edges.")
     asked = rules.get("undirected")
-    undirected = says_undirected(job.input) if asked is None else bool(asked)
+    undirected = says_undirected(input.data) if asked is None else bool(asked)
     if network and network.undirected:
         # A symmetric matrix's file has one triangle, but `cov --top` may list a pair from each end.
         undirected, mirrored = True, not network.shape and rules.get("duplicates") is None
     else:
         mirrored = undirected
     if mirrored and duplicates == "keep" and network and not network.repeats:
-        edges = without_mirrors(job, edges, scratch / "mirrors", compare=weights_count)
-    weights = survey_weights(job, edges)
-    ids, numbers = find_vertices(job, edges, base)
+        edges = without_mirrors(context, edges, scratch / "mirrors", compare=weights_count)
+    weights = survey_weights(context, edges)
+    ids, numbers = find_vertices(context, edges, base)
 
     (vertices,) = ids.shape
     arrays: list[Source] = [EdgeKeys(edges, ids, numbers, undirected)]
     if edges.weights and weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
-    stored = write_adjacency(job, records, base / "in", vertices, duplicates == "merge")
-    finish_base(job, stored, vertices, 0, undirected, weights)
+    stored = write_adjacency(context, records, base / "in", vertices, duplicates == "merge")
+    finish_base(context, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)
     return Graph.open(store)
 
 
 def finish_base(
-    job: Job,
+    context: Context,
     stored: Adjacency,
     vertices: int,
     number: int,
@@ -80,6 +83,6 @@ def finish_base(
     weights: Weights | None,
 ) -> None:
     """Make a snapshot of the vertices and the in-edges that have been written."""
-    counted = count_degrees(job, stored, vertices, stored.folder.parent).counted
+    counted = count_degrees(context, stored, vertices, stored.folder.parent).counted
     edges = (stored.edges + counted.loops) // 2 if undirected else stored.edges
     Snapshot(number, edges, weights, counted).write(stored.folder.parent)

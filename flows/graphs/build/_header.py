@@ -10,18 +10,18 @@ from ....chunked import InputError
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, is_numeral
 from ....chunked.formats.text import TextFile, is_usual, open_text
+from ...core._input import Input
 from ...io._first_row import looks_like_names
 from ...io._reading import data_columns
-from ...job._job import Job
 from ._ends import pairs_among, words_of
 
 
-def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
+def settle_header(input: Input) -> tuple[Dataset, Sequence[str]]:
     """The input, with its first row as names or as an edge; and names that must not be ids too."""
-    data = job.input
-    if not isinstance(data, TextFile) or not data.sample or job.text.header is not None:
+    data = input.data
+    if not isinstance(data, TextFile) or not data.sample or input.text.header is not None:
         return data, ()
-    _refuse_ends_in_a_comment(job.name, data)
+    _refuse_ends_in_a_comment(input.name, data)
     names = data_columns(data)[:2]
     if len(names) < 2 or names == ["0", "1"]:
         return data, ()
@@ -35,9 +35,9 @@ def settle_header(job: Job) -> tuple[Dataset, Sequence[str]]:
     if any(pair.directed and pair.sure for pair in pairs):
         return data, ()
     if set(names) & {*sources, *targets}:
-        return open_text(data.paths, replace(job.text, header=False)), ()
+        return open_text(data.paths, replace(input.text, header=False)), ()
     if any(map(is_numeral, names)) or not (pairs or looks_like_names(data)):
-        raise header_in_doubt(job.name, names)
+        raise header_in_doubt(input.name, names)
     return data, names
 
 

@@ -25,7 +25,8 @@ from ....chunked.stores.graph import MAX_VERTICES, check_vertex_count
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...job._job import Job
+from ...core._context import Context
+from ...core._input import Input
 from ._header import header_in_doubt
 
 _LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order
@@ -49,43 +50,48 @@ class _LabelPlan:
 
 
 def code_labels(
-    job: Job, columns: Sequence[Column], refused: InvalidIds, scratch: Path, path: Path
+    context: Context,
+    input: Input,
+    columns: Sequence[Column],
+    refused: InvalidIds,
+    scratch: Path,
+    path: Path,
 ) -> tuple[list[Column], Column]:
     """The columns as places, and the labels."""
-    plan = job.admit(partial(_plan_coding, columns))
-    limits = job.name, job.budget.memory
+    plan = context.admit(partial(_plan_coding, columns))
+    limits = input.name, context.budget.memory
     work = partial(_code, columns, refused, plan, limits, scratch, path)
-    ((places, kinds),) = job.run(plan.stages[0], [work])
+    ((places, kinds),) = context.run(plan.stages[0], [work])
     labels = Table.open(path)._columns[0]
-    _judge(job, kinds, refused)
+    _judge(input, kinds, refused)
     coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
     return coded, labels
 
 
-def _judge(job: Job, kinds: Kinds, refused: InvalidIds) -> None:
+def _judge(input: Input, kinds: Kinds, refused: InvalidIds) -> None:
     """Refuse what suggests that the ids are not as the user meant them."""
     if "header" in kinds:
-        raise header_in_doubt(job.name, refused.header)
+        raise header_in_doubt(input.name, refused.header)
     if "missing" in kinds:
         raise InputError(
-            f"{job.name} has the id {kinds['missing']!r}, which stands for a missing one. Remove "
+            f"{input.name} has the id {kinds['missing']!r}, which stands for a missing one. Remove "
             "its rows or, if it is a real id, say which are missing with --na-values ('' for none)."
         )
-    if not isinstance(job.input, TextFile):
+    if not isinstance(input.data, TextFile):
         return
     if "float" in kinds and "word" not in kinds:
         raise InputError(
-            f"{job.name} has the id {kinds['float']!r}, which has been through a float and may "
+            f"{input.name} has the id {kinds['float']!r}, which has been through a float and may "
             "be rounded. Write ids as plain integers."
         )
-    if "remark" in kinds and job.options.get("comments") is None:
+    if "remark" in kinds and input.text.comments is None:
         raise InputError(
-            f"{job.name} has the id {kinds['remark']!r}, and its line could be a comment. Remove "
+            f"{input.name} has the id {kinds['remark']!r}, and its line could be a comment. Remove "
             "the line or, if it is an edge, pass --no-comments."
         )
-    if "broken" in kinds and job.options.get("quotes") is None:
+    if "broken" in kinds and not input.quotes_given:
         raise InputError(
-            f"{job.name} has the id {kinds['broken']!r}, of several lines. If its quotes are "
+            f"{input.name} has the id {kinds['broken']!r}, of several lines. If its quotes are "
             "strays, pass --no-quotes; if they enclose it, pass --quotes."
         )
 

@@ -17,7 +17,7 @@ from ....chunked.columns import Column
 from ....chunked.fs import remove
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...job._job import Job
+from ...core._context import Context
 from ...sorting._driver import sort_into
 from ...sorting._emitting import SortOutput
 from ...sorting._plan import plan_sort
@@ -64,7 +64,7 @@ class _MirrorPlan:
     stages: tuple[Stage]
 
 
-def without_mirrors(job: Job, edges: Edges, folder: Path, compare: bool) -> Edges:
+def without_mirrors(context: Context, edges: Edges, folder: Path, compare: bool) -> Edges:
     """With `compare`, mirrors whose weights differ are an error."""
     if not edges.count:
         return edges
@@ -72,14 +72,14 @@ def without_mirrors(job: Job, edges: Edges, folder: Path, compare: bool) -> Edge
     if edges.weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype("float64"), undirected=False))
     records = Records(tuple(arrays), (SortKey(0), SortKey(1), SortKey(2)))
-    sort = job.admit(partial(plan_sort, records, records.nbytes))
+    sort = context.admit(partial(plan_sort, records, records.nbytes))
     paths = {index: folder / "sorted" / str(index) for index in range(len(arrays))}
-    in_order = sort_into(job, records, sort, SortOutput.at(paths, records, sort, records.rows))
+    in_order = sort_into(context, records, sort, SortOutput.at(paths, records, sort, records.rows))
 
     columns = [in_order[index] for index in range(len(arrays))]
-    plan = job.admit(partial(_plan_pass, columns))
+    plan = context.admit(partial(_plan_pass, columns))
     work = partial(_keep_one_side, edges, columns, compare, plan.step, folder)
-    ((table, weights),) = job.run(plan.stages[0], [work])
+    ((table, weights),) = context.run(plan.stages[0], [work])
     remove(folder / "sorted")
     weighed = edges.weights and Column.of(edges.weights.name, weights)
     return replace(edges, table=table, columns=(0, 1), weights=weighed)

@@ -19,7 +19,7 @@ from ....chunked.stores.graph import (
 from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
-from ...job._job import Job
+from ...core._context import Context
 from ...sorting._batches import SortBatch, Sorted, sort_batches
 from ...sorting._driver import sort_through
 from ...sorting._kernels import sort_kernels
@@ -62,12 +62,12 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
 
 
 def write_adjacency(
-    job: Job, records: Records, folder: Path, vertices: int, merge: bool, **attributes: Any
+    context: Context, records: Records, folder: Path, vertices: int, merge: bool, **attributes: Any
 ) -> Adjacency:
-    plan = job.admit(partial(plan_partitions, records))
+    plan = context.admit(partial(plan_partitions, records))
     target = Adjacency.new(folder, next((each.dtype.name for each in records.arrays[1:]), None))
     shares = sort_through(
-        job, records, plan.sort, partial(_pack_batches, plan, target, vertices, merge)
+        context, records, plan.sort, partial(_pack_batches, plan, target, vertices, merge)
     )
     return target.finish([partition for share in shares for partition in share], **attributes)
 

@@ -12,8 +12,9 @@ from ....chunked.formats import Dataset
 from ....chunked.formats.text import TextFile, TextPosition, lines_from
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
+from ...core._input import Input
 from ...core._planning import OneStage
-from ...job._job import Job
 from ._edges import INT64, Edges
 
 _BRACES = re.compile(rb"[ \t,;]\{.*\}\s*$")
@@ -30,38 +31,38 @@ def says_undirected(data: Dataset) -> bool:
     return by_gephi or bool(re.match(r"% ?sym\b|# Undirected graph", data.remarks))
 
 
-def refuse_weights_in_braces(job: Job) -> None:
+def refuse_weights_in_braces(input: Input) -> None:
     """NetworkX's `write_edgelist` ends each line with the edge's attributes, which are not read."""
-    if not isinstance(data := job.input, TextFile):
+    if not isinstance(data := input.data, TextFile):
         return
     lines = (line for start in data.starts for _, line in lines_from(start))
     rows = (line for line in lines if line.strip() and not line.startswith(b"#"))
     first = next(rows, b"")
     if _BRACES.search(first) and any(map(_WEIGHT.search, chain([first], rows))):
         raise InputError(
-            f"{job.name} has weights in NetworkX's braces, which are not read. Save it with "
+            f"{input.name} has weights in NetworkX's braces, which are not read. Save it with "
             "write_weighted_edgelist and pass --weight 2, or pass the NetworkX graph itself. "
             "--duplicates merge reads it without weights."
         )
 
 
-def refuse_shared_ids(job: Job, edges: Edges) -> None:
+def refuse_shared_ids(context: Context, input: Input, edges: Edges) -> None:
     """KONECT numbers each side of a bipartite graph from 1, so one id is two vertices."""
-    if not isinstance(data := job.input, TextFile) or not re.match(r"% ?bip\b", data.remarks):
+    if not isinstance(data := input.data, TextFile) or not re.match(r"% ?bip\b", data.remarks):
         return
     if edges.count:
-        lowest, highest = _extremes(job, edges, first_row=0)
+        lowest, highest = _extremes(context, edges, first_row=0)
         if max(lowest) <= min(highest):
             raise InputError(
-                f"{job.name} says that it is bipartite, and the ids of its two sides overlap. "
+                f"{input.name} says that it is bipartite, and the ids of its two sides overlap. "
                 "Renumber one side or, if equal ids are one vertex, pass --skip-rows 1."
             )
 
 
-def refuse_counts(job: Job, edges: Edges) -> None:
+def refuse_counts(context: Context, input: Input, edges: Edges) -> None:
     """Refuse a first row that gives the numbers of the vertices and of the rows below it."""
-    data, below = job.input, edges.count - 1
-    if not isinstance(data, TextFile) or job.text.header is not None or len(data.starts) > 1:
+    data, below = input.data, edges.count - 1
+    if not isinstance(data, TextFile) or input.text.header is not None or len(data.starts) > 1:
         return
     if edges.labels or edges.named != ("0", "1") or below < 2 or not data.sample.get("0"):
         return
@@ -77,27 +78,27 @@ def refuse_counts(job: Job, edges: Edges) -> None:
         form, limits = "edges and vertices", (second, second)
     else:
         return
-    lowest, highest = _extremes(job, edges, first_row=1)
+    lowest, highest = _extremes(context, edges, first_row=1)
     if min(lowest) < 0 or highest[0] > limits[0] or highest[1] > limits[1]:
         return
     if min(lowest) == 0 and (highest[0] == limits[0] or highest[1] == limits[1]):
         return  # numbered from 0, they would stop short of their count
-    line = _first_line_of_numbers(job, data)
+    line = _first_line_of_numbers(input, data)
     metis = " If it is METIS, which lists each vertex's neighbours, save it as an edge list."
     raise InputError(
-        f"{job.name}, line {line}, looks like a line of counts: {form}. If so, pass --skip-rows "
+        f"{input.name}, line {line}, looks like a line of counts: {form}. If so, pass --skip-rows "
         f"{line}, and give any vertex that has no edge with --vertices. If it is an edge, pass "
         f"--no-header.{metis if first == second == below else ''}"
     )
 
 
-def _first_line_of_numbers(job: Job, data: TextFile) -> int:
-    lines = enumerate(lines_from(TextPosition(data.paths[0], job.text.encoding)), 1)
-    read = islice(lines, job.text.skip_rows, None)
+def _first_line_of_numbers(input: Input, data: TextFile) -> int:
+    lines = enumerate(lines_from(TextPosition(data.paths[0], input.text.encoding)), 1)
+    read = islice(lines, input.text.skip_rows, None)
     return next((number for number, (_, line) in read if re.match(rb'[\s"]*\d', line)), 1)
 
 
-def _extremes(job: Job, edges: Edges, first_row: int) -> tuple[list[int], list[int]]:
+def _extremes(context: Context, edges: Edges, first_row: int) -> tuple[list[int], list[int]]:
     """The lowest source and target from this row on, and the highest. It takes a pass."""
 
     def planner(budget: Budget) -> OneStage | None:
@@ -106,8 +107,8 @@ def _extremes(job: Job, edges: Edges, first_row: int) -> tuple[list[int], list[i
         stage = Stage("check ids", 1, buffers, 2 * edges.count * edges.dtype.itemsize)
         return OneStage(stage) if budget.holds(buffers) else None
 
-    step = _pairs_for(job.budget)
-    return job.run(job.admit(planner).stage, [partial(_scan, edges, first_row, step)])[0]
+    step = _pairs_for(context.budget)
+    return context.run(context.admit(planner).stage, [partial(_scan, edges, first_row, step)])[0]
 
 
 def _pairs_for(budget: Budget) -> int:

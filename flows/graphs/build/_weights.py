@@ -11,8 +11,8 @@ from ....chunked.arrays import spans
 from ....chunked.stores.graph import Weights
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
 from ...core._planning import OneStage
-from ...job._job import Job
 from ._edges import Edges
 
 
@@ -29,7 +29,7 @@ class _WeightSummary(NamedTuple):
         return _WeightSummary(*extremes, self.narrow and other.narrow, *totals)
 
 
-def survey_weights(job: Job, edges: Edges) -> Weights | None:
+def survey_weights(context: Context, edges: Edges) -> Weights | None:
     if edges.weights is None:
         return None
     source = edges.weights.values
@@ -43,7 +43,7 @@ def survey_weights(job: Job, edges: Edges) -> Weights | None:
         stage = Stage("check weights", 1, buffers, edges.count * source.dtype.itemsize)
         return OneStage(stage) if budget.holds(buffers) else None
 
-    return job.run(job.admit(planner).stage, [partial(_survey, edges)])[0]
+    return context.run(context.admit(planner).stage, [partial(_survey, edges)])[0]
 
 
 def _survey(edges: Edges, space: Workspace) -> Weights:

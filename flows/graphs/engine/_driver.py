@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 from ....clusters.exchange import NcclFailed, WorkerLost
 from ....clusters.executor import Workspace, refuse_killer
 from ....clusters.resume import Checkpoints, SavedState
-from ...io._writing import Extent
-from ...job._job import Job
+from ...core._context import Context
+from ...core._write_plan import Extent
 from ._engine import Engine
 from ._grid import cut_grid
 from ._plan import EnginePlan, GridPlan, plan_engine, plan_tiers
@@ -28,27 +28,27 @@ class EngineRun(Generic[T]):
 
 
 def admit_engine(
-    job: Job, choices: Sequence[Workload], base: str | None, result: Extent | None = None
+    context: Context, choices: Sequence[Workload], base: str | None, result: Extent | None = None
 ) -> EnginePlan:
     """The plan for the first choice that fits. This cuts the edges into a grid if it must."""
-    plan = job.admit(partial(plan_engine, choices, base), result, pin=False)
+    plan = context.admit(partial(plan_engine, choices, base), result, pin=False)
     if isinstance(plan, GridPlan):
-        job.remarks.append(
+        context.describe_later_stages(
             f"The vertex vectors outgrow the GPU, so {plan.workload.stage} will walk a grid of "
             f"{plan.slices} x {plan.slices} tiles, once the edges are cut."
         )
-        job.start()
-        workload = replace(plan.workload, edges=cut_grid(job, plan))
-        plan = job.admit(partial(plan_tiers, workload, None, plan.window), result, pin=False)
-    elif plan.buffers.device != job.budget.device:
-        job.notice(
+        context.start()
+        workload = replace(plan.workload, edges=cut_grid(context, plan))
+        plan = context.admit(partial(plan_tiers, workload, None, plan.window), result, pin=False)
+    elif plan.buffers.device != context.budget.device:
+        context.notice(
             f"{plan.workload.stage} runs on the host, because its vertices outgrow --gpu-memory."
         )
     return plan
 
 
 def run_engine(
-    job: Job,
+    context: Context,
     plan: EnginePlan,
     solve: Callable[[Engine], T],
     write: Callable[[Engine], object] | None = None,
@@ -57,18 +57,18 @@ def run_engine(
 
     If one is lost, the partitions are dealt again and the rest go on from the last checkpoint.
     """
-    job.start()
-    journal, pool, (stage,) = job.journal, job.executor.pool, plan.stages
+    context.start()
+    journal, pool, (stage,) = context.journal, context.executor.pool, plan.stages
     if done := journal.enter(stage, name := journal.next_name("engine"), "", 1):
         return done[0]
-    checkpoints, losses = job.checkpoints(name), 0
+    checkpoints, losses = context.checkpoints(name), 0
     saved = checkpoints.latest() if journal.resumed else None
     journal.units_resumed += saved is not None
     while True:
         own = plan.among(max(1, len(pool.members)))
         try:
             work = partial(_work, own, solve, write, checkpoints, saved)
-            run = job.executor.run_together(own.stages[0], work)
+            run = context.executor.run_together(own.stages[0], work)
         except WorkerLost as lost:
             before, saved = saved, checkpoints.latest()
             own_loss = not isinstance(lost, NcclFailed)  # which happens once among the same workers

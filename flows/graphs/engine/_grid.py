@@ -15,23 +15,23 @@ from ....chunked.stores.graph import Adjacency, Layer, Partition, pack
 from ....clusters.executor import Workspace
 from ....clusters.memory import shares
 from ....clusters.resume import fingerprint
-from ...job._job import Job
+from ...core._context import Context
 from ._plan import GridPlan
 
 Piece = tuple[int, Partition, int, int]  # its own number, and edges start to stop of a partition
 
 
-def cut_grid(job: Job, plan: GridPlan) -> Adjacency:
+def cut_grid(context: Context, plan: GridPlan) -> Adjacency:
     """The blocks, in order of their tiles: by row, then by column."""
     edges, (stage,) = plan.workload.edges, plan.stages
     shape = plan.window, plan.block_edges, [partition.edges for partition in edges.partitions]
-    name = f"{job.journal.next_name('grid')}-{fingerprint(*shape)[:12]}"
-    folder = job.folders.scratch / name
+    name = f"{context.journal.next_name('grid')}-{fingerprint(*shape)[:12]}"
+    folder = context.scratch / name
     cuts = ((p, *span) for p in edges.partitions for span in spans(0, p.edges, plan.block_edges))
     pieces = [(number, *cut) for number, cut in enumerate(cuts)]
     grid = Adjacency((Layer(folder, edges.weights),) * len(edges.layers), (), edges.weights)
     units = [partial(_cut_pieces, plan, grid, share) for share in shares(pieces, stage.units)]
-    blocks = [block for share in job.run(stage, units, name) for block in share]
+    blocks = [block for share in context.run(stage, units, name) for block in share]
     blocks.sort(key=lambda block: (block.target_start // plan.window, block.source_start))
     return replace(grid, partitions=tuple(blocks))
 

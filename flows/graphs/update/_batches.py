@@ -18,7 +18,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
 from ...spec import GraphOptions
-from .._job import GraphJob
+from .._open_graph import OpenGraph
 from ..build._choosing import edges_of
 from ..build._edges import Edges
 from ..build._mirrors import without_mirrors
@@ -37,66 +37,67 @@ class EdgeBatch:
 
 
 def read_batch(
-    job: GraphJob, given: object, rows: slice, inserting: bool, folder: Path
+    opened: OpenGraph, given: object, rows: slice, inserting: bool, folder: Path
 ) -> EdgeBatch | None:
     """These `rows` of it, or None if there are none.
 
     New text ids are written to `folder`, with all the old ones.
     """
-    graph, scratch = job.graph, job.folders.scratch / ("insert" if inserting else "delete")
-    rules = job.rules | {
+    context = opened.context
+    graph, scratch = opened.graph, context.scratch / ("insert" if inserting else "delete")
+    rules = opened.rules | {
         "undirected": graph.undirected,
-        "vertices": job.rules.get("vertices") if inserting else None,
+        "vertices": opened.rules.get("vertices") if inserting else None,
     }
-    if opened := _open(job, given):
-        data, name = opened
+    if found := _open(opened, given):
+        data, name = found
         rules = with_columns(graph, rules, data, name, inserting)
     elif rules.get("vertices") is None:
         return None
     else:
-        data, name = job.open_second(np.empty((0, 2), np.int64))
+        data, name = context.open(np.empty((0, 2), np.int64))
         rules: GraphOptions = {"vertices": rules.get("vertices")}
     network = None if isinstance(data, Graph) else Network.of(data.schema)
-    remarked = says_undirected(data) and job.rules.get("undirected") is None
+    remarked = says_undirected(data) and opened.rules.get("undirected") is None
     if (remarked or (network and network.undirected)) and not graph.undirected:
-        raise InputError(f"{name} has undirected edges, and {job.name} is directed.")
+        raise InputError(f"{name} has undirected edges, and {opened.input.name} is directed.")
 
-    reading = job.reading(data, name)
-    edges = edges_of(reading, rules, scratch, scratch / "labels", graph)
+    reading = replace(opened.input, data=data, name=name)
+    edges = edges_of(context, reading, rules, scratch, scratch / "labels", graph)
     edges = _sliced(edges, rows)
     if not edges.shape[0]:
         return None
     if network and graph.undirected and not network.repeats:
-        edges = without_mirrors(reading, edges, scratch / "mirrors", compare=inserting)
+        edges = without_mirrors(context, edges, scratch / "mirrors", compare=inserting)
     if edges.labels and not graph._labels:
         some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
         odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
         raise InputError(
             f"{name} has ids that are text, such as {odd[0].as_py()[:40]!r}, and those of "
-            f"{job.name} are integers. Check its header, its columns and their types."
+            f"{opened.input.name} are integers. Check its header, its columns and their types."
         )
-    weights = survey_weights(reading, edges) if inserting and edges.count else None
+    weights = survey_weights(context, edges) if inserting and edges.count else None
     if not edges.labels:
         return EdgeBatch(edges, graph._vertices.lists, weights)
-    stage = job.admit(partial(_plan_matching, graph, edges.labels)).stage
+    stage = context.admit(partial(_plan_matching, graph, edges.labels)).stage
     work = partial(_match, graph, edges.labels, folder if inserting else None, scratch / "numbers")
     return EdgeBatch(
-        edges, ((RowNumbers((edges.labels.rows,)), job.run(stage, [work])[0]),), weights
+        edges, ((RowNumbers((edges.labels.rows,)), context.run(stage, [work])[0]),), weights
     )
 
 
-def _open(job: GraphJob, given: object) -> tuple[Dataset, str] | None:
+def _open(opened: OpenGraph, given: object) -> tuple[Dataset, str] | None:
     """None for no rows."""
     if given is None or (isinstance(given, list | tuple) and not given):
         return None
     try:
-        data, name = job.open_second(given, job.text)
+        data, name = opened.context.open(given, opened.input.text)
     except NoRows as error:
-        job.notice(str(error))
+        opened.context.notice(str(error))
         return None
     if data.rows == 0 and not Network.of(data.schema):
         return None
-    return settle_first_row(job.graph, data, job.text, name), name
+    return settle_first_row(opened.graph, data, opened.input.text, name), name
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ....chunked.formats.text import TextFile, is_usual, open_text
 from ...io._first_row import looks_like_names
 from ...io._reading import data_columns
 from ...spec import GraphOptions
-from .._job import find_ids
+from .._open_graph import find_ids
 from ..build._ends import pairs_among, side_of
 from ..build._header import header_in_doubt
 

@@ -13,8 +13,8 @@ from ....chunked.stores import bands
 from ....chunked.stores.graph import ADDED_BYTES, Snapshot, save_numbers
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
 from ...core._planning import OneStage
-from ...job._job import Job
 from ..build._census import number_by_counts
 from ..build._counting import Degrees, count_degrees
 from ..build._flow import finish_base
@@ -24,9 +24,9 @@ from ..build._stored import records_of
 _BAND = 1 << 14  # vertices
 
 
-def write_base(job: Job, graph: Graph, number: int, folder: Path) -> None:
-    scratch, vertices = job.folders.scratch / "compact", graph.vertices
-    degrees = count_degrees(job, graph._in.unweighted(), vertices, scratch)
+def write_base(context: Context, graph: Graph, number: int, folder: Path) -> None:
+    scratch, vertices = context.scratch / "compact", graph.vertices
+    degrees = count_degrees(context, graph._in.unweighted(), vertices, scratch)
 
     def planner(budget: Budget) -> OneStage | None:
         loose = 16 * vertices + ADDED_BYTES * graph._vertices.added + 64 * min(vertices, _BAND)
@@ -34,11 +34,11 @@ def write_base(job: Job, graph: Graph, number: int, folder: Path) -> None:
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
     work = partial(_renumber, graph, degrees, folder, scratch / "renumbering")
-    (renumbering,) = job.run(job.admit(planner).stage, [work])
+    (renumbering,) = context.run(context.admit(planner).stage, [work])
     stored = write_adjacency(
-        job, records_of(graph._in, renumbering), folder / "in", vertices, False
+        context, records_of(graph._in, renumbering), folder / "in", vertices, False
     )
-    finish_base(job, stored, vertices, number, graph.undirected, graph._weights)
+    finish_base(context, stored, vertices, number, graph.undirected, graph._weights)
     replace(Snapshot.read(folder), batches=graph._chain[-1][1].batches).write(folder)
 
 

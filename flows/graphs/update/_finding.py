@@ -11,7 +11,7 @@ from ....clusters.device import Array, Load, Pipeline
 from ....clusters.memory import Buffer
 from ...sorting._kernels import sort_kernels
 from ...sorting._plan import work_bytes
-from .._job import GraphJob
+from .._open_graph import OpenGraph
 from ..engine._driver import admit_engine, run_engine
 from ..engine._engine import Engine
 from ..engine._vectors import load_into
@@ -140,9 +140,9 @@ def _within(spanned: set[Partition], low: int, high: int) -> Callable[[Partition
     )
 
 
-def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
+def find_reversed(opened: OpenGraph, base: Adjacency, folder: Path) -> int:
     """Save the positions in a base's out-edges of all that has been deleted, in so many arrays."""
-    graph, lists = job.graph, []
+    graph, lists = opened.graph, []
     for own, snapshot in graph._chain:
         lists += numbered(own / "deleted", snapshot.deleted)
     if not lists:
@@ -150,8 +150,8 @@ def find_reversed(job: GraphJob, base: Adjacency, folder: Path) -> int:
     deleted, edges = Joined(tuple(lists)), base.unweighted()
     sizes = piece_sizes(deleted.shape[0])
     choices = [lookup_workload("find deleted", graph.vertices, edges, n, False) for n in sizes]
-    plan = admit_engine(job, choices, job.base_of(edges))
-    return run_engine(job, plan, partial(_find_reversed, deleted, folder)).value
+    plan = admit_engine(opened.context, choices, opened.base_of(edges))
+    return run_engine(opened.context, plan, partial(_find_reversed, deleted, folder)).value
 
 
 def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:

@@ -14,7 +14,8 @@ from ...io.inputs._locating import on_disk
 from ...results._graph_result import GraphResult
 from ...results._opening import result_at
 from ...spec import Data, GraphOptions, Number, Options, Whole, flow
-from .._job import GraphJob, refuse_changes
+from .._job import GraphJob
+from .._open_graph import OpenGraph, refuse_changes
 from ..engine._driver import admit_engine, run_engine
 from ._applying import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
 from ._batches import read_batch
@@ -72,19 +73,23 @@ def update_once(
     if insert is None and delete is None and options.get("vertices") is None:
         raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
     with _InPlace("update", data, options) as job:
-        graph, folder = job.graph, job.folders.store
+        context = job.context
+        opened = job.opened
+        graph, folder = opened.graph, context.store
         number = graph.snapshot + 1
         delivery = delivery or Delivery(number, {f"{number} {BY_HAND}": ""}, lambda: None)
         if delivery.snapshot != number:
-            raise OutputError(f"another run has just changed {job.name}. Run this again.")
-        removing = read_batch(job, delete, delivery.rows.get("delete", slice(None)), False, folder)
-        adding = read_batch(job, insert, delivery.rows.get("insert", slice(None)), True, folder)
+            raise OutputError(f"another run has just changed {job.input.name}. Run this again.")
+        removing = read_batch(
+            opened, delete, delivery.rows.get("delete", slice(None)), False, folder
+        )
+        adding = read_batch(opened, insert, delivery.rows.get("insert", slice(None)), True, folder)
         delivery.confirm()
         most_new = min(
-            adding.edges.shape[0] if adding else 0, job.budget.host_room // 4 // NEW_ID_BYTES
+            adding.edges.shape[0] if adding else 0, context.budget.host_room // 4 // NEW_ID_BYTES
         )
         done = _apply(
-            job, UpdateRequest(graph, removing, adding, folder, job.folders.scratch, most_new)
+            opened, UpdateRequest(graph, removing, adding, folder, context.scratch, most_new)
         )
 
         listed = "all" if (folder / "labels").is_dir() else "added" if done.new_ids else None
@@ -94,20 +99,20 @@ def update_once(
         delta = replace(delta, batches={**graph._chain[-1][1].batches, **delivery.batches})
         delta.write(folder)
         changed = graph._after(folder)
-        if done.deleted and (rechecked := after_deleting(job, changed)) != weights:
+        if done.deleted and (rechecked := after_deleting(context, changed)) != weights:
             replace(delta, weights=rechecked).write(folder)
             changed = graph._after(folder)
 
         crowded = max(len(changed._chain), len(changed._in.layers)) > _MOST_LAYERS + 1
         if changed._delta_share > compact_at or crowded:
-            folder = _compacted(job, changed) or folder
+            folder = _compacted(opened, changed) or folder
         facts = {
             "inserted": done.inserted,
             "repeated": (adding.edges.count if adding else 0) - done.inserted,
             "deleted": done.deleted,
             "absent": (removing.edges.count if removing else 0) - done.hits,
             "new_vertices": changed.vertices - graph.vertices,
-            "compacted": folder != job.folders.store,
+            "compacted": folder != context.store,
         }
         job.publish(folder)
         return job.result(facts)
@@ -127,30 +132,49 @@ def compact(
     With `keep`, then remove all but that many of the newest snapshots and those that they rest on.
     """
     with _InPlace("compact", data, GraphOptions(**options)) as job:
-        if compacted := job.graph._changed:
-            write_base(job, job.graph, job.graph.snapshot + 1, job.folders.store)
-            job.publish(job.folders.store)
-        job.start()
-        pruned = prune(job.path, keep, job.folders.spare) if keep else 0
+        context = job.context
+        opened = job.opened
+        if compacted := opened.graph._changed:
+            write_base(context, opened.graph, opened.graph.snapshot + 1, context.store)
+            job.publish(context.store)
+        context.start()
+        pruned = prune(job.input.path, keep, context.folders.spare) if keep else 0
         return job.result({"compacted": compacted, "pruned": pruned})
 
 
-def _apply(job: GraphJob, change: UpdateRequest) -> UpdateCounts:
+def _apply(opened: OpenGraph, change: UpdateRequest) -> UpdateCounts:
+    context = opened.context
     if not (change.delete or change.insert):
-        job.start()
+        context.start()
         return UpdateCounts(0, 0, 0, 0, (0, 0, 0))
-    plan = admit_engine(job, choices_of(change), job.base_of(change.graph._in))
-    return run_engine(job, plan, partial(apply, change)).value
+    plan = admit_engine(context, choices_of(change), opened.base_of(change.graph._in))
+    return run_engine(context, plan, partial(apply, change)).value
 
 
-def _compacted(job: GraphJob, graph: Graph) -> Path | None:
+def _compacted(opened: OpenGraph, graph: Graph) -> Path | None:
     """The update must not be lost for want of the memory to tidy it."""
+    context = opened.context
     try:
-        write_base(job, graph, graph.snapshot, folder := job.folders.spare)
+        write_base(context, graph, graph.snapshot, folder := context.folders.spare)
     except BudgetError as error:
-        job.notice(f"the update is kept as a delta, because compacting it failed: {error}")
+        context.notice(f"the update is kept as a delta, because compacting it failed: {error}")
         return None
     return folder
+
+
+class _NewestSnapshot(OpenGraph):
+    """A store that is about to be updated."""
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The newest snapshot, once no other can appear."""
+        _ = self.context.folders
+        graph = self.input.data
+        if not isinstance(graph, Graph) or graph.snapshot != graph.snapshots[-1]:
+            graph = Graph.open(self.input.path)
+        named = {"source_column", "target_column", "vertices", *["weight"] * graph.weighted}
+        refuse_changes(self.input.name, self.rules, graph, but=named)
+        return graph
 
 
 class _InPlace(GraphJob):
@@ -167,28 +191,21 @@ class _InPlace(GraphJob):
             raise InputError(f"{name} {cause}. Make one with import-graph.")
         self._shown, path = path, path.resolve()
         super().__init__(flow, path, f"{path}/", options, in_place=True)
-        self.name = name
-
-    @cached_property
-    def graph(self) -> Graph:
-        """The newest snapshot, once no other can appear."""
-        _ = self.folders
-        graph = self.input
-        if not isinstance(graph, Graph) or graph.snapshot != graph.snapshots[-1]:
-            graph = Graph.open(self.path)
-        named = {"source_column", "target_column", "vertices", *["weight"] * graph.weighted}
-        refuse_changes(self.name, self.rules, graph, but=named)
-        return graph
+        self.input = replace(self.input, name=name)
+        self._inputs.name = name
+        self.opened = _NewestSnapshot(self.context, self.input, self.opened.rules)
 
     def publish(self, folder: Path) -> None:
-        self.check_built(folder, partial(arrays_of_snapshot, folder, bool(self.graph._labels)))
+        self.context.check_built(
+            folder, partial(arrays_of_snapshot, folder, bool(self.opened.graph._labels))
+        )
         self.check_inputs()
         self.output.confirm()
-        publish(self.path, self.graph.snapshot + 1, folder)
+        publish(self.input.path, self.opened.graph.snapshot + 1, folder)
 
     def result(self, facts: Mapping[str, Any]) -> GraphResult:
-        graph, later = self.graph, folder_of(self.path, self.graph.snapshot + 1)
+        graph, later = self.opened.graph, folder_of(self.input.path, self.opened.graph.snapshot + 1)
         if later.exists():
-            graph = Graph.open(self.path) if facts["compacted"] else graph._after(later)
+            graph = Graph.open(self.input.path) if facts["compacted"] else graph._after(later)
         facts = {**facts_of(graph), **facts, "delta_share": graph._delta_share}
         return result_at(GraphResult, self._shown, graph, self._owner)(self.report(facts))

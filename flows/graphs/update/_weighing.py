@@ -10,8 +10,8 @@ from ....chunked import Graph
 from ....chunked.stores.graph import MAX_VERTICES, Weights
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
 from ...core._planning import OneStage
-from ...job._job import Job
 
 _STEP = 1 << 14  # edges
 
@@ -24,7 +24,7 @@ def joined(old: Weights | None, new: Weights | None) -> Weights | None:
     return Weights(old.column, max(old.dtype, new.dtype), old.typical or new.typical, *extremes)
 
 
-def after_deleting(job: Job, graph: Graph) -> Weights | None:
+def after_deleting(context: Context, graph: Graph) -> Weights | None:
     """An extreme that would have a flow refuse the graph may be gone, so it is sought again."""
     weights = graph._weights
     if not weights or not weights.lightest:
@@ -37,7 +37,7 @@ def after_deleting(job: Job, graph: Graph) -> Weights | None:
         stage = Stage("check weights", 1, Buffers(loose=64 * _STEP), nbytes)
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    return job.run(job.admit(planner).stage, [partial(_extremes, graph, weights)])[0]
+    return context.run(context.admit(planner).stage, [partial(_extremes, graph, weights)])[0]
 
 
 def _extremes(graph: Graph, known: Weights, space: Workspace) -> Weights:

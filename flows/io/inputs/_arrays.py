@@ -26,7 +26,8 @@ from ....chunked.arrays import (
 from ....chunked.formats import of_array
 from ....chunked.fs import replacing
 from ....chunked.stores import write_table
-from ._saving import SavedInput, SaveOptions
+from ...core._input import SavedInput
+from ._saving import SaveOptions
 
 _NAME = "the array"
 

@@ -14,7 +14,8 @@ from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import spelled, write_parquet
 from ....chunked.fs import replacing
-from ._saving import SavedInput, SaveOptions, names_of
+from ...core._input import SavedInput
+from ._saving import SaveOptions, names_of
 
 NAME = "the table"
 

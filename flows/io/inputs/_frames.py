@@ -14,8 +14,9 @@ from ....chunked.arrays import NpyArray, spans, write_npy
 from ....chunked.columns import note_of, with_notes
 from ....chunked.formats.parquet import ParquetFiles
 from ....chunked.fs import replacing
+from ...core._input import SavedInput
 from ._arrow import NAME, converting, save_part
-from ._saving import SavedInput, SaveOptions, is_from, names_of
+from ._saving import SaveOptions, is_from, names_of
 
 
 def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:

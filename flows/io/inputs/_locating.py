@@ -10,13 +10,14 @@ from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked.formats import Dataset, TextOptions, as_declared, bytes_at, open_dataset
 from ....chunked.fs import S3Path, as_path
 from ...core._folders import Temporary
+from ...core._input import SavedInput
 from ...spec import PathLike
 from ._objects import save
-from ._saving import SavedInput, SaveOptions
+from ._saving import SaveOptions
 
 
 @dataclass(frozen=True)
-class Input:
+class Location:
     path: Path
     name: str  # in messages
     owner: object  # what keeps it on the disk
@@ -37,7 +38,7 @@ class Input:
             self.owner.remove()
 
 
-def locate(data: Any, scratch: PathLike | None, saving: SaveOptions) -> Input:
+def locate(data: Any, scratch: PathLike | None, saving: SaveOptions) -> Location:
     """An object is saved in a folder of its own, under `scratch`."""
     if found := on_disk(data):
         return found
@@ -48,10 +49,10 @@ def locate(data: Any, scratch: PathLike | None, saving: SaveOptions) -> Input:
     except BaseException:
         folder.remove()
         raise
-    return Input(folder.path, saved.name, folder, saved)
+    return Location(folder.path, saved.name, folder, saved)
 
 
-def on_disk(data: Any) -> Input | None:
+def on_disk(data: Any) -> Location | None:
     """None for an object that is not in a file that we can read."""
     zarr = sys.modules.get("zarr")
     if zarr and isinstance(data, zarr.Array) and isinstance(data.store, zarr.storage.LocalStore):
@@ -62,4 +63,4 @@ def on_disk(data: Any) -> Input | None:
         data = str(data)
     if not isinstance(data, str | os.PathLike):
         return None
-    return Input(as_path(data), os.fsdecode(data), data)
+    return Location(as_path(data), os.fsdecode(data), data)

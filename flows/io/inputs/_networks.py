@@ -11,7 +11,8 @@ from ....chunked import InputError, Table
 from ....chunked.formats import SparseNpz
 from ....chunked.fs import replacing
 from ....chunked.stores import Network, write_table
-from ._saving import SavedInput, SaveOptions
+from ...core._input import SavedInput
+from ._saving import SaveOptions
 
 _EDGE_BYTES = 256  # as Python's objects
 

@@ -9,11 +9,12 @@ import numpy as np
 from ....chunked import InputError, Matrix, OutcoreError, Table
 from ....chunked.arrays import zarr_attributes
 from ....chunked.errors import first_line
+from ...core._input import SavedInput
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
 from ._frames import save_dask_frame, save_frame
 from ._networks import save_networkx, save_sparse
-from ._saving import SavedInput, SaveOptions, is_from, names_of
+from ._saving import SaveOptions, is_from, names_of
 
 
 def save(data: Any, saving: SaveOptions) -> SavedInput:

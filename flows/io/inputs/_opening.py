@@ -8,9 +8,11 @@ from pathlib import Path
 
 from ....chunked import Graph, InputError, Matrix
 from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
+from ....chunked.formats.text import CsvStyle
 from ....clusters.executor import SharedFile
+from ...core._input import Input
 from ...spec import Options
-from ._locating import Input, locate
+from ._locating import Location, locate
 from ._saving import SaveOptions
 
 _PART_BYTES, _FOLDER_BYTES = 224, 384
@@ -23,8 +25,9 @@ class Inputs:
         self, options: Options, saving: SaveOptions, stack: ExitStack, notice: Callable[[str], None]
     ) -> None:
         self._options, self._saving, self._stack, self._notice = options, saving, stack, notice
-        self._found: list[tuple[Input, str | None]] = []
+        self._found: list[tuple[Location, str | None]] = []
         self.text = TextOptions.parse(options)
+        self.name = ""  # of the main one
         self.listing_bytes = 0  # the memory for listing the files of inputs in parts
 
     @property
@@ -37,7 +40,7 @@ class Inputs:
         """Of the objects' copies in scratch."""
         return sum(found.saved.nbytes for found, _ in self._found if found.saved)
 
-    def open_main(self, data: object, matrix: bool, describing: bool) -> tuple[Input, Dataset]:
+    def open_main(self, data: object, matrix: bool, describing: bool) -> Input:
         """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
         saving = replace(self._saving, as_matrix=matrix, describing=describing)
         snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
@@ -46,9 +49,11 @@ class Inputs:
             if not opened.network.shape or not all(opened.network.shape):
                 raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
             opened = Matrix(Dense(opened, opened.network))
-        return found, opened
+        self.name, style = found.name, CsvStyle(self.text.raw_text)
+        quotes_given = self._options.get("quotes") is not None
+        return Input(opened, found.name, found.path, self.text, style, quotes_given, found.saved)
 
-    def open_second(self, data: object, text: TextOptions | None) -> tuple[Input, Dataset]:
+    def open_second(self, data: object, text: TextOptions | None) -> tuple[Location, Dataset]:
         text = text or TextOptions(self.text.encoding, raw_text=self.text.raw_text)
         return self._open(data, self._saving, text, None)
 
@@ -66,7 +71,7 @@ class Inputs:
 
     def _open(
         self, data: object, saving: SaveOptions, text: TextOptions, snapshot: int | None
-    ) -> tuple[Input, Dataset]:
+    ) -> tuple[Location, Dataset]:
         found = locate(data, self._options.get("scratch"), saving)
         self._stack.callback(found.release)
         self._found.append((found, identity(found.path)))

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from distributed import Client
 
 from ....chunked import InputError
-from ....chunked.formats import Dataset
 from ....chunked.stores import Name
 
 PIECE_BYTES = 32 << 20  # the most that is converted at a time
@@ -24,14 +23,6 @@ class SaveOptions:
     as_matrix: bool = False  # whether the flow wants only numbers
     describing: bool = False  # whether its size and types are enough
     folder: Path = Path()
-
-
-class SavedInput(NamedTuple):
-    name: str  # in messages
-    data: Dataset
-    row_labels: Any = None
-    integer_names: bool = False  # whether its columns' names were, before they became text
-    nbytes: int = 0  # of its copy, which is not made where describing it is enough
 
 
 def is_from(data: object, module: str, *classes: str) -> bool:

@@ -10,15 +10,15 @@ from ....chunked.arrays import Source, spans
 from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
 from ...core._planning import OneStage
-from ...job._job import Job
 
 _MOST_ROWS = (
     1024  # in one read. No budget changes it, because a resumed run needs the same centres.
 )
 
 
-def find_centres(job: Job, sources: Sequence[Source]) -> np.ndarray:
+def find_centres(context: Context, sources: Sequence[Source]) -> np.ndarray:
     """For each class and column, the median of a sample, or else of the first values there are."""
     shape, overhead = (len(sources), sources[0].shape[1]), sources[0].overhead
 
@@ -28,8 +28,8 @@ def find_centres(job: Job, sources: Sequence[Source]) -> np.ndarray:
         stage = Stage("find centres", 1, Buffers(inbound=ring, loose=loose))
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    stage = job.admit(planner).stage
-    return np.zeros(shape) if job.planning else job.run(stage, [partial(_find, sources)])[0]
+    stage = context.admit(planner).stage
+    return np.zeros(shape) if context.planning else context.run(stage, [partial(_find, sources)])[0]
 
 
 def _find(sources: Sequence[Source], space: Workspace) -> np.ndarray:

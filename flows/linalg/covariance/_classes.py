@@ -19,8 +19,8 @@ from ....chunked.columns import Column, places_in
 from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage, shares, unit_count
+from ...core._context import Context
 from ...core._planning import OneStage
-from ...job._job import Job
 
 MAX_CLASSES = 100_000
 
@@ -80,7 +80,7 @@ def plain_labels(labels: pa.Array) -> pa.Array:
 
 
 def regroup(
-    job: Job, source: Source, labels: Column | None, counts: dict[Any, int], drop: bool
+    context: Context, source: Source, labels: Column | None, counts: dict[Any, int], drop: bool
 ) -> list[ClassRows]:
     """The rows of each class in `counts`. Rows with another label, or none, are left out."""
     (rows, columns), size = source.shape, source.dtype.itemsize
@@ -96,17 +96,17 @@ def regroup(
         stage = Stage("group rows", units, buffers, nbytes, nbytes)
         return OneStage(stage) if width * size <= ring.size and budget.holds(buffers) else None
 
-    stage, folder = job.admit(planner).stage, job.folders.scratch / "classes"
+    stage, folder = context.admit(planner).stage, context.scratch / "classes"
     height, width = chunks_for((columns,), source.dtype, stage.buffers.inbound.size)
     chunks = min(height, 1 << 16), width
     grouped = ChunkedArray.new(folder / "rows", source.shape, chunks, source.dtype)
-    if job.planning:  # the rows that will be dropped are not known yet
+    if context.planning:  # the rows that will be dropped are not known yet
         return [ClassRows(grouped, grouped, 0, count) for count in counts.values()]
 
     bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
     copy = partial(_regroup, source, labels, list(counts), drop, grouped)
-    starts = np.concatenate(job.run(stage, [partial(copy, share) for share in bands])).T
-    job.check_built(folder, lambda: [grouped])
+    starts = np.concatenate(context.run(stage, [partial(copy, share) for share in bands])).T
+    context.check_built(folder, lambda: [grouped])
     table = save_array(folder / "starts", np.ascontiguousarray(starts))
     # Checking a whole chunk for each class's few rows of it would read the input once a class.
     grouped, table = replace(grouped, verify=False), replace(table, verify=False)

@@ -12,10 +12,9 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
-from ...io._writing import Extent
-from ...job._job import Job
-from ...results._matrix_result import MatrixResult
-from ...results._table_results import TableResult
+from ...core._context import Context
+from ...core._input import Input
+from ...core._write_plan import Extent
 from ._centres import find_centres
 from ._classes import regroup
 from ._edge_table import check_room, write_edges
@@ -44,51 +43,59 @@ class Request:
 
 
 def compute(
-    job: Job, request: Request, samples: Samples, earlier: EarlierResult | None, allow_repeats: bool
-) -> MatrixResult | TableResult:
+    context: Context,
+    input: Input,
+    request: Request,
+    samples: Samples,
+    earlier: EarlierResult | None,
+    allow_repeats: bool,
+) -> dict[str, Any]:
+    """Write the matrix or its edges to the context's store. Returns the facts for the report."""
     names = samples.names or range(samples.source.shape[1])
-    _check(job, request, samples)
+    _check(context, input, request, samples)
     if earlier:
         earlier.check(names, samples.source.dtype, samples.labels is not None, request.pooled)
-    classes = _classes(job, samples, earlier)
+    classes = _classes(context, input, samples, earlier)
     earlier = earlier.among(classes) if earlier and classes else earlier
-    sources = _by_class(job, request, samples, classes)
-    measure = _measure(job, request, sources)
+    sources = _by_class(context, request, samples, classes)
+    measure = _measure(context, request, sources)
     shape = _shape(request, samples.source.dtype, sources, measure, earlier)
     observations = sum(shape.counts) + sum(earlier.counts if earlier else ())
     if observations <= request.ddof:
         raise InputError(
-            f"{job.name} has too few rows: {observations} to use, and --ddof {request.ddof} "
+            f"{input.name} has too few rows: {observations} to use, and --ddof {request.ddof} "
             f"needs {request.ddof + 1} or more."
         )
     if request.edges:
-        check_room(job, names)
+        check_room(context, input, names)
     as_edges = request.edges is not None
     try:
-        counting = plan_counting(job, samples.source, earlier, as_edges)
+        counting = plan_counting(context, samples.source, earlier, as_edges)
     except BudgetError:
-        _admit(job, shape, as_edges)  # it needs more still, so its refusal names a budget for both
+        _admit(
+            context, shape, as_edges
+        )  # it needs more still, so its refusal names a budget for both
         raise
-    plan = _admit(job, shape, as_edges)
-    job.start()
-    digests = count_once(job, counting, earlier, allow_repeats) if counting else []
+    plan = _admit(context, shape, as_edges)
+    context.start()
+    digests = count_once(context, input, counting, earlier, allow_repeats) if counting else []
 
-    folders, layered = job.folders, bool(classes) and not request.pooled
+    folders, layered = context.folders, bool(classes) and not request.pooled
     problem = CovProblem(
         *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
         *(
             folders.store,
             folders.state,
             folders.record,
-            job.output.durable and job.output.format == ".zarr",
+            context.durable and context.format == ".zarr",
         ),
     )
-    _run(job, problem)
+    _run(context, input, problem)
     short = [
         label for i, label in enumerate(classes or ()) if layered and np.isnan(problem.freedom(i))
     ]
     if short:
-        job.notice(
+        context.notice(
             f"too few rows for --ddof {request.ddof}, so NaN, in the classes "
             f"{listing([str(label) for label in short])}."
         )
@@ -97,39 +104,43 @@ def compute(
     facts |= {"corr": request.corr, "missing": request.missing, "pooled": request.pooled}
     facts |= {"classes": len(classes)} if classes else {}
     if request.edges:
-        table = write_edges(job, problem, request.edges, names, {"flow": "cov", **facts})
-        return job.finish(TableResult, facts | {"edges": table.rows, "passes": plan.passes})
+        table = write_edges(context, problem, request.edges, names, {"flow": "cov", **facts})
+        return facts | {"edges": table.rows, "passes": plan.passes}
     problem.result().write_metadata()
     finish_matrix(folders.store, samples.names, {"flow": "cov", **facts}, classes)
     keep_digests(folders.store, digests)
-    return job.finish(MatrixResult, facts | {"passes": plan.passes})
+    return facts | {"passes": plan.passes}
 
 
-def _check(job: Job, request: Request, samples: Samples) -> None:
-    format, is_complex = job.output.format, samples.source.dtype.kind == "c"
+def _check(context: Context, input: Input, request: Request, samples: Samples) -> None:
+    format, is_complex = context.format, samples.source.dtype.kind == "c"
     if is_complex and (request.edges or request.missing == "pairwise"):
-        raise InputError(f"{job.name} is complex; edges and --missing pairwise need real numbers.")
+        raise InputError(
+            f"{input.name} is complex; edges and --missing pairwise need real numbers."
+        )
     if is_complex and format not in (".zarr", ".npy"):
-        raise InputError(f"{job.name} is complex, so its result must be .zarr or .npy.")
+        raise InputError(f"{input.name} is complex, so its result must be .zarr or .npy.")
     if request.edges and format == ".npy" and isinstance((samples.names or [0])[0], str):
         raise InputError("edges between named columns hold text, so they cannot be .npy.")
 
 
-def _classes(job: Job, samples: Samples, earlier: EarlierResult | None) -> list[Any] | None:
+def _classes(
+    context: Context, input: Input, samples: Samples, earlier: EarlierResult | None
+) -> list[Any] | None:
     if samples.counts is None:
         return None
     if unlabelled := samples.source.shape[0] - samples.counts.total():
-        job.notice(f"left out {unlabelled:,} rows that have no class.")
+        context.notice(f"left out {unlabelled:,} rows that have no class.")
     labels = {*samples.counts, *((earlier and earlier.matrix.classes) or ())}
     if len({isinstance(label, str) for label in labels}) > 1:
         raise InputError("the classes of --start and of --by are not both text, nor both numbers.")
     if not labels:
-        raise InputError(f"--by gives none of the rows of {job.name} a class.")
+        raise InputError(f"--by gives none of the rows of {input.name} a class.")
     return sorted(labels)
 
 
 def _by_class(
-    job: Job, request: Request, samples: Samples, classes: Sequence[Any] | None
+    context: Context, request: Request, samples: Samples, classes: Sequence[Any] | None
 ) -> Sequence[Source]:
     rows = samples.source.shape[0]
     drop = request.missing == "drop" and samples.source.dtype.kind in "fc"
@@ -137,15 +148,15 @@ def _by_class(
         return [samples.source]
     found = samples.counts
     counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
-    sources = regroup(job, samples.source, samples.labels, counts, drop)
+    sources = regroup(context, samples.source, samples.labels, counts, drop)
     if dropped := sum(counts.values()) - sum(source.count for source in sources):
-        job.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+        context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
     return sources
 
 
-def _measure(job: Job, request: Request, sources: Sequence[Source]) -> Measure:
+def _measure(context: Context, request: Request, sources: Sequence[Source]) -> Measure:
     if request.missing == "pairwise":
-        return Pairwise(request.corr, request.ddof, find_centres(job, sources))
+        return Pairwise(request.corr, request.ddof, find_centres(context, sources))
     return (Complex if sources[0].dtype.kind == "c" else Measure)(request.corr, request.ddof)
 
 
@@ -174,51 +185,52 @@ def _shape(
     )
 
 
-def _admit(job: Job, shape: Shape, as_edges: bool) -> CovPlan:
+def _admit(context: Context, shape: Shape, as_edges: bool) -> CovPlan:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
-    record, variables = job.folders.record, shape.columns // shape.expansion
-    saved = record.get("layout") if not job.planning and any(record.entries("unit")) else None
+    record, variables = context.folders.record, shape.columns // shape.expansion
+    saved = record.get("layout") if not context.planning and any(record.entries("unit")) else None
     rows = len(shape.matrices) * variables
     extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
     planner = partial(plan_cov, shape, saved and CovLayout(**saved))
-    plan = job.admit(planner, None if as_edges else extent, pin=False)
+    plan = context.admit(planner, None if as_edges else extent, pin=False)
     side = plan.layout.tile // shape.expansion
-    job.remarks.append(
+    context.remark(
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
         f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
     )
-    job.remarks += [
-        "The edges are then gathered and sorted, in up to three times their bytes."
-    ] * as_edges
-    if not job.planning and not saved:
-        job.start()
-        remove(job.folders.store)
-        remove(job.folders.state)
+    if as_edges:
+        context.describe_later_stages(
+            "The edges are then gathered and sorted, in up to three times their bytes."
+        )
+    if not context.planning and not saved:
+        context.start()
+        remove(context.store)
+        remove(context.folders.state)
         record.put("layout", asdict(plan.layout))
     return plan
 
 
-def _run(job: Job, problem: CovProblem) -> None:
+def _run(context: Context, input: Input, problem: CovProblem) -> None:
     """Tiles have a record of their own, which any budget and any device can go on from."""
     multiply, merging = problem.plan.stages
-    job.executor.run(multiply, _unfinished(job, problem))
+    context.executor.run(multiply, _unfinished(context, problem))
     rows, count = unmerged(problem), merging.units
     units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
-    if undefined := sum(job.executor.run(merging, units)):
-        job.notice(
-            f"{job.name} has missing or infinite values in {undefined:,} of its "
+    if undefined := sum(context.executor.run(merging, units)):
+        context.notice(
+            f"{input.name} has missing or infinite values in {undefined:,} of its "
             f"{problem.variables:,} variables, whose results are NaN. See --missing."
         )
 
 
-def _unfinished(job: Job, problem: CovProblem) -> list[partial[None]]:
+def _unfinished(context: Context, problem: CovProblem) -> list[partial[None]]:
     parts = problem.plan.parts
     recorded = {tuple(tile) for entry in problem.record.entries("unit") for tile in entry}
     done = {(part, i, j) for part, i, j in recorded if problem.finished(parts[part], (i, j))}
     units = []
     for unit in problem.plan.units():
         work = [(part, [t for t in unit.tiles if (part, *t) not in done]) for part in unit.parts]
-        job.journal.units_resumed += any(len(tiles) < len(unit.tiles) for _, tiles in work)
+        context.journal.units_resumed += any(len(tiles) < len(unit.tiles) for _, tiles in work)
         if work := [(part, tiles) for part, tiles in work if tiles]:
             units.append(partial(compute_tiles, problem, unit, work))
     return units

@@ -14,9 +14,10 @@ from ....chunked.fs import open_buffered
 from ....chunked.stores import Name, Network, bands, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, fit
-from ...datasets._export import admit_writing
-from ...io._writing import Extent, WritePlan, counted, plan_writing
-from ...job._job import Job
+from ...core._context import Context
+from ...core._input import Input
+from ...core._write_plan import Extent, WritePlan, plan_writing
+from ...io._writing import counted
 from ...sorting._driver import sort_into
 from ...sorting._emitting import SortOutput
 from ...sorting._plan import plan_sort
@@ -25,9 +26,9 @@ from ._edges import EDGE, EdgeRule
 from ._problem import CovProblem
 
 
-def check_room(job: Job, names: Sequence[Name]) -> None:
+def check_room(context: Context, input: Input, names: Sequence[Name]) -> None:
     """Refuse now, and not after the tiles, a budget that cannot hold the vertices."""
-    fit(partial(_plan_table, names, 1 << 30), job.budget, f"the edge table of {job.name}")
+    fit(partial(_plan_table, names, 1 << 30), context.budget, f"the edge table of {input.name}")
 
 
 def _plan_table(names: Sequence[Name], nbytes: int, budget: Budget) -> WritePlan | None:
@@ -36,18 +37,22 @@ def _plan_table(names: Sequence[Name], nbytes: int, budget: Budget) -> WritePlan
 
 
 def write_edges(
-    job: Job, problem: CovProblem, rule: EdgeRule, names: Sequence[Name], facts: Mapping[str, Any]
+    context: Context,
+    problem: CovProblem,
+    rule: EdgeRule,
+    names: Sequence[Name],
+    facts: Mapping[str, Any],
 ) -> Table:
     """By source, and then by target or, for `top`, from the strongest down."""
-    strips, folder = range(problem.plan.strips), job.folders.scratch / "edges"
+    strips, folder = range(problem.plan.strips), context.scratch / "edges"
     files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
     nbytes = sum(file.stat().st_size for file in files)
     longest = max(len(str(name).encode()) for name in names)
 
     def in_batches(work: Callable[[int, Workspace], Any]) -> Any:
-        plan = job.admit(partial(_plan_table, names, nbytes))
+        plan = context.admit(partial(_plan_table, names, nbytes))
         rows = max(1, plan.batch_bytes // (32 + 2 * longest))
-        return job.run(plan.stages[0], [partial(work, rows)])[0]
+        return context.run(plan.stages[0], [partial(work, rows)])[0]
 
     arrays = in_batches(partial(_gather, files, rule, folder))
 
@@ -57,16 +62,13 @@ def write_edges(
         else (SortKey(0), SortKey(1))
     )
     records = Records(arrays, keys)
-    plan = job.admit(partial(plan_sort, records, nbytes))
+    plan = context.admit(partial(plan_sort, records, nbytes))
     paths = {index: folder / f"sorted-{index}" for index in range(3)}
-    ordered = sort_into(job, records, plan, SortOutput.at(paths, records, plan, records.rows))
+    ordered = sort_into(context, records, plan, SortOutput.at(paths, records, plan, records.rows))
 
-    kind, store = pa.from_numpy_dtype(problem.shape.result), job.folders.store
+    kind, store = pa.from_numpy_dtype(problem.shape.result), context.store
     in_batches(partial(_write, list(ordered.values()), rule, names, kind, facts, store))
-    table = Table.open(store)
-    if job.output.format != ".zarr":
-        admit_writing(job, table)
-    return table
+    return Table.open(store)
 
 
 def _gather(

@@ -106,11 +106,12 @@ def cov(
     earlier = None if start is None else EarlierResult.open(start)
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
-        labels = None if by is None else ClassLabels.of(job, by, data)
+        labels = None if by is None else ClassLabels.of(job.input, by, data)
         if labels:
             job.depends_on((labels.column, labels.values, labels.keys), labels.path)
-        samples = samples_of(job, variables == "rows", columns, labels)
-        return compute(job, request, samples, earlier, allow_repeats)
+        samples = samples_of(job.context, job.input, variables == "rows", columns, labels)
+        facts = compute(job.context, job.input, request, samples, earlier, allow_repeats)
+        return job.finish(TableResult if request.edges else MatrixResult, facts)
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:

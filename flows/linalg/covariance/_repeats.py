@@ -16,8 +16,9 @@ from ....chunked import InputError
 from ....chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
+from ...core._input import Input
 from ...io._row_digests import Overlap, RowDigest, compare, hash_numbers
-from ...job._job import Job
 from ._start import EarlierResult
 
 _ATTRIBUTE = "outcore_inputs"
@@ -37,12 +38,12 @@ class DigestPlan:
 
 
 def plan_counting(
-    job: Job, source: Source, earlier: EarlierResult | None, as_edges: bool
+    context: Context, source: Source, earlier: EarlierResult | None, as_edges: bool
 ) -> DigestPlan | None:
     """None where there is nothing to compare with, and no later run can start from the result."""
     rows, columns = source.shape
     if not earlier:
-        if as_edges or job.output.format != ".zarr":
+        if as_edges or context.format != ".zarr":
             return None
         rows = min(rows, max(_FIRST_ROWS, _FIRST_VALUES // columns))
 
@@ -57,11 +58,15 @@ def plan_counting(
                 return DigestPlan(source, rows, block, (stage,))
         return None
 
-    return job.admit(planner, pin=False)
+    return context.admit(planner, pin=False)
 
 
 def count_once(
-    job: Job, plan: DigestPlan, earlier: EarlierResult | None, allow_repeats: bool
+    context: Context,
+    input: Input,
+    plan: DigestPlan,
+    earlier: EarlierResult | None,
+    allow_repeats: bool,
 ) -> list[RowDigest]:
     """Refuse rows that `earlier` has counted. Returns the digests of all the result's inputs."""
     counted = []
@@ -69,10 +74,10 @@ def count_once(
         counted = list(
             map(RowDigest.decode, attributes_of(earlier.matrix.path).get(_ATTRIBUTE, ()))
         )
-    ((own, overlaps),) = job.executor.run(plan.stages[0], [partial(_compare, plan, counted)])
+    ((own, overlaps),) = context.executor.run(plan.stages[0], [partial(_compare, plan, counted)])
     if earlier and not allow_repeats and any(each.repeats for each in overlaps):
         raise InputError(
-            f"{job.name} has rows that --start {earlier.name} has counted already. Leave them "
+            f"{input.name} has rows that --start {earlier.name} has counted already. Leave them "
             "out or, to count them again, pass --allow-repeats."
         )
     return [*counted, own]

@@ -22,11 +22,12 @@ from ....chunked.fs import as_path
 from ....chunked.stores import Name, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
+from ...core._context import Context
+from ...core._input import Input
 from ...core._planning import OneStage
 from ...io._reading import as_matrix, as_table, column_names, columns_named, data_columns
 from ...io.inputs._saving import names_of
 from ...io.inputs._series import as_series, row_index
-from ...job._job import Job
 from ._aligning import RowLabels, align
 from ._classes import MAX_CLASSES, count_classes, plain_labels
 
@@ -45,10 +46,10 @@ class ClassLabels:
     rows: Any = None  # and then that of the input's rows, where it is a frame
 
     @classmethod
-    def of(cls, job: Job, by: Any, data: object) -> "ClassLabels":
+    def of(cls, input: Input, by: Any, data: object) -> "ClassLabels":
         named = isinstance(by, str | int | np.integer)
-        if named and (str(by) in column_names(job.input) or not as_path(str(by)).exists()):
-            return cls(column=columns_named(job, [by], "--by")[0])
+        if named and (str(by) in column_names(input.data) or not as_path(str(by)).exists()):
+            return cls(column=columns_named(input, [by], "--by")[0])
         if isinstance(by, str | os.PathLike):
             return cls(path=as_path(by))
         series = as_series(by)
@@ -77,36 +78,40 @@ class Samples:
     counts: Counter[Any] | None = None  # of the rows with each label
 
 
-def samples_of(job: Job, by_rows: bool, columns: object, labels: ClassLabels | None) -> Samples:
-    wanted = None if columns is None else columns_named(job, columns, "--columns")
+def samples_of(
+    context: Context, input: Input, by_rows: bool, columns: object, labels: ClassLabels | None
+) -> Samples:
+    wanted = None if columns is None else columns_named(input, columns, "--columns")
     but = labels.column if labels else None
     if but is not None and (by_rows or but in (wanted or ())):
         reason = "with --variables rows, give a file or an array" if by_rows else "not a variable"
         raise InputError(f"--by {but} must label the observations: {reason}.")
-    naming = _naming_column(job) if by_rows else None
-    matrix = as_matrix(job, columns=wanted, but=but if naming is None else naming)
+    naming = _naming_column(input) if by_rows else None
+    matrix = as_matrix(context, input, columns=wanted, but=but if naming is None else naming)
     source, names = matrix._values, matrix.names
     if by_rows:
         given = (
-            _row_labels(job, naming) if naming is not None else job.saved and job.saved.row_labels
+            _row_labels(input, naming)
+            if naming is not None
+            else input.saved and input.saved.row_labels
         )
         source, names = (
             Transposed(source),
-            None if given is None else names_of(given, job.name, "rows"),
+            None if given is None else names_of(given, input.name, "rows"),
         )
         if source.shape[1] == 0:
-            raise InputError(f"{job.name} has no rows, and so no variables.")
+            raise InputError(f"{input.name} has no rows, and so no variables.")
     names = None if not names or names == tuple(range(source.shape[1])) else names
     if labels is None:
         return Samples(source, names)
 
     if labels.values is not None and labels.keys is not None:
-        rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(job, labels)
+        rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(input, labels)
         if rows:
-            labels = replace(labels, values=align(labels.values, labels.keys, rows, job.name))
-    data = _label_table(job, labels, by_rows)
+            labels = replace(labels, values=align(labels.values, labels.keys, rows, input.name))
+    data = _label_table(context, input, labels, by_rows)
     table = (
-        as_table(job, data, job.folders.scratch / "labels") if isinstance(data, Stream) else data
+        as_table(context, data, context.scratch / "labels") if isinstance(data, Stream) else data
     )
     if table.rows != source.shape[0]:
         raise InputError(f"--by has {table.rows:,} labels for {source.shape[0]:,} observations.")
@@ -117,31 +122,31 @@ def samples_of(job: Job, by_rows: bool, columns: object, labels: ClassLabels | N
         stage = Stage("find classes", 1, Buffers(loose=overhead + wanted))
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    stage = job.admit(planner).stage
-    if job.planning:
-        counts = count_classes(job.name, data.batches(1 << 20))
+    stage = context.admit(planner).stage
+    if context.planning:
+        counts = count_classes(input.name, data.batches(1 << 20))
     else:
-        (counts,) = job.run(stage, [partial(_count, job.name, table)])
+        (counts,) = context.run(stage, [partial(_count, input.name, table)])
     if isinstance(data, TextFile):
-        _leave_out_missing(job, counts, data)
+        _leave_out_missing(input, counts, data)
     return Samples(source, names, table._columns[0], counts)
 
 
-def _labels_of_rows(job: Job, labels: ClassLabels) -> RowLabels | None:
+def _labels_of_rows(input: Input, labels: ClassLabels) -> RowLabels | None:
     """None for an array, which pandas too matches with a Series by position."""
-    data, pandas = job.input, import_module("pandas")
+    data, pandas = input.data, import_module("pandas")
     if labels.rows is not None:
         return RowLabels(labels.rows, declared=True)
     if isinstance(data, Matrix | Graph):
         return None
     levels = data.index if isinstance(data, Stream) else index_columns(data.schema)
     if levels and not isinstance(data, TextFile):  # whose labels may be R's, which count from 1
-        frame = pandas.DataFrame({level: _row_labels(job, level) for level in levels})
+        frame = pandas.DataFrame({level: _row_labels(input, level) for level in levels})
         return RowLabels(frame.set_index(list(levels)).index, declared=True)
     if numbered := range_index(data.schema, data.rows or 0):
         return RowLabels(pandas.Index(numbered.labels), declared=True)
-    naming = _naming_column(job)
-    return RowLabels(None if naming is None else pandas.Index(_row_labels(job, naming)), False)
+    naming = _naming_column(input)
+    return RowLabels(None if naming is None else pandas.Index(_row_labels(input, naming)), False)
 
 
 def _column_labels(matrix: Matrix, labels: ClassLabels) -> RowLabels | None:
@@ -152,12 +157,12 @@ def _column_labels(matrix: Matrix, labels: ClassLabels) -> RowLabels | None:
     return RowLabels(names, declared=labels.rows is not None and names.dtype.kind == "i")
 
 
-def _leave_out_missing(job: Job, counts: Counter[Any], data: TextFile) -> None:
+def _leave_out_missing(input: Input, counts: Counter[Any], data: TextFile) -> None:
     others = [label for label in counts if label is not None and label not in data.nulls]
     codes = others and all(re.fullmatch("[A-Z]{2}", str(label)) for label in others)
     if counts["NA"] and codes and data.options.na_values is None:
         raise InputError(
-            f"{job.name} has the label 'NA' among codes such as {others[0]!r}. If it is a class, "
+            f"{input.name} has the label 'NA' among codes such as {others[0]!r}. If it is a class, "
             "pass --na-values ''; if it is missing, pass --na-values NA."
         )
     for cell in data.nulls:
@@ -168,28 +173,30 @@ def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
     return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
 
 
-def _label_table(job: Job, labels: ClassLabels, by_rows: bool) -> Table | Stream:
+def _label_table(
+    context: Context, input: Input, labels: ClassLabels, by_rows: bool
+) -> Table | Stream:
     if labels.values is not None:
-        path, table = job.temporary() / "labels", pa.table({"label": labels.values})
+        path, table = context.temporary() / "labels", pa.table({"label": labels.values})
         write_table(path, table.schema, table.to_batches())
         return Table.open(path)
-    text = TextOptions(job.text.encoding, job.text.header, na_values=job.text.na_values)
-    data = open_dataset(labels.path, text) if labels.path else job.input
+    text = TextOptions(input.text.encoding, input.text.header, na_values=input.text.na_values)
+    data = open_dataset(labels.path, text) if labels.path else input.data
     names = [labels.column] if labels.column is not None else data_columns(data)
     if len(names) != 1 or isinstance(data, Graph):
         raise InputError(f"--by {labels.path} must hold one column of labels.")
     if labels.path and not by_rows:
-        _refuse_another_order(job, data, labels.path)
+        _refuse_another_order(input, data, labels.path)
     return _one_column(data, names[0])
 
 
-def _refuse_another_order(job: Job, labels: Matrix | Table | Stream, path: Path) -> None:
+def _refuse_another_order(input: Input, labels: Matrix | Table | Stream, path: Path) -> None:
     """A file's labels are taken in order, so row labels that it has must be the input's."""
-    own, wanted = _first_row_labels(labels), _first_row_labels(job.input)
+    own, wanted = _first_row_labels(labels), _first_row_labels(input.data)
     counting = [list(map(str, range(start, start + len(own)))) for start in (0, 1)]
     if wanted and own not in counting and any(a != b for a, b in zip(own, wanted, strict=False)):
         raise InputError(
-            f"--by {path} has other row labels than {job.name}, or in another order. Save it in "
+            f"--by {path} has other row labels than {input.name}, or in another order. Save it in "
             "the same order, or in Python pass it as a Series, which is matched by its index."
         )
 
@@ -217,9 +224,9 @@ def _one_column(data: Matrix | Table | Stream, name: str) -> Table | Stream:
     return Table((data._columns[place],))
 
 
-def _naming_column(job: Job) -> str | None:
+def _naming_column(input: Input) -> str | None:
     """Where each row is a variable, its name is in the row labels, or else in the first text."""
-    data = job.input
+    data = input.data
     if isinstance(data, Matrix | Graph):
         return None
     text = [
@@ -228,7 +235,7 @@ def _naming_column(job: Job) -> str | None:
     return next(iter(_label_columns(data) + text), None)
 
 
-def _row_labels(job: Job, column: str) -> list[Any]:
-    assert not isinstance(job.input, Graph)
-    batches = _one_column(job.input, column).batches(1 << 20)
+def _row_labels(input: Input, column: str) -> list[Any]:
+    assert not isinstance(input.data, Graph)
+    batches = _one_column(input.data, column).batches(1 << 20)
     return [label for batch in batches for label in batch.column(0).to_pylist()]

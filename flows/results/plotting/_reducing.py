@@ -39,17 +39,18 @@ def cell_means(
 ) -> np.ndarray:
     """At most `cells` a side. Values that are not finite are left out; complex ones give sizes."""
     with Job("plot", data, None, options, matrix=True) as job:
-        matrix, (height, width) = job.input, shape[-2:]
+        context = job.context
+        matrix, (height, width) = job.input.data, shape[-2:]
         if not isinstance(matrix, Matrix):  # a table, with any classes in its first column
-            matrix = as_matrix(job, columns=matrix.schema.names[-width:])
+            matrix = as_matrix(context, job.input, columns=matrix.schema.names[-width:])
         source, rows = matrix._values, range(layer * height, (layer + 1) * height)
         firsts = (np.arange(min(n, cells)) * n // min(n, cells) for n in (height, width))
         grid = _Grid(source, rows, *firsts)
-        plan = job.admit(partial(_plan, grid))
+        plan = context.admit(partial(_plan, grid))
         bands = shares(list(spans(rows.start, rows.stop, plan.piece[0])), plan.stages[0].units)
         units = [partial(_reduce, grid, each, plan.piece[1]) for each in bands]
         totals = np.zeros((2, len(grid.downs), len(grid.acrosses)))
-        for first, part in job.run(plan.stages[0], units):
+        for first, part in context.run(plan.stages[0], units):
             totals[:, first : first + part.shape[1]] += part
         return totals[0] / np.where(totals[1], totals[1], np.nan)
 

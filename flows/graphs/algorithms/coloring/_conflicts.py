@@ -14,6 +14,7 @@ from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
 from ....spec import Data, GraphOptions, Switch, Whole, flow
 from ..._job import GraphJob
+from ..._open_graph import OpenGraph
 from .._starting import StartSpec, join_result
 from ._flow import sharing_of
 from ._problem import ColoringProblem
@@ -38,13 +39,14 @@ def check_coloring(
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("check-coloring", data, None, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, sharing)
-        colors = join_result(job, coloring, StartSpec("coloring", ["color"], _NO_COLOR, "int64"))
-        stage, room = _admit(job, problem)
-        return job.run(stage, [partial(_count, problem, colors, room)])[0]
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, sharing)
+        colors = join_result(opened, coloring, StartSpec("coloring", ["color"], _NO_COLOR, "int64"))
+        stage, room = _admit(opened, problem)
+        return job.context.run(stage, [partial(_count, problem, colors, room)])[0]
 
 
-def _admit(job: GraphJob, problem: ColoringProblem) -> tuple[Stage, int]:
+def _admit(opened: OpenGraph, problem: ColoringProblem) -> tuple[Stage, int]:
     """The stage, and the pairs that it may hold."""
     graph, edges = problem.graph, problem.graph._in.unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
@@ -58,7 +60,7 @@ def _admit(job: GraphJob, problem: ColoringProblem) -> tuple[Stage, int]:
         stage = Stage("count conflicts", 1, buffers, sum(map(edges.size, edges.partitions)))
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage = job.admit(planner).stage
+    stage = opened.context.admit(planner, last=True).stage
     return stage, (stage.buffers.loose - held) // _PAIR_BYTES
 
 

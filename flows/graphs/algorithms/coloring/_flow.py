@@ -11,6 +11,7 @@ from ....results._table_results import ColorResult, TableResult
 from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
 from ..._columns import OutputColumn
 from ..._job import GraphJob
+from ..._open_graph import OpenGraph
 from ._problem import NONE, ColoringProblem, choices_of
 from ._sifting import sift
 from ._sweeps import solve_colors, solve_set
@@ -42,16 +43,17 @@ def color(
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("color", data, out, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, sharing, method, recolor, seed)
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, sharing, method, recolor, seed)
         matrix = sharing == "row"
-        _report_loops(job, problem)
-        job.remarks.append(_passes(problem))
+        _report_loops(opened, problem)
+        job.context.remark(_passes(problem))
         output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
-        solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
-        count = job.mine(choices_of("color", problem), solve, [output], into)
+        solve, into = partial(solve_colors, problem), job.context.folders.spare if matrix else None
+        count = opened.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
         if matrix:
-            facts["columns"] = sift(job, keep_values=True)
+            facts["columns"] = sift(opened, keep_values=True)
             facts["colors"] = max(count, min(1, facts["columns"]))
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
@@ -69,12 +71,13 @@ def independent_set(
     It is the first class of `color(method="luby")` with this seed.
     """
     with GraphJob("independent-set", data, out, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, "edge", "luby", seed=seed)
-        _report_loops(job, problem)
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, "edge", "luby", seed=seed)
+        _report_loops(opened, problem)
         output = OutputColumn("color", "int64", "colors", null=NONE)
         choices = choices_of("independent set", problem)
-        job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
-        size = sift(job, keep_values=False)
+        opened.mine(choices, partial(solve_set, problem), [output], job.context.folders.spare)
+        size = sift(opened, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 
 
@@ -88,9 +91,9 @@ def _passes(problem: ColoringProblem) -> str:
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 
-def _report_loops(job: GraphJob, problem: ColoringProblem) -> None:
+def _report_loops(opened: OpenGraph, problem: ColoringProblem) -> None:
     if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
-        job.notice(
-            f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "
-            "from itself."
+        opened.context.notice(
+            f"{opened.input.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex "
+            "can differ from itself."
         )

@@ -12,28 +12,34 @@ from .....chunked.stores import finish_table
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
-from ....io._writing import COPIES, counted
-from ..._job import GraphJob
+from ....core._write_plan import COPIES
+from ....io._writing import counted
+from ..._open_graph import OpenGraph
 
 
-def sift(job: GraphJob, keep_values: bool) -> int:
+def sift(opened: OpenGraph, keep_values: bool) -> int:
     """Returns the rows that are left. The job's columns, which are in `spare`, are replaced.
 
     With `keep_values`, a matrix's declared columns stay though they are empty, with the value 0.
     """
-    nbytes = 17 * job.graph.vertices
+    context = opened.context
+    nbytes = 17 * opened.graph.vertices
 
     def planner(budget: Budget) -> OneStage | None:
         batch = max(4 << 10, min(budget.host_room // (2 * COPIES), 16 << 20))
         stage = Stage("sift rows", 1, Buffers(loose=COPIES * batch), nbytes, nbytes)
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    stage = job.admit(planner).stage  # which is far smaller than the coloring's
-    store, whole = job.folders.store, job.folders.spare
-    finish_table(whole, job.columns)
-    declared = job.graph._origin.matrix_columns if keep_values and not job.graph._labels else None
-    (job.columns,) = job.run(stage, [partial(_sift, whole, store, 1 + keep_values, declared)])
-    return job.columns[0].rows
+    stage = context.admit(planner).stage  # which is far smaller than the coloring's
+    store, whole = context.store, context.folders.spare
+    finish_table(whole, opened.columns)
+    declared = (
+        opened.graph._origin.matrix_columns if keep_values and not opened.graph._labels else None
+    )
+    (opened.columns,) = context.run(
+        stage, [partial(_sift, whole, store, 1 + keep_values, declared)]
+    )
+    return opened.columns[0].rows
 
 
 def _sift(

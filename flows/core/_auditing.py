@@ -11,7 +11,7 @@ from ...chunked.arrays import Index
 from ...chunked.stores import Stored
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
-from ._writing import Written
+from ._write_plan import Written
 
 Checked = Stored | Written
 Chunk = tuple[Checked, Index]

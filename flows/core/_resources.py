@@ -15,8 +15,8 @@ from ...clusters.monitor import (
     listed,
     raise_subscriber_error,
 )
-from ..core._journal import Pinned
 from ..spec import Options
+from ._journal import Pinned
 
 
 class Resources:
@@ -30,7 +30,7 @@ class Resources:
         stack: ExitStack,
         notice: Callable[[str], None],
     ) -> None:
-        self._flow, self._options, self._planning = flow, options, planning
+        self._flow, self._options, self.planning = flow, options, planning
         self._stack, self._notice = stack, notice
         stack.push(raise_subscriber_error)  # first in, so that all else has stopped by then
         self.title = flow  # for the dashboard
@@ -43,7 +43,7 @@ class Resources:
     @cached_property
     def supposed(self) -> bool:
         """Whether this is a plan for workers that are not there."""
-        if not self._planning or self._workers is None:
+        if not self.planning or self._workers is None:
             return False
         device = "gpu" if self._gpu_memory and self._device == "auto" else self._device
         return not is_here(self._options.get("cluster"), device, self._workers)
@@ -59,7 +59,7 @@ class Resources:
         device, workers = ("cpu", None) if self.supposed else (self._device, self._workers)
         address, subscriber = self._options.get("cluster"), self._options.get("progress")
         client = self._stack.enter_context(client_for(address, device, workers))
-        link = None if self._planning else dashboard_of(client)
+        link = None if self.planning else dashboard_of(client)
         if callable(subscriber):
             subscriber = carrying_errors(subscriber)
         elif subscriber := bar_for(subscriber, link):

@@ -1,0 +1,179 @@
+"""The graph that operations work on: its edges, its degrees, and running the engine over it."""
+
+import re
+import reprlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ...chunked import Graph, InputError
+from ...chunked.arrays import ceil_div
+from ...chunked.columns import Column
+from ...chunked.fs import is_within
+from ...chunked.stores.graph import ADDED_BYTES, Adjacency
+from ..core._context import Context
+from ..core._input import Input
+from ..core._write_plan import Extent
+from ..spec import GraphOptions
+from ._columns import OutputColumn, write_columns
+from .build._counting import Degrees, count_degrees
+from .build._flow import import_edges
+from .engine._driver import admit_engine, run_engine
+from .engine._engine import Engine
+from .engine._workload import Workload
+
+T = TypeVar("T")
+
+
+class OpenGraph:
+    """An input as a graph, with the context that works on it. Edges are imported on first use.
+
+    `weights_count` says that the answer depends on any weights that the edges have. `output` is a
+    path that is about to be replaced, and so must not be the graph's.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        input: Input,
+        rules: GraphOptions,
+        weights_count: bool = False,
+        output: Path | None = None,
+    ) -> None:
+        self.context, self.input, self.rules = context, input, rules
+        self._weights_count, self._output = weights_count, output
+        self.columns: list[Column] = []  # that `mine` has written, after the ids
+        self.measures: dict[str, float] = {}  # of that run, for the report
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The input if it is a Graph store; otherwise its edges, imported into scratch."""
+        graph, rules = self.input.data, self.rules
+        if not isinstance(graph, Graph):
+            store = self.context.scratch / "graph"
+            graph = import_edges(self.context, self.input, rules, store, self._weights_count)
+        else:
+            refuse_changes(self.input.name, rules, graph)
+            if self._output and self._output.resolve() == graph.path.resolve():
+                raise InputError(
+                    f"the result would replace the graph {self.input.name}. Rename it."
+                )
+        if graph._labels and self.context.format == ".npy":
+            raise InputError(
+                f"{self.input.name} has text ids, which .npy cannot hold. Use another format."
+            )
+        return graph
+
+    @cached_property
+    def degrees(self) -> Degrees:
+        """A base has them. After an update they are counted, so sums of weights stay exact."""
+        graph = self.graph
+        if counted := graph._chain[-1][1].counted:
+            return Degrees(graph._chain[-1][0], counted)
+        self.context.describe_later_stages(
+            "This stage counts the degrees. The later ones depend on it."
+        )
+        folder = self.context.scratch / "degrees"
+        return count_degrees(
+            self.context, graph._in, graph.vertices, folder, self.base_of(graph._in)
+        )
+
+    def base_of(self, edges: Adjacency) -> str | None:
+        """The id under which these edges may stay on the workers after the job."""
+        return self.graph._chain[0][1].id if is_within(edges.folder, self.input.path) else None
+
+    def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
+        if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
+            stranger = ids[int(missing.argmax())]
+            shown = stranger.item() if isinstance(stranger, np.generic) else stranger
+            raise InputError(f"{option}: {self.input.name} has no vertex {reprlib.repr(shown)}.")
+        return numbers
+
+    def uses_weights(self, weighted: bool | None) -> bool:
+        if weighted and not self.graph.weighted:
+            raise InputError(
+                f"--weighted: {self.input.name} was read without weights. --weight names their "
+                "column."
+            )
+        return self.graph.weighted and weighted in (None, True)
+
+    def refuse_negative_weights(self, remedy: str) -> None:
+        if (weights := self.graph._weights) and weights.lightest and weights.lightest[2] < 0:
+            source, target, weight = weights.lightest
+            raise InputError(
+                f"{self.input.name}: the edge from {source!r} to {target!r} has the negative "
+                f"weight {weight:g}. {remedy}"
+            )
+
+    def mine(
+        self,
+        choices: Sequence[Workload],
+        solve: Callable[[Engine], T],
+        outputs: Sequence[OutputColumn],
+        into: Path | None = None,
+    ) -> T:
+        """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
+        graph = self.graph
+        text = graph._vertex.values.shape[0] if graph._labels else 0
+        nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
+        held = ADDED_BYTES * graph._vertices.added
+        choices = [replace(workload, loose=workload.loose + held) for workload in choices]
+        extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
+        plan = admit_engine(self.context, choices, self.base_of(choices[0].edges), extent)
+        self.context.remark(
+            f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "
+            "the edges off the device."
+        )
+        write = partial(write_columns, graph, outputs, into or self.context.store)
+        run = run_engine(self.context, plan, solve, write)
+        self.columns = [graph._vertex, *run.written]
+        self.measures = {
+            "streamed": plan.streamed,
+            "slices": ceil_div(graph.vertices, plan.window or graph.vertices),
+            "load_seconds": run.load_seconds,
+            "iteration_seconds": run.seconds,
+        }
+        return run.value
+
+
+def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
+    """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
+    known = list(map(_as_text if graph._labels else _as_integer, ids))
+    places = [place for place, id in enumerate(known) if id is not None]
+    numbers = np.full(len(ids), -1, np.int64)
+    wanted = pa.array([known[place] for place in places], graph._vertex.type)
+    numbers[places] = graph._vertices.numbers_of(wanted)
+    return numbers
+
+
+def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection[str] = ()) -> None:
+    """Import options must not differ from what a store was made with."""
+    stored = {"duplicates": graph.duplicates, "weight": graph._weights and graph._weights.column}
+    stored["undirected"] = str(graph.undirected)
+    for option, value in rules.items():
+        given = value is not None and value is not False and option not in but
+        if given and stored.get(option) != str(value):
+            raise InputError(
+                f"{name} is imported already, and --{option.replace('_', '-')} would change it. "
+                "Give that to import-graph, with the edge list."
+            )
+
+
+def _as_text(id: object) -> str | None:
+    if not isinstance(id, str | Integral):
+        return None
+    return None if re.search("[\ud800-\udfff]", str(id)) else str(id)  # bytes that were not UTF-8
+
+
+def _as_integer(id: object) -> int | None:
+    if isinstance(id, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,18}", id):
+        id = int(id)
+    if isinstance(id, Integral) and not isinstance(id, bool) and -(1 << 63) <= int(id) < 1 << 63:
+        return int(id)
+    return None
