@@ -247,7 +247,7 @@ class Data(Option):
     is_input: ClassVar[bool] = True
 
     def flag(self) -> dict[str, Any]:
-        return super().flag() | ({"action": _Once} if self.once else {})
+        return super().flag() | ({"action": _StoreOnce} if self.once else {})
 
 
 class Function(Option):
@@ -268,7 +268,7 @@ def choice(value: Any, option: str, *allowed: str) -> str:
     return value
 
 
-class _Once(argparse.Action):
+class _StoreOnce(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         if getattr(namespace, self.dest, values) != values:
             parser.error(f"{option_string} was given twice")
