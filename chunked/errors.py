@@ -9,11 +9,33 @@ _FULL = errno.ENOSPC, errno.EDQUOT
 
 
 class OutcoreError(Exception):
-    """The base of every error that is not a bug in outcore."""
+    """The base of every error that is not a bug in outcore.
+
+    Its message names the cause and the remedy, and spells options as the command's flags.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> try:
+    ...     flows.cov("missing.npy")
+    ... except flows.OutcoreError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(OutcoreError, ValueError):
-    """An input or an option cannot be used as given."""
+    """An input or an option cannot be used as given.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> try:
+    ...     flows.pagerank([(0, 1)], damping=2)
+    ... except chunked.InputError as error:
+    ...     print("--damping" in str(error))
+    True
+    """
 
 
 class NoRows(InputError):
@@ -21,15 +43,52 @@ class NoRows(InputError):
 
 
 class StoreError(InputError):
-    """A store is damaged, unfinished, or newer than this release."""
+    """A store is damaged, unfinished, or newer than this release.
+
+    Examples
+    --------
+    >>> import shutil
+    >>> from outcore import chunked, flows
+    >>> stored = flows.import_matrix([[1.0, 2.0]], "samples.zarr")
+    >>> shutil.rmtree("samples.zarr/values")
+    >>> try:
+    ...     flows.verify("samples.zarr")
+    ... except chunked.StoreError:
+    ...     print("damaged")
+    damaged
+    """
 
 
 class OutputError(OutcoreError):
-    """The result cannot be put where it was asked for."""
+    """The result cannot be put where it was asked for.
+
+    The output exists, another job is writing it, or the disk refuses it.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> first = flows.sort([3, 1, 2], "sorted.npy")
+    >>> try:
+    ...     flows.sort([5, 4], "sorted.npy")
+    ... except chunked.OutputError as error:
+    ...     print("--overwrite" in str(error))
+    True
+    """
 
 
 class BudgetError(OutcoreError):
-    """The job does not fit its memory budget."""
+    """The job does not fit its memory budget, or another process has taken that memory.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> graph = flows.import_graph([(0, 1), (1, 2)])
+    >>> try:
+    ...     graph.to_csr(memory=16)
+    ... except chunked.BudgetError:
+    ...     print("too large")
+    too large
+    """
 
 
 class MemoryTaken(BudgetError):

@@ -24,9 +24,38 @@ Name = str | int
 
 @dataclass(frozen=True, repr=False)
 class Matrix:
-    """A Matrix store, or any other 2-D array seen as one. Opening it reads no values.
+    """A Matrix store, or any other 2-D array seen as one.
 
-    A store may hold one matrix for each of its `classes`. Its rows are then all of theirs in turn.
+    `Matrix.open(path)` opens a store. That reads no values, and needs no cluster.
+
+    Attributes
+    ----------
+    path : Path or None
+        The store's folder. None unless it is a store.
+    shape : tuple of int
+        Rows by columns or, with a matrix for each class, classes by rows by columns.
+    rows : int
+        The number of rows. With classes, they are those of all the matrices in turn.
+    dtype : numpy.dtype
+        The type of the values.
+    names : tuple or None
+        The columns' names, if they have any.
+    classes : tuple or None
+        The class of each matrix, if the store holds several.
+    schema : pyarrow.Schema
+        The columns that `batches` gives.
+    facts : mapping
+        What the flow that wrote the store recorded in it.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> stored = flows.import_matrix([[1.0, 2.0], [3.0, 4.0]], "samples.zarr")
+    >>> matrix = chunked.Matrix.open("samples.zarr")
+    >>> matrix.shape
+    (2, 2)
+    >>> next(matrix.batches()).to_pydict()
+    {'0': [1.0, 3.0], '1': [2.0, 4.0]}
     """
 
     _values: Source
@@ -38,6 +67,7 @@ class Matrix:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
+        """Open the Matrix store at `path`."""
         path = as_path(path)
         with opening(path, "matrix") as root:
             names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))

@@ -37,7 +37,31 @@ _WORTH_A_THREAD = 1 << 20  # bytes of a column
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """A Table store, or any other columns seen as one. Opening it reads no values."""
+    """A Table store, or any other columns seen as one.
+
+    `Table.open(path)` opens a store. That reads no values, and needs no cluster.
+
+    Attributes
+    ----------
+    path : Path or None
+        The store's folder. None unless it is a store.
+    rows : int
+        The number of rows.
+    schema : pyarrow.Schema
+        The columns' names and types.
+    facts : mapping
+        What the flow that wrote the store recorded in it.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> stored = flows.sort([30, 10, 20], "keys.zarr")
+    >>> table = chunked.Table.open("keys.zarr")
+    >>> table.rows
+    3
+    >>> table.between(15, 99).to_pydict()
+    {'0': [20, 30]}
+    """
 
     _columns: tuple[Column, ...]
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -47,6 +71,7 @@ class Table:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Table":
+        """Open the Table store at `path`."""
         path = as_path(path)
         with opening(path, "table") as root:
             metadata = parse_metadata(root.get("metadata", {}))

@@ -36,13 +36,32 @@ offer_keys_to_dask()
 def connect(
     address: str | None = None, *, device: str = "auto", workers: int | None = None
 ) -> Client:
-    """A Dask `Client` that later flows will use. Close it, or use it in a `with` block.
+    """Start a cluster or join one, for later flows to use.
 
-    With an `address`, it joins that scheduler. Without, it starts a `LocalCUDACluster` with a
-    worker for each GPU or, where there is none, a `LocalCluster` with one worker or `workers`.
-    `device` is also its flows' default. Closing the client stops a cluster that it started.
+    Without this, each flow starts a cluster and stops it again. A cluster that this starts admits
+    only this user, whose other processes need no more than its address.
 
-    Such a cluster admits only this user, whose other processes need no more than its address.
+    Parameters
+    ----------
+    address : str, optional
+        A Dask scheduler to join. Without one, this starts a `LocalCUDACluster` or, where there is
+        no GPU, a `LocalCluster`.
+    device : {"auto", "gpu", "cpu"}, default="auto"
+        The kind of cluster to start, and the default `device` of its flows.
+    workers : int, optional
+        How many workers to start. By default, one for each GPU, or one.
+
+    Returns
+    -------
+    distributed.Client
+        Close it, or use it in a `with` block. That stops a cluster that it started.
+
+    Examples
+    --------
+    >>> from outcore import clusters, flows
+    >>> with clusters.connect(device="cpu"):
+    ...     flows.sort([3, 1, 2]).report.device
+    'cpu'
     """
     _check_choice(device, workers)
     if address is not None:

@@ -37,7 +37,33 @@ class Stage:
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """What a flow would do. `flows.plan` makes one; printing it gives a table of the stages."""
+    """What a flow would do. `flows.plan` makes one; printing it gives a table of the stages.
+
+    Attributes
+    ----------
+    flow : str
+        The flow's name.
+    device : {"cpu", "gpu"}
+        Where it would run.
+    workers, units : int
+        The number of workers, and of the tasks that they would share.
+    planned_bytes, planned_gpu_bytes : int
+        The most that one worker would hold, in RAM and on its GPU.
+    read_bytes, written_bytes : int
+        What all the stages would read and write, scratch included.
+    exchanged_bytes : int
+        What workers would send one another. For an iterative stage, in one pass.
+    remarks : tuple of str
+        What the figures do not show.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from outcore import flows
+    >>> plan = flows.plan(flows.cov, np.ones((1000, 50)), memory="64MiB")
+    >>> plan.flow, plan.planned_bytes <= 64 * 2**20
+    ('cov', True)
+    """
 
     flow: str
     _budget: Budget
@@ -81,6 +107,7 @@ class Plan:
         return sum(stage.exchanged for stage in self._stages)
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures, the `remarks`, and each stage's figures under `stages`."""
         names = "read_bytes", "written_bytes", "exchanged_bytes"
         names += "planned_bytes", "planned_gpu_bytes"
         return {

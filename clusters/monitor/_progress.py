@@ -17,7 +17,33 @@ _meters: WeakKeyDictionary[Client, WeakValueDictionary[str, "Meter"]] = WeakKeyD
 
 @dataclass(frozen=True)
 class Progress:
-    """How far one stage of a flow has come. A stage's last event has a `fraction` of 1."""
+    """How far one stage of a flow has come: the event that a `progress=` function receives.
+
+    Attributes
+    ----------
+    flow, stage : str
+        Their names.
+    fraction : float
+        From 0 to 1. A stage's last event has 1.
+    units_done, units : int
+        The stage's finished tasks, and all of them.
+    seconds : float
+        The time since the stage began.
+    seconds_left : float or None
+        An estimate for this stage, once there is enough to go by.
+    note : str
+        What a task last said of itself, such as its iteration.
+    rate : float
+        Bytes a second, over all workers, lately.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> events = []
+    >>> result = flows.sort([3, 1, 2], progress=events.append)
+    >>> events[-1].flow, events[-1].fraction
+    ('sort', 1.0)
+    """
 
     flow: str
     stage: str

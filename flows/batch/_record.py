@@ -12,7 +12,41 @@ Status = Literal["ran", "skipped", "failed", "blocked", "due"]
 
 @dataclass(frozen=True, repr=False)
 class BatchReport:
-    """`steps` are in the order that they were taken. Only a dry run has any that are `due`."""
+    """What one run of a batch flow did. `flows.run` returns it.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether the run reached its end with no step failed.
+    finished : bool
+        Whether it reached its end.
+    steps : dict
+        Each step's status by name, in the order taken: "ran", "skipped", "failed", "blocked" or, in
+        a dry run, "due".
+    errors : dict
+        Each failed step's message.
+    reports : dict
+        A list of `Report` for each step that ran. An update has one for each batch.
+    path : Path
+        The flow's file.
+    date, started : str
+        The date that the run was for, and when it began, in UTC.
+    seconds : float
+        How long it took.
+    record : Path or None
+        Where this is kept, as JSON.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from outcore import flows
+    >>> keys = flows.export([3, 1, 2], "keys.npy")
+    >>> step = 'order = {run = "sort", input = "keys.npy", out = "sorted.npy"}'
+    >>> _ = Path("nightly.toml").write_text("steps." + step)
+    >>> report = flows.run("nightly.toml")
+    >>> report.ok, report.reports["order"][0].facts["rows"]
+    (True, 3)
+    """
 
     path: Path  # of the flow's file
     date: str

@@ -36,10 +36,43 @@ def run(
     say: Callable[[str], object] = lambda line: None,
     **options: Unpack[Options],
 ) -> BatchReport:
-    """Run the batch flow in a TOML file, for `date` or today. `say` gets a line for each step.
+    """Run the steps of a batch flow that are out of date.
 
-    A step that fails raises nothing: see the report's `ok`. Options that say where to run take the
-    place of the file's.
+    Parameters
+    ----------
+    path : path
+        A TOML file. Each of its `steps` has a command to `run`, an `input`, an `out` and that
+        command's flags. Its paths are relative to the file.
+    date : datetime.date or str, optional
+        What `{date}` in a path stands for. By default, today.
+    dry_run : bool, default=False
+        Only check the file, and say which steps are due.
+    say : callable, optional
+        It gets a line of text for each step.
+    **options
+        Where to run, such as `device`, `cluster` and `memory`, in place of what the file says. See
+        `flows.Options`.
+
+    Returns
+    -------
+    BatchReport
+        Each step's status. A step that fails raises nothing, so check `ok`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from outcore import flows
+    >>> keys = flows.export([3, 1, 2], "keys.npy")
+    >>> _ = Path("nightly.toml").write_text('''
+    ... [steps.order]
+    ... run = "sort"
+    ... input = "keys.npy"
+    ... out = "sorted.npy"
+    ... ''')
+    >>> flows.run("nightly.toml").steps
+    {'order': 'ran'}
+    >>> flows.run("nightly.toml").steps
+    {'order': 'skipped'}
     """
     file = read_flow(path, options)
     return run_file(file, _parsed(date) if date else None, dry_run, say)

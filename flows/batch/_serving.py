@@ -14,7 +14,28 @@ from ._steps import steps_of
 
 @flow("run a batch flow on its schedule, under Prefect", reads="flow file", is_job=False)
 def serve(path: PathLike, **options: Unpack[Options]) -> None:
-    """Run a batch flow on its schedule until interrupted, under the server at PREFECT_API_URL."""
+    """Run a batch flow on its schedule, under the Prefect server at `PREFECT_API_URL`.
+
+    This needs outcore's `prefect` extra.
+
+    Parameters
+    ----------
+    path : path
+        A TOML file such as `run` takes, with a cron line as its `schedule`.
+    **options
+        Where to run, such as `device`, `cluster` and `memory`, in place of what the file says. See
+        `flows.Options`.
+
+    Returns
+    -------
+    None
+        It returns only when interrupted.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.serve("nightly.toml", memory="2GiB")  # doctest: +SKIP
+    """
     file = read_flow(path, options)
     steps_of(file, datetime.date.today())
     if file.schedule is None:

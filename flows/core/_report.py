@@ -7,7 +7,38 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Report:
-    """Bytes are one worker's. `facts` are the flow's own, such as `vertices` or `iterations`."""
+    """What a run did. A flow's result has it as `report`, and `--json` prints it.
+
+    Attributes
+    ----------
+    flow : str
+        The flow's name.
+    seconds : float
+        How long it took.
+    device : {"cpu", "gpu"}
+        Where it ran.
+    workers : int
+        The number of workers.
+    planned_bytes, planned_gpu_bytes : int
+        The most that the plan let one worker hold, in RAM and on its GPU.
+    peak_bytes, peak_gpu_bytes : int
+        The most that one worker was seen to hold.
+    exchanged_bytes, nccl_bytes : int
+        What workers sent one another in all, and the part that went from card to card.
+    units, units_resumed : int
+        The job's tasks, and those that an earlier run had finished or checkpointed.
+    notices : tuple of str
+        What was also logged, as warnings of the logger `outcore`.
+    facts : mapping
+        The flow's own figures, such as `vertices` or `iterations`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> report = flows.sort([3, 1, 2]).report
+    >>> report.flow, report.facts["rows"]
+    ('sort', 3)
+    """
 
     flow: str
     seconds: float

@@ -17,7 +17,30 @@ from ..spec import Options, flow
 @naming_disk_errors()
 @flow("describe a store or a file", is_job=False)
 def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
-    """The kind, size and types of a store or a raw file. A text file's rows are not counted."""
+    """Describe a store or a raw file, from its metadata alone.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        What to describe.
+    **options
+        How to read it, such as `delimiter` or `snapshot`. See `flows.Options`.
+
+    Returns
+    -------
+    dict
+        Its `kind` ("matrix", "table" or "graph"), its size and its types. A text file's rows are
+        not counted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from outcore import flows
+    >>> np.save("samples.npy", np.zeros((100, 3), "float32"))
+    >>> found = flows.info("samples.npy")
+    >>> found["kind"], found["rows"], found["columns"], found["dtype"]
+    ('matrix', 100, 3, 'float32')
+    """
     with ExitStack() as stack:
         where = options.get("cluster"), options.get("device", "auto"), options.get("workers")
         saving = SaveOptions(lambda: stack.enter_context(client_for(*where)), describing=True)

@@ -29,7 +29,31 @@ _PIECE, _PIECE_BYTES = 1 << 20, 48  # edges that are padded at a time, and the b
 
 @dataclass(frozen=True, eq=False)
 class Csr:
-    """Vertex `v`'s neighbours are `neighbors[offsets[v] : offsets[v + 1]]`, in ascending order."""
+    """A graph in compressed sparse rows, from `GraphResult.to_csr`.
+
+    Vertex `v`'s neighbours are `neighbors[offsets[v] : offsets[v + 1]]`, in ascending order. The
+    arrays are NumPy's or, on a GPU, CuPy's.
+
+    Attributes
+    ----------
+    offsets : array of int64
+        Where each vertex's edges start, and where the last one's end.
+    neighbors : array of uint16 or uint32
+        The vertex at the far end of each edge.
+    weights : array or None
+        Each edge's weight, if the graph has any.
+    ids : ndarray
+        The user's ids, ascending. A vertex is its place among these.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> csr = flows.import_graph([(10, 20), (10, 30), (20, 30)]).to_csr()
+    >>> csr.offsets
+    array([0, 2, 3, 3])
+    >>> csr.ids[csr.neighbors]
+    array([20, 30, 30])
+    """
 
     offsets: Array
     neighbors: Array
@@ -52,7 +76,28 @@ class Csr:
 
 @dataclass(frozen=True, eq=False)
 class Padded:
-    """Row `v` of `neighbors` has vertex `v`'s in ascending order, and then `sentinel`s."""
+    """A graph in rows of one width, from `GraphResult.to_padded`.
+
+    The arrays are NumPy's or, on a GPU, CuPy's.
+
+    Attributes
+    ----------
+    neighbors : array of shape (vertices, largest degree)
+        Row `v` has vertex `v`'s neighbours in ascending order, and then `sentinel`s.
+    weights : array or None
+        Their weights, filled out with 0, if the graph has any.
+    sentinel : int
+        The largest value of `neighbors`' type, which stands for no edge.
+    ids : ndarray
+        The user's ids, ascending. A vertex is its place among these.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> padded = flows.import_graph([(10, 20), (10, 30), (20, 30)]).to_padded()
+    >>> padded.neighbors.tolist()
+    [[1, 2], [2, 65535], [65535, 65535]]
+    """
 
     neighbors: Array
     weights: Array | None
@@ -62,7 +107,25 @@ class Padded:
 
 @dataclass(frozen=True, eq=False)
 class EdgeBlock:
-    """One partition's edges."""
+    """One partition's edges, from `GraphResult.partitions`.
+
+    The arrays are NumPy's or, on a GPU, CuPy's.
+
+    Attributes
+    ----------
+    sources, targets : array of uint32
+        Each edge's ends, as places in the graph's `ids()`.
+    weights : array or None
+        Each edge's weight, if the graph has any.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> graph = flows.import_graph([(10, 20)])
+    >>> for block in graph.partitions():
+    ...     print(graph.ids()[block.sources], graph.ids()[block.targets])
+    [10] [20]
+    """
 
     sources: Array
     targets: Array

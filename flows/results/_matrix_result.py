@@ -26,7 +26,37 @@ _DASK_BLOCK = 2048
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class MatrixResult(Result):
-    """A matrix. A covariance also has `means`, `variances` and `counts`, and may have `classes`."""
+    """A `Result` that is a matrix, or a stack with one matrix for each class.
+
+    Index it with integers and slices to read a part, or load it with `to_numpy`, `to_pandas` or
+    `to_cudf`. `to_dask` gives a lazy array.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        Rows by columns, or classes by rows by columns.
+    ndim : int
+        2, or 3 with a matrix for each class.
+    dtype : numpy.dtype
+        The type of the values.
+    names : tuple or None
+        The columns' names, if they have any.
+    classes : tuple or None
+        The classes of a covariance made with `by`, in sorted order.
+    means, variances : ndarray or None
+        Of a covariance's variables, with a row for each class if it has classes.
+    counts : int, ndarray or None
+        A covariance's observations: in all, for each class or, if pairwise, for each variable.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> result = flows.cov([[0.0, 4.0], [1.0, 2.0], [2.0, 0.0]])
+    >>> result.shape, result.means, result.counts
+    ((2, 2), array([1., 2.]), 3)
+    >>> result[0, :]
+    array([ 1., -2.])
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -95,6 +125,7 @@ class MatrixResult(Result):
                 break
 
     def to_numpy(self) -> np.ndarray:
+        """Load the whole matrix."""
         return self[:]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:

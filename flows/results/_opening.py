@@ -38,7 +38,25 @@ def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
 
 @naming_disk_errors()
 def open(path: PathLike) -> MatrixResult | TableResult:
-    """Reopen a saved result, or any Zarr array, `.npy` or Parquet file, without loading it."""
+    """Reopen a saved result, without loading it.
+
+    Parameters
+    ----------
+    path : path
+        A result that was saved as Zarr; or any Zarr array, `.npy` file or Parquet file.
+
+    Returns
+    -------
+    MatrixResult, TableResult or GraphResult
+        A result of the kind that was saved. Its `report` is None.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> saved = flows.cov([[0.0, 4.0], [1.0, 2.0], [2.0, 0.0]], "cov.zarr")
+    >>> flows.open("cov.zarr").variances
+    array([1., 4.])
+    """
     path = as_path(path)
     data = open_dataset(path)
     if isinstance(data, TextFile | Entries):

@@ -20,7 +20,26 @@ from ..spec import Options, PathLike
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """`path` is the output or, without `out=`, scratch that goes when the result does."""
+    """The base of all results: a handle that reads its output only when asked.
+
+    A result is also a path, and any flow's input.
+
+    Attributes
+    ----------
+    path : Path
+        The output or, without `out=`, scratch that goes when the result does.
+    facts : mapping
+        The flow's own figures. Of the output formats, only Zarr keeps them.
+    report : Report or None
+        What the run did. None for a result of `flows.open`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> result = flows.sort([3, 1, 2])
+    >>> result.save("sorted.csv").path.name
+    'sorted.csv'
+    """
 
     path: Path
     facts: Mapping[str, Any]

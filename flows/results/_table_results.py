@@ -35,7 +35,28 @@ _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class TableResult(Result):
-    """Rows with named columns."""
+    """A `Result` that is rows with named columns.
+
+    Read it a piece at a time with `batches`, or load it with `to_arrow`, `to_pandas`, `to_cudf` or
+    `to_numpy`. A sorted one in Zarr can be searched, with `searchsorted` and `between`.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows, which `len` also gives.
+    schema : pyarrow.Schema
+        The columns' names and types.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> result = flows.sort(pa.table({"user": ["bob", "ann"], "age": [31, 45]}), by="user")
+    >>> result.to_arrow().to_pydict()
+    {'user': ['ann', 'bob'], 'age': [45, 31]}
+    >>> result.between("b", "c").to_pylist()
+    [{'user': 'bob', 'age': 31}]
+    """
 
     _rows: int
     _schema: pa.Schema
@@ -81,10 +102,12 @@ class TableResult(Result):
             yield pa.record_batch(list(columns), schema=schema)
 
     def to_arrow(self) -> pa.Table:
+        """Load all the rows as an Arrow table."""
         batches = list(self.batches())
         return pa.Table.from_batches(batches) if batches else self.schema.empty_table()
 
     def to_pandas(self) -> Any:
+        """Load all the rows as a DataFrame. Integers with nulls stay exact."""
         from pandas.api.types import pandas_dtype
 
         table = self.to_arrow()
@@ -101,6 +124,7 @@ class TableResult(Result):
         return frame
 
     def to_cudf(self) -> Any:
+        """Load all the rows as a cuDF DataFrame, on the GPU."""
         return cudf_frame().from_arrow(self.to_arrow())
 
     def to_numpy(self) -> np.ndarray:
@@ -157,7 +181,19 @@ class TableResult(Result):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class VertexResult(TableResult):
-    """Values for each vertex, in ascending order of the user's ids."""
+    """A `TableResult` with a row for each `vertex`, in ascending order of the user's ids.
+
+    `top` and `distribution` sum up a column without loading it.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> result = flows.degrees([(1, 2), (1, 3), (2, 3)])
+    >>> result.top(1, "in_degree")
+    [(3, 2)]
+    >>> result.distribution("out_degree")
+    {0: 1, 1: 1, 2: 1}
+    """
 
     def top(self, k: int = 10, column: str | None = None) -> list[tuple[Any, Any]]:
         """The `k` largest values of a column, by default the first, as (vertex, value) pairs.
@@ -217,7 +253,15 @@ class VertexResult(TableResult):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class ColorResult(VertexResult):
-    """A color for each vertex."""
+    """A `VertexResult` with a `color` for each vertex. `classes` lists the vertices of each.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> result = flows.color([(1, 2), (1, 3), (1, 4)])
+    >>> result.classes()
+    [array([1]), array([2, 3, 4])]
+    """
 
     @property
     def _of_labels(self) -> bool:

@@ -23,9 +23,28 @@ Checked = tuple[Report, str, float, float]  # what was done, its error, and the 
 
 @flow("run and check all three flows on made-up data", reads="nothing", is_job=False)
 def demo(*, say: Callable[[str], object] = print, **options: Unpack[Options]) -> dict[str, Any]:
-    """Run `cov`, `pagerank` and `sort` out of core, check them, and `say` what happened.
+    """Run `cov`, `pagerank` and `sort` out of core on made-up data, and check them against NumPy.
 
-    Returns the totals, with each flow's report under `flows`. A wrong answer raises an error.
+    A wrong answer raises an error.
+
+    Parameters
+    ----------
+    say : callable, default=print
+        It gets each line of the account.
+    **options
+        Where to run, such as `device`, `cluster` and `memory`. See `flows.Options`.
+
+    Returns
+    -------
+    dict
+        The `seconds`, `device` and `workers`, and each flow's report under `flows`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> totals = flows.demo(say=lambda line: None)  # doctest: +SKIP
+    >>> [report["flow"] for report in totals["flows"]]  # doctest: +SKIP
+    ['cov', 'pagerank', 'sort']
     """
     options = {"memory": _BUDGET, **options}
     folder, random = Temporary(options.get("scratch")), np.random.default_rng(0)

@@ -51,12 +51,46 @@ def sort(
     ] = False,
     **options: Unpack[Options],
 ) -> TableResult:
-    """The rows of `data` in the order of the columns `by`, which one column does not need.
+    """Sort the rows of an array or a table.
 
-    Equal keys keep their order; NaN and then null go last in both directions. A key written as
-    `name:desc` or `name:asc` has its own direction. With `argsort`, the result is the permutation:
-    the input's row number for each place, in a column `row`. With `unique`, it is each key once,
-    and its `count`. `compress` stores a Zarr result's integers and times compressed.
+    Equal keys keep their order. NaN and then null go last, in both directions. Text sorts by its
+    UTF-8 bytes.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        A 1-D array, a matrix or a table.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    by : str, int or list, optional
+        The key columns, most significant first. A single column needs none. A key written as
+        "name:desc" or "name:asc" has its own direction.
+    descending : bool or list of bool, default=False
+        Put the largest first: for every key that has no direction of its own, or key by key.
+    argsort : bool, default=False
+        Give the permutation instead: the input's row number for each place, in a column `row`.
+    unique : bool, default=False
+        Give each key once instead, with its `count`.
+    compress : bool, default=False
+        Store a Zarr result's integers and times compressed.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    TableResult
+        The sorted rows. In Zarr, they can be searched with `searchsorted` and `between`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> flows.sort([3, 1, 2]).to_numpy()
+    array([1, 2, 3])
+    >>> events = pa.table({"user": [7, 5, 7], "time": [1, 2, 3]})
+    >>> flows.sort(events, by=["user", "time:desc"]).to_arrow().to_pydict()
+    {'user': [5, 7, 7], 'time': [2, 3, 1]}
     """
     if argsort and unique:
         raise InputError("--argsort and --unique give different results. Ask for one of them.")

@@ -36,7 +36,29 @@ from ._result import ResultSpec, admit_sort, write_sorted
 
 @flow()
 def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]) -> TableResult:
-    """The permutation that undoes `data`, in a column `row`: where each row number is in it."""
+    """Find the permutation that undoes another.
+
+    Parameters
+    ----------
+    data : path, array or result
+        One integer column with each row number once.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    TableResult
+        The column `row`: where each row number is in `data`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.invert([2, 0, 1]).to_numpy()
+    array([1, 2, 0])
+    """
     with Job("invert", data, out, options) as job:
         records = _permutation(job, job.name, job.input)
         nbytes = 8 * records.rows
@@ -54,7 +76,33 @@ def take(
     out: PathLike | None = None,
     **options: Unpack[Options],
 ) -> TableResult:
-    """The rows of `data` in a new order: row `i` of the result is row `permutation[i]`."""
+    """Put rows in a new order: row `i` of the result is row `permutation[i]` of `data`.
+
+    This takes two sorts, and so never reads the disk at random.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        A 1-D array, a matrix or a table.
+    permutation : path, array or result
+        One integer column with each row number once, such as `sort(argsort=True)` gives.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    TableResult
+        The rows in their new order.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.take([10, 20, 30], [2, 0, 1]).to_numpy()
+    array([30, 10, 20])
+    """
     with Job("take", data, out, options) as job:
         check_rows(job.name, job.input)
         carry(job)

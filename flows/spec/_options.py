@@ -23,7 +23,59 @@ WHERE = "device", "cluster", "workers", "memory", "gpu_memory", "scratch"  # a f
 
 
 class Options(TypedDict, total=False):
-    """Keywords for any flow. `docs/reference.md` describes them."""
+    """The keywords that any flow takes, beside its own.
+
+    Parameters
+    ----------
+    overwrite : bool, default=False
+        Replace `out` if it is a file or a Zarr store.
+    durable : bool, default=False
+        Flush a new store to the disk before it appears. Other outputs always are.
+    device : {"auto", "gpu", "cpu"}, default="auto"
+        Where to compute. "auto" is the GPU if every worker has one.
+    cluster : str, optional
+        A Dask scheduler's address. By default, the current client's cluster, or else one that lasts
+        as long as the call.
+    workers : int, optional
+        How many to use. A cluster that the call starts has one for each GPU, or one.
+    memory, gpu_memory : int or str, optional
+        Each worker's budget, in bytes or as text such as "8GiB". By default, half of its share of
+        the free RAM, and four fifths of its share of the GPU's.
+    scratch : path, optional
+        A folder for temporary data. By default, beside `out`.
+    progress : bool or callable, optional
+        Whether to show progress bars, or a function that receives each `clusters.Progress`.
+    snapshot : int, optional
+        Which snapshot of a Graph store to read. By default, the newest.
+    types : mapping, optional
+        Columns' types, by Arrow's names for them, such as `{"zip": "string"}`.
+    na_values : list, optional
+        The values that stand for a missing one, in place of the usual spellings.
+    reader : {"arrow", "cudf"}, default="arrow"
+        What parses text and Parquet.
+    encoding : str, default="utf-8"
+        The encoding of text input.
+    header : bool, optional
+        Whether text starts with column names. By default, this is inferred.
+    delimiter, decimal : str, optional
+        The marks between text's fields ("tab" and "space" will do) and in its numbers. By default,
+        they are inferred.
+    skip_rows, skip_footer : int, optional
+        Lines to pass over at the start of text, and at its end.
+    quotes : bool, default=True
+        Whether double quotes enclose fields of text.
+    comments : bool, optional
+        Whether a line that starts with # or % is a comment.
+    raw_text : bool, default=False
+        Neither escape spreadsheet formulas in CSV output, nor undo that in text input.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> options = flows.Options(memory="64MiB", overwrite=True)
+    >>> flows.sort([3, 1, 2], "sorted.npy", **options).to_numpy()
+    array([1, 2, 3])
+    """
 
     overwrite: Annotated[bool, Switch("replace OUT if it is a file or a Zarr store")]
     durable: Annotated[bool, Switch("flush a new store to the disk before it appears")]
@@ -68,7 +120,28 @@ class Options(TypedDict, total=False):
 
 
 class GraphOptions(Options, total=False):
-    """Keywords for any graph flow: `Options`, and those of import. `docs/graphs.md` has them."""
+    """The keywords that any graph flow takes: `Options`, and these, which turn rows into edges.
+
+    Parameters
+    ----------
+    undirected : bool, optional
+        Whether each edge also runs the other way. By default, only if the input says so.
+    weight : str or int, optional
+        The column of weights. Without this, an edge list has none.
+    source_column, target_column : str or int, optional
+        The edges' ends. By default, the columns whose names say so, or else the first two.
+    vertices : list or path, optional
+        More ids, which need have no edge. A file has them in its first column.
+    duplicates : {"merge", "keep"}, optional
+        Whether a repeated edge counts once or each time. By default once, unless it has a weight.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> options = flows.GraphOptions(undirected=True, vertices=[9])
+    >>> flows.import_graph([(1, 2), (2, 1)], **options)
+    graph of 3 vertices and 1 edges
+    """
 
     undirected: Annotated[
         bool | None,

@@ -53,7 +53,38 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Graph:
-    """One snapshot of a Graph store. Opening it reads the lists of partitions and nothing more."""
+    """One snapshot of a Graph store.
+
+    `Graph.open(path, snapshot)` opens one. That reads only the lists of partitions, and needs no
+    cluster. As a flow's input it stays that snapshot, whatever updates follow.
+
+    Attributes
+    ----------
+    path : Path
+        The store's folder.
+    snapshot : int
+        This snapshot's number. Import makes 0.
+    snapshots : list of int
+        The numbers of all the snapshots that the store holds.
+    vertices, edges : int
+        How many there are. An undirected edge counts once.
+    undirected, weighted : bool
+        Whether each edge runs both ways, and whether it has a weight.
+    duplicates : {"merge", "keep"}
+        Whether a repeated edge counts once, or each time.
+    rows : int
+        The number of rows that `batches` gives: one for each edge.
+    schema : pyarrow.Schema
+        Their columns: `source`, `target` and any `weight`.
+
+    Examples
+    --------
+    >>> from outcore import chunked, flows
+    >>> stored = flows.import_graph([(1, 2), (2, 3)], "web.zarr")
+    >>> graph = chunked.Graph.open("web.zarr")
+    >>> graph.vertices, graph.edges, graph.snapshot
+    (3, 2, 0)
+    """
 
     path: Path
     snapshot: int

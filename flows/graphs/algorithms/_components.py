@@ -33,7 +33,33 @@ from ._kernels import algorithm_kernels
 def components(
     data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
 ) -> VertexResult:
-    """Each vertex's weakly connected component, labelled by the smallest id in it."""
+    """Find each vertex's weakly connected component.
+
+    An edge joins its ends whichever way it runs. This takes one pass over the edges.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and `component`, which is the smallest id in it. `facts` has the number of
+        `components` and the size of the `largest`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.components([(1, 2), (3, 2), (7, 8)]).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3, 7, 8], 'component': [1, 1, 1, 7, 7]}
+    """
     with GraphJob("components", data, out, options) as job:
         graph = job.graph
         workload = Workload(

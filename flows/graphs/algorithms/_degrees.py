@@ -33,10 +33,32 @@ def degrees(
     distribution: Annotated[bool, Switch("count the vertices of each degree instead")] = False,
     **options: Unpack[GraphOptions],
 ) -> TableResult:
-    """Each vertex's `in_degree` and `out_degree`, as a `VertexResult`.
+    """Count each vertex's edges in and out, whatever their weights.
 
-    With `distribution`, the result is instead a row for each `degree` that occurs, with the number
-    of vertices that have it as their in-degree (`in_count`) and as their out-degree (`out_count`).
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    distribution : bool, default=False
+        Count the vertices of each degree instead.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult or TableResult
+        `vertex`, `in_degree` and `out_degree`. With `distribution`, each `degree` that occurs, and
+        how many vertices have it inwards (`in_count`) and outwards (`out_count`).
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.degrees([(1, 2), (1, 3)]).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3], 'in_degree': [0, 1, 1], 'out_degree': [2, 0, 0]}
     """
     with GraphJob("degrees", data, out, options) as job:
         graph = job.graph

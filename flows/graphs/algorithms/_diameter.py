@@ -72,10 +72,39 @@ def diameter(
     ] = None,
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """Each vertex's effective `radius`, and in `facts` the graph's `effective_diameter`.
+    """Estimate each vertex's effective radius, and the graph's effective diameter.
 
     Each is the number of hops, along the edges and interpolated, that covers 90% of what can be
-    reached. More `registers` (a power of two; 256, or more on small graphs) give a closer estimate.
+    reached. They come from HyperLogLog counters, and are normally within 10%.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    seed : int, default=0
+        It fixes the result, whatever the device, the budget and the workers.
+    registers : int, optional
+        For each vertex: a power of two from 16 to 4096. Four times as many halve the error. By
+        default 256, or more on small graphs.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and `radius`. `facts` has `effective_diameter`, and the number of `pairs` within 0
+        hops, 1 hop and so on.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> ring = [(vertex, (vertex + 1) % 10) for vertex in range(10)]
+    >>> round(flows.diameter(ring).facts["effective_diameter"])
+    8
     """
     seed %= 1 << 63
     with GraphJob("diameter", data, out, options) as job:

@@ -85,15 +85,63 @@ def gimv(
     ] = "value",
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """Iterate `new = assign(old, combined)` until `until(old, new)` holds at every vertex.
+    """Run your own graph algorithm, as a generalised matrix-vector product that is repeated.
 
-    `combined` is `combine_all` (plus, times, min, max, or, and) over a vertex's edges in, of
-    `combine2` (times, plus, min, max, and, value) of the edge's weight and its source's value. By
-    default `assign` takes `combined`, and `until` waits for no change. `start` is one number, a
-    mapping from ids, or a result; vertices that it leaves out start at `fill`.
+    In each iteration, a vertex's `combined` is `combine_all`, over its edges in, of `combine2` of
+    the edge's weight and its source's value. Then `new = assign(old, combined)`. It ends once
+    `until(old, new)` holds at every vertex.
 
-    It is an error if the values overflow, unless `iterations` is given; or if they have not settled
-    in 1,000 iterations, unless that or `max_iterations` is.
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    combine2 : {"times", "plus", "min", "max", "and", "value"}, default="times"
+        "and" gives the value, or 0 if the weight is 0. "value" ignores the weight.
+    combine_all : {"plus", "times", "min", "max", "or", "and"}, default="plus"
+        "or" and "and" are bitwise, and work in int64.
+    assign : callable, optional
+        Gives the new values; by default, `combined`. It gets NumPy or CuPy arrays of some of the
+        vertices, so it must treat each element on its own.
+    until : callable, optional
+        Gives a boolean for each vertex, likewise. By default, whether its value is unchanged.
+    start : number, mapping, Series or result, default=0
+        The first values: one for all, or values by id.
+    fill : float, default=0
+        The first value of vertices that `start` leaves out.
+    iterations : int, optional
+        Run exactly this many. Without it, values that overflow are an error.
+    max_iterations : int, optional
+        Stop here with a notice. With no limit given, not settling in 1,000 iterations is an error.
+    reverse : bool, default=False
+        Send values against the edges.
+    weighted : bool, optional
+        Whether to use the graph's weights. By default, if it has any. Otherwise each is 1.
+    dtype : {"float64", "float32", "int64"}, optional
+        The values' type. By default float64, unless `combine_all` is bitwise.
+    name : str, default="value"
+        The name of the result's column.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and the last values. `facts` has `iterations` and `converged`.
+
+    Examples
+    --------
+    Spread the largest value along the edges:
+
+    >>> import numpy as np
+    >>> from outcore import flows
+    >>> edges = [(1, 2), (2, 3), (4, 3)]
+    >>> result = flows.gimv(edges, combine_all="max", assign=np.maximum, start={1: 5, 4: 7})
+    >>> result.to_arrow().to_pydict()
+    {'vertex': [1, 2, 3, 4], 'value': [5.0, 5.0, 7.0, 7.0]}
     """
     kind, limit = _dtype(dtype, combine_all), iterations or max_iterations
     (fill,) = _values([start if isinstance(start, Real) else fill], kind).tolist()

@@ -101,13 +101,53 @@ def pagerank(
     dtype: Annotated[Any, FloatType("default: float64")] = None,
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """The PageRank of each vertex of a Graph store, or of an edge list, which is imported first.
+    """Compute the PageRank of each vertex.
 
-    It stops once the ranks' L1 change is under `tol` (1e-8; 1e-6 in float32), or after exactly
-    `iterations`. With `max_iterations`, it may stop short of `tol`; otherwise that is an error.
-    Walks restart anywhere, or at `personalize`: an id, a list of ids, or a mapping or a Series from
-    ids to weights. `restart_sets` is a list or a mapping of such sets, and gives a column for each.
-    `start` is an earlier result.
+    A walk follows an edge in proportion to its weight. It restarts with probability `1 - damping`,
+    and at any vertex with no way out.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    damping : float, default=0.85
+        From 0 to below 1.
+    tol : float, optional
+        Stop once an iteration changes the ranks by less than this, in L1. By default 1e-8, or 1e-6
+        in float32.
+    iterations : int, optional
+        Run exactly this many.
+    max_iterations : int, optional
+        Stop here with a notice, even if `tol` is not met. Otherwise, not meeting it is an error.
+    personalize : id, list, mapping or Series, optional
+        Where walks restart: ids, or weights by id. By default, at every vertex.
+    restart_sets : list or mapping, optional
+        Several such sets, which share each pass over the edges. Each gets a column.
+    start : result, path, mapping or Series, optional
+        Earlier ranks to begin from, joined on the ids.
+    weighted : bool, optional
+        Whether to use the graph's weights. By default, if it has any.
+    dtype : {"float64", "float32"}, optional
+        The ranks' type. By default, float64.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and `pagerank`, which sums to 1. `facts` has `iterations`, `converged` and
+        `residuals`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> ranks = flows.pagerank([(1, 3), (2, 3), (3, 1)])
+    >>> [(vertex, round(rank, 3)) for vertex, rank in ranks.top(3)]
+    [(3, 0.486), (1, 0.464), (2, 0.05)]
     """
     real = dtype or "float64"
     tolerance = _TOL[real] if tol is None else tol

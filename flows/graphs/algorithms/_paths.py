@@ -27,7 +27,33 @@ def bfs(
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """The fewest edges from `source` to each vertex, or null where there is no path."""
+    """Count the fewest edges from one vertex to each other.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    source : int or str
+        The id of the vertex to start from.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and an int64 `distance`, which is null where no path leads. `facts` has the number
+        `reached`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.bfs([(1, 2), (2, 3), (4, 1)], source=1).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3, 4], 'distance': [0, 1, 2, None]}
+    """
     with GraphJob("bfs", data, out, options) as job:
         return _distances(job, "bfs", source, weighted=False, dtype="int64")
 
@@ -40,7 +66,37 @@ def sssp(
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """The least total weight of a path from `source` to each vertex, or null where none leads."""
+    """Find the least total weight of a path from one vertex to each other.
+
+    Weights must be 0 or more. For an edge list, name their column with `weight`.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    source : int or str
+        The id of the vertex to start from.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and a float64 `distance`, which is null where no path leads. `facts` has the number
+        `reached`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> roads = pa.table({"from": [1, 2, 1], "to": [2, 3, 3], "km": [1.5, 2.0, 9.0]})
+    >>> flows.sssp(roads, source=1, weight="km").to_arrow().to_pydict()
+    {'vertex': [1, 2, 3], 'distance': [0.0, 1.5, 3.5]}
+    """
     with GraphJob("sssp", data, out, options, weights_count=True) as job:
         job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
         if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):

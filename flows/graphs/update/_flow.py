@@ -52,10 +52,35 @@ def update(
     ] = 0.1,
     **options: Unpack[GraphOptions],
 ) -> GraphResult:
-    """Delete one edge list from a Graph store and then insert another, as one new snapshot.
+    """Delete edges from a Graph store and then insert others, as one new snapshot.
 
-    Each is read as import reads one. The snapshot is compacted once the changes since its base
-    pass the share `compact_at` of the base's edges.
+    The update is atomic, and earlier snapshots stay readable.
+
+    Parameters
+    ----------
+    data : path or GraphResult
+        The store, which is changed in place.
+    insert : path, array or frame, optional
+        An edge list, in any form that `import_graph` takes. A new id becomes a vertex.
+    delete : path, array or frame, optional
+        Another. Deleting an edge removes its repeats too, and leaves its ends as vertices.
+    compact_at : float, default=0.1
+        Compact the snapshot once the changes since its base pass this share of the base's edges.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    GraphResult
+        The graph. Its `report.facts` count what was `inserted`, `deleted`, `repeated` and `absent`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> graph = flows.import_graph([(1, 2), (2, 3)], "web.zarr")
+    >>> flows.update("web.zarr", insert=[(3, 4), (4, 1)], delete=[(1, 2)])
+    graph of 4 vertices and 3 edges, at snapshot 1
     """
     return update_once(data, insert, delete, compact_at, **options)
 
@@ -124,7 +149,32 @@ def compact(
 ) -> GraphResult:
     """Fold a Graph store's deltas into a new base, if it has any.
 
-    With `keep`, then remove all but that many of the newest snapshots and those that they rest on.
+    The base is the next snapshot. Making it costs about as much as an import.
+
+    Parameters
+    ----------
+    data : path or GraphResult
+        The store, which is changed in place.
+    keep : int, optional
+        Then remove all but this many of the newest snapshots, and those that they rest on.
+    **options
+        Where to run, such as `device`, `cluster` and `memory`. See `flows.Options`.
+
+    Returns
+    -------
+    GraphResult
+        The graph. Its `report.facts` say whether it was `compacted`, and how many snapshots were
+        `pruned`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> graph = flows.import_graph([(1, 2), (2, 3)], "web.zarr")
+    >>> graph = flows.update(graph, insert=[(3, 1)], compact_at=1)
+    >>> flows.compact(graph, keep=1)
+    graph of 3 vertices and 3 edges, at snapshot 2
+    >>> flows.info(graph)["snapshots"]
+    [2]
     """
     with _InPlace("compact", data, GraphOptions(**options)) as job:
         if compacted := job.graph._changed:

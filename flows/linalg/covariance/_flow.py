@@ -78,12 +78,65 @@ def cov(
     ] = True,
     **options: Unpack[Options],
 ) -> MatrixResult | TableResult:
-    """The covariance matrix of `data`, or with `corr` its correlation matrix.
+    """Compute the covariance or correlation matrix of the columns.
 
-    `by` gives a matrix for each class, or with `pooled` one for the spread within them all.
-    `threshold` and `top` give a table of edges instead. `start` is an earlier result, whose rows
-    are counted too; rows that it has counted already are refused, unless `allow_repeats`.
-    `docs/covariance.md` describes every option.
+    The input and the result may each be larger than memory.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        A matrix, or a table, which contributes its numeric columns.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    corr : bool, default=False
+        Give correlations. A constant variable's are NaN.
+    ddof : int, default=1
+        The divisor is the number of observations less this.
+    variables : {"columns", "rows"}, default="columns"
+        Which of the two are the variables. The others are the observations.
+    columns : str, int or list, optional
+        Use only these columns, in this order. Unnamed columns are 0, 1 and so on.
+    by : str, array, Series or path, optional
+        Each observation's class: a column's name, or the labels. Each class gets a matrix.
+    pooled : bool, default=False
+        With `by`, give the one matrix of the spread within the classes, which LDA uses.
+    missing : {"propagate", "drop", "pairwise"}, default="propagate"
+        Whether a NaN or a null makes its variable's entries NaN, removes its observation, or is
+        left out of each pair, as in pandas.
+    threshold : float, optional
+        Give a table of edges instead: each pair of variables that is at least this strong.
+    top : int, optional
+        Give a table of edges instead: for each variable, this many of its strongest others.
+    sign : {"both", "positive", "negative"}, default="both"
+        Which values may be edges. With "both", strength is the absolute value.
+    start : path or result, optional
+        An earlier result in Zarr, whose rows count too and are not read again.
+    allow_repeats : bool, default=False
+        Add rows that `start` has counted already, which are otherwise refused.
+    dtype : {"float32", "float64"}, optional
+        The result's precision. By default, float32 for float32 input and otherwise float64.
+    tensor_cores : bool, default=True
+        Whether a GPU may multiply float32 on its tensor cores.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    MatrixResult or TableResult
+        The matrix, with its `means`, `variances` and `counts`. With `threshold` or `top`, a table
+        of `source`, `target` and `weight`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> samples = [[0.0, 4.0], [1.0, 2.0], [2.0, 0.0]]
+    >>> flows.cov(samples).to_numpy()
+    array([[ 1., -2.],
+           [-2.,  4.]])
+    >>> flows.cov(samples, corr=True).to_numpy().round(3)
+    array([[ 1., -1.],
+           [-1.,  1.]])
     """
     request = Request(
         corr=corr,

@@ -31,10 +31,35 @@ def check_coloring(
     columns_of_matrix: Annotated[bool, Switch()] = False,
     **options: Unpack[GraphOptions],
 ) -> int:
-    """The conflicts in a coloring: a result, a table of `vertex` and `color`, or a mapping.
+    """Count the conflicts in a coloring.
 
     They are the edges, loops aside, whose ends have one color. At `distance=2`, or among
     `columns_of_matrix`, they are each neighbourhood's or row's members beyond the first of a color.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    coloring : result, path or mapping
+        A table of `vertex` and `color`, or a mapping from ids to integers. Every vertex needs one.
+    distance : {1, 2}, default=1
+        With 2, vertices that have a neighbour in common must differ too.
+    columns_of_matrix : bool, default=False
+        Take the edges as a sparse matrix's (row, column) entries, and the colors as its columns'.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    int
+        The number of conflicts, which is 0 for a proper coloring.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.check_coloring([(1, 2), (2, 3)], {1: 0, 2: 1, 3: 1})
+    1
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("check-coloring", data, None, options) as job:

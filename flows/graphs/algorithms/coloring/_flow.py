@@ -34,11 +34,43 @@ def color(
     seed: Annotated[int, Whole("fixes all that is random")] = 0,
     **options: Unpack[GraphOptions],
 ) -> ColorResult:
-    """A color from 0 for each vertex, so that neighbours differ, whichever way their edge runs.
+    """Give each vertex a color, so that neighbours differ.
 
-    With `distance=2`, so do vertices that have a neighbour in common. With `columns_of_matrix`, the
-    edges are a sparse matrix's (row, column) entries, and columns that share a row differ.
-    `recolor` more sweeps often save colors, and never add one. The `seed` alone fixes the result.
+    Direction, weights and repeated edges make no difference, and loops are ignored.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    method : {"greedy", "luby", "minmax", "hash"}, default="greedy"
+        "greedy" takes the busiest vertices first, and usually needs the fewest colors. The others
+        go in the order of a hash.
+    distance : {1, 2}, default=1
+        With 2, vertices that have a neighbour in common differ too.
+    columns_of_matrix : bool, default=False
+        Take the edges as a sparse matrix's (row, column) entries, and color its columns, so that
+        those which share a row differ.
+    recolor : int, default=0
+        This many more sweeps, which often save colors and never add one.
+    seed : int, default=0
+        It fixes the result, whatever the device, the budget and the workers.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    ColorResult
+        `vertex` and `color`, from 0 with no gaps. `facts` has the number of `colors`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.color([(1, 2), (2, 3)]).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3], 'color': [1, 0, 1]}
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("color", data, out, options) as job:
@@ -64,9 +96,34 @@ def independent_set(
     seed: Annotated[int, Whole()] = 0,
     **options: Unpack[GraphOptions],
 ) -> TableResult:
-    """The ids, as the column `vertex`, of a maximal set in which no two vertices share an edge.
+    """Find a maximal set of vertices in which no two share an edge.
 
-    It is the first class of `color(method="luby")` with this seed.
+    It is the first class of `color(method="luby")` with the same seed.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    seed : int, default=0
+        It fixes the result, whatever the device, the budget and the workers.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    TableResult
+        The set's ids, in the column `vertex`. `facts` has its `size`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> triangle_and_pair = [(1, 2), (2, 3), (3, 1), (7, 8)]
+    >>> flows.independent_set(triangle_and_pair).facts["size"]
+    2
     """
     with GraphJob("independent-set", data, out, options) as job:
         problem = ColoringProblem(job.graph, job.degrees, "edge", "luby", seed=seed)
