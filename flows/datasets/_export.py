@@ -36,7 +36,34 @@ from ._info import facts_of
 def import_matrix(
     data: object, out: PathLike | None = None, **options: Unpack[Options]
 ) -> MatrixResult:
-    """Store a 2-D array, or a table's numeric columns, in the chunks that flows read fastest."""
+    """Store a matrix in the chunks that flows read fastest.
+
+    This pays off for text, Parquet or compressed input that is read more than once.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        A 2-D array, or a table, which contributes its numeric columns.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    MatrixResult
+        The stored matrix.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> table = pa.table({"height": [1.6, 1.8, 1.7], "weight": [60, 80, 75]})
+    >>> matrix = flows.import_matrix(table, "people.zarr")
+    >>> matrix.shape, matrix.names
+    ((3, 2), ('height', 'weight'))
+    """
     with Job("import-matrix", data, out, options, matrix=True) as job:
         context = job.context
         to_store = context.format == ".zarr"
@@ -51,7 +78,33 @@ def import_matrix(
 def export(
     data: object, out: PathLike, **options: Unpack[Options]
 ) -> MatrixResult | TableResult | GraphResult:
-    """Write any input in the format that `out` names. Outside Zarr, a graph is its edge list."""
+    """Write any input in another format. Outside Zarr, a graph is its edge list.
+
+    Parameters
+    ----------
+    data : path, array, frame or result
+        What to write.
+    out : path
+        Its name decides the format: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet
+        parts.
+    **options
+        Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
+
+    Returns
+    -------
+    MatrixResult, TableResult or GraphResult
+        A result of the input's kind.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> result = flows.export(pa.table({"x": [1, 2], "y": [3, 4]}), "points.csv")
+    >>> print(result.path.read_text(), end="")
+    "x","y"
+    1,3
+    2,4
+    """
     if out is None:
         raise InputError("export needs an output. Name one with -o.")
     with Job("export", data, out, options) as job:

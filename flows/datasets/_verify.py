@@ -15,9 +15,31 @@ _NAMED = 10
 
 @flow("check every chunk of a store against its checksum", reads="store")
 def verify(data: object, **options: Unpack[Options]) -> Report:
-    """Check all of a store, a graph's older snapshots included. Its `facts` count the `chunks`.
+    """Check every chunk of a store against its checksum, a graph's older snapshots included.
 
-    Damage is a `StoreError` that names the first chunk at fault, and others in its notes.
+    Parameters
+    ----------
+    data : path or result
+        The store.
+    **options
+        Where to run, such as `device`, `cluster` and `memory`. See `flows.Options`.
+
+    Returns
+    -------
+    Report
+        Its `facts` count the `chunks`.
+
+    Raises
+    ------
+    StoreError
+        If the store is damaged. It names the first chunk at fault, and others in its notes.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> stored = flows.import_matrix([[1.0, 2.0]], "samples.zarr")
+    >>> flows.verify("samples.zarr").facts["chunks"]
+    1
     """
     with Job("verify", data, None, options, writes=False) as job:
         arrays = list(arrays_of(job.input.path))

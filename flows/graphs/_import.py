@@ -13,11 +13,33 @@ from .build._flow import import_edges
 def import_graph(
     data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
 ) -> GraphResult:
-    """Store an edge list as a graph. Its vertices are the ids in it, and any in `vertices`.
+    """Store an edge list as a graph, which later flows read without importing it again.
 
-    The ends are the columns that the options name, or whose own names say so, or else the first
-    two. Repeated edges count once, unless they have a `weight` or `duplicates="keep"`. With
-    `undirected`, each also runs the other way.
+    Its vertices are the ids in the list, and any in `vertices`. The ends are the columns that the
+    options name, or whose own names say so, or else the first two. Repeated edges count once,
+    unless they have a `weight` or `duplicates="keep"`.
+
+    Parameters
+    ----------
+    data : path, array, frame or other object
+        A table of edges, a list of pairs, a sparse matrix or a NetworkX graph. Ids are integers or
+        text.
+    out : path, optional
+        The `.zarr` store to make. By default, scratch that goes when the result does.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    GraphResult
+        The graph, which any graph flow takes.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.import_graph([(1, 2), (2, 3), (1, 2)], "web.zarr")
+    graph of 3 vertices and 2 edges
     """
     with GraphJob("import-graph", data, out, options) as job:
         graph = import_edges(

@@ -14,11 +14,28 @@ P = ParamSpec("P")
 
 
 def plan(flow: Callable[P, Any], *arguments: P.args, **keywords: P.kwargs) -> Plan:
-    """What `flow(*arguments, **keywords)` would do. Nothing is computed, and no output made.
+    """Say what a flow would do. Nothing is computed, and no output is made.
 
-    The plan has the stages of every operation that the flow calls. Where later stages depend on
-    what earlier ones find, its `remarks` say so. A function of your own is refused, since it could
-    do anything between the flows that it calls: plan each of them.
+    Parameters
+    ----------
+    flow : callable
+        A flow, such as `flows.cov`.
+    *arguments, **keywords
+        What it would be called with.
+
+    Returns
+    -------
+    clusters.Plan
+        The stages, with the bytes that each moves and holds. Print it for a table of them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from outcore import flows
+    >>> np.save("keys.npy", np.arange(1000))
+    >>> plan = flows.plan(flows.sort, "keys.npy", "sorted.zarr", memory="64MiB")
+    >>> plan.flow, plan.read_bytes
+    ('sort', 8000)
     """
     if isinstance(flow, partial):
         return plan(flow.func, *flow.args, *arguments, **flow.keywords | keywords)

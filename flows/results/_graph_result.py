@@ -17,9 +17,30 @@ from ._table_results import TableResult
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class GraphResult(TableResult):
-    """An imported graph. As a table, it is its edges: `source`, `target`, any `weight`.
+    """An imported graph. As a `TableResult`, it is its edges: `source`, `target`, any `weight`.
 
-    Like its path, it stands for the store's newest snapshot.
+    Like its path, it stands for the store's newest snapshot. `to_csr`, `to_padded` and `partitions`
+    give its arrays, for your own code.
+
+    Attributes
+    ----------
+    vertices, edges : int
+        How many there are. An undirected edge counts once.
+    rows : int
+        The same as `edges`.
+    undirected, weighted : bool
+        Whether each edge runs both ways, and whether it has a weight.
+    snapshot : int
+        The newest snapshot's number.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> graph = flows.import_graph([(10, 20), (10, 30), (20, 30)])
+    >>> graph
+    graph of 3 vertices and 3 edges
+    >>> graph.neighbors(30, "in")
+    array([10, 20])
     """
 
     _undirected: bool
