@@ -8,6 +8,8 @@ from distributed import LocalCluster
 from hypothesis import HealthCheck, settings
 
 from outcore.clusters.executor._survey import count_gpus
+from tests.faults.cases import Answers, make_inputs
+from tests.support import within
 
 settings.register_profile(
     "seeded",
@@ -80,6 +82,12 @@ def three(device):
 @pytest.fixture(params=["one", "three"])
 def anywhere(request, one, three):
     return {"one": one, "three": three}[request.param]
+
+
+@pytest.fixture(scope="session")
+def answers(one, tmp_path_factory):
+    make_inputs(inputs := tmp_path_factory.mktemp("inputs"), **within("2MiB", one))
+    return Answers(inputs, **one)
 
 
 @pytest.fixture

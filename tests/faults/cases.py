@@ -1,5 +1,6 @@
 """Every flow on inputs that stream under a small budget, for tests that disturb them."""
 
+import json
 import shutil
 from dataclasses import dataclass, field
 
@@ -10,6 +11,10 @@ import pyarrow.parquet
 
 from outcore import flows
 from outcore.chunked import Graph
+from outcore.flows.spec import spec_of
+
+_PUBLIC = {name: getattr(flows, name) for name in flows.__all__}
+SPECS = {name: spec_of(each) for name, each in _PUBLIC.items() if hasattr(each, "spec")}
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,16 @@ class Case:
     files: dict = field(default_factory=dict)  # options that name another input
 
     @property
+    def spec(self):
+        return SPECS[self.flow]
+
+    @property
     def in_place(self):
-        return self.flow in ("update", "compact")
+        return self.spec.in_place
 
     @property
     def has_command(self):
-        return self.flow not in ("take", "invert", "gimv", "independent_set")
+        return bool(self.spec.summary)
 
     def prepare(self, inputs, folder):
         """A graph is copied where the flow would add to it."""
@@ -43,10 +52,18 @@ class Case:
 
     def command(self, inputs, folder, **options):
         data, out, named = self._places(inputs, folder)
-        words = [self.flow.replace("_", "-"), data, *([] if self.in_place else ["-o", out])]
+        words = [self.spec.name, data, *([] if self.in_place else ["-o", out])]
         for name, value in (named | self.options | options).items():
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
         return list(map(str, words))
+
+    def step(self, inputs, folder):
+        """A batch file of this one step."""
+        data, out, named = self._places(inputs, folder)
+        keys = {"run": self.spec.name, "input": data} | ({} if self.in_place else {"out": out})
+        keys |= named | self.options
+        lines = [f"{key.replace('_', '-')} = {json.dumps(value)}" for key, value in keys.items()]
+        return "\n".join(["[steps.only]", *lines])
 
     def answer(self, folder):
         """What is in the output, as columns."""
@@ -93,11 +110,16 @@ CASES = {
     ),
     "compact": Case("compact", "changed.zarr"),
 }
+CASES |= {
+    spec.name: Case(name, "graph.zarr" if spec.of_edges or spec.in_place else "wide.npy")
+    for name, spec in SPECS.items()
+    if spec.writes and all(case.flow != name for case in CASES.values())
+}
 
 
 def make_inputs(folder, scale=1, **options):
-    rng, rows, vertices = np.random.default_rng(0), 40_000 * scale, 6_000 * scale
-    np.save(folder / "wide.npy", rng.standard_normal((200 * scale, 500)))
+    rng, rows, vertices = np.random.default_rng(0), int(40_000 * scale), int(6_000 * scale)
+    np.save(folder / "wide.npy", rng.standard_normal((200 * scale, 500) if scale >= 1 else (30, 9)))
     np.save(folder / "keys.npy", rng.integers(0, 1 << 40, 10 * rows))
     np.save(folder / "order.npy", rng.permutation(rows))
     table = pa.table(

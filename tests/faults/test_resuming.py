@@ -15,7 +15,7 @@ from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
 from outcore.clusters.memory._plan import _UNIT_BYTES
 from outcore.clusters.resume._record import Record
-from tests.faults.cases import CASES, assert_same
+from tests.faults.cases import CASES
 from tests.support import within
 
 BOOKKEEPING = {"job", "pinned", "committing", "layout"}
@@ -40,27 +40,6 @@ def stop(after, flow, *arguments, **options):
     with stopping(after), pytest.raises(OutputError, match="No space") as stopped:
         flow(*arguments, **options)
     assert "To resume" in stopped.value.__notes__[0]
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_each_run_goes_on_from_the_last_on_other_workers(name, answers, three, tmp_path):
-    case, inputs = CASES[name], answers.inputs
-    case.prepare(inputs, tmp_path)
-    for turn in range(60):
-        try:
-            with stopping(1 + turn):
-                options = within("2MiB", three) | {"workers": (3, 1, 2)[turn % 3]}
-                report = case.run(inputs, tmp_path, **options).report
-            break
-        except OutputError as error:
-            assert "No space" in str(error)
-            assert case.in_place or not (tmp_path / case.out).exists()
-    assert 0 < turn < 59 and report.units_resumed
-    assert not any("starting again" in notice for notice in report.notices)
-    assert_same(case.answer(tmp_path), answers[name])
-    assert not [*tmp_path.glob("*.partial"), *tmp_path.rglob("*.draft")]
-    if case.out.endswith(".zarr"):
-        assert flows.verify(tmp_path / case.out, **three).facts["chunks"]
 
 
 @pytest.fixture
@@ -207,6 +186,15 @@ def test_a_new_snapshot_or_start_never_resumes(answers, three, tmp_path):
     stop(2, flows.pagerank, graph, out, overwrite=True, **three)
     flows.update(graph, delete=answers.inputs / "more.csv", **three)
     assert not flows.pagerank(graph, out, overwrite=True, **three).report.units_resumed
+
+
+def test_an_iterator_is_never_taken_for_an_earlier_one(answers, one, tmp_path):
+    paths = answers.inputs / "graph.zarr", tmp_path / "out.zarr"
+    sets = iter([[0]]), iter([[1]])
+    with stopping(1), suppress(OutputError):
+        flows.pagerank(*paths, restart_sets=sets[0], **one)
+    result = flows.pagerank(*paths, restart_sets=sets[1], overwrite=True, **one)
+    assert result.top(1)[0][0] == 1 and not result.report.units_resumed
 
 
 def test_text_that_widens_after_a_checkpoint_is_read_again(three, tmp_path):

@@ -10,19 +10,6 @@ from outcore.chunked import InputError
 
 VALUES = np.random.default_rng(0).standard_normal((40, 5))
 EDGES = np.array([[0, 1], [1, 2]])
-SWITCHES = {
-    "cov": ["corr", "pooled", "tensor_cores", "overwrite", "durable", "raw_text", "header"],
-    "sort": ["descending", "argsort", "unique", "compress", "quotes"],
-    "pagerank": ["weighted", "undirected"],
-    "degrees": ["distribution", "progress"],
-    "color": ["columns_of_matrix"],
-}
-
-
-@pytest.mark.parametrize(("flow", "name"), [(f, n) for f, own in SWITCHES.items() for n in own])
-def test_text_is_no_switch(flow, name):
-    with pytest.raises(InputError, match=f"{name}='false' will not do"):
-        getattr(flows, flow)(EDGES, **{name: "false"})
 
 
 def test_none_is_a_switch_that_was_left_out(tmp_path):

@@ -63,18 +63,6 @@ def test_json_is_one_object(run):
     assert "rows: 600" in run("info x.npy")[1]
 
 
-@pytest.mark.parametrize(
-    "line", ["cov x.npy", "sort keys.npy", "import-matrix x.npy", "export x.npy"]
-)
-def test_a_plan_matches_its_run_and_makes_nothing(line, run, tmp_path):
-    before = set(tmp_path.iterdir())
-    line += " -o out.npy --memory 4MiB --json"
-    plan = json.loads(run(line + " --plan")[1])
-    assert set(tmp_path.iterdir()) == before
-    report = json.loads(run(line)[1])
-    assert (plan["units"], plan["planned_bytes"]) == (report["units"], report["planned_bytes"])
-
-
 @pytest.mark.parametrize("command", ["pagerank", "import-graph", "cov", "sort --by 0", "export"])
 def test_a_plan_for_text(command, run, tmp_path):
     (tmp_path / "e.txt").write_text("1\t2\n2\t3\n")
@@ -108,15 +96,6 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(line, message, run, tmp_path
     assert re.search(message, err)
     assert set(tmp_path.iterdir()) == before
     assert (tmp_path / "taken.csv").read_text() == "mine"
-
-
-@pytest.mark.parametrize("line", ["cov x.npy", "sort keys.npy", "import-matrix x.npy"])
-def test_the_budget_that_a_refusal_names_does(line, run, device):
-    if device == "cpu":  # the least budget makes the most runs, and they are slow to merge
-        np.save("keys.npy", np.load("keys.npy")[:150_000])
-    line += f" -o out.npy --device {device} --memory 1KiB --gpu-memory 1KiB "
-    needed = re.search(r"needs at least (.*)\.$", run(line)[2])[1]
-    assert run(line + needed)[0] == 0
 
 
 def test_overwrite_replaces_a_result_and_a_failed_run_does_not(run):

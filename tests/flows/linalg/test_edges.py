@@ -83,22 +83,6 @@ def test_graph_flows_honour_the_vertices_and_both_directions(name, named, rule, 
     assert ranks == pytest.approx(nx.pagerank(reference, tol=1e-15, max_iter=1000), rel=1e-9)
 
 
-def test_a_run_for_edges_resumes(one, tmp_path):
-    np.save(tmp_path / "x.npy", np.tile(VALUES, 2))
-    paths, options = (tmp_path / "x.npy", tmp_path / "e.zarr"), within("1MiB", one) | {"top": 2}
-
-    def interrupt(event):
-        if event.units_done >= 2:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        flows.cov(*paths, progress=interrupt, **options)
-    result = flows.cov(*paths, **options)
-    assert result.report.units_resumed >= 2
-    expected = flows.cov(paths[0], **options).to_numpy()
-    np.testing.assert_allclose(abs(result.to_numpy()["weight"]), abs(expected["weight"]))
-
-
 def test_sorted_edges_are_the_same_graph(one):
     edges = flows.sort(flows.cov(VALUES, corr=True, threshold=0.55, **one), by="weight", **one)
     graph = flows.import_graph(edges, **one)

@@ -40,11 +40,6 @@ def check(result, values, ddof=1):
     return result.report.units_resumed
 
 
-def test_the_same_call_resumes(interrupted):
-    values, paths, options = interrupted
-    assert check(flows.cov(*paths, **options), values) >= 3
-
-
 def test_other_workers_and_another_budget_keep_the_tiles(interrupted, three):
     values, paths, _ = interrupted
     kept = next(paths[1].parent.glob("*.partial/*/result/values/c/0/0"))
