@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ..arrays import ChunkedArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
-from ._axes import Labels, axes_of
+from ._axes import AxisLabels, axes_of
 from ._matrix import Matrix
 from ._order import FIRST_KEYS
 from ._store import read_root
 from ._table import Table, column_groups
 from .graph import Adjacency, Graph, Snapshot, folder_of, numbered, numbers_in, removals_of
 
-Stored = ChunkedArray | Labels
+Stored = ChunkedArray | AxisLabels
 _BY_VERTEX = {
     "ids": "int64",
     "numbers": "uint32",
@@ -41,7 +41,7 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
         layout, _ = read_layout(store / axis)
         if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
             raise damaged_metadata(store / axis, f"there are {len(labels):,} labels")
-        yield Labels(store / axis)
+        yield AxisLabels(store / axis)
 
 
 def _of_table(store: Path) -> Iterator[Stored]:
@@ -76,9 +76,13 @@ def arrays_of_graph(last: Graph) -> Iterator[Stored]:
 
 def arrays_of_snapshot(folder: Path, labelled: bool) -> Iterator[Stored]:
     snapshot = Snapshot.read(folder)
-    names = ["ids", "numbers"] * bool(snapshot.vertices) + ["places"] * (snapshot.vertices == "all")
+    names = ["ids", "numbers"] if snapshot.vertices else []
+    if snapshot.vertices == "all":
+        names.append("places")
     if snapshot.counted:
-        names += ["in_degrees", "out_degrees", *["out_weights"] * bool(snapshot.weights)]
+        names += ["in_degrees", "out_degrees"]
+        if snapshot.weights:
+            names.append("out_weights")
         yield from arrays_of_edges(folder / "in")
     arrays = [ChunkedArray.open(folder / name) for name in names]
     for array in arrays:

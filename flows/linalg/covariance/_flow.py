@@ -29,8 +29,8 @@ from ...spec import (
 )
 from ._driver import Request, compute
 from ._edges import EdgeRule
-from ._samples import Labels, samples_of
-from ._start import Earlier
+from ._samples import ClassLabels, samples_of
+from ._start import EarlierResult
 
 
 @flow("the covariance or correlation matrix of the columns")
@@ -103,10 +103,10 @@ def cov(
     ]:
         if clash:
             raise InputError(message)
-    earlier = None if start is None else Earlier.open(start)
+    earlier = None if start is None else EarlierResult.open(start)
 
     with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
-        labels = None if by is None else Labels.of(job, by, data)
+        labels = None if by is None else ClassLabels.of(job, by, data)
         if labels:
             job.depends_on((labels.column, labels.values, labels.keys), labels.path)
         samples = samples_of(job, variables == "rows", columns, labels)

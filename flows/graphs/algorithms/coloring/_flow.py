@@ -9,9 +9,9 @@ from typing import Annotated, Literal, Unpack
 
 from ....results._table_results import ColorResult, TableResult
 from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
-from ..._columns import Output
+from ..._columns import OutputColumn
 from ..._job import GraphJob
-from ._problem import NONE, Problem, choices_of
+from ._problem import NONE, ColoringProblem, choices_of
 from ._sifting import sift
 from ._sweeps import solve_colors, solve_set
 
@@ -42,11 +42,11 @@ def color(
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("color", data, out, options) as job:
-        problem = Problem(job.graph, job.degrees, sharing, method, recolor, seed)
+        problem = ColoringProblem(job.graph, job.degrees, sharing, method, recolor, seed)
         matrix = sharing == "row"
         _report_loops(job, problem)
         job.remarks.append(_passes(problem))
-        output = Output("color", "int64", "colors", null=NONE if matrix else None)
+        output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
         solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
         count = job.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
@@ -69,9 +69,9 @@ def independent_set(
     It is the first class of `color(method="luby")` with this seed.
     """
     with GraphJob("independent-set", data, out, options) as job:
-        problem = Problem(job.graph, job.degrees, "edge", "luby", seed=seed)
+        problem = ColoringProblem(job.graph, job.degrees, "edge", "luby", seed=seed)
         _report_loops(job, problem)
-        output = Output("color", "int64", "colors", null=NONE)
+        output = OutputColumn("color", "int64", "colors", null=NONE)
         choices = choices_of("independent set", problem)
         job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
         size = sift(job, keep_values=False)
@@ -82,13 +82,13 @@ def sharing_of(distance: int, columns_of_matrix: bool) -> Literal["edge", "path"
     return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
 
 
-def _passes(problem: Problem) -> str:
+def _passes(problem: ColoringProblem) -> str:
     sweeps = 1 + (problem.method == "minmax") + problem.recolor
     bands = " for every 64 colors" * problem.nets
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 
-def _report_loops(job: GraphJob, problem: Problem) -> None:
+def _report_loops(job: GraphJob, problem: ColoringProblem) -> None:
     if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
         job.notice(
             f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "
