@@ -39,6 +39,13 @@ def placeholders(spec):
     return {p.name: "absent" for p in parameters if p.default is p.empty and p.name != "options"}
 
 
+def budget_named(refusal):
+    named = re.findall(
+        r"--((?:gpu-)?memory) (\d+(?:\.\d+)?\w*)", str(refusal).partition("at least")[2]
+    )
+    return {flag.replace("-", "_"): size for flag, size in named}
+
+
 def test_the_command_reads_the_specs_that_python_has():
     declared = {spec.name: spec for spec in SPECS.values() if spec.summary}
     assert declared.keys() == commands().keys()
@@ -84,7 +91,7 @@ def test_each_format_holds_the_answer_for_other_programs(name, small, one, tmp_p
         case = replace(CASES[name], out=f"out{format}")
         case.prepare(small.inputs, folder := tmp_path / format.strip("./").ljust(1, "_"))
         if format == ".npy" and has_text:
-            with pytest.raises(InputError, match=r"\.npy"):
+            with pytest.raises(InputError, match=r"\.npy|NumPy array"):
                 case.run(small.inputs, folder, **one)
             continue
         result = case.run(small.inputs, folder, **one)
@@ -96,8 +103,10 @@ def test_each_format_holds_the_answer_for_other_programs(name, small, one, tmp_p
             continue
         if isinstance(result, flows.GraphResult):
             found = found.sort_values(list(found))
-        names = expected if format == ".npy" else found  # a plain array has none
-        assert_same({k: found[c].to_numpy() for k, c in zip(names, found, strict=True)}, expected)
+        if ".npy" not in format + CASES[name].out:  # a plain array has no names
+            assert list(found) == list(expected)
+        columns = (found[column].to_numpy() for column in found)
+        assert_same(dict(zip(expected, columns, strict=True)), expected)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -115,7 +124,7 @@ def test_a_plan_makes_nothing_and_json_reports_the_run(name, small, one, tmp_pat
     assert plan["flow"] == report["flow"] == case.spec.name
     assert plan["planned_bytes"] <= 4 << 20
     assert report["peak_bytes"] <= report["planned_bytes"] <= 4 << 20
-    if not plan["remarks"]:  # one that depends on the data says so
+    if not (plan["remarks"] or case.spec.of_edges or case.in_place):  # or it depends on the data
         assert (plan["units"], plan["planned_bytes"]) == (report["units"], report["planned_bytes"])
     assert_same(case.answer(tmp_path), small[name])
 
@@ -124,15 +133,14 @@ def test_a_plan_makes_nothing_and_json_reports_the_run(name, small, one, tmp_pat
 def test_a_refusal_leads_to_a_budget_that_does(name, small, one, tmp_path):
     case, options = CASES[name], within("1KiB", one)
     case.prepare(small.inputs, tmp_path)
-    for refusals in range(5):  # a stage's needs may be known only after the one before
-        try:
-            case.run(small.inputs, tmp_path, **options)
-            break
-        except BudgetError as refusal:
-            named = re.findall(r"--((?:gpu-)?memory) ([\d.]+\w+)", str(refusal).split("least")[-1])
-            options |= {flag.replace("-", "_"): size for flag, size in named}
-    print("REFUSALS", name, refusals)
-    assert refusals
+    with pytest.raises(BudgetError) as refusal:
+        case.run(small.inputs, tmp_path, **options)
+    options |= budget_named(refusal.value)
+    try:
+        case.run(small.inputs, tmp_path, **options)
+    except BudgetError as second:  # a graph's size is known only after its first pass
+        assert case.in_place or (case.spec.of_edges and not case.input.endswith(".zarr"))
+        case.run(small.inputs, tmp_path, **options | budget_named(second))
     assert_same(case.answer(tmp_path), small[name])
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outcore import flows
-from outcore.chunked import BudgetError, StoreError
+from outcore.chunked import StoreError
 from outcore.chunked.stores.graph._adjacency import Adjacency, Partition
 from outcore.clusters.memory._budget import Budget
 from outcore.flows.graphs.engine._plan import GridPlan, plan_engine
@@ -80,13 +80,6 @@ def test_a_replaced_graph_is_never_served_from_the_cache(one, tmp_path):
         graph = flows.import_graph(edges, tmp_path / "g.zarr", overwrite=True, **one)
         assert flows.pagerank(graph, **one).top(1)[0][0] == top
         assert flows.bfs(graph, source=0, **one).top(1) == [(top, 1)]
-
-
-@pytest.mark.parametrize("flow", [flows.pagerank, flows.components, flows.degrees])
-def test_a_refusal_names_a_budget_that_works(flow, mixed, one):
-    with pytest.raises(BudgetError) as refusal:
-        flow(mixed[0], **one, memory="20KiB")
-    assert len(flow(mixed[0], **one, memory=str(refusal.value).split()[-1][:-1])) == len(mixed[1])
 
 
 def test_two_jobs_that_each_need_every_worker_take_turns(mixed, three):
