@@ -25,7 +25,10 @@ def chunks_for(row_shape: tuple[int, ...], dtype: np.dtype, nbytes: int = CHUNK_
 
 
 class Appender:
-    """Rows go straight to their chunks' files, so no chunk is ever held in memory."""
+    """Writes an array by appending rows.
+
+    Rows go straight to their chunks' files, so no chunk is ever held in memory.
+    """
 
     def __init__(self, path: Path, dtype: np.dtype, row_shape: tuple[int, ...] = ()) -> None:
         self._array = ChunkedArray(path, (0, *row_shape), chunks_for(row_shape, dtype), dtype)

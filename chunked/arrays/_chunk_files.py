@@ -17,7 +17,10 @@ _STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing ov
 
 
 def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:
-    """Read one of our chunks through `room`. With no `nbytes`, any size will do."""
+    """Raise unless a chunk has `nbytes` and the right checksum. `room` is the buffer to use.
+
+    With no `nbytes`, any size will do.
+    """
     try:
         file = open_raw(path)
     except FileNotFoundError:

@@ -23,7 +23,7 @@ _PACKING = "scale_factor", "add_offset"
 def decoded(
     name: str, source: Source, attributes: Mapping[str, Any]
 ) -> tuple[Source, pa.DataType | None]:
-    """The values that were meant, and their type if they are times."""
+    """Apply an array's attributes. Returns the decoded source, and its type if it holds times."""
 
     def text(key: str) -> str:
         values = _values_of(attributes, key)
@@ -49,7 +49,10 @@ def decoded(
 
 
 def _values_of(attributes: Mapping[str, Any], key: str) -> list[Any]:
-    """HDF5 keeps a number as an array of one, and text as bytes."""
+    """An attribute as a list of plain values.
+
+    HDF5 keeps a number as an array of one, and text as bytes.
+    """
     if attributes.get(key) is None:
         return []
     values = np.array(attributes[key], object).ravel()
@@ -67,7 +70,10 @@ def _number(name: str, attributes: Mapping[str, Any], key: str) -> float | None:
 
 
 def _with_sign(source: Source, dtype: np.dtype, markers: list[Any]) -> Source:
-    """netCDF 3 has only signed integers. A marker may be written with either sign."""
+    """The source's integers reinterpreted as `dtype`, with `markers` missing.
+
+    netCDF 3 has only signed integers. A marker may be written with either sign.
+    """
     if not isinstance(source, WithGaps):
         return with_markers(_Reinterpreted(source, dtype), markers)
     same_bits = tuple(marker.view(dtype) for marker in source.markers)
@@ -96,6 +102,8 @@ class _Reinterpreted(View):
 
 @dataclass(frozen=True)
 class _Unpacked(View):
+    """Packed values, with their scale and offset applied."""
+
     scale: float
     offset: float
     target: np.dtype

@@ -22,7 +22,7 @@ _ANNDATA = "anndata", "csr_matrix", "csc_matrix"
 
 
 def open_plain(path: Path) -> Source:
-    """The values as they are stored."""
+    """Open a Zarr array's stored values, without applying its attributes."""
     with _opened(path) as array:
         return _stored(path, array)
 
@@ -56,7 +56,10 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def zarr_attributes(array: Any) -> dict[str, Any]:
-    """With `_FillValue` as a number. xarray keeps it in a way of its own in each version."""
+    """An array's attributes, with `_FillValue` as a number.
+
+    xarray encodes that differently in each version of Zarr.
+    """
     attributes = dict(array.attrs)
     fill = attributes.get("_FillValue")
     if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes and fill is None:

@@ -16,7 +16,10 @@ _EXACT = 1 << 53  # float64 has every integer up to this
 
 @dataclass(frozen=True)
 class WithGaps(View):
-    """As a source it is floats, with NaN for a missing cell. A column keeps the source's type."""
+    """A source with missing cells, which `read` gives as NaN among floats.
+
+    As a table's column, it keeps the source's type and has nulls.
+    """
 
     markers: tuple[Any, ...] = ()  # each a value of the source's dtype
     mask: Source | None = None
@@ -54,7 +57,7 @@ class WithGaps(View):
         return self.missing_in(out, row, column)
 
     def missing_in(self, stored: np.ndarray, row: int, column: int = 0) -> np.ndarray:
-        """Of the source's values from this corner on."""
+        """Which cells of `stored`, the source's values from `row` and `column` on, are missing."""
         missing = np.zeros(stored.shape, bool)
         if self.mask:
             self.mask.read(missing, row, column)
@@ -85,7 +88,7 @@ class Filled(View):
 
 @dataclass(frozen=True)
 class Present(View):
-    """A column's validity."""
+    """Whether each cell has a value: a column's validity."""
 
     source: WithGaps
 
@@ -123,7 +126,7 @@ def markers_in(dtype: np.dtype, values: Any) -> Iterator[Any]:
 
 
 def numbers_among(values: Any) -> Iterator[Decimal]:
-    """Exactly, so that no long integer is taken for its neighbour."""
+    """Those values that are numbers, as decimals, so that no long integer is rounded."""
     for value in values:
         try:
             yield Decimal(value)

@@ -39,7 +39,7 @@ def change_group(path: Path, changes: Mapping[str, Any]) -> None:
 
 
 def attributes_of(path: Path) -> dict[str, Any]:
-    """A group's, checked."""
+    """A group's attributes, checked against their checksums."""
     with intact(path):
         attributes = _read_node(path, "group")["attributes"]
         check(attributes, attributes.get(CHECKSUMS, {}))
@@ -92,7 +92,7 @@ def _read_node(path: Path, node_type: str) -> dict[str, Any]:
 
 
 def check(values: Mapping[str, Any], checksums: Mapping[str, int]) -> None:
-    """For use under `intact`."""
+    """Raise `ValueError` if a value does not match its checksum. Call it under `intact`."""
     for name, checksum in checksums.items():
         if name not in values or _checksum(values[name]) != checksum:
             raise ValueError(f"{name!r} has changed since it was written")
@@ -103,7 +103,7 @@ def checksums_of(values: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _checksum(value: Any) -> int:
-    """Of the value as JSON keeps it: every key is text, and 4.0 is the same number as 4."""
+    """The checksum of a value as JSON keeps it: every key is text, and 4.0 equals 4."""
     stored = json.loads(json.dumps(value), parse_float=_number)
     return crc32c(json.dumps(stored, sort_keys=True, separators=(",", ":")).encode())
 
@@ -121,7 +121,7 @@ def damaged_metadata(path: Path, how: str) -> StoreError:
 
 @contextmanager
 def intact(path: Path) -> Iterator[None]:
-    """Any failure to make sense of this group's or array's metadata is reported as damage."""
+    """Report any failure to make sense of this node's metadata in the block as a damaged store."""
     try:
         yield
     except InputError:

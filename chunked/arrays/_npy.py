@@ -19,6 +19,8 @@ from ._sources import as_2d, spans
 
 @dataclass(frozen=True)
 class NpyArray:
+    """A `.npy` file as a source."""
+
     path: Path
     shape: tuple[int, ...]
     stored: np.dtype
@@ -27,7 +29,7 @@ class NpyArray:
 
     @classmethod
     def open(cls, path: Path, shape: tuple[int, ...] | None = None) -> "NpyArray":
-        """With a `shape`, the file's values are seen in that one instead of its own."""
+        """Read the file's header. With a `shape`, its values are seen in that shape instead."""
         try:
             with open_buffered(path) as file:
                 own, fortran, dtype = _header_of(file)

@@ -8,7 +8,10 @@ T = TypeVar("T")
 
 
 class Once(Generic[T]):
-    """Built by the first thread that asks. It is not pickled, so each worker builds its own."""
+    """A lazy value, built by the first thread that asks for it.
+
+    It is not pickled, so each worker builds its own.
+    """
 
     def __init__(self) -> None:
         self._lock, self._values = threading.Lock(), list[T]()

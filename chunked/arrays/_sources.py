@@ -28,7 +28,7 @@ class Source(Protocol):
         ...
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        """Fill `out` from this corner on, casting to its dtype."""
+        """Fill `out` with the rectangle that starts at `row` and `column`, cast to its dtype."""
         ...
 
 

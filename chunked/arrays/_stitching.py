@@ -20,7 +20,11 @@ _UNKNOWN = 1 << 62
 
 @dataclass(frozen=True)
 class Stitched:
-    """Whole chunks go straight to their files. Parts of one wait beside them until `close`."""
+    """A 1-D array that is written in arbitrary ranges.
+
+    Whole chunks go straight to their files. Parts of a chunk wait in files beside them until
+    `close`.
+    """
 
     path: Path
     dtype: np.dtype
@@ -30,7 +34,7 @@ class Stitched:
     compress: bool = False
 
     def write(self, values: np.ndarray, position: int) -> None:
-        """Any thread or process may write any stretch, and may safely do so twice."""
+        """Write values at `position`. Any thread or process may, and writing twice is safe."""
         array = self._array(_UNKNOWN if self.length is None else self.length)
         for start, stop in spans(position, position + len(values), self.chunk):
             part = values[start - position : stop - position]
@@ -42,7 +46,7 @@ class Stitched:
                 file.write(crc32c(content).to_bytes(4, "little"))
 
     def close(self, length: int, room: np.ndarray) -> ChunkedArray:
-        """`room` is bytes enough for a chunk, where there are parts."""
+        """Join the parts into chunks, and write the metadata. `room` is a buffer for one chunk."""
         array = self._array(length)
         if not (self.path / "zarr.json").is_file():  # or else some parts may have gone already
             self._join(array, room)
@@ -68,7 +72,7 @@ class Stitched:
 
 
 def _read_part(path: Path, out: np.ndarray) -> None:
-    """Its chunk is about to get a checksum, which must not vouch for damage."""
+    """Read a part of a chunk and check it, so that the chunk's checksum cannot cover damage."""
     with open_raw(path) as file:
         whole = file.seek(0, os.SEEK_END) == out.nbytes + 4
         if not whole or not read_checked(file, out.nbytes, as_bytes(out)):

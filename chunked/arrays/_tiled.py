@@ -14,6 +14,8 @@ from ._sources import as_2d
 
 @dataclass(frozen=True)
 class Tiled:
+    """A source whose blocks are raw files in `folder`, cut at `bounds`."""
+
     folder: Path
     bounds: tuple[tuple[int, ...], ...]  # along each axis, where the blocks start, and the end
     dtype: np.dtype

@@ -71,7 +71,10 @@ class Times(View):
 
 
 def as_times(name: str, source: Source, units: str, calendar: str, dtype: str) -> Times | None:
-    """None unless the attributes say that they are times. xarray marks durations with `dtype`."""
+    """The source as times, or None unless its attributes say that it holds times.
+
+    xarray marks durations with `dtype`.
+    """
     since = _SINCE.fullmatch(units)
     if source.dtype.kind not in "iuf" or not (since or dtype.startswith("timedelta64")):
         return None
@@ -94,7 +97,7 @@ def as_times(name: str, source: Source, units: str, calendar: str, dtype: str) -
 
 
 def _moment(text: str, calendar: str) -> int | None:
-    """In nanoseconds since 1970 began in UTC."""
+    """Parse a date and time into nanoseconds since 1970 in UTC, or None if that fails."""
     found = _MOMENT.fullmatch(text)
     if not found or calendar not in _CALENDARS:
         return None

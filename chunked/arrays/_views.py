@@ -11,7 +11,7 @@ from ._zarr import ChunkedArray
 
 @dataclass(frozen=True)
 class View:
-    """The same as its source, until a subclass says otherwise."""
+    """The base of all views. It passes every call on to its source."""
 
     source: Source
 
@@ -33,6 +33,8 @@ class View:
 
 @dataclass(frozen=True)
 class ColumnOf(View):
+    """One column of a 2-D source, as a 1-D source."""
+
     index: int
 
     @property
@@ -49,6 +51,8 @@ class ColumnOf(View):
 
 @dataclass(frozen=True)
 class Transposed(View):
+    """A 2-D source with its rows and columns swapped."""
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.source.shape[::-1]
@@ -63,7 +67,7 @@ class Transposed(View):
 
 @dataclass(frozen=True)
 class Picked(View):
-    """Some columns, in any order."""
+    """Some columns of a source, in any order."""
 
     indices: tuple[int, ...]
 

@@ -116,7 +116,7 @@ class ChunkedArray:
             last._check_padding(index, _GLANCE_BYTES)
 
     def _check_padding(self, index: Index, most_bytes: int) -> None:
-        """Look at the start of what a chunk holds below the last row, and after the last column."""
+        """Check the start of a chunk's padding, below the last row and after the last column."""
         height, width = self.grain
         top, left = index[0] * height, index[1] * width
         rows, columns = min(height, self.shape[0] - top), math.prod(self.shape[1:]) - left
@@ -156,7 +156,10 @@ class ChunkedArray:
 
     @property
     def _codecs(self) -> list[dict[str, Any]]:
-        """Blosc's shuffle groups the values' bytes by place, so sorted ones' prefixes vanish."""
+        """The array's codecs, as `zarr.json` lists them.
+
+        Blosc's shuffle groups the values' bytes by place, so sorted ones' prefixes vanish.
+        """
         blosc = _BLOSC | {"shuffle": "shuffle", "typesize": self.stored.itemsize}
         return [
             {"name": "bytes", "configuration": {"endian": "little"}},
@@ -199,7 +202,7 @@ class ChunkedArray:
         read_rectangle(file, 0, self.grain[1], self.stored, part, *corner)
 
     def mapped(self, chunk: int = 0) -> np.ndarray:
-        """A chunk of one of our raw 1-D arrays. Only the pages that are used are read."""
+        """Map a chunk of one of our raw 1-D arrays. Only the pages that are used are read."""
         index = chunk, 0
         try:
             memory = map_file(self.chunk_path(index) if chunk else self._first_chunk)
@@ -215,7 +218,7 @@ class ChunkedArray:
         return np.frombuffer(memory, self.stored, self.chunks[0])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Scattered values of such an array."""
+        """The values at scattered rows of one of our raw 1-D arrays."""
         values, (chunks, within) = np.empty(len(rows), self.dtype), divmod(rows, self.chunks[0])
         for chunk in np.unique(chunks).tolist():
             values[chunks == chunk] = self.mapped(chunk)[within[chunks == chunk]]
@@ -320,7 +323,7 @@ class ChunkedArray:
 
 
 def unchecked(array: Source) -> ChunkedArray:
-    """For a few values of each chunk: to check a chunk is to read all of it."""
+    """The array with its checksums ignored, to read a few values without reading whole chunks."""
     assert isinstance(array, ChunkedArray)
     return replace(array, verify=False)
 

@@ -18,6 +18,8 @@ Metadata = Mapping[bytes, bytes]
 
 @dataclass(frozen=True)
 class Column:
+    """A table's column: its name and type, and the sources of its values and its nulls."""
+
     name: str
     type: pa.DataType
     values: Source
@@ -89,7 +91,7 @@ class Column:
         return pa.Array.from_buffers(self.type, stop - start, shared)
 
     def read_as(self, kind: pa.DataType, start: int, stop: int) -> pa.Array:
-        """In the type that it came as."""
+        """Read a range of rows as `kind`, the type that the column had before it was stored."""
         return restored(self.read(start, stop), kind, self.categories)
 
     def text_bytes(self, start: int, stop: int) -> int:
@@ -100,7 +102,7 @@ class Column:
 
 
 def restored(values: pa.Array, kind: pa.DataType, categories: Categories | None) -> pa.Array:
-    """A column's values in the type that it came as."""
+    """Convert a column's stored values back to the Arrow type that they came as."""
     if kind == pa.null():
         return pa.nulls(len(values))
     if not pa.types.is_dictionary(kind):

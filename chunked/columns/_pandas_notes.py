@@ -21,7 +21,7 @@ class RangeIndex(NamedTuple):
 
 
 def notes_of(schema: pa.Schema) -> dict[str, Any]:
-    """Empty where there are none, or none that pandas could use."""
+    """The schema's pandas metadata. It is empty if there is none that pandas could use."""
     try:
         notes = json.loads((schema.metadata or {}).get(KEY, "{}"))
         index, entries = notes["index_columns"], notes["columns"]
@@ -85,7 +85,7 @@ def only_count_rows(indexes: Sequence[RangeIndex]) -> bool:
 
 
 def with_index_column(schema: pa.Schema, name: str | None) -> pa.Schema:
-    """With a last column that holds the range index, as pandas saves it once rows have moved."""
+    """The schema with a last column for the range index, as pandas saves a reordered one."""
     field_name = UNNAMED_INDEX if name is None or name in schema.names else name
     field, notes = pa.field(field_name, pa.int64()), notes_of(schema)
     notes["index_columns"] = [field_name]

@@ -35,7 +35,7 @@ def nests_numbers(kind: pa.DataType) -> bool:
 
 
 def describe_declared(kind: pa.DataType) -> dict[str, Any]:
-    """Of a type that a column came as, and is not stored as."""
+    """Describe, for a store's metadata, a type that a column came as but is not stored as."""
     if pa.types.is_dictionary(kind):
         own = {"indices": str(kind.index_type), "ordered": kind.ordered}
         return {"type": "dictionary", **own, "values": describe_declared(kind.value_type)}

@@ -33,7 +33,7 @@ def cell(value: Any) -> str:
 
 
 def rows_of(head: Any) -> list[tuple[Any, ...]]:
-    """Of a few rows of Arrow. A time that Python cannot hold is shown as its count of units."""
+    """A few Arrow rows as tuples. A time that Python cannot hold becomes its count of units."""
 
     def plain(value: Any) -> Any:
         try:

@@ -14,6 +14,8 @@ from ._plain_text import rows_of, show_size
 
 
 class Preview(NamedTuple):
+    """What is shown of a data set: facts, a picture of its chunks, and its first rows."""
+
     facts: dict[str, Any]
     tiling: Tiling | None
     rows: PreviewRows
@@ -37,7 +39,7 @@ def of_matrix(
     square: bool,
     classes: Sequence[Any] | None,
 ) -> Preview:
-    """In a `square` one, the rows have the columns' names."""
+    """A matrix's preview. In a `square` one, the rows have the columns' names."""
     facts = {"shape": _by(shape), "dtype": corner.dtype.name}
     facts["bytes"], tiling = show_size(math.prod(shape) * corner.itemsize), None
     if grain and grain != (1, 1):

@@ -17,7 +17,7 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
 def nulls_of(na_values: Sequence[str] | None) -> tuple[str, ...]:
-    """The cells that are missing among numbers."""
+    """The spellings that stand for a missing value in a column of numbers."""
     return NULLS if na_values is None else ("", *na_values)
 
 
@@ -41,7 +41,10 @@ def mostly_figures(cells: Iterable[str], nulls: Sequence[str] = NULLS) -> bool:
 
 
 def any_loses_digits(numerals: Sequence[str]) -> bool:
-    """Most writers print all their floats in one format, such as NumPy's `%.18e`, so try that."""
+    """Whether any of these numerals has more digits than a float64 keeps.
+
+    Most writers print all their floats in one format, such as NumPy's `%.18e`, so try that.
+    """
     fixed = re.fullmatch(r"-?\d\.(\d{1,40})e.*", numerals[0]) if numerals else None
     format = f"%.{len(fixed[1])}e" if fixed else "%.17g"
     return any(format % float(each) != each and _loses_digits(each) for each in numerals)
@@ -58,7 +61,7 @@ def _loses_digits(numeral: str) -> bool:
 
 
 def type_of(cells: Iterable[str], decimal: str, nulls: Sequence[str]) -> pa.DataType:
-    """The type to try first. Reading widens it, if any cell needs that."""
+    """The first type to try for a column with these cells. Reading widens it if need be."""
     values = set(cells).difference(nulls)
     if not all(is_numeral(value, decimal) and not re.fullmatch(CODE, value) for value in values):
         return pa.string()

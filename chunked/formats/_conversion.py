@@ -67,6 +67,8 @@ class ColumnConversion:
 
 @dataclass(frozen=True)
 class Conversion:
+    """The changes that `--types` and `--na-values` make to a table's columns."""
+
     name: str  # of the input, in messages
     changes: Mapping[str, ColumnConversion]
     retyped: frozenset[str]  # the columns that were given a type
@@ -87,7 +89,7 @@ class Conversion:
         return cls(name, changes, frozenset(asked))
 
     def before(self, schema: pa.Schema) -> pa.Schema:
-        """The types to read, for columns that are to have these."""
+        """The schema to read, given the one that is wanted after conversion."""
         return pa.schema(
             field.with_type(self.changes[field.name].before)
             if field.name in self.changes
@@ -108,7 +110,7 @@ class Conversion:
         return forget_types(pa.schema(fields, schema.metadata), self.retyped)
 
     def apply(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-        """`schema` is that of the result, and has the batch's columns."""
+        """Convert a batch to `schema`, which has the same columns."""
         columns = batch.columns
         for place, name in enumerate(batch.schema.names):
             if change := self.changes.get(name):
@@ -125,7 +127,7 @@ class Conversion:
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertedTable(Stream):
-    """A table that could be read in any order, were it not for its conversion."""
+    """A table as a stream, whose batches are converted as they are read."""
 
     table: Table
     conversion: Conversion

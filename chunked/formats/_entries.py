@@ -20,7 +20,10 @@ _NAMES = "source", "target", "weight"
 
 @dataclass(frozen=True, kw_only=True)
 class Entries(Stream):
-    """Entry (i, j) is the edge from i to j, numbered as in the file."""
+    """A stream of a sparse matrix's entries. Entry (i, j) is the edge from i to j.
+
+    Rows and columns are numbered as in the file.
+    """
 
     network: Network
 

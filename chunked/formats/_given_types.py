@@ -21,7 +21,7 @@ class GivenType(NamedTuple):
 
 
 def parse_given_types(given: Any) -> tuple[GivenType, ...]:
-    """From a mapping of columns to types, or from one `COL=TYPE` or a list of them."""
+    """Parse `--types`: a mapping of columns to types, one `COL=TYPE`, or a list of them."""
     if given is None:
         return ()
     if isinstance(given, Mapping):
@@ -37,7 +37,7 @@ def parse_given_types(given: Any) -> tuple[GivenType, ...]:
 def types_by_name(
     types: Sequence[GivenType], names: Sequence[str], owner: object
 ) -> dict[str, GivenType]:
-    """Under the names of `owner`'s columns, which may be in another letter case."""
+    """The given types, keyed by the names of `owner`'s columns, whatever their letter case."""
     found = {}
     for given in types:
         alike = [name for name in names if name.casefold() == given.column.casefold()]

@@ -17,7 +17,10 @@ _REMEDY = "Save it as an edge list, or load it in Python and pass a NetworkX gra
 
 
 def refuse_graph_formats(path: Path, text: TextOptions) -> None:
-    """Naming a delimiter says that a file is a plain table, whatever its extension."""
+    """Raise if the file is in a graph format that would be misread as a table.
+
+    Naming a delimiter says that a file is a plain table, whatever its extension.
+    """
     if (format := _BY_SUFFIX.get(suffix_of(path))) and text.delimiter is None:
         raise InputError(
             f"{path} is {format}, by its name, and that format is not read. {_REMEDY} If it is an "

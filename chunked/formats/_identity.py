@@ -15,7 +15,9 @@ Stamps = Iterable[tuple[str, str]]  # their names, with what stands for their co
 
 
 def identity(path: Path) -> str | None:
-    """It changes whenever the content does. Of our stores, only the checksums are read.
+    """A quick fingerprint of an input, which changes whenever its content does.
+
+    Of our stores, only the checksums are read.
 
     A program can put a file's size and modification time back as they were, but not the time of
     its last change of status. So another input's also changes with a copy, a link or a `chmod`.
@@ -46,7 +48,7 @@ def portable_identity(path: Path) -> str | None:
 
 
 def content_digest(path: Path) -> str | None:
-    """The same for the same names and content, however they have been copied or touched.
+    """A digest of an input's names and content, which copying or touching does not change.
 
     Files on a disk are read through. A store's chunks have checksums already, and S3 has ETags.
     """
@@ -63,7 +65,10 @@ def _stored_checksum(chunk: str) -> str:
 
 
 def _file_digest(path: Path) -> str:
-    """Not a CRC, which is the same for all files that end with their own, as Zarr chunks may."""
+    """A file's SHA-256.
+
+    Not a CRC, which is the same for all files that end with their own, as Zarr chunks may.
+    """
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -15,7 +15,10 @@ _READERS = {
 
 
 def refuse_lakes(top: Path, files: Sequence[Path]) -> None:
-    """`top` is the folder that was named, or that a glob starts from."""
+    """Raise if the files belong to a Delta Lake, Iceberg or Hudi table.
+
+    `top` is the folder that was named, or that a glob starts from.
+    """
     for folder in _folders_around(top, files):
         if "=" not in folder.name and (kind := _kind_of(folder)):
             raise InputError(
@@ -25,7 +28,7 @@ def refuse_lakes(top: Path, files: Sequence[Path]) -> None:
 
 
 def _folders_around(top: Path, files: Sequence[Path]) -> Iterator[Path]:
-    """Those that could be a table's own. The files are in order, so few come twice."""
+    """The folders that could be the root of such a table. Few repeat, as the files are sorted."""
     above = top.resolve()
     while ("=" in above.name or above.name == "data") and above != above.parent:
         yield (above := above.parent)  # one partition of a table, or Iceberg's data

@@ -21,6 +21,8 @@ _MOST_COMMENTS = 10_000  # lines
 
 @dataclass(frozen=True, kw_only=True)
 class _CoordinateFile(Entries):
+    """A text file that declares a size, and then lists `count` entries."""
+
     text: TextFile  # all that follows the size
     count: int  # of the entries, as declared
 
@@ -98,7 +100,10 @@ class MatrixMarket(_CoordinateFile):
         check_count(self.paths[0], self.count, found, "entries")
 
     def _places(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A dense matrix is listed by columns: whole, or from the diagonal down."""
+        """The rows and columns of a dense matrix's entries, from their positions in the file.
+
+        A dense matrix is listed by columns: whole, or from the diagonal down.
+        """
         height, _ = self.network.shape or (0, 0)
         if self.symmetry == "general":
             return numbers % height + 1, numbers // height + 1

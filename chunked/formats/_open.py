@@ -1,4 +1,4 @@
-"""What a path holds."""
+"""Opening an input: finding its format, and returning a store or a stream."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,7 +30,10 @@ _WHOLE = {".npy", ".npz", ".mtx", ".col"}
 
 
 def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
-    """A plain 1-D array opens as a table of one column, and a 2-D array as a matrix."""
+    """Open the file, folder or glob at `path`, in whatever format it has.
+
+    A plain 1-D array opens as a table of one column, and a 2-D array as a matrix.
+    """
     text = text or TextOptions()
     if is_glob(path):
         if not (found := matches(path)):
@@ -104,7 +107,7 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
 
 
 def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Dataset:
-    """A matrix, unless it has one dimension or its attributes say that it holds times."""
+    """An array as a matrix or, if it has one dimension or holds times, as a table."""
     array, kind = decoded(name, stored, attributes)
     if len(array.shape) == 1:
         return Table((Column.of("0", array, kind),))
@@ -114,7 +117,7 @@ def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Datase
 
 
 def first_file(path: Path) -> Path | None:
-    """One of the input's files, by which to know it."""
+    """One file of the input, which stands for it where a single file is needed."""
     roots = (path / name for name in ("zarr.json", ".zarray"))
     return next((root for root in roots if root.is_file()), None) or next(
         iter(parts_of(path)), None

@@ -30,7 +30,7 @@ class TextOptions:
 
     @property
     def marks(self) -> str:
-        """Those that start a comment."""
+        """The characters that start a comment."""
         return "" if self.comments is False else "#%"
 
     @classmethod

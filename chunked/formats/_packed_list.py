@@ -18,7 +18,10 @@ _RUN_ITEMS = 1024
 
 
 class PackedList(Sequence[T]):
-    """Iterating is quick, but each index unpacks a whole block. A short list is not packed."""
+    """A list whose items are pickled and compressed in blocks.
+
+    Iterating is quick, but each index unpacks a whole block. A short list is not packed.
+    """
 
     def __init__(self, items: Iterable[T] = ()) -> None:
         self._blocks: list[bytes] = []

@@ -12,7 +12,7 @@ from ._time_text import parse_times
 
 
 def without(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
-    """With null for these cells of text or, among numbers, for these numbers."""
+    """The cells with null in place of these spellings or, among numbers, of these numbers."""
     if cells.type in (pa.string(), pa.large_string()):
         pattern = f"^({'|'.join(map(re.escape, spellings))})$"
         return null_where(cells, matches(cells, pattern)) if spellings else cells
@@ -27,14 +27,14 @@ def without(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
 
 
 def with_point(cells: pa.Array, decimal: str) -> pa.Array:
-    """Numbers with a decimal comma get a point."""
+    """The cells with any decimal comma replaced by a point."""
     if decimal == ".":
         return cells
     return replaced(cells, r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
 
 
 def as_given(cells: pa.Array, kind: pa.DataType, decimal: str, format: str | None) -> pa.Array:
-    """As the type that the user has named."""
+    """Parse cells as the type that the user has named."""
     if pa.types.is_temporal(kind):
         return parse_times(cells, kind, format)
     if pa.types.is_integer(kind):  # pandas writes 7.0 where integers have gaps; 7.000 is in doubt
@@ -43,7 +43,7 @@ def as_given(cells: pa.Array, kind: pa.DataType, decimal: str, format: str | Non
 
 
 def parsed(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
-    """As this type, even if that rounds them."""
+    """Parse cells as `kind`, even if that rounds them."""
     if decimal != "." and matches(cells, r"\.").true_count:
         raise pa.ArrowInvalid("a point among decimal commas")
     try:
@@ -53,7 +53,7 @@ def parsed(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
 
 
 def whole_numbers(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
-    """As numbers of this type, if that loses no digit of any."""
+    """Parse cells as `kind`, and raise if that would lose a digit of any."""
     numbers = parsed(cells, kind, decimal)
     if matches(cells, f"^({CODE})$").true_count:
         raise pa.ArrowInvalid("a code")
@@ -61,7 +61,7 @@ def whole_numbers(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
 
 
 def checked_digits(cells: pa.Array, numbers: pa.Array) -> pa.Array:
-    """The numbers, unless they are floats that have rounded their cells."""
+    """Return the numbers, or raise if they are floats that have rounded their cells."""
     if numbers.type == pa.float64():
         long = matches(cells, r"^.{16}|[eE][-+]?\d{3}")  # a float holds any 15 digits
         cells, printed = cells.filter(long), numbers.filter(long).cast(cells.type)
@@ -71,7 +71,10 @@ def checked_digits(cells: pa.Array, numbers: pa.Array) -> pa.Array:
 
 
 def plain_integers(cells: pa.Array) -> pa.Array:
-    """As int64, if each would be written again as it is. PyArrow reads `007` and `0x7` as 7."""
+    """Parse cells as int64, and raise unless each would be written back as it is.
+
+    PyArrow alone would read `007` and `0x7` as 7.
+    """
     numbers = cells.cast(pa.int64())
     if len(matching(cells, "^(0.|-0)")):
         raise pa.ArrowInvalid("not plainly written")

@@ -18,7 +18,10 @@ from .text import NeedsWiderType, TextFile, open_text
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionedText(TextFile):
-    """Its `names` are only those of the columns in the files."""
+    """Text parts, with a column for each name in their folders.
+
+    Its `names` are only those of the columns in the files.
+    """
 
     keys: Mapping[Path, Keys]
 
@@ -68,7 +71,10 @@ class PartitionedText(TextFile):
 
 
 def open_text_parts(paths: Sequence[Path], keys: Sequence[Keys], options: TextOptions) -> TextFile:
-    """A column that the files hold is read from them, whatever their folders say."""
+    """Open text parts that may lie in `name=value` folders.
+
+    A column that the files hold is read from them, whatever their folders say.
+    """
     named = folder_fields(keys)
     folded = {field.name.casefold() for field in named}
     others = tuple(given for given in options.types if given.column.casefold() not in folded)

@@ -26,7 +26,7 @@ _ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial|lost
 
 
 def is_glob(path: Path) -> bool:
-    """A name that exists is never one, whatever its characters."""
+    """Whether a path is a pattern. One that exists never is, whatever its characters."""
     return bool(_WILD.search(str(path)) and _WILD.search(str(path.relative_to(top_of(path)))))
 
 

@@ -39,7 +39,10 @@ _MISNAMED = {b"\x93NUMPY": ".npy", b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zs
 
 
 def is_parquet(path: Path) -> bool:
-    """Hive gives its files no extension. The magic number is followed by a page's header."""
+    """Whether a file is Parquet, by its extension or its first bytes.
+
+    Hive gives its files no extension. The magic number is followed by a page's header.
+    """
     suffix = suffix_of(path)
     return suffix in PARQUET or (suffix not in NOT_READ and _head_of(path)[:5] == b"PAR1\x15")
 
@@ -51,7 +54,7 @@ def refuse_by_name(path: Path) -> None:
 
 
 def refuse_binary(path: Path, encoding: str) -> None:
-    """For a file that is about to be read as text."""
+    """Raise if a file that is about to be read as text is in a binary format."""
     if path.suffix.lower() in COMPRESSIONS:
         return
     head = _head_of(path)

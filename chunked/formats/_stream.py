@@ -30,7 +30,7 @@ class Stream(ABC):
 
     @property
     def part_count(self) -> int:
-        """Of the parts that can each be read alone."""
+        """The number of parts that can each be read alone."""
         return 1
 
     def only(self, parts: slice) -> Self:
@@ -45,7 +45,10 @@ class Stream(ABC):
         """The rows in order. All the threads together have about `nbytes` of them in hand."""
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
-        """The batches from `mark` on. Each has the mark that would start with it, or None."""
+        """Yield (mark, batch) from `mark` on, so that a read can resume.
+
+        Passing a batch's mark starts a read at that batch. It is None where no read can start.
+        """
         return past_rows(self.batches(nbytes), mark or 0)
 
 

@@ -8,7 +8,10 @@ _FRACTION = r"(:\d\d)[.,](\d{1,9})"
 
 
 def parse_times(cells: pa.Array, kind: pa.DataType, format: str | None) -> pa.Array:
-    """By a `strptime` format, or else as ISO 8601. Raises `pa.ArrowInvalid` for any other cell."""
+    """Parse times by a `strptime` format, or else as ISO 8601.
+
+    Raises `pa.ArrowInvalid` for any other cell.
+    """
     if not format and pa.types.is_time(kind):
         cells = replaced(cells, "^", "1970-01-01T")
     if format:
@@ -44,7 +47,7 @@ def formatted_times(cells: pa.Array, format: str) -> pa.Array:
 
 
 def _iso_times(cells: pa.Array, unit: str) -> pa.Array:
-    """All with a zone, and then in UTC, or all without."""
+    """Parse ISO 8601 times. Either all have a zone, and become UTC, or none has."""
     for zone in None, "UTC":
         try:
             return cells.cast(pa.timestamp(unit, zone))

@@ -35,7 +35,10 @@ with ThreadPoolExecutor(1) as _importer:
 
 @contextmanager
 def limited(nbytes: int) -> Iterator[None]:
-    """cuDF allocates through RMM, which then has no pool, no managed memory and a limit."""
+    """Limit cuDF to `nbytes` of GPU memory in the block.
+
+    cuDF allocates through RMM, which then has no pool, no managed memory and a limit.
+    """
     before = rmm.mr.get_current_device_resource()
     rmm.mr.set_current_device_resource(
         rmm.mr.LimitingResourceAdaptor(rmm.mr.CudaMemoryResource(), nbytes)
@@ -53,7 +56,7 @@ def limited(nbytes: int) -> Iterator[None]:
 def parse_rows(
     block: bytes | bytearray, delimiter: str, decimal: str, names: Sequence[str], schema: pa.Schema
 ) -> pa.Table | None:
-    """One byte range of whole rows, or None if PyArrow should parse it."""
+    """Parse a block of whole rows on the GPU. None means that PyArrow should parse it."""
     rows = _regular_rows(block, delimiter, len(names))
     if not rows or (decimal != "." and pa.float64() in schema.types):
         return None
@@ -87,7 +90,7 @@ def parse_rows(
 
 
 def _regular_rows(block: bytes | bytearray, delimiter: str, width: int) -> int:
-    """Their number if each line has all its fields and nothing is quoted; otherwise 0."""
+    """The number of rows, if every line has all its fields and nothing is quoted; else 0."""
     if any(code in block for code in b'"\r\0'):
         return 0
     codes = np.frombuffer(block, np.uint8)

@@ -28,7 +28,7 @@ _AT_ONCE = 16  # a disk or a server needs many requests at once
 
 
 def as_path(name: str | os.PathLike[str]) -> Path:
-    """What a user's name for a file stands for, wherever the current folder is later."""
+    """A user's name for a file as an absolute path, or as an `S3Path`."""
     if isinstance(name, S3Path):
         return cast(Path, name)
     text = os.fsdecode(name)
@@ -66,7 +66,10 @@ def open_native(path: Path) -> pa.NativeFile:
 
 
 def map_file(path: Path) -> mmap.mmap:
-    """An object is mapped from a copy in the temporary folder. The last few copies are kept."""
+    """Map a file into memory.
+
+    An object is mapped from a copy in the temporary folder. The last few copies are kept.
+    """
     if isinstance(path, S3Path):
         copy = _copy_of(path, path.stat())
         return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
@@ -83,7 +86,7 @@ def _copy_of(path: S3Path, status: Status) -> IO[bytes]:
 
 
 def draft_of(path: Path) -> Path:
-    """A name that no other writer will pick: beside `path` or, for S3, a private local file."""
+    """A unique name for a draft of `path`: beside it or, for S3, a private local file."""
     if is_remote(path):
         descriptor, name = tempfile.mkstemp(".draft", "outcore-")
         os.close(descriptor)
@@ -115,7 +118,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """A write that fails, as on a full disk, does not say to which file."""
+    """Add `path` to an `OSError` that names no file, as when a write finds the disk full."""
     try:
         yield
     except OSError as error:
@@ -159,7 +162,7 @@ def files_under(path: Path) -> list[Path]:
 
 
 def each_file_under(folder: Path) -> Iterator[Path]:
-    """In no set order, and with no list of them all."""
+    """Yield every file below a folder, in no set order and without listing them all first."""
     if isinstance(folder, S3Path):
         return (cast(Path, file) for file, _ in folder.files())
     return (Path(at, name) for at, _, names in walk(folder) for name in names)
@@ -174,7 +177,7 @@ def statuses_under(folder: Path) -> list[tuple[str, Any]]:
 
 
 def stamp(status: Any) -> str:
-    """What changes when a file is written in the usual way, and is the same on every machine."""
+    """A file's size with its time or ETag: a write changes it, and every machine sees the same."""
     return f"{status.st_size} {status.etag if isinstance(status, Status) else status.st_mtime_ns}"
 
 

@@ -34,7 +34,10 @@ def format_of(name: str) -> str:
 
 
 class Output:
-    """Making one checks the name and touches nothing; `begin` makes the folder and locks it."""
+    """A file or a store that is built aside, and then committed by a rename.
+
+    Making one only checks the name. `begin` makes the folder and locks it.
+    """
 
     _LEFT: frozenset[str] = frozenset()  # names in `partial` that may outlast its lock
 
@@ -80,7 +83,7 @@ class Output:
             narrow(self.partial, self.path)
 
     def confirm(self) -> None:
-        """Raise if the lock is no longer ours. The system's lasts as long as the process."""
+        """Raise if the lock has been lost. A local one lasts as long as the process."""
 
     def commit(self, built: Path) -> None:
         """Rename `built`, which is inside `partial`, into place."""
@@ -118,7 +121,7 @@ class Output:
         self._lock.close()
 
     def _settle(self) -> None:
-        """An old output that was set aside goes back if nothing took its place; else it goes."""
+        """Put back an old output that was set aside or, if a new one has its place, delete it."""
         if os.path.lexists(self._replaced):
             trash = self.partial / "trash"  # renamed first, so that half of it never comes back
             remove(trash)
@@ -128,7 +131,10 @@ class Output:
         return OutputError(f"another run is writing {self.path}. Wait for it to end.")
 
     def _check_ours(self) -> None:
-        """A dead job's task may have written to its folder after the lock was removed."""
+        """Raise if `OUT.partial` is not a folder that outcore made.
+
+        A dead job's task may have written to its folder after the lock was removed.
+        """
         names = {name for name in names_in(self.partial) if not name.startswith(WORK)}
         if self.partial.is_file() or (names - self._LEFT and self._lock_file.name not in names):
             raise OutputError(f"{self.partial} is in the way, and is not outcore's. Move it.")

@@ -1,4 +1,4 @@
-"""What takes the place of a file or a store, or joins a store, is open to no more people."""
+"""Permissions for outputs: new data is open to no more people than what it replaces or joins."""
 
 import os
 import stat
@@ -12,6 +12,8 @@ _ACL = "system.posix_acl_access"  # Linux's name for an access control list
 
 @dataclass(frozen=True)
 class Permissions:
+    """A file's mode, owner, group and access control list."""
+
     mode: int
     owner: int
     group: int
@@ -24,7 +26,7 @@ class Permissions:
 
     @classmethod
     def common_to(cls, paths: Sequence[Path]) -> "Permissions":
-        """The first one's, less whatever any of the others withholds."""
+        """The first path's permissions, less whatever any of the others withholds."""
         first = cls.of(paths[0])
         mode = first.mode
         for status in map(os.stat, paths[1:]):
@@ -34,14 +36,17 @@ class Permissions:
         return replace(first, mode=mode)
 
     def for_folder(self) -> "Permissions":
-        """A file's, as a folder's: whoever may read it may enter."""
+        """A file's permissions adapted to a folder: whoever may read it may enter."""
         return replace(self, mode=self.mode & 0o777 | (self.mode & 0o444) >> 2)
 
     def for_file(self) -> "Permissions":
         return replace(self, mode=self.mode & 0o666)
 
     def give(self, path: Path) -> None:
-        """A folder stays open to its owner, who has yet to move it, and may add to it."""
+        """Apply these permissions to a path.
+
+        A folder stays open to its owner, who has yet to move it, and may add to it.
+        """
         if os.name == "nt":  # where permissions come from the folder, and are not in a mode
             return
         present = Permissions.of(path)
@@ -116,7 +121,7 @@ def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
 
 
 def _without_group(mode: int) -> int:
-    """For another group than the mode was meant for: it and all others get what both had."""
+    """A mode for a file whose group differs: group and others get only what both had."""
     shared = mode >> 3 & mode & 0o7
     return mode & ~0o77 | shared << 3 | shared
 

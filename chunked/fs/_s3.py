@@ -92,7 +92,10 @@ class S3Path:
         return self
 
     def mkdir(self, parents: bool = False, **_: Any) -> None:
-        """A folder is only a prefix. Some servers would make a mistyped bucket when written to."""
+        """With `parents`, check that the bucket exists. A folder is only a prefix.
+
+        Some servers would create a mistyped bucket when it is written to.
+        """
         if parents:
             next(self._pages(MaxKeys=1))
 
@@ -119,7 +122,7 @@ class S3Path:
         return self._call("cat_file", str(self), start=start, end=stop, max_concurrency=1)
 
     def put(self, content: bytes, **conditions: str) -> str:
-        """Returns its new ETag. An unmet condition is a `FileExistsError`."""
+        """Write the object, and return its ETag. An unmet condition raises `FileExistsError`."""
         return self._request("put_object", Body=content, **conditions)["ETag"]
 
     def upload(self, file: Path) -> None:
@@ -127,7 +130,7 @@ class S3Path:
         self._call("put_file", str(file), str(self), chunksize=part, max_concurrency=1)
 
     def copy_to(self, target: "S3Path") -> None:
-        """The server does it."""
+        """Have the server copy this object to `target`."""
         size = self.stat().st_size
         if size <= _WHOLE_COPY_BYTES:
             source = {"Bucket": self.parts[0], "Key": "/".join(self.parts[1:])}
@@ -139,7 +142,7 @@ class S3Path:
         self._request("delete_object")
 
     def files(self, page: int = 1000) -> Iterator[tuple["S3Path", Status]]:
-        """All that are below it, at any depth."""
+        """Yield each object below this prefix, at any depth, with its status."""
         for listed in self._pages(MaxKeys=page):
             for each in listed.get("Contents", ()):
                 if not each["Key"].endswith("/"):  # some tools mark folders so
@@ -167,7 +170,7 @@ class S3Path:
         return self._call("call_s3", operation, **place, **arguments)
 
     def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        """Every failure is an `OSError` that names this place."""
+        """Call a method of s3fs, and turn any failure into an `OSError` that names this path."""
         call = getattr(_filesystem(), method)
         try:
             return call(*arguments, **keywords)

@@ -63,7 +63,10 @@ class S3Output(Output):
         self._marker.unlink()
 
     def release(self) -> None:
-        """The server may be what has failed, and the lock will lapse in any case."""
+        """Give up the lock, waiting only briefly.
+
+        The server may be what has failed, and the lock will lapse in any case.
+        """
         (releasing := threading.Thread(target=self._lock.close, daemon=True)).start()
         releasing.join(2 * _BEAT_SECONDS + 1)
 
@@ -76,7 +79,7 @@ class S3Output(Output):
 
     @property
     def _marker(self) -> Path:
-        """During a commit, it holds the name of the file that comes last."""
+        """The file that marks a commit in progress. It names the file that is copied last."""
         return self.partial / _MARKER
 
     def _half_made(self) -> bool:
@@ -108,12 +111,14 @@ class S3Output(Output):
 
 
 class _Lease:
+    """A lock on S3: an object that its holder keeps rewriting."""
+
     def __init__(self, file: S3Path) -> None:
         self._file, self._etag, self._name = file, "", uuid.uuid4().hex
         self._guard, self._stopped = threading.Lock(), threading.Event()
 
     def take(self) -> None:
-        """Raises `FileExistsError` if a live job has it."""
+        """Take the lock. Raises `FileExistsError` if a live job has it."""
         try:
             self._write(IfNoneMatch="*")
         except FileExistsError:

@@ -22,7 +22,7 @@ STATISTICS = ("means", "mean_errors", "variances", "counts")
 
 
 def check_agreement(path: Path, root: dict[str, Any]) -> None:
-    """Raises a `ValueError` that says what disagrees, for use under `intact`."""
+    """Raise `ValueError` if a store's metadata and arrays disagree. Call it under `intact`."""
     if root["kind"] == "matrix":
         _check_matrix(path, root)
     elif root["kind"] == "table":
@@ -40,7 +40,10 @@ def check_matrix_shapes(
     names: Sequence[Any] | None,
     classes: Sequence[Any] | None,
 ) -> None:
-    """In any format: an array from another store, or from a backup, has sound checksums."""
+    """Check that a matrix's arrays, names and classes have sizes that agree.
+
+    This applies to every format, since an array from another store or a backup has sound checksums.
+    """
     shape, layers = values.shape, len(classes or ())
     require(len(shape) in (2, 3), f"values has the shape {shape}")
     require(not names or len(names) == shape[-1], f"its names do not fit the shape {shape}")
@@ -51,7 +54,7 @@ def check_matrix_shapes(
 
 
 def check_column_lengths(columns: Sequence[Column]) -> None:
-    """In any format, for the same reason."""
+    """Check that a table's columns have one length, in every format."""
     lengths = {column.rows for column in columns}
     lengths |= {column.validity.shape[0] for column in columns if column.validity}
     require(len(lengths) == 1, f"its columns have different lengths: {sorted(lengths)}")
@@ -74,7 +77,10 @@ def _check_matrix(path: Path, root: dict[str, Any]) -> None:
 
 
 def _check_covariance(path: Path, shape: tuple[int, ...], facts: dict[str, Any]) -> None:
-    """Nothing else in the store depends on `ddof`, so only an impossible one shows."""
+    """Check a covariance's facts against its arrays.
+
+    Nothing else in the store depends on `ddof`, so only an impossible one shows.
+    """
     variables, observations = facts["variables"], facts["observations"]
     require(shape[-2:] == (variables, variables), f"{variables} variables do not fit {shape}")
     require(0 <= facts["ddof"] < observations, "its ddof does not fit its observations")
@@ -93,7 +99,7 @@ def _check_covariance(path: Path, shape: tuple[int, ...], facts: dict[str, Any])
 
 
 def _corner(array: ChunkedArray) -> float:
-    """The size of its first value."""
+    """The magnitude of the array's first value."""
     array = array.layer(0) if len(array.shape) == 3 else array
     unchecked(array).read(value := np.empty((1, 1), array.dtype), 0)
     return float(abs(value[0, 0]))
@@ -109,7 +115,7 @@ def _check_table(path: Path, root: dict[str, Any]) -> None:
 
 
 def check_order(order: Mapping[str, Any], rows: int, firsts: Sequence[Column]) -> None:
-    """A table's recorded order against the first key of each of its chunks."""
+    """Check a table's recorded order against the first key of each of its chunks."""
     fits = order["step"] > 0 and firsts[0].rows == ceil_div(rows, order["step"])
     named = [each.name for each in firsts] == [key["column"] for key in order["keys"]]
     require(fits and named, f"its order does not fit {FIRST_KEYS}")
@@ -145,7 +151,7 @@ def _check_column(path: Path, entry: dict[str, Any], place: int) -> None:
 
 
 def _is_ours(array: Path) -> bool:
-    """A user may have put arrays of their own in a store."""
+    """Whether outcore wrote this array. A user may have added others to a store."""
     if not (array / "zarr.json").is_file():
         return False
     return read_metadata(array).get("attributes", {}).get("outcore") == {"kind": "array"}

@@ -14,7 +14,7 @@ from ..fs import replacing, write_json
 
 @dataclass(frozen=True)
 class AxisLabels:
-    """What `write_labels` wrote, to be checked. Only other programs read it."""
+    """An array that `write_labels` wrote, for `verify`. Only other programs read its values."""
 
     path: Path
     indices = ((0, 0),)

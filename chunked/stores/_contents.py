@@ -24,7 +24,10 @@ _BY_VERTEX = {
 
 
 def arrays_of(store: Path) -> Iterator[Stored]:
-    """Damaged metadata is a `StoreError`. A 3-D array comes as its layers."""
+    """Yield every array that the store's metadata promises.
+
+    Damaged metadata is a `StoreError`. A 3-D array comes as its layers.
+    """
     if not (root := read_root(store)):
         raise InputError(f"{store} is not an outcore store, so it has no checksums of ours.")
     walk = {"matrix": _of_matrix, "table": _of_table, "graph": _of_graph}.get(root["kind"])
@@ -59,7 +62,7 @@ def _of_graph(store: Path) -> Iterator[Stored]:
 
 
 def arrays_of_graph(last: Graph) -> Iterator[Stored]:
-    """Those of this snapshot, and of all before it."""
+    """Yield the arrays of this snapshot, and of all before it."""
     store, labelled = last.path, bool(last._labels)
     numbers = [number for number in numbers_in(store) if number <= last.snapshot]
     for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):

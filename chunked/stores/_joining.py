@@ -35,12 +35,14 @@ def _joined(parts: Sequence[Column]) -> Column:
 
 @dataclass(frozen=True)
 class _AllValid(Ones):
+    """The validity of a part that has no nulls."""
+
     dtype = np.dtype("bool")
 
 
 @dataclass(frozen=True)
 class _Ends(View):
-    """A part's offsets but for the first, once so many bytes of text come before it."""
+    """A part's text offsets without the first, shifted by the bytes of text `before` it."""
 
     before: int
 

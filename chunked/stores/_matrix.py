@@ -181,7 +181,7 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
 
 
 def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
-    """Null becomes NaN, and large integers are rounded."""
+    """A batch as a 2-D array of floats. Null becomes NaN, and large integers are rounded."""
     kind = pa.from_numpy_dtype(dtype)
     if set(batch.schema.types) != {kind}:
         if any(map(pa.types.is_dictionary, batch.schema.types)):
@@ -196,6 +196,8 @@ def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
 
 
 class MatrixWriter:
+    """Writes a Matrix store from rows that arrive in order."""
+
     def __init__(self, names: Sequence[Name] | None, path: Path, schema: pa.Schema) -> None:
         self._names, self._path, self._dtype = names, path, common_dtype(schema)
         self.appenders = [Appender(path / "values", self._dtype, (len(schema),))]

@@ -21,6 +21,8 @@ _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 @dataclass(frozen=True)
 class Order:
+    """The keys that a table is sorted by, and the spacing of its index."""
+
     keys: tuple[tuple[str, bool], ...]  # each column, and whether it descends
     step: int  # rows between those in `FIRST_KEYS`
 
@@ -87,6 +89,8 @@ class Order:
 @total_ordering
 @dataclass(frozen=True)
 class _Descending:
+    """A value that compares in reverse."""
+
     value: Any
 
     def __lt__(self, other: "_Descending") -> bool:
@@ -100,7 +104,7 @@ def _plain(array: pa.Array) -> pa.Array:
 
 
 def _stored(value: Any, column: Column) -> Any:
-    """A user's value, as `_plain` has those of the column."""
+    """Convert a user's key to the form that `_plain` gives the column's values."""
     if value is None or (str(value) in ("NaT", "<NA>") and not isinstance(value, str)):
         return None
     if pa.types.is_temporal(column.type):

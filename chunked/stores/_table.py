@@ -205,7 +205,7 @@ def with_table_metadata(columns: Iterable[Column], schema: pa.Schema) -> list[Co
 
 
 def carried_metadata(schema: pa.Schema) -> Metadata:
-    """Other programs' metadata. Our own is kept apart."""
+    """The schema's metadata without outcore's own keys."""
     items = (schema.metadata or {}).items()
     return {key: value for key, value in items if not key.startswith(b"outcore.")}
 
@@ -297,6 +297,8 @@ def finish_table(
 
 
 class TableWriter:
+    """Writes a Table store from Arrow batches that arrive in order."""
+
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self._path, self._network = path, Network.of(schema)
         self._metadata = carried_metadata(schema)

@@ -42,7 +42,7 @@ class Backend(Protocol):
     def allocate(self, nbytes: int) -> Array: ...
 
     def allocate_host(self, nbytes: int) -> np.ndarray:
-        """Bytes that can be copied to and from the device: at full speed, if they can be pinned."""
+        """Allocate host bytes for copies to and from the device, pinned if they can be."""
         ...
 
     def active(self) -> AbstractContextManager[Any]:
@@ -58,13 +58,13 @@ class Backend(Protocol):
         ...
 
     def mark(self) -> Event:
-        """The end of the kernels queued so far."""
+        """An event that occurs once the kernels queued so far have run."""
         ...
 
     def hold_kernels(self, until: Event) -> None: ...
 
     def wait(self, event: Event) -> None:
-        """Block the calling thread, which may be any."""
+        """Block until the event has occurred. Any thread may call this."""
         ...
 
     def close(self) -> None:
@@ -85,7 +85,7 @@ def pages(nbytes: int, dense: bool = False) -> np.ndarray:
 
 
 class CpuBackend:
-    """Every operation has finished by the time it returns, so there are no events."""
+    """The back end for NumPy. Its operations are synchronous, so it needs no events."""
 
     shares_memory = True
     xp = np

@@ -15,7 +15,10 @@ _controller = cache(ThreadpoolController)  # finding the libraries takes tens of
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The limit is the whole process's, so it lasts until the last worker in it has let go."""
+    """Limit BLAS to one thread for the block.
+
+    The limit is the whole process's, so it lasts until the last worker in it has left the block.
+    """
     with _lock:
         if not _holders:
             _limit.enter_context(_controller().limit(limits=1, user_api="blas"))

@@ -9,7 +9,7 @@ from ._choice import backend_for
 
 
 class Cache:
-    """The bytes of `buffers.kept`. A task that fills them says with what, in `filled`.
+    """The memory that `buffers.kept` asks for. A task that fills it says with what, in `filled`.
 
     It also lends its stages their transfer buffers: pinning those takes longer than a short job.
     """
@@ -30,7 +30,7 @@ class Cache:
             raise
 
     def lend(self, nbytes: int) -> np.ndarray:
-        """So many bytes on the host. It holds no others beside the kept ones."""
+        """Lend `nbytes` of host memory. An earlier loan of another size is freed."""
         if len(self._lent) != nbytes:
             self._lender.close()
             self._lent, self.buffers = np.empty(0, np.uint8), replace(self.buffers, pinned=0)

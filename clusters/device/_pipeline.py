@@ -46,6 +46,8 @@ class Load:
 
 @dataclass
 class _Slot:
+    """One transfer buffer of a ring."""
+
     memory: Array
     free: Event = None  # the end of the device's last use of it
     job: Future[Any] | None = None  # the thread that has it
@@ -73,6 +75,8 @@ class _Lane:
 
 
 class Pipeline:
+    """Overlaps a stage's reads, copies, kernels and writes, through its rings of buffers."""
+
     def __init__(
         self,
         backend: Backend,
@@ -162,7 +166,7 @@ class Pipeline:
 
     @contextmanager
     def lend(self) -> Iterator[tuple[Array, Array]]:
-        """An inbound and an outbound slot on a device that has finished all that was queued."""
+        """Lend an inbound and an outbound slot, once the device has finished its queue."""
         self.drain()
         self._backend.wait(self._backend.mark())
         lanes = self._in, self._out
@@ -213,7 +217,10 @@ class Pipeline:
     def _apply_in_threads(
         self, work: Callable[[T, Array], object], items: deque[tuple[T, Array | Load]]
     ) -> None:
-        """Each thread takes its next item itself: waking one costs as much as a small item."""
+        """`apply` on the CPU.
+
+        Each thread takes its next item itself: waking one costs as much as a small item.
+        """
 
         def take_turns(slot: _Slot) -> None:
             try:
@@ -240,7 +247,7 @@ class Pipeline:
             helper.result()
 
     def send(self, values: np.ndarray) -> Iterator[tuple[slice, Array]]:
-        """A host vector on the device, a piece at a time, each with its place."""
+        """Copy a host vector to the device in pieces, and yield each with its slice."""
         places = [slice(*span) for span in spans(0, len(values), self._in.size // values.itemsize)]
         loads = (
             Load(values[p].shape, values.dtype, partial(np.copyto, src=values[p])) for p in places
@@ -259,7 +266,7 @@ class Pipeline:
         return values
 
     def hand_over(self, array: Array, write: Callable[[np.ndarray], object]) -> None:
-        """`write(a device vector's values)`: in a writer thread, if they fit a slot."""
+        """Call `write` with a device vector's values: in a writer thread, if they fit a slot."""
         if array.nbytes > self._out.size:
             write(self.fetch(array))
             return

@@ -39,7 +39,10 @@ C_TYPES = {
 
 
 class CudaBackend:
-    """Memory comes straight from CUDA, so a budget does not rest on any library's pool."""
+    """The back end for a GPU.
+
+    Memory comes straight from CUDA, so a budget does not rest on any library's pool.
+    """
 
     shares_memory = False
     xp = cupy
@@ -176,7 +179,10 @@ def _pinned_bytes(host: np.ndarray) -> int:
 
 
 def _copies(host: np.ndarray) -> list[tuple[int, int]]:
-    """Each copy's offset and size: CUDA refuses one that runs past the end of what is pinned."""
+    """The offset and size of each copy that a buffer takes.
+
+    CUDA refuses a copy that runs past the end of what is pinned, so that splits it in two.
+    """
     pinned = _pinned_bytes(host)
     if pinned in (0, host.nbytes):
         return [(0, host.nbytes)]

@@ -1,4 +1,4 @@
-"""Trading values between the workers of a stage whose units all run at once.
+"""Exchanging values between the workers of a stage whose units all run at once.
 
 A worker posts a value, and each of the others collects it over Dask's own connections: an array, a
 piece at a time. Nothing passes through the scheduler or the client. Arrays on GPUs can go by NCCL.
@@ -31,11 +31,11 @@ class WorkerLost(Exception):
 
 
 class NcclFailed(WorkerLost):
-    """Its argument says how. The stage can be tried again, among the same workers, by Dask."""
+    """NCCL failed, as the argument says. The same workers can retry the stage over Dask."""
 
 
 class Rendezvous(NamedTuple):
-    """One try at a stage, by these workers."""
+    """The workers that take part in one attempt at a stage."""
 
     name: str
     addresses: tuple[str, ...]
@@ -48,11 +48,14 @@ def patience() -> float:
 
 
 class Mailbox:
-    """One worker's posts, by meeting and turn. A lease keeps it to one meeting at a time."""
+    """The values that a worker has posted for its peers, by rendezvous and turn.
+
+    The lease ensures that a worker is in only one rendezvous at a time.
+    """
 
     def __init__(self, worker: Worker) -> None:
         self.posts: dict[tuple[str, int], Any] = {}
-        self.communicator: Any = None  # kept for the next meeting: making one takes seconds
+        self.communicator: Any = None  # kept for the next stage: making one takes seconds
         self._loop, self._arrival = worker.loop, asyncio.Event()
 
     def post(self, rendezvous: str, turn: int, value: Any) -> None:
@@ -72,14 +75,14 @@ class Mailbox:
         return {}
 
     def unlink(self) -> None:
-        """Also after any failure, which may have left this worker out of step with its peers."""
+        """Close any NCCL communicator. A failure calls for this: the peers may be out of step."""
         communicator, self.communicator = self.communicator, None
         if communicator:
             communicator.close()
 
 
 class Peers:
-    """A unit's place among those that run with it. All must make the same calls in one order."""
+    """One worker's collective operations. All workers must make the same calls in one order."""
 
     def __init__(
         self,
@@ -89,12 +92,8 @@ class Peers:
         check: Callable[[], None],
         gauges: Gauges,
     ) -> None:
-        self._worker, self._mailbox, self._rendezvous, self._check = (
-            worker,
-            mailbox,
-            rendezvous,
-            check,
-        )
+        self._worker, self._mailbox = worker, mailbox
+        self._rendezvous, self._check = rendezvous, check
         self._gauges, self._turn, self._size = gauges, 0, len(rendezvous.addresses)
         self.rank = rendezvous.addresses.index(worker.address)
         # Each starts at its neighbour, so that none is mobbed.
@@ -109,7 +108,10 @@ class Peers:
         return [replies[rank]["value"] if rank in replies else value for rank in range(self._size)]
 
     def trade(self, mine: np.ndarray, nbytes: int) -> Iterator[tuple[int, int, np.ndarray]]:
-        """The others' 1-D arrays, as (rank, start, piece), with up to `nbytes` in a piece."""
+        """Offer `mine`, and yield the other workers' 1-D arrays as (rank, start, piece).
+
+        A piece has up to `nbytes`.
+        """
         with self._posted(mine):
             for rank in self._others:
                 start, length = 0, 1
@@ -123,7 +125,10 @@ class Peers:
         self.gather(None)  # once this is done, nobody needs `mine`
 
     def link_cards(self, wanted: bool) -> bool:
-        """Whether `broadcast` can be used: all have NCCL, and it can tell their cards apart."""
+        """Set up NCCL if it is `wanted`, and return whether `broadcast` can be used.
+
+        It can if every worker has NCCL, and NCCL can tell their cards apart.
+        """
         if not self._rendezvous.nccl:
             self._mailbox.unlink()
         if not wanted or not self._rendezvous.nccl:

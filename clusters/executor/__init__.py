@@ -3,7 +3,7 @@
 It may use every folder of `clusters` but `launch`.
 """
 
-from ._executor import Executor, refuse_killer
+from ._executor import Executor, check_losses
 from ._shared_storage import SharedFile
 from ._survey import count_gpus, supposed_budget
 from ._version import this_version
@@ -13,8 +13,8 @@ __all__ = [
     "Executor",
     "SharedFile",
     "Workspace",
+    "check_losses",
     "count_gpus",
-    "refuse_killer",
     "supposed_budget",
     "this_version",
 ]

@@ -1,4 +1,4 @@
-"""The client's side of a job: its workers' budget, and the dealing out of its tasks.
+"""The executor: it runs a job's stages as Dask tasks, within each worker's budget.
 
 A task is tied to one worker that has been checked. If that worker is lost, the task is dealt again.
 """
@@ -37,6 +37,8 @@ _STOPPING_SECONDS = 10
 
 @dataclass(eq=False)
 class _RunningTask:
+    """A task that has been submitted, and the fetch of its outcome."""
+
     unit: int
     address: str
     future: Future
@@ -44,6 +46,8 @@ class _RunningTask:
 
 
 class Executor:
+    """Runs one job's stages on a pool of workers, from the client."""
+
     def __init__(
         self,
         client: Client,
@@ -59,8 +63,8 @@ class Executor:
         self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._in_flight: set[_RunningTask] = set()
-        self._landed: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
-        self._meter = Meter(client, self.job, flow, subscriber, self._landed.put)
+        self._events: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
+        self._meter = Meter(client, self.job, flow, subscriber, self._events.put)
         self._polled = time.monotonic()
         self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
         self.units = self.exchanged = self.exchanged_by_nccl = 0
@@ -79,13 +83,17 @@ class Executor:
         done: Mapping[int, T] | None = None,
         record: Callable[[int, T], None] = lambda unit, value: None,
     ) -> list[T]:
-        """`unit(workspace)` for each that is not `done`. A worker gets one as it finishes one."""
+        """Run each unit that is not `done`, and return all the units' values in order.
+
+        A unit is called with the workspace. Each worker has one unit at a time, and `record` is
+        called as each finishes.
+        """
         results, losses = dict(done or {}), Counter[int]()
         waiting = deque(unit for unit in range(len(units)) if unit not in results)
 
         def deal() -> None:
             if waiting and not self.pool.members:
-                self.pool.await_one()
+                self.pool.wait_for_worker()
             busy = {running.address for running in self._in_flight}
             for address in [each for each in self.pool.members if each not in busy]:
                 if waiting:
@@ -94,7 +102,7 @@ class Executor:
         with self._running(stage, len(units), results):
             deal()
             while self._in_flight:
-                running = self._next(recruit=bool(waiting))
+                running = self._next(add_new=bool(waiting))
                 if running is None:
                     deal()
                     continue
@@ -102,7 +110,7 @@ class Executor:
                     value = results[running.unit] = self._value(running)
                 except WorkerLost:
                     losses[running.unit] += 1
-                    refuse_killer(stage, losses[running.unit])
+                    check_losses(stage, losses[running.unit])
                     waiting.appendleft(running.unit)
                     deal()
                     continue
@@ -127,7 +135,7 @@ class Executor:
             for unit, address in enumerate(addresses):
                 self._launch(stage, work, unit, address, rendezvous)
             while self._in_flight:
-                if running := self._next(recruit=False):
+                if running := self._next(add_new=False):
                     try:
                         values[running.unit] = self._value(running)
                     except NcclFailed as error:
@@ -148,13 +156,13 @@ class Executor:
 
     @contextmanager
     def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
-        self._heading = StageLabel(self.job, stage.name, next(self._stages), units, len(done))
+        self._label = StageLabel(self.job, stage.name, next(self._stages), units, len(done))
         try:
-            self._meter.begin(self._heading, done)
+            self._meter.begin(self._label, done)
             yield
         finally:
             for running in list(self._in_flight):
-                self._ground(running)
+                self._release(running)
 
     def _launch(
         self,
@@ -164,9 +172,9 @@ class Executor:
         address: str,
         rendezvous: Rendezvous | None = None,
     ) -> None:
-        life = self.pool.members[address].life
+        plugin_id = self.pool.members[address].plugin_id
         task = Task(
-            self._heading, unit, stage.buffers, self.budget, life, self._reports, rendezvous
+            self._label, unit, stage.buffers, self.budget, plugin_id, self._reports, rendezvous
         )
         # As bytes, so that the scheduler needs no outcore, and Dask keeps nothing that it caches.
         pickled = cloudpickle.dumps(task), cloudpickle.dumps(work)  # it may hold the user's lambdas
@@ -177,27 +185,27 @@ class Executor:
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
-        self._in_flight.add(
-            running := _RunningTask(unit, address, future, self.pool.soon(_fetch(future)))
-        )
-        running.fetch.add_done_callback(lambda _: self._landed.put(running))
+        running = _RunningTask(unit, address, future, self.pool.submit(_fetch(future)))
+        self._in_flight.add(running)
+        running.fetch.add_done_callback(lambda _: self._events.put(running))
 
-    def _next(self, recruit: bool) -> _RunningTask | None:
-        """A task that has ended, or whose worker has gone; or soon, None."""
+    def _next(self, add_new: bool) -> _RunningTask | None:
+        """Wait briefly for a task that has ended or lost its worker. None if there is none yet."""
         if time.monotonic() - self._polled > POLL_SECONDS:
-            self.pool.refresh(recruit)
+            self.pool.refresh(add_new)
             self._polled = time.monotonic()
         for running in self._in_flight:
             if running.address not in self.pool.members:
                 return running
         with suppress(Empty):
-            if isinstance(news := self._landed.get(timeout=POLL_SECONDS), dict):
-                self._meter.hear(news)
-            elif news in self._in_flight:
-                return news
+            if isinstance(event := self._events.get(timeout=POLL_SECONDS), dict):
+                self._meter.receive(event)
+            elif event in self._in_flight:
+                return event
         return None
 
     def _value(self, running: _RunningTask) -> Any:
+        """The task's value. Raises its error, or `WorkerLost` if it must be run again."""
         try:
             if not running.fetch.done():
                 raise WorkerLost(running.address, "it left the cluster")
@@ -205,22 +213,23 @@ class Executor:
             self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
             value = outcome.unwrap()
         except KilledWorker:
-            self.pool.strike(running.address, "it died")
+            self.pool.remove(running.address, "it died")
             raise WorkerLost from None
         except CancelledError:
             raise lost_scheduler() from None
         except WorkerLost as lost:
             if not isinstance(lost, NcclFailed):
-                self.pool.strike(*lost.args)
+                self.pool.remove(*lost.args)
             raise
         finally:
-            self._ground(running)
-        self.units, self.exchanged = self.units + 1, self.exchanged + outcome.received[0]
+            self._release(running)
+        self.units += 1
+        self.exchanged += outcome.received[0]
         self.exchanged_by_nccl += outcome.received[1]
         return value
 
-    def _ground(self, running: _RunningTask) -> None:
-        """Dask then forgets the task, and one that is still running stops when it sees that."""
+    def _release(self, running: _RunningTask) -> None:
+        """Have Dask forget the task. One that is still running stops when it sees that."""
         self._in_flight.discard(running)
         running.future.release()
 
@@ -229,7 +238,8 @@ async def _fetch(future: Future) -> Any:
     return await future
 
 
-def refuse_killer(stage: Stage, losses: int) -> None:
+def check_losses(stage: Stage, losses: int) -> None:
+    """Raise if a unit has lost so many workers that it must be what kills them."""
     if losses >= MOST_LOSSES:
         raise OutcoreError(
             f"{losses} workers were lost in turn during one unit of {stage.name}. See their logs; "

@@ -1,4 +1,4 @@
-"""Taking several workers at once. Two jobs that each held some would wait for ever."""
+"""Reserving several workers at once, so that two jobs cannot deadlock by each holding some."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -10,7 +10,10 @@ from distributed import Client
 
 @contextmanager
 def leased(client: Client, job: str, workers: Collection[str]) -> Iterator[None]:
-    """Jobs queue on the scheduler. One whose client has gone loses its place at once."""
+    """Wait until no earlier job has these workers, and hold them for the block.
+
+    Jobs queue on the scheduler. One whose client has gone loses its place at once.
+    """
     place = client.id, job, frozenset(workers)
 
     def is_first(leaving: bool, dask_scheduler: Any) -> bool:  # nested, and so sent by value

@@ -13,6 +13,8 @@ _PATIENCE = 3  # seconds: a network file system may be late with a new file
 
 
 class SharedFile(NamedTuple):
+    """A file that every worker must see, with the stamp that the client sees."""
+
     file: Path
     stamp: str
     shown: str  # what it stands for, in a message
@@ -23,7 +25,7 @@ class SharedFile(NamedTuple):
 
 
 async def first_unseen(shared_files: Sequence[SharedFile]) -> str | None:
-    """What to say of this worker, if anything."""
+    """On a worker: a message about the first file that it does not see, or None."""
     return await asyncio.to_thread(lambda: next(filter(None, map(_fault, shared_files)), None))
 
 

@@ -52,6 +52,8 @@ def count_gpus() -> tuple[int, str]:
 
 @dataclass(frozen=True)
 class WorkerSurvey:
+    """The memory, cores and GPU that one worker has free."""
+
     host: str  # the machine, whatever container the worker is in
     cores: int
     host_free: int  # shared with the other workers on the host
@@ -59,7 +61,7 @@ class WorkerSurvey:
     card: str | None = None  # or a MIG slice
     card_free: int = 0
     no_card: str = ""
-    life: str = ""  # of its plugin
+    plugin_id: str = ""
     memory_pools: tuple[ResourcePool, ...] = ()  # under the limits of its job, container or process
     core_pools: tuple[ResourcePool, ...] = ()
     affinity: frozenset[int] = frozenset()  # the cores that it may run on, where that is known
@@ -73,13 +75,16 @@ class WorkerSurvey:
 
 async def survey(gpu: bool, worker: Worker) -> WorkerSurvey:
     plugin, limit = await plugin_of(worker), worker.memory_manager.memory_limit
-    return await asyncio.to_thread(survey_here, gpu, plugin.life, plugin.held, limit)
+    return await asyncio.to_thread(survey_here, gpu, plugin.plugin_id, plugin.held, limit)
 
 
 def survey_here(
-    gpu: bool, life: str = "", held: Sequence[Buffers] = (), limit: int | None = None
+    gpu: bool, plugin_id: str = "", held: Sequence[Buffers] = (), limit: int | None = None
 ) -> WorkerSurvey:
-    """What is `held` is other jobs', and is dropped when ours needs the room."""
+    """Measure what this process has free.
+
+    Other jobs' `held` buffers count as free, since they are dropped when the room is needed.
+    """
     on_host, on_gpu = sum(each.host_bytes for each in held), sum(each.gpu_bytes for each in held)
     used = max(0, psutil.Process().memory_info().rss - on_host)
     host_free = psutil.virtual_memory().available + on_host
@@ -94,7 +99,7 @@ def survey_here(
         cores=CPU_COUNT,
         host_free=host_free,
         own_free=limit * 3 // 4 - used if limit else host_free,  # Dask pauses a worker at 80%
-        life=life,
+        plugin_id=plugin_id,
         memory_pools=tuple(pools),
         core_pools=tuple(core_pools()),
         affinity=frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()),
@@ -118,7 +123,7 @@ def survey_here(
 
 
 def ceiling_of(surveys: Sequence[WorkerSurvey]) -> Budget:
-    """All that the smallest worker has free."""
+    """The largest budget that every one of these workers could have."""
     ram = _ram_shares(surveys)
     memory = min(*ram, *(each.own_free for each in surveys))
     gpu_memory = None
@@ -147,7 +152,7 @@ def _shares(
 
 
 def _ram_shares(surveys: Sequence[WorkerSurvey]) -> list[int]:
-    """Where the card's memory is that same RAM, each of the two budgets has half."""
+    """Each worker's share of the RAM, halved where the GPU's memory is that same RAM."""
     shares = _shares(
         surveys, lambda each: [ResourcePool("RAM", each.host_free), *each.memory_pools]
     )
@@ -159,7 +164,10 @@ def _ram_shares(surveys: Sequence[WorkerSurvey]) -> list[int]:
 
 
 def _threads(surveys: Sequence[WorkerSurvey]) -> int:
-    """Workers share cores where they may run on the same ones, or are under one quota."""
+    """The number of threads that every worker can have.
+
+    Workers share cores where they may run on the same ones, or are under one quota.
+    """
     placed = Counter((each.host, each.affinity or frozenset(range(each.cores))) for each in surveys)
     threads = [each.cores for each in surveys]
     limited = [each for each in surveys if each.core_pools]
@@ -179,7 +187,7 @@ def budget_for(
     gpu_memory: int | None,
     notice: Callable[[str], None],
 ) -> Budget:
-    """A budget that the smallest worker can keep."""
+    """The job's budget: the sizes asked for or the defaults, cut to what every worker has free."""
     free = ceiling_of(surveys)
 
     def limit(asked: int | None, free: int, default: int, flag: str) -> int:
@@ -208,7 +216,7 @@ def budget_for(
 def supposed_budget(
     workers: int, device: str, memory: int | None, gpu_memory: int | None
 ) -> Budget:
-    """For workers that are not there. Each is like this machine, but for the sizes given."""
+    """A budget to plan for absent workers, each like this machine but for the sizes given."""
     here = budget_for([survey_here(device != "cpu")], "auto", None, None, lambda notice: None)
     gpu_memory = None if device == "cpu" else gpu_memory or here.gpu_memory
     if device == "gpu" and gpu_memory is None:

@@ -22,7 +22,10 @@ _REPORT_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
-    """A task's value, or a user's error: if that were raised, Dask would log a traceback."""
+    """A task's value or its expected error, with what the task used.
+
+    The error is returned because Dask would log a traceback if it were raised.
+    """
 
     value: T | None = None
     error: Exception | None = None
@@ -37,20 +40,20 @@ class Outcome(Generic[T]):
 
 @dataclass(frozen=True)
 class Task:
-    """`work(workspace)`, alone on its worker."""
+    """Runs one unit: it calls `work(workspace)` while it holds the worker's lock."""
 
-    heading: StageLabel
+    label: StageLabel
     unit: int
     buffers: Buffers
     budget: Budget
-    life: str  # of the plugin that it is meant for
+    plugin_id: str  # a restarted worker has another, and refuses the task
     reports: bool  # whether anybody would read them
     rendezvous: Rendezvous | None = None
 
     def __call__(self, work: bytes) -> Outcome[Any]:
         worker = get_worker()
         plugin = worker.plugins.get(WorkspacePlugin.name)
-        if not isinstance(plugin, WorkspacePlugin) or plugin.life != self.life:
+        if not isinstance(plugin, WorkspacePlugin) or plugin.plugin_id != self.plugin_id:
             return Outcome(error=WorkerLost(worker.address, "it was restarted", False))
         with plugin.lock:
             plugin.running = worker.state.tasks.get(worker.get_current_task())
@@ -83,10 +86,10 @@ class Task:
         plugin.drop()  # its threads may still be at work
 
     def _run(self, worker: Worker, plugin: WorkspacePlugin, work: bytes) -> Outcome[Any]:
-        job, last = self.heading.job, time.monotonic()
+        job, last = self.label.job, time.monotonic()
         if plugin.mailbox.communicator and not self._has_room_for_nccl(plugin):
             plugin.mailbox.unlink()
-        space = plugin.workspace(job, self.heading.stage, self.buffers, self.budget)
+        space = plugin.workspace(job, self.label.stage, self.buffers, self.budget)
         space.gauges.restart()
         check = partial(plugin.check, job)
         space.peers = self.rendezvous and Peers(
@@ -99,7 +102,7 @@ class Task:
                 last, fraction = time.monotonic(), 1.0 if final else min(float(fraction), 0.999)
                 own = {"unit": self.unit, "fraction": fraction, "note": note}
                 own |= self._tiers(space) | space.gauges.reading(space.backend.link_rate)
-                worker.log_event(TOPIC, {**vars(self.heading), **own, "worker": worker.address})
+                worker.log_event(TOPIC, {**vars(self.label), **own, "worker": worker.address})
 
         space.report = report
         with space.backend.active():

@@ -36,7 +36,7 @@ class WorkspacePlugin(WorkerPlugin):
         self.ended: deque[str] = deque(maxlen=100)
         self.owner: tuple[str, str, Buffers] | None = None
         self.mailbox = Mailbox(worker)
-        self.life = uuid.uuid4().hex  # a worker that is restarted may keep its address
+        self.plugin_id = uuid.uuid4().hex  # a worker that is restarted may keep its address
         self.running: Any = None  # Dask's record of the task that has the lock
         self.used = time.monotonic()
         self._space: Workspace | None = None
@@ -48,12 +48,15 @@ class WorkspacePlugin(WorkerPlugin):
 
     @property
     def held(self) -> list[Buffers]:
-        """All that a new job could have dropped."""
+        """The buffers held now, which a new job may count as free."""
         stage, cache = self.owner and self.owner[2], getattr(self._cache, "buffers", None)
         return [stage] if stage and stage.kept else [each for each in (stage, cache) if each]
 
     def check(self, job: str) -> None:
-        """Dask cancels the tasks of a client that has gone, but cannot stop them."""
+        """Raise `Cancelled` if the job has ended, or its running task was cancelled.
+
+        Dask cancels the tasks of a client that has gone, but cannot stop them.
+        """
         if job in self.ended or getattr(self.running, "state", None) == "cancelled":
             raise Cancelled
 
@@ -124,7 +127,10 @@ class WorkspacePlugin(WorkerPlugin):
 
 
 def _return_freed_memory() -> None:
-    """Allocators keep what one stage freed, and it would count against the next stage's budget."""
+    """Have the allocators give freed memory back to the system.
+
+    Allocators keep what one stage freed, and it would count against the next stage's budget.
+    """
     pa.default_memory_pool().release_unused()
     try:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
@@ -133,7 +139,10 @@ def _return_freed_memory() -> None:
 
 
 async def plugin_of(worker: Worker) -> WorkspacePlugin:
-    """Not registered with the scheduler, which would force it on workers that lack outcore."""
+    """The worker's plugin, which is added on first use.
+
+    It is not registered with the scheduler, which would force it on workers that lack outcore.
+    """
     if WorkspacePlugin.name not in worker.plugins:
         await worker.plugin_add(WorkspacePlugin(), WorkspacePlugin.name)
     plugin = worker.plugins[WorkspacePlugin.name]

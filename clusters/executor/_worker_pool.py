@@ -1,4 +1,4 @@
-"""The workers that a job may use. They are checked as they come, and struck off as they go."""
+"""The workers that a job may use. Each is checked when it joins, and removed when it is lost."""
 
 import asyncio
 import time
@@ -20,6 +20,8 @@ _WAIT_FOR_WORKERS = 60  # seconds
 
 
 class WorkerPool:
+    """The cluster's workers that have this version of outcore, and room for the job."""
+
     def __init__(
         self, client: Client, gpu: bool, most: int | None, notice: Callable[[str], None]
     ) -> None:
@@ -32,9 +34,9 @@ class WorkerPool:
         self._suspects: set[str] = set()
         self._holds: Callable[[Budget], bool] = lambda free: True
         self.losses = 0
-        self.await_one()
+        self.wait_for_worker()
 
-    def await_one(self) -> None:
+    def wait_for_worker(self) -> None:
         """Take in any newcomers. With no worker at all, wait for one: Dask may restart some."""
         deadline = time.monotonic() + _WAIT_FOR_WORKERS
         self.refresh()
@@ -47,16 +49,18 @@ class WorkerPool:
             self._passed_over.clear()
             self.refresh()
 
-    def refresh(self, recruit: bool = True) -> None:
+    def refresh(self, add_new: bool = True) -> None:
+        """Remove the workers that have left and, with `add_new`, add new ones."""
         alive = self._alive()
         for address in self.members.keys() - alive:
-            self.strike(address, "it left the cluster")
+            self.remove(address, "it left the cluster")
         known = self.members.keys() | self._passed_over | self._suspects
         room = None if self._most is None else self._most - len(self.members)
-        if recruit and (new := sorted(alive - known)[:room]):
-            self._recruit(new)
+        if add_new and (new := sorted(alive - known)[:room]):
+            self._add_workers(new)
 
-    def strike(self, address: str, how: str, for_good: bool = True) -> None:
+    def remove(self, address: str, how: str, for_good: bool = True) -> None:
+        """Remove a lost worker and tell the user. With `for_good`, it may not join again."""
         if self.members.pop(address, None):
             self.losses += 1
             self._notice(f"the worker at {address} was lost ({how}). Its work goes to the rest.")
@@ -64,11 +68,11 @@ class WorkerPool:
             self._suspects.add(address)
 
     def expect(self, shared_files: Callable[[], Sequence[SharedFile]]) -> None:
-        """Every worker must see these files as the client does."""
+        """Set the files that every worker must see as the client does."""
         self._shared_files, self._storage_checked = shared_files, False
 
     def check_shared_storage(self) -> None:
-        """Refuse the job if one does not."""
+        """Raise if a worker does not see the files that were given to `expect`."""
         apart = [address for address in self.members if not address.startswith("inproc:")]
         if apart and not self._storage_checked:
             for address, unseen in self.ask(apart, first_unseen, self._shared_files()).items():
@@ -94,10 +98,10 @@ class WorkerPool:
     def ask(
         self, addresses: Collection[str], function: Any, *arguments: Any, patience: float = 1e9
     ) -> dict[str, Any]:
-        """Each worker's answer, but for those that are lost meanwhile."""
+        """Call a function on these workers, and return the answers of those that stay alive."""
         run: Any = self.client.run
         asked = {
-            address: self.soon(run(function, *arguments, workers=[address], asynchronous=True))
+            address: self.submit(run(function, *arguments, workers=[address], asynchronous=True))
             for address in addresses
         }
         deadline = time.monotonic() + patience
@@ -112,11 +116,14 @@ class WorkerPool:
                 answers[address] = answer.result()[address]
             except OSError:
                 self._alive()  # unless it is the scheduler that has gone
-                self.strike(address, "it does not answer")
+                self.remove(address, "it does not answer")
         return answers
 
-    def soon(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
-        """Dask's blocking calls wait for ever on a worker that has gone."""
+    def submit(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+        """Start a coroutine on the client's event loop.
+
+        Dask's blocking calls wait for ever on a worker that has gone.
+        """
         loop: Any = self.client.loop
         return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
@@ -129,7 +136,7 @@ class WorkerPool:
             raise lost_scheduler() from None
         return set(workers)
 
-    def _recruit(self, addresses: Sequence[str]) -> None:
+    def _add_workers(self, addresses: Sequence[str]) -> None:
         gpu, ours, package = self._gpu, this_version(), __package__
 
         async def survey(dask_worker: Worker) -> Any:  # nested, and so sent by value
@@ -157,6 +164,7 @@ class WorkerPool:
                 self._notice(f"the new worker at {address} is not used: it {fault}")
 
     def _fault_of(self, address: str, survey: WorkerSurvey) -> str | None:
+        """Why a worker that joins a running job cannot be used, or None if it can."""
         if self.budget is None:
             return None
         near = [each for each in self.members.values() if each.host == survey.host]

@@ -12,10 +12,12 @@ from ..monitor import Gauges
 
 
 class Cancelled(Exception):
-    """The job's client has given it up."""
+    """The client has cancelled the job, or has gone."""
 
 
 class _Slab:
+    """One allocation, handed out in aligned pieces."""
+
     def __init__(self, memory: Array) -> None:
         self._rest = memory
 
@@ -25,7 +27,7 @@ class _Slab:
 
 
 class Workspace:
-    """What a task works with. Tasks of one stage find it as the one before left it."""
+    """A task's arrays, pipeline and back end. The tasks of one stage on a worker reuse it."""
 
     def __init__(
         self, buffers: Buffers, check: Callable[[], None] = lambda: None, cache: Cache | None = None

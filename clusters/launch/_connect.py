@@ -74,7 +74,7 @@ def connect(
 
 
 def device_for(client: Client, device: str) -> str:
-    """A flow that leaves it open runs where `connect` was told to."""
+    """The device for a flow: its own choice or, for "auto", the one given to `connect`."""
     return _devices.get(client, device) if device == "auto" else device
 
 
@@ -92,13 +92,13 @@ def client_for(address: str | None, device: str, workers: int | None) -> Iterato
 
 @contextmanager
 def client_kept(device: str, workers: int | None) -> Iterator[None]:
-    """Flows in the block share the user's current client, or else one that lasts as long as it."""
+    """Give the block's flows one client: the user's current one, or else a temporary one."""
     with nullcontext() if _current() else connect(device=device, workers=workers):
         yield
 
 
 def is_here(address: str | None, device: str, workers: int) -> bool:
-    """Whether the cluster in use has so many workers, or else this machine could start them."""
+    """Whether the cluster in use has so many workers or, with none, this machine could."""
     _check_choice(device, workers)
     if address is not None or _current():
         with client_for(address, device, None) as client:
@@ -141,7 +141,10 @@ def _cards(device: str, workers: int | None) -> int:
 
 
 def _join(address: str, default: bool = False) -> Client:
-    """Dask's own settings give the credentials, unless this user's outcore started the cluster."""
+    """Connect to a running scheduler.
+
+    Dask's own settings give the credentials, unless this user's outcore started the cluster.
+    """
     if not isinstance(address, str):
         raise InputError("cluster= takes an address. A Client that is current is used without it.")
     key = key_for(address)
@@ -186,7 +189,10 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
 
 
 def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
-    """A cluster that is `kept` gets a dashboard, and Dask-CUDA even for one card."""
+    """Start a local cluster.
+
+    A cluster that is `kept` gets a dashboard, and Dask-CUDA even for one card.
+    """
     settings: dict[str, Any] = {
         "n_workers": workers,
         "threads_per_worker": 1,
@@ -214,13 +220,19 @@ def _new_cluster(cards: int, workers: int, kept: bool) -> LocalCluster:
 
 
 def _can_stop_bokeh() -> bool:
-    """Dask stops Bokeh's server in a way that 3.10 refuses. Our own page needs no Bokeh."""
+    """Whether Dask can stop the installed Bokeh's server: 3.10 refuses its way of doing so.
+
+    Our own page needs no Bokeh.
+    """
     found = next(iter(distributions(name="bokeh")), None)
     return found is None or tuple(map(int, found.version.split(".")[:2])) < (3, 10)
 
 
 def _forget_closed_servers() -> None:
-    """Dask caches facts about its handlers. They are bound methods, which hold their servers."""
+    """Clear Dask's caches that would keep closed servers in memory.
+
+    Dask caches facts about its handlers. They are bound methods, which hold their servers.
+    """
     for name in ("_expects_comm", "has_keyword"):
         function = getattr(distributed.core, name, None)  # they are private, and may go
         if clear := getattr(function, "cache_clear", None):
@@ -228,7 +240,10 @@ def _forget_closed_servers() -> None:
 
 
 def _forget_dashboards() -> None:
-    """Dask memoizes the list of pages by scheduler, in a cache that can only be replaced."""
+    """Drop Dask's references to closed schedulers.
+
+    Dask memoizes the list of pages by scheduler, in a cache that can only be replaced.
+    """
     pages: Any = sys.modules.get("distributed.dashboard.scheduler")  # there only with Bokeh
     if pages:
         pages.template_variables = cache(pages.template_variables.__wrapped__)
@@ -239,11 +254,16 @@ def _ignore_interrupts() -> None:
 
 
 class _OwningClient(Client):
+    """A client that stops its cluster when it is closed."""
+
     cleanup: ExitStack | None = None  # stops the cluster
 
     @property
     def dashboard_link(self) -> str:
-        """Inside the process, Dask would name an interface that is not listened on."""
+        """The dashboard's link, on loopback.
+
+        Inside the process, Dask would name an interface that is not listened on.
+        """
         cluster: Any = self.cluster
         return format_dashboard_link(LOOPBACK, cluster.scheduler_info["services"]["dashboard"])
 
@@ -255,7 +275,7 @@ class _OwningClient(Client):
 
 
 class _Worker(Worker):
-    """Has no Bokeh pages, which `LocalCluster` gives to any worker whose HTTP address is named."""
+    """A worker with no Bokeh pages. `LocalCluster` adds them to any whose HTTP address is named."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs | {"dashboard": False})

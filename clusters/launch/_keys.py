@@ -75,7 +75,7 @@ class KeyFile(SchedulerPlugin):
 
 
 def key_for(address: str) -> ClusterKey | None:
-    """The key, if this user's outcore started the cluster at `address`."""
+    """The key of the cluster at `address`, or None unless this user's outcore started it."""
     if local := _LOCAL_ADDRESS.fullmatch(address):
         for key in _own_keys():
             if key.port == int(local[1]) and psutil.pid_exists(key.process):
@@ -84,7 +84,10 @@ def key_for(address: str) -> ClusterKey | None:
 
 
 def load_security(connection: dict[str, str]) -> Security | None:
-    """Dask calls this for a `Client` that is given an address and no `security`."""
+    """The credentials for an address, if we have its key.
+
+    Dask calls this for a `Client` that is given an address and no `security`.
+    """
     key = key_for(connection["address"])
     return key.security if key else None
 
@@ -96,14 +99,20 @@ def offer_keys_to_dask() -> None:
 
 
 def _folder() -> str:
-    """`/tmp` if it can be: a user's shell, notebook and cron jobs may differ in `TMPDIR`."""
+    """The folder of the key files.
+
+    `/tmp` if it can be: a user's shell, notebook and cron jobs may differ in `TMPDIR`.
+    """
     if os.name == "posix" and os.access("/tmp", os.R_OK | os.W_OK | os.X_OK):
         return "/tmp"
     return tempfile.gettempdir()
 
 
 def _own_keys() -> Iterator[ClusterKey]:
-    """Anyone can put a file there, and one of theirs would have us trust their cluster."""
+    """The key files that this user owns.
+
+    Anyone can put a file there, and one of theirs would have us trust their cluster.
+    """
     for path in Path(_folder()).glob("outcore-key-*.pem"):
         if (name := _FILE_NAME.fullmatch(path.name)) and _is_own_file(path):
             yield ClusterKey(path, int(name[1]), int(name[2]))
@@ -119,7 +128,7 @@ def _is_own_file(path: Path) -> bool:
 
 
 def _remove_keys_of_dead_processes() -> None:
-    """A process that is killed leaves its file, though the key then opens nothing."""
+    """Remove the key files that killed processes left behind. They open nothing."""
     for key in _own_keys():
         if not psutil.pid_exists(key.process):
             with suppress(OSError):

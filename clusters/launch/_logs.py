@@ -49,7 +49,10 @@ def _is_at_default_and_propagates() -> bool:
 
 
 def hushed(client: Client) -> Client:
-    """Now and then a timer of Dask's outlives the client, and asyncio would print a traceback."""
+    """Return the client, with the errors of its late timers silenced.
+
+    Now and then a timer of Dask's outlives the client, and asyncio would print a traceback.
+    """
     alive = ref(client)  # the loop must not keep a forgotten client open
 
     def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

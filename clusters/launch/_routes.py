@@ -36,6 +36,9 @@ routes = [  # Dask looks for this name
 
 @contextmanager
 def read_only_routes() -> Iterator[None]:
-    """A scheduler made in the block serves only these. Dask takes them from a global setting."""
+    """Have a scheduler that is made in the block serve only the read-only routes.
+
+    Dask takes them from a global setting.
+    """
     with _settings_lock, dask.config.set({"distributed.scheduler.http.routes": list(_MODULES)}):
         yield

@@ -55,6 +55,8 @@ class Ring:
 
 @dataclass(frozen=True)
 class Buffer:
+    """The name, shape and dtype of an array that a stage keeps on the device."""
+
     name: str
     shape: tuple[int, ...]
     dtype: str
@@ -66,7 +68,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class CacheSpec:
-    """Bytes in the worker's cache. A stage that asks for an equal record finds them as left."""
+    """What a stage keeps in the worker's cache. A later stage with an equal spec reuses it."""
 
     content: str
     device: int
@@ -136,7 +138,7 @@ class Budget:
 
     @property
     def device_room(self) -> int:
-        """The same for the device, where the share is for page rounding and late-loaded kernels."""
+        """The device's budget, less a share for page rounding and late-loaded kernels."""
         if self.gpu_memory is None:
             return self.host_room
         return self.gpu_memory - min(self.gpu_memory // 8, 96 << 20)
@@ -145,7 +147,7 @@ class Budget:
         return replace(self, gpu_memory=None)
 
     def less(self, nbytes: int) -> "Budget":
-        """What is left to share out once `nbytes` of the host's room are taken."""
+        """The budget that is left once `nbytes` of the host's room are taken."""
         return replace(self, memory=max(1, self.memory - nbytes * 8 // 7))
 
     def spare_on_host(self, buffers: Buffers) -> int:
@@ -175,7 +177,7 @@ class Budget:
 
 
 def attempt(planner: Callable[[Budget], T | None], budget: Budget) -> T | None:
-    """The plan with the largest transfers that leave room for the rest."""
+    """Call the planner with ever smaller transfers until it has a plan. None if it never does."""
     while (plan := planner(budget)) is None and budget.slot > _SMALLEST_SLOT:
         budget = replace(budget, slot=budget.slot // 2)
     return plan

@@ -14,7 +14,7 @@ _NO_LIMIT = 1 << 60  # version 1 writes a number near 2^63
 
 
 class ResourcePool(NamedTuple):
-    """Bytes or cores that all the workers of a machine who give the same `name` must share."""
+    """Free bytes or cores, shared by the workers of a machine that report the same `name`."""
 
     name: str
     free: int
@@ -80,17 +80,20 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _name_of(folder: Path) -> str:
-    """Every container sees its own cgroup at the same path, but under an inode of its own."""
+    """A name for a cgroup that is unique on the machine.
+
+    Every container sees its own cgroup at the same path, but under an inode of its own.
+    """
     return f"cgroup {folder.stat().st_ino}"
 
 
 def _unescaped(field: str) -> str:
-    """The table of mounts writes spaces and backslashes in octal."""
+    """A path from the table of mounts, which writes spaces and backslashes in octal."""
     return field.replace(r"\040", " ").replace(r"\134", "\\")
 
 
 def _text(file: Path) -> str:
-    """Empty where the file is absent or may not be read, as on systems other than Linux."""
+    """A file's text, or "" if it is absent or may not be read, as on systems other than Linux."""
     try:
         return file.read_text("utf-8", "surrogateescape").strip()
     except OSError:

@@ -13,12 +13,15 @@ _UNIT_BYTES = {"cpu": 2 << 30, "gpu": 16 << 30}
 
 
 def unit_count(nbytes: int, budget: Budget) -> int:
-    """The same for each worker, and enough that a kill loses no more than about 30 seconds."""
+    """How many units to cut `nbytes` of work into.
+
+    Each worker gets the same number, and enough that a kill loses no more than about 30 seconds.
+    """
     return -(-max(1, nbytes) // (_UNIT_BYTES[budget.device] * budget.workers)) * budget.workers
 
 
 def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
-    """`count` stretches of nearly equal length."""
+    """Split the items into `count` consecutive slices of nearly equal length."""
     cuts = (len(items) * share // max(1, count) for share in range(count + 1))
     return [items[start:stop] for start, stop in pairwise(cuts)]
 

@@ -13,7 +13,10 @@ _REDRAW_SECONDS = 0.2
 
 
 def bar_for(wanted: bool | None, link: str | None) -> "TerminalBar | NotebookBar | None":
-    """Unless one is `wanted`, there is none where nobody is watching."""
+    """A progress bar for the notebook or the terminal, or None.
+
+    With `wanted` None, there is one only where someone is watching.
+    """
     if wanted is not None and not wanted:
         return None
     ipython = sys.modules.get("IPython")

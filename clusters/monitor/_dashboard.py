@@ -30,7 +30,7 @@ def is_wanted() -> bool:
 
 
 def dashboard_of(client: Client) -> str | None:
-    """The page's link. It is added to the client's scheduler if it is not there."""
+    """Add the outcore page to the client's scheduler if need be, and return its link."""
     if not is_wanted():
         return None
     if client not in _links:
@@ -49,7 +49,7 @@ def dashboard_of(client: Client) -> str | None:
 
 @contextmanager
 def listed(client: Client, job: str, title: str) -> Iterator[None]:
-    """Put a job on the page, and say how it ends. The workers report all that lies between."""
+    """Show a job on the page during the block, and then how it ended."""
     scheduler: Any = client.scheduler
     loop: Any = client.loop
 
@@ -79,7 +79,7 @@ def _page() -> str:
 
 
 def _installer() -> Any:
-    """Nested, so that it is pickled by value."""
+    """The function that installs the page. It is nested, so that it is pickled by value."""
 
     def install(page: str, topic: str, dask_scheduler: Any) -> tuple[str, int, str]:
         import json

@@ -19,33 +19,38 @@ _MOST_POINTS = 200
 
 
 class Gauges:
+    """Counts the bytes moved and the time lost at each step of a task's pipeline."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.restart()
 
     def restart(self) -> None:
-        """For the next task."""
+        """Reset the counts for the next task."""
         self._bytes, self._lost = Counter[Step](), Counter[Step]()
         self._earlier = deque([(time.perf_counter(), Counter[Step](), Counter[Step]())])
         self.on_disk = 0  # bytes that each pass reads again
         self.residuals: Sequence[float] = ()  # of an iterative task, so far
 
     def count(self, step: Step, nbytes: int, lost: float = 0) -> None:
-        """`lost` is the seconds for which the device waited on this step. Any thread may call."""
+        """Add bytes, and any lost time, to a step.
+
+        `lost` is the seconds for which the device waited on this step. Any thread may call.
+        """
         with self._lock:
             self._bytes[step] += nbytes
             self._lost[step] += lost  # pyright: ignore[reportArgumentType]
 
     @contextmanager
     def waiting(self, step: Step, idle: Callable[[], bool] = lambda: True) -> Iterator[None]:
-        """The block's time is lost, if it leaves the device `idle`."""
+        """Charge the block's time to this step, if it leaves the device `idle`."""
         began = time.perf_counter()
         yield
         if idle():
             self.count(step, 0, time.perf_counter() - began)
 
     def reading(self, link_rate: float) -> dict[str, Any]:
-        """Bytes a second over the last few, and the step that limits them."""
+        """Each step's recent rate in bytes a second, and the step that limits the rest."""
         with self._lock:
             now, moved, lost = time.perf_counter(), self._bytes.copy(), self._lost.copy()
         self._earlier.append((now, moved, lost))

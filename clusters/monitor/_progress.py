@@ -64,7 +64,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class StageLabel:
-    """What every report of one stage's tasks says."""
+    """Identifies the job and the stage in every report of a stage's tasks."""
 
     job: str
     stage: str
@@ -76,8 +76,8 @@ class StageLabel:
 class Meter:
     """Adds up a stage's reports, which arrive late and out of order.
 
-    They come in the client's thread, and `deliver` must bring each to `hear` in the job's own. So
-    a subscriber needs no lock, and in a notebook its output goes to the cell that is running.
+    They come in the client's thread, and `deliver` must bring each to `receive` in the job's own.
+    So a subscriber needs no lock, and in a notebook its output goes to the cell that is running.
     """
 
     def __init__(
@@ -95,30 +95,30 @@ class Meter:
                 client.subscribe_topic(TOPIC, partial(_on_event, _meters[client]))
             _meters[client][job] = self
 
-    def begin(self, heading: StageLabel, done: Iterable[int]) -> None:
-        self._heading, self._started, self._done = heading, time.monotonic(), set(done)
+    def begin(self, label: StageLabel, done: Iterable[int]) -> None:
+        self._label, self._started, self._done = label, time.monotonic(), set(done)
         self._running, self._rates = dict[int, float](), dict[str, float]()
-        self._tell("")
+        self._publish("")
 
-    def hear(self, report: dict[str, Any]) -> None:
-        """Only its result finishes a unit."""
-        if report.get("serial") == self._heading.serial:
+    def receive(self, report: dict[str, Any]) -> None:
+        """Take in a worker's report. A unit counts as done only when `finish` is called."""
+        if report.get("serial") == self._label.serial:
             rates, unit = report["rates"], report["unit"]
             self._rates[report["worker"]] = max(rates["read"], rates["compute"], rates["write"])
             if unit not in self._done and report["fraction"] < 1:
                 self._running[unit] = max(report["fraction"], self._running.get(unit, 0))
-                self._tell(report["note"])
+                self._publish(report["note"])
 
     def finish(self, unit: int) -> None:
         self._done.add(unit)
         self._running.pop(unit, None)
-        self._tell("")
+        self._publish("")
 
-    def _tell(self, note: str) -> None:
-        if self._subscriber and (units := self._heading.units):
+    def _publish(self, note: str) -> None:
+        if self._subscriber and (units := self._label.units):
             done, seconds = len(self._done), time.monotonic() - self._started
             whole, rate = (done + sum(self._running.values())) / units, sum(self._rates.values())
-            stage = self._heading.stage
+            stage = self._label.stage
             self._subscriber(Progress(self._flow, stage, whole, done, units, seconds, note, rate))
 
 

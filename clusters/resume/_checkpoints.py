@@ -15,12 +15,17 @@ from ._record import Record
 
 
 class SavedState(NamedTuple):
+    """A checkpoint: its folder of files, and the state that was saved with them."""
+
     folder: Path
     state: Any
 
 
 class Checkpoints:
-    """Made on the client. Its clock starts again in each task that it is sent to."""
+    """Saves a task's checkpoints at intervals, and finds the latest.
+
+    It is made on the client. Its clock starts again in each task that it is sent to.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._record, self._since = Record(folder), time.monotonic()
@@ -38,7 +43,10 @@ class Checkpoints:
 
     @contextmanager
     def saving(self, state: Any) -> Iterator[Path]:
-        """Yield a folder to fill. The one before stays too: a successor may be about to read it."""
+        """Yield a folder to fill, which then becomes the latest checkpoint.
+
+        The one before it is kept too, since a task that takes over may be about to read it.
+        """
         last = self.latest()
         older = set(names_in(self._record.folder)) - {"latest", last and last.folder.name}
         yield (folder := self._record.folder / uuid.uuid4().hex[:12])

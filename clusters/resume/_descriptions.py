@@ -50,7 +50,7 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 
 
 def describe(value: Any) -> Any:
-    """Something that `json.dumps` takes."""
+    """The value in a form that `json.dumps` takes, and that `rebuild` reverses."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value

@@ -71,7 +71,6 @@ class BatchReport:
     def __repr__(self) -> str:
         lines = [f"{self.path.name} for {self.date}"]
         for name, status in self.steps.items():
-            lines.append(
-                f"  {name}: {status}" + f" ({self.errors.get(name)})" * (status == "failed")
-            )
+            reason = f" ({self.errors.get(name)})" if status == "failed" else ""
+            lines.append(f"  {name}: {status}{reason}")
         return "\n".join(map(printable, lines))

@@ -147,7 +147,8 @@ def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[
     if not ran:
         return f"{step.name}: skipped"
     resumed = any(each.units_resumed for each in report.reports.get(step.name, ()))
-    return f"{step.name}: {'resumed, and ' * resumed}ran in {time.perf_counter() - began:.1f} s"
+    ran = "resumed, and ran" if resumed else "ran"
+    return f"{step.name}: {ran} in {time.perf_counter() - began:.1f} s"
 
 
 @naming_disk_errors()

@@ -181,7 +181,7 @@ def _needs(step: Step, steps: list[Step]) -> tuple[str, ...]:
 def _reaches(read: Path, written: Path, parts: bool) -> bool:
     if is_remote(read) != is_remote(written):
         return False
-    made = [written, *[written / "part-0.parquet"] * parts]
+    made = [written, written / "part-0.parquet"] if parts else [written]
     return _overlap(read, written) or any(could_match(read.resolve(), m.resolve()) for m in made)
 
 

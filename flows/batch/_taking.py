@@ -103,7 +103,7 @@ def _write(step: Step, place: StepPath, run: BatchRun, begin: Callable[[], None]
     ledger.save()
     try:
         last = ledger.path_of(ledger.steps.get(step.name, {}).get("out", name))
-        report = _call(step, f"{out}{'/' * step.slash}", last)
+        report = _call(step, f"{out}/" if step.slash else str(out), last)
     except Exception:
         ledger.outputs = before
         ledger.save()

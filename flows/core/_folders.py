@@ -178,7 +178,8 @@ class Folders:
         self.stale = False
         remove(self.journal.folder / "pinned")
         stale = [self.scratch / name for name in names_in(self.scratch) if name != "job"]
-        stale += [self.store] * (not self.record.names("unit"))
+        if not self.record.names("unit"):
+            stale.append(self.store)
         for path in (self.journal.folder, self.spare, self.files, *stale):
             remove(path)
 

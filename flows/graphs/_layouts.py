@@ -173,12 +173,12 @@ def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) 
     xp, count, index = _array_module(device), graph._stored_edges, _index_type(graph.vertices)
     each = index.itemsize + graph._in.weight_bytes
     nbytes, room = 8 * graph.vertices + each * count, _room(device, memory)
-    sorting = count * (8 + 16 * graph.weighted) + 32 * graph.vertices
+    sorting = count * (24 if graph.weighted else 8) + 32 * graph.vertices
     sorting += max(  # a block and the last one, beside the next partition
         ((32 + 3 * graph._in.weight_bytes) * p.edges + 2 * p.nbytes for p in graph._in.partitions),
         default=0,
     )
-    _refuse_beyond(nbytes + sorting * (device == "cpu"), room, f"CSR of {count:,} edges")
+    _refuse_beyond(nbytes + sorting if device == "cpu" else nbytes, room, f"CSR of {count:,} edges")
     if device == "gpu" and nbytes + 3 * sorting > room:  # CuPy sorts between copies
         built = csr_of(graph, direction, "cpu", None)
         arrays = built.offsets, built.neighbors, built.weights

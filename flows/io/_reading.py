@@ -175,7 +175,7 @@ def _numeric_columns(
             raise InputError(f"--columns: {input.name} has {field.type} in {field.name!r}.")
     left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
     if not kept:
-        hint = " Check --delimiter and --skip-rows." * isinstance(data, TextFile)
+        hint = " Check --delimiter and --skip-rows." if isinstance(data, TextFile) else ""
         raise InputError(f"{input.name} has no column of numbers, only {listing(left_out)}.{hint}")
     if left_out:
         context.notice(f"{input.name}: left out {listing(left_out)} (not numbers, or row labels).")

@@ -183,7 +183,8 @@ class MatrixResult(Result):
         title = f"{' x '.join(f'{size:,}' for size in self.shape)} {self.dtype} matrix"
         if self.ndim == 3 and self.classes:
             title += f", class {self.classes[0]!r}"
-        title += ", its first corner" * (corner.shape != self.shape[-2:])
+        if corner.shape != self.shape[-2:]:
+            title += ", its first corner"
         return grid(title, ["", *names], rows)
 
 

@@ -157,7 +157,8 @@ class TableResult(Result):
         head = head.slice(0, _SHOWN_ROWS).select(range(min(columns, _SHOWN_COLUMNS)))
         title = f"{self.rows:,} rows"
         if head.shape != (self.rows, columns):
-            title += f" of {columns:,} column{'s' * (columns != 1)}, the first few"
+            noun = "column" if columns == 1 else "columns"
+            title += f" of {columns:,} {noun}, the first few"
         return grid(title, head.schema.names, rows_of(head))
 
     def _preview(self) -> Preview:
@@ -277,8 +278,9 @@ class ColorResult(VertexResult):
 
     def __str__(self) -> str:
         sizes = self.distribution()
-        title = f"{len(sizes):,} color{'s' * (len(sizes) != 1)}"
-        title += ", the first few" * (len(sizes) > _SHOWN_ROWS)
+        title = "1 color" if len(sizes) == 1 else f"{len(sizes):,} colors"
+        if len(sizes) > _SHOWN_ROWS:
+            title += ", the first few"
         return grid(title, ["color", "size"], list(sizes.items())[:_SHOWN_ROWS])
 
 

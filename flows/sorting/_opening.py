@@ -39,7 +39,7 @@ def open_columns(
         groups, memory = RowGroups.of(data), context.budget.memory
         if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
             found = {name: column for name in names if (column := groups.column(name))}
-            held = groups.footers * bool(found)
+            held = groups.footers if found else 0
     if rest := [name for name in names if name not in found]:
         stream = data if isinstance(data, Table | Matrix) else data.select(rest)
         table = stream if isinstance(stream, Table) else as_table(context, stream, into)

@@ -10,4 +10,4 @@ def ordering(dtype: np.dtype, descending: bool) -> Ordering:
     bits = 8 * dtype.itemsize
     sign = 1 << bits - 1 if dtype.kind in "if" else 0
     infinity = np.array(np.inf, dtype).view(f"u{dtype.itemsize}").item() if dtype.kind == "f" else 0
-    return np.uint64(sign), np.uint64(infinity), np.uint64(((1 << bits) - 1) * descending)
+    return np.uint64(sign), np.uint64(infinity), np.uint64((1 << bits) - 1 if descending else 0)

@@ -78,7 +78,8 @@ class SortPlan:
 
     def disk_bytes(self, result: int) -> int:
         """The least that runs and a result take on one disk: each unit of the merge frees some."""
-        runs, units = self.first.written * bool(self.merges), self.last.units
+        runs = self.first.written if self.merges else 0
+        units = self.last.units
         return max(self.scratch_bytes, runs + result // units, result + runs // units)
 
 
@@ -93,7 +94,7 @@ def table_bytes(rows: int) -> int:
 
 def work_bytes(device: str, rows: int, alone: bool) -> int:
     """The `work` that the kernels need. One array `alone` is sorted without a permutation."""
-    return 24 * rows * (not alone) + (table_bytes(rows) if device == "gpu" else 0)
+    return (0 if alone else 24 * rows) + (table_bytes(rows) if device == "gpu" else 0)
 
 
 def block_rows(rows: int) -> int:

@@ -58,9 +58,8 @@ def admit_sort(
 
     def compressing(buffers: Buffers) -> Buffers:
         each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK)
-        return replace(
-            buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
-        )
+        compressing = buffers.outbound.slots * each if wanted.compress else 0
+        return replace(buffers, loose=buffers.loose + compressing)
 
     def planner(budget: Budget) -> ResultPlan | None:
         sort = plan_sort(records, nbytes, budget, compressing)

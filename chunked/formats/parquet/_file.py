@@ -62,7 +62,7 @@ def spelled(field: pa.Field) -> pa.Field:
 
 
 def schema_of(file: pq.ParquetFile) -> pa.Schema:
-    """With the own type of each field that was `spelled`."""
+    """The file's Arrow schema, with the original type of each field that `spelled` changed."""
     schema = file.schema_arrow
     for place, field in enumerate(schema):
         metadata = field.metadata or {}

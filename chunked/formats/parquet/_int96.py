@@ -20,13 +20,13 @@ _ROWS = 1 << 15
 
 
 def int96_columns(file: pq.ParquetFile) -> list[str]:
-    """Those that are not inside a list or a struct."""
+    """The names of the file's INT96 columns, but for those inside a list or a struct."""
     columns = (column for column in file.schema if column.physical_type == "INT96")
     return [column.name for column in columns if column.path == column.name]
 
 
 def int96_unit(columns: Sequence[tuple[Path, Sequence[str]]]) -> str:
-    """The one that loses nothing of these columns of these files."""
+    """The unit of time that loses nothing of these INT96 columns of these files."""
     if columns and all(_is_from_spark(path) for path, _ in columns):
         return "us"
     distant = fine = None

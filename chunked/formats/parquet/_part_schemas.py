@@ -11,7 +11,7 @@ _WIDENED = pa.types.is_signed_integer, pa.types.is_unsigned_integer, pa.types.is
 
 
 def reconciled(schema: pa.Schema, first: Path, found: pa.Schema, path: Path) -> pa.Schema:
-    """What suits the parts from `first` on and the one at `path`, in the first one's order."""
+    """A schema that suits both the parts so far and the one at `path`, in the first's order."""
     if found.equals(schema):
         return schema
     if odd := set(schema.names) ^ set(found.names):

@@ -38,6 +38,8 @@ _FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and
 
 @dataclass(frozen=True, kw_only=True)
 class ParquetFiles(Stream):
+    """One or more Parquet files as a stream."""
+
     row_bytes: int
     page_bytes: Mapping[str, int]  # each column's largest
     footer_bytes: int  # the largest, parsed
@@ -51,7 +53,10 @@ class ParquetFiles(Stream):
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
-        """Parts with no rows are passed over, since their writers could only guess the types."""
+        """Read the parts' footers, and settle on one schema.
+
+        Parts with no rows are passed over, since their writers could only guess the types.
+        """
         first, schema, rows, row_bytes, page_bytes = None, None, 0, 1, dict[str, int]()
         footer_bytes, notices, ordered, lost = 0, [], set[str](), set[str]()
         kept, kept_keys = PackedList[Path](), PackedList[Keys]()
@@ -124,7 +129,10 @@ class ParquetFiles(Stream):
 
     @property
     def column_bytes(self) -> list[int]:
-        """Each column's reader keeps a dictionary and a page, stored and decoded."""
+        """The memory that reading each column takes.
+
+        Each column's reader keeps a dictionary and a page, stored and decoded.
+        """
         return [5 * self.page_bytes.get(name, 0) + (12 << 10) for name in self.schema.names]
 
     @property
@@ -147,7 +155,7 @@ class ParquetFiles(Stream):
         return (batch for _, batch in self.marked(nbytes))
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
-        """A mark is a part's number, and a row of it."""
+        """As `Stream.marked`. A mark is a part's number, and a row within it."""
         rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
         schema, (first, skip) = self.schema.remove_metadata(), mark or (0, 0)
         stored = self._stored(schema, outside)
@@ -180,7 +188,7 @@ class ParquetFiles(Stream):
     def _completed(
         self, batch: pa.RecordBatch, schema: pa.Schema, keys: Keys, part: int, row: int
     ) -> pa.RecordBatch:
-        """With the columns that the file does not hold, and the types that suit every part."""
+        """The batch with the columns that the file lacks, in the types that suit every part."""
         columns = []
         for name in schema.names:
             if name in keys:
@@ -229,7 +237,7 @@ def _doubts_of_footer(path: Path, parsed: int, groups: Sequence[Any]) -> Iterato
 
 
 def _as_read(schema: pa.Schema, int96: set[str], unit: str, lost: set[str]) -> pa.Schema:
-    """With INT96 times in this unit, and no claim to an order of categories that is lost."""
+    """The schema with INT96 times in this unit, and no order for categories that lost theirs."""
     for name in int96 | lost:
         place = schema.get_field_index(name)
         kind = schema.field(place).type if place >= 0 else pa.null()
@@ -249,7 +257,7 @@ def _with_folder_columns(schema: pa.Schema, keys: Sequence[Keys]) -> pa.Schema:
 
 
 def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:
-    """Text that is little more than a dictionary in each row group, and may decode to any size."""
+    """The text columns that are mostly a dictionary, and so may decode to any size."""
     names = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
     for rows, column in column_chunks(file) if names else ():
         delta = any(encoding.startswith("DELTA") for encoding in column.encodings)
@@ -271,7 +279,10 @@ def _cut_by_text(batch: pa.RecordBatch, nbytes: int) -> Iterator[pa.RecordBatch]
 
 
 def _sampled_row_bytes(file: pq.ParquetFile) -> int:
-    """Stored sizes say nothing of text that a dictionary repeats, so look at each such column."""
+    """Estimate the decoded bytes of a row.
+
+    Stored sizes say nothing of text that a dictionary repeats, so look at each such column.
+    """
     texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
     total = 8 * (len(file.schema) - len(texts)) if texts else 0
     for name in texts:

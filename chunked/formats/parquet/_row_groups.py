@@ -18,7 +18,7 @@ from ._reader import ParquetFiles, parsed_footer_bytes
 
 
 class _Footers(dict[Path, Any]):
-    """Each process parses a file's footer once."""
+    """A cache of parsed footers, so that each process parses a file's only once."""
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Footers, ()
@@ -26,6 +26,8 @@ class _Footers(dict[Path, Any]):
 
 @dataclass(frozen=True)
 class RowGroups:
+    """Where each row group of some Parquet files is, and its columns' counts of nulls."""
+
     schema: pa.Schema
     places: Sequence[tuple[Path, int]]  # each one's file, and its number there
     starts: tuple[int, ...]  # each one's first row, and the end
@@ -35,7 +37,10 @@ class RowGroups:
 
     @classmethod
     def of(cls, files: ParquetFiles) -> "RowGroups":
-        """Nulls are counted only here, since statistics are the slowest part of a footer."""
+        """Index the files' row groups.
+
+        Nulls are counted only here, since statistics are the slowest part of a footer.
+        """
         converted = files.conversion.changes if files.conversion else ()
         nulls = {name: 0 for name in files.schema.names if name not in converted}
         places, starts, footers = PackedList[tuple[Path, int]](), [0], 0
@@ -55,7 +60,7 @@ class RowGroups:
         return int(np.diff(self.starts).max(initial=1))
 
     def column(self, name: str) -> Column | None:
-        """None for text, and where only reading would show whether there are nulls."""
+        """A column to read in place. None for text, or if the footers do not count its nulls."""
         kind, dtype = storage_of(own := self.schema.field(name))
         if kind != own.type or kind == pa.large_string() or name not in self.nulls:
             return None
@@ -82,7 +87,7 @@ class RowGroups:
 
 
 def _nulls_in(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, int]:
-    """Of the columns that have the schema's type here, and that every row group has counted."""
+    """The number of nulls in each column that has the schema's type, if every group counts them."""
     kinds = dict(zip(schema.names, schema.types, strict=True))
     nulls = {each.name: 0 for each in file.schema_arrow if kinds.get(each.name) == each.type}
     for group in map(file.metadata.row_group, range(file.num_row_groups)):

@@ -15,7 +15,7 @@ _PAGE_ROWS = 1 << 17  # a MiB of float64. The usual 20,000 take half as long aga
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Each batch ends a row group."""
+    """Write the batches to a Parquet file. Each batch ends a row group."""
     batches = iter(batches)
     first = list(islice(batches, 1))
     settings: dict[str, Any] = {
@@ -34,7 +34,10 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
 
 
 def _shrinks(column: pa.Array) -> bool:
-    """Snappy can triple the time to write numbers, so it must save a third of a sample's size."""
+    """Whether a column is worth compressing.
+
+    Snappy can triple the time to write numbers, so it must save a third of a sample's size.
+    """
     if not is_number(column.type):
         return True
     sample = to_numpy(column.slice(0, 4096))

@@ -22,7 +22,7 @@ _STEP = 1 << 16
 
 
 def suffix_of(path: Path) -> str:
-    """The one that names its format, in lower case."""
+    """The extension that names a file's format, in lower case and ignoring any compression's."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
@@ -32,7 +32,7 @@ def count_lines(text: bytes | bytearray) -> int:
 
 @dataclass(frozen=True)
 class TextPosition:
-    """A byte of a file's text. Lines are counted only when a message needs one."""
+    """An offset in a file's decoded text. Lines are counted only when a message needs one."""
 
     path: Path
     encoding: str
@@ -48,7 +48,7 @@ class TextPosition:
         return replace(self, offset=self.offset + nbytes)
 
     def named(self, lines: int = 0) -> str:
-        """The file, and the line that is so many further on."""
+        """The file and line for a message, counted `lines` further on from here."""
         with _opened(TextPosition(self.path, self.encoding)) as stream:
             left, last = self.offset, b""
             while left and (text := stream.read(min(left, 16 * _STEP))):
@@ -67,7 +67,7 @@ class TextPosition:
 def blocks(
     place: TextPosition, size: int, dialect: Dialect | None
 ) -> Iterator[tuple[TextPosition, bytearray]]:
-    """About `size` bytes at a time, up to a row's end or, with no dialect, a line's."""
+    """Yield blocks of about `size` bytes that end with a row or, with no dialect, a line."""
     with _opened(place) as stream:
         rest, count = b"" if place.offset else stream.read(len(_BOM)), 1
         if rest == _BOM:
@@ -110,7 +110,10 @@ def ranges(place: TextPosition, size: int) -> Iterator[tuple[TextPosition, int]]
 
 
 def read_range(place: TextPosition, nbytes: int) -> pa.Buffer:
-    """In PyArrow's pool, which keeps its pages: fresh ones cost as much as parsing."""
+    """Read a range of a seekable file.
+
+    In PyArrow's pool, which keeps its pages: fresh ones cost as much as parsing.
+    """
     with open_native(place.path) as file:
         file.seek(place.offset)
         block = file.read_buffer(nbytes)
@@ -119,7 +122,7 @@ def read_range(place: TextPosition, nbytes: int) -> pa.Buffer:
 
 
 def lines_from(place: TextPosition) -> Iterator[tuple[TextPosition, bytes]]:
-    """One at a time, for the top of a file."""
+    """Yield each line with its position. This is slow, and meant for the top of a file."""
     for start, block in blocks(place, _STEP, None):
         for line in bytes(block).splitlines(keepends=True):
             yield start, line

@@ -26,6 +26,8 @@ def lines_end(data: bytes | bytearray) -> int:
 
 @dataclass(frozen=True)
 class Dialect:
+    """A text file's delimiter, decimal mark, quoting and comments."""
+
     delimiter: str = ","  # a space stands for any run of spaces and tabs; several, for any of them
     decimal: str = "."
     marks: str = "#%"  # a line that starts with one is a comment,
@@ -46,7 +48,7 @@ class Dialect:
         return found.end() if found else 0
 
     def is_tidy(self, block: bytes | bytearray) -> bool:
-        """A quick test, which may fail a block only for what is inside its quotes."""
+        """Whether a block needs no `tidy`. It may say no only because of what is inside quotes."""
         codes = np.frombuffer(block, np.uint8)
 
         def any_of(characters: str) -> np.ndarray:
@@ -81,13 +83,13 @@ class Dialect:
         return next((row.start() for row in rows if marked.match(row[0])), None)
 
     def rewritten(self, block: bytes, old: bytes, new: bytes) -> bytes:
-        """With `new` in place of each row that is `old`."""
+        """The block with `new` in place of each row that is `old`."""
         return self.row.sub(
             lambda row: new + row[0][len(old) :] if row[0].rstrip(b"\r\n") == old else row[0], block
         )
 
     def tidy(self, block: bytes | bytearray) -> bytes:
-        """Without comments, padding and rows of empty cells. Every line keeps its number."""
+        """The block without comments, padding and rows of empty cells. Lines keep their numbers."""
         if self.braces:
             block = re.sub(rb"[ \t]\{[^\r\n]*+", b"", block)
         (text, quoted), parting, blank = self.hide_quotes(block), self._parting, f"[{self._blanks}]"
@@ -131,7 +133,7 @@ class Dialect:
 
     @cached_property
     def row(self) -> re.Pattern[bytes]:
-        """A comment or a row, with the end of its last line."""
+        """The pattern of a comment or a row, with the end of its last line."""
         fields = f"{self._field}(?:[{self._parting}]{self._field})*+"
         return re.compile(rf"(?:{self._comment}|{fields})(?:\r\n?|\n)".encode())
 

@@ -24,7 +24,7 @@ _SUMMED = 8  # columns
 
 
 def without_footer(top: TextPosition, lines: int | None) -> TextPosition:
-    """The text up to its last so many lines."""
+    """The range of the text that leaves out its last `lines` lines."""
     if not lines:
         return top
     count, starts = _counted_lines(top)
@@ -36,7 +36,7 @@ def without_footer(top: TextPosition, lines: int | None) -> TextPosition:
 
 
 def _counted_lines(top: TextPosition) -> tuple[int, list[tuple[int, TextPosition]]]:
-    """How many there are above any blank ones at the end, and how many above each block."""
+    """The number of lines above any final blank ones, and the number above each block."""
     starts, passed, count = [], 0, 0
     for start, block in blocks(top, 1 << 20, None):
         starts.append((passed, start))
@@ -105,7 +105,7 @@ def _adds_up(last: np.ndarray, above: np.ndarray, rows: int, unnamed: bool) -> b
 
 
 def _sums(table: pa.Table) -> np.ndarray:
-    """Of the first few columns, and of their squares."""
+    """The sums of the first few columns, and of their squares."""
     sums = []
     for column in table.columns[:_SUMMED]:
         values = column.cast(pa.float64(), safe=False)

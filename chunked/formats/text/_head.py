@@ -16,6 +16,8 @@ _BYTES, _ROWS = 64 << 10, 2000
 
 
 class Row(NamedTuple):
+    """One parsed row near the top of a file."""
+
     lines: range
     cells: list[str]
     text: str
@@ -54,7 +56,7 @@ class Head:
         return None
 
     def text(self, dialect: Dialect | None) -> bytes:
-        """Whole rows or, with no dialect, whole lines."""
+        """The first text of the file, in whole rows or, with no dialect, whole lines."""
         text = b""
         for _, block in blocks(self.place, _BYTES, dialect):
             if count_lines(text := text + block) > 3:
@@ -70,7 +72,7 @@ class Head:
         return _rows(self.text(dialect), self.place, self.line, dialect, most)
 
     def comment(self, dialect: Dialect, width: int, likely_header: bool) -> Row | None:
-        """The comment just above, as a row, if it has so many fields."""
+        """The comment just above the first row, parsed as a row, if it has `width` fields."""
         text, place = self.above, self.place.after(-len(self.above))
         if likely_header:
             if dialect.delimiter == " ":  # as NumPy's `savetxt` writes one

@@ -19,6 +19,8 @@ _LONGEST_TITLE = 100  # rows
 
 @dataclass(frozen=True)
 class Heading:
+    """A text file's column names, with its header row and the length of any title."""
+
     names: tuple[str, ...]
     index: tuple[str, ...]  # columns that have no name in the header, or nothing at all
     header: Row | None
@@ -33,7 +35,10 @@ def is_usual(cells: Sequence[str]) -> bool:
 def heading_of(
     path: Path, rows: Sequence[Row], comment: Row | None, options: TextOptions
 ) -> Heading:
-    """`comment` is just above the rows, and as wide."""
+    """Decide which of the first rows are a title and which is the header.
+
+    `comment` is a comment just above the rows that has as many fields.
+    """
     usual, header = Counter(len(row.cells) for row in rows).most_common(1)[0][0], options.header
     width = len(rows[0].cells) if usual == 1 else usual
     title = _title_of(rows, width) if options.skip_rows is None and header is not False else 0

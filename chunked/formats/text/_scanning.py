@@ -11,13 +11,18 @@ import numpy as np
 
 
 class BlockScan(NamedTuple):
+    """Whether a block has quotes, comment marks or padded cells."""
+
     quotes: bool
     marks: bool  # of comments
     padded: bool  # a field that PyArrow may read as an integer, but would not write so: 07, 0x7, -0
 
 
 def scan(block: Any, marks: str) -> BlockScan:
-    """The block ends with a line's end. There are at most two marks."""
+    """Scan a block for what would keep it from being parsed as plain numbers.
+
+    The block ends with a line's end. There are at most two marks.
+    """
     codes = np.frombuffer(memoryview(block).toreadonly(), np.uint8)
     first = np.frombuffer(b"\n" + codes[:2].tobytes(), np.uint8)
     wanted = np.frombuffer((marks + "\0\0").encode(), np.uint8)
@@ -26,7 +31,7 @@ def scan(block: Any, marks: str) -> BlockScan:
 
 @numba.njit(nogil=True, cache=True)
 def _scan(codes: np.ndarray, mark: np.uint8, other: np.uint8) -> tuple[bool, bool, bool]:
-    """All but the first and the last byte."""
+    """The compiled scan, which covers all but the first and the last byte."""
     quotes = marks = padded = False
     befores, owns, afters = codes[:-2], codes[1:-1], codes[2:]
     for index in range(len(owns)):

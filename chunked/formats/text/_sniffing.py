@@ -22,7 +22,7 @@ from ._writer import unescaped_cell
 
 
 def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
-    """The first part that has rows decides for them all."""
+    """Open text parts as one stream. The first that has rows decides the dialect and types."""
     heads = filter(None, (Head.of(path, options) for path in paths))
     if not (head := next(heads, None)):
         below = f" below line {options.skip_rows}" if options.skip_rows else ""
@@ -117,7 +117,7 @@ def _is_quoted(rows: Sequence[Row], place: int) -> bool:
 def _start_of(
     head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Head
 ) -> TextPosition:
-    """A later part has the first one's header, or none."""
+    """Where a later part's data starts. It must have the first part's header, or none."""
     header, odd = heading.header, None
     rows = head.rows(replace(dialect, width=0), heading.title + 1)
     if header:

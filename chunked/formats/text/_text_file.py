@@ -46,7 +46,10 @@ Block = Any  # bytes, a bytearray, or a buffer of PyArrow's
 
 
 class NeedsWiderType(InputError):
-    """`file` is the same file with a wider type for a column, to be read again from the top."""
+    """A cell does not fit the type that was guessed for its column.
+
+    `file` is the same file with a wider type for a column, to be read again from the top.
+    """
 
     def __init__(self, message: str, file: "TextFile") -> None:
         super().__init__(message)
@@ -58,6 +61,8 @@ class NeedsWiderType(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class TextFile(Stream):
+    """One or more files of delimited text as a stream."""
+
     starts: Sequence[TextPosition]  # of each part's first row
     dialect: Dialect
     names: tuple[str, ...]  # of all its columns
@@ -91,7 +96,7 @@ class TextFile(Stream):
         return replace(self, starts=starts, paths=PackedList(start.path for start in starts))
 
     def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
-        """With the narrowest types that may hold what each of these did."""
+        """A copy with the narrowest types that may hold the values of all these schemas."""
         kinds = []
         for found in map(set, zip(*(schema.types for schema in schemas), strict=True)):
             numbers = [kind for kind in NUMBER_TYPES if kind in found]
@@ -118,7 +123,7 @@ class TextFile(Stream):
         return (batch for _, batch in self.marked(nbytes))
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
-        """A mark is a part's number, and a byte of its text."""
+        """As `Stream.marked`. A mark is a part's number, and an offset in its text."""
         parts, part, path, rest = enumerate(start.path for start in self.starts), 0, None, self
         if mark:
             first = replace(self.starts[mark[0]], offset=mark[1])
@@ -298,7 +303,10 @@ class TextFile(Stream):
     def _widened(
         self, refused: Mapping[str, pa.Array], place: TextPosition, block: Block
     ) -> InputError:
-        """All the columns that a block refuses widen at once, since each would cost a pass."""
+        """The error that asks for wider types, or refuses a cell that no type may hold.
+
+        All the columns that a block refuses widen at once, since each would cost a pass.
+        """
         schema, notices, message = self.schema, self.notices, ""
         for name, cells in refused.items():
             kind = self.schema.field(name).type

@@ -65,7 +65,7 @@ def unescaped_cell(cell: str) -> str:
 
 
 def _escaped(cells: pa.Array) -> pa.Array:
-    """The same array if no cell needs it."""
+    """The cells with any that a spreadsheet would run escaped; the same array if there is none."""
     formulas = matches(cells, f"^{_FORMULA}")
     if formulas.true_count:
         formulas = computed("and_not", formulas, matches(cells, _SIGNED))
@@ -75,7 +75,10 @@ def _escaped(cells: pa.Array) -> pa.Array:
 
 
 def _lines(columns: list[pa.Array], bare: list[bool]) -> pa.Buffer:
-    """PyArrow's writer quotes all text. Here a `bare` column has quotes only where it must."""
+    """Format rows as lines of CSV.
+
+    PyArrow's writer quotes all text. Here a `bare` column has quotes only where it must.
+    """
     empty, quote, comma, end = (pa.scalar(mark, pa.large_string()) for mark in ("", '"', ",", "\n"))
     fields = []
     for column, is_bare in zip(columns, bare, strict=True):
@@ -94,7 +97,7 @@ def _joined(pieces: list[pa.Array], between: pa.Scalar) -> pa.Array:
 
 
 def _check_years(name: str, column: pa.Array) -> None:
-    """PyArrow would write a complaint into the cell."""
+    """Raise for a year that PyArrow cannot format: it would write a complaint into the cell."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         kind = pa.timestamp(column.type.unit) if pa.types.is_timestamp(column.type) else column.type
         ends = computed("min_max", column.cast(kind)).values()

@@ -55,7 +55,7 @@ class Partition:
         return group_count(self.edges) * GROUP // 8
 
     def sections(self, packed: np.ndarray) -> Sections:
-        """`packed` is all that `Adjacency.read` gives."""
+        """Split the bytes that `Adjacency.read` gives into the encoding's sections."""
         return sections(packed, self.edges, self.rows, self.mask_bytes if self.masked else 0)
 
 
@@ -72,7 +72,10 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Adjacency:
-    """Out-edges are stored as the in-edges of the reversed graph, so a row is always a target."""
+    """A graph's edges in one direction: its partitions, their layers, and any removals.
+
+    Out-edges are stored as the in-edges of the reversed graph, so a row is always a target.
+    """
 
     layers: tuple[Layer, ...]
     partitions: tuple[Partition, ...] = ()
@@ -103,7 +106,7 @@ class Adjacency:
 
     @property
     def edges(self) -> int:
-        """Those that were removed are counted too."""
+        """The number of stored edges, including those that updates have removed."""
         return sum(partition.edges for partition in self.partitions)
 
     @property
@@ -114,7 +117,7 @@ class Adjacency:
         return replace(self, weights=None)
 
     def listing(self, partitions: Sequence[Partition]) -> "Adjacency":
-        """With these partitions after its own."""
+        """A copy with these partitions appended to its own."""
         listed = list(self.partitions)
         for partition in partitions:
             listed.append(replace(partition, position=listed[-1].end if listed else 0))
@@ -137,7 +140,7 @@ class Adjacency:
         return replace(self, partitions=partitions, removals=removals, removers=removers)
 
     def only(self, base: bool) -> "Adjacency":
-        """The base's partitions, or the deltas'."""
+        """A copy with only the base's partitions or, if not `base`, only the deltas'."""
         own = tuple(p for p in self.partitions if (p.layer == 0) == base)
         return replace(self, partitions=own, layers=self.layers[:1] if base else self.layers)
 
@@ -158,7 +161,7 @@ class Adjacency:
         return partition.nbytes + partition.edges * self.weight_bytes
 
     def read(self, partition: Partition, out: np.ndarray) -> None:
-        """Fill `out`, which may stop short of the mask."""
+        """Read a partition's packed edges, weights and mask into `out`, which may omit the mask."""
         weights, mask = np.split(out, [partition.nbytes, self.mask_start(partition)])[1:]
         self.packed_of(partition).read(out[: partition.nbytes], 0)
         if self.weights:
@@ -214,7 +217,7 @@ class Adjacency:
         write_whole(self.weights_of(partition), weights)
 
     def finish(self, partitions: Sequence[Partition], **attributes: Any) -> "Adjacency":
-        """List the partitions that have been written."""
+        """Write the index of the partitions that have been written."""
         names = [column.name for column in fields(Partition)[:_STORED]]
         index = np.array([astuple(each)[:_STORED] for each in partitions], np.int64)
         save_array(self.folder / "partitions", index.reshape(-1, _STORED))

@@ -60,7 +60,10 @@ class _Merged(View):
 
 @dataclass(frozen=True)
 class Vertices:
-    """Integer ids that updates add wait in lists of their own, and take the next numbers."""
+    """The mapping between the user's ids and vertex numbers.
+
+    Integer ids that updates add wait in lists of their own, and take the next numbers.
+    """
 
     lists: tuple[Listed, ...]
     places: ChunkedArray  # by number, each vertex's place in the first list
@@ -86,7 +89,7 @@ class Vertices:
 
     @property
     def numbers(self) -> Source:
-        """Of each id in turn. In a base, the busiest vertex is 0."""
+        """The vertex number of each id, in the ids' order. In a base, the busiest vertex is 0."""
         return _Merged(self.lists[0][1], self, 1) if self.added else self.lists[0][1]
 
     @property

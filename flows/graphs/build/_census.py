@@ -91,10 +91,9 @@ def _plan_census(edges: Edges, budget: Budget) -> _CensusPlan | None:
         return None
     units = min(unit_count(ids * edges.dtype.itemsize, budget), ceil_div(ids, sorter.capacity))
     joining = Buffers(loose=table + _PIECE_BYTES * sorter.piece + staging_bytes(8 * sorter.piece))
-    stages = (
-        Stage("find vertices", units, counting(sorter.buffers), ids * edges.dtype.itemsize),
-        *[Stage("number vertices", 1, joining)] * (units > 1),
-    )
+    stages = (Stage("find vertices", units, counting(sorter.buffers), ids * edges.dtype.itemsize),)
+    if units > 1:
+        stages += (Stage("number vertices", 1, joining),)
     threads = sorter.buffers.inbound.slots if units == 1 else 1
     plan = _CensusPlan(
         edges.name, budget.memory, threads, capacity, sorter.piece, sorter.capacity, stages

@@ -33,7 +33,8 @@ def count_degrees(
 ) -> Degrees:
     """With the id of their `base`, the partitions may stay for later stages."""
     vectors = [Vector("in_degrees", "int64"), Vector("out_degrees", "int64")]
-    vectors += [Vector("out_weights", "float64")] * bool(edges.weights)
+    if edges.weights:
+        vectors.append(Vector("out_weights", "float64"))
     loops = Buffer("loops", (1,), "int64")
     alone = Workload(
         "count degrees", vertices, edges, tuple(vectors), (loops,), once=True, whole=True

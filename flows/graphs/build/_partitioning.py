@@ -53,7 +53,7 @@ def plan_partitions(records: Records, budget: Budget) -> PartitionPlan | None:
     headers = Buffer("headers", (2 * group_count(size) + 2,), "uint32")
 
     def packing(buffers: Buffers) -> Buffers:
-        arrays = (*buffers.arrays, headers, Buffer("keys", (size * weighted,), "uint64"))
+        arrays = (*buffers.arrays, headers, Buffer("keys", (size if weighted else 0,), "uint64"))
         return replace(buffers, outbound=writing, arrays=arrays)
 
     weighted = len(records.arrays) > 1

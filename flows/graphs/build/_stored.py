@@ -15,7 +15,9 @@ from ._keys import NO_EDGE
 
 def records_of(edges: Adjacency, renumbering: Source | None = None) -> Records:
     """With new numbers for the old or, without any, turned round."""
-    arrays = [_Stored(edges, False, renumbering), *[_Stored(edges, True)] * bool(edges.weights)]
+    arrays = [_Stored(edges, False, renumbering)]
+    if edges.weights:
+        arrays.append(_Stored(edges, True))
     return Records(tuple(arrays), held=4 * renumbering.shape[0] if renumbering else 0)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ....clusters.exchange import NcclFailed, WorkerLost
-from ....clusters.executor import Workspace, refuse_killer
+from ....clusters.executor import Workspace, check_losses
 from ....clusters.resume import Checkpoints, SavedState
 from ...core._context import Context
 from ...core._write_plan import Extent
@@ -71,10 +71,12 @@ def run_engine(
             run = context.executor.run_together(own.stages[0], work)
         except WorkerLost as lost:
             before, saved = saved, checkpoints.latest()
-            own_loss = not isinstance(lost, NcclFailed)  # which happens once among the same workers
-            losses = own_loss + losses * ((saved and saved.folder) == (before and before.folder))
-            refuse_killer(stage, losses)
-            pool.await_one()
+            if (saved and saved.folder) != (before and before.folder):
+                losses = 0  # it reached a new checkpoint
+            if not isinstance(lost, NcclFailed):  # which happens once among the same workers
+                losses += 1
+            check_losses(stage, losses)
+            pool.wait_for_worker()
             continue
         journal.put(name, "", 0, run)
         return run

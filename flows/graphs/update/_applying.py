@@ -65,12 +65,12 @@ def choices_of(change: UpdateRequest) -> list[Workload]:
     reading = max(batch.edges.overhead(0) for batch in batches)
 
     def workload(rows: int) -> Workload:
-        keys = rows * (1 + graph.undirected)
+        keys = 2 * rows if graph.undirected else rows
         size = min(keys, change.partition_edges)
         own = lookup_workload("update", graph.vertices, edges, keys, bool(weights))
         arrays = (
             *(Buffer("ids", (known,), "int64"), Buffer("numbers", (known,), "uint32")),
-            Buffer("weights", (keys * bool(weights),), weights.dtype if weights else "uint8"),
+            Buffer("weights", (keys if weights else 0,), weights.dtype if weights else "uint8"),
             Buffer("headers", (2 * group_count(size) + 2,), "uint32"),
             Buffer("packed", (packed_bound(size),), "uint8"),
         )
@@ -177,7 +177,7 @@ class _Numbering:
         out.fill(_UNKNOWN)
         for known, numbers in places:
             self._kernels.look_up(known, numbers, ids, out)
-        for start, stop in spans(0, len(ids) * adding, len(ids) // 4 + 1):
+        for start, stop in spans(0, len(ids) if adding else 0, len(ids) // 4 + 1):
             if len(missing := (out[start:stop] == _UNKNOWN).nonzero()[0]):
                 added = self._add(self._space.pipeline.fetch(ids[start:stop][missing]))
                 out[start:stop][missing] = self._engine.xp.asarray(added)

@@ -37,7 +37,7 @@ def lookup_workload(
         Buffer("keys", (keys,), "uint64"),
         Buffer("found", (keys,), "uint8"),
         *(Buffer(name, (2 * keys,), "uint64") for name in ("positions", "spare")),
-        Buffer("work", (work_bytes("gpu", 2 * keys, True) + 24 * keys * pairs,), "uint8"),
+        Buffer("work", (work_bytes("gpu", 2 * keys, True) + (24 * keys if pairs else 0),), "uint8"),
         Buffer("counts", (2,), "int64"),
     )
     few = 64 * len(edges.partitions)

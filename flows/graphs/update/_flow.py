@@ -222,7 +222,9 @@ class _NewestSnapshot(OpenGraph):
         graph = self.input.data
         if not isinstance(graph, Graph) or graph.snapshot != graph.snapshots[-1]:
             graph = Graph.open(self.input.path)
-        named = {"source_column", "target_column", "vertices", *["weight"] * graph.weighted}
+        named = {"source_column", "target_column", "vertices"}
+        if graph.weighted:
+            named.add("weight")
         refuse_changes(self.input.name, self.rules, graph, but=named)
         return graph
 

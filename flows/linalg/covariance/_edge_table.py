@@ -75,7 +75,9 @@ def _gather(
     files: Sequence[Path], rule: EdgeRule, folder: Path, rows: int, space: Workspace
 ) -> tuple[ChunkedArray, ...]:
     """Sources, targets, weights and, for `top`, strengths."""
-    dtypes = [EDGE[0], EDGE[1], EDGE[2]] + [EDGE[2]] * bool(rule.top)
+    dtypes = [EDGE[0], EDGE[1], EDGE[2]]
+    if rule.top:
+        dtypes.append(EDGE[2])
     arrays = [Appender(folder / str(index), dtype) for index, dtype in enumerate(dtypes)]
     for done, path in enumerate(files):
         space.progress(done / len(files))

@@ -39,7 +39,8 @@ class EdgeRule:
         with replacing(path) as draft, draft.open("wb") as file:
             # Seen from the columns, a tile below the diagonal has its sources before its targets.
             sides = [(values.T, column, row)]
-            sides += [(values, row, column)] * (self.top is not None and row != column)
+            if self.top is not None and row != column:
+                sides.append((values, row, column))
             for side, source, target in sides:
                 for start, stop in spans(0, len(side), _BAND):
                     edges = self._pick(side[start:stop], source + start, target)

@@ -239,14 +239,14 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
     # Merging holds a tile in float64 a few times over, and every segment's moments for two strips.
     segments = max((len(part.segments) for part in parts), default=0) + len(parts)
     unfinished = partials or shape.merged or not all(_splits(shape, layout))
-    each = 64 * tile * tile * bool(unfinished) + 160 * tile * (segments + 2)
+    each = (64 * tile * tile if unfinished else 0) + 160 * tile * (segments + 2)
     if shape.rereads and unfinished:
         each += shape.source.overhead(buffers.inbound.size)
     statistics = len(shape.counts) * (48 * variables + _CLASS_BYTES)
     threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
     merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
     units = min(budget.workers, len(shape.matrices) * strips) if unfinished else 1
-    merge = Stage("cov merge", units, merging, partials, result * bool(partials))
+    merge = Stage("cov merge", units, merging, partials, result if partials else 0)
     if not (budget.holds(buffers) and budget.holds(merging)):
         return None
     return CovPlan(shape.columns, layout, parts, together, block, piece, (multiply, merge))
@@ -276,7 +276,7 @@ def _buffers(
 
     # One panel fills while the other is multiplied. They take a fifth of the device, and any spare.
     slot, span = inbound.size // raw.itemsize, min(columns, block * tile)
-    depth = max(_PANEL_ROWS[budget.device], (1 + 3 * gpu) * slot // span)
+    depth = max(_PANEL_ROWS[budget.device], (4 if gpu else 1) * slot // span)
     depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
     height, across = _piece(source.grain, span, depth, slot, shape.expansion)
     depth = max(1, depth // height) * (height + 1)

@@ -55,9 +55,10 @@ class CovProblem:
         return sum(max(0, count - self.measure.ddof) for count in self.counts(matrix)) or math.nan
 
     def result(self) -> ChunkedArray:
-        layers = (len(self.sources),) * self.layered
-        shape, chunks = (self.variables,) * 2, (1,) * self.layered + (self.side,) * 2
-        array = ChunkedArray.new(self.store / "values", layers + shape, chunks, self.shape.result)
+        shape, chunks = (self.variables, self.variables), (self.side, self.side)
+        if self.layered:
+            shape, chunks = (len(self.sources), *shape), (1, *chunks)
+        array = ChunkedArray.new(self.store / "values", shape, chunks, self.shape.result)
         return replace(array, durable=self.durable)
 
     def matrix(self, index: int) -> ChunkedArray:
@@ -121,7 +122,7 @@ class CovProblem:
             there = self.edges.is_whole(self.edge_file(tile))
         else:
             there = all(map(self.matrix(part.matrix).has, (tile, (tile[1], tile[0]))))
-        segments = range(len(part.segments) * (tile[0] == tile[1]))
+        segments = range(len(part.segments) if tile[0] == tile[1] else 0)
         return there and all(self._moments(part).has((each, tile[0])) for each in segments)
 
     def _moments(self, part: RowPart) -> ChunkedArray:

@@ -28,7 +28,7 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
     elif reduced:
         values = cell_means(result, result.shape, layer, cells, options)
     else:
-        values = result[(layer,) * bool(classes)]
+        values = result[(layer,) if classes else ()]
         values = np.abs(values) if values.dtype.kind == "c" else values.astype(float)
 
     (ax,) = axes_or_new(ax)
@@ -50,7 +50,8 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
     ax.figure.colorbar(image, ax=ax, label=f"mean {what} in a cell" if reduced else what)
     for axis, named in ((ax.xaxis, True), (ax.yaxis, square)):
         if named and result.names and width <= _NAMED:
-            name_ticks(axis, result.names, rotation=90 * (axis is ax.xaxis), fontsize="small")
+            rotation = 90 if axis is ax.xaxis else 0
+            name_ticks(axis, result.names, rotation=rotation, fontsize="small")
         else:
             whole_ticks(axis)
     if classes:

@@ -61,7 +61,7 @@ def _degrees(sides: Mapping[str, tuple[np.ndarray, np.ndarray]], ax: Any) -> Any
     (ax,) = axes_or_new(ax)
     for (side, (degrees, counts)), marker in zip(sides.items(), "o+", strict=True):
         shown, none = (degrees > 0) & (counts > 0), counts[degrees == 0].sum()
-        label = side + f" ({none:,} of degree 0)" * bool(none)
+        label = f"{side} ({none:,} of degree 0)" if none else side
         ax.plot(degrees[shown], counts[shown], marker, markersize=4, label=label)
     ax.set(title="degree distribution", xlabel="degree", ylabel="vertices")
     _log_axes(ax)
@@ -129,7 +129,7 @@ def _histogram(result: TableResult, ax: Any, column: str, weights: str | None = 
         step = np.ceil((high - low + 1) / _BINS)
         edges = np.arange(low - 0.5, high + step, step)
     else:
-        margin = max(abs(low) * 1e-9, 1e-300) * (high - low <= abs(low) * 1e-9)
+        margin = max(abs(low) * 1e-9, 1e-300) if high - low <= abs(low) * 1e-9 else 0.0
         edges = np.linspace(low - margin, high + margin, _BINS + 1)
     parts = (np.histogram(values, edges, weights=counts)[0] for values, counts in bands())
     (ax,) = axes_or_new(ax)

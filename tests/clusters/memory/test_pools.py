@@ -55,7 +55,7 @@ class Machine:
         self._write(self.proc / "self/mountinfo", mounts)
         self._patch("socket.gethostname", lambda: cgroup if container else "node")
         self._patch("os.sched_getaffinity", lambda _: set(affinity), raising=False)
-        return survey_here(gpu=False, life=str(self._workers))
+        return survey_here(gpu=False, plugin_id=str(self._workers))
 
     def _write(self, file, text):
         file.parent.mkdir(parents=True, exist_ok=True)

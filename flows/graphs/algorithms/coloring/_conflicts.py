@@ -76,7 +76,7 @@ def _admit(opened: OpenGraph, problem: ColoringProblem) -> tuple[Stage, int]:
     graph, edges = problem.graph, problem.graph._in.unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
     counted = problem.degrees.counted
-    least = 1024 + (counted.most_in + counted.most_out) * problem.nets
+    least = 1024 + (counted.most_in + counted.most_out if problem.nets else 0)
     most = 2 * edges.edges + graph.vertices if problem.nets else 1 << 18
 
     def planner(budget: Budget) -> OneStage | None:

@@ -144,7 +144,7 @@ def sharing_of(distance: int, columns_of_matrix: bool) -> Literal["edge", "path"
 
 def _passes(problem: ColoringProblem) -> str:
     sweeps = 1 + (problem.method == "minmax") + problem.recolor
-    bands = " for every 64 colors" * problem.nets
+    bands = " for every 64 colors" if problem.nets else ""
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 

@@ -67,7 +67,7 @@ class ColoringProblem:
     @property
     def longest_list(self) -> int:
         counted = self.degrees.counted
-        return counted.most_in + counted.most_out * self.mirrored + 1
+        return counted.most_in + (counted.most_out if self.mirrored else 0) + 1
 
 
 def choices_of(stage: str, problem: ColoringProblem) -> list[Workload]:
@@ -84,9 +84,9 @@ def choices_of(stage: str, problem: ColoringProblem) -> list[Workload]:
         edges = problem.graph._in.unweighted()
         return Workload(stage, vertices, edges, tuple(vectors), arrays, temporaries=40, whole=True)
 
-    lists = problem.pairs * (1 + (problem.sharing == "path")) + 2 * vertices
+    lists = problem.pairs * (2 if problem.sharing == "path" else 1) + 2 * vertices
     ranking = (work_bytes("gpu", vertices, False) + 12 * vertices) // 4 + 64
-    table = 4 * problem.pairs * (problem.repeats and problem.method == "greedy")
+    table = 4 * problem.pairs if problem.repeats and problem.method == "greedy" else 0
     least = max(problem.longest_list + 1, vertices // 4, _LEAST_WORDS)
     sizes = [max(least, min(max(lists, ranking, table), _MOST_WORDS))]
     while sizes[-1] > least:

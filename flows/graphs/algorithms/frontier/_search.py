@@ -128,7 +128,7 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[SearchState, np.ndarray]:
     first_edge = first_group = 0
     for row, partition in zip(table, partitions, strict=True):
         row[:MASK] = first_edge, first_group, partition.edges, partition.rows, partition.nbytes
-        row[MASK] = partition.masked * engine.edges.mask_start(partition)
+        row[MASK] = engine.edges.mask_start(partition) if partition.masked else 0
         if partition in engine.kept:  # with no address, its groups are read as they are wanted
             row[ADDRESS] = engine.space.backend.address(engine.kept[partition])
         first_edge += partition.edges
