@@ -13,12 +13,15 @@ _UNIT_BYTES = {"cpu": 2 << 30, "gpu": 16 << 30}
 
 
 def unit_count(nbytes: int, budget: Budget) -> int:
-    """The same for each worker, and enough that a kill loses no more than about 30 seconds."""
+    """How many units to cut `nbytes` of work into.
+
+    Each worker gets the same number, and enough that a kill loses no more than about 30 seconds.
+    """
     return -(-max(1, nbytes) // (_UNIT_BYTES[budget.device] * budget.workers)) * budget.workers
 
 
 def shares(items: Sequence[T], count: int) -> list[Sequence[T]]:
-    """`count` stretches of nearly equal length."""
+    """Split the items into `count` consecutive slices of nearly equal length."""
     cuts = (len(items) * share // max(1, count) for share in range(count + 1))
     return [items[start:stop] for start, stop in pairwise(cuts)]
 
@@ -37,7 +40,33 @@ class Stage:
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """What a flow would do. `flows.plan` makes one; printing it gives a table of the stages."""
+    """What a flow would do. `flows.plan` makes one; printing it gives a table of the stages.
+
+    Attributes
+    ----------
+    flow : str
+        The flow's name.
+    device : {"cpu", "gpu"}
+        Where it would run.
+    workers, units : int
+        The number of workers, and of the tasks that they would share.
+    planned_bytes, planned_gpu_bytes : int
+        The most that one worker would hold, in RAM and on its GPU.
+    read_bytes, written_bytes : int
+        What all the stages would read and write, scratch included.
+    exchanged_bytes : int
+        What workers would send one another. For an iterative stage, in one pass.
+    remarks : tuple of str
+        What the figures do not show.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from outcore import flows
+    >>> plan = flows.plan(flows.cov, np.ones((1000, 50)), memory="64MiB")
+    >>> plan.flow, plan.planned_bytes <= 64 * 2**20
+    ('cov', True)
+    """
 
     flow: str
     _budget: Budget
@@ -81,6 +110,7 @@ class Plan:
         return sum(stage.exchanged for stage in self._stages)
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures, the `remarks`, and each stage's figures under `stages`."""
         names = "read_bytes", "written_bytes", "exchanged_bytes"
         names += "planned_bytes", "planned_gpu_bytes"
         return {

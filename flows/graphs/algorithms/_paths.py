@@ -14,6 +14,7 @@ from ...results._table_results import VertexResult
 from ...spec import GraphOptions, Name, PathLike, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
+from .._open_graph import OpenGraph
 from .._reversing import out_edges
 from .frontier._search import search, search_workloads
 from .frontier._state import UNREACHED
@@ -27,9 +28,35 @@ def bfs(
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """The fewest edges from `source` to each vertex, or null where there is no path."""
+    """Count the fewest edges from one vertex to each other.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    source : int or str
+        The id of the vertex to start from.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and an int64 `distance`, which is null where no path leads. `facts` has the number
+        `reached`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.bfs([(1, 2), (2, 3), (4, 1)], source=1).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3, 4], 'distance': [0, 1, 2, None]}
+    """
     with GraphJob("bfs", data, out, options) as job:
-        return _distances(job, "bfs", source, weighted=False, dtype="int64")
+        return job.finish_vertices(_distances(job.opened, "bfs", source, False, "int64"))
 
 
 @flow("the least total weight from one vertex to each other")
@@ -40,23 +67,59 @@ def sssp(
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
     **options: Unpack[GraphOptions],
 ) -> VertexResult:
-    """The least total weight of a path from `source` to each vertex, or null where none leads."""
+    """Find the least total weight of a path from one vertex to each other.
+
+    Weights must be 0 or more. For an edge list, name their column with `weight`.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    source : int or str
+        The id of the vertex to start from.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    VertexResult
+        `vertex` and a float64 `distance`, which is null where no path leads. `facts` has the number
+        `reached`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> roads = pa.table({"from": [1, 2, 1], "to": [2, 3, 3], "km": [1.5, 2.0, 9.0]})
+    >>> flows.sssp(roads, source=1, weight="km").to_arrow().to_pydict()
+    {'vertex': [1, 2, 3], 'distance': [0.0, 1.5, 3.5]}
+    """
     with GraphJob("sssp", data, out, options, weights_count=True) as job:
-        job.refuse_negative_weights("Shortest paths need weights of 0 or more.")
-        if (weights := job.graph._weights) and math.isinf(weights.heaviest * job.graph.vertices):
+        opened = job.opened
+        opened.refuse_negative_weights("Shortest paths need weights of 0 or more.")
+        if (weights := opened.graph._weights) and math.isinf(
+            weights.heaviest * opened.graph.vertices
+        ):
             raise InputError(
-                f"{job.name} has a weight of {weights.heaviest:g}, so a total could overflow. "
-                "Scale the weights, or remove edges that stand for no way through."
+                f"{job.input.name} has a weight of {weights.heaviest:g}, so a total could "
+                "overflow. Scale the weights, or remove edges that stand for no way through."
             )
-        if not job.graph.weighted:
-            _refuse_unread_weights(job)
-            job.notice(f"{job.name} has no weights, so each edge counts 1. --weight names them.")
-        return _distances(job, "sssp", source, job.graph.weighted, dtype="float64")
+        if not opened.graph.weighted:
+            _refuse_unread_weights(opened)
+            job.context.notice(
+                f"{job.input.name} has no weights, so each edge counts 1. --weight names them."
+            )
+        facts = _distances(opened, "sssp", source, opened.graph.weighted, "float64")
+        return job.finish_vertices(facts)
 
 
-def _refuse_unread_weights(job: GraphJob) -> None:
+def _refuse_unread_weights(opened: OpenGraph) -> None:
     """Any other column of numbers may be the lengths. A store knows only its columns' names."""
-    origin, data = job.graph._origin, job.input
+    origin, data = opened.graph._origin, opened.input.data
     spare = [name for name in origin.columns if name not in origin.ends]
     if not isinstance(data, Graph):
         numeric = [f.name for f in data.schema if is_number(f.type) or pa.types.is_decimal(f.type)]
@@ -64,23 +127,23 @@ def _refuse_unread_weights(job: GraphJob) -> None:
     if spare:
         remedy = "Import it with --weight" if isinstance(data, Graph) else "Name them with --weight"
         raise InputError(
-            f"{job.name} was read without weights, which may be in {listing(spare)}. {remedy}, "
-            "or use bfs to count each edge as 1."
+            f"{opened.input.name} was read without weights, which may be in {listing(spare)}. "
+            f"{remedy}, or use bfs to count each edge as 1."
         )
 
 
 def _distances(
-    job: GraphJob, flow: str, source: object, weighted: bool, dtype: str
-) -> VertexResult:
-    graph, (first,) = job.graph, job.numbers_of([source], "--source").tolist()
-    edges = out_edges(job, by_row=True)
+    opened: OpenGraph, flow: str, source: object, weighted: bool, dtype: str
+) -> dict[str, int]:
+    graph, (first,) = opened.graph, opened.numbers_of([source], "--source").tolist()
+    edges = out_edges(opened, by_row=True)
     edges = edges if weighted else edges.unweighted()
-    choices = search_workloads(flow, graph.vertices, edges, job.budget)
+    choices = search_workloads(flow, graph.vertices, edges, opened.context.budget)
     reach = graph._weights.typical if weighted and graph._weights else 0
     lengths = ChunkedArray.open(graph._chain[0][0] / "out_degrees")
     solve = partial(search, lengths, first, reach or math.inf)
     output = OutputColumn(
         "distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype]
     )
-    rounds, reached = job.mine(choices, solve, [output])
-    return job.finish_vertices({"reached": reached, "rounds": rounds})
+    rounds, reached = opened.mine(choices, solve, [output])
+    return {"reached": reached, "rounds": rounds}

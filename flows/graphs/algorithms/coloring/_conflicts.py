@@ -14,6 +14,7 @@ from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
 from ....spec import Data, GraphOptions, Switch, Whole, flow
 from ..._job import GraphJob
+from ..._open_graph import OpenGraph
 from .._starting import StartSpec, join_result
 from ._flow import sharing_of
 from ._problem import ColoringProblem
@@ -31,25 +32,51 @@ def check_coloring(
     columns_of_matrix: Annotated[bool, Switch()] = False,
     **options: Unpack[GraphOptions],
 ) -> int:
-    """The conflicts in a coloring: a result, a table of `vertex` and `color`, or a mapping.
+    """Count the conflicts in a coloring.
 
     They are the edges, loops aside, whose ends have one color. At `distance=2`, or among
     `columns_of_matrix`, they are each neighbourhood's or row's members beyond the first of a color.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    coloring : result, path or mapping
+        A table of `vertex` and `color`, or a mapping from ids to integers. Every vertex needs one.
+    distance : {1, 2}, default=1
+        With 2, vertices that have a neighbour in common must differ too.
+    columns_of_matrix : bool, default=False
+        Take the edges as a sparse matrix's (row, column) entries, and the colors as its columns'.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    int
+        The number of conflicts, which is 0 for a proper coloring.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.check_coloring([(1, 2), (2, 3)], {1: 0, 2: 1, 3: 1})
+    1
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("check-coloring", data, None, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, sharing)
-        colors = join_result(job, coloring, StartSpec("coloring", ["color"], _NO_COLOR, "int64"))
-        stage, room = _admit(job, problem)
-        return job.run(stage, [partial(_count, problem, colors, room)])[0]
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, sharing)
+        colors = join_result(opened, coloring, StartSpec("coloring", ["color"], _NO_COLOR, "int64"))
+        stage, room = _admit(opened, problem)
+        return job.context.run(stage, [partial(_count, problem, colors, room)])[0]
 
 
-def _admit(job: GraphJob, problem: ColoringProblem) -> tuple[Stage, int]:
+def _admit(opened: OpenGraph, problem: ColoringProblem) -> tuple[Stage, int]:
     """The stage, and the pairs that it may hold."""
     graph, edges = problem.graph, problem.graph._in.unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
     counted = problem.degrees.counted
-    least = 1024 + (counted.most_in + counted.most_out) * problem.nets
+    least = 1024 + (counted.most_in + counted.most_out if problem.nets else 0)
     most = 2 * edges.edges + graph.vertices if problem.nets else 1 << 18
 
     def planner(budget: Budget) -> OneStage | None:
@@ -58,7 +85,7 @@ def _admit(job: GraphJob, problem: ColoringProblem) -> tuple[Stage, int]:
         stage = Stage("count conflicts", 1, buffers, sum(map(edges.size, edges.partitions)))
         return OneStage(stage) if budget.holds(buffers) else None
 
-    stage = job.admit(planner).stage
+    stage = opened.context.admit(planner, last=True).stage
     return stage, (stage.buffers.loose - held) // _PAIR_BYTES
 
 

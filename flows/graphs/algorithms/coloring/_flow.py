@@ -11,6 +11,7 @@ from ....results._table_results import ColorResult, TableResult
 from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
 from ..._columns import OutputColumn
 from ..._job import GraphJob
+from ..._open_graph import OpenGraph
 from ._problem import NONE, ColoringProblem, choices_of
 from ._sifting import sift
 from ._sweeps import solve_colors, solve_set
@@ -34,24 +35,57 @@ def color(
     seed: Annotated[int, Whole("fixes all that is random")] = 0,
     **options: Unpack[GraphOptions],
 ) -> ColorResult:
-    """A color from 0 for each vertex, so that neighbours differ, whichever way their edge runs.
+    """Give each vertex a color, so that neighbours differ.
 
-    With `distance=2`, so do vertices that have a neighbour in common. With `columns_of_matrix`, the
-    edges are a sparse matrix's (row, column) entries, and columns that share a row differ.
-    `recolor` more sweeps often save colors, and never add one. The `seed` alone fixes the result.
+    Direction, weights and repeated edges make no difference, and loops are ignored.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    method : {"greedy", "luby", "minmax", "hash"}, default="greedy"
+        "greedy" takes the busiest vertices first, and usually needs the fewest colors. The others
+        go in the order of a hash.
+    distance : {1, 2}, default=1
+        With 2, vertices that have a neighbour in common differ too.
+    columns_of_matrix : bool, default=False
+        Take the edges as a sparse matrix's (row, column) entries, and color its columns, so that
+        those which share a row differ.
+    recolor : int, default=0
+        This many more sweeps, which often save colors and never add one.
+    seed : int, default=0
+        It fixes the result, whatever the device, the budget and the workers.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    ColorResult
+        `vertex` and `color`, from 0 with no gaps. `facts` has the number of `colors`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> flows.color([(1, 2), (2, 3)]).to_arrow().to_pydict()
+    {'vertex': [1, 2, 3], 'color': [1, 0, 1]}
     """
     sharing = sharing_of(distance, columns_of_matrix)
     with GraphJob("color", data, out, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, sharing, method, recolor, seed)
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, sharing, method, recolor, seed)
         matrix = sharing == "row"
-        _report_loops(job, problem)
-        job.remarks.append(_passes(problem))
+        _report_loops(opened, problem)
+        job.context.remark(_passes(problem))
         output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
-        solve, into = partial(solve_colors, problem), job.folders.spare if matrix else None
-        count = job.mine(choices_of("color", problem), solve, [output], into)
+        solve, into = partial(solve_colors, problem), job.context.folders.spare if matrix else None
+        count = opened.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
         if matrix:
-            facts["columns"] = sift(job, keep_values=True)
+            facts["columns"] = sift(opened, keep_values=True)
             facts["colors"] = max(count, min(1, facts["columns"]))
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
@@ -64,17 +98,43 @@ def independent_set(
     seed: Annotated[int, Whole()] = 0,
     **options: Unpack[GraphOptions],
 ) -> TableResult:
-    """The ids, as the column `vertex`, of a maximal set in which no two vertices share an edge.
+    """Find a maximal set of vertices in which no two share an edge.
 
-    It is the first class of `color(method="luby")` with this seed.
+    It is the first class of `color(method="luby")` with the same seed.
+
+    Parameters
+    ----------
+    data : path, GraphResult or edge list
+        A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
+    out : path, optional
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
+        default, scratch that goes when the result does.
+    seed : int, default=0
+        It fixes the result, whatever the device, the budget and the workers.
+    **options
+        How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
+        those of every flow, such as `memory` and `device`: see `flows.Options`.
+
+    Returns
+    -------
+    TableResult
+        The set's ids, in the column `vertex`. `facts` has its `size`.
+
+    Examples
+    --------
+    >>> from outcore import flows
+    >>> triangle_and_pair = [(1, 2), (2, 3), (3, 1), (7, 8)]
+    >>> flows.independent_set(triangle_and_pair).facts["size"]
+    2
     """
     with GraphJob("independent-set", data, out, options) as job:
-        problem = ColoringProblem(job.graph, job.degrees, "edge", "luby", seed=seed)
-        _report_loops(job, problem)
+        opened = job.opened
+        problem = ColoringProblem(opened.graph, opened.degrees, "edge", "luby", seed=seed)
+        _report_loops(opened, problem)
         output = OutputColumn("color", "int64", "colors", null=NONE)
         choices = choices_of("independent set", problem)
-        job.mine(choices, partial(solve_set, problem), [output], job.folders.spare)
-        size = sift(job, keep_values=False)
+        opened.mine(choices, partial(solve_set, problem), [output], job.context.folders.spare)
+        size = sift(opened, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 
 
@@ -84,13 +144,13 @@ def sharing_of(distance: int, columns_of_matrix: bool) -> Literal["edge", "path"
 
 def _passes(problem: ColoringProblem) -> str:
     sweeps = 1 + (problem.method == "minmax") + problem.recolor
-    bands = " for every 64 colors" * problem.nets
+    bands = " for every 64 colors" if problem.nets else ""
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 
-def _report_loops(job: GraphJob, problem: ColoringProblem) -> None:
+def _report_loops(opened: OpenGraph, problem: ColoringProblem) -> None:
     if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
-        job.notice(
-            f"{job.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex can differ "
-            "from itself."
+        opened.context.notice(
+            f"{opened.input.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex "
+            "can differ from itself."
         )
