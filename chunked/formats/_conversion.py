@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..arrays import markers_in, numbers_among
 from ..columns import computed, forget_types, is_number, is_text, null_where, storage_of, value_type
 from ..errors import InputError, first_line
-from ..stores import Table
+from ..stores import Table, table_columns
 from ._cells import NULLS
 from ._given_types import types_by_name
 from ._options import TextOptions
@@ -134,11 +134,11 @@ class ConvertedTable(Stream):
 
     @property
     def overhead(self) -> int:
-        arrays = (array for column in self.table._columns for array in column.arrays.values())
+        arrays = (array for column in table_columns(self.table) for array in column.arrays.values())
         return max(array.overhead(0) for array in arrays)
 
     def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
-        by_name = {column.name: column for column in self.table._columns}
+        by_name = {column.name: column for column in table_columns(self.table)}
         for batch in Table(tuple(by_name[name] for name in self.schema.names)).batches(nbytes):
             yield self.conversion.apply(batch, self.schema)
 

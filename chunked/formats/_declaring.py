@@ -3,7 +3,7 @@
 from ..arrays import with_markers
 from ..columns import index_columns
 from ..errors import InputError
-from ..stores import Matrix, Table
+from ..stores import Matrix, Table, matrix_source
 from ._conversion import Conversion, ConvertedTable
 from ._entries import Entries
 from ._open import Dataset
@@ -42,5 +42,5 @@ def _matrix(name: str, matrix: Matrix, options: TextOptions) -> Matrix:
         raise InputError(f"--types is for tables, and {name} is an array of {matrix.dtype}.")
     if len(matrix.shape) == 3:
         raise InputError(f"--na-values: {name} is a matrix for each class. Export it first.")
-    values = with_markers(matrix._values, options.na_values)
-    return matrix if values is matrix._values else Matrix(values, matrix.names)
+    values = with_markers(matrix_source(matrix), options.na_values)
+    return matrix if values is matrix_source(matrix) else Matrix(values, matrix.names)

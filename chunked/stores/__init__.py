@@ -14,6 +14,8 @@ from ._matrix import (
     common_dtype,
     finish_matrix,
     matrix_schema,
+    matrix_source,
+    matrix_statistics,
 )
 from ._network import Network
 from ._order import FIRST_KEYS, Order
@@ -25,6 +27,8 @@ from ._table import (
     carried_metadata,
     column_groups,
     finish_table,
+    table_columns,
+    table_order,
     with_table_metadata,
     write_table,
 )
@@ -54,7 +58,11 @@ __all__ = [
     "finish_table",
     "join_tables",
     "matrix_schema",
+    "matrix_source",
+    "matrix_statistics",
     "read_root",
+    "table_columns",
+    "table_order",
     "with_table_metadata",
     "write_table",
 ]

@@ -6,11 +6,21 @@ from pathlib import Path
 from ..arrays import ChunkedArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
 from ._axes import AxisLabels, axes_of
-from ._matrix import Matrix
+from ._matrix import Matrix, matrix_statistics
 from ._order import FIRST_KEYS
 from ._store import read_root
-from ._table import Table, column_groups
-from .graph import Adjacency, Graph, Snapshot, folder_of, numbered, numbers_in, removals_of
+from ._table import Table, column_groups, table_columns, table_order
+from .graph import (
+    Adjacency,
+    Graph,
+    Snapshot,
+    check_counts,
+    folder_of,
+    numbered,
+    numbers_in,
+    removals_of,
+    with_delta,
+)
 
 Stored = ChunkedArray | AxisLabels
 _BY_VERTEX = {
@@ -39,7 +49,7 @@ def arrays_of(store: Path) -> Iterator[Stored]:
 def _of_matrix(store: Path) -> Iterator[Stored]:
     matrix, values = Matrix.open(store), ChunkedArray.open(store / "values")
     yield from map(values.layer, range(values.shape[0])) if len(values.shape) == 3 else [values]
-    yield from (ChunkedArray.open(store / name) for name in matrix._statistics)
+    yield from (ChunkedArray.open(store / name) for name in matrix_statistics(matrix))
     for axis, labels in axes_of(matrix.names, matrix.facts, matrix.classes).items():
         layout, _ = read_layout(store / axis)
         if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
@@ -49,11 +59,11 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
 
 def _of_table(store: Path) -> Iterator[Stored]:
     table = Table.open(store)
-    for group in column_groups([column.name for column in table._columns]):
+    for group in column_groups([column.name for column in table_columns(table)]):
         attributes_of(store / group)
-    for column in table._columns:
+    for column in table_columns(table):
         yield from (each for each in column.arrays.values() if isinstance(each, ChunkedArray))
-    if table._order:
+    if table_order(table):
         yield from _of_table(store / FIRST_KEYS)
 
 
@@ -71,8 +81,8 @@ def arrays_of_graph(last: Graph) -> Iterator[Stored]:
     for number in numbers:  # each snapshot's counts are held against its arrays
         folder = folder_of(store, number)
         if graph and not Snapshot.read(folder).counted:
-            graph = graph._after(folder)
-            graph._check_counts()
+            graph = with_delta(graph, folder)
+            check_counts(graph)
         else:
             graph = Graph.open(store, number)
 

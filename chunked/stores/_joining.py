@@ -8,13 +8,13 @@ import numpy as np
 
 from ..arrays import Joined, Ones, View
 from ..columns import Column
-from ._table import Table
+from ._table import Table, table_columns
 
 
 def join_tables(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    columns = zip(*(table._columns for table in tables), strict=True)
+    columns = zip(*(table_columns(table) for table in tables), strict=True)
     return replace(tables[0], _columns=tuple(map(_joined, columns)), path=None)
 
 

@@ -130,6 +130,16 @@ class Matrix:
             row += len(band)
 
 
+def matrix_statistics(matrix: Matrix) -> Mapping[str, Source]:
+    """The vectors that are stored beside a matrix, such as a covariance's means."""
+    return matrix._statistics
+
+
+def matrix_source(matrix: Matrix) -> Source:
+    """A matrix's values as a 2-D source."""
+    return matrix._values
+
+
 def matrix_schema(
     shape: tuple[int, ...],
     dtype: np.dtype,

@@ -167,6 +167,16 @@ class Table:
         return sum(column.text_bytes(start, stop) for column in self._columns)
 
 
+def table_order(table: Table) -> Order | None:
+    """The order that a table records, if it is sorted."""
+    return table._order
+
+
+def table_columns(table: Table) -> tuple[Column, ...]:
+    """A table's columns, whose arrays can be read in any order."""
+    return table._columns
+
+
 def _open_column(path: Path, entry: dict[str, Any], table_metadata: Metadata) -> Column:
     folder = path / entry["group"]
     arrays = {name: ChunkedArray.open(folder / name) for name in entry["arrays"]}

@@ -14,6 +14,7 @@ from ...chunked.errors import NoRows
 from ...chunked.formats import Dataset, TextOptions, identity, open_dataset
 from ...chunked.formats.text import NeedsWiderType
 from ...chunked.fs import files_under, open_buffered
+from ...chunked.stores.graph import graph_origin
 from ..graphs.update._columns import settle_first_row
 from ..io._reading import ROW_NUMBERS
 from ..io._row_digests import Overlap, RowDigest, compare, hash_texts
@@ -66,7 +67,7 @@ def compare_rows(
             data = settle_first_row(graph, data, text, str(path))
         while True:
             try:
-                return compare(_hashes(data, graph._origin.columns if graph else ()), earlier)
+                return compare(_hashes(data, graph_origin(graph).columns if graph else ()), earlier)
             except NeedsWiderType as wider:
                 data = wider.file
     except NoRows:

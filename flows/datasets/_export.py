@@ -10,7 +10,7 @@ from ...chunked import Graph, InputError, Matrix, StoreError, Table
 from ...chunked.arrays import ChunkedArray, Source, ceil_div, chunks_for
 from ...chunked.formats import Stream, bytes_at
 from ...chunked.fs import copy_files
-from ...chunked.stores import arrays_of, arrays_of_graph, finish_matrix, write_table
+from ...chunked.stores import arrays_of, arrays_of_graph, finish_matrix, matrix_source, write_table
 from ...chunked.stores.graph import record_newest
 from ...clusters.device import view
 from ...clusters.executor import Workspace
@@ -129,7 +129,7 @@ def export(
 
 
 def _rechunk(context: Context, matrix: Matrix) -> None:
-    source = matrix._values
+    source = matrix_source(matrix)
     nbytes = source.shape[0] * source.shape[1] * source.dtype.itemsize
 
     def planner(budget: Budget) -> OneStage | None:

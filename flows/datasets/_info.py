@@ -7,7 +7,8 @@ from ...chunked import Graph, Matrix, Table
 from ...chunked.columns import describe_type
 from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Dataset, Stream, TextOptions, bytes_at
-from ...chunked.stores import read_root
+from ...chunked.stores import read_root, table_order
+from ...chunked.stores.graph import delta_share, in_edges, snapshot_chain
 from ...clusters.launch import client_for
 from ..io.inputs._locating import locate
 from ..io.inputs._saving import SaveOptions
@@ -56,15 +57,15 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description["names"] = dataset.names and list(dataset.names)
         description |= {"classes": list(dataset.classes)} if dataset.classes else {}
     elif isinstance(dataset, Graph):
-        description |= {"duplicates": dataset.duplicates, "partitions": len(dataset._in.partitions)}
+        description["duplicates"] = dataset.duplicates
+        description["partitions"] = len(in_edges(dataset).partitions)
         description |= {"snapshots": dataset.snapshots}
-        description |= {"deltas": len(dataset._chain) - 1, "delta_share": dataset._delta_share}
+        description["deltas"] = len(snapshot_chain(dataset)) - 1
+        description["delta_share"] = delta_share(dataset)
     else:
         description["types"] = {f.name: describe_type(f.type)["type"] for f in dataset.schema}
-    if isinstance(dataset, Table) and dataset._order:
-        description["order"] = [
-            f"{name}:{'desc' if down else 'asc'}" for name, down in dataset._order.keys
-        ]
+    if isinstance(dataset, Table) and (order := table_order(dataset)):
+        description["order"] = [f"{name}:{'desc' if down else 'asc'}" for name, down in order.keys]
     if isinstance(dataset, Matrix | Table):
         description = {**description, **dataset.facts, **description}
     if isinstance(dataset, Stream) and dataset.notices:

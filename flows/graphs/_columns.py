@@ -13,6 +13,7 @@ from ...chunked.arrays import ChunkedArray
 from ...chunked.columns import Column
 from ...chunked.fs import copy_files, remove
 from ...chunked.stores import column_groups
+from ...chunked.stores.graph import vertex_index
 from .engine._engine import Engine
 
 
@@ -51,11 +52,11 @@ def write_columns(
             piece[~valid] = 0
         values[index].write(piece, row)
         if index == 0 and ids:
-            graph._ids.read(own := np.empty(len(piece), np.int64), row)
+            vertex_index(graph).ids.read(own := np.empty(len(piece), np.int64), row)
             ids.write(own, row)
 
     wanted = [(each.vector, each.column, partial(deliver, n)) for n, each in enumerate(outputs)]
-    engine.vectors.gather(graph._numbers, rows, wanted)
+    engine.vectors.gather(vertex_index(graph).numbers, rows, wanted)
     for each in filter(None, [ids, *values, *validities]):
         each.write_metadata()
     if graph._labels and graph._labels.path:  # in the order of their ids

@@ -16,7 +16,16 @@ from ...chunked import BudgetError, Graph, InputError, StoreError
 from ...chunked.arrays import read_all, spans
 from ...chunked.columns import to_numpy
 from ...chunked.display import show_size
-from ...chunked.stores.graph import Adjacency, Partition, row_span
+from ...chunked.stores.graph import (
+    Adjacency,
+    Partition,
+    in_edges,
+    refuse_pruned,
+    row_span,
+    snapshot_chain,
+    stored_edge_count,
+    vertex_index,
+)
 from ...clusters.device import Array
 from ...clusters.executor import count_gpus
 from ...clusters.memory import parse_size
@@ -134,23 +143,25 @@ class EdgeBlock:
 
 def ids_of(graph: Graph) -> np.ndarray:
     return (
-        to_numpy(graph._vertex.read(0, graph.vertices)) if graph._labels else read_all(graph._ids)
+        to_numpy(vertex_index(graph).column.read(0, graph.vertices))
+        if graph._labels
+        else read_all(vertex_index(graph).ids)
     )
 
 
 def blocks_of(graph: Graph, device: str) -> Iterator[EdgeBlock]:
     """Packed edges cross the link, and are decoded on the device while the next are read."""
-    xp, edges = _array_module(device), graph._in
+    xp, edges = _array_module(device), in_edges(graph)
     kernels = engine_kernels("cpu" if xp is np else "gpu")
     places = np.empty(graph.vertices, np.uint32)
-    places[read_all(graph._numbers)] = np.arange(graph.vertices, dtype=np.uint32)
+    places[read_all(vertex_index(graph).numbers)] = np.arange(graph.vertices, dtype=np.uint32)
     places = xp.asarray(places)
 
     def read(partition: Partition) -> np.ndarray:
         try:
             edges.read(partition, packed := np.empty(edges.size(partition), np.uint8))
         except StoreError:
-            graph._refuse_pruned()
+            refuse_pruned(graph)
             raise
         return packed
 
@@ -170,12 +181,15 @@ def blocks_of(graph: Graph, device: str) -> Iterator[EdgeBlock]:
 
 def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) -> Csr:
     choice(direction, "direction", "out", "in")
-    xp, count, index = _array_module(device), graph._stored_edges, _index_type(graph.vertices)
-    each = index.itemsize + graph._in.weight_bytes
+    xp, count, index = _array_module(device), stored_edge_count(graph), _index_type(graph.vertices)
+    each = index.itemsize + in_edges(graph).weight_bytes
     nbytes, room = 8 * graph.vertices + each * count, _room(device, memory)
     sorting = count * (24 if graph.weighted else 8) + 32 * graph.vertices
     sorting += max(  # a block and the last one, beside the next partition
-        ((32 + 3 * graph._in.weight_bytes) * p.edges + 2 * p.nbytes for p in graph._in.partitions),
+        (
+            (32 + 3 * in_edges(graph).weight_bytes) * p.edges + 2 * p.nbytes
+            for p in in_edges(graph).partitions
+        ),
         default=0,
     )
     _refuse_beyond(nbytes + sorting if device == "cpu" else nbytes, room, f"CSR of {count:,} edges")
@@ -187,7 +201,7 @@ def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) 
 
     keys, filled = xp.empty(count, "uint64"), 0
     halves, row = keys.view("uint32").reshape(-1, 2), int(direction == "out")
-    weights = xp.empty(count, graph._in.weights) if graph.weighted else None
+    weights = xp.empty(count, in_edges(graph).weights) if graph.weighted else None
     for block in blocks_of(graph, device):
         place = slice(filled, filled := filled + len(block.sources))
         halves[place, row], halves[place, 1 - row] = block.sources, block.targets
@@ -202,17 +216,17 @@ def csr_of(graph: Graph, direction: str, device: str, memory: int | str | None) 
 
 def padded_of(graph: Graph, direction: str, device: str, memory: int | str | None) -> Padded:
     xp, index, room = _array_module(device), _index_type(graph.vertices + 1), _room(device, memory)
-    each, sentinel = index.itemsize + graph._in.weight_bytes, int(np.iinfo(index).max)
+    each, sentinel = index.itemsize + in_edges(graph).weight_bytes, int(np.iinfo(index).max)
 
     def refuse_width(width: int, beside: int) -> None:
-        empty = 1 - graph._stored_edges / max(1, graph.vertices * width)
+        empty = 1 - stored_edge_count(graph) / max(1, graph.vertices * width)
         what = f"padding {graph.vertices:,} rows to {width:,} edges is {empty:.1%} empty, and"
         _refuse_beyond(
             graph.vertices * width * each + beside, room, what, "to_csr() or partitions()"
         )
 
     choice(direction, "direction", "out", "in")
-    if counted := graph._chain[-1][1].counted:  # which spares reading the edges
+    if counted := snapshot_chain(graph)[-1][1].counted:  # which spares reading the edges
         refuse_width(counted.most_out if direction == "out" else counted.most_in, 0)
     csr = csr_of(graph, direction, device, memory)
     width = int(xp.diff(csr.offsets).max())

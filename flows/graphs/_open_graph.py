@@ -16,7 +16,14 @@ from ...chunked import Graph, InputError
 from ...chunked.arrays import ceil_div
 from ...chunked.columns import Column
 from ...chunked.fs import is_within
-from ...chunked.stores.graph import ADDED_BYTES, Adjacency
+from ...chunked.stores.graph import (
+    ADDED_BYTES,
+    Adjacency,
+    edge_weights,
+    in_edges,
+    snapshot_chain,
+    vertex_index,
+)
 from ..core._context import Context
 from ..core._input import Input
 from ..core._write_plan import Extent
@@ -74,19 +81,23 @@ class OpenGraph:
     def degrees(self) -> Degrees:
         """A base has them. After an update they are counted, so sums of weights stay exact."""
         graph = self.graph
-        if counted := graph._chain[-1][1].counted:
-            return Degrees(graph._chain[-1][0], counted)
+        if counted := snapshot_chain(graph)[-1][1].counted:
+            return Degrees(snapshot_chain(graph)[-1][0], counted)
         self.context.describe_later_stages(
             "This stage counts the degrees. The later ones depend on it."
         )
         folder = self.context.scratch / "degrees"
         return count_degrees(
-            self.context, graph._in, graph.vertices, folder, self.base_of(graph._in)
+            self.context, in_edges(graph), graph.vertices, folder, self.base_of(in_edges(graph))
         )
 
     def base_of(self, edges: Adjacency) -> str | None:
         """The id under which these edges may stay on the workers after the job."""
-        return self.graph._chain[0][1].id if is_within(edges.folder, self.input.path) else None
+        return (
+            snapshot_chain(self.graph)[0][1].id
+            if is_within(edges.folder, self.input.path)
+            else None
+        )
 
     def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
         if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
@@ -104,7 +115,7 @@ class OpenGraph:
         return self.graph.weighted and weighted in (None, True)
 
     def refuse_negative_weights(self, remedy: str) -> None:
-        if (weights := self.graph._weights) and weights.lightest and weights.lightest[2] < 0:
+        if (weights := edge_weights(self.graph)) and weights.lightest and weights.lightest[2] < 0:
             source, target, weight = weights.lightest
             raise InputError(
                 f"{self.input.name}: the edge from {source!r} to {target!r} has the negative "
@@ -120,9 +131,9 @@ class OpenGraph:
     ) -> T:
         """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
         graph = self.graph
-        text = graph._vertex.values.shape[0] if graph._labels else 0
+        text = vertex_index(graph).column.values.shape[0] if graph._labels else 0
         nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
-        held = ADDED_BYTES * graph._vertices.added
+        held = ADDED_BYTES * vertex_index(graph).added
         choices = [replace(workload, loose=workload.loose + held) for workload in choices]
         extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
         plan = admit_engine(self.context, choices, self.base_of(choices[0].edges), extent)
@@ -132,7 +143,7 @@ class OpenGraph:
         )
         write = partial(write_columns, graph, outputs, into or self.context.store)
         run = run_engine(self.context, plan, solve, write)
-        self.columns = [graph._vertex, *run.written]
+        self.columns = [vertex_index(graph).column, *run.written]
         self.measures = {
             "streamed": plan.streamed,
             "slices": ceil_div(graph.vertices, plan.window or graph.vertices),
@@ -147,14 +158,15 @@ def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
     known = list(map(_as_text if graph._labels else _as_integer, ids))
     places = [place for place, id in enumerate(known) if id is not None]
     numbers = np.full(len(ids), -1, np.int64)
-    wanted = pa.array([known[place] for place in places], graph._vertex.type)
-    numbers[places] = graph._vertices.numbers_of(wanted)
+    wanted = pa.array([known[place] for place in places], vertex_index(graph).column.type)
+    numbers[places] = vertex_index(graph).numbers_of(wanted)
     return numbers
 
 
 def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection[str] = ()) -> None:
     """Import options must not differ from what a store was made with."""
-    stored = {"duplicates": graph.duplicates, "weight": graph._weights and graph._weights.column}
+    weights = edge_weights(graph)
+    stored = {"duplicates": graph.duplicates, "weight": weights and weights.column}
     stored["undirected"] = str(graph.undirected)
     for option, value in rules.items():
         given = value is not None and value is not False and option not in but

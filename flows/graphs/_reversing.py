@@ -12,7 +12,15 @@ from pathlib import Path
 
 from ...chunked import Graph
 from ...chunked.stores import arrays_of_edges
-from ...chunked.stores.graph import Adjacency, keep_out_edges, out_edges_in, removals_of
+from ...chunked.stores.graph import (
+    Adjacency,
+    has_deltas,
+    in_edges,
+    keep_out_edges,
+    out_edges_in,
+    removals_of,
+    snapshot_chain,
+)
 from ._job import GraphJob
 from ._open_graph import OpenGraph
 from .build._partitioning import write_adjacency
@@ -51,7 +59,7 @@ def out_edges(opened: OpenGraph, by_row: bool = False) -> Adjacency:
             return built
 
     graph = opened.graph
-    edges = graph._in if graph.undirected and not by_row else _stacked(graph, kept)
+    edges = in_edges(graph) if graph.undirected and not by_row else _stacked(graph, kept)
     assert edges
     return edges
 
@@ -66,19 +74,19 @@ def build_out_edges(graph: Graph) -> Iterator[Adjacency]:
 def stored_out_edges(graph: Graph) -> Adjacency | None:
     """The out-edges, if nothing needs building."""
     if graph.undirected:
-        return graph._in
+        return in_edges(graph)
     return _stacked(graph, lambda folder, origin, _: out_edges_in(folder, origin))
 
 
 def _stacked(graph: Graph, find: Find) -> Adjacency | None:
-    (first, oldest), (last, newest) = graph._chain[0], graph._chain[-1]
+    (first, oldest), (last, newest) = snapshot_chain(graph)[0], snapshot_chain(graph)[-1]
     if graph.undirected:
-        base = graph._in.only(base=True)
+        base = in_edges(graph).only(base=True)
     elif folder := find(first, oldest.id, _reverse_base):
         base = Adjacency.open(folder)
     else:
         return None
-    if not graph._changed:
+    if not has_deltas(graph):
         return base
     # Positions in the base's layer hold only for as long as its partitions are cut the same way.
     cuts = ",".join(str(partition.edges) for partition in base.partitions)
@@ -90,14 +98,14 @@ def _stacked(graph: Graph, find: Find) -> Adjacency | None:
 
 
 def _reverse_base(opened: OpenGraph, folder: Path, origin: str) -> None:
-    records = records_of(Adjacency.open(opened.graph._chain[0][0] / "in"))
+    records = records_of(Adjacency.open(snapshot_chain(opened.graph)[0][0] / "in"))
     write_adjacency(opened.context, records, folder, opened.graph.vertices, False, origin=origin)
 
 
 def _reverse_deltas(base: Adjacency, opened: OpenGraph, folder: Path, origin: str) -> None:
     graph = opened.graph
     removed = 0 if graph.undirected else find_reversed(opened, base, folder / "removed")
-    records = records_of(graph._in.only(base=False))
+    records = records_of(in_edges(graph).only(base=False))
     write_adjacency(
         opened.context, records, folder, graph.vertices, False, origin=origin, removed=removed
     )

@@ -25,7 +25,15 @@ from ...chunked.errors import listing
 from ...chunked.formats import NULLS, Dataset, Dense, Stream, is_numeral, mostly_figures
 from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile
-from ...chunked.stores import MatrixWriter, Stacked, TableWriter, common_dtype, join_tables
+from ...chunked.stores import (
+    MatrixWriter,
+    Stacked,
+    TableWriter,
+    common_dtype,
+    join_tables,
+    matrix_source,
+    table_columns,
+)
 from ..core._context import Context
 from ..core._input import Input
 from ._banding import is_wide, store_bands
@@ -88,7 +96,7 @@ def as_matrix(
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
         kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
         raise InputError(f"{input.name} is {kind}, and this needs one matrix or a table.")
-    if isinstance(data, Matrix) and isinstance(dense := data._values, Dense):
+    if isinstance(data, Matrix) and isinstance(dense := matrix_source(data), Dense):
         dense = replace(dense, entries=as_table(context, dense.entries))
         data = Matrix(densify(context, dense, context.scratch / "dense"))
     if isinstance(data, Matrix):
@@ -99,7 +107,7 @@ def as_matrix(
         picked = tuple(places[name] for name in columns or places)
         if not picked:
             raise InputError(f"{input.name} has no column besides {but!r}.")
-        return Matrix(Picked(data._values, picked), tuple(known[place] for place in picked))
+        return Matrix(Picked(matrix_source(data), picked), tuple(known[place] for place in picked))
     if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
         raise InputError(
             f"{input.name} has shape ({data.rows},), and a matrix has two dimensions. "
@@ -117,7 +125,7 @@ def as_matrix(
         names = tuple(map(int, names))
     if isinstance(data, Table):
         by_name = {
-            c.name: Column.of(c.name, AsFloats(c)) if c.offsets else c for c in data._columns
+            c.name: Column.of(c.name, AsFloats(c)) if c.offsets else c for c in table_columns(data)
         }
         return Matrix(Stacked(tuple(by_name[name] for name in schema.names), dtype), names)
     stream = (
@@ -129,7 +137,11 @@ def as_matrix(
     paths, rows = store(context, stream, partial(MatrixWriter, kept), into)
     if rows is None:
         first, *later = map(Matrix.open, paths)
-        whole = Matrix(Joined(tuple(each._values for each in (first, *later)))) if later else first
+        whole = (
+            Matrix(Joined(tuple(matrix_source(each) for each in (first, *later))))
+            if later
+            else first
+        )
         return replace(whole, names=names)
     shape = rows, len(schema)
     values = ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype)
@@ -189,7 +201,7 @@ def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequen
     if not names:
         return {}
     if isinstance(data, Table):
-        data = Table(tuple(column for column in data._columns if column.name in names))
+        data = Table(tuple(column for column in table_columns(data) if column.name in names))
     batches = (data if isinstance(data, Table) else data.select(names)).batches(1 << 16)
     head = next(batches, None)
     return {n: [c.strip() for c in head[n][:100].to_pylist() if c] for n in names if head}

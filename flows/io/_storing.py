@@ -20,7 +20,7 @@ from ...chunked.formats import Stream, past_rows
 from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile, widening
 from ...chunked.fs import remove
-from ...chunked.stores import MatrixWriter, TableWriter
+from ...chunked.stores import MatrixWriter, TableWriter, matrix_source
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
@@ -119,7 +119,7 @@ def _plan_reading(
     stream: Stream | Matrix, file_bytes: int, divisible: bool, budget: Budget
 ) -> _StorePlan | None:
     columns = len(stream.names if isinstance(stream, TextFile) else stream.schema)
-    fixed = stream._values.overhead(0) if isinstance(stream, Matrix) else stream.overhead
+    fixed = matrix_source(stream).overhead(0) if isinstance(stream, Matrix) else stream.overhead
     fixed += _COLUMN_BYTES * columns
     written = file_bytes if stream.rows is None else stream.rows * columns * 8
     on_gpu = isinstance(stream, Stream) and stream.reader == "cudf"

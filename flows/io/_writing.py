@@ -15,8 +15,8 @@ from ...chunked.columns import array_layout, to_array
 from ...chunked.formats.parquet import write_parquet
 from ...chunked.formats.text import CsvStyle, write_csv
 from ...chunked.fs import PARTS, is_remote, replacing, sync
-from ...chunked.stores import Network, bands
-from ...chunked.stores.graph import ADDED_BYTES
+from ...chunked.stores import Network, bands, matrix_source, table_columns
+from ...chunked.stores.graph import ADDED_BYTES, in_edges, vertex_index
 from ...clusters.executor import Workspace
 from ..core._context import Context
 from ..core._write_plan import Extent, WritePlan, Written
@@ -26,21 +26,22 @@ Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
 
 def extent_of(data: Matrix | Table | Graph) -> Extent:
     if isinstance(data, Matrix):
-        rows, columns = data._values.shape
+        rows, columns = matrix_source(data).shape
         nbytes = rows * columns * data.dtype.itemsize
-        return Extent(rows, columns, nbytes, data._values.overhead, matrix=True)
+        return Extent(rows, columns, nbytes, matrix_source(data).overhead, matrix=True)
     if isinstance(data, Graph):
-        held = 8 * data.vertices + 2 * max(map(data._in.size, data._in.partitions), default=0)
-        held += ADDED_BYTES * data._vertices.added
-        held += 8 * data.vertices + data._vertex.values.shape[0] if data._labels else 0
+        edges = in_edges(data)
+        held = 8 * data.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
+        held += ADDED_BYTES * vertex_index(data).added
+        held += 8 * data.vertices + vertex_index(data).column.values.shape[0] if data._labels else 0
         columns = len(data.schema)
         return Extent(
             data.edges, columns, 8 * columns * data.edges, lambda _: held, divisible=False
         )
-    arrays = [array for column in data._columns for array in column.arrays.values()]
+    arrays = [array for column in table_columns(data) for array in column.arrays.values()]
     nbytes = sum(array.shape[0] * array.dtype.itemsize for array in arrays)
     return Extent(
-        data.rows, len(data._columns), nbytes, lambda n: max(a.overhead(n) for a in arrays)
+        data.rows, len(table_columns(data)), nbytes, lambda n: max(a.overhead(n) for a in arrays)
     )
 
 
@@ -122,7 +123,7 @@ def _write(
         elif plan.format != ".npy":
             write_parquet(draft, data.schema, batches())
         elif isinstance(data, Matrix):
-            values = counted(bands(data._values, plan.batch_bytes), data.rows, space)
+            values = counted(bands(matrix_source(data), plan.batch_bytes), data.rows, space)
             write_npy(draft, data.shape, data.dtype, values)
         else:
             row, dtype = npy_layout(data)
@@ -137,7 +138,7 @@ def _write(
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:
-    columns = data._columns if isinstance(data, Table) else ()
+    columns = table_columns(data) if isinstance(data, Table) else ()
     return array_layout(data.schema, {column.name for column in columns if column.validity})
 
 

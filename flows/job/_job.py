@@ -14,6 +14,7 @@ from ...chunked.errors import MemoryTaken, disk_error
 from ...chunked.formats import Dataset, TextOptions, open_dataset
 from ...chunked.fs import Output, S3Output, as_path, is_remote
 from ...chunked.stores import arrays_of
+from ...chunked.stores.graph import refuse_pruned, snapshot_chain
 from ...clusters.executor import SharedFile, this_version
 from ...clusters.memory import Budget
 from ...clusters.resume import fingerprint
@@ -84,7 +85,7 @@ class Job:
             self._resources.title += f" of {found.name if found.saved else found.path.name}"
             self._folders.check_apart(self.input.path)
             if isinstance(self.input.data, Graph):
-                self.depends_on([self.input.data._chain[-1][1].id])
+                self.depends_on([snapshot_chain(self.input.data)[-1][1].id])
         except BaseException as error:
             self._stack.__exit__(type(error), error, None)
             if self._temporary:
@@ -108,7 +109,7 @@ class Job:
             if error and self._temporary:
                 self._temporary.remove()
         if isinstance(error, OSError | StoreError) and isinstance(self.input.data, Graph):
-            self.input.data._refuse_pruned()
+            refuse_pruned(self.input.data)
         if isinstance(error, OSError):
             raise disk_error(error) from None
 

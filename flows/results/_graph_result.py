@@ -8,7 +8,7 @@ import numpy as np
 
 from ...chunked import Graph, InputError
 from ...chunked.display import Preview
-from ...chunked.stores.graph import Snapshot, choose, folder_of
+from ...chunked.stores.graph import Snapshot, choose, folder_of, in_edges, vertex_index
 from ..graphs import _layouts
 from ..graphs._layouts import Csr, EdgeBlock, Padded
 from ..spec import Options, choice
@@ -121,12 +121,12 @@ class GraphResult(TableResult):
         if (vertex := int(find_ids(graph, [id])[0])) < 0:
             raise InputError(f"{self.path} has no vertex {id!r}.")
         inward = choice(direction, "direction", "out", "in") == "in"
-        if edges := graph._in if inward else stored_out_edges(graph):
+        if edges := in_edges(graph) if inward else stored_out_edges(graph):
             numbers = _layouts.row_of(edges, vertex)
         else:
             with build_out_edges(graph) as edges:
                 numbers = _layouts.row_of(edges, vertex)
-        return np.sort(graph._vertices.ids_of(numbers))
+        return np.sort(vertex_index(graph).ids_of(numbers))
 
     def plot(self, ax: Any = None, *, column: str | None = None, **options: Unpack[Options]) -> Any:
         """The degree distribution, on log axes; or the histogram of a `column` of the edges."""

@@ -14,7 +14,7 @@ from ...chunked.columns import to_array
 from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matrix
 from ...chunked.formats import open_dataset
 from ...chunked.fs import is_zarr
-from ...chunked.stores import Name, matrix_schema
+from ...chunked.stores import Name, matrix_schema, matrix_source, matrix_statistics
 from ..spec import Options
 from ._result import Result, cudf_frame
 
@@ -69,11 +69,11 @@ class MatrixResult(Result):
 
     @classmethod
     def _describe(cls, data: Matrix) -> dict[str, Any]:
-        wanted = data._statistics.keys() & {"means", "variances", "counts"}
-        fields: dict[str, Any] = {name: read_all(data._statistics[name]) for name in wanted}
+        wanted = matrix_statistics(data).keys() & {"means", "variances", "counts"}
+        fields: dict[str, Any] = {name: read_all(matrix_statistics(data)[name]) for name in wanted}
         if "counts" in fields and data.facts.get("missing") != "pairwise":  # so all are equal
             fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
-        fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": data._values.grain}
+        fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": matrix_source(data).grain}
         return fields | {"names": data.names, "classes": data.classes}
 
     @property
@@ -109,7 +109,7 @@ class MatrixResult(Result):
         if self.path.is_file() and self.path.suffix.lower() == ".npy":
             return NpyArray.open(self.path, (math.prod(self.shape[:-1]), self.shape[-1])).read
         if self.path.is_dir() and isinstance(matrix := open_dataset(self.path), Matrix):
-            return matrix._values.read
+            return matrix_source(matrix).read
         return self._read_table
 
     def _read_table(self, out: np.ndarray, row: int, column: int) -> None:

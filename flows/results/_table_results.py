@@ -27,7 +27,7 @@ from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
 from ...chunked.formats.text import TextFile, widening
 from ...chunked.fs import is_zarr
-from ...chunked.stores import carried_metadata
+from ...chunked.stores import carried_metadata, table_columns
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
@@ -65,7 +65,7 @@ class TableResult(Result):
     @classmethod
     def _describe(cls, data: Table | Graph) -> dict[str, Any]:
         schema = pa.schema(list(data.schema), carried_metadata(data.schema) or None)
-        columns = data._columns if isinstance(data, Table) else ()
+        columns = table_columns(data) if isinstance(data, Table) else ()
         categories = {column.name: column.categories for column in columns if column.declared}
         return {"_rows": data.rows, "_schema": schema, "_categories": categories}
 

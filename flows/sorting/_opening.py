@@ -7,7 +7,7 @@ from ...chunked.arrays import ColumnOf
 from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.formats.parquet import ParquetFiles, RowGroups
-from ...chunked.stores import with_table_metadata
+from ...chunked.stores import matrix_source, table_columns, with_table_metadata
 from ..core._context import Context
 from ..io._reading import as_table
 
@@ -34,7 +34,9 @@ def open_columns(
         isinstance(data, Matrix) and len(names) <= 2
     ):  # with more, each one's read would take them all
         place = data.schema.names.index
-        found = {name: Column.of(name, ColumnOf(data._values, place(name))) for name in names}
+        found = {
+            name: Column.of(name, ColumnOf(matrix_source(data), place(name))) for name in names
+        }
     elif isinstance(data, ParquetFiles) and context.reader == "arrow":
         groups, memory = RowGroups.of(data), context.budget.memory
         if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
@@ -43,5 +45,5 @@ def open_columns(
     if rest := [name for name in names if name not in found]:
         stream = data if isinstance(data, Table | Matrix) else data.select(rest)
         table = stream if isinstance(stream, Table) else as_table(context, stream, into)
-        found |= {column.name: column for column in table._columns}
+        found |= {column.name: column for column in table_columns(table)}
     return with_table_metadata((found[name] for name in names), data.schema), held

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from outcore import clusters, flows
+from outcore.chunked.stores import table_columns
 from tests.bench import meshes, rmat
 from tests.bench.harness import read, remove, save
 from tests.flows.graphs.colorings import scramble
@@ -81,7 +82,7 @@ def measure(bench, name, edges):
         results = [flows.color(graph, **own, **options) for _ in range(2)]
         seconds = min(result.report.facts["iteration_seconds"] for result in results)
         whole, result = min(result.report.seconds for result in results), results[-1]
-        colors = read(result._table()._columns[1].values, 0, graph.vertices).astype("int32")
+        colors = read(table_columns(result._table())[1].values, 0, graph.vertices).astype("int32")
         if same := {"greedy": "largest", "quarter": "largest", "luby": "random"}.get(label):
             assert (colors == answers[same]).all()
         on_device = xp.asarray(colors)

@@ -11,6 +11,7 @@ import numpy as np
 from outcore import clusters, flows
 from outcore.chunked import BudgetError, Graph
 from outcore.chunked.fs._files import files_under
+from outcore.chunked.stores.graph import snapshot_chain
 from tests.bench import lists, rmat
 from tests.bench.harness import remove, save, timed
 from tests.support import to_host
@@ -57,7 +58,7 @@ def change(bench, edges, count, batch):
         own = {"dtype": "float32", "iterations": ITERATIONS, **options}
         results = [flows.pagerank(graph, **own) for _ in range(3)]
         seconds = min(each.report.facts["iteration_seconds"] for each in results) / ITERATIONS
-        used = [path for path, _ in Graph.open(store)._chain]
+        used = [path for path, _ in snapshot_chain(Graph.open(store))]
         nbytes = sum(file.stat().st_size for path in used for file in files_under(path))
         print(
             f"  {label}: {1000 * seconds:.2f} ms an iteration, {graph.edges / seconds / 1e9:.1f} G "

@@ -12,13 +12,12 @@ import pyarrow as pa
 from ...arrays import (
     BATCH_BYTES,
     ChunkedArray,
-    Source,
     attributes_of,
     ceil_div,
     intact,
     write_group,
 )
-from ...columns import Column, longest_text
+from ...columns import longest_text
 from ...display import (
     MOST_BLOCKS,
     SHOWN_ROWS,
@@ -114,51 +113,12 @@ class Graph:
             require(graph._chain[0][1].counted, f"snapshot {number} rests on it, and it is no base")
             require(base <= number, f"snapshot {number} cannot rest on it")
             require(labelled == (folder / "labels").is_dir(), "the root's 'labelled' is wrong")
-        graph._check_counts()
+        check_counts(graph)
         for later in range(base + 1, number + 1):
-            graph = graph._after(folder_of(path, later))
-        if graph._changed:
-            graph._check_counts()
+            graph = with_delta(graph, folder_of(path, later))
+        if has_deltas(graph):
+            check_counts(graph)
         return graph
-
-    def _check_counts(self) -> None:
-        """A snapshot's attributes must fit its arrays. In format 1, nothing else tells."""
-        folder, snapshot = self._chain[-1]
-        stored, vertices = self._stored_edges, self._vertices
-        with intact(folder):
-            for _, each in self._chain[1:]:
-                require(each.base == self._chain[0][1].base and not each.counted, "'base' is wrong")
-            require(self.snapshot == snapshot.base + len(self._chain) - 1, "'base' is wrong")
-            if not self.undirected:
-                fits = snapshot.edges == stored
-            elif snapshot.counted:
-                fits = 2 * snapshot.edges == stored + snapshot.counted.loops
-            else:  # a delta does not count its loops
-                fits = snapshot.edges <= stored <= 2 * snapshot.edges
-            require(fits, f"{snapshot.edges:,} edges do not fit the {stored:,} that are stored")
-            require(self.weighted == bool(self._in.weights), "'weights' does not fit its edges")
-            dtypes = {(ids.dtype.name, numbers.dtype.name) for ids, numbers in vertices.lists}
-            require(dtypes == {("int64", "uint32")}, "its lists of vertices have other types")
-            lengths = [(ids.shape, numbers.shape) for ids, numbers in vertices.lists]
-            lengths.append((vertices.lists[0][0].shape, vertices.places.shape))
-            if vertices.labels:
-                lengths.append(((vertices.labels.rows,), vertices.places.shape))
-            require(all(a == b for a, b in lengths), "its lists of vertices differ in length")
-
-    def _after(self, folder: Path) -> "Graph":
-        """With the next delta, which need not be in the store yet."""
-        delta, vertices = Snapshot.read(folder), self._vertices
-        if delta.vertices == "all":
-            vertices = Vertices.open(folder, bool(vertices.labels))
-        elif delta.vertices == "added":
-            vertices = replace(vertices, lists=(*vertices.lists, open_list(folder)))
-        edges = self._in.removing(numbered(folder / "removed", delta.removed), delta.id)
-        for layer in range(delta.inserted):
-            edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)))
-        chain = *self._chain, (folder, delta)
-        return replace(
-            self, snapshot=self.snapshot + 1, _chain=chain, _vertices=vertices, _in=edges
-        )
 
     def __repr__(self) -> str:
         return f"<Graph of {self.vertices:,} vertices and {self.edges:,} edges>"
@@ -181,7 +141,7 @@ class Graph:
                 ChunkedArray.open(folder / f"{side}_degrees").read(degrees, 0)
                 columns[f"{side}_degree"] = degrees.tolist()
         caption = "the busiest vertices"
-        if self._changed:
+        if has_deltas(self):
             caption += ", before the updates"
         rows = PreviewRows(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
@@ -216,12 +176,7 @@ class Graph:
 
     @property
     def weighted(self) -> bool:
-        return self._weights is not None
-
-    @property
-    def _stored_edges(self) -> int:
-        """`edges`, with both directions of an undirected edge counted."""
-        return self._in.edges - self._removed
+        return edge_weights(self) is not None
 
     @property
     def rows(self) -> int:
@@ -229,7 +184,7 @@ class Graph:
 
     @property
     def schema(self) -> pa.Schema:
-        fields = [(name, self._vertex.type) for name in ("source", "target")]
+        fields = [(name, self._vertices.column.type) for name in ("source", "target")]
         if self.weighted:
             fields.append(("weight", pa.float64()))
         return pa.schema(fields)
@@ -238,10 +193,14 @@ class Graph:
         """Each edge once, by the user's ids. This holds the ids and one partition in memory."""
         ids = np.empty(self.vertices, np.int64)
         some = max(1, nbytes // 12)
-        pieces = zip(bands(self._numbers, 4 * some), bands(self._ids, 8 * some), strict=True)
+        pieces = zip(
+            bands(self._vertices.numbers, 4 * some),
+            bands(self._vertices.ids, 8 * some),
+            strict=True,
+        )
         for numbers, values in pieces:
             ids[numbers] = values
-        labels = self._labels and self._vertex.read(0, self.vertices)
+        labels = self._labels and self._vertices.column.read(0, self.vertices)
         row_bytes = 8 * len(self.schema) + 2 * (longest_text(labels) if labels else 0)
         for ends, weights in self._in.decoded(max(1, nbytes // row_bytes)):
             sources, targets = ids[ends[:, 0]], ids[ends[:, 1]]
@@ -253,48 +212,102 @@ class Graph:
                 columns.append(weights[keep].astype(np.float64))
             yield pa.record_batch(columns, schema=self.schema)
 
-    def _refuse_pruned(self) -> None:
-        """For a reader that has failed: what it missed may have been removed on purpose."""
-        if self.snapshots and self.snapshot < self.snapshots[0]:
-            raise InputError(
-                f"snapshot {self.snapshot} of {self.path} was removed by `compact --keep` while it "
-                "was being read. Run this again."
-            ) from None
-
-    @property
-    def _changed(self) -> bool:
-        """Whether it has deltas."""
-        return len(self._chain) > 1
-
     @property
     def _removed(self) -> int:
         return sum(removal.shape[0] for removal in self._in.removals)
 
     @property
-    def _delta_share(self) -> float:
-        """The edges inserted and removed since the base, and the vertices added, beside its own."""
-        changes = self._in.only(base=False).edges + self._removed + self._vertices.added
-        return changes / max(1, self._in.only(base=True).edges)
-
-    @property
-    def _weights(self) -> Weights | None:
-        return self._chain[-1][1].weights
-
-    @property
-    def _ids(self) -> Source:
-        return self._vertices.ids
-
-    @property
-    def _numbers(self) -> Source:
-        return self._vertices.numbers
-
-    @property
     def _labels(self) -> Table | None:
         return self._vertices.labels
 
-    @property
-    def _vertex(self) -> Column:
-        return self._vertices.column
+
+def check_counts(graph: Graph) -> None:
+    """Check a snapshot's attributes against its arrays. In format 1, nothing else tells."""
+    folder, snapshot = graph._chain[-1]
+    stored, vertices = stored_edge_count(graph), graph._vertices
+    with intact(folder):
+        for _, each in graph._chain[1:]:
+            require(each.base == graph._chain[0][1].base and not each.counted, "'base' is wrong")
+        require(graph.snapshot == snapshot.base + len(graph._chain) - 1, "'base' is wrong")
+        if not graph.undirected:
+            fits = snapshot.edges == stored
+        elif snapshot.counted:
+            fits = 2 * snapshot.edges == stored + snapshot.counted.loops
+        else:  # a delta does not count its loops
+            fits = snapshot.edges <= stored <= 2 * snapshot.edges
+        require(fits, f"{snapshot.edges:,} edges do not fit the {stored:,} that are stored")
+        require(graph.weighted == bool(graph._in.weights), "'weights' does not fit its edges")
+        dtypes = {(ids.dtype.name, numbers.dtype.name) for ids, numbers in vertices.lists}
+        require(dtypes == {("int64", "uint32")}, "its lists of vertices have other types")
+        lengths = [(ids.shape, numbers.shape) for ids, numbers in vertices.lists]
+        lengths.append((vertices.lists[0][0].shape, vertices.places.shape))
+        if vertices.labels:
+            lengths.append(((vertices.labels.rows,), vertices.places.shape))
+        require(all(a == b for a, b in lengths), "its lists of vertices differ in length")
+
+
+def refuse_pruned(graph: Graph) -> None:
+    """After a failed read: raise if the cause is that `compact --keep` removed the snapshot."""
+    if graph.snapshots and graph.snapshot < graph.snapshots[0]:
+        raise InputError(
+            f"snapshot {graph.snapshot} of {graph.path} was removed by `compact --keep` while it "
+            "was being read. Run this again."
+        ) from None
+
+
+def with_delta(graph: Graph, folder: Path) -> Graph:
+    """The graph with its next delta, which need not be in the store yet."""
+    delta, vertices = Snapshot.read(folder), graph._vertices
+    if delta.vertices == "all":
+        vertices = Vertices.open(folder, bool(vertices.labels))
+    elif delta.vertices == "added":
+        vertices = replace(vertices, lists=(*vertices.lists, open_list(folder)))
+    edges = graph._in.removing(numbered(folder / "removed", delta.removed), delta.id)
+    for layer in range(delta.inserted):
+        edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)))
+    chain = *graph._chain, (folder, delta)
+    return replace(graph, snapshot=graph.snapshot + 1, _chain=chain, _vertices=vertices, _in=edges)
+
+
+def delta_share(graph: Graph) -> float:
+    """The edges inserted and removed and the vertices added, as a share of the base's edges."""
+    changes = graph._in.only(base=False).edges + graph._removed + graph._vertices.added
+    return changes / max(1, graph._in.only(base=True).edges)
+
+
+def has_deltas(graph: Graph) -> bool:
+    """Whether a graph has been updated since its base."""
+    return len(graph._chain) > 1
+
+
+def stored_edge_count(graph: Graph) -> int:
+    """A graph's edges, with both directions of an undirected edge counted."""
+    return graph._in.edges - graph._removed
+
+
+def edge_weights(graph: Graph) -> Weights | None:
+    """What the snapshot records of a graph's weights, or None if it has none."""
+    return graph._chain[-1][1].weights
+
+
+def graph_origin(graph: Graph) -> Origin:
+    """The columns that a graph was imported from."""
+    return graph._origin
+
+
+def snapshot_chain(graph: Graph) -> tuple[Link, ...]:
+    """A graph's base snapshot and each delta since, with their folders."""
+    return graph._chain
+
+
+def vertex_index(graph: Graph) -> Vertices:
+    """The mapping between a graph's ids and its vertex numbers."""
+    return graph._vertices
+
+
+def in_edges(graph: Graph) -> Adjacency:
+    """A graph's edges, partitioned by their targets."""
+    return graph._in
 
 
 def numbered(folder: Path, count: int) -> list[ChunkedArray]:

@@ -13,7 +13,7 @@ from ...arrays import ChunkedArray, Joined, Once, Source, View, read_all, save_a
 from ...columns import Column, computed, places_in, to_numpy
 from ...errors import InputError
 from .._matrix import bands
-from .._table import Table
+from .._table import Table, table_columns
 
 MAX_VERTICES = (1 << 32) - 1
 ADDED_BYTES = 48  # for each vertex that an update added, while the ids are read in order
@@ -95,7 +95,7 @@ class Vertices:
     @property
     def column(self) -> Column:
         """The user's ids, in ascending order."""
-        return self.labels._columns[0] if self.labels else Column.of("vertex", self.ids)
+        return table_columns(self.labels)[0] if self.labels else Column.of("vertex", self.ids)
 
     def numbers_of(self, ids: pa.Array) -> np.ndarray:
         """Each id's vertex number, or -1. Only the stretches that could hold one are read."""

@@ -16,6 +16,7 @@ from ....chunked import Graph
 from ....chunked.arrays import spans
 from ....chunked.columns import Column, ColumnWriter, longest_text
 from ....chunked.stores import bands
+from ....chunked.stores.graph import in_edges, vertex_index
 from ....clusters.device import Load
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage
@@ -67,7 +68,7 @@ def components(
         workload = Workload(
             "components",
             graph.vertices,
-            graph._in.unweighted(),
+            in_edges(graph).unweighted(),
             (Vector("parents", "uint32"), Vector("labels", "int64")),
             (Buffer("totals", (2,), "int64"),),
             once=True,
@@ -100,8 +101,8 @@ def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
     pieces = list(spans(0, graph.vertices, space.buffers.outbound.size // 16))
 
     def read(start: int, pair: np.ndarray) -> None:
-        graph._ids.read(pair[0], start)
-        graph._numbers.read(pair[1].view(np.uint32)[: pair.shape[1]], start)
+        vertex_index(graph).ids.read(pair[0], start)
+        vertex_index(graph).numbers.read(pair[1].view(np.uint32)[: pair.shape[1]], start)
 
     loads = (Load((2, b - a), labels.dtype, partial(read, a)) for a, b in pieces)
     for pair in space.pipeline.feed(loads):
@@ -112,7 +113,7 @@ def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
 
 
 def _plan_spelling(graph: Graph, budget: Budget) -> OneStage | None:
-    nbytes = graph._vertex.values.shape[0] + 16 * graph.vertices
+    nbytes = vertex_index(graph).column.values.shape[0] + 16 * graph.vertices
     buffers = Buffers(loose=nbytes + min(budget.host_room // 4, 64 << 20))
     stage = Stage("spell labels", 1, buffers, nbytes, nbytes)
     return OneStage(stage) if budget.holds(buffers) else None
@@ -120,7 +121,7 @@ def _plan_spelling(graph: Graph, budget: Budget) -> OneStage | None:
 
 def _spell(graph: Graph, places: Column, folder: Path, space: Workspace) -> Column:
     """Where ids are text, the labels for a column of their places."""
-    labels = graph._vertex.read(0, graph.vertices)
+    labels = vertex_index(graph).column.read(0, graph.vertices)
     room = space.buffers.loose - labels.nbytes - 8 * graph.vertices
     longest = longest_text(labels)
     writer = ColumnWriter(folder, pa.field(places.name, labels.type))

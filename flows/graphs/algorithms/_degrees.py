@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.stores import bands, write_table
+from ....chunked.stores.graph import in_edges, stored_edge_count
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
@@ -68,7 +69,7 @@ def degrees(
             _write_distribution(opened)
             return job.finish(TableResult, {"vertices": graph.vertices, "edges": graph.edges})
         vectors = tuple(Vector(f"{side}_degrees", "int64") for side in _SIDES)
-        no_edges = replace(graph._in, partitions=())
+        no_edges = replace(in_edges(graph), partitions=())
         workload = Workload("degrees", graph.vertices, no_edges, vectors, whole=True)
         outputs = [OutputColumn(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
         opened.mine([workload], partial(_load, opened.degrees), outputs)
@@ -83,7 +84,9 @@ def _load(degrees: Degrees, engine: Engine) -> None:
 def _write_distribution(opened: OpenGraph) -> None:
     context = opened.context
     graph, degrees = opened.graph, opened.degrees
-    most = min(graph.vertices, 2 + 2 * int((2 * graph._stored_edges) ** 0.5))  # distinct degrees
+    most = min(
+        graph.vertices, 2 + 2 * int((2 * stored_edge_count(graph)) ** 0.5)
+    )  # distinct degrees
 
     def planner(budget: Budget) -> OneStage | None:
         buffers = Buffers(loose=max(64 << 10, 128 * most, min(budget.host_room, 128 << 20)))

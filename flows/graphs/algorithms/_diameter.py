@@ -21,6 +21,7 @@ import numpy as np
 
 from ....chunked.arrays import ChunkedArray
 from ....chunked.fs import remove
+from ....chunked.stores.graph import stored_edge_count
 from ....clusters.device import Array
 from ....clusters.memory import Buffer, power_of_two_below
 from ...results._table_results import VertexResult
@@ -110,7 +111,7 @@ def diameter(
     with GraphJob("diameter", data, out, options) as job:
         opened = job.opened
         graph = opened.graph
-        affordable = power_of_two_below((1 << 25) // (graph.vertices + graph._stored_edges))
+        affordable = power_of_two_below((1 << 25) // (graph.vertices + stored_edge_count(graph)))
         count = int(registers or min(max(affordable, _USUAL), _MOST))
         edges = out_edges(opened).unweighted()
         by_vertex = [Vector("tallies", "uint64"), Vector("radii", "float64")]

@@ -17,6 +17,7 @@ import numpy as np
 from ....chunked import InputError
 from ....chunked.arrays import Source
 from ....chunked.errors import first_line
+from ....chunked.stores.graph import in_edges
 from ....clusters.device import Array
 from ...results._table_results import VertexResult
 from ...spec import (
@@ -163,7 +164,7 @@ def gimv(
                 if isinstance(start, Real)
                 else join_result(opened, start, StartSpec("start", None, fill, kind))
             )
-        edges = out_edges(opened) if reverse else graph._in
+        edges = out_edges(opened) if reverse else in_edges(graph)
         edges = edges if weighted and combine2 != "value" else edges.unweighted()
 
         step = GimvStep(combine2, combine_all, kind, edges.weights)

@@ -19,6 +19,7 @@ import numpy as np
 
 from ....chunked import InputError
 from ....chunked.arrays import Source, View
+from ....chunked.stores.graph import in_edges
 from ....clusters.memory import Buffer
 from ...results._table_results import VertexResult
 from ...spec import Data, FloatType, GraphOptions, Names, Number, PathLike, Switch, Whole, flow
@@ -158,10 +159,10 @@ def pagerank(
     with GraphJob("pagerank", data, out, options, weights_count=weights_count) as job:
         opened = job.opened
         graph = opened.graph
-        edges, degrees = graph._in.unweighted(), opened.degrees.of("out_degrees")
+        edges, degrees = in_edges(graph).unweighted(), opened.degrees.of("out_degrees")
         if opened.uses_weights(weighted):
             opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
-            edges, degrees = graph._in, _InRange(opened.degrees.of("out_weights"), real)
+            edges, degrees = in_edges(graph), _InRange(opened.degrees.of("out_weights"), real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(opened, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices

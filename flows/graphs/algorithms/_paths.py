@@ -10,6 +10,7 @@ from ....chunked import Graph, InputError
 from ....chunked.arrays import ChunkedArray
 from ....chunked.columns import is_number
 from ....chunked.errors import listing
+from ....chunked.stores.graph import edge_weights, graph_origin, snapshot_chain
 from ...results._table_results import VertexResult
 from ...spec import GraphOptions, Name, PathLike, flow
 from .._columns import OutputColumn
@@ -101,7 +102,7 @@ def sssp(
     with GraphJob("sssp", data, out, options, weights_count=True) as job:
         opened = job.opened
         opened.refuse_negative_weights("Shortest paths need weights of 0 or more.")
-        if (weights := opened.graph._weights) and math.isinf(
+        if (weights := edge_weights(opened.graph)) and math.isinf(
             weights.heaviest * opened.graph.vertices
         ):
             raise InputError(
@@ -119,7 +120,7 @@ def sssp(
 
 def _refuse_unread_weights(opened: OpenGraph) -> None:
     """Any other column of numbers may be the lengths. A store knows only its columns' names."""
-    origin, data = opened.graph._origin, opened.input.data
+    origin, data = graph_origin(opened.graph), opened.input.data
     spare = [name for name in origin.columns if name not in origin.ends]
     if not isinstance(data, Graph):
         numeric = [f.name for f in data.schema if is_number(f.type) or pa.types.is_decimal(f.type)]
@@ -139,8 +140,9 @@ def _distances(
     edges = out_edges(opened, by_row=True)
     edges = edges if weighted else edges.unweighted()
     choices = search_workloads(flow, graph.vertices, edges, opened.context.budget)
-    reach = graph._weights.typical if weighted and graph._weights else 0
-    lengths = ChunkedArray.open(graph._chain[0][0] / "out_degrees")
+    weights = edge_weights(graph)
+    reach = weights.typical if weighted and weights else 0
+    lengths = ChunkedArray.open(snapshot_chain(graph)[0][0] / "out_degrees")
     solve = partial(search, lengths, first, reach or math.inf)
     output = OutputColumn(
         "distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype]

@@ -14,7 +14,8 @@ from ....chunked.columns import Column, is_number, to_numpy
 from ....chunked.errors import first_line, listing
 from ....chunked.formats import Stream
 from ....chunked.formats.text import TextFile
-from ....chunked.stores import write_table
+from ....chunked.stores import matrix_source, table_columns, write_table
+from ....chunked.stores.graph import vertex_index
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
@@ -50,7 +51,7 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
         and not data.names
     ):
         listed = enumerate(["vertex", *(names or ["value"])])  # as a result's .npy has them
-        data = Table(tuple(Column.of(each, ColumnOf(data._values, n)) for n, each in listed))
+        data = Table(tuple(Column.of(each, ColumnOf(matrix_source(data), n)) for n, each in listed))
     known = [] if isinstance(data, Graph | Matrix) else data.schema.names
     names = names or [each for each in known if each != "vertex"][:2]
     if isinstance(data, Graph | Matrix) or not {"vertex", *names} <= set(known) or not names:
@@ -59,7 +60,7 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
     if len(names) > 1 and not wanted.names:
         raise InputError(f"{option}: {name} must have one column beside 'vertex', not several.")
     table = data if isinstance(data, Table) else _stored(opened, data, names)
-    columns = {column.name: column for column in table._columns}
+    columns = {column.name: column for column in table_columns(table)}
     table = Table(tuple(columns[each] for each in ("vertex", *names)))
     if not all(map(is_number, table.schema.types[1:])):
         raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
@@ -113,7 +114,9 @@ def _join(
         space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
         try:
             batch = batch.filter(batch[0].is_valid())
-            numbers = graph._vertices.numbers_of(ids := batch[0].cast(graph._vertex.type))
+            numbers = vertex_index(graph).numbers_of(
+                ids := batch[0].cast(vertex_index(graph).column.type)
+            )
             columns = [
                 each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
                 for each in batch.columns[1:]

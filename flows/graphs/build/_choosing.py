@@ -14,7 +14,8 @@ from ....chunked.errors import listing
 from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, open_text, suffix_of
 from ....chunked.fs import names_in
-from ....chunked.stores import Network, Stacked, bands
+from ....chunked.stores import Network, Stacked, bands, matrix_source, table_columns
+from ....chunked.stores.graph import vertex_index
 from ...core._context import Context
 from ...core._input import Input
 from ...io._reading import as_table, column_names, columns_named, data_columns
@@ -84,7 +85,7 @@ def edges_of(
     narrow = np.result_type(*(source.dtype for source in sources))
     dtype = narrow if narrow.itemsize == 4 else INT64
     if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
-        table = CheckedIds.of(data._values, input.name)
+        table = CheckedIds.of(matrix_source(data), input.name)
         source, target = map(data.schema.names.index, names)
     else:
         table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
@@ -104,7 +105,9 @@ def _missing_ids(input: Input, network: Network | None, graph: Graph | None) -> 
         return ()
     if not (graph and graph._labels):
         return _MISSING_IDS
-    numbers = graph._vertices.numbers_of(pa.array(_MISSING_IDS, graph._vertex.type))
+    numbers = vertex_index(graph).numbers_of(
+        pa.array(_MISSING_IDS, vertex_index(graph).column.type)
+    )
     return [id for id, number in zip(_MISSING_IDS, numbers, strict=True) if number < 0]
 
 
@@ -207,11 +210,13 @@ def _columns(
 
     if isinstance(data, Matrix):
         places = {each: data.schema.names.index(each) for each in ids + numbers}
-        return {each: Column.of(each, ColumnOf(data._values, n)) for each, n in places.items()}
+        return {
+            each: Column.of(each, ColumnOf(matrix_source(data), n)) for each, n in places.items()
+        }
     if not isinstance(data, Table):
         stream = data if isinstance(data, TextFile) else data.select(ids + numbers)
         data = as_table(context, stream, scratch)
-    return {column.name: column for column in data._columns if column.name in ids + numbers}
+    return {column.name: column for column in table_columns(data) if column.name in ids + numbers}
 
 
 def _declared(

@@ -11,6 +11,7 @@ from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, is_numeral
 from ....chunked.formats.text import TextFile
+from ....chunked.stores import table_columns
 from ...core._context import Context
 from ...core._input import Input
 from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
@@ -89,7 +90,7 @@ def _first_cells(data: Dataset, names: Sequence[str]) -> Mapping[str, Cells]:
     if isinstance(data, TextFile):
         return {name: list(data.sample.get(name, ()))[:_ROWS] for name in names}
     if isinstance(data, Table):
-        data = Table(tuple(column for column in data._columns if column.name in names))
+        data = Table(tuple(column for column in table_columns(data) if column.name in names))
     elif not isinstance(data, Matrix):
         data = data.select(names)
     cells: dict[str, list[str]] = {name: [] for name in names}

@@ -20,7 +20,7 @@ from ....chunked.columns import Column, computed, matching, places_in, to_numpy
 from ....chunked.display import show_size
 from ....chunked.formats.text import TextFile
 from ....chunked.fs import remove
-from ....chunked.stores import bands, write_table
+from ....chunked.stores import bands, table_columns, write_table
 from ....chunked.stores.graph import MAX_VERTICES, check_vertex_count
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
@@ -62,7 +62,7 @@ def code_labels(
     limits = input.name, context.budget.memory
     work = partial(_code, columns, refused, plan, limits, scratch, path)
     ((places, kinds),) = context.run(plan.stages[0], [work])
-    labels = Table.open(path)._columns[0]
+    labels = table_columns(Table.open(path))[0]
     _judge(input, kinds, refused)
     coded = [Column.of(column.name, each) for column, each in zip(columns, places, strict=True)]
     return coded, labels

@@ -16,7 +16,13 @@ import numpy as np
 from ....chunked import BudgetError, Graph
 from ....chunked.arrays import save_array, spans, write_group
 from ....chunked.fs import remove
-from ....chunked.stores.graph import Adjacency, check_vertex_count, group_count, packed_bound
+from ....chunked.stores.graph import (
+    Adjacency,
+    check_vertex_count,
+    group_count,
+    in_edges,
+    packed_bound,
+)
 from ....clusters.device import Array
 from ....clusters.memory import Buffer
 from ...sorting._kernels import sort_kernels
@@ -45,7 +51,7 @@ class UpdateRequest:
     @property
     def partition_edges(self) -> int:
         """No larger than the base's, so that any budget that reads those reads these."""
-        return max(1 << 12, *(partition.edges for partition in self.graph._in.partitions), 0)
+        return max(1 << 12, *(partition.edges for partition in in_edges(self.graph).partitions), 0)
 
 
 class UpdateCounts(NamedTuple):
@@ -59,7 +65,7 @@ class UpdateCounts(NamedTuple):
 def choices_of(change: UpdateRequest) -> list[Workload]:
     graph, batches = change.graph, [each for each in (change.delete, change.insert) if each]
     seeking = change.delete or graph.duplicates == "merge"
-    edges = graph._in.unweighted() if seeking else Adjacency(graph._in.layers)
+    edges = in_edges(graph).unweighted() if seeking else Adjacency(in_edges(graph).layers)
     known = max(sum(ids.shape[0] for ids, _ in batch.dictionary) for batch in batches)
     weights = change.insert and change.insert.weights
     reading = max(batch.edges.overhead(0) for batch in batches)

@@ -13,7 +13,7 @@ from ....chunked.columns import Column, computed, matching, to_numpy
 from ....chunked.errors import NoRows
 from ....chunked.formats import Dataset
 from ....chunked.stores import Network, write_table
-from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers
+from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers, vertex_index
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._planning import OneStage
@@ -78,7 +78,7 @@ def read_batch(
         )
     weights = survey_weights(context, edges) if inserting and edges.count else None
     if not edges.labels:
-        return EdgeBatch(edges, graph._vertices.lists, weights)
+        return EdgeBatch(edges, vertex_index(graph).lists, weights)
     stage = context.admit(partial(_plan_matching, graph, edges.labels)).stage
     work = partial(_match, graph, edges.labels, folder if inserting else None, scratch / "numbers")
     return EdgeBatch(
@@ -123,7 +123,7 @@ def _sliced(edges: Edges, rows: slice) -> Edges:
 
 
 def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:
-    text = graph._vertex.values.shape[0] + labels.values.shape[0]
+    text = vertex_index(graph).column.values.shape[0] + labels.values.shape[0]
     nbytes = 2 * text + 48 * graph.vertices + 80 * labels.rows + (256 << 10)
     stage = Stage("match text ids", 1, Buffers(loose=nbytes), text, text)
     return OneStage(stage) if budget.holds(stage.buffers) else None
@@ -134,16 +134,21 @@ def _match(
 ) -> Source:
     """Each label's number, or all ones. With a `folder`, unknown ones become vertices."""
     own = labels.read(0, labels.rows)
-    numbers = graph._vertices.numbers_of(own)
+    numbers = vertex_index(graph).numbers_of(own)
     if folder and (count := int((new := numbers < 0).sum())):
         check_vertex_count(str(graph.path), graph.vertices + count)
         numbers[new] = np.arange(graph.vertices, graph.vertices + count)
-        every = pa.concat_arrays([graph._vertex.read(0, graph.vertices), own.filter(new)])
+        every = pa.concat_arrays(
+            [vertex_index(graph).column.read(0, graph.vertices), own.filter(new)]
+        )
         order = to_numpy(computed("sort_indices", every))
         batch = pa.record_batch([every.take(order)], ["vertex"])
         space.progress(0.5)
         write_table(folder / "labels", batch.schema, [batch])
         del every, batch
         save_array(folder / "ids", np.arange(len(order), dtype=np.int64))
-        save_numbers(folder, np.r_[read_all(graph._numbers), numbers[new].astype("uint32")][order])
+        save_numbers(
+            folder,
+            np.r_[read_all(vertex_index(graph).numbers), numbers[new].astype("uint32")][order],
+        )
     return save_array(path, numbers.astype(np.uint32))

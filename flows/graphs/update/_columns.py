@@ -11,6 +11,7 @@ from ....chunked import Graph, InputError
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, is_usual, open_text
+from ....chunked.stores.graph import edge_weights, graph_origin
 from ...io._first_row import looks_like_names
 from ...io._reading import data_columns
 from ...spec import GraphOptions
@@ -29,7 +30,7 @@ def settle_first_row(graph: Graph, data: Dataset, text: TextOptions, name: str) 
     only_ids = bool(graph._labels) and len(data.names) == 2  # numbers below words prove nothing
     if not data.guessed and not only_ids:
         return data
-    known = {each.casefold() for each in graph._origin.columns}
+    known = {each.casefold() for each in graph_origin(graph).columns}
     if is_usual(first) or sum(each.casefold() in known for each in data.names) >= 2:
         return replace(data, guessed=False)
     if graph._labels and (find_ids(graph, first) >= 0).any():
@@ -50,13 +51,15 @@ def with_columns(
         None if given is None else _find(columns, str(given)) or str(given)
         for given in map(rules.get, ("source_column", "target_column", "weight"))
     )
-    imported = [*graph._origin.ends, *([graph._weights.column] if graph._weights else [])]
+    imported = list(graph_origin(graph).ends)
+    if weights := edge_weights(graph):
+        imported.append(weights.column)
     by_name = _has_names(columns)
-    if graph._weights and weight is None and by_name:
+    if graph.weighted and weight is None and by_name:
         weight = _find(columns, imported[2]) or _find(columns, "weight")
 
     ends = _ends_by_name(graph, columns, source, target)
-    if ends and graph._weights and weight is None and not by_name:
+    if ends and graph.weighted and weight is None and not by_name:
         weight = _find(columns, imported[2])
     if not ends:
         rest = [each for each in columns if each not in (source, target, weight)]
@@ -68,9 +71,9 @@ def with_columns(
             )
         named = (pair[:2] for pair in pairs_among(rest) if pair.directed and wanted == 2)
         ends = next(named, None) or (source or rest.pop(0), target or rest.pop(0))
-        if graph._weights and weight is None:
+        if graph.weighted and weight is None:
             weight = next((each for each in rest if each not in ends), None)
-    if graph._weights and weight is None and inserting:
+    if graph.weighted and weight is None and inserting:
         raise InputError(
             f"{name} has no weights, which import took from {imported[2]!r}. Name them with "
             "--weight."
@@ -84,7 +87,7 @@ def _ends_by_name(
     """Those that the user gave, with import's or our own for the rest. A place is a name too."""
     if source and target:
         return source, target
-    origin = graph._origin
+    origin = graph_origin(graph)
     if not _has_names(columns) and len(columns) > max(3, len(origin.columns)):
         return None  # a column has been added, and it could be anywhere
     pairs = [origin.ends, _EXPORTED]
@@ -106,7 +109,7 @@ def _fits_by_place(
     inserting: bool,
 ) -> bool:
     """Whether the ends can only be the first columns. `spare` others are not yet accounted for."""
-    origin = graph._origin
+    origin = graph_origin(graph)
     if spare < 0:
         return False
     if _has_names(columns):

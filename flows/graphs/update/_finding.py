@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ....chunked.arrays import ChunkedArray, Joined, Source, spans, write_group
 from ....chunked.fs import remove
-from ....chunked.stores.graph import Adjacency, Partition, numbered, write_whole
+from ....chunked.stores.graph import Adjacency, Partition, numbered, snapshot_chain, write_whole
 from ....clusters.device import Array, Load, Pipeline
 from ....clusters.memory import Buffer
 from ...sorting._kernels import sort_kernels
@@ -143,7 +143,7 @@ def _within(spanned: set[Partition], low: int, high: int) -> Callable[[Partition
 def find_reversed(opened: OpenGraph, base: Adjacency, folder: Path) -> int:
     """Save the positions in a base's out-edges of all that has been deleted, in so many arrays."""
     graph, lists = opened.graph, []
-    for own, snapshot in graph._chain:
+    for own, snapshot in snapshot_chain(graph):
         lists += numbered(own / "deleted", snapshot.deleted)
     if not lists:
         return 0

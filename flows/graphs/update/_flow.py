@@ -8,7 +8,18 @@ from typing import Annotated, Any, Unpack
 
 from ....chunked import BudgetError, Graph, InputError, OutputError
 from ....chunked.stores import arrays_of_snapshot
-from ....chunked.stores.graph import Snapshot, folder_of, prune, publish
+from ....chunked.stores.graph import (
+    Snapshot,
+    delta_share,
+    edge_weights,
+    folder_of,
+    has_deltas,
+    in_edges,
+    prune,
+    publish,
+    snapshot_chain,
+    with_delta,
+)
 from ...datasets._info import facts_of
 from ...io.inputs._locating import on_disk
 from ...results._graph_result import GraphResult
@@ -119,17 +130,18 @@ def update_once(
 
         listed = "all" if (folder / "labels").is_dir() else "added" if done.new_ids else None
         edges = graph.edges + done.inserted - done.deleted
-        weights = joined(graph._weights, adding and adding.weights)
-        delta = Snapshot(graph._chain[0][1].base, edges, weights, None, listed, *done.parts)
-        delta = replace(delta, batches={**graph._chain[-1][1].batches, **delivery.batches})
+        weights = joined(edge_weights(graph), adding and adding.weights)
+        chain = [snapshot for _, snapshot in snapshot_chain(graph)]
+        delta = Snapshot(chain[0].base, edges, weights, None, listed, *done.parts)
+        delta = replace(delta, batches={**chain[-1].batches, **delivery.batches})
         delta.write(folder)
-        changed = graph._after(folder)
+        changed = with_delta(graph, folder)
         if done.deleted and (rechecked := after_deleting(context, changed)) != weights:
             replace(delta, weights=rechecked).write(folder)
-            changed = graph._after(folder)
+            changed = with_delta(graph, folder)
 
-        crowded = max(len(changed._chain), len(changed._in.layers)) > _MOST_LAYERS + 1
-        if changed._delta_share > compact_at or crowded:
+        layers = max(len(snapshot_chain(changed)), len(in_edges(changed).layers))
+        if delta_share(changed) > compact_at or layers > _MOST_LAYERS + 1:
             folder = _compacted(opened, changed) or folder
         facts = {
             "inserted": done.inserted,
@@ -184,7 +196,7 @@ def compact(
     with _InPlace("compact", data, GraphOptions(**options)) as job:
         context = job.context
         opened = job.opened
-        if compacted := opened.graph._changed:
+        if compacted := has_deltas(opened.graph):
             write_base(context, opened.graph, opened.graph.snapshot + 1, context.store)
             job.publish(context.store)
         context.start()
@@ -197,7 +209,7 @@ def _apply(opened: OpenGraph, change: UpdateRequest) -> UpdateCounts:
     if not (change.delete or change.insert):
         context.start()
         return UpdateCounts(0, 0, 0, 0, (0, 0, 0))
-    plan = admit_engine(context, choices_of(change), opened.base_of(change.graph._in))
+    plan = admit_engine(context, choices_of(change), opened.base_of(in_edges(change.graph)))
     return run_engine(context, plan, partial(apply, change)).value
 
 
@@ -258,6 +270,6 @@ class _InPlace(GraphJob):
     def result(self, facts: Mapping[str, Any]) -> GraphResult:
         graph, later = self.opened.graph, folder_of(self.input.path, self.opened.graph.snapshot + 1)
         if later.exists():
-            graph = Graph.open(self.input.path) if facts["compacted"] else graph._after(later)
-        facts = {**facts_of(graph), **facts, "delta_share": graph._delta_share}
+            graph = Graph.open(self.input.path) if facts["compacted"] else with_delta(graph, later)
+        facts = {**facts_of(graph), **facts, "delta_share": delta_share(graph)}
         return result_at(GraphResult, self._shown, graph, self._owner)(self.report(facts))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked.stores.graph import MAX_VERTICES, Weights
+from ....chunked.stores.graph import MAX_VERTICES, Weights, edge_weights, in_edges, vertex_index
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._context import Context
@@ -26,14 +26,14 @@ def joined(old: Weights | None, new: Weights | None) -> Weights | None:
 
 def after_deleting(context: Context, graph: Graph) -> Weights | None:
     """An extreme that would have a flow refuse the graph may be gone, so it is sought again."""
-    weights = graph._weights
+    weights = edge_weights(graph)
     if not weights or not weights.lightest:
         return weights
     if weights.lightest[2] >= 0 and math.isfinite(weights.heaviest * MAX_VERTICES):
         return weights
 
     def planner(budget: Budget) -> OneStage | None:
-        nbytes = sum(map(graph._in.size, graph._in.partitions))
+        nbytes = sum(map(in_edges(graph).size, in_edges(graph).partitions))
         stage = Stage("check weights", 1, Buffers(loose=64 * _STEP), nbytes)
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
@@ -42,11 +42,11 @@ def after_deleting(context: Context, graph: Graph) -> Weights | None:
 
 def _extremes(graph: Graph, known: Weights, space: Workspace) -> Weights:
     least, edge, heaviest, seen = math.inf, None, 0.0, 0
-    for ends, weights in graph._in.decoded(_STEP):
-        space.progress((seen := seen + len(ends)) / graph._in.edges)
+    for ends, weights in in_edges(graph).decoded(_STEP):
+        space.progress((seen := seen + len(ends)) / in_edges(graph).edges)
         if weights is not None and len(weights):
             heaviest = max(heaviest, float(weights.max()))
             if weights.min() < least:
                 least, edge = float(weights.min()), ends[np.argmin(weights)]
-    lightest = None if edge is None else (*graph._vertices.ids_of(edge).tolist(), least)
+    lightest = None if edge is None else (*vertex_index(graph).ids_of(edge).tolist(), least)
     return replace(known, heaviest=heaviest, lightest=lightest)

@@ -9,6 +9,7 @@ import numpy as np
 from ....chunked import InputError, Matrix, OutcoreError, Table
 from ....chunked.arrays import zarr_attributes
 from ....chunked.errors import first_line
+from ....chunked.stores import table_columns
 from ...core._input import SavedInput
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
@@ -92,5 +93,5 @@ def _save_xarray(array: Any, saving: SaveOptions) -> SavedInput:
     if isinstance(data, Matrix) and labels[1] is not None:
         data = replace(data, names=names_of(labels[1], name, "columns"))
     elif isinstance(data, Table) and array.ndim == 1 and array.name is not None:
-        data = Table((replace(data._columns[0], name=str(array.name)),))
+        data = Table((replace(table_columns(data)[0], name=str(array.name)),))
     return saved._replace(data=data, row_labels=labels[0])

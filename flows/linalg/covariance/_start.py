@@ -10,7 +10,7 @@ import numpy as np
 from ....chunked import InputError, Matrix
 from ....chunked.arrays import read_all
 from ....chunked.formats import open_dataset
-from ....chunked.stores import Name
+from ....chunked.stores import Name, matrix_source, matrix_statistics
 from ...io.inputs._locating import on_disk
 from ._measures import Measure
 from ._moments import Moments
@@ -34,13 +34,16 @@ class EarlierResult:
             raise InputError(f"--start {name} is not a result of cov that was saved as .zarr.")
         if facts["missing"] == "pairwise":
             raise InputError(f"--start {name} is pairwise, and does not keep each pair's sums.")
-        counts = read_all(matrix._statistics["counts"]).reshape(-1, matrix.shape[-1])[:, 0]
+        counts = read_all(matrix_statistics(matrix)["counts"]).reshape(-1, matrix.shape[-1])[:, 0]
         if ((counts > 1) & (counts <= facts["ddof"])).any():
             raise InputError(
                 f"--start {name} has a class too small for its ddof, whose sums are lost."
             )
         if not facts["corr"]:
-            variances, limits = read_all(matrix._statistics["variances"]), np.finfo(matrix.dtype)
+            variances, limits = (
+                read_all(matrix_statistics(matrix)["variances"]),
+                np.finfo(matrix.dtype),
+            )
             small = (variances > 0) & (variances < float(limits.tiny / limits.eps))
             if (small | (np.isfinite(variances) & (variances > float(limits.max)))).any():
                 raise InputError(
@@ -90,7 +93,9 @@ class EarlierResult:
             return 0
         rows, columns = _variables(rows, measure), _variables(columns, measure)
         values = np.empty((len(rows), len(columns)), np.result_type(self.matrix.dtype, "f8"))
-        self.matrix._values.read(values, place * self.matrix.shape[-1] + rows.start, columns.start)
+        matrix_source(self.matrix).read(
+            values, place * self.matrix.shape[-1] + rows.start, columns.start
+        )
         if not self.matrix.facts["corr"]:
             return measure.unfold(values * freedom)
         spreads = np.outer(*(np.sqrt(self._squares(place, each)) for each in (rows, columns)))
@@ -110,7 +115,7 @@ class EarlierResult:
         return self._read("variances", place, at) * freedom if freedom else 0
 
     def _read(self, name: str, place: int, at: range) -> np.ndarray:
-        source = self.matrix._statistics[name]
+        source = matrix_statistics(self.matrix)[name]
         values = np.empty(len(at), source.dtype)
         if len(source.shape) == 1:
             source.read(values, at.start)

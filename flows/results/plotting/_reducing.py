@@ -9,6 +9,7 @@ import numpy as np
 
 from ....chunked import Matrix
 from ....chunked.arrays import Source, ceil_div, spans, whole_grains
+from ....chunked.stores import matrix_source
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
 from ...io._reading import as_matrix
@@ -43,7 +44,7 @@ def cell_means(
         matrix, (height, width) = job.input.data, shape[-2:]
         if not isinstance(matrix, Matrix):  # a table, with any classes in its first column
             matrix = as_matrix(context, job.input, columns=matrix.schema.names[-width:])
-        source, rows = matrix._values, range(layer * height, (layer + 1) * height)
+        source, rows = matrix_source(matrix), range(layer * height, (layer + 1) * height)
         firsts = (np.arange(min(n, cells)) * n // min(n, cells) for n in (height, width))
         grid = _Grid(source, rows, *firsts)
         plan = context.admit(partial(_plan, grid))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
+from outcore.chunked.stores.graph import in_edges
 from outcore.flows.graphs.build._census import Census
 from tests.support import plain_zarr, sized, within
 
@@ -50,7 +51,7 @@ def test_the_edges_come_back(three, kind, vertices, rows, undirected, duplicates
     assert edge_list(graph) == expected
     assert (graph.vertices, graph.edges) == (len(np.unique(edges)), len(expected))
     if budget == "2MiB" and graph.edges > 50_000:
-        assert len(Graph.open(graph)._in.partitions) > 1
+        assert len(in_edges(Graph.open(graph)).partitions) > 1
 
 
 def test_the_store_is_as_documented_whatever_the_budget(one, three, tmp_path):
@@ -75,7 +76,7 @@ def test_the_store_is_as_documented_whatever_the_budget(one, three, tmp_path):
 def test_a_hub_spans_partitions(one):
     edges = np.stack([np.arange(200_000), np.zeros(200_000, int)], axis=1)
     graph = flows.import_graph(edges, **one)
-    partitions = Graph.open(graph)._in.partitions
+    partitions = in_edges(Graph.open(graph)).partitions
     assert len(partitions) > 2
     assert {(each.target_start, each.target_stop) for each in partitions} == {(0, 1)}
 
@@ -160,7 +161,7 @@ def test_weights_stay_with_their_edges(three, rows, undirected, unit, budget, wo
     assert (graph.weighted, graph.undirected) == (True, undirected)
     edges[:, :2] = np.sort(edges[:, :2]) if undirected else edges[:, :2]
     assert edge_list(graph) == sorted(map(tuple, edges.tolist()))
-    assert len(Graph.open(graph)._in.partitions) > 1 or rows <= 700 or budget != "2MiB"
+    assert len(in_edges(Graph.open(graph)).partitions) > 1 or rows <= 700 or budget != "2MiB"
     exact = (edges[:, 2].astype("float32") == edges[:, 2]).all()
     assert zarr.open_group(graph.path / "snapshots/0")["in/weights/0"].dtype == (
         "float32" if exact else "float64"

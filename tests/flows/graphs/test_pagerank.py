@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
+from outcore.chunked.stores.graph import in_edges
 from tests.support import within
 
 REPEATED = [[0, 1], [0, 2], [0, 1], [1, 0], [2, 0]]
@@ -74,7 +75,7 @@ def web(device):
     edges[::2, 1] = 17
     edges = edges[edges[:, 0] % 10 != 0]  # some vertices have no edge out
     graph = flows.import_graph(edges, duplicates="keep", device="cpu", memory="4MiB")
-    partitions = Graph.open(graph)._in.partitions
+    partitions = in_edges(Graph.open(graph)).partitions
     assert sum(each.target_start == 0 for each in partitions) > 3  # the hub comes first
     pairs, counts = np.unique(edges @ [6000, 1], return_counts=True)
     reference = nx.DiGraph()
@@ -190,7 +191,7 @@ def test_top_breaks_ties_by_id(one):
 
 def test_a_damaged_partition_is_named(anywhere, web, tmp_path):
     copy = web[0].save(tmp_path / "g.zarr", device="cpu")
-    edges = Graph.open(copy)._in
+    edges = in_edges(Graph.open(copy))
     edges.packed_of(edges.partitions[-1]).chunk_path((0, 0)).unlink()
     with pytest.raises(StoreError, match="is missing"):
         flows.pagerank(copy, tmp_path / "out.csv", **anywhere)

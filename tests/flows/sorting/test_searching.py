@@ -7,6 +7,7 @@ import pytest
 
 from outcore import flows
 from outcore.chunked import InputError, Table
+from outcore.chunked.stores import table_order
 from tests.flows.sorting.tables import events, plain
 from tests.support import within
 
@@ -28,7 +29,7 @@ def test_a_search_reads_only_the_chunks_that_it_needs(one, tmp_path):
     store = Table.open(flows.sort(keys, tmp_path / "o.zarr", **within("1MiB", one)))
     chunks = list(tmp_path.glob("o.zarr/0/values/c/*"))
     for chunk in chunks:
-        if int(chunk.name) != 50_001 // store._order.step:
+        if int(chunk.name) != 50_001 // table_order(store).step:
             chunk.unlink()
     assert len(chunks) > 10
     assert store.searchsorted(2**63 + 50_001) == 50_001

@@ -9,6 +9,7 @@ import numpy as np
 from .....chunked import InputError
 from .....chunked.arrays import Source, read_all
 from .....chunked.stores import bands
+from .....chunked.stores.graph import in_edges, vertex_index
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
 from ....core._planning import OneStage
@@ -73,7 +74,7 @@ def check_coloring(
 
 def _admit(opened: OpenGraph, problem: ColoringProblem) -> tuple[Stage, int]:
     """The stage, and the pairs that it may hold."""
-    graph, edges = problem.graph, problem.graph._in.unweighted()
+    graph, edges = problem.graph, in_edges(problem.graph).unweighted()
     held = _VERTEX_BYTES * graph.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
     counted = problem.degrees.counted
     least = 1024 + (counted.most_in + counted.most_out if problem.nets else 0)
@@ -96,8 +97,10 @@ def _count(problem: ColoringProblem, stored: Source, room: int, space: Workspace
     def edges() -> Iterator[np.ndarray]:
         """Rows of sources and of targets."""
         seen = 0
-        for ends, _ in graph._in.unweighted().decoded(min(room // 2, 1 << 18)):
-            space.progress((seen := seen + len(ends)) / graph._in.edges, holding=colors.nbytes)
+        for ends, _ in in_edges(graph).unweighted().decoded(min(room // 2, 1 << 18)):
+            space.progress(
+                (seen := seen + len(ends)) / in_edges(graph).edges, holding=colors.nbytes
+            )
             yield ends.T
 
     if not problem.nets:
@@ -130,9 +133,9 @@ def _refuse_gaps(problem: ColoringProblem, colors: np.ndarray) -> None:
     graph, lacking, row = problem.graph, colors == _NO_COLOR, 0
     if problem.sharing == "row":
         lacking &= read_all(problem.degrees.of("in_degrees")) > 0
-    for numbers in bands(graph._numbers, 1 << 14) if lacking.any() else ():
+    for numbers in bands(vertex_index(graph).numbers, 1 << 14) if lacking.any() else ():
         if lacking[numbers].any():
             row += int(lacking[numbers].argmax())
-            vertex = graph._vertex.read(row, row + 1)[0].as_py()
+            vertex = vertex_index(graph).column.read(row, row + 1)[0].as_py()
             raise InputError(f"the coloring has no color for vertex {vertex!r}. Each needs one.")
         row += len(numbers)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from .....chunked import Graph
+from .....chunked.stores.graph import in_edges, stored_edge_count
 from .....clusters.device import Array
 from .....clusters.memory import Buffer
 from ....sorting._plan import work_bytes
@@ -62,7 +63,7 @@ class ColoringProblem:
     @property
     def pairs(self) -> int:
         """The most distinct pairs that the edges can make."""
-        return self.graph._stored_edges if self.sharing == "row" else self.graph.edges
+        return stored_edge_count(self.graph) if self.sharing == "row" else self.graph.edges
 
     @property
     def longest_list(self) -> int:
@@ -81,7 +82,7 @@ def choices_of(stage: str, problem: ColoringProblem) -> list[Workload]:
 
     def workload(words: int) -> Workload:
         arrays = Buffer("work", (words + words % 2,), "uint32"), Buffer("counts", (4,), "uint32")
-        edges = problem.graph._in.unweighted()
+        edges = in_edges(problem.graph).unweighted()
         return Workload(stage, vertices, edges, tuple(vectors), arrays, temporaries=40, whole=True)
 
     lists = problem.pairs * (2 if problem.sharing == "path" else 1) + 2 * vertices

@@ -8,6 +8,7 @@ from functools import partial
 from random import Random
 
 from .....chunked.arrays import ceil_div, spans
+from .....chunked.stores.graph import vertex_index
 from .....clusters.device import Array, Load
 from ....sorting._kernels import sort_kernels
 from ....sorting._plan import work_bytes
@@ -18,7 +19,7 @@ from ._problem import RANKING_BYTES, ColoringProblem
 
 def rank_vertices(problem: ColoringProblem, engine: Engine, ranks: Array) -> None:
     """Largest degree first for `greedy`, and otherwise by the hash alone."""
-    space, numbers = engine.space, problem.graph._numbers
+    space, numbers = engine.space, vertex_index(problem.graph).numbers
     space.arrays["states"].fill(0)
     if problem.method == "greedy":
         _count_neighbours(problem, engine)
