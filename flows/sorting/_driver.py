@@ -5,35 +5,85 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ...chunked.arrays import spans
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
-from ...clusters.memory import shares
+from ...clusters.memory import Budget, Buffers, Stage, shares
 from ..core._context import Context
 from ._batches import SortBatch, Sorted, sort_batches
 from ._emitting import Cursor, SortOutput, close, cursor_at, emit
 from ._fences import cut_merge
 from ._freeing import ChunkReclaimer
-from ._plan import Merge, SortPlan
+from ._plan import Merge, SortPlan, plan_sort
 from ._records import Records
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Consumer(Protocol[T_co]):
+    """Takes sorted batches while they are still on the device, in place of their being written."""
+
+    def reserve(self, buffers: Buffers) -> Buffers:
+        """The last stage's buffers, with those that `consume` needs."""
+        ...
+
+    def consume(
+        self,
+        plan: SortPlan,
+        runs: Sequence[Records],
+        batches: Sequence[SortBatch],
+        space: Workspace,
+    ) -> T_co:
+        """One unit, which passes its share of the batches to `sort_batches`."""
+        ...
+
+
+def sort_records(context: Context, records: Records, folder: Path, kept: int) -> list[Any]:
+    """Plan and run a sort. Returns the first `kept` arrays in order, written under `folder`."""
+    plan = context.admit(partial(plan_sort, records, records.nbytes))
+    paths = {index: folder / str(index) for index in range(kept)}
+    arrays = sort_into(context, records, plan, SortOutput.at(paths, records, plan, records.rows))
+    return [arrays[index] for index in range(kept)]
+
+
+def sort_and_consume(
+    context: Context, records: Records, written: int, consumer_for: Callable[[Budget], Consumer[T]]
+) -> list[T]:
+    """Plan and run a sort that ends in a consumer, which writes about `written` bytes.
+
+    Returns the values of its units, in the order of their records.
+    """
+
+    def planner(budget: Budget) -> _ConsumedSort[T] | None:
+        consumer = consumer_for(budget)
+        plan = plan_sort(records, written, budget, consumer.reserve)
+        return plan and _ConsumedSort(plan, consumer, plan.stages)
+
+    plan, consumer, _ = context.admit(planner)
+    return _sort_through(context, records, plan, partial(consumer.consume, plan))
+
+
+class _ConsumedSort(NamedTuple, Generic[T]):
+    plan: SortPlan
+    consumer: Consumer[T]
+    stages: tuple[Stage, ...]
 
 
 def sort_into(
     context: Context, records: Records, plan: SortPlan, output: SortOutput
 ) -> dict[int, Any]:
     """Write each array that has a target, in the records' order, and return them."""
-    ends = sort_through(context, records, plan, partial(_write_batches, output, plan.piece))
+    ends = _sort_through(context, records, plan, partial(_write_batches, output, plan.piece))
     end = ends[-1] if ends else Cursor()
     if plan.stitching is None:
         return close(output, end, None)
     return context.run(plan.stitching, [partial(close, output, end)])[0]
 
 
-def sort_through(
+def _sort_through(
     context: Context,
     records: Records,
     plan: SortPlan,

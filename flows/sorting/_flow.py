@@ -29,7 +29,7 @@ from ._categories import keyed_layout
 from ._measuring import measured
 from ._opening import check_rows, open_columns
 from ._records import Records
-from ._result import ResultSpec, admit_sort, write_sorted
+from ._result import ResultSpec, TableSort
 from ._valuing import values_of
 
 By = str | int | Sequence[str | int] | None
@@ -127,8 +127,7 @@ def sort(
             compress,
             None if argsort or unique else Network.of(job.input.data.schema),
         )
-        plan = admit_sort(context, layout, records, wanted)
-        facts = write_sorted(context, "sort", layout, records, wanted, plan)
+        facts = TableSort.admit(context, layout, records, wanted).run(context, "sort")
         return job.finish(TableResult, facts)
 
 

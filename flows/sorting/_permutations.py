@@ -17,8 +17,9 @@ from ...chunked.arrays import ChunkedArray, RowNumbers
 from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.stores import Network, bands, finish_table
-from ...clusters.memory import Budget, Buffers
+from ...clusters.memory import Buffers
 from ..core._context import Context
+from ..core._input import Input
 from ..core._write_plan import Extent
 from ..io._carrying import carry
 from ..io._reading import data_columns
@@ -32,7 +33,7 @@ from ._measuring import measured
 from ._opening import check_rows, open_columns
 from ._plan import SortPlan, plan_sort
 from ._records import Records, SortKey
-from ._result import ResultSpec, admit_sort, write_sorted
+from ._result import ResultSpec, TableSort
 
 
 @flow()
@@ -61,12 +62,12 @@ def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]
     array([1, 2, 0])
     """
     with Job("invert", data, out, options) as job:
-        context = job.context
-        records = _permutation(context, job.input.name, job.input.data)
+        context, name = job.context, job.input.name
+        records = _permutation(context, name, job.input.data)
         nbytes = 8 * records.rows
-        plan = context.admit(partial(_plan_inverse, records), Extent(records.rows, 1, nbytes))
-        context.check_space(plan.scratch_bytes, nbytes, plan.disk_bytes(nbytes))
-        inverse = _invert(context, job.input.name, records, plan, context.store / "row" / "values")
+        inversion = _Inversion.admit(context, name, records, Extent(records.rows, 1, nbytes))
+        context.check_space(inversion.plan.scratch_bytes, nbytes, inversion.plan.disk_bytes(nbytes))
+        inverse = inversion.run(context, context.store / "row" / "values")
         finish_table(context.store, [Column.of("row", inverse)], {"flow": "invert"})
         return job.finish(TableResult, {"rows": records.rows})
 
@@ -106,30 +107,30 @@ def take(
     array([30, 10, 20])
     """
     with Job("take", data, out, options) as job:
-        context = job.context
         check_rows(job.input.name, job.input.data)
-        job.input = carry(job.input, context.format)
-        order, name = context.open(permutation)
-        name = "the permutation" if name == "the array" else name
-        first = _permutation(context, name, order)
-        columns, held = open_columns(context, job.input.data, job.input.data.schema.names)
-        if columns[0].rows != first.rows:
-            raise InputError(
-                f"{job.input.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}."
-            )
+        job.input = carry(job.input, job.context.format)
+        return job.finish(TableResult, _take_rows(job.context, job.input, permutation))
 
-        layout = RecordLayout((Column.of("", RowNumbers((first.rows,))), *columns))
-        records = measured(context, Records(layout.arrays, (SortKey(0),), held), columns)
-        wanted = ResultSpec(
-            range(1, len(layout.columns)), {}, network=Network.of(job.input.data.schema)
-        )
-        inverting = context.admit(partial(_plan_inverse, first))
-        context.check_space(inverting.disk_bytes(8 * first.rows), 0)
-        plan = admit_sort(context, layout, records, wanted)
-        places = _invert(context, name, first, inverting, context.scratch / "places")
-        records = replace(records, arrays=(places, *records.arrays[1:]))
-        facts = write_sorted(context, "take", layout, records, wanted, plan)
-        return job.finish(TableResult, facts)
+
+def _take_rows(context: Context, input: Input, permutation: object) -> dict[str, int]:
+    """Both sorts are admitted before either runs, so a refusal comes before their work."""
+    order, name = context.open(permutation)
+    name = "the permutation" if name == "the array" else name
+    first = _permutation(context, name, order)
+    columns, held = open_columns(context, input.data, input.data.schema.names)
+    if columns[0].rows != first.rows:
+        raise InputError(f"{input.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}.")
+
+    layout = RecordLayout((Column.of("", RowNumbers((first.rows,))), *columns))
+    records = measured(context, Records(layout.arrays, (SortKey(0),), held), columns)
+    wanted = ResultSpec(range(1, len(layout.columns)), {}, network=Network.of(input.data.schema))
+    inversion = _Inversion.admit(context, name, first)
+    context.check_space(inversion.plan.disk_bytes(8 * first.rows), 0)
+    sort = TableSort.admit(context, layout, records, wanted)
+
+    places = inversion.run(context, context.scratch / "places")
+    by_places = replace(records, arrays=(places, *records.arrays[1:]))
+    return replace(sort, records=by_places).run(context, "take")
 
 
 def _permutation(context: Context, name: str, data: Dataset) -> Records:
@@ -146,21 +147,30 @@ def _permutation(context: Context, name: str, data: Dataset) -> Records:
     return Records((column.values, RowNumbers((column.rows,))), (SortKey(0),), held)
 
 
-def _plan_inverse(records: Records, budget: Budget) -> SortPlan | None:
-    def checking(buffers: Buffers) -> Buffers:
-        return replace(
-            buffers, loose=buffers.loose + 2 * buffers.outbound.slots * buffers.outbound.size
-        )
+@dataclass(frozen=True)
+class _Inversion:
+    """The admitted sort that inverts a permutation, and checks that it is one."""
 
-    return plan_sort(records, 8 * records.rows, budget, checking)
+    name: str
+    records: Records
+    plan: SortPlan
 
+    @classmethod
+    def admit(
+        cls, context: Context, name: str, records: Records, result: Extent | None = None
+    ) -> "_Inversion":
+        def checking(buffers: Buffers) -> Buffers:
+            ring = buffers.outbound
+            return replace(buffers, loose=buffers.loose + 2 * ring.slots * ring.size)
 
-def _invert(
-    context: Context, name: str, records: Records, plan: SortPlan, path: Path
-) -> ChunkedArray:
-    output = SortOutput.at({1: path}, records, plan, records.rows)
-    output = replace(output, arrays={0: _PermutationCheck(name, records.rows), **output.arrays})
-    return sort_into(context, records, plan, output)[1]
+        planner = partial(plan_sort, records, 8 * records.rows, finishing=checking)
+        return cls(name, records, context.admit(planner, result))
+
+    def run(self, context: Context, path: Path) -> ChunkedArray:
+        records, check = self.records, _PermutationCheck(self.name, self.records.rows)
+        output = SortOutput.at({1: path}, records, self.plan, records.rows)
+        output = replace(output, arrays={0: check, **output.arrays})
+        return sort_into(context, records, self.plan, output)[1]
 
 
 @dataclass(frozen=True)

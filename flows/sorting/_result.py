@@ -46,67 +46,72 @@ class ResultPlan:
         return *self.sort.stages, *filter(None, [self.indexing])
 
 
-def admit_sort(
-    context: Context, layout: RecordLayout, records: Records, wanted: ResultSpec
-) -> ResultPlan:
-    table = Table(tuple(layout.columns[place] for place in wanted.columns))
-    if context.format == ".npy":
-        npy_layout(table)  # refuses times and text before any work
-    nbytes = Records(RecordLayout(table._columns).arrays).nbytes
-    text_keys = any(key.array in records.texts for key in records.keys)
-    indexed = bool(wanted.order) and context.format == ".zarr"
+@dataclass(frozen=True)
+class TableSort:
+    """An admitted sort of a table's rows into the job's result."""
 
-    def compressing(buffers: Buffers) -> Buffers:
-        each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK)
-        return replace(
-            buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
+    layout: RecordLayout
+    records: Records
+    wanted: ResultSpec
+    plan: ResultPlan
+
+    @classmethod
+    def admit(
+        cls, context: Context, layout: RecordLayout, records: Records, wanted: ResultSpec
+    ) -> "TableSort":
+        table = Table(tuple(layout.columns[place] for place in wanted.columns))
+        if context.format == ".npy":
+            npy_layout(table)  # refuses times and text before any work
+        nbytes = Records(RecordLayout(table._columns).arrays).nbytes
+        text_keys = any(key.array in records.texts for key in records.keys)
+        indexed = bool(wanted.order) and context.format == ".zarr"
+
+        def compressing(buffers: Buffers) -> Buffers:
+            each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK)
+            return replace(
+                buffers, loose=buffers.loose + buffers.outbound.slots * each * wanted.compress
+            )
+
+        def planner(budget: Budget) -> ResultPlan | None:
+            sort = plan_sort(records, nbytes, budget, compressing)
+            if sort is None or not indexed:
+                return sort and ResultPlan(sort, None)
+            slots = sort.last.buffers.outbound.slots if wanted.compress else 1  # to decode chunks
+            loose = (
+                sort.last.buffers.loose
+                + 3
+                * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1))
+                * text_keys
+            )
+            indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
+            return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
+
+        plan = context.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
+        if not records.unique:  # whose sizes are not known
+            sure = 0 if wanted.compress else nbytes
+            context.check_space(plan.sort.scratch_bytes, sure, plan.sort.disk_bytes(sure))
+        return cls(layout, records, wanted, plan)
+
+    def run(self, context: Context, flow: str) -> dict[str, int]:
+        """Sort into the context's store, and return the facts for the report."""
+        layout, records, wanted, plan = self.layout, self.records, self.wanted, self.plan
+        store, durable = context.store, context.durable and context.format == ".zarr"
+        paths = layout.paths(wanted.columns, store)
+        output = SortOutput.at(
+            paths, records, plan.sort, records.rows, wanted.compress, durable=durable
         )
-
-    def planner(budget: Budget) -> ResultPlan | None:
-        sort = plan_sort(records, nbytes, budget, compressing)
-        if sort is None or not indexed:
-            return sort and ResultPlan(sort, None)
-        slots = sort.last.buffers.outbound.slots if wanted.compress else 1  # to decode chunks
-        loose = (
-            sort.last.buffers.loose
-            + 3 * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1)) * text_keys
-        )
-        indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
-        return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
-
-    plan = context.admit(planner, Extent(records.rows, len(wanted.columns), nbytes))
-    if not records.unique:  # whose sizes are not known
-        sure = 0 if wanted.compress else nbytes
-        context.check_space(plan.sort.scratch_bytes, sure, plan.sort.disk_bytes(sure))
-    return plan
-
-
-def write_sorted(
-    context: Context,
-    flow: str,
-    layout: RecordLayout,
-    records: Records,
-    wanted: ResultSpec,
-    plan: ResultPlan,
-) -> dict[str, int]:
-    """Sort into the context's store, and return the facts for the report."""
-    store, durable = context.store, context.durable and context.format == ".zarr"
-    paths = layout.paths(wanted.columns, store)
-    output = SortOutput.at(
-        paths, records, plan.sort, records.rows, wanted.compress, durable=durable
-    )
-    arrays = sort_into(context, records, plan.sort, output)
-    columns, order = [layout.written(place, arrays) for place in wanted.columns], None
-    if plan.indexing:
-        keys = [column for name in wanted.order for column in columns if column.name == name]
-        order = Order(tuple(wanted.order.items()), (keys[0].offsets or keys[0].values).grain[0])
-        if not context.disturbed:  # to check a chunk is to read all of it
-            keys = [replace(key, **_each_unchecked(key)) for key in keys]
-        context.run(
-            plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)]
-        )
-    finish_table(store, columns, {"flow": flow}, wanted.network, order)
-    return {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
+        arrays = sort_into(context, records, plan.sort, output)
+        columns, order = [layout.written(place, arrays) for place in wanted.columns], None
+        if plan.indexing:
+            keys = [column for name in wanted.order for column in columns if column.name == name]
+            order = Order(tuple(wanted.order.items()), (keys[0].offsets or keys[0].values).grain[0])
+            if not context.disturbed:  # to check a chunk is to read all of it
+                keys = [replace(key, **_each_unchecked(key)) for key in keys]
+            context.run(
+                plan.indexing, [partial(_write_first_keys, keys, order.step, store / FIRST_KEYS)]
+            )
+        finish_table(store, columns, {"flow": flow}, wanted.network, order)
+        return {"rows": columns[0].rows, "runs": plan.sort.runs, "merges": len(plan.sort.merges)}
 
 
 def _write_first_keys(keys: Sequence[Column], step: int, path: Path, space: Workspace) -> None:

@@ -18,9 +18,7 @@ from ....chunked.fs import remove
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core._context import Context
-from ...sorting._driver import sort_into
-from ...sorting._emitting import SortOutput
-from ...sorting._plan import plan_sort
+from ...sorting._driver import sort_records
 from ...sorting._records import Records, SortKey
 from ._edges import Edges
 from ._keys import EdgeWeights
@@ -72,11 +70,8 @@ def without_mirrors(context: Context, edges: Edges, folder: Path, compare: bool)
     if edges.weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype("float64"), undirected=False))
     records = Records(tuple(arrays), (SortKey(0), SortKey(1), SortKey(2)))
-    sort = context.admit(partial(plan_sort, records, records.nbytes))
-    paths = {index: folder / "sorted" / str(index) for index in range(len(arrays))}
-    in_order = sort_into(context, records, sort, SortOutput.at(paths, records, sort, records.rows))
+    columns = sort_records(context, records, folder / "sorted", kept=len(arrays))
 
-    columns = [in_order[index] for index in range(len(arrays))]
     plan = context.admit(partial(_plan_pass, columns))
     work = partial(_keep_one_side, edges, columns, compare, plan.step, folder)
     ((table, weights),) = context.run(plan.stages[0], [work])

@@ -15,8 +15,8 @@ from ....chunked.stores import finish_matrix
 from ...core._context import Context
 from ...core._input import Input
 from ...core._write_plan import Extent
+from ...sorting._grouping import group_rows
 from ._centres import find_centres
-from ._classes import regroup
 from ._edge_table import check_room, write_edges
 from ._edges import EdgeRule
 from ._measures import Complex, Measure, Pairwise
@@ -148,7 +148,7 @@ def _by_class(
         return [samples.source]
     found = samples.counts
     counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
-    sources = regroup(context, samples.source, samples.labels, counts, drop)
+    sources = group_rows(context, samples.source, samples.labels, counts, drop)
     if dropped := sum(counts.values()) - sum(source.count for source in sources):
         context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
     return sources

@@ -18,9 +18,7 @@ from ...core._context import Context
 from ...core._input import Input
 from ...core._write_plan import Extent, WritePlan, plan_writing
 from ...io._writing import counted
-from ...sorting._driver import sort_into
-from ...sorting._emitting import SortOutput
-from ...sorting._plan import plan_sort
+from ...sorting._driver import sort_records
 from ...sorting._records import Records, SortKey
 from ._edges import EDGE, EdgeRule
 from ._problem import CovProblem
@@ -61,13 +59,10 @@ def write_edges(
         if rule.top
         else (SortKey(0), SortKey(1))
     )
-    records = Records(arrays, keys)
-    plan = context.admit(partial(plan_sort, records, nbytes))
-    paths = {index: folder / f"sorted-{index}" for index in range(3)}
-    ordered = sort_into(context, records, plan, SortOutput.at(paths, records, plan, records.rows))
+    ordered = sort_records(context, Records(arrays, keys), folder / "sorted", kept=3)
 
     kind, store = pa.from_numpy_dtype(problem.shape.result), context.store
-    in_batches(partial(_write, list(ordered.values()), rule, names, kind, facts, store))
+    in_batches(partial(_write, ordered, rule, names, kind, facts, store))
     return Table.open(store)
 
 

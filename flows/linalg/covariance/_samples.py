@@ -28,9 +28,10 @@ from ...core._planning import OneStage
 from ...io._reading import as_matrix, as_table, column_names, columns_named, data_columns
 from ...io.inputs._saving import names_of
 from ...io.inputs._series import as_series, row_index
+from ...sorting._grouping import plain_labels
 from ._aligning import RowLabels, align
-from ._classes import MAX_CLASSES, count_classes, plain_labels
 
+MAX_CLASSES = 100_000
 _BATCH_BYTES = 1 << 15
 _COMPARED_ROWS = 1 << 16
 
@@ -124,7 +125,7 @@ def samples_of(
 
     stage = context.admit(planner).stage
     if context.planning:
-        counts = count_classes(input.name, data.batches(1 << 20))
+        counts = _count_classes(input.name, data.batches(1 << 20))
     else:
         (counts,) = context.run(stage, [partial(_count, input.name, table)])
     if isinstance(data, TextFile):
@@ -169,8 +170,20 @@ def _leave_out_missing(input: Input, counts: Counter[Any], data: TextFile) -> No
         del counts[cell]
 
 
+def _count_classes(name: str, batches: Any) -> Counter[Any]:
+    """The rows with each label, from batches of one column. Null and NaN are no label."""
+    counts: Counter[Any] = Counter()
+    for batch in batches:
+        found = plain_labels(batch.column(0)).value_counts()
+        counts.update(dict(zip(*(found.field(i).to_pylist() for i in (0, 1)), strict=True)))
+        counts = Counter({k: n for k, n in counts.items() if k is not None and k == k})
+        if len(counts) > MAX_CLASSES:
+            raise InputError(f"--by: {name} has more than {MAX_CLASSES:,} classes, the limit.")
+    return counts
+
+
 def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
-    return count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
+    return _count_classes(name, table.batches(min(8 << 20, space.buffers.loose // 32)))
 
 
 def _label_table(

@@ -13,7 +13,7 @@ from ..._columns import OutputColumn
 from ..._job import GraphJob
 from ..._open_graph import OpenGraph
 from ._problem import NONE, ColoringProblem, choices_of
-from ._sifting import sift
+from ._sifting import admit_sift, sift
 from ._sweeps import solve_colors, solve_set
 
 
@@ -82,10 +82,11 @@ def color(
         job.context.remark(_passes(problem))
         output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
         solve, into = partial(solve_colors, problem), job.context.folders.spare if matrix else None
+        sifting = admit_sift(opened) if matrix else None
         count = opened.mine(choices_of("color", problem), solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
-        if matrix:
-            facts["columns"] = sift(opened, keep_values=True)
+        if sifting:
+            facts["columns"] = sift(opened, sifting, keep_values=True)
             facts["colors"] = max(count, min(1, facts["columns"]))
         return job.finish_vertices(facts | {"recolor": problem.recolor}, ColorResult)
 
@@ -133,8 +134,9 @@ def independent_set(
         _report_loops(opened, problem)
         output = OutputColumn("color", "int64", "colors", null=NONE)
         choices = choices_of("independent set", problem)
+        sifting = admit_sift(opened)
         opened.mine(choices, partial(solve_set, problem), [output], job.context.folders.spare)
-        size = sift(opened, keep_values=False)
+        size = sift(opened, sifting, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 
 

@@ -17,12 +17,7 @@ from ....io._writing import counted
 from ..._open_graph import OpenGraph
 
 
-def sift(opened: OpenGraph, keep_values: bool) -> int:
-    """Returns the rows that are left. The job's columns, which are in `spare`, are replaced.
-
-    With `keep_values`, a matrix's declared columns stay though they are empty, with the value 0.
-    """
-    context = opened.context
+def admit_sift(opened: OpenGraph) -> Stage:
     nbytes = 17 * opened.graph.vertices
 
     def planner(budget: Budget) -> OneStage | None:
@@ -30,7 +25,15 @@ def sift(opened: OpenGraph, keep_values: bool) -> int:
         stage = Stage("sift rows", 1, Buffers(loose=COPIES * batch), nbytes, nbytes)
         return OneStage(stage) if budget.holds(stage.buffers) else None
 
-    stage = context.admit(planner).stage  # which is far smaller than the coloring's
+    return opened.context.admit(planner).stage
+
+
+def sift(opened: OpenGraph, stage: Stage, keep_values: bool) -> int:
+    """Returns the rows that are left. The graph's `columns`, which are in `spare`, are replaced.
+
+    With `keep_values`, a matrix's declared columns stay though they are empty, with the value 0.
+    """
+    context = opened.context
     store, whole = context.store, context.folders.spare
     finish_table(whole, opened.columns)
     declared = (

@@ -4,7 +4,6 @@ One pass copies the input to scratch with each chunk's rows in order of class. A
 list of short ranges, one in each row of chunks, and reads like any other matrix.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,16 +12,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....chunked import InputError
-from ....chunked.arrays import ChunkedArray, Source, View, ceil_div, chunks_for, save_array, spans
-from ....chunked.columns import Column, places_in
-from ....clusters.device import view
-from ....clusters.executor import Workspace
-from ....clusters.memory import Budget, Buffers, Stage, shares, unit_count
-from ...core._context import Context
-from ...core._planning import OneStage
-
-MAX_CLASSES = 100_000
+from ...chunked.arrays import ChunkedArray, Source, View, ceil_div, chunks_for, save_array, spans
+from ...chunked.columns import Column, places_in
+from ...clusters.device import view
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
+from ..core._context import Context
+from ..core._planning import OneStage
 
 
 @dataclass(frozen=True)
@@ -55,18 +51,6 @@ class ClassRows(View):
             out, row = out[rows:], row + rows
 
 
-def count_classes(name: str, batches: Any) -> Counter[Any]:
-    """The rows with each label, from batches of one column. Null and NaN are no label."""
-    counts: Counter[Any] = Counter()
-    for batch in batches:
-        found = plain_labels(batch.column(0)).value_counts()
-        counts.update(dict(zip(*(found.field(i).to_pylist() for i in (0, 1)), strict=True)))
-        counts = Counter({k: n for k, n in counts.items() if k is not None and k == k})
-        if len(counts) > MAX_CLASSES:
-            raise InputError(f"--by: {name} has more than {MAX_CLASSES:,} classes, the limit.")
-    return counts
-
-
 def plain_labels(labels: pa.Array) -> pa.Array:
     """As a type that JSON holds: times become text, and the two zeros one."""
     if pa.types.is_dictionary(labels.type):
@@ -79,7 +63,7 @@ def plain_labels(labels: pa.Array) -> pa.Array:
     return labels if exact else labels.cast(pa.large_string())
 
 
-def regroup(
+def group_rows(
     context: Context, source: Source, labels: Column | None, counts: dict[Any, int], drop: bool
 ) -> list[ClassRows]:
     """The rows of each class in `counts`. Rows with another label, or none, are left out."""
@@ -104,7 +88,7 @@ def regroup(
         return [ClassRows(grouped, grouped, 0, count) for count in counts.values()]
 
     bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
-    copy = partial(_regroup, source, labels, list(counts), drop, grouped)
+    copy = partial(_group_bands, source, labels, list(counts), drop, grouped)
     starts = np.concatenate(context.run(stage, [partial(copy, share) for share in bands])).T
     context.check_built(folder, lambda: [grouped])
     table = save_array(folder / "starts", np.ascontiguousarray(starts))
@@ -114,7 +98,7 @@ def regroup(
     return [ClassRows(grouped, table, index, size) for index, size in enumerate(sizes)]
 
 
-def _regroup(
+def _group_bands(
     source: Source,
     labels: Column | None,
     classes: Sequence[Any],
