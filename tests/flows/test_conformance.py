@@ -124,7 +124,7 @@ def test_a_plan_makes_nothing_and_json_reports_the_run(name, small, one, tmp_pat
     assert plan["flow"] == report["flow"] == case.spec.name
     assert plan["planned_bytes"] <= 4 << 20
     assert report["peak_bytes"] <= report["planned_bytes"] <= 4 << 20
-    if not (plan["remarks"] or case.spec.of_edges or case.in_place):  # or it depends on the data
+    if not any("later" in remark for remark in plan["remarks"]):  # a partial plan says so
         assert (plan["units"], plan["planned_bytes"]) == (report["units"], report["planned_bytes"])
     assert_same(case.answer(tmp_path), small[name])
 
