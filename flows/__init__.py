@@ -9,77 +9,61 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..chunked import OutcoreError
-    from .batch._record import BatchReport
-    from .batch._running import run
-    from .batch._serving import serve
-    from .core._report import Report
-    from .datasets._export import export, import_matrix
-    from .datasets._info import info
-    from .datasets._verify import verify
-    from .graphs._import import import_graph
-    from .graphs._layouts import Csr, EdgeBlock, Padded
-    from .graphs.algorithms._components import components
-    from .graphs.algorithms._degrees import degrees
-    from .graphs.algorithms._diameter import diameter
-    from .graphs.algorithms._gimv import gimv
-    from .graphs.algorithms._pagerank import pagerank
-    from .graphs.algorithms._paths import bfs, sssp
-    from .graphs.algorithms.coloring._conflicts import check_coloring
-    from .graphs.algorithms.coloring._flow import color, independent_set
-    from .graphs.update._flow import compact, update
-    from .job._planning import plan
-    from .linalg.covariance._flow import cov
-    from .results._graph_result import GraphResult
-    from .results._matrix_result import MatrixResult
-    from .results._opening import open
-    from .results._result import Result
-    from .results._table_results import ColorResult, TableResult, VertexResult
-    from .showcase._demo import demo
-    from .sorting._flow import sort
-    from .sorting._permutations import invert, take
+    from .batch import BatchReport, run, serve
+    from .core import Report
+    from .datasets import export, import_matrix, info, open, verify
+    from .graphs import Csr, EdgeBlock, GraphResult, Padded, import_graph
+    from .graphs.algorithms import bfs, components, degrees, diameter, gimv, pagerank, sssp
+    from .graphs.algorithms.coloring import check_coloring, color, independent_set
+    from .graphs.update import compact, update
+    from .job import plan
+    from .linalg import cov
+    from .results import ColorResult, MatrixResult, Result, TableResult, VertexResult
+    from .showcase import demo
+    from .sorting import invert, sort, take
     from .spec import GraphOptions, Options
 
 _HOMES = {
-    "BatchReport": ".batch._record",
-    "ColorResult": ".results._table_results",
-    "Csr": ".graphs._layouts",
-    "EdgeBlock": ".graphs._layouts",
+    "BatchReport": ".batch",
+    "ColorResult": ".results",
+    "Csr": ".graphs",
+    "EdgeBlock": ".graphs",
     "GraphOptions": ".spec",
-    "GraphResult": ".results._graph_result",
-    "MatrixResult": ".results._matrix_result",
+    "GraphResult": ".graphs",
+    "MatrixResult": ".results",
     "Options": ".spec",
     "OutcoreError": "..chunked",
-    "Padded": ".graphs._layouts",
-    "Report": ".core._report",
-    "Result": ".results._result",
-    "TableResult": ".results._table_results",
-    "VertexResult": ".results._table_results",
-    "bfs": ".graphs.algorithms._paths",
-    "check_coloring": ".graphs.algorithms.coloring._conflicts",
-    "color": ".graphs.algorithms.coloring._flow",
-    "compact": ".graphs.update._flow",
-    "components": ".graphs.algorithms._components",
-    "cov": ".linalg.covariance._flow",
-    "degrees": ".graphs.algorithms._degrees",
-    "demo": ".showcase._demo",
-    "diameter": ".graphs.algorithms._diameter",
-    "export": ".datasets._export",
-    "gimv": ".graphs.algorithms._gimv",
-    "import_graph": ".graphs._import",
-    "import_matrix": ".datasets._export",
-    "independent_set": ".graphs.algorithms.coloring._flow",
-    "info": ".datasets._info",
-    "invert": ".sorting._permutations",
-    "open": ".results._opening",
-    "pagerank": ".graphs.algorithms._pagerank",
-    "plan": ".job._planning",
-    "run": ".batch._running",
-    "serve": ".batch._serving",
-    "sort": ".sorting._flow",
-    "sssp": ".graphs.algorithms._paths",
-    "take": ".sorting._permutations",
-    "update": ".graphs.update._flow",
-    "verify": ".datasets._verify",
+    "Padded": ".graphs",
+    "Report": ".core",
+    "Result": ".results",
+    "TableResult": ".results",
+    "VertexResult": ".results",
+    "bfs": ".graphs.algorithms",
+    "check_coloring": ".graphs.algorithms.coloring",
+    "color": ".graphs.algorithms.coloring",
+    "compact": ".graphs.update",
+    "components": ".graphs.algorithms",
+    "cov": ".linalg",
+    "degrees": ".graphs.algorithms",
+    "demo": ".showcase",
+    "diameter": ".graphs.algorithms",
+    "export": ".datasets",
+    "gimv": ".graphs.algorithms",
+    "import_graph": ".graphs",
+    "import_matrix": ".datasets",
+    "independent_set": ".graphs.algorithms.coloring",
+    "info": ".datasets",
+    "invert": ".sorting",
+    "open": ".datasets",
+    "pagerank": ".graphs.algorithms",
+    "plan": ".job",
+    "run": ".batch",
+    "serve": ".batch",
+    "sort": ".sorting",
+    "sssp": ".graphs.algorithms",
+    "take": ".sorting",
+    "update": ".graphs.update",
+    "verify": ".datasets",
 }
 
 __all__ = [

@@ -1,1 +1,10 @@
-"""Batch flows: the steps that a TOML file names, run once or on its schedule."""
+"""Batch flows: the steps that a TOML file names, run once or on its schedule.
+
+It may use any flow. Only `serve` needs Prefect.
+"""
+
+from ._record import BatchReport
+from ._running import run
+from ._serving import serve
+
+__all__ = ["BatchReport", "run", "serve"]

@@ -11,8 +11,8 @@ from pathlib import Path
 from ...chunked import Graph, InputError
 from ...chunked.formats import identity, is_glob, matches, natural, parts_of, top_of
 from ...chunked.fs import is_zarr
-from ..core._report import Report
-from ..graphs.update._flow import Delivery, update, update_once
+from ..core import Report
+from ..graphs.update import Delivery, update, update_once
 from ..spec import spec_of
 from ._contents import digest_of
 from ._deliveries import FilePart, digest_earlier_rows, is_applied, new_part, refuse_parts_cut_anew

@@ -15,9 +15,8 @@ from ...chunked.formats import Dataset, TextOptions, identity, open_dataset
 from ...chunked.formats.text import NeedsWiderType
 from ...chunked.fs import files_under, open_buffered
 from ...chunked.stores.graph import graph_origin
-from ..graphs.update._columns import settle_first_row
-from ..io._reading import ROW_NUMBERS
-from ..io._row_digests import Overlap, RowDigest, compare, hash_texts
+from ..graphs.deltas import settle_first_row
+from ..io import ROW_NUMBERS, Overlap, RowDigest, compare, hash_texts
 from ._ledger import Ledger
 
 _BATCH_BYTES = 1 << 17  # hashing takes some 40 times as much

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...chunked import Graph, InputError
 from ...chunked.formats import TextOptions
-from ..io._row_digests import Overlap
+from ..io import Overlap
 from ._contents import compare_rows, digest_of, starts_with
 from ._history import AppliedBatch
 from ._ledger import Ledger

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...chunked.arrays import intact
 from ...chunked.fs import is_zarr
 from ...chunked.stores.graph import Snapshot, choose, folder_of, numbers_in
-from ..graphs.update._flow import BY_HAND
+from ..graphs.update import BY_HAND
 
 ROLES = "delete", "vertices", "insert"  # in the order that one update applies them
 

@@ -11,7 +11,7 @@ import locket
 
 from ...chunked import OutputError, StoreError
 from ...chunked.fs import as_path, replacing, sync
-from ..io._row_digests import RowDigest
+from ..io import RowDigest
 
 _VERSION = 2
 _SINCE_2 = "contents", "renamed", "histories", "snapshots", "latest"

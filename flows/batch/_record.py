@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...chunked.display import printable
-from ..core._report import Report
+from ..core import Report
 
 Status = Literal["ran", "skipped", "failed", "blocked", "due"]
 

@@ -10,8 +10,8 @@ from dataclasses import asdict, replace
 
 from ...chunked import Graph, InputError
 from ...chunked.formats import TextOptions
-from ..graphs.update._flow import BY_HAND
-from ..io._row_digests import RowDigest
+from ..graphs.update import BY_HAND
+from ..io import RowDigest
 from ._changes import Change
 from ._contents import compare_rows
 from ._deliveries import FilePart, part_again, read_rows

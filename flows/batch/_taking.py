@@ -11,7 +11,7 @@ from ... import flows
 from ...chunked import InputError, OutputError
 from ...chunked.formats import bytes_at, portable_identity
 from ...chunked.fs import OWN, is_zarr
-from ..core._report import Report
+from ..core import Report
 from ._backfilling import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes
 from ._freshness import is_due, origin_of, recipe_of

@@ -1,4 +1,7 @@
-"""The `outcore` command."""
+"""The `outcore` command.
+
+It uses `spec`, and imports a flow only to run it, so that `--help` is quick.
+"""
 
 from ._main import main
 

@@ -1,1 +1,38 @@
-"""What an operation may use: options, plans, reports and the journal."""
+"""What an operation may use: its `Context`, its `Input`, and what lies behind them.
+
+Of `flows` it uses only `spec`.
+"""
+
+from ._admission import Admission
+from ._auditing import plan_audit
+from ._context import Context
+from ._folders import Folders, Temporary
+from ._input import Input, SavedInput
+from ._journal import Journal
+from ._planning import OneStage, PlanningDone
+from ._report import Report, facts_of
+from ._resources import Resources
+from ._sweeper import Sweeper
+from ._write_plan import COPIES, Extent, WritePlan, Written, plan_writing
+
+__all__ = [
+    "COPIES",
+    "Admission",
+    "Context",
+    "Extent",
+    "Folders",
+    "Input",
+    "Journal",
+    "OneStage",
+    "PlanningDone",
+    "Report",
+    "Resources",
+    "SavedInput",
+    "Sweeper",
+    "Temporary",
+    "WritePlan",
+    "Written",
+    "facts_of",
+    "plan_audit",
+    "plan_writing",
+]

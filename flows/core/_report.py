@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ...chunked import Graph, Matrix
+from ...chunked.formats import Dataset
+
 
 @dataclass(frozen=True)
 class Report:
@@ -60,3 +63,14 @@ class Report:
         fields = asdict(self)
         facts = fields.pop("facts")
         return {**fields, "notices": list(self.notices), **facts}
+
+
+def facts_of(data: Dataset) -> dict[str, Any]:
+    """The sizes that a report gives of a data set."""
+    if isinstance(data, Graph):
+        rules = {"undirected": data.undirected, "weighted": data.weighted}
+        return {"vertices": data.vertices, "edges": data.edges, **rules, "snapshot": data.snapshot}
+    return {
+        "rows": data.rows,
+        "columns": data.shape[-1] if isinstance(data, Matrix) else len(data.schema),
+    }

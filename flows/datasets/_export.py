@@ -15,21 +15,13 @@ from ...chunked.stores.graph import record_newest
 from ...clusters.device import view
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, unit_count
-from ..core._auditing import plan_audit
-from ..core._context import Context
-from ..core._input import Input
-from ..core._planning import OneStage
-from ..core._write_plan import plan_writing
-from ..io._carrying import carry
-from ..io._reading import as_matrix, as_table
-from ..io._writing import counted, extent_of
-from ..job._job import Job
-from ..results._graph_result import GraphResult
-from ..results._matrix_result import MatrixResult
-from ..results._opening import kind_of
-from ..results._table_results import TableResult
+from ..core import Context, Input, OneStage, facts_of, plan_audit, plan_writing
+from ..graphs import GraphResult
+from ..io import as_matrix, as_table, carry, counted, extent_of
+from ..job import Job
+from ..results import MatrixResult, TableResult
 from ..spec import Options, PathLike, flow
-from ._info import facts_of
+from ._opening import kind_of
 
 
 @flow("store an array, or a table's numeric columns, as a matrix")

@@ -6,12 +6,12 @@ from typing import Any, Unpack
 from ...chunked import Graph, Matrix, Table
 from ...chunked.columns import describe_type
 from ...chunked.errors import naming_disk_errors
-from ...chunked.formats import Dataset, Stream, TextOptions, bytes_at
+from ...chunked.formats import Stream, TextOptions, bytes_at
 from ...chunked.stores import read_root, table_order
 from ...chunked.stores.graph import delta_share, in_edges, snapshot_chain
 from ...clusters.launch import client_for
-from ..io.inputs._locating import locate
-from ..io.inputs._saving import SaveOptions
+from ..core import facts_of
+from ..io.inputs import SaveOptions, locate
 from ..spec import Options, flow
 
 
@@ -73,13 +73,3 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     if found.saved:
         return description
     return description | {"bytes": bytes_at(path)}
-
-
-def facts_of(data: Dataset) -> dict[str, Any]:
-    if isinstance(data, Graph):
-        rules = {"undirected": data.undirected, "weighted": data.weighted}
-        return {"vertices": data.vertices, "edges": data.edges, **rules, "snapshot": data.snapshot}
-    return {
-        "rows": data.rows,
-        "columns": data.shape[-1] if isinstance(data, Matrix) else len(data.schema),
-    }

@@ -5,9 +5,8 @@ from typing import Unpack
 
 from ...chunked import StoreError
 from ...chunked.stores import arrays_of
-from ..core._auditing import plan_audit
-from ..core._report import Report
-from ..job._job import Job
+from ..core import Report, plan_audit
+from ..job import Job
 from ..spec import Options, flow
 
 _NAMED = 10

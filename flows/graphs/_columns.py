@@ -14,7 +14,7 @@ from ...chunked.columns import Column
 from ...chunked.fs import copy_files, remove
 from ...chunked.stores import column_groups
 from ...chunked.stores.graph import vertex_index
-from .engine._engine import Engine
+from .engine import Engine
 
 
 @dataclass(frozen=True)

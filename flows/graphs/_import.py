@@ -2,11 +2,11 @@
 
 from typing import Unpack
 
-from ..datasets._info import facts_of
-from ..results._graph_result import GraphResult
+from ..core import facts_of
 from ..spec import GraphOptions, PathLike, flow
+from ._graph_result import GraphResult
 from ._job import GraphJob
-from .build._flow import import_edges
+from .build import import_edges
 
 
 @flow("store an edge list as a graph")

@@ -5,11 +5,11 @@ from typing import Any, TypeVar, cast
 
 from ...chunked import Graph
 from ...chunked.stores import finish_table
-from ..job._job import Job
-from ..results._table_results import TableResult, VertexResult
+from ..job import Job
+from ..results import TableResult, VertexResult
 from ..spec import OF_EDGES, GraphOptions, PathLike
 from ._open_graph import OpenGraph
-from .build._choosing import vertex_file
+from .build import vertex_file
 
 R = TypeVar("R", bound=TableResult)
 

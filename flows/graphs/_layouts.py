@@ -30,7 +30,7 @@ from ...clusters.device import Array
 from ...clusters.executor import count_gpus
 from ...clusters.memory import parse_size
 from ..spec import choice
-from .engine._kernels import engine_kernels
+from .engine import engine_kernels
 
 _REMOVED = 0xFFFFFFFF
 _PIECE, _PIECE_BYTES = 1 << 20, 48  # edges that are padded at a time, and the bytes for each

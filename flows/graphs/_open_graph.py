@@ -24,16 +24,11 @@ from ...chunked.stores.graph import (
     snapshot_chain,
     vertex_index,
 )
-from ..core._context import Context
-from ..core._input import Input
-from ..core._write_plan import Extent
+from ..core import Context, Extent, Input
 from ..spec import GraphOptions
 from ._columns import OutputColumn, write_columns
-from .build._counting import Degrees, count_degrees
-from .build._flow import import_edges
-from .engine._driver import admit_engine, run_engine
-from .engine._engine import Engine
-from .engine._workload import Workload
+from .build import Degrees, count_degrees, import_edges
+from .engine import Engine, Workload, admit_engine, run_engine
 
 T = TypeVar("T")
 

@@ -23,9 +23,8 @@ from ...chunked.stores.graph import (
 )
 from ._job import GraphJob
 from ._open_graph import OpenGraph
-from .build._partitioning import write_adjacency
-from .build._stored import records_of
-from .update._finding import find_reversed
+from .build import records_of, write_adjacency
+from .deltas import find_reversed
 
 Build = Callable[[OpenGraph, Path, str], object]
 Find = Callable[[Path, str, Build], Path | None]  # given a snapshot's folder, and an origin

@@ -1,1 +1,31 @@
-"""An input or an object made a `Source`, and a store made an output."""
+"""Operations that make an input a `Source`, and a store an output.
+
+It uses `core` and `spec`.
+"""
+
+from ._carrying import carry
+from ._first_row import looks_like_names
+from ._reading import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
+from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
+from ._writing import admit_writing, counted, extent_of, npy_layout, write_output
+
+__all__ = [
+    "ROW_NUMBERS",
+    "Overlap",
+    "RowDigest",
+    "admit_writing",
+    "as_matrix",
+    "as_table",
+    "carry",
+    "column_names",
+    "columns_named",
+    "compare",
+    "counted",
+    "data_columns",
+    "extent_of",
+    "hash_numbers",
+    "hash_texts",
+    "looks_like_names",
+    "npy_layout",
+    "write_output",
+]

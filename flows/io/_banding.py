@@ -16,7 +16,7 @@ from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.stores import as_floats, common_dtype
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
-from ..core._context import Context
+from ..core import Context
 
 _WIDEST = 512  # columns in a band
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...chunked.columns import computed, is_number
 from ...chunked.formats import without
 from ...chunked.formats.text import CsvStyle, TextFile
-from ..core._input import Input
+from ..core import Input
 from ._first_row import check_first_row
 
 

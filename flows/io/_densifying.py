@@ -11,8 +11,7 @@ from ...chunked.formats import Dense
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
-from ..core._context import Context
-from ..core._planning import OneStage
+from ..core import Context, OneStage
 
 
 def densify(context: Context, dense: Dense, path: Path) -> ChunkedArray:

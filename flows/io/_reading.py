@@ -34,8 +34,7 @@ from ...chunked.stores import (
     matrix_source,
     table_columns,
 )
-from ..core._context import Context
-from ..core._input import Input
+from ..core import Context, Input
 from ._banding import is_wide, store_bands
 from ._densifying import densify
 from ._first_row import check_first_row

@@ -24,8 +24,7 @@ from ...chunked.stores import MatrixWriter, TableWriter, matrix_source
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
-from ..core._context import Context
-from ..core._write_plan import COPIES
+from ..core import COPIES, Context
 
 Writer = TableWriter | MatrixWriter
 NewWriter = Callable[[Path, pa.Schema], Writer]

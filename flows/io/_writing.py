@@ -18,8 +18,7 @@ from ...chunked.fs import PARTS, is_remote, replacing, sync
 from ...chunked.stores import Network, bands, matrix_source, table_columns
 from ...chunked.stores.graph import ADDED_BYTES, in_edges, vertex_index
 from ...clusters.executor import Workspace
-from ..core._context import Context
-from ..core._write_plan import Extent, WritePlan, Written
+from ..core import Context, Extent, WritePlan, Written
 
 Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
 

@@ -18,18 +18,10 @@ from ...chunked.stores.graph import refuse_pruned, snapshot_chain
 from ...clusters.executor import SharedFile, this_version
 from ...clusters.memory import Budget
 from ...clusters.resume import fingerprint
-from ..core._admission import Admission
-from ..core._context import Context
-from ..core._folders import Folders, Temporary
-from ..core._journal import Journal
-from ..core._report import Report
-from ..core._resources import Resources
-from ..core._sweeper import Sweeper
-from ..io._writing import admit_writing, write_output
-from ..io.inputs._opening import Inputs
-from ..io.inputs._saving import PIECE_BYTES, SaveOptions
-from ..results._opening import result_at
-from ..results._result import Result
+from ..core import Admission, Context, Folders, Journal, Report, Resources, Sweeper, Temporary
+from ..io import admit_writing, write_output
+from ..io.inputs import PIECE_BYTES, Inputs, SaveOptions
+from ..results import Result, result_at
 from ..spec import Call, Options, PathLike
 from ._recipes import digest_of
 

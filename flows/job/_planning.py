@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, cast
 
 from ...chunked import InputError
 from ...clusters import Plan
-from ..core._planning import PlanningDone
+from ..core import PlanningDone
 from ..spec import Call, FlowSpec, Options
 
 P = ParamSpec("P")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...chunked.formats import identity
-from ..io.inputs._locating import on_disk
+from ..io.inputs import on_disk
 from ..spec import Call
 
 _PLAIN = int, float, list, tuple, dict, set, frozenset, range, np.ndarray

@@ -1,1 +1,18 @@
-"""The results that flows return, and their plots."""
+"""The results that flows return. That of a graph is in `graphs`.
+
+It uses `core` and `spec`. Only `save` and `plot` reach higher, and only when they are called.
+"""
+
+from ._matrix_result import MatrixResult
+from ._result import Result, result_at
+from ._table_results import ColorResult, TableResult, VertexResult, tally
+
+__all__ = [
+    "ColorResult",
+    "MatrixResult",
+    "Result",
+    "TableResult",
+    "VertexResult",
+    "result_at",
+    "tally",
+]

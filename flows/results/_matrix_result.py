@@ -165,7 +165,7 @@ class MatrixResult(Result):
 
         With more than `cells` rows or columns, the workers first reduce it to the means of blocks.
         """
-        from .plotting._matrices import heat_map
+        from ..plotting import heat_map
 
         return heat_map(self, ax, cells, label, options)
 

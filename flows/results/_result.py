@@ -1,10 +1,10 @@
 """What all results share. Each is a small frozen handle that reads its output only when asked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import pyarrow as pa
 
@@ -13,8 +13,7 @@ from ...chunked.arrays import BATCH_BYTES
 from ...chunked.display import Preview, card, plain_facts
 from ...chunked.formats import TextOptions, open_dataset
 from ...chunked.formats.text import CsvStyle, Dialect, TextFile, TextPosition, blocks
-from ..core._folders import Temporary
-from ..core._report import Report
+from ..core import Report, Temporary
 from ..spec import Options, PathLike
 
 
@@ -52,7 +51,7 @@ class Result:
 
     def save(self, out: PathLike, **options: Unpack[Options]) -> "Result":
         """Write the result in the format that `out` names: `flows.export(self, out)`."""
-        from ..datasets._export import export
+        from ..datasets import export
 
         return export(self, out, **options)
 
@@ -112,3 +111,15 @@ def _parsed_as(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
         return kind.value_type
     return pa.float32() if kind == pa.float16() else kind
+
+
+R = TypeVar("R", bound=Result)
+
+
+def result_at(
+    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle | None = None
+) -> Callable[[Report | None], R]:
+    """Describe `data` now; make the result once it has moved to `path`."""
+    fields = kind._describe(data)
+    facts = dict(getattr(data, "facts", {}))
+    return lambda report: kind(path, facts, report, owner, style or CsvStyle(), **fields)

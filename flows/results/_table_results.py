@@ -148,7 +148,7 @@ class TableResult(Result):
 
     def plot(self, ax: Any = None, *, column: str | None = None) -> Any:
         """The plot that suits the flow, or else a column's histogram. Returns Matplotlib's axes."""
-        from .plotting._tables import plot_table
+        from ..plotting import plot_table
 
         return plot_table(self, ax, column)
 

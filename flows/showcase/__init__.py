@@ -1,1 +1,8 @@
-"""`demo`, which runs and checks the three main flows."""
+"""`demo`, which runs and checks the three main flows.
+
+It may use any flow.
+"""
+
+from ._demo import demo
+
+__all__ = ["demo"]

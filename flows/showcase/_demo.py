@@ -9,11 +9,10 @@ import numpy as np
 from ...chunked import OutcoreError
 from ...chunked.display import show_size
 from ...clusters.executor import count_gpus
-from ..core._folders import Temporary
-from ..core._report import Report
-from ..graphs.algorithms._pagerank import pagerank
-from ..linalg.covariance._flow import cov
-from ..sorting._flow import sort
+from ..core import Report, Temporary
+from ..graphs.algorithms import pagerank
+from ..linalg.covariance import cov
+from ..sorting import sort
 from ..spec import Options, flow
 
 _BUDGET = "16MiB"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...chunked import InputError
 from ...chunked.columns import Column
 from ...chunked.formats.parquet import ParquetFiles
-from ..core._input import Input
+from ..core import Input
 from ._layout import RecordLayout
 
 

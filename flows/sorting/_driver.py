@@ -11,7 +11,7 @@ from ...chunked.arrays import spans
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
-from ..core._context import Context
+from ..core import Context
 from ._batches import SortBatch, Sorted, sort_batches
 from ._emitting import Cursor, SortOutput, close, cursor_at, emit
 from ._fences import cut_merge

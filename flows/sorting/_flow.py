@@ -18,12 +18,10 @@ from ...chunked.errors import listing
 from ...chunked.formats import Dataset
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import Network
-from ..core._context import Context
-from ..core._input import Input
-from ..io._carrying import carry
-from ..io._reading import columns_named, data_columns
-from ..job._job import Job
-from ..results._table_results import TableResult
+from ..core import Context, Input
+from ..io import carry, columns_named, data_columns
+from ..job import Job
+from ..results import TableResult
 from ..spec import Names, Options, PathLike, Switch, Switches, flow
 from ._categories import keyed_layout
 from ._measuring import measured

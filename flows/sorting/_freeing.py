@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...chunked.arrays import ChunkedArray, Source, unchecked
-from ..core._sweeper import Sweeper
+from ..core import Sweeper
 from ._batches import SortBatch
 from ._records import Records, Text
 

@@ -17,8 +17,7 @@ from ...chunked.columns import Column, places_in
 from ...clusters.device import view
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
-from ..core._context import Context
-from ..core._planning import OneStage
+from ..core import Context, OneStage
 
 
 @dataclass(frozen=True)

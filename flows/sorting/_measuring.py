@@ -11,8 +11,7 @@ from ...chunked.columns import Column
 from ...chunked.stores import bands
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
-from ..core._context import Context
-from ..core._planning import OneStage
+from ..core import Context, OneStage
 from ._records import Records
 
 

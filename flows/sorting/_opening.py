@@ -8,8 +8,8 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.formats.parquet import ParquetFiles, RowGroups
 from ...chunked.stores import matrix_source, table_columns, with_table_metadata
-from ..core._context import Context
-from ..io._reading import as_table
+from ..core import Context
+from ..io import as_table
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
 

@@ -18,13 +18,10 @@ from ...chunked.columns import Column
 from ...chunked.formats import Dataset
 from ...chunked.stores import Network, bands, finish_table
 from ...clusters.memory import Buffers
-from ..core._context import Context
-from ..core._input import Input
-from ..core._write_plan import Extent
-from ..io._carrying import carry
-from ..io._reading import data_columns
-from ..job._job import Job
-from ..results._table_results import TableResult
+from ..core import Context, Extent, Input
+from ..io import carry, data_columns
+from ..job import Job
+from ..results import TableResult
 from ..spec import Data, Options, PathLike, flow
 from ._driver import sort_into
 from ._emitting import SortOutput

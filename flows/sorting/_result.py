@@ -14,9 +14,8 @@ from ...chunked.columns import Column
 from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, write_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
-from ..core._context import Context
-from ..core._write_plan import Extent
-from ..io._writing import npy_layout
+from ..core import Context, Extent
+from ..io import npy_layout
 from ._driver import sort_into
 from ._emitting import COMPRESSED_CHUNK, SortOutput
 from ._layout import RecordLayout

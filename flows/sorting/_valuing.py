@@ -20,9 +20,7 @@ from ...chunked.formats.text import TextFile
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage
-from ..core._context import Context
-from ..core._input import Input
-from ..core._planning import OneStage
+from ..core import Context, Input, OneStage
 from ._readings import Reading, exact_order, mostly_times, readings_of, shape_in_order
 
 _COPIES = 24  # of a batch

@@ -20,13 +20,12 @@ from ....chunked.stores.graph import in_edges, vertex_index
 from ....clusters.device import Load
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage
-from ...core._planning import OneStage
-from ...results._table_results import VertexResult
+from ...core import OneStage
+from ...results import VertexResult
 from ...spec import GraphOptions, PathLike, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
-from ..engine._engine import Engine
-from ..engine._workload import Vector, Workload
+from ..engine import Engine, Vector, Workload
 from ._kernels import algorithm_kernels
 
 

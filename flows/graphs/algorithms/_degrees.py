@@ -12,16 +12,14 @@ from ....chunked.stores import bands, write_table
 from ....chunked.stores.graph import in_edges, stored_edge_count
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._planning import OneStage
-from ...core._write_plan import Extent
-from ...results._table_results import TableResult, tally
+from ...core import Extent, OneStage
+from ...results import TableResult, tally
 from ...spec import GraphOptions, PathLike, Switch, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
-from ..build._counting import Degrees
-from ..engine._engine import Engine
-from ..engine._workload import Vector, Workload
+from ..build import Degrees
+from ..engine import Engine, Vector, Workload
 
 _SIDES = ("in", "out")
 _COPIES = 8  # of a band, as it is tallied

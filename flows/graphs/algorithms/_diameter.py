@@ -24,13 +24,12 @@ from ....chunked.fs import remove
 from ....chunked.stores.graph import stored_edge_count
 from ....clusters.device import Array
 from ....clusters.memory import Buffer, power_of_two_below
-from ...results._table_results import VertexResult
+from ...results import VertexResult
 from ...spec import GraphOptions, PathLike, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._reversing import out_edges
-from ..engine._engine import Engine
-from ..engine._workload import GimvStep, Vector, Workload
+from ..engine import Engine, GimvStep, Vector, Workload
 from ._cpu import TALLY_BITS, TOP_RANK
 from ._kernels import algorithm_kernels
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ....chunked import InputError
 from ....clusters.device import Array
-from ...io.inputs._series import as_series
-from ..engine._engine import Engine
+from ...io.inputs import as_series
+from ..engine import Engine
 
 ENTRY_BYTES = 64  # on the device, with the temporaries of using it
 

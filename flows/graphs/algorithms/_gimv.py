@@ -19,7 +19,7 @@ from ....chunked.arrays import Source
 from ....chunked.errors import first_line
 from ....chunked.stores.graph import in_edges
 from ....clusters.device import Array
-from ...results._table_results import VertexResult
+from ...results import VertexResult
 from ...spec import (
     Choice,
     Data,
@@ -35,8 +35,7 @@ from ...spec import (
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._reversing import out_edges
-from ..engine._engine import Engine
-from ..engine._workload import GimvStep, Vector, Workload
+from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries, as_mapping
 from ._starting import StartSpec, join_result
 

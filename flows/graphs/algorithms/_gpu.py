@@ -7,7 +7,7 @@ from ....chunked.arrays import ceil_div
 from ....chunked.stores.graph import Partition
 from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
-from ..engine._gpu import BLOCK, over_edges, over_items
+from ..engine.cuda import BLOCK, over_edges, over_items
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _launch = partial(over_items, _SOURCE)

@@ -21,12 +21,11 @@ from ....chunked import InputError
 from ....chunked.arrays import Source, View
 from ....chunked.stores.graph import in_edges
 from ....clusters.memory import Buffer
-from ...results._table_results import VertexResult
+from ...results import VertexResult
 from ...spec import Data, FloatType, GraphOptions, Names, Number, PathLike, Switch, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
-from ..engine._engine import Engine
-from ..engine._workload import GimvStep, Vector, Workload
+from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds

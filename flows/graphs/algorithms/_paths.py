@@ -11,14 +11,13 @@ from ....chunked.arrays import ChunkedArray
 from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.stores.graph import edge_weights, graph_origin, snapshot_chain
-from ...results._table_results import VertexResult
+from ...results import VertexResult
 from ...spec import GraphOptions, Name, PathLike, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
 from .._reversing import out_edges
-from .frontier._search import search, search_workloads
-from .frontier._state import UNREACHED
+from .frontier import UNREACHED, search, search_workloads
 
 
 @flow("the fewest edges from one vertex to each other")

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....chunked import InputError
-from ...io.inputs._saving import is_from
-from ...io.inputs._series import as_series
+from ...io.inputs import as_series, is_from
 from .._open_graph import OpenGraph, find_ids
 from ._entries import VectorEntries, as_mapping
 

@@ -19,9 +19,8 @@ from ....chunked.stores.graph import vertex_index
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._planning import OneStage
-from ...core._write_plan import COPIES
-from ...io._reading import as_table
+from ...core import COPIES, OneStage
+from ...io import as_table
 from .._open_graph import OpenGraph
 from ._entries import as_mapping
 

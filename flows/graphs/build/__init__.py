@@ -1,1 +1,41 @@
-"""From an edge list to a Graph store, and from its in-edges to its out-edges."""
+"""Operations that turn an edge list into a graph store.
+
+It uses `engine`, `sorting`, `io` and `core`.
+"""
+
+from ._census import number_by_counts
+from ._choosing import edges_of, vertex_file
+from ._counting import Degrees, count_degrees
+from ._edges import Edges
+from ._ends import pairs_among, side_of
+from ._flow import finish_base, import_edges
+from ._header import header_in_doubt
+from ._kernels import build_kernels
+from ._keys import NO_EDGE
+from ._mirrors import without_mirrors
+from ._partitioning import measure_partition, write_adjacency
+from ._remarks import says_undirected
+from ._stored import records_of
+from ._weights import survey_weights
+
+__all__ = [
+    "NO_EDGE",
+    "Degrees",
+    "Edges",
+    "build_kernels",
+    "count_degrees",
+    "edges_of",
+    "finish_base",
+    "header_in_doubt",
+    "import_edges",
+    "measure_partition",
+    "number_by_counts",
+    "pairs_among",
+    "records_of",
+    "says_undirected",
+    "side_of",
+    "survey_weights",
+    "vertex_file",
+    "without_mirrors",
+    "write_adjacency",
+]

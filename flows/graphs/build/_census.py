@@ -22,11 +22,8 @@ from ....chunked.stores.graph import check_vertex_count, save_numbers
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
-from ...core._context import Context
-from ...sorting._batches import SortBatch, Sorted, sort_batches
-from ...sorting._kernels import sort_kernels
-from ...sorting._plan import plan_sorter
-from ...sorting._records import Records
+from ...core import Context
+from ...sorting import Records, SortBatch, Sorted, plan_sorter, sort_batches, sort_kernels
 from ._edges import Edges
 
 _VERTEX_BYTES = 17  # an id and a count; then either a share of the newcomers' list, or a number

@@ -16,9 +16,8 @@ from ....chunked.formats.text import TextFile, open_text, suffix_of
 from ....chunked.fs import names_in
 from ....chunked.stores import Network, Stacked, bands, matrix_source, table_columns
 from ....chunked.stores.graph import vertex_index
-from ...core._context import Context
-from ...core._input import Input
-from ...io._reading import as_table, column_names, columns_named, data_columns
+from ...core import Context, Input
+from ...io import as_table, column_names, columns_named, data_columns
 from ...spec import GraphOptions
 from ._doubts import doubt_ends, doubt_pair
 from ._edges import INT64, CheckedIds, Edges

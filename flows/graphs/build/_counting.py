@@ -9,10 +9,8 @@ import numpy as np
 from ....chunked.arrays import ChunkedArray
 from ....chunked.stores.graph import Adjacency, EdgeCounts
 from ....clusters.memory import Buffer
-from ...core._context import Context
-from ..engine._driver import admit_engine, run_engine
-from ..engine._engine import Engine
-from ..engine._workload import Vector, Workload
+from ...core import Context
+from ..engine import Engine, Vector, Workload, admit_engine, run_engine
 from ._kernels import build_kernels
 
 _EDGES_A_TRADE = 4  # that can be counted in the time of receiving one vertex's totals

@@ -12,8 +12,7 @@ from ....chunked.errors import listing
 from ....chunked.formats import Dataset, is_numeral
 from ....chunked.formats.text import TextFile
 from ....chunked.stores import table_columns
-from ...core._context import Context
-from ...core._input import Input
+from ...core import Context, Input
 from ._ends import NAME_THE_ENDS, Pair, describes_edges, is_measure, side_of, words_of
 
 _ROWS = 100

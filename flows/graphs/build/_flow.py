@@ -13,9 +13,8 @@ from ....chunked import Graph, InputError, Matrix
 from ....chunked.arrays import Source
 from ....chunked.stores import Network
 from ....chunked.stores.graph import Adjacency, Origin, Snapshot, Weights, finish_graph, folder_of
-from ...core._context import Context
-from ...core._input import Input
-from ...sorting._records import Records
+from ...core import Context, Input
+from ...sorting import Records
 from ...spec import GraphOptions
 from ._census import find_vertices
 from ._choosing import edges_of

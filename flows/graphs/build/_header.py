@@ -10,9 +10,8 @@ from ....chunked import InputError
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, is_numeral
 from ....chunked.formats.text import TextFile, is_usual, open_text
-from ...core._input import Input
-from ...io._first_row import looks_like_names
-from ...io._reading import data_columns
+from ...core import Input
+from ...io import data_columns, looks_like_names
 from ._ends import pairs_among, words_of
 
 

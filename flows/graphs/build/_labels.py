@@ -25,8 +25,7 @@ from ....chunked.stores.graph import MAX_VERTICES, check_vertex_count
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._input import Input
+from ...core import Context, Input
 from ._header import header_in_doubt
 
 _LABEL_BYTES = 26  # beside its text: an offset, and either its share of the table or its order

@@ -17,9 +17,8 @@ from ....chunked.columns import Column
 from ....chunked.fs import remove
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...sorting._driver import sort_records
-from ...sorting._records import Records, SortKey
+from ...core import Context
+from ...sorting import Records, SortKey, sort_records
 from ._edges import Edges
 from ._keys import EdgeWeights
 

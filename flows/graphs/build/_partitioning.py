@@ -19,12 +19,16 @@ from ....chunked.stores.graph import (
 from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, power_of_two_below
-from ...core._context import Context
-from ...sorting._batches import SortBatch, Sorted, sort_batches
-from ...sorting._driver import sort_and_consume
-from ...sorting._kernels import sort_kernels
-from ...sorting._plan import SortPlan
-from ...sorting._records import Records
+from ...core import Context
+from ...sorting import (
+    Records,
+    SortBatch,
+    Sorted,
+    SortPlan,
+    sort_and_consume,
+    sort_batches,
+    sort_kernels,
+)
 from ._kernels import build_kernels
 from ._keys import NO_EDGE
 

@@ -12,9 +12,7 @@ from ....chunked.formats import Dataset
 from ....chunked.formats.text import TextFile, TextPosition, lines_from
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._input import Input
-from ...core._planning import OneStage
+from ...core import Context, Input, OneStage
 from ._edges import INT64, Edges
 
 _BRACES = re.compile(rb"[ \t,;]\{.*\}\s*$")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....chunked.arrays import Once, Source, read_all, staging_bytes
 from ....chunked.stores.graph import Adjacency, unpack
-from ...sorting._records import Records
+from ...sorting import Records
 from ._keys import NO_EDGE
 
 

@@ -11,8 +11,7 @@ from ....chunked.arrays import spans
 from ....chunked.stores.graph import Weights
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._planning import OneStage
+from ...core import Context, OneStage
 from ._edges import Edges
 
 

@@ -1,1 +1,22 @@
-"""The engine: vertex vectors and partitions in their tiers, and passes over the edges."""
+"""The engine, which streams packed partitions past vectors with a value for each vertex.
+
+It uses `core`, and nothing else of `graphs`.
+"""
+
+from ._driver import admit_engine, run_engine
+from ._engine import Engine
+from ._kernels import engine_kernels
+from ._vectors import load_all, load_into
+from ._workload import GimvStep, Vector, Workload
+
+__all__ = [
+    "Engine",
+    "GimvStep",
+    "Vector",
+    "Workload",
+    "admit_engine",
+    "engine_kernels",
+    "load_all",
+    "load_into",
+    "run_engine",
+]

@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 from ....clusters.exchange import NcclFailed, WorkerLost
 from ....clusters.executor import Workspace, check_losses
 from ....clusters.resume import Checkpoints, SavedState
-from ...core._context import Context
-from ...core._write_plan import Extent
+from ...core import Context, Extent
 from ._engine import Engine
 from ._grid import cut_grid
 from ._plan import EnginePlan, GridPlan, plan_engine, plan_tiers

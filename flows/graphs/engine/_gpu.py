@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import cupy  # pyright: ignore[reportMissingImports]
 
 from ....chunked.arrays import ceil_div, spans
-from ....chunked.stores.graph import Partition, group_count
+from ....chunked.stores.graph import Partition
 from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
 from ._workload import COMBINE2, COMBINE_ALL, GimvStep
+from .cuda import BLOCK, layout_of, over_edges, weight_macros
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
-BLOCK = 256
 _MOST_GRID_ROWS = 65_535
 
 
@@ -32,35 +32,12 @@ def apart(blocks: list[Any]) -> list[list[Any]]:
 
 
 def bundle(blocks: list[tuple[Partition, Array]], table: Array) -> list[tuple[Any, Array]]:
-    rows = [(array.data.ptr, *_layout(each, array)) for each, array in blocks]
+    rows = [(array.data.ptr, *layout_of(each, array)) for each, array in blocks]
     table[: len(rows)] = cupy.array(rows, "int64")
     return [
         (_Bundle(max(row[1] for row in rows[start:stop])), table[start:stop])
         for start, stop in spans(0, len(rows), _MOST_GRID_ROWS)
     ]
-
-
-def over_edges(
-    launch: Callable[..., None], partition: Partition, packed: Array, *rest: object
-) -> None:
-    """Launch a kernel whose first arguments are `groups.cuh`'s `PARTITION`: a warp for a group."""
-    across = ceil_div(32 * group_count(partition.edges), BLOCK)
-    blocks = across if partition.nbytes else (across, len(packed))
-    launch(blocks, BLOCK, packed, *_layout(partition, packed), *rest)
-
-
-def over_items(source: Path, name: str, count: int, *arguments: Any, threads: int = 1) -> None:
-    """Launch a kernel whose first argument is `count`, with `threads` for each."""
-    kernel(source, name)(ceil_div(count * threads, BLOCK), BLOCK, count, *arguments)
-
-
-def _layout(partition: Partition, packed: Array) -> tuple[int, int, int, int]:
-    mask = len(packed) - partition.mask_bytes if partition.masked else 0
-    return partition.edges, partition.rows, partition.nbytes, mask
-
-
-def weight_macros(weights: str | None) -> dict[str, str]:
-    return {"WEIGHT": C_TYPES[weights]} if weights else {}
 
 
 def multiply(

@@ -15,7 +15,7 @@ from ....chunked.stores.graph import Adjacency, Layer, Partition, pack
 from ....clusters.executor import Workspace
 from ....clusters.memory import shares
 from ....clusters.resume import fingerprint
-from ...core._context import Context
+from ...core import Context
 from ._plan import GridPlan
 
 Piece = tuple[int, Partition, int, int]  # its own number, and edges start to stop of a partition

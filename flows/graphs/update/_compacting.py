@@ -21,13 +21,15 @@ from ....chunked.stores.graph import (
 )
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._planning import OneStage
-from ..build._census import number_by_counts
-from ..build._counting import Degrees, count_degrees
-from ..build._flow import finish_base
-from ..build._partitioning import write_adjacency
-from ..build._stored import records_of
+from ...core import Context, OneStage
+from ..build import (
+    Degrees,
+    count_degrees,
+    finish_base,
+    number_by_counts,
+    records_of,
+    write_adjacency,
+)
 
 _BAND = 1 << 14  # vertices
 

@@ -20,16 +20,15 @@ from ....chunked.stores.graph import (
     snapshot_chain,
     with_delta,
 )
-from ...datasets._info import facts_of
-from ...io.inputs._locating import on_disk
-from ...results._graph_result import GraphResult
-from ...results._opening import result_at
+from ...core import facts_of
+from ...io.inputs import on_disk
+from ...results import result_at
 from ...spec import Data, GraphOptions, Number, Options, Whole, flow
+from .._graph_result import GraphResult
 from .._job import GraphJob
 from .._open_graph import OpenGraph, refuse_changes
-from ..engine._driver import admit_engine, run_engine
-from ._applying import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
-from ._batches import read_batch
+from ..deltas import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of, read_batch
+from ..engine import admit_engine, run_engine
 from ._compacting import write_base
 from ._weighing import after_deleting, joined
 

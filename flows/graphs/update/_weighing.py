@@ -10,8 +10,7 @@ from ....chunked import Graph
 from ....chunked.stores.graph import MAX_VERTICES, Weights, edge_weights, in_edges, vertex_index
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._planning import OneStage
+from ...core import Context, OneStage
 
 _STEP = 1 << 14  # edges
 

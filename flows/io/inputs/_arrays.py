@@ -26,7 +26,7 @@ from ....chunked.arrays import (
 from ....chunked.formats import of_array
 from ....chunked.fs import replacing
 from ....chunked.stores import write_table
-from ...core._input import SavedInput
+from ...core import SavedInput
 from ._saving import SaveOptions
 
 _NAME = "the array"

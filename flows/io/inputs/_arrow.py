@@ -14,7 +14,7 @@ from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import spelled, write_parquet
 from ....chunked.fs import replacing
-from ...core._input import SavedInput
+from ...core import SavedInput
 from ._saving import SaveOptions, names_of
 
 NAME = "the table"

@@ -14,7 +14,7 @@ from ....chunked.arrays import NpyArray, spans, write_npy
 from ....chunked.columns import note_of, with_notes
 from ....chunked.formats.parquet import ParquetFiles
 from ....chunked.fs import replacing
-from ...core._input import SavedInput
+from ...core import SavedInput
 from ._arrow import NAME, converting, save_part
 from ._saving import SaveOptions, is_from, names_of
 

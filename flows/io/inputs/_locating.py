@@ -9,8 +9,7 @@ from typing import Any
 from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked.formats import Dataset, TextOptions, as_declared, bytes_at, open_dataset
 from ....chunked.fs import S3Path, as_path
-from ...core._folders import Temporary
-from ...core._input import SavedInput
+from ...core import SavedInput, Temporary
 from ...spec import PathLike
 from ._objects import save
 from ._saving import SaveOptions

@@ -11,7 +11,7 @@ from ....chunked import InputError, Table
 from ....chunked.formats import SparseNpz
 from ....chunked.fs import replacing
 from ....chunked.stores import Network, write_table
-from ...core._input import SavedInput
+from ...core import SavedInput
 from ._saving import SaveOptions
 
 _EDGE_BYTES = 256  # as Python's objects

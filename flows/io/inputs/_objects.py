@@ -10,7 +10,7 @@ from ....chunked import InputError, Matrix, OutcoreError, Table
 from ....chunked.arrays import zarr_attributes
 from ....chunked.errors import first_line
 from ....chunked.stores import table_columns
-from ...core._input import SavedInput
+from ...core import SavedInput
 from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
 from ._frames import save_dask_frame, save_frame

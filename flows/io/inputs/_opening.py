@@ -10,7 +10,7 @@ from ....chunked import Graph, InputError, Matrix
 from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
 from ....chunked.formats.text import CsvStyle
 from ....clusters.executor import SharedFile
-from ...core._input import Input
+from ...core import Input
 from ...spec import Options
 from ._locating import Location, locate
 from ._saving import SaveOptions

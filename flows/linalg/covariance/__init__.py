@@ -1,1 +1,8 @@
-"""Covariance by the tiles of one triangle."""
+"""`cov`: tiles of one triangle, from centred panels.
+
+It uses `sorting`, `job` and all below them.
+"""
+
+from ._flow import cov
+
+__all__ = ["cov"]

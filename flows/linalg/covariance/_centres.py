@@ -10,8 +10,7 @@ from ....chunked.arrays import Source, spans
 from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._planning import OneStage
+from ...core import Context, OneStage
 
 _MOST_ROWS = (
     1024  # in one read. No budget changes it, because a resumed run needs the same centres.

@@ -12,10 +12,8 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
-from ...core._context import Context
-from ...core._input import Input
-from ...core._write_plan import Extent
-from ...sorting._grouping import group_rows
+from ...core import Context, Extent, Input
+from ...sorting import group_rows
 from ._centres import find_centres
 from ._edge_table import check_room, write_edges
 from ._edges import EdgeRule

@@ -14,12 +14,9 @@ from ....chunked.fs import open_buffered
 from ....chunked.stores import Name, Network, bands, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, fit
-from ...core._context import Context
-from ...core._input import Input
-from ...core._write_plan import Extent, WritePlan, plan_writing
-from ...io._writing import counted
-from ...sorting._driver import sort_records
-from ...sorting._records import Records, SortKey
+from ...core import Context, Extent, Input, WritePlan, plan_writing
+from ...io import counted
+from ...sorting import Records, SortKey, sort_records
 from ._edges import EDGE, EdgeRule
 from ._problem import CovProblem
 

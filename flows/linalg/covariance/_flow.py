@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal, Unpack
 import numpy as np
 
 from ....chunked import InputError
-from ...job._job import Job
-from ...results._matrix_result import MatrixResult
-from ...results._table_results import TableResult
+from ...job import Job
+from ...results import MatrixResult, TableResult
 from ...spec import (
     Choice,
     Data,

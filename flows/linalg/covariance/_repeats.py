@@ -16,9 +16,8 @@ from ....chunked import InputError
 from ....chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._input import Input
-from ...io._row_digests import Overlap, RowDigest, compare, hash_numbers
+from ...core import Context, Input
+from ...io import Overlap, RowDigest, compare, hash_numbers
 from ._start import EarlierResult
 
 _ATTRIBUTE = "outcore_inputs"

@@ -22,13 +22,10 @@ from ....chunked.fs import as_path
 from ....chunked.stores import Name, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._context import Context
-from ...core._input import Input
-from ...core._planning import OneStage
-from ...io._reading import as_matrix, as_table, column_names, columns_named, data_columns
-from ...io.inputs._saving import names_of
-from ...io.inputs._series import as_series, row_index
-from ...sorting._grouping import plain_labels
+from ...core import Context, Input, OneStage
+from ...io import as_matrix, as_table, column_names, columns_named, data_columns
+from ...io.inputs import as_series, names_of, row_index
+from ...sorting import plain_labels
 from ._aligning import RowLabels, align
 
 MAX_CLASSES = 100_000

@@ -11,7 +11,7 @@ from ....chunked import InputError, Matrix
 from ....chunked.arrays import read_all
 from ....chunked.formats import open_dataset
 from ....chunked.stores import Name, matrix_source, matrix_statistics
-from ...io.inputs._locating import on_disk
+from ...io.inputs import on_disk
 from ._measures import Measure
 from ._moments import Moments
 

@@ -11,7 +11,7 @@ import zarr
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
 from outcore.flows.cli import main
-from outcore.flows.graphs.update import _applying, _finding
+from outcore.flows.graphs.deltas import _applying, _finding
 from tests.flows.graphs import model
 from tests.flows.graphs.model import CHECKS, Model
 from tests.support import by_vertex, sized, within

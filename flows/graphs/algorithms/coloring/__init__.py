@@ -1,1 +1,9 @@
-"""Coloring: rank the vertices, list whom each must wait for, and let each commit when it can."""
+"""Colorings and independent sets, in windows of vertices by rank.
+
+It uses what `algorithms` does, and the sort's kernels.
+"""
+
+from ._conflicts import check_coloring
+from ._flow import color, independent_set
+
+__all__ = ["check_coloring", "color", "independent_set"]

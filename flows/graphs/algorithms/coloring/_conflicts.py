@@ -12,7 +12,7 @@ from .....chunked.stores import bands
 from .....chunked.stores.graph import in_edges, vertex_index
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
-from ....core._planning import OneStage
+from ....core import OneStage
 from ....spec import Data, GraphOptions, Switch, Whole, flow
 from ..._job import GraphJob
 from ..._open_graph import OpenGraph

@@ -7,7 +7,7 @@ a pass to count the lists, and a pass for each window: one window, if 4 bytes an
 from functools import partial
 from typing import Annotated, Literal, Unpack
 
-from ....results._table_results import ColorResult, TableResult
+from ....results import ColorResult, TableResult
 from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
 from ..._columns import OutputColumn
 from ..._job import GraphJob

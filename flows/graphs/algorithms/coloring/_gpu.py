@@ -8,7 +8,7 @@ import numpy as np
 from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from .....clusters.device.cuda import kernel
-from ...engine._gpu import over_edges, over_items
+from ...engine.cuda import over_edges, over_items
 from ._problem import Window
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

@@ -7,9 +7,9 @@ from .....chunked import Graph
 from .....chunked.stores.graph import in_edges, stored_edge_count
 from .....clusters.device import Array
 from .....clusters.memory import Buffer
-from ....sorting._plan import work_bytes
-from ...build._counting import Degrees
-from ...engine._workload import Vector, Workload
+from ....sorting import work_bytes
+from ...build import Degrees
+from ...engine import Vector, Workload
 
 # How a vertex picks its color, given those of the vertices before it: the smallest that is free;
 # one above the highest; or a free slot of a table of 32, and one above the highest if that is full.

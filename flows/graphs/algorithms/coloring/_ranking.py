@@ -10,9 +10,8 @@ from random import Random
 from .....chunked.arrays import ceil_div, spans
 from .....chunked.stores.graph import vertex_index
 from .....clusters.device import Array, Load
-from ....sorting._kernels import sort_kernels
-from ....sorting._plan import work_bytes
-from ...engine._engine import Engine
+from ....sorting import sort_kernels, work_bytes
+from ...engine import Engine
 from ._kernels import coloring_kernels
 from ._problem import RANKING_BYTES, ColoringProblem
 

@@ -11,9 +11,8 @@ from .....chunked.columns import Column, ColumnWriter, to_numpy
 from .....chunked.stores import finish_table
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
-from ....core._planning import OneStage
-from ....core._write_plan import COPIES
-from ....io._writing import counted
+from ....core import COPIES, OneStage
+from ....io import counted
 from ..._open_graph import OpenGraph
 
 

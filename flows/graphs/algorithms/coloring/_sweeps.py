@@ -11,7 +11,7 @@ So no vertex need wait for a round to end, and these are the same as the methods
 from typing import NamedTuple
 
 from .....clusters.device import Array
-from ...engine._engine import Engine
+from ...engine import Engine
 from ._kernels import coloring_kernels
 from ._problem import ABOVE, BAND, NONE, REUSED, SMALLEST, ColoringProblem, Window
 from ._ranking import rank_classes, rank_vertices

@@ -10,7 +10,7 @@ from functools import partial
 from .....chunked.arrays import spans
 from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
-from ...engine._engine import Engine
+from ...engine import Engine
 from ._kernels import coloring_kernels
 from ._problem import ColoringProblem, Window
 

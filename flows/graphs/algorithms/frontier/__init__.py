@@ -1,1 +1,9 @@
-"""Shortest paths, by work on the edges of a frontier alone."""
+"""The search behind `bfs` and `sssp`, which reads only the rows of its frontier.
+
+It uses `engine`.
+"""
+
+from ._search import search, search_workloads
+from ._state import UNREACHED
+
+__all__ = ["UNREACHED", "search", "search_workloads"]

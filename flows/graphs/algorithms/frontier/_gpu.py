@@ -6,7 +6,7 @@ from .....chunked.arrays import ceil_div
 from .....chunked.stores.graph import Partition
 from .....clusters.device import Array
 from .....clusters.device.cuda import kernel
-from ...engine._gpu import BLOCK, weight_macros
+from ...engine.cuda import BLOCK, weight_macros
 from ._state import WAITS, SearchState
 
 _SOURCE = Path(__file__).with_name("kernels.cu")

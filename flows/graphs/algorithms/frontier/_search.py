@@ -16,9 +16,7 @@ import numpy as np
 from .....chunked.arrays import Source, ceil_div, spans
 from .....chunked.stores.graph import GROUP, Adjacency, group_count
 from .....clusters.memory import Budget, Buffer
-from ...engine._engine import Engine
-from ...engine._vectors import load_into
-from ...engine._workload import Vector, Workload
+from ...engine import Engine, Vector, Workload, load_into
 from ._excerpts import Excerpts
 from ._kernels import search_kernels
 from ._sharing import SHARING_BYTES, share_frontier

@@ -5,7 +5,7 @@ import numpy as np
 
 from .....chunked.arrays import spans
 from .....clusters.device import Array
-from ...engine._engine import Engine
+from ...engine import Engine
 from ._state import UNREACHED, SearchState
 
 SHARING_BYTES = 80  # for each vertex of a piece

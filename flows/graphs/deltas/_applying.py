@@ -25,12 +25,9 @@ from ....chunked.stores.graph import (
 )
 from ....clusters.device import Array
 from ....clusters.memory import Buffer
-from ...sorting._kernels import sort_kernels
-from ..build._kernels import build_kernels
-from ..build._partitioning import measure_partition
-from ..engine._engine import Engine
-from ..engine._vectors import load_all, load_into
-from ..engine._workload import Workload
+from ...sorting import sort_kernels
+from ..build import build_kernels, measure_partition
+from ..engine import Engine, Workload, load_all, load_into
 from ._batches import Dictionary, EdgeBatch
 from ._finding import EdgeFinder, ScratchArrays, lookup_workload, piece_sizes
 from ._kernels import update_kernels

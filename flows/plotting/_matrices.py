@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ....chunked import InputError
-from ....chunked.errors import listing
-from ...spec import Options, whole_number
-from .._matrix_result import MatrixResult
+from ...chunked import InputError
+from ...chunked.errors import listing
+from ..results import MatrixResult
+from ..spec import Options, whole_number
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
 from ._reducing import cell_means
 

@@ -1,31 +1,13 @@
 """Which kind of result an output is."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
-
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Entries, open_dataset
-from ...chunked.formats.text import CsvStyle, TextFile
+from ...chunked.formats.text import TextFile
 from ...chunked.fs import as_path
-from ..core._report import Report
+from ..graphs import GraphResult
+from ..results import ColorResult, MatrixResult, TableResult, VertexResult, result_at
 from ..spec import PathLike
-from ._graph_result import GraphResult
-from ._matrix_result import MatrixResult
-from ._result import Result
-from ._table_results import ColorResult, TableResult, VertexResult
-
-R = TypeVar("R", bound=Result)
-
-
-def result_at(
-    kind: type[R], path: Path, data: Any, owner: object, style: CsvStyle | None = None
-) -> Callable[[Report | None], R]:
-    """Describe `data` now; make the result once it has moved to `path`."""
-    fields = kind._describe(data)
-    facts = dict(getattr(data, "facts", {}))
-    return lambda report: kind(path, facts, report, owner, style or CsvStyle(), **fields)
 
 
 def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:

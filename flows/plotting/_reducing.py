@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ....chunked import Matrix
-from ....chunked.arrays import Source, ceil_div, spans, whole_grains
-from ....chunked.stores import matrix_source
-from ....clusters.executor import Workspace
-from ....clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
-from ...io._reading import as_matrix
-from ...job._job import Job
-from ...spec import Options
+from ...chunked import Matrix
+from ...chunked.arrays import Source, ceil_div, spans, whole_grains
+from ...chunked.stores import matrix_source
+from ...clusters.executor import Workspace
+from ...clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
+from ..io import as_matrix
+from ..job import Job
+from ..spec import Options
 
 _COPIES = 3  # of a piece, beside its slot, while its missing values are set aside
 

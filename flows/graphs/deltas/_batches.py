@@ -16,14 +16,10 @@ from ....chunked.stores import Network, write_table
 from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers, vertex_index
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
-from ...core._planning import OneStage
+from ...core import OneStage
 from ...spec import GraphOptions
 from .._open_graph import OpenGraph
-from ..build._choosing import edges_of
-from ..build._edges import Edges
-from ..build._mirrors import without_mirrors
-from ..build._remarks import says_undirected
-from ..build._weights import survey_weights
+from ..build import Edges, edges_of, says_undirected, survey_weights, without_mirrors
 from ._columns import settle_first_row, with_columns
 
 Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers

@@ -6,7 +6,7 @@ from pathlib import Path
 from ....chunked.stores.graph import Partition
 from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
-from ..engine._gpu import over_edges, over_items
+from ..engine.cuda import over_edges, over_items
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _launch = partial(over_items, _SOURCE)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ....chunked import InputError
-from ....chunked.display import cell
+from ...chunked import InputError
+from ...chunked.display import cell
 
 
 def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:

@@ -12,7 +12,7 @@ from ....chunked.stores.graph import (
     decode_rows,
     is_removed,
 )
-from ..build._keys import NO_EDGE
+from ..build import NO_EDGE
 
 _HALF = np.uint64(32)
 

@@ -9,13 +9,9 @@ from ....chunked.fs import remove
 from ....chunked.stores.graph import Adjacency, Partition, numbered, snapshot_chain, write_whole
 from ....clusters.device import Array, Load, Pipeline
 from ....clusters.memory import Buffer
-from ...sorting._kernels import sort_kernels
-from ...sorting._plan import work_bytes
+from ...sorting import sort_kernels, work_bytes
 from .._open_graph import OpenGraph
-from ..engine._driver import admit_engine, run_engine
-from ..engine._engine import Engine
-from ..engine._vectors import load_into
-from ..engine._workload import Workload
+from ..engine import Engine, Workload, admit_engine, load_into, run_engine
 from ._kernels import update_kernels
 
 _FEWEST, _MOST = 256, 1 << 25  # rows in a piece; the positions that it finds must fit a chunk

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....chunked import InputError
-from ....chunked.columns import is_number, to_numpy
-from ....chunked.errors import listing
-from .._table_results import TableResult, VertexResult, tally
+from ...chunked import InputError
+from ...chunked.columns import is_number, to_numpy
+from ...chunked.errors import listing
+from ..results import TableResult, VertexResult, tally
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
 
 _TOP, _BINS = 15, 60

@@ -9,10 +9,13 @@ import numpy as np
 from ...chunked import Graph, InputError
 from ...chunked.display import Preview
 from ...chunked.stores.graph import Snapshot, choose, folder_of, in_edges, vertex_index
-from ..graphs import _layouts
-from ..graphs._layouts import Csr, EdgeBlock, Padded
+from ..results import TableResult
 from ..spec import Options, choice
-from ._table_results import TableResult
+from . import _layouts
+from ._layouts import Csr, EdgeBlock, Padded
+from ._open_graph import find_ids
+from ._reversing import build_out_edges, stored_out_edges
+from .algorithms import degrees
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -114,9 +117,6 @@ class GraphResult(TableResult):
         self, id: int | str, direction: str = "out", *, snapshot: int | None = None
     ) -> np.ndarray:
         """The ids at the far ends of one vertex's edges, ascending, with any repeats."""
-        from ..graphs._open_graph import find_ids
-        from ..graphs._reversing import build_out_edges, stored_out_edges
-
         graph = self._graph(snapshot)
         if (vertex := int(find_ids(graph, [id])[0])) < 0:
             raise InputError(f"{self.path} has no vertex {id!r}.")
@@ -130,8 +130,6 @@ class GraphResult(TableResult):
 
     def plot(self, ax: Any = None, *, column: str | None = None, **options: Unpack[Options]) -> Any:
         """The degree distribution, on log axes; or the histogram of a `column` of the edges."""
-        from ..graphs.algorithms._degrees import degrees
-
         if column is not None:
             return super().plot(ax, column=column)
         return degrees(self, distribution=True, **options).plot(ax)

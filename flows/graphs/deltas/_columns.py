@@ -12,12 +12,10 @@ from ....chunked.errors import listing
 from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, is_usual, open_text
 from ....chunked.stores.graph import edge_weights, graph_origin
-from ...io._first_row import looks_like_names
-from ...io._reading import data_columns
+from ...io import data_columns, looks_like_names
 from ...spec import GraphOptions
 from .._open_graph import find_ids
-from ..build._ends import pairs_among, side_of
-from ..build._header import header_in_doubt
+from ..build import header_in_doubt, pairs_among, side_of
 
 _EXPORTED = "source", "target"
 

@@ -1,0 +1,20 @@
+"""Operations that read a batch of edges, find them in a graph, and write the difference.
+
+It uses `build`, `engine` and the `OpenGraph`.
+"""
+
+from ._applying import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
+from ._batches import read_batch
+from ._columns import settle_first_row
+from ._finding import find_reversed
+
+__all__ = [
+    "NEW_ID_BYTES",
+    "UpdateCounts",
+    "UpdateRequest",
+    "apply",
+    "choices_of",
+    "find_reversed",
+    "read_batch",
+    "settle_first_row",
+]
