@@ -22,6 +22,7 @@ from ._metadata import (
 )
 from ._npy import NpyArray, NpyField, write_npy
 from ._once import Once
+from ._range_writer import Stitched
 from ._raw import staging_bytes
 from ._sources import (
     BATCH_BYTES,
@@ -34,7 +35,6 @@ from ._sources import (
     spans,
     whole_grains,
 )
-from ._stitching import Stitched
 from ._tiled import Tiled
 from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
 from ._zarr import ChunkedArray, Index, save_array, unchecked

@@ -4,15 +4,7 @@ Text and Parquet have folders of their own. `cudf_reader` is a door too, since i
 cuDF. It may use every other folder of `chunked`.
 """
 
-from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
-from ._declaring import as_declared
-from ._entries import Dense, Entries
-from ._given_types import GivenType
-from ._identity import content_digest, identity, portable_identity
-from ._npz import SparseNpz
-from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
-from ._options import TextOptions
-from ._parsing import (
+from ._cell_parsers import (
     as_given,
     checked_digits,
     first_refused,
@@ -21,6 +13,14 @@ from ._parsing import (
     with_point,
     without,
 )
+from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
+from ._entries import Dense, Entries
+from ._given_types import GivenType
+from ._identity import content_digest, identity, portable_identity
+from ._npz import SparseNpz
+from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
+from ._options import TextOptions
+from ._overrides import as_declared
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, past_rows
 from ._time_text import formatted_times, parse_times

@@ -9,10 +9,10 @@ from ..arrays import markers_in, numbers_among
 from ..columns import computed, forget_types, is_number, is_text, null_where, storage_of, value_type
 from ..errors import InputError, first_line
 from ..stores import Table, table_columns
+from ._cell_parsers import as_given
 from ._cells import NULLS
 from ._given_types import types_by_name
 from ._options import TextOptions
-from ._parsing import as_given
 from ._stream import Stream
 
 _FIELD_ID = b"PARQUET:field_id"

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from ..columns import is_text
 from ..errors import InputError
+from ._cell_parsers import as_given, plain_integers, without
 from ._given_types import types_by_name
 from ._options import TextOptions
-from ._parsing import as_given, plain_integers, without
 from ._parts import Keys, folder_fields
 from .text import NeedsWiderType, TextFile, open_text
 

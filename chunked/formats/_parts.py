@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..fs import each_file_under, is_remote, walk
+from ._cell_parsers import plain_integers
 from ._packed_list import PackedList, sorted_packed
-from ._parsing import plain_integers
 
 Keys = Mapping[str, str | None]  # the columns that a part's folders name
 

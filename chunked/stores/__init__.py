@@ -3,8 +3,8 @@
 It may use every folder of `chunked` but `formats`.
 """
 
+from ._concatenation import join_tables
 from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
-from ._joining import join_tables
 from ._matrix import (
     Matrix,
     MatrixWriter,

@@ -4,7 +4,7 @@ It may use any flow. Only `serve` needs Prefect.
 """
 
 from ._record import BatchReport
-from ._running import run
-from ._serving import serve
+from ._runner import run
+from ._schedule import serve
 
 __all__ = ["BatchReport", "run", "serve"]

@@ -20,7 +20,7 @@ from ...chunked import InputError, OutputError
 from ...chunked.errors import first_line
 from ._file import FlowFile
 from ._ledger import Ledger
-from ._running import run_file
+from ._runner import run_file
 from ._steps import Step
 
 _NAME = "outcore"

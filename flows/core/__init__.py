@@ -4,7 +4,7 @@ Of `flows` it uses only `spec`.
 """
 
 from ._admission import Admission
-from ._auditing import plan_audit
+from ._audit import plan_audit
 from ._context import Context
 from ._folders import Folders, Temporary
 from ._input import Input, SavedInput

@@ -16,7 +16,7 @@ from ...clusters.executor import Executor
 from ...clusters.memory import Budget, Stage
 from ...clusters.resume import Checkpoints
 from ._admission import Admission
-from ._auditing import Checked, plan_audit
+from ._audit import Checked, plan_audit
 from ._folders import Folders
 from ._journal import Journal
 from ._planning import HasStages, PlanningDone

@@ -21,7 +21,7 @@ from ..io import as_matrix, as_table, carry, counted, extent_of
 from ..job import Job
 from ..results import MatrixResult, TableResult
 from ..spec import Options, PathLike, flow
-from ._opening import kind_of
+from ._open import kind_of
 
 
 @flow("store an array, or a table's numeric columns, as a matrix")

@@ -14,7 +14,7 @@ from ..spec import Options, choice
 from . import _layouts
 from ._layouts import Csr, EdgeBlock, Padded
 from ._open_graph import find_ids
-from ._reversing import build_out_edges, stored_out_edges
+from ._out_edges import build_out_edges, stored_out_edges
 from .algorithms import degrees
 
 

@@ -3,11 +3,11 @@
 It uses `core` and `spec`.
 """
 
-from ._carrying import carry
 from ._first_row import looks_like_names
-from ._reading import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
+from ._passthrough import carry
+from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
-from ._writing import admit_writing, counted, extent_of, npy_layout, write_output
+from ._writer import admit_writing, counted, extent_of, npy_layout, write_output
 
 __all__ = [
     "ROW_NUMBERS",

@@ -9,7 +9,7 @@ from ...chunked.errors import listing
 from ..results import MatrixResult
 from ..spec import Options, whole_number
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
-from ._reducing import cell_means
+from ._downsample import cell_means
 
 _NAMED = 40  # the most columns whose names fit an axis
 

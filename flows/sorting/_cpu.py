@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from ...chunked.arrays import spans
-from ._ordering import ordering
+from ._key_bits import ordering
 from ._plan import block_rows
 from ._radix_cpu import radix_sort
 from ._records import Texts, row_count

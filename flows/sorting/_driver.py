@@ -13,10 +13,10 @@ from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ..core import Context
 from ._batches import SortBatch, Sorted, sort_batches
-from ._emitting import Cursor, SortOutput, close, cursor_at, emit
 from ._fences import cut_merge
-from ._freeing import ChunkReclaimer
+from ._output import Cursor, SortOutput, close, cursor_at, emit
 from ._plan import Merge, SortPlan, plan_sort
+from ._reclaimer import ChunkReclaimer
 from ._records import Records
 
 T = TypeVar("T")

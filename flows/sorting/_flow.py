@@ -24,11 +24,11 @@ from ..job import Job
 from ..results import TableResult
 from ..spec import Names, Options, PathLike, Switch, Switches, flow
 from ._categories import keyed_layout
-from ._measuring import measured
-from ._opening import check_rows, open_columns
 from ._records import Records
 from ._result import ResultSpec, TableSort
-from ._valuing import values_of
+from ._sources import check_rows, open_columns
+from ._text_keys import values_of
+from ._text_lengths import measured
 
 By = str | int | Sequence[str | int] | None
 _SUFFIXES = {"asc": False, "desc": True}

@@ -9,7 +9,7 @@ import numpy as np
 from ...chunked.arrays import ceil_div
 from ...clusters.device import Array
 from ...clusters.device.cuda import C_TYPES, kernel
-from ._ordering import ordering
+from ._key_bits import ordering
 from ._plan import RADIX_TILE, radix_blocks, table_bytes
 from ._records import Texts, row_count
 

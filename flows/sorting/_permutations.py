@@ -24,13 +24,13 @@ from ..job import Job
 from ..results import TableResult
 from ..spec import Data, Options, PathLike, flow
 from ._driver import sort_into
-from ._emitting import SortOutput
 from ._layout import RecordLayout
-from ._measuring import measured
-from ._opening import check_rows, open_columns
+from ._output import SortOutput
 from ._plan import SortPlan, plan_sort
 from ._records import Records, SortKey
 from ._result import ResultSpec, TableSort
+from ._sources import check_rows, open_columns
+from ._text_lengths import measured
 
 
 @flow()

@@ -13,7 +13,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from ...chunked.stores.graph import leading_zeros
-from ._ordering import Ordering
+from ._key_bits import Ordering
 
 _BITS, _FEW = 11, 24
 _THREADED = 1 << 17  # keys

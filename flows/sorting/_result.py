@@ -17,8 +17,8 @@ from ...clusters.memory import Budget, Buffers, Ring, Stage
 from ..core import Context, Extent
 from ..io import npy_layout
 from ._driver import sort_into
-from ._emitting import COMPRESSED_CHUNK, SortOutput
 from ._layout import RecordLayout
+from ._output import COMPRESSED_CHUNK, SortOutput
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 

@@ -10,7 +10,7 @@ import pyarrow.csv as csv
 from outcore import clusters, flows
 from outcore.chunked.formats._open import open_dataset
 from outcore.clusters.memory._budget import Budget
-from outcore.flows.io._storing import _plan_reading
+from outcore.flows.io._ingest import _plan_reading
 from tests.bench.budget import watch
 from tests.bench.harness import remove, timed
 

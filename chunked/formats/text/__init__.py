@@ -5,8 +5,8 @@ It may use all that `formats` has and uses, but not `parquet`.
 
 from ._blocks import COMPRESSIONS, TextPosition, blocks, lines_from, suffix_of
 from ._dialect import Dialect
-from ._heading import is_usual
-from ._sniffing import open_text
+from ._header import is_usual
+from ._sniffer import open_text
 from ._text_file import NeedsWiderType, TextFile, widening
 from ._writer import CsvStyle, write_csv
 

@@ -19,11 +19,7 @@ import pyarrow.csv as csv
 
 from ...columns import computed
 from ...errors import InputError, first_line
-from .._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_of
-from .._given_types import GivenType
-from .._options import TextOptions
-from .._packed_list import PackedList
-from .._parsing import (
+from .._cell_parsers import (
     as_given,
     first_refused,
     parsed,
@@ -32,12 +28,16 @@ from .._parsing import (
     with_point,
     without,
 )
+from .._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_of
+from .._given_types import GivenType
+from .._options import TextOptions
+from .._packed_list import PackedList
 from .._stream import Stream
+from ._block_scan import scan
 from ._blocks import TextPosition, blocks, count_lines, ranges, read_range
 from ._dialect import Dialect
 from ._footers import refusing_totals, without_last_nulls
-from ._heading import marked_row_error
-from ._scanning import scan
+from ._header import marked_row_error
 from ._writer import unescaped
 
 T = TypeVar("T")

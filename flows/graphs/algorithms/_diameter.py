@@ -28,7 +28,7 @@ from ...results import VertexResult
 from ...spec import GraphOptions, PathLike, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
-from .._reversing import out_edges
+from .._out_edges import out_edges
 from ..engine import Engine, GimvStep, Vector, Workload
 from ._cpu import TALLY_BITS, TOP_RANK
 from ._kernels import algorithm_kernels

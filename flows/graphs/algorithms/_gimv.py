@@ -34,10 +34,10 @@ from ...spec import (
 )
 from .._columns import OutputColumn
 from .._job import GraphJob
-from .._reversing import out_edges
+from .._out_edges import out_edges
 from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries, as_mapping
-from ._starting import StartSpec, join_result
+from ._start_vector import StartSpec, join_result
 
 ArrayFunction = Callable[[Any, Any], Any]
 _FUNCTION = Function(accepts=callable, wanted="a function of two arrays")

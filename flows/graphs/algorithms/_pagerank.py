@@ -29,7 +29,7 @@ from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
-from ._starting import StartSpec, join_result
+from ._start_vector import StartSpec, join_result
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
 _PATIENCE = 1000  # iterations without a new least change, after which only rounding is left

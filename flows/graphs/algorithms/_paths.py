@@ -16,7 +16,7 @@ from ...spec import GraphOptions, Name, PathLike, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
-from .._reversing import out_edges
+from .._out_edges import out_edges
 from .frontier import UNREACHED, search, search_workloads
 
 

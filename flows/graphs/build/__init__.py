@@ -4,8 +4,8 @@ It uses `engine`, `sorting`, `io` and `core`.
 """
 
 from ._census import number_by_counts
-from ._choosing import edges_of, vertex_file
-from ._counting import Degrees, count_degrees
+from ._degrees import Degrees, count_degrees
+from ._edge_columns import edges_of, vertex_file
 from ._edges import Edges
 from ._ends import pairs_among, side_of
 from ._flow import finish_base, import_edges
@@ -13,7 +13,7 @@ from ._header import header_in_doubt
 from ._kernels import build_kernels
 from ._keys import NO_EDGE
 from ._mirrors import without_mirrors
-from ._partitioning import measure_partition, write_adjacency
+from ._partitions import measure_partition, write_adjacency
 from ._remarks import says_undirected
 from ._stored import records_of
 from ._weights import survey_weights

@@ -17,11 +17,11 @@ from ...core import Context, Input
 from ...sorting import Records
 from ...spec import GraphOptions
 from ._census import find_vertices
-from ._choosing import edges_of
-from ._counting import count_degrees
+from ._degrees import count_degrees
+from ._edge_columns import edges_of
 from ._keys import LOOKUP_BYTES, EdgeKeys, EdgeWeights
 from ._mirrors import without_mirrors
-from ._partitioning import write_adjacency
+from ._partitions import write_adjacency
 from ._remarks import refuse_weights_in_braces, says_undirected
 from ._weights import survey_weights
 

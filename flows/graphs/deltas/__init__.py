@@ -3,10 +3,10 @@
 It uses `build`, `engine` and the `OpenGraph`.
 """
 
-from ._applying import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
 from ._batches import read_batch
 from ._columns import settle_first_row
-from ._finding import find_reversed
+from ._delta import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
+from ._edge_lookup import find_reversed
 
 __all__ = [
     "NEW_ID_BYTES",

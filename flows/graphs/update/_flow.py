@@ -29,8 +29,8 @@ from .._job import GraphJob
 from .._open_graph import OpenGraph, refuse_changes
 from ..deltas import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of, read_batch
 from ..engine import admit_engine, run_engine
-from ._compacting import write_base
-from ._weighing import after_deleting, joined
+from ._compaction import write_base
+from ._weights import after_deleting, joined
 
 _MOST_LAYERS = 64  # and deltas: each costs every job a few files
 BY_HAND = "update"  # what a snapshot's `batches` call an update that no batch flow made

@@ -3,9 +3,9 @@
 It uses `core` and `spec`, and nothing else of `io`.
 """
 
-from ._locating import locate, on_disk
-from ._opening import Inputs
-from ._saving import PIECE_BYTES, SaveOptions, is_from, names_of
+from ._job_inputs import Inputs
+from ._paths import locate, on_disk
+from ._save_options import PIECE_BYTES, SaveOptions, is_from, names_of
 from ._series import as_series, row_index
 
 __all__ = [

@@ -27,7 +27,7 @@ from ....chunked.formats import of_array
 from ....chunked.fs import replacing
 from ....chunked.stores import write_table
 from ...core import SavedInput
-from ._saving import SaveOptions
+from ._save_options import SaveOptions
 
 _NAME = "the array"
 

@@ -15,7 +15,7 @@ from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import spelled, write_parquet
 from ....chunked.fs import replacing
 from ...core import SavedInput
-from ._saving import SaveOptions, names_of
+from ._save_options import SaveOptions, names_of
 
 NAME = "the table"
 

@@ -16,7 +16,7 @@ from ....chunked.formats.parquet import ParquetFiles
 from ....chunked.fs import replacing
 from ...core import SavedInput
 from ._arrow import NAME, converting, save_part
-from ._saving import SaveOptions, is_from, names_of
+from ._save_options import SaveOptions, is_from, names_of
 
 
 def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:

@@ -12,7 +12,7 @@ from ....chunked.formats import SparseNpz
 from ....chunked.fs import replacing
 from ....chunked.stores import Network, write_table
 from ...core import SavedInput
-from ._saving import SaveOptions
+from ._save_options import SaveOptions
 
 _EDGE_BYTES = 256  # as Python's objects
 

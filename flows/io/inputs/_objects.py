@@ -15,7 +15,7 @@ from ._arrays import save_array, save_dask_array, save_rows
 from ._arrow import save_arrow, save_polars_query
 from ._frames import save_dask_frame, save_frame
 from ._networks import save_networkx, save_sparse
-from ._saving import SaveOptions, is_from, names_of
+from ._save_options import SaveOptions, is_from, names_of
 
 
 def save(data: Any, saving: SaveOptions) -> SavedInput:

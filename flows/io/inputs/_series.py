@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._saving import is_from
+from ._save_options import is_from
 
 
 def as_series(values: Any) -> Any:

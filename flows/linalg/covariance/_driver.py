@@ -18,7 +18,7 @@ from ._centres import find_centres
 from ._edge_table import check_room, write_edges
 from ._edges import EdgeRule
 from ._measures import Complex, Measure, Pairwise
-from ._merging import merge, unmerged
+from ._merge import merge, unmerged
 from ._plan import CovLayout, CovPlan, Shape, plan_cov
 from ._problem import CovProblem
 from ._repeats import count_once, keep_digests, plan_counting

@@ -26,7 +26,7 @@ from ...core import Context, Input, OneStage
 from ...io import as_matrix, as_table, column_names, columns_named, data_columns
 from ...io.inputs import as_series, names_of, row_index
 from ...sorting import plain_labels
-from ._aligning import RowLabels, align
+from ._row_labels import RowLabels, align
 
 MAX_CLASSES = 100_000
 _BATCH_BYTES = 1 << 15

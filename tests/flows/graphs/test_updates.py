@@ -11,7 +11,7 @@ import zarr
 from outcore import flows
 from outcore.chunked import Graph, InputError, StoreError
 from outcore.flows.cli import main
-from outcore.flows.graphs.deltas import _applying, _finding
+from outcore.flows.graphs.deltas import _delta, _edge_lookup
 from tests.flows.graphs import model
 from tests.flows.graphs.model import CHECKS, Model
 from tests.support import by_vertex, sized, within
@@ -29,7 +29,7 @@ KINDS = {
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for module in (_applying, _finding):
+    for module in (_delta, _edge_lookup):
         monkeypatch.setattr(module, "piece_sizes", lambda rows: [37])
 
 

@@ -54,7 +54,7 @@ def test_an_opened_input_holds_a_few_bytes_for_each_part(folder):
 
 
 def test_the_plan_counts_the_listing_and_names_a_budget_that_holds_it(folder, one, monkeypatch):
-    monkeypatch.setattr("outcore.flows.io.inputs._opening._PART_BYTES", 1 << 20)
+    monkeypatch.setattr("outcore.flows.io.inputs._job_inputs._PART_BYTES", 1 << 20)
     ten = folder / "part-1?.*"
     with pytest.raises(BudgetError) as refusal:
         flows.plan(flows.sort, ten, by="a", memory="8MiB", **one)

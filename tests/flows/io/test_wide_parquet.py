@@ -14,7 +14,7 @@ from outcore.chunked import BudgetError, OutputError
 from outcore.chunked.arrays._zarr import ChunkedArray
 from outcore.chunked.formats._open import open_dataset
 from outcore.clusters.memory._budget import Budget
-from outcore.flows.io import _banding
+from outcore.flows.io import _column_bands
 
 VALUES = np.random.default_rng(0).standard_normal((3001, 150))
 NAMES = [f"g.{place}" for place in range(150)]
@@ -46,7 +46,7 @@ def test_light_columns_do_not_hide_the_pages_of_dense_ones(only_the_dense, tmp_p
     files = open_dataset(path).select([*columns, *flags][: 20 if only_the_dense else None])
     pages = 5 * dense[0].nbytes
     assert files.overhead > 20 * pages
-    assert _banding._band_width(files, Budget(16 << 20)) * pages < 16 << 20
+    assert _column_bands._band_width(files, Budget(16 << 20)) * pages < 16 << 20
 
 
 def test_a_footer_that_outweighs_the_data_is_named(one, tmp_path, caplog):
@@ -70,7 +70,7 @@ def test_its_covariance_is_planned_and_right(one, tmp_path):
 
 
 def test_parts_with_nulls_other_types_and_columns_in_their_folders(three, tmp_path, monkeypatch):
-    monkeypatch.setattr(_banding, "_UNIT_BYTES", 1 << 16)  # so that a part is several pieces
+    monkeypatch.setattr(_column_bands, "_UNIT_BYTES", 1 << 16)  # so that a part is several pieces
     expected = np.c_[VALUES, np.repeat([2024, 2026], [2000, 1001])]
     expected[:, 1], expected[::7, 149] = np.arange(3001), np.nan
     table = table_of(expected[:, :150]).set_column(1, NAMES[1], [np.arange(3001)])

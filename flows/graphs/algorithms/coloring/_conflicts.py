@@ -16,7 +16,7 @@ from ....core import OneStage
 from ....spec import Data, GraphOptions, Switch, Whole, flow
 from ..._job import GraphJob
 from ..._open_graph import OpenGraph
-from .._starting import StartSpec, join_result
+from .._start_vector import StartSpec, join_result
 from ._flow import sharing_of
 from ._problem import ColoringProblem
 

@@ -13,7 +13,7 @@ from ..._columns import OutputColumn
 from ..._job import GraphJob
 from ..._open_graph import OpenGraph
 from ._problem import NONE, ColoringProblem, choices_of
-from ._sifting import admit_sift, sift
+from ._row_filter import admit_sift, sift
 from ._sweeps import solve_colors, solve_set
 
 

@@ -14,7 +14,7 @@ from .....clusters.device import Array
 from ...engine import Engine
 from ._kernels import coloring_kernels
 from ._problem import ABOVE, BAND, NONE, REUSED, SMALLEST, ColoringProblem, Window
-from ._ranking import rank_classes, rank_vertices
+from ._vertex_order import rank_classes, rank_vertices
 from ._windows import windows
 
 RULES = {"greedy": SMALLEST, "luby": SMALLEST, "minmax": ABOVE, "hash": REUSED}

@@ -18,8 +18,8 @@ from .....chunked.stores.graph import GROUP, Adjacency, group_count
 from .....clusters.memory import Budget, Buffer
 from ...engine import Engine, Vector, Workload, load_into
 from ._excerpts import Excerpts
+from ._exchange import SHARING_BYTES, share_frontier
 from ._kernels import search_kernels
-from ._sharing import SHARING_BYTES, share_frontier
 from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, SearchState
 
 _EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would take longer

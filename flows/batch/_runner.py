@@ -14,12 +14,12 @@ from ...chunked import InputError, OutcoreError
 from ...chunked.errors import naming_disk_errors
 from ...clusters.launch import client_kept
 from ..spec import WHERE, Option, Options, PathLike, Switch, flow
-from ._backfilling import latest_date
+from ._backfill import latest_date
 from ._file import FlowFile
 from ._ledger import Ledger, write_durably
 from ._record import BatchReport, Status
+from ._step_runner import BatchRun, has_work, take
 from ._steps import Step, steps_of
-from ._taking import BatchRun, has_work, take
 
 # It calls the work, which returns whether the step ran; or, with none, hears that it is blocked.
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]

@@ -12,11 +12,11 @@ from ...chunked import InputError, OutputError
 from ...chunked.formats import bytes_at, portable_identity
 from ...chunked.fs import OWN, is_zarr
 from ..core import Report
-from ._backfilling import as_of, note_snapshot, refuse_rewriting
+from ._backfill import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes
 from ._freshness import is_due, origin_of, recipe_of
 from ._ledger import Ledger
-from ._replaying import history_key, importer_of, owed_changes, prepare_import, remember
+from ._replay import history_key, importer_of, owed_changes, prepare_import, remember
 from ._steps import Step, StepPath
 
 

@@ -8,7 +8,7 @@ from typing import Unpack
 from ...chunked import InputError
 from ...chunked.fs import as_path
 from ..spec import Options, PathLike, flow
-from ._running import read_flow
+from ._runner import read_flow
 from ._steps import steps_of
 
 

@@ -12,10 +12,10 @@ from ...chunked.arrays import Source, Stitched, spans
 from ...clusters.device import Array
 from ...clusters.executor import Workspace
 from ._batches import Sorted
-from ._collapsing import Totals, collapse
 from ._kernels import sort_kernels
 from ._plan import SortPlan, block_rows
 from ._records import Records, Text, Texts
+from ._unique import Totals, collapse
 
 
 class Target(Protocol):

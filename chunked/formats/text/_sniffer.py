@@ -16,7 +16,7 @@ from ._blocks import TextPosition
 from ._delimiters import decimal_of, dialect_of
 from ._dialect import Dialect
 from ._head import Head, Row
-from ._heading import Heading, heading_of, is_usual
+from ._header import Heading, heading_of, is_usual
 from ._text_file import TextFile
 from ._writer import unescaped_cell
 

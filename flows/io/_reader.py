@@ -35,10 +35,10 @@ from ...chunked.stores import (
     table_columns,
 )
 from ..core import Context, Input
-from ._banding import is_wide, store_bands
-from ._densifying import densify
+from ._column_bands import is_wide, store_bands
 from ._first_row import check_first_row
-from ._storing import store
+from ._ingest import store
+from ._sparse_to_dense import densify
 
 ROW_NUMBERS = re.compile(
     r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"

@@ -29,7 +29,7 @@ from ...sorting import sort_kernels
 from ..build import build_kernels, measure_partition
 from ..engine import Engine, Workload, load_all, load_into
 from ._batches import Dictionary, EdgeBatch
-from ._finding import EdgeFinder, ScratchArrays, lookup_workload, piece_sizes
+from ._edge_lookup import EdgeFinder, ScratchArrays, lookup_workload, piece_sizes
 from ._kernels import update_kernels
 
 NEW_ID_BYTES = 40

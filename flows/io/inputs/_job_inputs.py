@@ -12,8 +12,8 @@ from ....chunked.formats.text import CsvStyle
 from ....clusters.executor import SharedFile
 from ...core import Input
 from ...spec import Options
-from ._locating import Location, locate
-from ._saving import SaveOptions
+from ._paths import Location, locate
+from ._save_options import SaveOptions
 
 _PART_BYTES, _FOLDER_BYTES = 224, 384
 

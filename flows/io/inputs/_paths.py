@@ -12,7 +12,7 @@ from ....chunked.fs import S3Path, as_path
 from ...core import SavedInput, Temporary
 from ...spec import PathLike
 from ._objects import save
-from ._saving import SaveOptions
+from ._save_options import SaveOptions
 
 
 @dataclass(frozen=True)
