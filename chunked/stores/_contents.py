@@ -19,6 +19,7 @@ from .graph import (
     numbered,
     numbers_in,
     removals_of,
+    vertex_index,
     with_delta,
 )
 
@@ -73,7 +74,7 @@ def _of_graph(store: Path) -> Iterator[Stored]:
 
 def arrays_of_graph(last: Graph) -> Iterator[Stored]:
     """Yield the arrays of this snapshot, and of all before it."""
-    store, labelled = last.path, bool(last._labels)
+    store, labelled = last.path, bool(vertex_index(last).labels)
     numbers = [number for number in numbers_in(store) if number <= last.snapshot]
     for number in range(Snapshot.read(folder_of(store, numbers[0])).base, numbers[-1] + 1):
         yield from arrays_of_snapshot(folder_of(store, number), labelled)

@@ -39,7 +39,7 @@ def write_columns(
     def array(path: Path, dtype: str) -> ChunkedArray:
         return ChunkedArray.new(path, (graph.vertices,), (rows,), np.dtype(dtype))
 
-    ids = None if graph._labels else array(store / "vertex" / "values", "int64")
+    ids = None if vertex_index(graph).labels else array(store / "vertex" / "values", "int64")
     values = [array(at / "values", each.dtype) for at, each in zip(folders, outputs, strict=True)]
     validities = [
         None if output.null is None else array(folder / "validity", "bool")
@@ -59,8 +59,8 @@ def write_columns(
     engine.vectors.gather(vertex_index(graph).numbers, rows, wanted)
     for each in filter(None, [ids, *values, *validities]):
         each.write_metadata()
-    if graph._labels and graph._labels.path:  # in the order of their ids
-        for _ in copy_files(graph._labels.path / "vertex", store / "vertex"):
+    if vertex_index(graph).labels and vertex_index(graph).labels.path:  # in the order of their ids
+        for _ in copy_files(vertex_index(graph).labels.path / "vertex", store / "vertex"):
             engine.space.progress(1)
     return [
         Column(output.name, pa.from_numpy_dtype(own.dtype), own, validity)

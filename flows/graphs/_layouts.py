@@ -144,7 +144,7 @@ class EdgeBlock:
 def ids_of(graph: Graph) -> np.ndarray:
     return (
         to_numpy(vertex_index(graph).column.read(0, graph.vertices))
-        if graph._labels
+        if vertex_index(graph).labels
         else read_all(vertex_index(graph).ids)
     )
 

@@ -66,7 +66,7 @@ class OpenGraph:
                 raise InputError(
                     f"the result would replace the graph {self.input.name}. Rename it."
                 )
-        if graph._labels and self.context.format == ".npy":
+        if vertex_index(graph).labels and self.context.format == ".npy":
             raise InputError(
                 f"{self.input.name} has text ids, which .npy cannot hold. Use another format."
             )
@@ -126,7 +126,7 @@ class OpenGraph:
     ) -> T:
         """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
         graph = self.graph
-        text = vertex_index(graph).column.values.shape[0] if graph._labels else 0
+        text = vertex_index(graph).column.values.shape[0] if vertex_index(graph).labels else 0
         nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
         held = ADDED_BYTES * vertex_index(graph).added
         choices = [replace(workload, loose=workload.loose + held) for workload in choices]
@@ -150,7 +150,7 @@ class OpenGraph:
 
 def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
     """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
-    known = list(map(_as_text if graph._labels else _as_integer, ids))
+    known = list(map(_as_text if vertex_index(graph).labels else _as_integer, ids))
     places = [place for place, id in enumerate(known) if id is not None]
     numbers = np.full(len(ids), -1, np.int64)
     wanted = pa.array([known[place] for place in places], vertex_index(graph).column.type)

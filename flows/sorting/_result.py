@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...chunked import Table
 from ...chunked.arrays import spans, unchecked
 from ...chunked.columns import Column
-from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, write_table
+from ...chunked.stores import FIRST_KEYS, Network, Order, finish_table, table_columns, write_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
 from ..core import Context, Extent
@@ -61,7 +61,7 @@ class TableSort:
         table = Table(tuple(layout.columns[place] for place in wanted.columns))
         if context.format == ".npy":
             npy_layout(table)  # refuses times and text before any work
-        nbytes = Records(RecordLayout(table._columns).arrays).nbytes
+        nbytes = Records(RecordLayout(table_columns(table)).arrays).nbytes
         text_keys = any(key.array in records.texts for key in records.keys)
         indexed = bool(wanted.order) and context.format == ".zarr"
 

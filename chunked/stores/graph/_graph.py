@@ -33,7 +33,6 @@ from ...fs import as_path, names_in
 from .._agreement import require
 from .._matrix import bands
 from .._store import opening, write_root
-from .._table import Table
 from ._adjacency import Adjacency
 from ._packing import ENCODING
 from ._snapshots import Snapshot, Weights, choose, folder_of, numbers_in
@@ -200,7 +199,7 @@ class Graph:
         )
         for numbers, values in pieces:
             ids[numbers] = values
-        labels = self._labels and self._vertices.column.read(0, self.vertices)
+        labels = self._vertices.labels and self._vertices.column.read(0, self.vertices)
         row_bytes = 8 * len(self.schema) + 2 * (longest_text(labels) if labels else 0)
         for ends, weights in self._in.decoded(max(1, nbytes // row_bytes)):
             sources, targets = ids[ends[:, 0]], ids[ends[:, 1]]
@@ -215,10 +214,6 @@ class Graph:
     @property
     def _removed(self) -> int:
         return sum(removal.shape[0] for removal in self._in.removals)
-
-    @property
-    def _labels(self) -> Table | None:
-        return self._vertices.labels
 
 
 def check_counts(graph: Graph) -> None:

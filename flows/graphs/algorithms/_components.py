@@ -74,7 +74,9 @@ def components(
             whole=True,
             traded=("parents",),
         )
-        spelling = context.admit(partial(_plan_spelling, graph)) if graph._labels else None
+        spelling = (
+            context.admit(partial(_plan_spelling, graph)) if vertex_index(graph).labels else None
+        )
         aside = context.scratch / "places" if spelling else None
         outputs = [OutputColumn("component", "int64", "labels", aside=aside)]
         count, largest = opened.mine([workload], partial(_solve, graph), outputs)

@@ -64,7 +64,7 @@ def edges_of(
         () if context.planning and input.saved else by_name.values()
     ):  # it may not be saved
         _refuse_nulls(input.name, "edge", column, "weight" if column is weights else "id")
-    text = bool(graph and graph._labels) or any(column.offsets for column in ends)
+    text = bool(graph and vertex_index(graph).labels) or any(column.offsets for column in ends)
     declared = _declared(context, input, vertices, network, text, scratch)
 
     labels, id_columns = None, [*ends, declared] if declared else ends
@@ -102,7 +102,7 @@ def _missing_ids(input: Input, network: Network | None, graph: Graph | None) -> 
         return input.text.na_values
     if network:
         return ()
-    if not (graph and graph._labels):
+    if not (graph and vertex_index(graph).labels):
         return _MISSING_IDS
     numbers = vertex_index(graph).numbers_of(
         pa.array(_MISSING_IDS, vertex_index(graph).column.type)

@@ -65,7 +65,7 @@ def read_batch(
         return None
     if network and graph.undirected and not network.repeats:
         edges = without_mirrors(context, edges, scratch / "mirrors", compare=inserting)
-    if edges.labels and not graph._labels:
+    if edges.labels and not vertex_index(graph).labels:
         some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
         odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
         raise InputError(

@@ -11,7 +11,7 @@ from ....chunked import Graph, InputError
 from ....chunked.errors import listing
 from ....chunked.formats import Dataset, TextOptions
 from ....chunked.formats.text import TextFile, is_usual, open_text
-from ....chunked.stores.graph import edge_weights, graph_origin
+from ....chunked.stores.graph import edge_weights, graph_origin, vertex_index
 from ...io import data_columns, looks_like_names
 from ...spec import GraphOptions
 from .._open_graph import find_ids
@@ -25,15 +25,17 @@ def settle_first_row(graph: Graph, data: Dataset, text: TextOptions, name: str) 
     if not isinstance(data, TextFile) or text.header is not None or not _has_names(data.names):
         return data
     first = data.names[:2]
-    only_ids = bool(graph._labels) and len(data.names) == 2  # numbers below words prove nothing
+    only_ids = (
+        bool(vertex_index(graph).labels) and len(data.names) == 2
+    )  # numbers below words prove nothing
     if not data.guessed and not only_ids:
         return data
     known = {each.casefold() for each in graph_origin(graph).columns}
     if is_usual(first) or sum(each.casefold() in known for each in data.names) >= 2:
         return replace(data, guessed=False)
-    if graph._labels and (find_ids(graph, first) >= 0).any():
+    if vertex_index(graph).labels and (find_ids(graph, first) >= 0).any():
         return open_text(data.paths, replace(text, header=False))
-    if (graph._labels or not any(data.sample.values())) and not looks_like_names(data):
+    if (vertex_index(graph).labels or not any(data.sample.values())) and not looks_like_names(data):
         raise header_in_doubt(name, first)
     return data
 

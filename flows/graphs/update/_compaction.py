@@ -68,6 +68,6 @@ def _renumber(graph: Graph, degrees: Degrees, folder: Path, path: Path, space: W
         space.progress(ids.rows / graph.vertices, holding=3 * numbers.nbytes)
         ids.append(band)
     ids.close()
-    if graph._labels and graph._labels.path:
-        list(copy_files(graph._labels.path, folder / "labels"))
+    if vertex_index(graph).labels and vertex_index(graph).labels.path:
+        list(copy_files(vertex_index(graph).labels.path, folder / "labels"))
     return save_array(path, totals)

@@ -18,6 +18,7 @@ from ....chunked.stores.graph import (
     prune,
     publish,
     snapshot_chain,
+    vertex_index,
     with_delta,
 )
 from ...core import facts_of
@@ -260,7 +261,8 @@ class _InPlace(GraphJob):
 
     def publish(self, folder: Path) -> None:
         self.context.check_built(
-            folder, partial(arrays_of_snapshot, folder, bool(self.opened.graph._labels))
+            folder,
+            partial(arrays_of_snapshot, folder, bool(vertex_index(self.opened.graph).labels)),
         )
         self.check_inputs()
         self.output.confirm()

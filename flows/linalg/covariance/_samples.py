@@ -19,7 +19,7 @@ from ....chunked.columns import Column, index_columns, is_number, range_index
 from ....chunked.formats import Dataset, Stream, TextOptions, open_dataset
 from ....chunked.formats.text import TextFile
 from ....chunked.fs import as_path
-from ....chunked.stores import Name, write_table
+from ....chunked.stores import Name, matrix_source, table_columns, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Context, Input, OneStage
@@ -86,7 +86,7 @@ def samples_of(
         raise InputError(f"--by {but} must label the observations: {reason}.")
     naming = _naming_column(input) if by_rows else None
     matrix = as_matrix(context, input, columns=wanted, but=but if naming is None else naming)
-    source, names = matrix._values, matrix.names
+    source, names = matrix_source(matrix), matrix.names
     if by_rows:
         given = (
             _row_labels(input, naming)
@@ -115,7 +115,7 @@ def samples_of(
         raise InputError(f"--by has {table.rows:,} labels for {source.shape[0]:,} observations.")
 
     def planner(budget: Budget) -> OneStage | None:
-        overhead = table._columns[0].values.overhead(_BATCH_BYTES)
+        overhead = table_columns(table)[0].values.overhead(_BATCH_BYTES)
         wanted = max(1 << 18, min(budget.host_room // 2, 400 * min(table.rows, 2 * MAX_CLASSES)))
         stage = Stage("find classes", 1, Buffers(loose=overhead + wanted))
         return OneStage(stage) if budget.holds(stage.buffers) else None
@@ -127,7 +127,7 @@ def samples_of(
         (counts,) = context.run(stage, [partial(_count, input.name, table)])
     if isinstance(data, TextFile):
         _leave_out_missing(input, counts, data)
-    return Samples(source, names, table._columns[0], counts)
+    return Samples(source, names, table_columns(table)[0], counts)
 
 
 def _labels_of_rows(input: Input, labels: ClassLabels) -> RowLabels | None:
@@ -230,8 +230,8 @@ def _one_column(data: Matrix | Table | Stream, name: str) -> Table | Stream:
         return data.select([name])
     place = column_names(data).index(name)
     if isinstance(data, Matrix):
-        return Table((Column.of(name, ColumnOf(data._values, place)),))
-    return Table((data._columns[place],))
+        return Table((Column.of(name, ColumnOf(matrix_source(data), place)),))
+    return Table((table_columns(data)[place],))
 
 
 def _naming_column(input: Input) -> str | None:

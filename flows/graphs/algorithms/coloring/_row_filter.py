@@ -9,6 +9,7 @@ import pyarrow as pa
 from .....chunked import Table
 from .....chunked.columns import Column, ColumnWriter, to_numpy
 from .....chunked.stores import finish_table
+from .....chunked.stores.graph import graph_origin, vertex_index
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffers, Stage
 from ....core import COPIES, OneStage
@@ -36,7 +37,9 @@ def sift(opened: OpenGraph, stage: Stage, keep_values: bool) -> int:
     store, whole = context.store, context.folders.spare
     finish_table(whole, opened.columns)
     declared = (
-        opened.graph._origin.matrix_columns if keep_values and not opened.graph._labels else None
+        graph_origin(opened.graph).matrix_columns
+        if keep_values and not vertex_index(opened.graph).labels
+        else None
     )
     (opened.columns,) = context.run(
         stage, [partial(_sift, whole, store, 1 + keep_values, declared)]
