@@ -1,9 +1,11 @@
-"""What a stopped job leaves for the next run: its record and its checkpoints.
+"""What a stopped job leaves for the next run: its `Journal`, with its checkpoints and pieces.
 
-It uses no other folder of `clusters`.
+Of `clusters` it uses only `memory`.
 """
 
 from ._checkpoints import Checkpoints, SavedState
+from ._journal import Journal, Pinned
+from ._pieces import Pieces
 from ._record import Record, fingerprint
 
-__all__ = ["Checkpoints", "Record", "SavedState", "fingerprint"]
+__all__ = ["Checkpoints", "Journal", "Pieces", "Pinned", "Record", "SavedState", "fingerprint"]

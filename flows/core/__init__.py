@@ -8,7 +8,6 @@ from ._audit import plan_audit
 from ._context import Context
 from ._folders import Folders, Temporary
 from ._input import Input, SavedInput
-from ._journal import Journal
 from ._planning import OneStage, PlanningDone
 from ._report import Report, facts_of
 from ._resources import Resources
@@ -22,7 +21,6 @@ __all__ = [
     "Extent",
     "Folders",
     "Input",
-    "Journal",
     "OneStage",
     "PlanningDone",
     "Report",

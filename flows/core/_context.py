@@ -14,11 +14,10 @@ from ...chunked.errors import lost_work
 from ...chunked.formats import Dataset, TextOptions
 from ...clusters.executor import Executor
 from ...clusters.memory import Budget, Stage
-from ...clusters.resume import Checkpoints
+from ...clusters.resume import Checkpoints, Journal
 from ._admission import Admission
 from ._audit import Checked, plan_audit
 from ._folders import Folders
-from ._journal import Journal
 from ._planning import HasStages, PlanningDone
 from ._resources import Resources
 from ._sweeper import Sweeper
@@ -31,7 +30,7 @@ S = TypeVar("S", bound=HasStages)
 class Owner(Protocol):
     """What a context leaves to the job that made it."""
 
-    def begin(self) -> tuple[Folders, Journal]: ...
+    def begin(self) -> Folders: ...
     def present_budget(self) -> Budget: ...
     def open(self, data: object, text: TextOptions | None) -> tuple[Dataset, str]: ...
     def temporary(self) -> Path: ...
@@ -60,16 +59,12 @@ class Context:
     # Where work is kept
 
     @cached_property
-    def _work(self) -> tuple[Folders, Journal]:
+    def folders(self) -> Folders:
         return self._owner.begin()
 
     @property
-    def folders(self) -> Folders:
-        return self._work[0]
-
-    @property
     def journal(self) -> Journal:
-        return self._work[1]
+        return self.folders.journal
 
     @property
     def scratch(self) -> Path:
@@ -87,7 +82,7 @@ class Context:
 
     def checkpoints(self, name: str) -> Checkpoints:
         """Where a long unit saves its state, for whichever task comes after it."""
-        return Checkpoints(self.folders.checkpoints / name)
+        return self.journal.checkpoints(name)
 
     def open(self, data: object, text: TextOptions | None = None) -> tuple[Dataset, str]:
         """Another input, and its name in messages. By default, only the encoding applies to it."""
@@ -154,7 +149,7 @@ class Context:
 
     @property
     def executor(self) -> Executor:
-        """For stages that keep their own record. Call `start` before using it."""
+        """For stages whose units have no values in the journal. Call `start` before using it."""
         return self._resources.executor
 
     def start(self) -> None:

@@ -15,7 +15,7 @@ from ...chunked.display import show_size
 from ...chunked.formats import is_glob
 from ...chunked.fs import WORK, Output, as_path, is_remote, is_within, names_in, remove
 from ...clusters.executor import SharedFile
-from ...clusters.resume import Record
+from ...clusters.resume import Journal, Record
 from ..spec import Options, PathLike
 
 
@@ -74,14 +74,8 @@ class Folders:
         self.store = work / "result"  # the result, as a store
         self.files = work / "files"  # or in another format
         self.spare = work / "spare"  # a second store, on the same file system
-        self.state = work / "state"  # for a flow that keeps a record of its own
-        self.record = Record(self.state / "record")
-        self.journal = Record(work / "journal")
         self.scratch = work / "scratch"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.scratch / "checkpoints"
+        self.journal = Journal(work, self.scratch)
 
     def check_apart(self, input: Path) -> None:
         """Refuse paths that lie inside one another, where making the output would harm the rest."""
@@ -104,7 +98,7 @@ class Folders:
         self._place(fingerprint)
         for name in names_in(self._output.partial):
             if name.startswith(WORK) and name != self._work.name:
-                if (self._output.partial / name / "journal" / "pinned").is_file():
+                if _journal_in(self._output.partial / name).has_plans():
                     self.forgone = "another input or other options"
                 self._remove(self._output.partial / name)
         self._work.mkdir(mode=0o700, exist_ok=True)
@@ -116,16 +110,17 @@ class Folders:
         earlier, scratch = own.get("job", (None, None))
         if root and scratch and scratch.parent != root:
             self.forgone = "another --scratch"
-            remove(self.journal.folder / "pinned")
+            self.journal.revoke()
             _remove_scratch(scratch, self._work)
         if kept := bool(scratch) and Record(scratch).get("job"):
             self.scratch = scratch
         elif root:
             self.scratch = root / f"outcore-{uuid.uuid4().hex}"
+        self.journal = Journal(self._work, self.scratch)
         moving = earlier and own.get("committing")
         self.inherited, self.intact = bool(earlier), kept and (not moving or moving.exists())
         if earlier and not self.intact:
-            remove(self.journal.folder / "pinned")
+            self.journal.revoke()
             remove(self._work / "committing")
         own.put("job", (job, self.scratch))
         if not kept:
@@ -135,9 +130,7 @@ class Folders:
 
     def has_work(self) -> bool:
         try:
-            saved = (self.checkpoints / name / "latest" for name in names_in(self.checkpoints))
-            units = {*self.journal.names(""), *self.record.names("unit")} - {"pinned"}
-            return bool(units) or any(each.is_file() for each in saved)
+            return self.journal.has_work()
         except OSError:  # then it cannot be removed either
             return True
 
@@ -172,15 +165,15 @@ class Folders:
                 )
 
     def clear_if_stale(self) -> None:
-        """Remove what the journal vouched for. A flow's own record vouches for its store."""
+        """Remove what the journal vouched for. The store stays if it has finished pieces."""
         if not self.stale:
             return
         self.stale = False
-        remove(self.journal.folder / "pinned")
+        self.journal.clear()
         stale = [self.scratch / name for name in names_in(self.scratch) if name != "job"]
-        if not self.record.names("unit"):
+        if not self.journal.pieces.exist():
             stale.append(self.store)
-        for path in (self.journal.folder, self.spare, self.files, *stale):
+        for path in (self.spare, self.files, *stale):
             remove(path)
 
     def remove(self) -> None:
@@ -195,9 +188,14 @@ class Folders:
     def _remove(self, work: Path) -> None:
         """A kill at any point here must leave nothing that a record still vouches for."""
         _, scratch = Record(work).get("job", (None, None))
-        remove(work / "journal" / "pinned")
+        _journal_in(work).revoke()
         _remove_scratch(scratch, work)
         remove(work)
+
+
+def _journal_in(work: Path) -> Journal:
+    """Any job's, for what does not depend on where its scratch is."""
+    return Journal(work, work / "scratch")
 
 
 def _remove_scratch(scratch: Path | None, work: Path) -> None:

@@ -15,8 +15,8 @@ from ...clusters.monitor import (
     listed,
     raise_subscriber_error,
 )
+from ...clusters.resume import Pinned
 from ..spec import Options
-from ._journal import Pinned
 
 
 class Resources:

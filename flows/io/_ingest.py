@@ -98,9 +98,6 @@ def _read_shares(
         name, units = context.journal.next_name("read"), []
         for unit in waiting:
             checkpoints = context.checkpoints(f"{name}-{unit}")
-            context.journal.units_resumed += (
-                context.journal.resumed and checkpoints.latest() is not None
-            )
             own = share_of(stream, unit), plan.batch_bytes
             units.append(partial(_read, *own, new_writer, paths[unit], checkpoints))
         for unit, (types, notices) in zip(waiting, context.run(stage, units), strict=True):

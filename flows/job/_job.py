@@ -18,7 +18,7 @@ from ...chunked.stores.graph import refuse_pruned, snapshot_chain
 from ...clusters.executor import SharedFile, this_version
 from ...clusters.memory import Budget
 from ...clusters.resume import fingerprint
-from ..core import Admission, Context, Folders, Journal, Report, Resources, Sweeper, Temporary
+from ..core import Admission, Context, Folders, Report, Resources, Sweeper, Temporary
 from ..io import admit_writing, write_output
 from ..io.inputs import PIECE_BYTES, Inputs, SaveOptions
 from ..results import Result, result_at
@@ -109,7 +109,7 @@ class Job:
         if self._digest is None or isinstance(error, InputError):
             return False
         if isinstance(error, BudgetError) and not isinstance(error, MemoryTaken):
-            return self._folders.inherited and not self.context.journal.outgrown
+            return self._folders.inherited and not self._folders.journal.outgrown
         return not isinstance(error, OutcoreError | OSError) or self._folders.has_work()
 
     def present_budget(self) -> Budget:
@@ -120,21 +120,23 @@ class Job:
             return budget.less(min(budget.memory // 4, (32 << 20) * (budget.threads + 1)))
         return budget
 
-    def begin(self) -> tuple[Folders, Journal]:
+    def begin(self) -> Folders:
         """Make `OUT.partial`, and take over any earlier run's work. The context calls this once."""
         folders = self._folders
         if self._resources.planning:
-            return folders, Journal()
+            return folders
         executor = self._resources.executor  # a cluster that fails must cost no earlier work
         self._digest = None if self._temporary or self.input.saved else self._recipe_digest()
         if predecessor := folders.begin(self._digest or uuid.uuid4().hex, executor.job):
             executor.end(predecessor)
         executor.pool.expect(self._shared_files)
-        earlier = folders.journal.get("pinned") if folders.intact else None
+        earlier = folders.journal.pinned() if folders.intact else None
         if earlier and not self._resources.takes_on(earlier):
             folders.forgone, earlier = "more memory, or another device", None
         folders.stale = folders.inherited and earlier is None
-        return folders, Journal(folders.journal if self._digest else None, earlier)
+        if self._digest:
+            folders.journal.begin(earlier)
+        return folders
 
     def _shared_files(self) -> list[SharedFile]:
         marks = self._folders.shared_files(self._temporary is not None) if self._writes else []

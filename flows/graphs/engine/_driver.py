@@ -62,7 +62,6 @@ def run_engine(
         return done[0]
     checkpoints, losses = context.checkpoints(name), 0
     saved = checkpoints.latest() if journal.resumed else None
-    journal.units_resumed += saved is not None
     while True:
         own = plan.among(max(1, len(pool.members)))
         try:

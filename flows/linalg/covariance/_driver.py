@@ -78,13 +78,12 @@ def compute(
     context.start()
     digests = count_once(context, input, counting, earlier, allow_repeats) if counting else []
 
-    folders, layered = context.folders, bool(classes) and not request.pooled
+    layered = bool(classes) and not request.pooled
     problem = CovProblem(
         *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
         *(
-            folders.store,
-            folders.state,
-            folders.record,
+            context.store,
+            context.journal.pieces,
             context.durable and context.format == ".zarr",
         ),
     )
@@ -105,8 +104,8 @@ def compute(
         table = write_edges(context, problem, request.edges, names, {"flow": "cov", **facts})
         return facts | {"edges": table.rows, "passes": plan.passes}
     problem.result().write_metadata()
-    finish_matrix(folders.store, samples.names, {"flow": "cov", **facts}, classes)
-    keep_digests(folders.store, digests)
+    finish_matrix(context.store, samples.names, {"flow": "cov", **facts}, classes)
+    keep_digests(context.store, digests)
     return facts | {"passes": plan.passes}
 
 
@@ -185,8 +184,8 @@ def _shape(
 
 def _admit(context: Context, shape: Shape, as_edges: bool) -> CovPlan:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
-    record, variables = context.folders.record, shape.columns // shape.expansion
-    saved = record.get("layout") if not context.planning and any(record.entries("unit")) else None
+    pieces, variables = context.journal.pieces, shape.columns // shape.expansion
+    saved = None if context.planning else pieces.layout()
     rows = len(shape.matrices) * variables
     extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
     planner = partial(plan_cov, shape, saved and CovLayout(**saved))
@@ -203,13 +202,12 @@ def _admit(context: Context, shape: Shape, as_edges: bool) -> CovPlan:
     if not context.planning and not saved:
         context.start()
         remove(context.store)
-        remove(context.folders.state)
-        record.put("layout", asdict(plan.layout))
+        pieces.restart(asdict(plan.layout))
     return plan
 
 
 def _run(context: Context, input: Input, problem: CovProblem) -> None:
-    """Tiles have a record of their own, which any budget and any device can go on from."""
+    """Tiles are recorded as pieces, so any budget and any device can go on from them."""
     multiply, merging = problem.plan.stages
     context.executor.run(multiply, _unfinished(context, problem))
     rows, count = unmerged(problem), merging.units
@@ -223,7 +221,7 @@ def _run(context: Context, input: Input, problem: CovProblem) -> None:
 
 def _unfinished(context: Context, problem: CovProblem) -> list[partial[None]]:
     parts = problem.plan.parts
-    recorded = {tuple(tile) for entry in problem.record.entries("unit") for tile in entry}
+    recorded = set(map(tuple, problem.pieces.finished()))
     done = {(part, i, j) for part, i, j in recorded if problem.finished(parts[part], (i, j))}
     units = []
     for unit in problem.plan.units():

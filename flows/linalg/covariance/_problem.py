@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked.arrays import ChunkedArray, Source
-from ....clusters.resume import Record
+from ....clusters.resume import Pieces
 from ._edges import EdgeRule
 from ._measures import Measure, Pairwise
 from ._moments import Moments
@@ -31,8 +31,7 @@ class CovProblem:
     edges: EdgeRule | None
     earlier: EarlierResult | None
     store: Path
-    state: Path
-    record: Record
+    pieces: Pieces  # the finished tiles
     durable: bool
 
     @property
@@ -94,11 +93,13 @@ class CovProblem:
             self.matrix(matrix).write(values.conj().T, column, row)
 
     def edge_file(self, tile: Tile) -> Path:
-        return self.state / "edges" / str(tile[0]) / str(tile[1])
+        return self.pieces.folder / "edges" / str(tile[0]) / str(tile[1])
 
     def partial_tiles(self, part: RowPart) -> ChunkedArray:
         shape, chunks = (self.plan.columns,) * 2, (self.plan.layout.tile,) * 2
-        return ChunkedArray.new(self.state / "tiles" / str(part.number), shape, chunks, FLOAT64)
+        return ChunkedArray.new(
+            self.pieces.folder / "tiles" / str(part.number), shape, chunks, FLOAT64
+        )
 
     def save_moments(self, part: RowPart, segment: int, strip: int, moments: Moments) -> None:
         rows = np.stack([moments.shifts, moments.offsets, moments.squares])
@@ -115,7 +116,7 @@ class CovProblem:
         ]
 
     def finished(self, part: RowPart, tile: Tile) -> bool:
-        """Whether a tile that the record lists is really there."""
+        """Whether a tile that the journal lists is really there."""
         if not part.alone:
             there = self.partial_tiles(part).has(tile)
         elif self.edges:
@@ -127,4 +128,6 @@ class CovProblem:
 
     def _moments(self, part: RowPart) -> ChunkedArray:
         shape, chunks = (3 * len(part.segments), self.plan.columns), (3, self.plan.layout.tile)
-        return ChunkedArray.new(self.state / "moments" / str(part.number), shape, chunks, FLOAT64)
+        return ChunkedArray.new(
+            self.pieces.folder / "moments" / str(part.number), shape, chunks, FLOAT64
+        )

@@ -27,8 +27,8 @@ def compute_tiles(
         block = _TileBlock(problem, problem.plan.parts[number], unit, tiles, space)
         block.run(lambda fraction, done=done: space.progress((done + fraction) / len(work)))
         space.pipeline.drain()
-        name = f"unit-{number}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
-        problem.record.put(name, [[number, i, j] for i, j in tiles])
+        name = f"{number}-{tiles[0][0]}-{tiles[0][1]}-{len(tiles)}"
+        problem.pieces.add(name, [[number, i, j] for i, j in tiles])
 
 
 class _TileBlock:

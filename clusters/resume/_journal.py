@@ -3,17 +3,24 @@
 Plans are pure functions of shapes and a budget. So a driver that is given the earlier run's budgets
 and its units' values makes the same stages again, and only the units with no value need to run.
 Stages that had not begun are planned for the cluster that is there now.
+
+The journal keeps work at three grains: the value of a finished unit, the `Checkpoints` of a long
+one, and the `Pieces` of a result that any plan can go on from.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ...chunked import InputError
-from ...clusters.memory import Budget, Stage
-from ...clusters.resume import Record, fingerprint
+from ...chunked.fs import names_in, remove
+from ..memory import Budget, Stage
+from ._checkpoints import Checkpoints
+from ._pieces import Pieces
+from ._record import Record, fingerprint
 
 
 @dataclass(frozen=True)
@@ -31,16 +38,59 @@ class Pinned:
 
 
 class Journal:
-    """With no `record`, nothing is kept."""
+    """All that a job records, in its `work` and `scratch` folders, for the run that comes after it.
 
-    def __init__(self, record: Record | None = None, earlier: Pinned | None = None) -> None:
-        self._record, self._written = record, earlier
-        self._budgets = dict(earlier.budgets) if earlier else {}
-        self._names = set(record.names("")) if record and earlier else set[str]()
+    Until `begin`, it records nothing and resumes nothing.
+    """
+
+    def __init__(self, work: Path, scratch: Path) -> None:
+        self._entries, self._checkpoints = Record(work / "journal"), scratch / "checkpoints"
+        self.pieces = Pieces(work / "state")
+        self._record: Record | None = None  # the entries, once they are to be kept
+        self._written: Pinned | None = None
+        self._budgets: dict[str, Budget] = {}
+        self._names: set[str] = set()
         self._unfinished: list[Stage] = []
         self._scope, self._counts = "", Counter[str]()
-        self.resumed, self.units_resumed = earlier is not None, 0
+        self.resumed, self.units_resumed = False, 0
         self.outgrown = False  # whether the data has shown a plan to be too small
+
+    def pinned(self) -> Pinned | None:
+        """What an earlier run planned for. Without this, none of its units' values is used."""
+        return self._entries.get("pinned")
+
+    def begin(self, earlier: Pinned | None) -> None:
+        """Record from now on, and replay the run that pinned `earlier`."""
+        self._record = self._entries
+        if earlier:
+            self._written, self._budgets = earlier, dict(earlier.budgets)
+            self._names, self.resumed = set(self._entries.names("")), True
+
+    def has_plans(self) -> bool:
+        """Whether a run, of any version, got as far as starting a stage."""
+        return (self._entries.folder / "pinned").is_file()
+
+    def has_work(self) -> bool:
+        """Whether a later run would find anything to take over."""
+        saved = (self._checkpoints / name / "latest" for name in names_in(self._checkpoints))
+        units = set(self._entries.names("")) - {"pinned"}
+        return bool(units) or self.pieces.exist() or any(each.is_file() for each in saved)
+
+    def revoke(self) -> None:
+        """Vouch for no unit, in one step. Do this before removing what the units wrote."""
+        remove(self._entries.folder / "pinned")
+
+    def clear(self) -> None:
+        """Remove the plans and the units' values. The pieces do not rest on those, and stay."""
+        self.revoke()
+        remove(self._entries.folder)
+
+    def checkpoints(self, name: str) -> Checkpoints:
+        """Those of one unit. If an earlier run left any, the unit counts as resumed."""
+        checkpoints = Checkpoints(self._checkpoints / name)
+        if self.resumed and checkpoints.latest() is not None:
+            self.units_resumed += 1
+        return checkpoints
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:
