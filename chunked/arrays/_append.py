@@ -65,7 +65,8 @@ class Appender:
             chunk = self._array.chunk_path((self.rows // self._array.grain[0], column))
             if not draft.is_file():
                 raise lost_work(draft)
-            copy_file(draft, copy := folder / str(column) if folder else draft_of(chunk))
+            copy = folder / str(column) if folder else draft_of(chunk)
+            copy_file(draft, copy)
             self._drafts[column] = copy, crc
 
     def _extend(self, column: int, part: np.ndarray, rows: int) -> None:

@@ -80,7 +80,9 @@ def _stored(path: Path, array: Any) -> Source:
         if layout is None:
             return LibraryArray(path, array.shape, array.chunks, dtype.newbyteorder("="))
     ours = array.attrs.get("outcore") == {"kind": "array"}
-    fill = None if ours else 0 if array.fill_value is None else array.fill_value
+    fill = 0 if array.fill_value is None else array.fill_value
+    if ours:
+        fill = None
     stored = dtype.newbyteorder(layout.pop("endian"))
     return ChunkedArray(path, array.shape, array.chunks, stored, fill=fill, **layout)
 

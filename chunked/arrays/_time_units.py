@@ -107,7 +107,7 @@ def _moment(text: str, calendar: str) -> int | None:
     except ValueError:
         return None
     if calendar != "proleptic_gregorian" and (year, month, day) < _REFORM:
-        from_march = year - (month < 3)
+        from_march = year - 1 if month < 3 else year
         days += from_march // 100 - from_march // 400 - 2  # the leap days that Gregory dropped
     hours, minutes, seconds = (int(each or 0) for each in found.groups()[3:6])
     ahead = 60 * int(found[9] or 0) + int(found[10] or 0)

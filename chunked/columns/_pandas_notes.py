@@ -99,7 +99,8 @@ def note_of(field: pa.Field, name: str | None, dtype: str) -> dict[str, Any]:
     if pa.types.is_dictionary(kind):
         logical, dtype, details = "categorical", str(kind.index_type), {"ordered": kind.ordered}
     elif pa.types.is_timestamp(kind) and dtype.startswith("datetime64"):
-        logical, dtype = "datetimetz" if kind.tz else "datetime", f"datetime64[{kind.unit}]"
+        logical = "datetimetz" if kind.tz else "datetime"
+        dtype = f"datetime64[{kind.unit}]"
         details = {"timezone": kind.tz} if kind.tz else None
     elif is_text(kind):
         logical = "unicode"

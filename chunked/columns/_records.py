@@ -30,7 +30,12 @@ def array_layout(schema: pa.Schema, nullable: Collection[str]) -> tuple[tuple[in
 
 def to_array(batch: pa.RecordBatch | pa.Table, row: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     out = np.empty((batch.num_rows, *row), dtype)
-    targets = [out[name] for name in dtype.names] if dtype.names else out.T if row else [out]
+    if dtype.names:
+        targets = [out[name] for name in dtype.names]
+    elif row:
+        targets = out.T
+    else:
+        targets = [out]
     for target, column in zip(targets, batch.columns, strict=True):
         try:
             column = column.cast(pa.from_numpy_dtype(target.dtype))

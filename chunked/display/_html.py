@@ -82,7 +82,7 @@ def card(
 
 
 def _picture(tiling: Tiling) -> str:
-    width = _SIDE / max(1, tiling.aspect) * (1 + (tiling.aspect < 0.5))
+    width = _SIDE / max(1, tiling.aspect) * (2 if tiling.aspect < 0.5 else 1)
     height = width * tiling.aspect
     down, across = height / max(1, tiling.height), width / max(1, tiling.width)
     drawn = "".join(
@@ -123,13 +123,9 @@ def _aside(text: str) -> str:
 def _figure(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.4g}"
-        if type(value) is float
-        else str(value)
-    )
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.4g}" if type(value) is float else str(value)
 
 
 def _text(text: str) -> str:

@@ -59,7 +59,8 @@ def declared(
     """The `schema` and `network` of so many rows and columns, with `values` of a dtype or None."""
     check_vertex_count(str(name), max(size))
     kinds = [pa.int64(), pa.int64(), *([pa.from_numpy_dtype(values)] if values else [])]
-    vertices, weight = range(first, first + max(size)), "weight" if values else None
+    vertices = range(first, first + max(size))
+    weight = "weight" if values else None
     network = Network(undirected, vertices, weight, shape=size if matrix else None)
     return {
         "schema": network.attach(pa.schema(zip(_NAMES, kinds, strict=False))),

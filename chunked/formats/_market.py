@@ -63,7 +63,8 @@ class MatrixMarket(_CoordinateFile):
         if symmetry != "general" and height != width:
             raise InputError(f"{path} is {symmetry}, but declares {height:,} x {width:,}.")
         triangle = height * (height + (1 if symmetry == "symmetric" else -1)) // 2
-        count = listed[0] if listed else height * width if symmetry == "general" else triangle
+        dense_count = height * width if symmetry == "general" else triangle
+        count = listed[0] if listed else dense_count
         values = {"integer": "int64", "pattern": None}.get(field, "float64")
         types = {} if dense else {"row": "int64", "column": "int64"}
         text = _text(start, "%", types | ({"value": values} if values else {}), count)

@@ -37,7 +37,8 @@ class TextOptions:
     def parse(cls, options: Any) -> "TextOptions":
         encoding, decimal, missing = map(options.get, ("encoding", "decimal", "na_values"))
         try:
-            "".encode(encoding := encoding or "utf-8")
+            encoding = encoding or "utf-8"
+            "".encode(encoding)
         except (LookupError, TypeError, UnicodeError):
             raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
         mark = options.get("delimiter")

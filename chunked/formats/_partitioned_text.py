@@ -29,7 +29,8 @@ class PartitionedText(TextFile):
         named = [field for field in self.schema if field.name not in self.names]
         own = [field for field in self.schema if field.name in self.names]
         stored = pa.schema(own or [(self.names[0], pa.string())])  # only to count the rows
-        ids, first = tuple(name for name in self.ids if name in self.names), mark[0] if mark else 0
+        ids = tuple(name for name in self.ids if name in self.names)
+        first = mark[0] if mark else 0
         for part in range(first, self.part_count):
             path = self.starts[part].path
             text = replace(self.only(slice(part, part + 1)), schema=stored, ids=ids)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -152,7 +151,9 @@ def matrix_schema(
     kind = pa.from_numpy_dtype(dtype)
     fields = {str(name): kind for name in names or range(shape[-1])}
     if len(shape) == 3 and classes:
-        label = next(name for n in count() if (name := "class" + "_" * n) not in fields)
+        label = "class"
+        while label in fields:
+            label += "_"
         large = isinstance(classes[-1], int) and classes[-1] >= 1 << 63
         fields = {label: pa.uint64() if large else pa.array(classes).type, **fields}
     return pa.schema(list(fields.items()))
@@ -160,7 +161,8 @@ def matrix_schema(
 
 def bands(source: Source, nbytes: int, rows: range | None = None) -> Iterator[np.ndarray]:
     """The rows of a source in order, about `nbytes` at a time."""
-    rows, rest = range(source.shape[0]) if rows is None else rows, source.shape[1:]
+    rows = range(source.shape[0]) if rows is None else rows
+    rest = source.shape[1:]
     step = max(1, nbytes // max(1, source.dtype.itemsize * int(np.prod(rest))))
     for start, stop in spans(rows.start, rows.stop, step):
         band = np.empty((stop - start, *rest), source.dtype)

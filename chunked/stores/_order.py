@@ -51,7 +51,8 @@ class Order:
         width = len(tuples[0])
         if not 0 < width <= len(columns) or any(len(key) != width for key in tuples):
             raise InputError(f"a key here is one value, or a tuple of up to {len(columns)}.")
-        columns, search = columns[:width], bisect_right if right else bisect_left
+        columns = columns[:width]
+        search = bisect_right if right else bisect_left
         ranks = [
             self._rank([_stored(*pair) for pair in zip(key, columns, strict=True)])
             for key in tuples
@@ -76,14 +77,15 @@ class Order:
 
     def _rank(self, values: Sequence[Any]) -> list[Any]:
         """Something that compares as these keys sort: values, then NaN, then null."""
-        return [
-            (2,)
-            if value is None
-            else (1,)
-            if value != value
-            else (0, _Descending(value) if down else value)
-            for value, (_, down) in zip(values, self.keys, strict=False)
-        ]
+        ranks = []
+        for value, (_, descending) in zip(values, self.keys, strict=False):
+            if value is None:
+                ranks.append((2,))
+            elif value != value:
+                ranks.append((1,))
+            else:
+                ranks.append((0, _Descending(value) if descending else value))
+        return ranks
 
 
 @total_ordering

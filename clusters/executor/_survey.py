@@ -85,7 +85,8 @@ def survey_here(
 
     Other jobs' `held` buffers count as free, since they are dropped when the room is needed.
     """
-    on_host, on_gpu = sum(each.host_bytes for each in held), sum(each.gpu_bytes for each in held)
+    on_host = sum(each.host_bytes for each in held)
+    on_gpu = sum(each.gpu_bytes for each in held)
     used = max(0, psutil.Process().memory_info().rss - on_host)
     host_free = psutil.virtual_memory().available + on_host
     pools = [ResourcePool(pool.name, pool.free + on_host) for pool in memory_pools()]

@@ -99,7 +99,8 @@ class Task:
         def report(fraction: float, note: str, final: bool = False) -> None:
             nonlocal last
             if self.reports and (final or time.monotonic() - last > _REPORT_SECONDS):
-                last, fraction = time.monotonic(), 1.0 if final else min(float(fraction), 0.999)
+                last = time.monotonic()
+                fraction = 1.0 if final else min(float(fraction), 0.999)
                 own = {"unit": self.unit, "fraction": fraction, "note": note}
                 own |= self._tiers(space) | space.gauges.reading(space.backend.link_rate)
                 worker.log_event(TOPIC, {**vars(self.label), **own, "worker": worker.address})
@@ -109,7 +110,8 @@ class Task:
             value = pickle.loads(work)(space)
             space.pipeline.drain()
         report(1, "", final=True)
-        received = (peers.received, peers.received_by_nccl) if (peers := space.peers) else (0, 0)
+        peers = space.peers
+        received = (peers.received, peers.received_by_nccl) if peers else (0, 0)
         return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
 
     def _has_room_for_nccl(self, plugin: WorkspacePlugin) -> bool:

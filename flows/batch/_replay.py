@@ -163,7 +163,8 @@ def _refuse_included(
     base = importer.reads["input"]
     compared = compare_rows(base.path, None, TextOptions.parse(options), list(digests.values()))
     overlaps = dict(zip(digests, compared[1], strict=True)) if compared else {}
-    shared, most = sum(e.shared for e in overlaps.values()), sum(e.most for e in overlaps.values())
+    shared = sum(overlap.shared for overlap in overlaps.values())
+    most = sum(overlap.most for overlap in overlaps.values())
     for name, overlap in overlaps.items():
         if overlap.repeats or (overlap.shared and 2 * shared >= most):
             raise InputError(

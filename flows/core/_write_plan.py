@@ -57,7 +57,7 @@ class Written:
 
 def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
     as_columns = format != ".npy" or not extent.matrix
-    loose = _COLUMN_BYTES * extent.columns * as_columns
+    loose = _COLUMN_BYTES * extent.columns if as_columns else 0
     batch = min(_BATCH_BYTES, (budget.host_room - loose) // (2 * COPIES), extent.nbytes)
     batch = max(batch, 8 * extent.columns, 1)
     loose += COPIES * batch + extent.overhead(batch)

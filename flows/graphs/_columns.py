@@ -59,8 +59,9 @@ def write_columns(
     engine.vectors.gather(vertex_index(graph).numbers, rows, wanted)
     for each in filter(None, [ids, *values, *validities]):
         each.write_metadata()
-    if vertex_index(graph).labels and vertex_index(graph).labels.path:  # in the order of their ids
-        for _ in copy_files(vertex_index(graph).labels.path / "vertex", store / "vertex"):
+    labels = vertex_index(graph).labels
+    if labels and labels.path:  # in the order of their ids
+        for _ in copy_files(labels.path / "vertex", store / "vertex"):
             engine.space.progress(1)
     return [
         Column(output.name, pa.from_numpy_dtype(own.dtype), own, validity)

@@ -121,7 +121,8 @@ class GraphResult(TableResult):
         if (vertex := int(find_ids(graph, [id])[0])) < 0:
             raise InputError(f"{self.path} has no vertex {id!r}.")
         inward = choice(direction, "direction", "out", "in") == "in"
-        if edges := in_edges(graph) if inward else stored_out_edges(graph):
+        edges = in_edges(graph) if inward else stored_out_edges(graph)
+        if edges:
             numbers = _layouts.row_of(edges, vertex)
         else:
             with build_out_edges(graph) as edges:
@@ -139,9 +140,8 @@ class GraphResult(TableResult):
 
     def __repr__(self) -> str:
         number = self.snapshot if self._is_store else 0
-        return f"graph of {self.vertices:,} vertices and {self.edges:,} edges" + (
-            f", at snapshot {number}" * bool(number)
-        )
+        title = f"graph of {self.vertices:,} vertices and {self.edges:,} edges"
+        return f"{title}, at snapshot {number}" if number else title
 
     @property
     def _is_store(self) -> bool:
@@ -151,7 +151,8 @@ class GraphResult(TableResult):
         if not self._is_store:
             raise InputError(f"{self.path} is not a graph store. Import it into a .zarr output.")
         number = choose(self.path, snapshot)
-        if not (graph := self._opened.get(key := Snapshot.read(folder_of(self.path, number)).id)):
+        key = Snapshot.read(folder_of(self.path, number)).id
+        if not (graph := self._opened.get(key)):
             self._opened.clear()
             graph = self._opened[key] = Graph.open(self.path, number)
         return graph

@@ -95,7 +95,9 @@ class OpenGraph:
         )
 
     def numbers_of(self, ids: Sequence[object], option: str) -> np.ndarray:
-        if (missing := (numbers := find_ids(self.graph, ids)) < 0).any():
+        numbers = find_ids(self.graph, ids)
+        missing = numbers < 0
+        if missing.any():
             stranger = ids[int(missing.argmax())]
             shown = stranger.item() if isinstance(stranger, np.generic) else stranger
             raise InputError(f"{option}: {self.input.name} has no vertex {reprlib.repr(shown)}.")
@@ -110,7 +112,8 @@ class OpenGraph:
         return self.graph.weighted and weighted in (None, True)
 
     def refuse_negative_weights(self, remedy: str) -> None:
-        if (weights := edge_weights(self.graph)) and weights.lightest and weights.lightest[2] < 0:
+        weights = edge_weights(self.graph)
+        if weights and weights.lightest and weights.lightest[2] < 0:
             source, target, weight = weights.lightest
             raise InputError(
                 f"{self.input.name}: the edge from {source!r} to {target!r} has the negative "

@@ -32,11 +32,8 @@ def extent_of(data: Matrix | Table | Graph) -> Extent:
         edges = in_edges(data)
         held = 8 * data.vertices + 2 * max(map(edges.size, edges.partitions), default=0)
         held += ADDED_BYTES * vertex_index(data).added
-        held += (
-            8 * data.vertices + vertex_index(data).column.values.shape[0]
-            if vertex_index(data).labels
-            else 0
-        )
+        if vertex_index(data).labels:
+            held += 8 * data.vertices + vertex_index(data).column.values.shape[0]
         columns = len(data.schema)
         return Extent(
             data.edges, columns, 8 * columns * data.edges, lambda _: held, divisible=False

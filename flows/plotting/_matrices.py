@@ -45,7 +45,9 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
         **colors,
     )
     image.set_cmap(image.get_cmap().with_extremes(bad="gray"))
-    what = "value" if not square else "correlation" if result.facts.get("corr") else "covariance"
+    what = "value"
+    if square:
+        what = "correlation" if result.facts.get("corr") else "covariance"
     what = f"|{what}|" if result.dtype.kind == "c" else what
     ax.figure.colorbar(image, ax=ax, label=f"mean {what} in a cell" if reduced else what)
     for axis, named in ((ax.xaxis, True), (ax.yaxis, square)):

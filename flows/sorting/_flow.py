@@ -110,9 +110,9 @@ def sort(
         if argsort:
             columns.append(Column.of("row", RowNumbers(rows)))
         elif unique:
-            count = next(
-                name for n in range(len(names) + 1) if (name := "count" + "_" * n) not in names
-            )
+            count = "count"
+            while count in names:
+                count += "_"
             columns.append(Column.of(count, Ones(rows)))
 
         columns = [*by_values, *columns]

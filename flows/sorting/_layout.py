@@ -23,22 +23,19 @@ class RecordLayout:
     @property
     def arrays(self) -> tuple[Source | Text, ...]:
         ranks = (self.columns[column].ranks for column in self.ranked)
-        return tuple(each.values for each in ranks if each) + tuple(
-            array
-            for each in self.columns
-            for array in (
-                Text(each.offsets, each.values) if each.offsets else each.values,
-                each.validity,
-            )
-            if array is not None
-        )
+        arrays: list[Source | Text] = [each.values for each in ranks if each]
+        for column in self.columns:
+            arrays.append(Text(column.offsets, column.values) if column.offsets else column.values)
+            if column.validity is not None:
+                arrays.append(column.validity)
+        return tuple(arrays)
 
     def first_of(self, column: int) -> int:
         return self._firsts[column]
 
     @cached_property
     def _firsts(self) -> list[int]:
-        counts = (1 + bool(each.validity) for each in self.columns)
+        counts = (2 if each.validity else 1 for each in self.columns)
         return list(accumulate(counts, initial=len(self.ranked)))
 
     def keys(self, directions: Mapping[int, bool]) -> Iterator[SortKey]:

@@ -47,7 +47,8 @@ class SortOutput:
         **how: Any,
     ) -> "SortOutput":
         """A path is that of an array's values. `rows` is exact only if the records are even."""
-        arrays, texts, length = {}, {}, None if records.unique else rows
+        arrays, texts = {}, {}
+        length = None if records.unique else rows
         for index, path in paths.items():
             if index in records.texts:
                 nbytes = plan.sorter.buffers.outbound.size
@@ -110,7 +111,7 @@ def emit(
         before = cursor.text.get(index, 0)
         places = _places(done.arrays[index], order[wanted], before, space)
         cursor.text[index] = int(places[-1])
-        for start, stop in spans(first + bool(first), cursor.row + 1, piece):
+        for start, stop in spans(first + 1 if first else 0, cursor.row + 1, piece):
             with room(output.arrays[index], start, stop, places.dtype) as out:
                 out[...] = places[start - first : stop - first]
             yield

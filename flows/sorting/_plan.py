@@ -206,10 +206,8 @@ def _plan_merges(
     while True:
 
         def of(fan_in: int, runs: int = runs, size: tuple = (run_rows, run_text)) -> Merge | None:
-            rows, text = (
-                min(records.rows, fan_in * size[0]),
-                min(records.text_bytes, fan_in * size[1]),
-            )
+            rows = min(records.rows, fan_in * size[0])
+            text = min(records.text_bytes, fan_in * size[1])
             return _plan_merge(
                 records, sorter, fan_in, ceil_div(runs, fan_in), rows, text, share, budget
             )
@@ -253,7 +251,9 @@ def _plan_merge(
         fences = rows // step + text // text_step + runs
         batches = ceil_div(rows, batch_rows) + 2 * text // batch_text
         each = 2 * sum(key.dtype.itemsize for key in keys) + (32 if records.even else 88)
-        loose = fences * each + records.text_of(fences) * text_keys + 48 * block_rows(fences)
+        loose = fences * each + 48 * block_rows(fences)
+        if text_keys:
+            loose += records.text_of(fences)
         loose += 64 * batches * runs + (128 << 10)
         if budget.holds(Buffers(loose=loose)) and 24 * batches * runs <= budget.host_room // 32:
             cutting = Stage("sort cuts", groups, Buffers(loose=loose))

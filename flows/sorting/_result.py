@@ -75,12 +75,9 @@ class TableSort:
             if sort is None or not indexed:
                 return sort and ResultPlan(sort, None)
             slots = sort.last.buffers.outbound.slots if wanted.compress else 1  # to decode chunks
-            loose = (
-                sort.last.buffers.loose
-                + 3
-                * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1))
-                * text_keys
-            )
+            loose = sort.last.buffers.loose
+            if text_keys:
+                loose += 3 * records.text_of(min(_FIRSTS * slots, records.rows // sort.piece + 1))
             indexing = Stage("sort index", 1, Buffers(inbound=Ring(slots, 0), loose=loose))
             return ResultPlan(sort, indexing) if budget.holds(indexing.buffers) else None
 

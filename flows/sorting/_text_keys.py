@@ -125,7 +125,8 @@ def _find(key: _TextKey, folder: Path, space: Workspace) -> KeyValues | None:
             f"--types {name}=string sorts it as text."
         )
     others = (_first_difference(found[0].column, other.column, nbytes) for other in found[1:])
-    if (row := next((row for row in others if row is not None), None)) is not None:
+    row = next((row for row in others if row is not None), None)
+    if row is not None:
         cell = key.column.read(row, row + 1)[0].as_py()
         raise InputError(
             f"{key.owner}: {cell[:40]!r} in the key {name!r} can be read in two ways. For "

@@ -54,8 +54,6 @@ def _comparable(xp: Any, values: Array) -> Array:
     if values.dtype.kind != "f":
         return values
     bits = values.view(f"i{values.itemsize}")
-    size, infinity = (
-        bits & np.iinfo(bits.dtype).max,
-        np.array(np.inf, values.dtype).view(bits.dtype),
-    )
+    size = bits & np.iinfo(bits.dtype).max
+    infinity = np.array(np.inf, values.dtype).view(bits.dtype)
     return xp.where(size > infinity.item(), -1, xp.where(size == 0, 0, bits))

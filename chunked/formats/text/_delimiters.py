@@ -50,7 +50,9 @@ def _delimiter(path: Path, lines: Sequence[str], options: TextOptions) -> str:
         return mark if all(mark in line for line in lines) else " "
     if mark == ",":
         _refuse_other_commas(path, lines, words)
-    if mark or (mark := not figures and sniff(lines[:1])):
+    if not mark and not figures:
+        mark = sniff(lines[:1])
+    if mark:
         return mark
     if figures or (spaced and len(words[0]) > 1):
         return " "
@@ -86,7 +88,8 @@ def decimal_of(
         return sum(not _THOUSANDS.fullmatch(cell) for cell in cells)
 
     votes = {mark: sum(map(sure, own.values())) for mark, own in marked.items()}
-    decimal, unsure = other if votes[other] > votes[usual] else usual, {}
+    decimal = other if votes[other] > votes[usual] else usual
+    unsure = {}
     for name, cells in marked[other].items() if not votes[usual] else ():
         if not sure(cells) and (not votes[other] or any(map(str.isdecimal, columns[name]))):
             unsure[name] = (

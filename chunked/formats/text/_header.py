@@ -55,7 +55,8 @@ def heading_of(
         blank = [place for place, cell in enumerate(cells) if not cell]
         names = [c if c or n == blank[0] else f"Unnamed: {n}" for n, c in enumerate(cells)]
     else:
-        names, last = list(map(str, range(width))), max(row.filled and _last(row) for row in rows)
+        names = list(map(str, range(width)))
+        last = max(row.filled and _last(row) for row in rows)
         blank = range(last + 1, width)
     if len(set(names)) < len(names):
         twice = Counter(names).most_common(1)[0][0]
@@ -116,7 +117,8 @@ def _title_of(rows: Sequence[Row], width: int) -> int:
             named = all(is_word(row.cells[n]) or (n, row.cells[n]) == (0, "") for n in numeric)
             fuller = all(len(each.cells) != width or each.filled < row.filled for each in above)
             over = all(_is_data(each, width, numeric) for each in rows[place + 1 : place + 2])
-            title = place if named and any(cells) and over and (apart or fuller) else title
+            if named and any(cells) and over and (apart or fuller):
+                title = place
         elif apart and known:
             return place
         elif not title and row.filled > 1 and not _lacks_labels(above[-1], rows[place:], width):

@@ -233,7 +233,8 @@ class TextFile(Stream):
             table = self._read(rows, _retyped(self.schema, self.schema.names, pa.string()), [""])
         except pa.ArrowInvalid as error:
             raise self._explain(str(error), place, block) from None
-        escaped, columns, refused = not self.options.raw_text and b"'" in block, {}, {}
+        escaped = not self.options.raw_text and b"'" in block
+        columns, refused = {}, {}
         for each, column in zip(self.schema, table.columns, strict=True):
             cells = unescaped(column.combine_chunks()) if escaped else column.combine_chunks()
             try:

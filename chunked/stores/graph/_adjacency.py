@@ -133,10 +133,8 @@ class Adjacency:
         if not removals:
             return self
         partitions = tuple(p if p.masked else replace(p, masked=True) for p in self.partitions)
-        removers, removals = (
-            self.removers + (change,) * len(removals),
-            (*self.removals, *removals),
-        )
+        removers = self.removers + (change,) * len(removals)
+        removals = (*self.removals, *removals)
         return replace(self, partitions=partitions, removals=removals, removers=removers)
 
     def only(self, base: bool) -> "Adjacency":

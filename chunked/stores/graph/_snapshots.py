@@ -68,7 +68,9 @@ class Snapshot:
         members = set(names_in(folder))
         require(type(self.base) is int and type(self.edges) is int, "its counts are not integers")
         require(bool(self.counted) == ("in" in members), "it is neither a base nor a delta")
-        listed = "all" if "places" in members else "added" if "ids" in members else None
+        listed = "added" if "ids" in members else None
+        if "places" in members:
+            listed = "all"
         require(self.vertices == listed, "'vertices' does not fit its arrays")
         for name in ("inserted", "deleted", "removed"):
             count = sum(map(str.isdigit, names_in(folder / name))) if name in members else 0

@@ -43,10 +43,8 @@ def update_ranks(
     for vertex, degree in enumerate(degrees):
         for column in range(ranks.shape[1]):
             moved, stuck = _update_rank(ranks[vertex], degree, scale, base, shares[vertex], column)
-            totals[0, column], totals[1, column] = (
-                totals[0, column] + moved,
-                totals[1, column] + stuck,
-            )
+            totals[0, column] += moved
+            totals[1, column] += stuck
 
 
 @numba.njit(forceinline=True)
@@ -79,7 +77,9 @@ def measure_trees(parents: np.ndarray, sizes: np.ndarray, totals: np.ndarray) ->
     for vertex in range(len(parents)):
         root = _root(parents, vertex)
         sizes[root] += 1
-        totals[0], totals[1] = totals[0] + (root == vertex), max(totals[1], sizes[root])
+        if root == vertex:
+            totals[0] += 1
+        totals[1] = max(totals[1], sizes[root])
 
 
 @numba.njit(nogil=True, cache=True)

@@ -59,7 +59,8 @@ def edges_of(
                 "--target-column."
             )
     by_name = _columns(context, input.name, data, names, weight, scratch / "input")
-    ends, weights = [by_name[name] for name in names], by_name[weight] if weight else None
+    ends = [by_name[name] for name in names]
+    weights = by_name[weight] if weight else None
     for column in (
         () if context.planning and input.saved else by_name.values()
     ):  # it may not be saved
@@ -159,7 +160,8 @@ def _unnamed_ends(
             "it, or pick columns with --source-column, --target-column and --weight."
         )
     index = () if isinstance(data, Matrix) else index_columns(data.schema)
-    if len(levels := [name for name in index if not name.startswith("__index_level")]) > 1:
+    levels = [name for name in index if not name.startswith("__index_level")]
+    if len(levels) > 1:
         raise InputError(
             f"{input.name} has the index {listing(levels)}, which may be its edges' ends. "
             f"{NAME_THE_ENDS}"

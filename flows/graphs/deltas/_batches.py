@@ -131,7 +131,9 @@ def _match(
     """Each label's number, or all ones. With a `folder`, unknown ones become vertices."""
     own = labels.read(0, labels.rows)
     numbers = vertex_index(graph).numbers_of(own)
-    if folder and (count := int((new := numbers < 0).sum())):
+    new = numbers < 0
+    count = int(new.sum())
+    if folder and count:
         check_vertex_count(str(graph.path), graph.vertices + count)
         numbers[new] = np.arange(graph.vertices, graph.vertices + count)
         every = pa.concat_arrays(

@@ -56,10 +56,9 @@ def sift(keys: np.ndarray, found: np.ndarray, value: int, counts: np.ndarray) ->
         if found[index] != value or key == NO_EDGE:
             keys[index] = NO_EDGE
         else:
-            counts[0], counts[1] = (
-                counts[0] + 1,
-                counts[1] + (key >> _HALF == key << _HALF >> _HALF),
-            )
+            counts[0] += 1
+            if key >> _HALF == key << _HALF >> _HALF:  # a loop
+                counts[1] += 1
 
 
 def find_edges(

@@ -152,11 +152,9 @@ def find_reversed(opened: OpenGraph, base: Adjacency, folder: Path) -> int:
 
 def _find_reversed(deleted: Source, folder: Path, engine: Engine) -> int:
     remove(folder)  # an earlier try's
-    finder, removals, room = (
-        EdgeFinder(engine),
-        ScratchArrays(folder, engine.space.pipeline),
-        engine.space.arrays["keys"],
-    )
+    finder = EdgeFinder(engine)
+    removals = ScratchArrays(folder, engine.space.pipeline)
+    room = engine.space.arrays["keys"]
     for start, stop in spans(0, deleted.shape[0], len(room)):
         engine.space.progress(start / deleted.shape[0])
         load_into(engine.space, keys := room[: stop - start], deleted, start)

@@ -47,7 +47,8 @@ def multiply(
     codes = COMBINE2.index(step.combine2), COMBINE_ALL.index(step.combine_all)
     arrays = values, sums, ends
     narrow = values.size == len(values)
-    (_multiply if narrow else _multiply_rows)(
+    loop = _multiply if narrow else _multiply_rows
+    loop(
         parts,
         partition.edges,
         weights if step.weights else weights[:0],

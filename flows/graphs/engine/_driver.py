@@ -58,7 +58,8 @@ def run_engine(
     """
     context.start()
     journal, pool, (stage,) = context.journal, context.executor.pool, plan.stages
-    if done := journal.enter(stage, name := journal.next_name("engine"), "", 1):
+    name = journal.next_name("engine")
+    if done := journal.enter(stage, name, "", 1):
         return done[0]
     checkpoints, losses = context.checkpoints(name), 0
     saved = checkpoints.latest() if journal.resumed else None

@@ -192,9 +192,8 @@ def plan_tiers(
     deltas = shares(edges.only(base=False).partitions, workers)
     nbytes = max(sum(aligned(edges.size(p)) for p in part) for part in deltas)
     stay = not workload.sparse and resident == need and need + nbytes <= on_device
-    buffers = replace(
-        buffers, arrays=(*buffers.arrays, Buffer("deltas", (nbytes * stay,), "uint8"))
-    )
+    delta_buffer = Buffer("deltas", (nbytes if stay else 0,), "uint8")
+    buffers = replace(buffers, arrays=(*buffers.arrays, delta_buffer))
     dealt = tuple(
         Share((*part, *more), own + ("device" if stay else "disk",) * len(more))
         for part, more, own in zip(parts, deltas, tiers, strict=True)

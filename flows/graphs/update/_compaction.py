@@ -68,6 +68,7 @@ def _renumber(graph: Graph, degrees: Degrees, folder: Path, path: Path, space: W
         space.progress(ids.rows / graph.vertices, holding=3 * numbers.nbytes)
         ids.append(band)
     ids.close()
-    if vertex_index(graph).labels and vertex_index(graph).labels.path:
-        list(copy_files(vertex_index(graph).labels.path, folder / "labels"))
+    labels = vertex_index(graph).labels
+    if labels and labels.path:
+        list(copy_files(labels.path, folder / "labels"))
     return save_array(path, totals)

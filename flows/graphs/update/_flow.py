@@ -128,7 +128,9 @@ def update_once(
             opened, UpdateRequest(graph, removing, adding, folder, context.scratch, most_new)
         )
 
-        listed = "all" if (folder / "labels").is_dir() else "added" if done.new_ids else None
+        listed = "added" if done.new_ids else None
+        if (folder / "labels").is_dir():
+            listed = "all"
         edges = graph.edges + done.inserted - done.deleted
         weights = joined(edge_weights(graph), adding and adding.weights)
         chain = [snapshot for _, snapshot in snapshot_chain(graph)]

@@ -70,7 +70,8 @@ def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -
     index = _on_host(piece.index) if labelled else None
     for level, name in enumerate(index.names if index is not None else ()):
         values = index.get_level_values(level)  # pyright: ignore[reportOptionalMemberAccess]
-        if (name := f"__index_level_{level}__" if name is None else str(name)) not in names:
+        name = f"__index_level_{level}__" if name is None else str(name)
+        if name not in names:
             mixed = values.inferred_type.startswith(("mixed", "interval"))
             with converting("its index"):
                 labels[name] = _as_arrow((values.map(str) if mixed else values).to_series(), None)

@@ -285,7 +285,12 @@ def _buffers(
         depth // SHORT_SUM, min(_WORK_BYTES, budget.device_room // 16) // (tile * tile * size)
     )
     threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
-    products = (sums if sums >= 4 else 0) if gpu else threads if tiles > threads else 1
+    if gpu:
+        products = sums if sums >= 4 else 0
+    elif tiles > threads:
+        products = threads
+    else:
+        products = 1
     packing = 0 if gpu else products * _packed(tile, tile, depth) * size
     # Writers read only once the readers are done, so they take over the readers' memory.
     readers = max(inbound.slots, outbound.slots) if shape.rereads else inbound.slots

@@ -93,10 +93,8 @@ def samples_of(
             if naming is not None
             else input.saved and input.saved.row_labels
         )
-        source, names = (
-            Transposed(source),
-            None if given is None else names_of(given, input.name, "rows"),
-        )
+        source = Transposed(source)
+        names = None if given is None else names_of(given, input.name, "rows")
         if source.shape[1] == 0:
             raise InputError(f"{input.name} has no rows, and so no variables.")
     names = None if not names or names == tuple(range(source.shape[1])) else names

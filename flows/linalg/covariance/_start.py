@@ -40,10 +40,8 @@ class EarlierResult:
                 f"--start {name} has a class too small for its ddof, whose sums are lost."
             )
         if not facts["corr"]:
-            variances, limits = (
-                read_all(matrix_statistics(matrix)["variances"]),
-                np.finfo(matrix.dtype),
-            )
+            variances = read_all(matrix_statistics(matrix)["variances"])
+            limits = np.finfo(matrix.dtype)
             small = (variances > 0) & (variances < float(limits.tiny / limits.eps))
             if (small | (np.isfinite(variances) & (variances > float(limits.max)))).any():
                 raise InputError(
@@ -65,15 +63,18 @@ class EarlierResult:
         if (matrix.dtype.kind == "c") != (dtype.kind == "c"):
             raise InputError(f"{start} and the input must be both real or both complex.")
         if (bool(matrix.classes), matrix.facts["pooled"]) != (classed, pooled):
-            flags = "--by --pooled" if matrix.facts["pooled"] else "--by" if matrix.classes else ""
-            raise InputError(f"{start} was made with {flags or 'no --by'}. Do the same again.")
+            flags = "--by" if matrix.classes else "no --by"
+            if matrix.facts["pooled"]:
+                flags = "--by --pooled"
+            raise InputError(f"{start} was made with {flags}. Do the same again.")
 
     def among(self, classes: Sequence[Any]) -> "EarlierResult":
         own = {label: place for place, label in enumerate(self.matrix.classes or ())}
         return replace(self, places=tuple(map(own.get, classes)))
 
     def count(self, index: int) -> int:
-        return 0 if (place := self.places[index]) is None else self.counts[place]
+        place = self.places[index]
+        return 0 if place is None else self.counts[place]
 
     def moments(self, index: int, columns: range, measure: Measure) -> Moments:
         """A class's, for these expanded columns. Pooled squares go with the largest class."""

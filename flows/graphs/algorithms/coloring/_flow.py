@@ -141,18 +141,20 @@ def independent_set(
 
 
 def sharing_of(distance: int, columns_of_matrix: bool) -> Literal["edge", "path", "row"]:
-    return "row" if columns_of_matrix else "path" if distance == 2 else "edge"
+    if columns_of_matrix:
+        return "row"
+    return "path" if distance == 2 else "edge"
 
 
 def _passes(problem: ColoringProblem) -> str:
-    sweeps = 1 + (problem.method == "minmax") + problem.recolor
+    sweeps = (2 if problem.method == "minmax" else 1) + problem.recolor
     bands = " for every 64 colors" if problem.nets else ""
     return f"Sweeps: {sweeps}{bands}. Each takes two passes, and more where its lists do not fit."
 
 
 def _report_loops(opened: OpenGraph, problem: ColoringProblem) -> None:
     if (loops := problem.degrees.counted.loops) and problem.sharing != "row":
+        counted = f"{loops:,} loops" if loops > 1 else "1 loop"
         opened.context.notice(
-            f"{opened.input.name}: ignored {loops:,} loop{'s' * (loops > 1)}, since no vertex "
-            "can differ from itself."
+            f"{opened.input.name}: ignored {counted}, since no vertex can differ from itself."
         )

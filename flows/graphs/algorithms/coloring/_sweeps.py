@@ -33,7 +33,8 @@ def solve_colors(problem: ColoringProblem, engine: Engine) -> int:
     """Leaves the vector `colors`, and returns how many there are."""
     xp, colors = engine.xp, engine.space.arrays["colors"]
     ranks = engine.space.arrays.get("ranks", colors)
-    start, own = engine.checkpoint.state or _ColoringState(0), 1 + (problem.method == "minmax")
+    start = engine.checkpoint.state or _ColoringState(0)
+    own = 2 if problem.method == "minmax" else 1
     for vector in engine.plan.workload.vectors if start.first else ():
         engine.checkpoint.restore(vector.name)
     for sweep in range(start.sweep, own + problem.recolor):

@@ -72,11 +72,8 @@ def _rank(engine: Engine, ranks: Array) -> None:
     room = len(work) - work_bytes("gpu", len(work) // RANKING_BYTES, True)
     capacity = min(engine.vertices + 1, room // RANKING_BYTES) // 2 * 2
     keys, vertices = work[: 8 * capacity].view("uint64"), work[8 * capacity : 12 * capacity]
-    vertices, rest, vectors = (
-        vertices.view("uint32"),
-        work[12 * capacity :],
-        (space.arrays["states"], ranks),
-    )
+    vertices, rest = vertices.view("uint32"), work[12 * capacity :]
+    vectors = space.arrays["states"], ranks
 
     low, highs, done = 1 << 32, [(1 << 64) - 1], 0
     while highs:
