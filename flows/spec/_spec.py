@@ -113,8 +113,11 @@ class FlowSpec:
         shared = values.pop("options")
         if unknown := shared.keys() - known.keys():
             raise TypeError(f"{self.function_name}() has no option {min(unknown)!r}")
-        for name, value in (values | shared).items():
-            values[name] = known[name].check(value) if name in known else value
+        for name, option in self.own.items():
+            values[name] = option.check(values[name])
+        for name, value in shared.items():
+            known[name].check(value)
+        values |= shared  # as they were given: a batch flow's `overwrite` is more than True
         return values | {_CALL: Call(self, values)} if self.is_job else values
 
 
