@@ -28,7 +28,7 @@ from ..core import Context, Extent, Input
 from ..spec import GraphOptions
 from ._columns import OutputColumn, write_columns
 from .build import Degrees, count_degrees, import_edges
-from .engine import Engine, Workload, admit_engine, run_engine
+from .engine import Engine, EnginePlan, Workload, admit_engine, run_engine
 
 T = TypeVar("T")
 
@@ -125,9 +125,12 @@ class OpenGraph:
         choices: Sequence[Workload],
         solve: Callable[[Engine], T],
         outputs: Sequence[OutputColumn],
-        into: Path | None = None,
     ) -> T:
-        """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
+        """`admit` and then `run`, for a flow that has no later stage."""
+        return self.run(self.admit(choices, outputs), solve, outputs)
+
+    def admit(self, choices: Sequence[Workload], outputs: Sequence[OutputColumn]) -> EnginePlan:
+        """Plan the first choice that fits, or refuse."""
         graph = self.graph
         text = vertex_index(graph).column.values.shape[0] if vertex_index(graph).labels else 0
         nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
@@ -139,6 +142,17 @@ class OpenGraph:
             f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "
             "the edges off the device."
         )
+        return plan
+
+    def run(
+        self,
+        plan: EnginePlan,
+        solve: Callable[[Engine], T],
+        outputs: Sequence[OutputColumn],
+        into: Path | None = None,
+    ) -> T:
+        """Run `solve` on the engine, and write `outputs` from the vectors that it leaves."""
+        graph = self.graph
         write = partial(write_columns, graph, outputs, into or self.context.store)
         run = run_engine(self.context, plan, solve, write)
         self.columns = [vertex_index(graph).column, *run.written]

@@ -6,11 +6,13 @@ It uses `core`, and nothing else of `graphs`.
 from ._driver import admit_engine, run_engine
 from ._engine import Engine
 from ._kernels import engine_kernels
+from ._plan import EnginePlan
 from ._vectors import load_all, load_into
 from ._workload import GimvStep, Vector, Workload
 
 __all__ = [
     "Engine",
+    "EnginePlan",
     "GimvStep",
     "Vector",
     "Workload",

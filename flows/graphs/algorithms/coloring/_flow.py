@@ -82,8 +82,9 @@ def color(
         job.context.remark(_passes(problem))
         output = OutputColumn("color", "int64", "colors", null=NONE if matrix else None)
         solve, into = partial(solve_colors, problem), job.context.folders.spare if matrix else None
+        plan = opened.admit(choices_of("color", problem), [output])
         sifting = admit_sift(opened) if matrix else None
-        count = opened.mine(choices_of("color", problem), solve, [output], into)
+        count = opened.run(plan, solve, [output], into)
         facts = {"colors": count, "method": method, "distance": 1 + problem.nets, "seed": seed}
         if sifting:
             facts["columns"] = sift(opened, sifting, keep_values=True)
@@ -133,9 +134,9 @@ def independent_set(
         problem = ColoringProblem(opened.graph, opened.degrees, "edge", "luby", seed=seed)
         _report_loops(opened, problem)
         output = OutputColumn("color", "int64", "colors", null=NONE)
-        choices = choices_of("independent set", problem)
+        plan = opened.admit(choices_of("independent set", problem), [output])
         sifting = admit_sift(opened)
-        opened.mine(choices, partial(solve_set, problem), [output], job.context.folders.spare)
+        opened.run(plan, partial(solve_set, problem), [output], job.context.folders.spare)
         size = sift(opened, sifting, keep_values=False)
         return job.finish_vertices({"size": size, "seed": seed}, TableResult)
 

@@ -18,6 +18,7 @@ from ..._open_graph import OpenGraph
 
 
 def admit_sift(opened: OpenGraph) -> Stage:
+    """Call this after admitting the coloring, whose larger budget a refusal should name."""
     nbytes = 17 * opened.graph.vertices
 
     def planner(budget: Budget) -> OneStage | None:
