@@ -29,7 +29,7 @@ def commands() -> dict[str, FlowSpec]:
     names = vars(typing) | vars(collections.abc) | vars(_kinds) | vars(_options)
     names |= {"datetime": datetime, "flow": flow}
     found = {}
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for file in _modules_in(Path(__file__).parents[1]):
         source = file.read_text("utf-8")
         for head in _HEAD.finditer(source) if "\n@flow(" in source else ():
             blank_lines = "\n" * source.count("\n", 0, head.start())  # for a traceback
@@ -37,3 +37,12 @@ def commands() -> dict[str, FlowSpec]:
             spec = spec_of(names.pop(head[1]))
             found[spec.name] = spec
     return {name: found[name] for name in _ORDER.split()} | found
+
+
+def _modules_in(folder: Path) -> list[Path]:
+    """Only files that could be imported: editors leave locks and old copies beside them."""
+    return [
+        file
+        for file in sorted(folder.rglob("*.py"))
+        if all(part.isidentifier() for part in file.relative_to(folder).with_suffix("").parts)
+    ]
