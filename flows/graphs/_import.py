@@ -1,4 +1,4 @@
-"""`import_graph`. The work is in `importing/`."""
+"""`import_graph`. The work is in `build/`."""
 
 from typing import Unpack
 
