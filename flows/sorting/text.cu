@@ -1,4 +1,4 @@
-// Kernels for text. _text_kernels.py says what each computes.
+// Kernels for text. _kernels.py says what each computes.
 
 typedef long long Index;
 typedef unsigned long long Word;

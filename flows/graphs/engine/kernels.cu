@@ -5,7 +5,7 @@
 #ifndef VALUE
 #define VALUE float
 #endif
-#ifndef COMBINE2  // places in the lists of _needs.py
+#ifndef COMBINE2  // places in the lists of _workload.py
 #define COMBINE2 0
 #define COMBINE_ALL 0
 #endif
