@@ -11,8 +11,7 @@ from .._cells import NULLS, is_figure, is_word, mostly_figures
 from .._options import TextOptions
 from ._head import Row
 
-USUAL_ENDS = ["source", "target"], ["src", "dst"], ["from", "to"]
-_USUAL_NAMES = {*(name for pair in USUAL_ENDS for name in pair), "id", "vertex", "node", "name"}
+_USUAL_NAMES = {"source", "target", "src", "dst", "from", "to", "id", "vertex", "node", "name"}
 _MISSING = re.compile(r"\W+|\\N|<NA>|None")  # what others write for a missing number
 _LONGEST_TITLE = 100  # rows
 
