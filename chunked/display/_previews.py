@@ -36,10 +36,10 @@ def of_matrix(
     grain: tuple[int, int] | None,
     corner: np.ndarray,
     names: Sequence[object] | None,
-    square: bool,
+    row_names: Sequence[object] | None,
     classes: Sequence[Any] | None,
 ) -> Preview:
-    """A matrix's preview. In a `square` one, the rows have the columns' names."""
+    """A matrix's preview."""
     facts = {"shape": _by(shape), "dtype": corner.dtype.name}
     facts["bytes"], tiling = show_size(math.prod(shape) * corner.itemsize), None
     if grain and grain != (1, 1):
@@ -47,7 +47,7 @@ def of_matrix(
         facts["chunks"] = f"{count:,} of {_by(grain)}"
         tiling = chunk_tiling(shape[-2:], grain, "chunks")
     header = [str(name) for name in (names or range(shape[-1]))[: corner.shape[1]]]
-    labels = header if square else range(len(corner))
+    labels = list(map(str, row_names[: len(corner)])) if row_names else range(len(corner))
     cells = [(label, *row) for label, row in zip(labels, _rounded(corner), strict=False)]
     caption = "" if corner.shape == tuple(shape) else "the first corner"
     caption += f" of class {classes[0]!r}" if classes and len(shape) == 3 else ""

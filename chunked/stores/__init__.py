@@ -16,6 +16,7 @@ from ._matrix import (
     matrix_schema,
     matrix_source,
     matrix_statistics,
+    row_labels,
 )
 from ._network import Network
 from ._order import FIRST_KEYS, Order
@@ -61,6 +62,7 @@ __all__ = [
     "matrix_source",
     "matrix_statistics",
     "read_root",
+    "row_labels",
     "table_columns",
     "table_order",
     "with_table_metadata",

@@ -18,7 +18,15 @@ from ..fs import names_in
 from ._axes import axes_of, holds_labels
 from ._order import FIRST_KEYS
 
-STATISTICS = ("means", "mean_errors", "variances", "counts")
+_OF_VARIABLES = "means mean_errors variances counts centres offsets squares weights mean_weights"
+_OF_PAIRS = "counts weights mean_weights row_means column_means row_squares column_squares products"
+
+# The arrays that a matrix may have beside its values, and their axes. "class" may be left out.
+STATISTICS = {
+    **dict.fromkeys(_OF_VARIABLES.split(), ("class", "column")),
+    **{f"row_{name}": ("class", "row") for name in _OF_VARIABLES.split()},
+    **{f"pair_{name}": ("class", "row", "column") for name in _OF_PAIRS.split()},
+}
 
 
 def check_agreement(path: Path, root: dict[str, Any]) -> None:
@@ -39,6 +47,7 @@ def check_matrix_shapes(
     statistics: Mapping[str, ChunkedArray],
     names: Sequence[Any] | None,
     classes: Sequence[Any] | None,
+    row_names: Sequence[Any] | None,
 ) -> None:
     """Check that a matrix's arrays, names and classes have sizes that agree.
 
@@ -48,8 +57,11 @@ def check_matrix_shapes(
     require(len(shape) in (2, 3), f"values has the shape {shape}")
     require(not names or len(names) == shape[-1], f"its names do not fit the shape {shape}")
     require(len(shape) == 2 or layers == shape[0], f"its classes do not fit the shape {shape}")
+    require(not row_names or len(row_names) == shape[-2], f"its rows' names do not fit {shape}")
+    sizes = {"class": layers, "row": shape[-2], "column": shape[-1]}
     for name, array in statistics.items():
-        fits = array.shape in ((shape[-1],), (layers, shape[-1]))
+        expected = tuple(sizes[axis] for axis in STATISTICS[name])
+        fits = array.shape in (expected, expected[1:])
         require(fits, f"{name} has the shape {array.shape}, and values {shape}")
 
 

@@ -32,10 +32,15 @@ def name_axes(array: Path, names: Sequence[str]) -> None:
 
 
 def axes_of(
-    names: Sequence[Any] | None, facts: Mapping[str, Any], classes: Sequence[Any] | None
+    names: Sequence[Any] | None,
+    facts: Mapping[str, Any],
+    classes: Sequence[Any] | None,
+    row_names: Sequence[Any] | None = None,
 ) -> dict[str, Sequence[Any]]:
     """The dimensions that have labels."""
-    axes = {"class": classes, "row": facts.get("flow") == "cov" and names, "column": names}
+    if facts.get("flow") == "cov" and "against" not in facts:
+        row_names = names
+    axes = {"class": classes, "row": row_names, "column": names}
     return {axis: labels for axis, labels in axes.items() if labels}
 
 

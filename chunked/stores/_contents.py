@@ -48,10 +48,12 @@ def arrays_of(store: Path) -> Iterator[Stored]:
 
 
 def _of_matrix(store: Path) -> Iterator[Stored]:
-    matrix, values = Matrix.open(store), ChunkedArray.open(store / "values")
-    yield from map(values.layer, range(values.shape[0])) if len(values.shape) == 3 else [values]
-    yield from (ChunkedArray.open(store / name) for name in matrix_statistics(matrix))
-    for axis, labels in axes_of(matrix.names, matrix.facts, matrix.classes).items():
+    matrix = Matrix.open(store)
+    for name in ("values", *matrix_statistics(matrix)):
+        array = ChunkedArray.open(store / name)
+        yield from map(array.layer, range(array.shape[0])) if len(array.shape) == 3 else [array]
+    axes = axes_of(matrix.names, matrix.facts, matrix.classes, matrix.row_names)
+    for axis, labels in axes.items():
         layout, _ = read_layout(store / axis)
         if not layout["shape"] == layout["chunk_shape"] == [len(labels)]:
             raise damaged_metadata(store / axis, f"there are {len(labels):,} labels")

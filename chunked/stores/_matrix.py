@@ -39,6 +39,8 @@ class Matrix:
         The type of the values.
     names : tuple or None
         The columns' names, if they have any.
+    row_names : tuple or None
+        The rows' names, where those are other variables, as from `cov` with `against`.
     classes : tuple or None
         The class of each matrix, if the store holds several.
     schema : pyarrow.Schema
@@ -63,6 +65,7 @@ class Matrix:
     _statistics: Mapping[str, Source] = field(default_factory=dict)
     path: Path | None = None  # None unless it is a store
     classes: tuple[Any, ...] | None = None
+    row_names: tuple[Name, ...] | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
@@ -72,9 +75,10 @@ class Matrix:
             names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
             array = ChunkedArray.open(path / "values")
-            check_matrix_shapes(array, statistics, names, classes)
-            values = Layers(array) if len(array.shape) == 3 else array
-            return cls(values, names, root["facts"], statistics, path, classes)
+            row_names = tuple(root.get("row_names", ())) or None
+            check_matrix_shapes(array, statistics, names, classes, row_names)
+            stacked = {name: _stacked(each) for name, each in statistics.items()}
+            return cls(_stacked(array), names, root["facts"], stacked, path, classes, row_names)
 
     def __repr__(self) -> str:
         return f"<Matrix of shape {self.shape}, {self.dtype}>"
@@ -86,8 +90,8 @@ class Matrix:
         shape = min(SHOWN_ROWS, self.shape[-2]), min(SHOWN_COLUMNS, self.shape[-1])
         if (corner := np.empty(shape, self.dtype)).size:
             self._values.read(corner, 0)
-        grain, square = self._values.grain, "variances" in self._statistics
-        return of_matrix(self.shape, grain, corner, self.names, square, self.classes)
+        labels = row_labels(self.names, self.row_names, self.facts)
+        return of_matrix(self.shape, self._values.grain, corner, self.names, labels, self.classes)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -129,8 +133,19 @@ class Matrix:
             row += len(band)
 
 
+def _stacked(array: ChunkedArray) -> Source:
+    return Layers(array) if len(array.shape) == 3 else array
+
+
+def row_labels(
+    names: Sequence[Name] | None, row_names: Sequence[Name] | None, facts: Mapping[str, Any]
+) -> Sequence[Name] | None:
+    """What a matrix's rows are called. In a covariance, they have the columns' names."""
+    return axes_of(names, facts, None, row_names).get("row")
+
+
 def matrix_statistics(matrix: Matrix) -> Mapping[str, Source]:
-    """The vectors that are stored beside a matrix, such as a covariance's means."""
+    """The arrays that are stored beside a matrix, such as a covariance's means."""
     return matrix._statistics
 
 
@@ -175,15 +190,18 @@ def finish_matrix(
     names: Sequence[Name] | None,
     facts: Mapping[str, Any] | None = None,
     classes: Sequence[Any] | None = None,
+    row_names: Sequence[Name] | None = None,
 ) -> None:
     """Make a store of the arrays that have been written under `path`."""
     statistics = [name for name in STATISTICS if (path / name / "zarr.json").is_file()]
     name_axes(path / "values", ("class", "row", "column"))
     for name in statistics:
-        name_axes(path / name, ("class", "column"))
-    for axis, labels in axes_of(names, facts or {}, classes).items():
+        name_axes(path / name, STATISTICS[name])
+    for axis, labels in axes_of(names, facts or {}, classes, row_names).items():
         write_labels(path / axis, labels)
     described = {"names": names, "classes": classes, "statistics": statistics}
+    if row_names:
+        described["row_names"] = row_names
     write_root(path, "matrix", **described, facts=dict(facts or {}))
 
 

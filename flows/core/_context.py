@@ -5,6 +5,7 @@ another, and their stages share one plan, one progress bar and one journal.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -55,6 +56,7 @@ class Context:
         self.durable = durable  # whether the output is to be flushed to the disk
         self.reader = reader  # "arrow" or "cudf"
         self.sweeper = sweeper
+        self._own: tuple[str, ...] = ()  # its folder within the job's scratch
 
     # Where work is kept
 
@@ -69,7 +71,13 @@ class Context:
     @property
     def scratch(self) -> Path:
         """A folder that lasts until the job has finished, across any restarts."""
-        return self.folders.scratch
+        return self.folders.scratch.joinpath(*self._own)
+
+    def apart(self, name: str) -> "Context":
+        """This context with a scratch folder of its own, to call an operation a second time."""
+        other = copy(self)
+        other.folders, other._own = self.folders, (*self._own, name)
+        return other
 
     @property
     def store(self) -> Path:

@@ -85,9 +85,9 @@ def as_matrix(
     input: Input,
     into: Path | None = None,
     columns: Sequence[str] | None = None,
-    but: str | None = None,
+    but: Sequence[str] = (),
 ) -> Matrix:
-    """The input's `columns`, or else all that hold numbers `but` one, as a matrix.
+    """The input's `columns`, or else all that hold numbers `but` some, as a matrix.
 
     A stream is stored in scratch, or in `into` if it is read by whole rows.
     """
@@ -99,13 +99,13 @@ def as_matrix(
         dense = replace(dense, entries=as_table(context, dense.entries))
         data = Matrix(densify(context, dense, context.scratch / "dense"))
     if isinstance(data, Matrix):
-        if columns is None and but is None:
+        if columns is None and not but:
             return data
         known = data.names or range(data.shape[1])
-        places = {str(name): place for place, name in enumerate(known) if str(name) != but}
+        places = {str(name): place for place, name in enumerate(known) if str(name) not in but}
         picked = tuple(places[name] for name in columns or places)
         if not picked:
-            raise InputError(f"{input.name} has no column besides {but!r}.")
+            raise InputError(f"{input.name} has no column besides {listing(but)}.")
         return Matrix(Picked(matrix_source(data), picked), tuple(known[place] for place in picked))
     if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
         raise InputError(
@@ -165,10 +165,10 @@ def _numeric_columns(
     input: Input,
     data: Table | Stream,
     columns: Sequence[str] | None,
-    but: str | None,
+    but: Sequence[str],
 ) -> pa.Schema:
     schema, kept = data.schema, []
-    fields = [schema.field(name) for name in columns or data_columns(data) if name != but]
+    fields = [schema.field(name) for name in columns or data_columns(data) if name not in but]
     sample = sample_of(data, [field.name for field in fields if is_text(field.type)])
     for field in fields:
         if is_number(field.type):
@@ -184,7 +184,7 @@ def _numeric_columns(
             )
         elif columns:
             raise InputError(f"--columns: {input.name} has {field.type} in {field.name!r}.")
-    left_out = [] if columns else sorted(set(schema.names) - {but, *(f.name for f in kept)})
+    left_out = [] if columns else sorted(set(schema.names) - {*but, *(f.name for f in kept)})
     if not kept:
         hint = " Check --delimiter and --skip-rows." if isinstance(data, TextFile) else ""
         raise InputError(f"{input.name} has no column of numbers, only {listing(left_out)}.{hint}")

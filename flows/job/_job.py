@@ -18,7 +18,7 @@ from ...chunked.stores.graph import refuse_pruned, snapshot_chain
 from ...clusters.executor import SharedFile, this_version
 from ...clusters.memory import Budget
 from ...clusters.resume import fingerprint
-from ..core import Admission, Context, Folders, Report, Resources, Sweeper, Temporary
+from ..core import Admission, Context, Folders, Input, Report, Resources, Sweeper, Temporary
 from ..io import admit_writing, write_output
 from ..io.inputs import PIECE_BYTES, Inputs, SaveOptions
 from ..results import Result, result_at
@@ -165,6 +165,10 @@ class Job:
         if self._folders.begun:
             self.context.executor.pool.expect(self._shared_files)
         return opened, found.name
+
+    def open_matrix(self, data: object) -> Input:
+        """Another input of numbers, for `as_matrix`. Call this before any work."""
+        return self._inputs.open_matrix(data)
 
     def check_inputs(self) -> None:
         self._inputs.check()

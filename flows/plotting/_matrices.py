@@ -40,7 +40,7 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
     image = ax.imshow(
         values,
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
-        aspect="equal" if square else "auto",
+        aspect="equal" if square and height == width else "auto",
         interpolation="nearest" if min(values.shape) < _NAMED * 4 else None,
         **colors,
     )
@@ -50,10 +50,9 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
         what = "correlation" if result.facts.get("corr") else "covariance"
     what = f"|{what}|" if result.dtype.kind == "c" else what
     ax.figure.colorbar(image, ax=ax, label=f"mean {what} in a cell" if reduced else what)
-    for axis, named in ((ax.xaxis, True), (ax.yaxis, square)):
-        if named and result.names and width <= _NAMED:
-            rotation = 90 if axis is ax.xaxis else 0
-            name_ticks(axis, result.names, rotation=rotation, fontsize="small")
+    for axis, names in ((ax.xaxis, result.names), (ax.yaxis, result.row_names)):
+        if names and len(names) <= _NAMED:
+            name_ticks(axis, names, rotation=90 if axis is ax.xaxis else 0, fontsize="small")
         else:
             whole_ticks(axis)
     if classes:

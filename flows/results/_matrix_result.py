@@ -1,20 +1,21 @@
 """A matrix as a result, or a stack of them with one for each class."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from ...chunked import Matrix
+from ...chunked import InputError, Matrix
 from ...chunked.arrays import BATCH_BYTES, NpyArray, read_all, spans
 from ...chunked.columns import to_array
 from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matrix
+from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
 from ...chunked.fs import is_zarr
-from ...chunked.stores import Name, matrix_schema, matrix_source, matrix_statistics
+from ...chunked.stores import Name, matrix_schema, matrix_source, matrix_statistics, row_labels
 from ..spec import Options
 from ._result import Result, cudf_frame
 
@@ -28,8 +29,8 @@ _DASK_BLOCK = 2048
 class MatrixResult(Result):
     """A `Result` that is a matrix, or a stack with one matrix for each class.
 
-    Index it with integers and slices to read a part, or load it with `to_numpy`, `to_pandas` or
-    `to_cudf`. `to_dask` gives a lazy array.
+    Index it with integers and slices to read a part, or by name with `sel`; or load it with
+    `to_numpy`, `to_pandas` or `to_cudf`. `to_dask` gives a lazy array.
 
     Attributes
     ----------
@@ -41,10 +42,12 @@ class MatrixResult(Result):
         The type of the values.
     names : tuple or None
         The columns' names, if they have any.
+    row_names : tuple or None
+        The rows' names. In a covariance, they are the columns' unless it was made with `against`.
     classes : tuple or None
         The classes of a covariance made with `by`, in sorted order.
     means, variances : ndarray or None
-        Of a covariance's variables, with a row for each class if it has classes.
+        Of the variables in a covariance's columns, with a row for each class if it has classes.
     counts : int, ndarray or None
         A covariance's observations: in all, for each class or, if pairwise, for each variable.
 
@@ -65,6 +68,7 @@ class MatrixResult(Result):
     means: np.ndarray | None = None
     variances: np.ndarray | None = None
     counts: np.ndarray | int | None = None
+    row_names: tuple[Name, ...] | None = None
     _grain: tuple[int, int] = (1, 1)
 
     @classmethod
@@ -74,6 +78,7 @@ class MatrixResult(Result):
         if "counts" in fields and data.facts.get("missing") != "pairwise":  # so all are equal
             fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
         fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": matrix_source(data).grain}
+        fields["row_names"] = row_labels(data.names, data.row_names, data.facts)
         return fields | {"names": data.names, "classes": data.classes}
 
     @property
@@ -103,6 +108,49 @@ class MatrixResult(Result):
                     fill, range(top + rows.start, top + rows.stop, rows.step), columns, matrix
                 )
         return out[tuple(0 if isinstance(each, int) else slice(None) for each in picked)]
+
+    def sel(self, row: Any = None, column: Any = None, *, label: Any = None) -> Any:
+        """Read rows and columns by name. Those with no names have their numbers.
+
+        Parameters
+        ----------
+        row, column : name or list of names, optional
+            By default, all of them. One name drops its axis, as in pandas' `loc`.
+        label : optional
+            With a matrix for each class, the class. By default, all of them.
+
+        Returns
+        -------
+        scalar or ndarray
+            The values, in the order of the names.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from outcore import flows
+        >>> result = flows.cov(pd.DataFrame({"x": [0.0, 1.0, 2.0], "y": [4.0, 2.0, 0.0]}))
+        >>> float(result.sel("x", "y")), result.sel(["y", "x"], "y")
+        (-2.0, array([ 4., -2.]))
+        """
+        if label is not None and self.ndim < 3:
+            raise InputError("this result has one matrix, so it takes no label.")
+        asked = [
+            (self.classes, label, "class"),
+            (self.row_names, row, "row"),
+            (self.names, column, "column"),
+        ]
+        asked = asked[-self.ndim :]
+        places = [
+            _places(names or range(size), wanted, axis)
+            for size, (names, wanted, axis) in zip(self.shape, asked, strict=True)
+        ]
+        *layers, rows, columns = (np.atleast_1d(each) for each in places)
+        out = np.empty([len(each) for each in (*layers, rows, columns)], self.dtype)
+        if out.size:
+            fill, matrices = self._reader(), out.reshape(-1, len(rows), len(columns))
+            for layer, matrix in zip(layers[0] if layers else [0], matrices, strict=True):
+                _read_scattered(fill, layer * self.shape[-2] + rows, columns, matrix)
+        return out[tuple(slice(None) if np.ndim(each) else 0 for each in places)]
 
     def _reader(self) -> Fill:
         """It counts rows on from one class's matrix to the next."""
@@ -136,9 +184,11 @@ class MatrixResult(Result):
         import pandas
 
         names: Any = list(self.names or range(self.shape[-1]))
-        index = names if self.variances is not None else None
+        index: Any = list(self.row_names) if self.row_names else None
         if self.ndim == 3:
-            index = pandas.MultiIndex.from_product([self.classes or (), names])
+            index = pandas.MultiIndex.from_product(
+                [self.classes or (), index or range(self.shape[1])]
+            )
         values = self.to_numpy().reshape(-1, len(names))
         return pandas.DataFrame(values, index=index, columns=names, copy=False)
 
@@ -172,13 +222,12 @@ class MatrixResult(Result):
     def _preview(self) -> Preview:
         corner = self[(0,) * (self.ndim - 2) + (slice(SHOWN_ROWS), slice(SHOWN_COLUMNS))]
         grain = self._grain if is_zarr(self.path) else None
-        square = self.variances is not None
-        return of_matrix(self.shape, grain, corner, self.names, square, self.classes)
+        return of_matrix(self.shape, grain, corner, self.names, self.row_names, self.classes)
 
     def __repr__(self) -> str:
         corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]
         names = [str(name) for name in (self.names or range(self.shape[-1]))[:_SHOWN]]
-        labels = names if self.variances is not None else range(len(corner))
+        labels = map(str, self.row_names[:_SHOWN]) if self.row_names else range(len(corner))
         rows = [(label, *row) for label, row in zip(labels, corner.tolist(), strict=True)]
         title = f"{' x '.join(f'{size:,}' for size in self.shape)} {self.dtype} matrix"
         if self.ndim == 3 and self.classes:
@@ -186,6 +235,31 @@ class MatrixResult(Result):
         if corner.shape != self.shape[-2:]:
             title += ", its first corner"
         return grid(title, ["", *names], rows)
+
+
+def _places(names: Sequence[Any], wanted: Any, axis: str) -> np.ndarray:
+    """Where one name is, or each of several, or with None all of them."""
+    if wanted is None:
+        return np.arange(len(names))
+    known = {str(name): place for place, name in enumerate(names)}
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    found = [str(name) for name in (wanted if several else [wanted])]
+    if unknown := [name for name in found if name not in known]:
+        raise InputError(
+            f"this result has no {axis} {unknown[0]!r}. It has {listing(list(known))}."
+        )
+    return np.array([known[name] for name in found] if several else known[found[0]], np.int64)
+
+
+def _read_scattered(fill: Fill, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Read rows and columns in any order, through a buffer of bounded size."""
+    left, width = int(columns.min()), int(np.ptp(columns)) + 1
+    order = np.argsort(rows)
+    bands = rows[order] // max(1, BATCH_BYTES // (width * out.itemsize))
+    for places in np.split(order, np.flatnonzero(np.diff(bands)) + 1):
+        top = int(rows[places[0]])
+        fill(band := np.empty((rows[places[-1]] + 1 - top, width), out.dtype), top, left)
+        out[places] = band[np.ix_(rows[places] - top, columns - left)]
 
 
 def _read_every(fill: Fill, rows: range, columns: range, out: np.ndarray) -> None:

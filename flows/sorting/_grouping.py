@@ -25,10 +25,15 @@ class ClassRows(View):
     starts: Source  # for each class, and past the last: where it starts in each row of chunks
     index: int
     count: int
+    carried: Source | None = None  # a number for each of the source's rows
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.count, self.source.shape[1]
+        return self.count, *self.source.shape[1:]
+
+    @property
+    def own_carried(self) -> "ClassRows | None":
+        return self.carried and ClassRows(self.carried, self.starts, self.index, self.count)
 
     @property
     def grain(self) -> tuple[int, int]:
@@ -63,15 +68,25 @@ def plain_labels(labels: pa.Array) -> pa.Array:
 
 
 def group_rows(
-    context: Context, source: Source, labels: Column | None, counts: dict[Any, int], drop: bool
+    context: Context,
+    source: Source,
+    labels: Column | None,
+    counts: dict[Any, int],
+    drop: bool,
+    carried: Source | None = None,
 ) -> list[ClassRows]:
-    """The rows of each class in `counts`. Rows with another label, or none, are left out."""
+    """The rows of each class in `counts`. Rows with another label, or none, are left out.
+
+    `carried` has a float for each row, such as its weight, which goes with it.
+    """
     (rows, columns), size = source.shape, source.dtype.itemsize
 
     def planner(budget: Budget) -> OneStage | None:
         ring = budget.on_cpu().ring(rows * columns * size, lambda n: source.overhead(n) + 2 * n)
         height, width = chunks_for((columns,), source.dtype, ring.size)
         each = source.overhead(ring.size) + 2 * ring.size + 96 * min(height, 1 << 16)
+        if carried:
+            each += 16 * min(height, 1 << 16) + carried.overhead(8 * min(height, 1 << 16))
         table = 24 * (len(counts) + 1) * ceil_div(rows, min(height, 1 << 16))
         buffers = Buffers(inbound=ring, loose=ring.slots * each + table + 200 * len(counts))
         nbytes = rows * columns * size
@@ -83,18 +98,20 @@ def group_rows(
     height, width = chunks_for((columns,), source.dtype, stage.buffers.inbound.size)
     chunks = min(height, 1 << 16), width
     grouped = ChunkedArray.new(folder / "rows", source.shape, chunks, source.dtype)
+    moved = carried and ChunkedArray.new(folder / "carried", (rows,), chunks[:1], carried.dtype)
     if context.planning:  # the rows that will be dropped are not known yet
-        return [ClassRows(grouped, grouped, 0, count) for count in counts.values()]
+        return [ClassRows(grouped, grouped, 0, count, moved) for count in counts.values()]
 
     bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
-    copy = partial(_group_bands, source, labels, list(counts), drop, grouped)
+    copy = partial(_group_bands, source, labels, list(counts), drop, grouped, carried, moved)
     starts = np.concatenate(context.run(stage, [partial(copy, share) for share in bands])).T
-    context.check_built(folder, lambda: [grouped])
+    context.check_built(folder, lambda: [grouped, moved] if moved else [grouped])
     table = save_array(folder / "starts", np.ascontiguousarray(starts))
     # Checking a whole chunk for each class's few rows of it would read the input once a class.
     grouped, table = replace(grouped, verify=False), replace(table, verify=False)
     sizes = np.diff(starts, axis=0).sum(axis=1).tolist()
-    return [ClassRows(grouped, table, index, size) for index, size in enumerate(sizes)]
+    moved = moved and replace(moved, verify=False)
+    return [ClassRows(grouped, table, index, size, moved) for index, size in enumerate(sizes)]
 
 
 def _group_bands(
@@ -103,6 +120,8 @@ def _group_bands(
     classes: Sequence[Any],
     drop: bool,
     grouped: ChunkedArray,
+    carried: Source | None,
+    moved: ChunkedArray | None,
     bands: Sequence[tuple[int, int]],
     space: Workspace,
 ) -> np.ndarray:
@@ -128,6 +147,9 @@ def _group_bands(
         for strip in strips:
             values = values if len(strips) == 1 else read(*strip)
             grouped.write(values[order], start, strip[0])
+        if carried and moved:
+            carried.read(numbers := np.empty(stop - start, carried.dtype), start)
+            moved.write(numbers[order], start)
         return start + np.searchsorted(codes[order], np.arange(len(classes) + 1))
 
     starts = np.empty((len(bands), len(classes) + 1), np.int64)

@@ -6,6 +6,7 @@
 from ._catalog import commands
 from ._kinds import (
     Choice,
+    ChoiceOrNumber,
     Data,
     FloatType,
     Function,
@@ -29,6 +30,7 @@ __all__ = [
     "WHERE",
     "Call",
     "Choice",
+    "ChoiceOrNumber",
     "Data",
     "FloatType",
     "FlowSpec",

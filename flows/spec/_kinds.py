@@ -128,6 +128,28 @@ class Choice(Option):
         return self._expect(value in self.choices, f"one of {', '.join(self.choices)}", value)
 
 
+class ChoiceOrNumber(Choice):
+    """One of the values of its `Literal` type, or a number that it `accepts`."""
+
+    def _check(self, value: Any) -> Any:
+        if isinstance(value, str) and value in self.choices:
+            return value
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = None
+        if number is None or isinstance(value, bool) or (self.accepts and not self.accepts(number)):
+            choices = ", ".join(self.choices)
+            _refuse(f"{self.label} {value} will not do. Give {choices} or {self.wanted}.")
+        return number
+
+    def flag(self) -> dict[str, Any]:
+        return Option.flag(self)
+
+    def from_file(self, value: Any) -> Any:
+        return self._check(value)
+
+
 class FloatType(Choice):
     """In Python, anything that NumPy takes for float32 or float64. The flow gets its name."""
 

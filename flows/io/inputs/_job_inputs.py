@@ -45,10 +45,7 @@ class Inputs:
         saving = replace(self._saving, as_matrix=matrix, describing=describing)
         snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
         found, opened = self._open(data, saving, self.text, snapshot)
-        if matrix and isinstance(opened, Entries):
-            if not opened.network.shape or not all(opened.network.shape):
-                raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
-            opened = Matrix(Dense(opened, opened.network))
+        opened = _as_dense(found, opened) if matrix else opened
         self.name, style = found.name, CsvStyle(self.text.raw_text)
         quotes_given = self._options.get("quotes") is not None
         return Input(opened, found.name, found.path, self.text, style, quotes_given, found.saved)
@@ -56,6 +53,15 @@ class Inputs:
     def open_second(self, data: object, text: TextOptions | None) -> tuple[Location, Dataset]:
         text = text or TextOptions(self.text.encoding, raw_text=self.text.raw_text)
         return self._open(data, self._saving, text, None)
+
+    def open_matrix(self, data: object) -> Input:
+        """A second input whose numbers are wanted. Only the encoding applies to its text."""
+        text = TextOptions(self.text.encoding, raw_text=self.text.raw_text)
+        found, opened = self._open(data, replace(self._saving, as_matrix=True), text, None)
+        style = CsvStyle(text.raw_text)
+        return Input(
+            _as_dense(found, opened), found.name, found.path, text, style, False, found.saved
+        )
 
     def check(self) -> None:
         for found, before in self._found:
@@ -81,6 +87,14 @@ class Inputs:
             for notice in opened.notices:
                 self._notice(notice)
         return found, opened
+
+
+def _as_dense(found: Location, opened: Dataset) -> Dataset:
+    if not isinstance(opened, Entries):
+        return opened
+    if not opened.network.shape or not all(opened.network.shape):
+        raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
+    return Matrix(Dense(opened, opened.network))
 
 
 def _listing_bytes(parts: Sequence[Path]) -> int:

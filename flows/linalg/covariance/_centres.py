@@ -18,7 +18,10 @@ _MOST_ROWS = (
 
 
 def find_centres(context: Context, sources: Sequence[Source]) -> np.ndarray:
-    """For each class and column, the median of a sample, or else of the first values there are."""
+    """For each class and column, the median of a sample, or else of the first values there are.
+
+    It is NaN where there are none.
+    """
     shape, overhead = (len(sources), sources[0].shape[1]), sources[0].overhead
 
     def planner(budget: Budget) -> OneStage | None:
@@ -32,7 +35,7 @@ def find_centres(context: Context, sources: Sequence[Source]) -> np.ndarray:
 
 
 def _find(sources: Sequence[Source], space: Workspace) -> np.ndarray:
-    centres = np.zeros((len(sources), sources[0].shape[1]))
+    centres = np.full((len(sources), sources[0].shape[1]), np.nan)
 
     def find(where: tuple[int, int, int], slot: np.ndarray) -> None:
         index, left, right = where

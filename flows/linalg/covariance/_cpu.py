@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload
 
 from ....clusters.device import single_threaded_blas
-from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
+from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group, RowWeights
 from ._plan import SUM_ROWS
 
 
@@ -21,12 +21,14 @@ def centre(
     piece: np.ndarray,
     shifts: np.ndarray,
     moments: np.ndarray,
-    seen: int,
+    seen: float,
     centred: bool,
     panel: np.ndarray,
+    weights: RowWeights | None = None,
 ) -> None:
     means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
-    _centre(piece, shifts, means, squares, sums, added, seen, centred, panel)
+    each, total = (weights.values, weights.total) if weights else (np.empty(0), float(len(piece)))
+    _centre(piece, each, total, shifts, means, squares, sums, added, float(seen), centred, panel)
 
 
 class CpuProducts:
@@ -120,12 +122,14 @@ def _compiled_offset(value: Any, shift: Any) -> Any:
 @numba.njit(nogil=True, cache=True)
 def _centre(
     piece: np.ndarray,
+    weights: np.ndarray,
+    total: float,
     shifts: np.ndarray,
     means: np.ndarray,
     squares: np.ndarray,
     sums: np.ndarray,
     added: np.ndarray,
-    seen: int,
+    seen: float,
     centred: bool,
     panel: np.ndarray,
 ) -> None:
@@ -133,21 +137,24 @@ def _centre(
     short = np.zeros(columns)  # even in float64, a long sum of like values drifts
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
+            weight = weights[row] if len(weights) else 1.0
             for column in range(columns):
-                short[column] += _offset(piece[row, column], shifts[column])
+                short[column] += weight * _offset(piece[row, column], shifts[column])
         for column in range(columns):
             sums[column], short[column] = sums[column] + short[column], 0
     for column in range(columns):
-        sums[column] /= rows
+        sums[column] /= total if total else 1.0
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
+            root = math.sqrt(weights[row]) if len(weights) else 1.0
             for column in range(columns):
                 deviation = _offset(piece[row, column], shifts[column]) - centred * sums[column]
+                deviation *= root
                 panel[row, column] = deviation
                 short[column] += deviation * deviation
         for column in range(columns):
             added[column], short[column] = added[column] + short[column], 0
-    share = rows / (seen + rows)
+    share = total / (seen + total) if total else 0.0
     for column in range(columns):
         step = sums[column] - means[column]
         correction = centred * step * np.sqrt(seen * share)

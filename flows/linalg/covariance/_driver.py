@@ -1,8 +1,10 @@
-"""Planning a covariance, running its stages, and saying what became of the rows."""
+"""The covariance operation: planning it, running its stages, and saying what became of the rows."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,108 +18,120 @@ from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
 from ._edge_table import check_room, write_edges
-from ._edges import EdgeRule
 from ._measures import Complex, Measure, Pairwise
 from ._merge import merge, unmerged
+from ._pair_store import PairStore
 from ._plan import CovLayout, CovPlan, Shape, plan_cov
 from ._problem import CovProblem
+from ._ranks import rank_columns
 from ._repeats import count_once, keep_digests, plan_counting
+from ._request import Request
 from ._samples import Samples
+from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
+from ._weights import Weights, largest_of, log_weights, weigh
 
 _NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
 
 
-@dataclass(frozen=True)
-class Request:
-    corr: bool
-    ddof: int
-    pooled: bool
-    missing: str
-    edges: EdgeRule | None
-    dtype: np.dtype | None
-    tensor: bool
-
-
-def compute(
+def covariance(
     context: Context,
     input: Input,
     request: Request,
     samples: Samples,
-    earlier: EarlierResult | None,
-    allow_repeats: bool,
+    store: Path,
+    earlier: EarlierResult | None = None,
 ) -> dict[str, Any]:
-    """Write the matrix or its edges to the context's store. Returns the facts for the report."""
-    names = samples.names or range(samples.source.shape[1])
+    """Write the matrix or its edges to `store`. Returns the facts for the report.
+
+    The store is the context's or, where another operation goes on from it, a folder in its scratch.
+    A job may call this once, since its journal keeps the pieces of one result.
+    """
+    last = store == context.store
+    lasting = last and context.format == ".zarr" and not request.edges  # `start` may be given it
     _check(context, input, request, samples)
     if earlier:
-        earlier.check(names, samples.source.dtype, samples.labels is not None, request.pooled)
+        earlier.check(request, samples)
+        samples = earlier.aligned(samples, request.pairwise)
     classes = _classes(context, input, samples, earlier)
-    earlier = earlier.among(classes) if earlier and classes else earlier
-    sources = _by_class(context, request, samples, classes)
-    measure = _measure(context, request, sources)
-    shape = _shape(request, samples.source.dtype, sources, measure, earlier)
-    observations = sum(shape.counts) + sum(earlier.counts if earlier else ())
+    earlier = earlier and earlier.among(classes, samples.others)
+    sources, weights, earlier = _rows(context, request, samples, classes, earlier)
+    observations = sum(source.shape[0] for source in sources) + sum(
+        earlier.counts if earlier else ()
+    )
     if observations <= request.ddof:
         raise InputError(
             f"{input.name} has too few rows: {observations} to use, and --ddof {request.ddof} "
             f"needs {request.ddof + 1} or more."
         )
     if request.edges:
-        check_room(context, input, names)
-    as_edges = request.edges is not None
+        check_room(context, input, samples.all_names)
+    if request.spearman:
+        sources = rank_columns(context, sources)
+    measure = _measure(context, request, sources, weights, samples.others, earlier)
+    shape = _shape(request, samples, sources, measure, weights, earlier)
     try:
-        counting = plan_counting(context, samples.source, earlier, as_edges)
-    except BudgetError:
-        _admit(
-            context, shape, as_edges
-        )  # it needs more still, so its refusal names a budget for both
+        counting = plan_counting(context, samples.source, earlier, lasting)
+    except BudgetError:  # the tiles need more still, so their refusal names a budget for both
+        _admit(context, request, shape, store)
         raise
-    plan = _admit(context, shape, as_edges)
+    plan, shrinking = _admit(context, request, shape, store)
     context.start()
-    digests = count_once(context, input, counting, earlier, allow_repeats) if counting else []
+    digests = []
+    if counting:
+        digests = count_once(context, input, counting, earlier, request.allow_repeats)
 
-    layered = bool(classes) and not request.pooled
+    pieces = context.journal.pieces
     problem = CovProblem(
-        *(tuple(sources), shape, measure, plan, layered, request.tensor, request.edges, earlier),
-        *(
-            context.store,
-            context.journal.pieces,
-            context.durable and context.format == ".zarr",
-        ),
+        sources=tuple(sources),
+        weights=weights,
+        shape=shape,
+        measure=measure,
+        plan=plan,
+        layered=bool(classes) and not request.pooled,
+        tensor=request.tensor,
+        edges=request.edges,
+        earlier=earlier,
+        store=pieces.folder / "statistics" if request.edges else store,
+        values=store / "values",
+        pieces=pieces,
+        durable=context.durable and lasting,
     )
-    _run(context, input, problem)
-    short = [
-        label for i, label in enumerate(classes or ()) if layered and np.isnan(problem.freedom(i))
-    ]
-    if short:
-        context.notice(
-            f"too few rows for --ddof {request.ddof}, so NaN, in the classes "
-            f"{listing([str(label) for label in short])}."
-        )
+    if isinstance(measure, Pairwise) and lasting:
+        kind = observations, not samples.others, shrinking is not None
+        problem = replace(problem, pairs=PairStore.beside(store, problem.result(), measure, *kind))
+    facts = _facts(request, problem, observations, classes)
+    if shrinking:
+        plain = replace(problem, edges=None, values=pieces.folder / "plain", durable=False)
+        _run(context, input, plain)
+        found = shrink(context, shrinking, plain, problem)
+        facts["shrinkage"] = found if problem.layered else found[0]
+    else:
+        _run(context, input, problem)
+    _notice_too_few(context, problem, classes)
 
-    facts = {"variables": len(names), "observations": observations, "ddof": request.ddof}
-    facts |= {"corr": request.corr, "missing": request.missing, "pooled": request.pooled}
-    facts |= {"classes": len(classes)} if classes else {}
     if request.edges:
-        table = write_edges(context, problem, request.edges, names, {"flow": "cov", **facts})
+        described = {"flow": "cov", **facts}
+        table = write_edges(context, problem, request.edges, samples.all_names, described)
         return facts | {"edges": table.rows, "passes": plan.passes}
-    problem.result().write_metadata()
-    finish_matrix(context.store, samples.names, {"flow": "cov", **facts}, classes)
-    keep_digests(context.store, digests)
+    _finish(problem, samples, classes, facts)
+    keep_digests(store, digests)
     return facts | {"passes": plan.passes}
 
 
 def _check(context: Context, input: Input, request: Request, samples: Samples) -> None:
     format, is_complex = context.format, samples.source.dtype.kind == "c"
-    if is_complex and (request.edges or request.missing == "pairwise"):
+    if is_complex and (request.edges or request.pairwise):
         raise InputError(
             f"{input.name} is complex; edges and --missing pairwise need real numbers."
         )
+    if is_complex and (request.spearman or request.shrinkage == "oas"):
+        option = "--method spearman" if request.spearman else "--shrinkage oas"
+        raise InputError(f"{input.name} is complex, and {option} needs real numbers.")
     if is_complex and format not in (".zarr", ".npy"):
         raise InputError(f"{input.name} is complex, so its result must be .zarr or .npy.")
-    if request.edges and format == ".npy" and isinstance((samples.names or [0])[0], str):
+    if request.edges and format == ".npy" and str in map(type, samples.all_names):
         raise InputError("edges between named columns hold text, so they cannot be .npy.")
 
 
@@ -136,39 +150,80 @@ def _classes(
     return sorted(labels)
 
 
-def _by_class(
-    context: Context, request: Request, samples: Samples, classes: Sequence[Any] | None
-) -> Sequence[Source]:
-    rows = samples.source.shape[0]
+def _rows(
+    context: Context,
+    request: Request,
+    samples: Samples,
+    classes: Sequence[Any] | None,
+    earlier: EarlierResult | None,
+) -> tuple[Sequence[Source], Weights | None, EarlierResult | None]:
+    """Each class's rows and their weights, and the earlier result in the units of those."""
+    rows, sources = samples.source.shape[0], [samples.source]
+    logarithms, largest = [], []
+    if samples.weights or request.halflife or (earlier and earlier.weighted):
+        logarithms = [log_weights(samples.weights, rows, request.halflife)]
+        largest = largest_of(context, logarithms)
+        if rows and not earlier and largest[0] == -math.inf:
+            raise InputError("--weights are all 0. Give some rows a weight.")
+
     drop = request.missing == "drop" and samples.source.dtype.kind in "fc"
-    if not classes and not drop:
-        return [samples.source]
-    found = samples.counts
-    counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
-    sources = group_rows(context, samples.source, samples.labels, counts, drop)
-    if dropped := sum(counts.values()) - sum(source.count for source in sources):
-        context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
-    return sources
+    if classes or drop:
+        found = samples.counts
+        counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
+        sources = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
+        if dropped := sum(counts.values()) - sum(source.count for source in sources):
+            context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+        if logarithms := [each for source in sources if (each := source.own_carried)]:
+            largest = largest_of(context, logarithms)
+    if not logarithms:
+        return sources, None, earlier
+
+    age = rows / (request.halflife or math.inf)
+    if earlier:
+        largest = [max(own, earlier.exponent(index, age)) for index, own in enumerate(largest)]
+    weights = weigh(
+        context, logarithms, [max(largest)] * len(largest) if request.pooled else largest
+    )
+    return sources, weights, earlier and earlier.in_units(weights.exponents, age)
 
 
-def _measure(context: Context, request: Request, sources: Sequence[Source]) -> Measure:
-    if request.missing == "pairwise":
-        return Pairwise(request.corr, request.ddof, find_centres(context, sources))
-    return (Complex if sources[0].dtype.kind == "c" else Measure)(request.corr, request.ddof)
+def _measure(
+    context: Context,
+    request: Request,
+    sources: Sequence[Source],
+    weights: Weights | None,
+    others: int,
+    earlier: EarlierResult | None,
+) -> Measure:
+    common = request.corr, request.ddof, request.center
+    if not request.pairwise:
+        return (Complex if sources[0].dtype.kind == "c" else Measure)(*common)
+    variables = range(sources[0].shape[1])
+    centres = np.zeros((len(sources), len(variables)))
+    if request.center:
+        centres = find_centres(context, sources)
+    for index, own in enumerate(centres):  # a variable with no new values keeps its old centre
+        sides = variables[:others], variables[others:]
+        old = np.concatenate([earlier.centres(index, side) for side in sides]) if earlier else 0
+        np.copyto(own, old, where=np.isnan(own))
+    return Pairwise(*common, centres, request.min_periods, weights and weights.sources)
 
 
 def _shape(
     request: Request,
-    given: np.dtype,
+    samples: Samples,
     sources: Sequence[Source],
     measure: Measure,
+    weights: Weights | None,
     earlier: EarlierResult | None,
 ) -> Shape:
+    given = samples.source.dtype
     dtypes = [given, earlier.matrix.dtype] if earlier else [given]
     single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
     result = request.dtype or np.dtype("float32" if single else "float64")
-    expanded, pairwise = measure.expand(sources[0], 0), isinstance(measure, Pairwise)
-    exact = pairwise or expanded.shape[1] < _NARROW
+    expanded = measure.expand(sources[0], 0)
+    exact = request.pairwise or expanded.shape[1] < _NARROW
+    edges = request.edges if request.shrinkage is None else None  # else they come from a matrix
     return Shape(
         source=expanded,
         counts=tuple(source.shape[0] for source in sources),
@@ -177,33 +232,94 @@ def _shape(
         result=np.result_type(result, "complex64") if given.kind == "c" else result,
         expansion=measure.expansion,
         merged=earlier is not None,
-        edges=request.edges and (request.edges.top or 0),
-        rereads=pairwise,
+        edges=edges and (edges.top or 0),
+        rereads=request.pairwise,
+        against=samples.others * measure.expansion,
+        weighted=weights is not None,
     )
 
 
-def _admit(context: Context, shape: Shape, as_edges: bool) -> CovPlan:
+def _admit(
+    context: Context, request: Request, shape: Shape, store: Path
+) -> tuple[CovPlan, ShrinkPlan | None]:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
-    pieces, variables = context.journal.pieces, shape.columns // shape.expansion
+    pieces, (variables, columns) = context.journal.pieces, shape.result_shape
     saved = None if context.planning else pieces.layout()
-    rows = len(shape.matrices) * variables
-    extent = Extent(rows, variables, rows * variables * shape.result.itemsize, matrix=True)
+    rows, extent = len(shape.matrices) * variables, None
+    if store == context.store and not request.edges:
+        extent = Extent(rows, columns, rows * columns * shape.result.itemsize, matrix=True)
     planner = partial(plan_cov, shape, saved and CovLayout(**saved))
-    plan = context.admit(planner, None if as_edges else extent, pin=False)
+    plan = context.admit(planner, extent if request.shrinkage is None else None, pin=False)
+    shrinking = None
+    if request.shrinkage is not None:
+        planner = partial(plan_shrinking, request.shrinkage, shape, plan)
+        shrinking = context.admit(planner, extent, pin=False)
     side = plan.layout.tile // shape.expansion
     context.remark(
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
         f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
     )
-    if as_edges:
+    if request.edges:
         context.describe_later_stages(
             "The edges are then gathered and sorted, in up to three times their bytes."
         )
     if not context.planning and not saved:
         context.start()
-        remove(context.store)
+        remove(store)
         pieces.restart(asdict(plan.layout))
-    return plan
+    return plan, shrinking
+
+
+def _facts(
+    request: Request, problem: CovProblem, observations: int, classes: Sequence[Any] | None
+) -> dict[str, Any]:
+    """The later ones are there only where they apply."""
+    facts: dict[str, Any] = {
+        "variables": problem.variables - problem.others,
+        "observations": observations,
+        "ddof": request.ddof,
+        "corr": request.corr,
+        "missing": request.missing,
+        "pooled": request.pooled,
+    }
+    for name, value, applies in [
+        ("classes", len(classes or ()), classes),
+        ("method", "spearman", request.spearman),
+        ("center", False, not request.center),
+        ("against", problem.others, problem.others),
+        ("halflife", request.halflife, request.halflife),
+        ("min_periods", request.min_periods, request.min_periods),
+    ]:
+        if applies:
+            facts[name] = value
+    return facts
+
+
+def _notice_too_few(context: Context, problem: CovProblem, classes: Sequence[Any] | None) -> None:
+    short = [i for i in range(len(problem.shape.matrices)) if math.isnan(problem.freedom(i))]
+    message = f"too few rows for --ddof {problem.measure.ddof}, so NaN"
+    if short and classes and problem.layered:
+        context.notice(f"{message}, in the classes {listing([str(classes[i]) for i in short])}.")
+    elif short and problem.weights:
+        context.notice(f"the weight is on {message}.")
+
+
+def _finish(
+    problem: CovProblem, samples: Samples, classes: Sequence[Any] | None, facts: dict[str, Any]
+) -> None:
+    """Make a store of the arrays, with the facts that `start` needs besides."""
+    facts, indices = {"flow": "cov", **facts}, range(len(problem.sources))
+    if problem.weights:
+        sums = zip(problem.weights.exponents, map(problem.weight, indices), strict=True)
+        facts["weights"] = [[exponent, each.total, each.mean] for exponent, each in sums]
+    if problem.pairs:
+        facts["class_rows"] = list(map(problem.count, indices))
+        problem.pairs.write_metadata()
+    problem.result().write_metadata()
+    if samples.others:
+        finish_matrix(problem.store, samples.other_names, facts, classes, row_names=samples.names)
+    else:
+        finish_matrix(problem.store, samples.names, facts, classes)
 
 
 def _run(context: Context, input: Input, problem: CovProblem) -> None:

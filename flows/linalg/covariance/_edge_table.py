@@ -38,9 +38,12 @@ def write_edges(
     names: Sequence[Name],
     facts: Mapping[str, Any],
 ) -> Table:
-    """By source, and then by target or, for `top`, from the strongest down."""
-    strips, folder = range(problem.plan.strips), context.scratch / "edges"
-    files = [problem.edge_file((i, j)) for i in strips for j in range(i + 1)]
+    """By source, and then by target or, for `top`, from the strongest down.
+
+    `names` has all the variables, those of `against` first.
+    """
+    tiling, folder = problem.plan, context.scratch / "edges"
+    files = [problem.edge_file((i, j)) for i in tiling.down for j in tiling.across[: i + 1]]
     nbytes = sum(file.stat().st_size for file in files)
     longest = max(len(str(name).encode()) for name in names)
 
@@ -59,7 +62,7 @@ def write_edges(
     ordered = sort_records(context, Records(arrays, keys), folder / "sorted", kept=3)
 
     kind, store = pa.from_numpy_dtype(problem.shape.result), context.store
-    in_batches(partial(_write, ordered, rule, names, kind, facts, store))
+    in_batches(partial(_write, ordered, rule, names, problem.others, kind, facts, store))
     return Table.open(store)
 
 
@@ -86,14 +89,17 @@ def _write(
     arrays: Sequence[Source],
     rule: EdgeRule,
     names: Sequence[Name],
+    others: int,
     weight: pa.DataType,
     facts: Mapping[str, Any],
     store: Path,
     rows: int,
     space: Workspace,
 ) -> None:
-    vertices: Any = tuple(names)
-    ids = pa.array(vertices)
+    if len(set(map(type, names))) > 1:
+        names = list(map(str, names))
+    vertices: Any = tuple(dict.fromkeys([*names[others:], *names[:others]]))
+    ids = pa.array(names)
     schema = pa.schema([("source", ids.type), ("target", ids.type), ("weight", weight)])
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -105,8 +111,8 @@ def _write(
                 ranks = np.arange(len(sources)) - np.searchsorted(sources, sources)
                 keep = taken[sources] + ranks < rule.top
                 np.add.at(taken, sources, 1)
-            ends = [ids.take(each[keep]) for each in (sources, targets)]
+            ends = ids[others:].take(sources[keep]), ids.take(targets[keep])
             yield pa.record_batch([*ends, pa.array(weights[keep]).cast(weight)], schema=schema)
 
-    described = Network(True, vertices).attach(schema)
+    described = Network(not others, vertices).attach(schema)
     write_table(store, described, counted(batches(), arrays[0].shape[0], space), facts)

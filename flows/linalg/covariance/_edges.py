@@ -33,31 +33,35 @@ class EdgeRule:
         strengths[weak if self.sign == "both" else weak | (strengths == 0)] = np.nan
         return strengths
 
-    def save(self, path: Path, values: np.ndarray, row: int, column: int) -> None:
-        """Write a tile's edges or, for `top`, its best candidates; then their number and a CRC."""
+    def save(self, path: Path, values: np.ndarray, row: int, column: int, symmetric: bool) -> None:
+        """Write a tile's edges or, for `top`, its best candidates; then their number and a CRC.
+
+        Unless the matrix is `symmetric`, each edge goes from a row to a column.
+        """
         count = crc = 0
         with replacing(path) as draft, draft.open("wb") as file:
             # Seen from the columns, a tile below the diagonal has its sources before its targets.
-            sides = [(values.T, column, row)]
-            if self.top is not None and row != column:
+            sides = [(values.T, column, row)] if symmetric else []
+            if not symmetric or (self.top is not None and row != column):
                 sides.append((values, row, column))
             for side, source, target in sides:
                 for start, stop in spans(0, len(side), _BAND):
-                    edges = self._pick(side[start:stop], source + start, target)
+                    edges = self._pick(side[start:stop], source + start, target, symmetric)
                     file.write(content := edges.tobytes())
                     count, crc = count + len(edges), crc32c(content, crc)
             ending = count.to_bytes(8, "little")  # so that a file of zeros fails its checksum
             file.write(ending + crc32c(ending, crc).to_bytes(4, "little"))
 
-    def _pick(self, band: np.ndarray, source: int, target: int) -> np.ndarray:
+    def _pick(self, band: np.ndarray, source: int, target: int, symmetric: bool) -> np.ndarray:
         strengths = self.strengths(band)
         if self.top is None:
             rows, columns = np.nonzero(strengths >= 0)
-            later = columns + target > rows + source
-            rows, columns = rows[later], columns[later]
+            if symmetric:
+                later = columns + target > rows + source
+                rows, columns = rows[later], columns[later]
         else:
             best = np.full((len(band), min(self.top, band.shape[1])), -1)
-            _strongest(strengths, source - target, best)
+            _strongest(strengths, source - target if symmetric else band.shape[1], best)
             rows, ranks = np.nonzero(best >= 0)
             columns = best[rows, ranks]
         edges = np.empty(len(rows), EDGE)

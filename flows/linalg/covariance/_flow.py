@@ -15,6 +15,7 @@ from ...job import Job
 from ...results import MatrixResult, TableResult
 from ...spec import (
     Choice,
+    ChoiceOrNumber,
     Data,
     FloatType,
     NameOrFile,
@@ -26,9 +27,11 @@ from ...spec import (
     Whole,
     flow,
 )
-from ._driver import Request, compute
+from ._against import with_others
+from ._driver import covariance
 from ._edges import EdgeRule
-from ._samples import ClassLabels, samples_of
+from ._request import Request
+from ._samples import RowValues, samples_of
 from ._start import EarlierResult
 
 
@@ -38,12 +41,36 @@ def cov(
     out: PathLike | None = None,
     *,
     corr: Annotated[bool, Switch("correlations instead")] = False,
+    method: Annotated[
+        Literal["pearson", "spearman"], Choice("spearman correlates the ranks")
+    ] = "pearson",
+    center: Annotated[bool, Switch("subtract the means (default: yes)", negatable=True)] = True,
     ddof: Annotated[int, Whole("divide by the rows less this")] = 1,
     variables: Annotated[
         Literal["columns", "rows"], Choice("the axis that holds the variables")
     ] = "columns",
     columns: Annotated[
         str | int | Sequence[str | int] | None, Names("use only these", "A,B")
+    ] = None,
+    against: Annotated[Any, Data("pair each column with each of this input's", "OTHER")] = None,
+    weights: Annotated[Any, NameOrFile("the rows' weights: a column, or a file", "COL")] = None,
+    halflife: Annotated[
+        float | None,
+        Number(
+            "halve a row's weight for every N rows after it",
+            "N",
+            accepts=lambda halflife: 0 < halflife < float("inf"),
+            wanted="a number of rows above 0",
+        ),
+    ] = None,
+    shrinkage: Annotated[
+        Literal["ledoit-wolf", "oas"] | float | None,
+        ChoiceOrNumber(
+            "towards a multiple of the identity",
+            "ledoit-wolf|oas|NUMBER",
+            accepts=lambda weight: 0 <= weight <= 1,
+            wanted="a number from 0 to 1",
+        ),
     ] = None,
     by: Annotated[Any, NameOrFile("a matrix for each class in this column, or file", "COL")] = None,
     pooled: Annotated[
@@ -52,6 +79,9 @@ def cov(
     missing: Annotated[
         Literal["propagate", "drop", "pairwise"], Choice("what to do with missing values")
     ] = "propagate",
+    min_periods: Annotated[
+        int | None, Whole("with --missing pairwise, NaN for a pair with fewer common rows", least=1)
+    ] = None,
     threshold: Annotated[
         float | None,
         Number(
@@ -90,12 +120,25 @@ def cov(
         default, scratch that goes when the result does.
     corr : bool, default=False
         Give correlations. A constant variable's are NaN.
+    method : {"pearson", "spearman"}, default="pearson"
+        "spearman" gives the correlations of the ranks. Equal values get their mean rank.
+    center : bool, default=True
+        Whether to subtract the means. Without that, correlations are cosine similarities.
     ddof : int, default=1
         The divisor is the number of observations less this.
     variables : {"columns", "rows"}, default="columns"
         Which of the two are the variables. The others are the observations.
     columns : str, int or list, optional
         Use only these columns, in this order. Unnamed columns are 0, 1 and so on.
+    against : path, array, frame or result, optional
+        Other variables of the same observations. The result has a row for each of the input's
+        variables, and a column for each of these.
+    weights : str, array, Series or path, optional
+        Each observation's weight, as NumPy's `aweights`: a column's name, or the numbers.
+    halflife : float, optional
+        The last observation weighs 1, and the weight halves for every so many before it.
+    shrinkage : {"ledoit-wolf", "oas"} or float, optional
+        Mix in this share of a multiple of the identity, or the share that scikit-learn estimates.
     by : str, array, Series or path, optional
         Each observation's class: a column's name, or the labels. Each class gets a matrix.
     pooled : bool, default=False
@@ -103,6 +146,8 @@ def cov(
     missing : {"propagate", "drop", "pairwise"}, default="propagate"
         Whether a NaN or a null makes its variable's entries NaN, removes its observation, or is
         left out of each pair, as in pandas.
+    min_periods : int, optional
+        With `missing="pairwise"`, a pair with fewer common observations is NaN.
     threshold : float, optional
         Give a table of edges instead: each pair of variables that is at least this strong.
     top : int, optional
@@ -110,7 +155,8 @@ def cov(
     sign : {"both", "positive", "negative"}, default="both"
         Which values may be edges. With "both", strength is the absolute value.
     start : path or result, optional
-        An earlier result in Zarr, whose rows count too and are not read again.
+        An earlier result in Zarr, whose rows count too and are not read again. Variables are
+        matched by name.
     allow_repeats : bool, default=False
         Add rows that `start` has counted already, which are otherwise refused.
     dtype : {"float32", "float64"}, optional
@@ -138,31 +184,36 @@ def cov(
            [-1.,  1.]])
     """
     request = Request(
-        corr=corr,
+        corr=corr or method == "spearman",
         ddof=ddof,
+        center=center,
+        spearman=method == "spearman",
         pooled=pooled,
         missing=missing,
+        min_periods=min_periods or 0,
+        halflife=halflife,
+        shrinkage=shrinkage,
         edges=_edge_rule(threshold, top, sign),
         dtype=None if dtype is None else np.dtype(dtype),
         tensor=tensor_cores,
+        allow_repeats=allow_repeats,
     )
-    pairwise = missing == "pairwise"
-    for clash, message in [
-        (pooled and by is None, "--pooled needs classes. Name them with --by."),
-        (request.edges and by is not None and not pooled, "edges need one matrix. Add --pooled."),
-        (pairwise and pooled, "--pooled cannot be pairwise. Use --missing drop."),
-        (pairwise and start is not None, "--start cannot be pairwise. Use --missing drop."),
-    ]:
-        if clash:
-            raise InputError(message)
+    given = {"by": by, "weights": weights, "against": against, "start": start}
+    request.check(**{name: value is not None for name, value in given.items()})
     earlier = None if start is None else EarlierResult.open(start)
 
-    with Job("cov", data, out, options, matrix=True, peeks=by is not None) as job:
-        labels = None if by is None else ClassLabels.of(job.input, by, data)
-        if labels:
-            job.depends_on((labels.column, labels.values, labels.keys), labels.path)
-        samples = samples_of(job.context, job.input, variables == "rows", columns, labels)
-        facts = compute(job.context, job.input, request, samples, earlier, allow_repeats)
+    peeks = by is not None or weights is not None or against is not None
+    with Job("cov", data, out, options, matrix=True, peeks=peeks) as job:
+        labels = None if by is None else RowValues.of(job.input, by, data, "by")
+        weighing = None if weights is None else RowValues.of(job.input, weights, data, "weights")
+        for each in filter(None, (labels, weighing)):
+            job.depends_on((each.option, each.column, each.values, each.keys), each.path)
+        other = None if against is None else job.open_matrix(against)
+        context, by_rows = job.context, variables == "rows"
+        samples = samples_of(context, job.input, by_rows, columns, labels, weighing)
+        if other:
+            samples = with_others(context, job.input, samples, other, by_rows)
+        facts = covariance(context, job.input, request, samples, context.store, earlier)
         return job.finish(TableResult if request.edges else MatrixResult, facts)
 
 

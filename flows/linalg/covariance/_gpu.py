@@ -10,7 +10,7 @@ from cupy.cuda import cublas, device  # pyright: ignore[reportMissingImports]
 from ....chunked.arrays import ceil_div, spans
 from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
-from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group
+from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group, RowWeights
 from ._plan import SHORT_SUM, SUM_ROWS
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
@@ -25,19 +25,26 @@ def _kernel(name: str, raw: Array, real: Array, threads: int) -> Callable[..., N
 
 
 def centre(
-    piece: Array, shifts: Array, moments: Array, seen: int, centred: bool, panel: Array
+    piece: Array,
+    shifts: Array,
+    moments: Array,
+    seen: float,
+    centred: bool,
+    panel: Array,
+    weights: RowWeights | None = None,
 ) -> None:
     rows, columns = piece.shape
     means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
     # Each lane ends in an atomic add to its column, so narrow pieces get no more than 2,048.
     lanes = max(1, min(rows // 8, _THREADS // columns, 2048))
-    spread = piece, rows, columns, lanes, shifts, sums
+    each, total = (weights.values, weights.total) if weights else (None, float(rows))
+    spread = piece, each, rows, columns, lanes, shifts, sums
     _kernel("sum_columns", piece, panel, lanes * columns)(*spread)
     _kernel("centre", piece, panel, lanes * columns)(
-        *spread, int(centred), added, panel, _pitch(panel)
+        *spread, total, int(centred), added, panel, _pitch(panel)
     )
     merge = _kernel("merge_means", piece, panel, columns)
-    merge(rows, columns, seen, int(centred), means, squares, sums, added, panel[rows])
+    merge(total, columns, float(seen), int(centred), means, squares, sums, added, panel[rows])
 
 
 class GpuProducts:

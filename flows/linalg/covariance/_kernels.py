@@ -1,12 +1,12 @@
 """The kernels of covariance, which `_cpu.py` and `_gpu.py` both implement."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from ....clusters.device import Array
 from ....clusters.memory import Device
-from . import _cpu
-from ._panel import Group
+from . import _cpu, _ranks_cpu
+from ._panel import Group, RowWeights
 
 
 class PanelProducts(Protocol):
@@ -31,13 +31,21 @@ class CovarianceKernels(Protocol):
     """`moments` is float64, with the panel's columns and the rows that `_panel.py` names."""
 
     def centre(
-        self, piece: Array, shifts: Array, moments: Array, seen: int, centred: bool, panel: Array
+        self,
+        piece: Array,
+        shifts: Array,
+        moments: Array,
+        seen: float,
+        centred: bool,
+        panel: Array,
+        weights: RowWeights | None = None,
     ) -> None:
         """Add a piece's rows to the `seen` rows' moments, and to `panel` less their own mean.
 
         `panel` has one row more than the piece. That row is Chan's correction, so that `panel.T @
         panel` is just what the piece adds to the co-moments. Unless `centred`, the squares and the
-        panel are about the shifts instead.
+        panel are about the shifts instead. With `weights`, each of those sums is weighted, and
+        `seen` is the earlier rows' weight.
         """
 
     def make_products(self, moments: Array, work: Array, side: int, tensor: bool) -> PanelProducts:
@@ -67,3 +75,27 @@ def covariance_kernels(device: Device) -> CovarianceKernels:
     from . import _gpu  # imports CuPy
 
     return _gpu
+
+
+class RankKernels(Protocol):
+    """The kernels of ranking, which `_ranks_cpu.py` and `_ranks_gpu.py` both implement."""
+
+    def transpose(self, values: Array, out: Array) -> None:
+        """Each row of either array is contiguous."""
+
+    def rank_rows(
+        self, values: Array, ranks: Array, batch: int, threads: int, room: Mapping[str, Array]
+    ) -> None:
+        """Each value's rank in its row, from 1, or the mean of its equals'. A NaN spoils its row.
+
+        Up to `batch` values are sorted at a time: by each of `threads` on the CPU, and on a GPU in
+        the arrays `sorted`, `columns` and `work` of `room`.
+        """
+
+
+def rank_kernels(device: Device) -> RankKernels:
+    if device == "cpu":
+        return _ranks_cpu
+    from . import _ranks_gpu  # imports CuPy
+
+    return _ranks_gpu

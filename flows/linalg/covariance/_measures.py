@@ -5,12 +5,13 @@ back into the result's values. So all three share the kernels, the plans and the
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from ....chunked.arrays import Source, View
 from ._moments import Moments
+from ._pair_moments import COUNT, DOWN_MEAN, DOWN_SQUARES, FIELDS, MEAN_WEIGHT, WEIGHT
 
 Statistics = dict[str, np.ndarray]
 
@@ -21,7 +22,15 @@ class Measure:
 
     corr: bool
     ddof: int
-    centred: ClassVar[bool] = True  # whether tiles are sums about the means
+    center: bool  # whether the result is about the means
+
+    @property
+    def centred(self) -> bool:
+        """Whether the tiles are sums about the means."""
+        return self.center
+
+    def variables_of(self, columns: range) -> range:
+        return range(columns.start // self.expansion, columns.stop // self.expansion)
 
     @property
     def expansion(self) -> int:
@@ -44,9 +53,9 @@ class Measure:
         spreads = (np.sqrt(self._squares(each)) for each in (down, across))
         return _correlations(values, np.outer(*spreads) * (freedom / freedom), diagonal)
 
-    def statistics(self, moments: Moments, freedom: float, matrix: int, at: slice) -> Statistics:
-        """For the variables `at`. `means + mean_errors` is the mean to twice float64's digits."""
-        means = moments.means
+    def statistics(self, moments: Moments, freedom: float, rows: int) -> Statistics:
+        """`means + mean_errors` is the mean to twice float64's digits."""
+        means = moments.means if moments.count else np.full(len(moments.shifts), np.nan)
         kept = means - moments.shifts
         errors = (moments.shifts - (means - kept)) + (moments.offsets - kept)
         variances = self._squares(moments) / freedom
@@ -54,7 +63,7 @@ class Measure:
             "means": self._joined(means),
             "mean_errors": self._joined(errors),
             "variances": variances,
-            "counts": np.full(len(variances), moments.count, np.int64),
+            "counts": np.full(len(variances), rows, np.int64),
         }
 
     def unfold(self, co_moments: np.ndarray) -> np.ndarray:
@@ -110,26 +119,67 @@ class Pairwise(Measure):
     products are each pair's count and sums, to which a row that one of the two lacks adds exactly
     nothing. They cannot be centred on each pair's own means, so x is first moved to its middle.
     `_pairs.py` folds these tiles, since it may have to read the input again.
+
+    With weights w, the kernels make each of those sums a weighted one. Two more columns, the mask
+    times and over the root of w, then give the sum of w squared and the count.
     """
 
     centres: np.ndarray  # for each class and variable
-    centred: ClassVar[bool] = False
+    min_periods: int
+    weights: tuple[Source, ...] | None  # for each class
+
+    @property
+    def centred(self) -> bool:
+        return False
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def least(self) -> int:
+        """The fewest common rows that give a value."""
+        return max(self.min_periods, 1 if self.weighted else self.ddof + 1)
 
     @property
     def expansion(self) -> int:
-        return 2 + self.corr
+        return 2 + self.corr + 2 * self.weighted
 
     def expand(self, source: Source, matrix: int) -> Source:
-        return _Masked(source, self.expansion, self.centres[matrix])
+        weights = self.weights[matrix] if self.weights else None
+        return _Masked(source, self.expansion, self.centres[matrix], self.corr, weights)
 
-    def statistics(self, moments: Moments, freedom: float, matrix: int, at: slice) -> Statistics:
-        step, rows = self.expansion, moments.count
-        counts, sums = moments.squares[1::step], rows * moments.means[::step]
-        squares = moments.squares[::step] - sums * sums / counts
+    def singles(self, moments: Moments) -> np.ndarray:
+        """The moments of each variable alone, as a column of pairs."""
+        step = self.expansion
+        singles = np.zeros((FIELDS, len(moments.squares) // step, 1))
+        fields, weights = singles[:, :, 0], moments.squares[1::step]
+        fields[COUNT], fields[WEIGHT], fields[MEAN_WEIGHT] = weights, weights, 1
+        present = weights > 0
+        if self.weighted:
+            fields[COUNT] = np.rint(moments.squares[step - 1 :: step])
+            np.divide(
+                moments.squares[step - 2 :: step], weights, fields[MEAN_WEIGHT], where=present
+            )
+        sums = np.where(present, moments.count * moments.means[::step], 0)
+        np.divide(sums, weights, fields[DOWN_MEAN], where=present)
+        fields[DOWN_SQUARES] = moments.squares[::step] - self.center * sums * fields[DOWN_MEAN]
+        return singles
+
+    def statistics_of(self, singles: np.ndarray, centres: np.ndarray) -> Statistics:
+        """After the first three come those that `start` needs."""
+        fields = singles[:, :, 0]
+        freedom = fields[WEIGHT] - self.ddof * fields[MEAN_WEIGHT]
+        enough = (fields[COUNT] >= self.least) & (freedom > 0)
         return {
-            "means": self.centres[matrix, at] + sums / counts,
-            "variances": squares / np.where(counts > self.ddof, counts - self.ddof, np.nan),
-            "counts": counts.astype(np.int64),
+            "means": np.where(fields[WEIGHT] > 0, centres + fields[DOWN_MEAN], np.nan),
+            "variances": fields[DOWN_SQUARES] / np.where(enough, freedom, np.nan),
+            "counts": fields[COUNT].astype(np.int64),
+            "centres": centres,
+            "offsets": fields[DOWN_MEAN],
+            "squares": fields[DOWN_SQUARES],
+            "weights": fields[WEIGHT],
+            "mean_weights": fields[MEAN_WEIGHT],
         }
 
 
@@ -171,13 +221,16 @@ class _Parts(_Expanded):
 @dataclass(frozen=True)
 class _Masked(_Expanded):
     centres: np.ndarray
+    squared: bool
+    weights: Source | None
 
     @property
     def dtype(self) -> np.dtype:
         return np.dtype("float64")
 
     def overhead(self, nbytes: int) -> int:
-        return nbytes + self.source.overhead(nbytes)
+        weights = self.weights.overhead(nbytes // 4) + nbytes // 2 if self.weights else 0
+        return nbytes + max(weights, self.source.overhead(nbytes))
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         step = self.expansion
@@ -187,5 +240,10 @@ class _Masked(_Expanded):
         values -= self.centres[column // step :][: values.shape[1]]
         values[~present] = 0
         out[:, ::step], out[:, 1::step] = values, present
-        if step == 3:
+        if self.squared:
             np.square(values, out=out[:, 2::step])
+        if self.weights:
+            self.weights.read(roots := np.empty(len(out)), row)
+            np.multiply(present, np.sqrt(roots, out=roots)[:, None], out=out[:, step - 2 :: step])
+            np.divide(1, roots, out=roots, where=roots > 0)
+            np.multiply(present, roots[:, None], out=out[:, step - 1 :: step])

@@ -10,14 +10,14 @@ import numpy as np
 class Moments:
     """Each mean is `shifts + offsets`, kept apart so that differences of means lose no digits."""
 
-    count: int
+    count: float  # the rows or, if they have weights, the sum of those
     shifts: np.ndarray
     offsets: np.ndarray
     squares: np.ndarray
 
     @classmethod
     def of(
-        cls, count: int, shifts: np.ndarray, means: np.ndarray, squares: np.ndarray
+        cls, count: float, shifts: np.ndarray, means: np.ndarray, squares: np.ndarray
     ) -> "Moments":
         """From the kernels' shifts, which may be integers that no float64 holds."""
         low = shifts & 0x7FF if shifts.dtype.kind in "iu" and shifts.itemsize == 8 else 0
@@ -42,9 +42,10 @@ def join(parts: Sequence[Moments], centred: bool = True) -> tuple[Moments, np.nd
     The whole's co-moments are the sum of the parts' and `between.T @ between`. Sums that are not
     `centred` simply add.
     """
-    counts, shifts = np.array([part.count for part in parts], np.int64), parts[0].shifts
-    means = np.stack([part.shifts - shifts + part.offsets for part in parts])
-    mean = means[0] + counts / counts.sum() @ (means - means[0])  # exact if all are equal
+    weighty = [part for part in parts if part.count] or parts[:1]  # the others have no mean
+    counts, shifts = np.array([part.count for part in weighty], np.float64), weighty[0].shifts
+    means = np.stack([part.shifts - shifts + part.offsets for part in weighty])
+    mean = means[0] + counts / (counts.sum() or 1) @ (means - means[0])  # exact if all are equal
     between = centred * np.sqrt(counts)[:, None] * (means - mean)
     squares = np.sum([part.squares for part in parts], axis=0) + (between * between).sum(axis=0)
-    return Moments(int(counts.sum()), shifts, mean, squares), between
+    return Moments(float(counts.sum()), shifts, mean, squares), between

@@ -1,4 +1,4 @@
-"""Pairwise values from their sums, and a second reading of the pairs whose sums lost digits.
+"""Pairs' moments from their sums, and a second reading of the pairs whose sums lost digits.
 
 The sums are about each variable's centre, and a pair's value is what remains once its own means are
 taken out. If its common rows lie D and E of their standard deviations from the two centres, that
@@ -17,17 +17,31 @@ import numba
 import numpy as np
 
 from ....chunked.arrays import Source, whole_grains
+from ._measures import Pairwise
+from ._moments import Moments
+from ._pair_moments import (
+    ACROSS_MEAN,
+    ACROSS_SQUARES,
+    COUNT,
+    DOWN_MEAN,
+    DOWN_SQUARES,
+    FIELDS,
+    MEAN_WEIGHT,
+    PRODUCTS,
+    WEIGHT,
+)
 
 # By the result's dtype. The sums are float64, so a float32 result has more digits to spare.
 _MOST_AMPLIFICATION = {"float64": 2.0**10, "float32": 2.0**26}
 _FIRST_BAND, _LONGEST_BAND = 16, 1 << 14  # rows. Each band is four times the one before.
+_LIGHTEST = 1e-300  # squared weights that sum to less have lost digits, and count as no rows
 
 # A doubtful pair. Where a field has two values, they are those of its two variables.
 _PAIR = np.dtype(
     [
         ("places", "i4", 2),  # in the tile
         ("offsets", "f8", 2),  # from centre to mean, times sqrt(rows); inf if it cannot be cleared
-        ("rows", "f8"),  # the common rows that have been read again
+        ("rows", "f8"),  # the weight of the common rows that have been read again
         ("shifts", "f8", 2),  # their first values
         ("means", "f8", 2),  # less the shifts
         ("squares", "f8", 2),  # summed about the means
@@ -41,60 +55,51 @@ class SecondPass:
     """Where a tile's variables can be read again."""
 
     source: Source  # the values as they were given
+    weights: Source | None
+    centres: np.ndarray  # of all the variables
     corner: tuple[int, int]  # the variables of the tile's first row and first column
     nbytes: int  # the memory for a band of their rows
     check: Callable[[], None]  # raises once the job has been cancelled
 
 
-def pairwise_values(
+def pair_moments(
     sums: np.ndarray,
-    squares: tuple[np.ndarray, np.ndarray],
-    corr: bool,
-    ddof: int,
+    strips: tuple[Moments, Moments],
+    measure: Pairwise,
     dtype: np.dtype,
     rereading: SecondPass,
 ) -> np.ndarray:
-    """A tile's covariances or correlations, from the sums of `Pairwise`'s columns.
-
-    `squares` are its two strips' variables' summed squares about their centres, over all rows.
-    """
+    """A tile's, from the sums of the measure's columns, accurate enough for a result of `dtype`."""
     most, diagonal = _MOST_AMPLIFICATION[dtype.name], rereading.corner[0] == rereading.corner[1]
-    values = np.empty((len(squares[0]), len(squares[1])))
-    doubtful = np.empty(values.shape, bool)
-    if corr:
-        _correlations(sums, ddof, most, values, doubtful)
-    else:
-        _covariances(sums, np.sqrt(squares[0]), np.sqrt(squares[1]), ddof, most, values, doubtful)
+    down, across = (np.sqrt(each.squares[:: measure.expansion]) for each in strips)
+    moments = np.zeros((FIELDS, len(down), len(across)))
+    doubtful = np.zeros(moments.shape[1:], bool)
+    kind = measure.expansion, measure.corr, measure.weighted, measure.center
+    _from_sums(sums, *kind, down, across, most, moments, doubtful)
 
-    pairs = _list_pairs(sums, values, np.tril(doubtful) if diagonal else doubtful, corr)
+    pairs = _list_pairs(moments, np.tril(doubtful) if diagonal else doubtful, measure.corr)
     pairs = _reread(pairs, rereading, most)
-    if corr:
-        spreads = np.sqrt(pairs["squares"]).prod(axis=1)
-        found = np.clip(pairs["products"] / np.where(spreads > 0, spreads, np.nan), -1, 1)
-    else:
-        found = pairs["products"] / (pairs["rows"] - ddof)
-    rows, columns = pairs["places"].T
-    values[rows, columns] = found
-    if diagonal:
-        values[columns, rows] = found
-    if diagonal and corr:
-        np.fill_diagonal(values, np.where(np.isnan(values.diagonal()), np.nan, 1))
-    return values
+    means = pairs["shifts"] - rereading.centres[pairs["places"] + rereading.corner] + pairs["means"]
+    for own, other in [(0, 1), (1, 0)] if diagonal else [(0, 1)]:
+        at = pairs["places"][:, own], pairs["places"][:, other]
+        moments[DOWN_MEAN][at], moments[ACROSS_MEAN][at] = means[:, own], means[:, other]
+        moments[DOWN_SQUARES][at] = pairs["squares"][:, own]
+        moments[ACROSS_SQUARES][at] = pairs["squares"][:, other]
+        moments[PRODUCTS][at] = pairs["products"]
+    return moments
 
 
-def _list_pairs(
-    sums: np.ndarray, values: np.ndarray, doubtful: np.ndarray, corr: bool
-) -> np.ndarray:
-    rows, columns = np.divmod(np.flatnonzero(doubtful), doubtful.shape[1])
-    pairs = np.zeros(len(rows), _PAIR)
-    pairs["places"][:, 0], pairs["places"][:, 1] = rows, columns
+def _list_pairs(moments: np.ndarray, doubtful: np.ndarray, corr: bool) -> np.ndarray:
+    at = np.divmod(np.flatnonzero(doubtful), doubtful.shape[1])
+    pairs = np.zeros(len(at[0]), _PAIR)
+    pairs["places"][:, 0], pairs["places"][:, 1] = at
     if corr:
         pairs["offsets"] = np.inf
         return pairs
-    roots = np.sqrt(sums[1::2, 1::2][rows, columns])
-    pairs["offsets"][:, 0] = np.abs(sums[::2, 1::2][rows, columns]) / roots
-    pairs["offsets"][:, 1] = np.abs(sums[1::2, ::2][rows, columns]) / roots
-    pairs["offsets"][~np.isfinite(values[rows, columns])] = np.inf
+    roots = np.sqrt(moments[WEIGHT][at])
+    pairs["offsets"][:, 0] = np.abs(moments[DOWN_MEAN][at]) * roots
+    pairs["offsets"][:, 1] = np.abs(moments[ACROSS_MEAN][at]) * roots
+    pairs["offsets"][~np.isfinite(moments[PRODUCTS][at])] = np.inf
     return pairs
 
 
@@ -106,13 +111,16 @@ def _reread(pairs: np.ndarray, rereading: SecondPass, most: float) -> np.ndarray
         firsts, lasts = pairs["places"].min(axis=0), pairs["places"].max(axis=0)
         widths = (lasts - firsts + 1).tolist()
         # Each side is held twice while it is turned, and so are one pair's values.
-        room = max(1, rereading.nbytes // (16 * (sum(widths) + 2)))
+        room = max(1, rereading.nbytes // (16 * (sum(widths) + 3)))
         height = min(wanted, whole_grains(room, source.grain[0]), source.shape[0] - start)
         down, across = (
             _read_turned(source, start, height, corner + first, width)
             for corner, first, width in zip(rereading.corner, firsts.tolist(), widths, strict=True)
         )
-        pairs = pairs[: _add_band(down, across, firsts, most, pairs)]
+        weights = np.ones(height)
+        if rereading.weights:
+            rereading.weights.read(weights, start)
+        pairs = pairs[: _add_band(down, across, weights, firsts, most, pairs)]
         start, wanted = start + height, min(4 * height, _LONGEST_BAND)
         del down, across
     return pairs
@@ -126,61 +134,66 @@ def _read_turned(source: Source, row: int, height: int, column: int, width: int)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _covariances(
+def _from_sums(
     sums: np.ndarray,
+    step: int,
+    corr: bool,
+    weighted: bool,
+    center: bool,
     down_norms: np.ndarray,
     across_norms: np.ndarray,
-    ddof: int,
     most: float,
-    values: np.ndarray,
+    moments: np.ndarray,
     doubtful: np.ndarray,
 ) -> None:
     """A variable's norm is at least its spread in any pair. A co-moment is at most their product.
 
-    So `bound / co_moment` is at least the amplification, less 1.
+    So for a covariance, `bound / products` is at least the amplification, less 1.
     """
-    for row in range(len(values)):
-        with_values, with_mask = sums[2 * row], sums[2 * row + 1]
-        for column in range(values.shape[1]):
-            count = with_mask[2 * column + 1]
-            x, y = with_values[2 * column + 1], with_mask[2 * column]
-            of_means = x * y / count
-            co_moment = with_values[2 * column] - of_means if count > 1 else 0.0
-            crossed = abs(x) * across_norms[column] + abs(y) * down_norms[row]
-            bound = abs(of_means) + crossed / math.sqrt(count)
-            sound = bound <= most * abs(co_moment) < np.inf
-            values[row, column] = co_moment / (count - ddof) if count > ddof else np.nan
-            doubtful[row, column] = count > max(1, ddof) and not sound
-
-
-@numba.njit(nogil=True, cache=True, error_model="numpy")
-def _correlations(
-    sums: np.ndarray, ddof: int, most: float, values: np.ndarray, doubtful: np.ndarray
-) -> None:
-    for row in range(len(values)):
-        with_values, with_mask, with_squares = sums[3 * row], sums[3 * row + 1], sums[3 * row + 2]
-        for column in range(values.shape[1]):
-            count = with_mask[3 * column + 1]
-            x, y = with_values[3 * column + 1], with_mask[3 * column]
-            x_squares, y_squares = with_squares[3 * column + 1], with_mask[3 * column + 2]
-            constant = (x == 0 and x_squares == 0) or (y == 0 and y_squares == 0)
-            if count <= max(1, ddof) or constant:
-                values[row, column], doubtful[row, column] = np.nan, False
+    for row in range(len(down_norms)):
+        top = step * row
+        for column in range(len(across_norms)):
+            left = step * column
+            count = weight = squared = sums[top + 1, left + 1]
+            if weighted:
+                squared = sums[top + step - 2, left + step - 2]
+                count = np.rint(sums[top + step - 1, left + step - 1])
+            if squared < _LIGHTEST:
                 continue
-            x_spread, y_spread = x_squares - x * x / count, y_squares - y * y / count
-            co_moment = with_values[3 * column] - x * y / count
-            value = co_moment / (math.sqrt(x_spread) * math.sqrt(y_spread))
-            values[row, column] = min(max(value, -1.0), 1.0)
-            sound = 0 < x_squares <= most * x_spread and 0 < y_squares <= most * y_spread
-            doubtful[row, column] = not sound
+            x, y = sums[top, left + 1], sums[top + 1, left]
+            moments[COUNT, row, column], moments[WEIGHT, row, column] = count, weight
+            moments[MEAN_WEIGHT, row, column] = squared / weight if count > 1 else weight
+            moments[DOWN_MEAN, row, column] = x / weight
+            moments[ACROSS_MEAN, row, column] = y / weight
+            if center and count == 1:
+                continue
+            if not center:
+                x = y = 0.0
+            of_means = x * y / weight
+            moments[PRODUCTS, row, column] = products = sums[top, left] - of_means
+            if corr:
+                x_squares, y_squares = sums[top + 2, left + 1], sums[top + 1, left + 2]
+                moments[DOWN_SQUARES, row, column] = x_spread = x_squares - x * x / weight
+                moments[ACROSS_SQUARES, row, column] = y_spread = y_squares - y * y / weight
+                sound = x_squares <= most * x_spread and y_squares <= most * y_spread
+            else:
+                crossed = abs(x) * across_norms[column] + abs(y) * down_norms[row]
+                bound = abs(of_means) + crossed / math.sqrt(weight)
+                sound = bound <= most * abs(products) < np.inf
+            doubtful[row, column] = center and not sound
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _add_band(
-    down: np.ndarray, across: np.ndarray, firsts: np.ndarray, most: float, pairs: np.ndarray
+    down: np.ndarray,
+    across: np.ndarray,
+    weights: np.ndarray,
+    firsts: np.ndarray,
+    most: float,
+    pairs: np.ndarray,
 ) -> int:
     """Add a band's rows to each pair. Those still doubtful move to the front, and are counted."""
-    common = np.empty((2, down.shape[1]))
+    common = np.empty((3, down.shape[1]))
     present, listed, kept = np.empty(0, np.int64), -1, 0
     for index in range(len(pairs)):
         pair = pairs[index]
@@ -189,10 +202,10 @@ def _add_band(
             present, listed = np.flatnonzero(np.isfinite(xs)), pair.places[0]
         count = 0
         for row in present:
-            common[0, count], common[1, count] = xs[row], ys[row]
-            count += math.isfinite(ys[row])
+            common[0, count], common[1, count], common[2, count] = xs[row], ys[row], weights[row]
+            count += math.isfinite(ys[row]) and weights[row] > 0
         if count:
-            _add_rows(common[0, :count], common[1, :count], pair)
+            _add_rows(common[0, :count], common[1, :count], common[2, :count], pair)
         amplification = 1.0
         for side in range(2):
             if pair.offsets[side]:
@@ -204,28 +217,29 @@ def _add_band(
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _add_rows(xs: np.ndarray, ys: np.ndarray, pair: np.record) -> None:
+def _add_rows(xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, pair: np.record) -> None:
     """Two passes over these rows, and Chan's formula to join them to those before."""
     if not pair.rows:
         pair.shifts[0], pair.shifts[1] = xs[0], ys[0]
     x_shift, y_shift, count = pair.shifts[0], pair.shifts[1], len(xs)
-    x_sum = y_sum = 0.0
+    total = x_sum = y_sum = 0.0
     for row in range(count):
-        x_sum += xs[row] - x_shift
-        y_sum += ys[row] - y_shift
-    x_mean, y_mean = x_sum / count, y_sum / count
+        total += weights[row]
+        x_sum += weights[row] * (xs[row] - x_shift)
+        y_sum += weights[row] * (ys[row] - y_shift)
+    x_mean, y_mean = x_sum / total, y_sum / total
     x_squares = y_squares = products = 0.0
     for row in range(count):
         x, y = xs[row] - x_shift - x_mean, ys[row] - y_shift - y_mean
-        x_squares += x * x
-        y_squares += y * y
-        products += x * y
+        x_squares += x * x * weights[row]
+        y_squares += y * y * weights[row]
+        products += x * y * weights[row]
 
-    share = count / (pair.rows + count)
+    share = total / (pair.rows + total)
     x_step, y_step, weight = x_mean - pair.means[0], y_mean - pair.means[1], pair.rows * share
     pair.squares[0] += x_squares + weight * x_step * x_step
     pair.squares[1] += y_squares + weight * y_step * y_step
     pair.products += products + weight * x_step * y_step
     pair.means[0] += share * x_step
     pair.means[1] += share * y_step
-    pair.rows += count
+    pair.rows += total

@@ -38,10 +38,31 @@ class Shape:
     merged: bool = False  # whether an earlier result is added
     edges: int | None = None  # in place of a matrix: how many for each variable, or 0 if unknown
     rereads: bool = False  # whether a thread that finishes a tile may read its variables again
+    against: int = 0  # if any, the first columns: tiles are then of all the others by these
+    weighted: bool = False
 
     @property
     def columns(self) -> int:
         return self.source.shape[1]
+
+    @property
+    def result_shape(self) -> tuple[int, int]:
+        """Of each matrix."""
+        rows = (self.columns - self.against) // self.expansion
+        return rows, self.against // self.expansion or rows
+
+    def strips(self, tile: int) -> tuple[int, int]:
+        """How many the tiles have down, and across."""
+        down = ceil_div(self.columns - self.against, tile)
+        return down, ceil_div(self.against, tile) or down
+
+    def blocks(self, tile: int, block: int) -> int:
+        """How many blocks cover the tiles."""
+        down, across = (ceil_div(strips, block) for strips in self.strips(tile))
+        return down * across if self.against else _triangle(down)
+
+    def passes(self, tile: int, block: int) -> int:
+        return ceil_div(self.strips(tile)[1], block)
 
     @property
     def matrices(self) -> list[range]:
@@ -88,10 +109,22 @@ class CovPlan:
     block: int  # tiles along a block's side
     piece: tuple[int, int]  # the rows and columns of one read
     stages: tuple[Stage, ...]  # the tiles, and their merging
+    against: int = 0  # as in `Shape`. The strips start anew after these columns
 
     @property
     def strips(self) -> int:
-        return ceil_div(self.columns, self.layout.tile)
+        return self.down.stop
+
+    @property
+    def down(self) -> range:
+        """The strips of the result's rows."""
+        first = ceil_div(self.against, self.layout.tile)
+        return range(first, first + ceil_div(self.columns - self.against, self.layout.tile))
+
+    @property
+    def across(self) -> range:
+        """The strips of its columns."""
+        return range(self.down.start) or self.down
 
     @property
     def reread_bytes(self) -> int:
@@ -100,30 +133,39 @@ class CovPlan:
 
     @property
     def passes(self) -> int:
-        return ceil_div(self.strips, self.block)
+        return ceil_div(len(self.across), self.block)
 
     def columns_of(self, strips: range | int) -> range:
         strips = range(strips, strips + 1) if isinstance(strips, int) else strips
-        tile = self.layout.tile
-        return range(strips.start * tile, min(strips.stop * tile, self.columns))
+        tile, skipped = self.layout.tile, self.down.start
+        if strips.start < skipped:
+            return range(strips.start * tile, min(strips.stop * tile, self.against))
+        left = self.against - skipped * tile
+        return range(left + strips.start * tile, min(left + strips.stop * tile, self.columns))
+
+    def _blocks(self, side: int) -> Iterator[tuple[range, range]]:
+        for top, bottom in spans(0, len(self.down), side):
+            for left, right in spans(0, len(self.across) if self.against else bottom, side):
+                yield self.down[top:bottom], self.across[left:right]
 
     @property
     def tiling(self) -> Tiling:
-        step = self.block * ceil_div(ceil_div(self.strips, self.block), 20)
-        sides = list(spans(0, self.strips, step if step > self.block or self.strips > 20 else 1))
+        step, first = self.block * ceil_div(ceil_div(self.strips, self.block), 20), self.down.start
         blocks = [
-            Rectangle(down, across, (down[0] // step + across[0] // step) % 2)
-            for index, down in enumerate(sides)
-            for across in sides[: index + 1]
+            Rectangle(
+                (down.start - first, down.stop - first),
+                (across.start, across.stop),
+                ((down.start - first) // step + across.start // step) % 2,
+            )
+            for down, across in self._blocks(step if step > self.block or self.strips > 20 else 1)
         ]
-        caption = "the triangle's tiles; those of a block are computed together"
-        return Tiling(self.strips, self.strips, blocks, caption)
+        whose = "result" if self.against else "triangle"
+        caption = f"the {whose}'s tiles; those of a block are computed together"
+        return Tiling(len(self.down), len(self.across), blocks, caption)
 
     def units(self) -> Iterator[Unit]:
-        sides = [range(*span) for span in spans(0, self.strips, self.block)]
         for parts in spans(0, len(self.parts), self.parts_in_unit):
-            for index, down in enumerate(sides):
-                yield from (Unit(range(*parts), down, across) for across in sides[: index + 1])
+            yield from (Unit(range(*parts), *block) for block in self._blocks(self.block))
 
 
 def raw_dtype(dtype: np.dtype) -> np.dtype:
@@ -134,7 +176,7 @@ def raw_dtype(dtype: np.dtype) -> np.dtype:
 def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan | None:
     """With a `layout`, the plan keeps to it."""
     tile = layout.tile if layout else _tile_side(shape, budget)
-    strips, rows = ceil_div(shape.columns, tile), max(1, sum(shape.counts))
+    strips, rows = max(shape.strips(tile)), max(1, sum(shape.counts))
     most = min(strips, math.isqrt(2 * budget.device_room // (tile * tile * shape.dtype.itemsize)))
     while most and not budget.holds(_buffers(shape, tile, most, shape.merged, budget)[0]):
         most -= 1
@@ -146,7 +188,7 @@ def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan 
     candidates: list[tuple[int, CovLayout]] = []
     sides = {ceil_div(strips, passes) for passes in range(1, strips + 1)}
     for block in sorted((side for side in sides if side <= most), reverse=True):
-        blocks = _triangle(ceil_div(strips, block))
+        blocks = shape.blocks(tile, block)
         for splits in {1, ceil_div(wanted, blocks), max(budget.workers, ceil_div(wanted, blocks))}:
             splits = max(splits, ceil_div(rows, longest))
             part_rows = max(ceil_div(rows, splits), 4 * shape.columns)  # so partial tiles are small
@@ -160,9 +202,12 @@ def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan 
 def _tile_side(shape: Shape, budget: Budget) -> int:
     room = min(budget.device_room // 32, budget.host_room // 32, 2 * budget.slot)
     largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // shape.dtype.itemsize)))
+    columns = max(shape.against, shape.columns - shape.against)
+    if shape.against:  # tiles are square, and most of a large one would be empty
+        largest = min(largest, max(256, shape.columns - columns))
     step = math.lcm(16, shape.expansion)  # tensor cores need 16, and a variable stays in one tile
-    even = ceil_div(shape.columns, ceil_div(shape.columns, max(step, largest // step * step)))
-    return shape.columns if shape.columns <= step else ceil_div(even, step) * step
+    even = ceil_div(columns, ceil_div(columns, max(step, largest // step * step)))
+    return columns if columns <= step else ceil_div(even, step) * step
 
 
 def _triangle(side: int) -> int:
@@ -172,7 +217,7 @@ def _triangle(side: int) -> int:
 def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
     values = max(1, sum(shape.counts)) * shape.columns
     reading = passes * values * shape.source.dtype.itemsize / _READ_RATE
-    return reading + values * shape.columns / _FLOPS[budget.device]
+    return reading + values * (2 * shape.against or shape.columns) / _FLOPS[budget.device]
 
 
 def _splits(shape: Shape, layout: CovLayout) -> list[int]:
@@ -183,13 +228,13 @@ def _splits(shape: Shape, layout: CovLayout) -> list[int]:
 
 def _partial_bytes(shape: Shape, layout: CovLayout) -> int:
     parts = sum(count for count in _splits(shape, layout) if count > 1 or shape.merged)
-    return parts * _triangle(ceil_div(shape.columns, layout.tile)) * 8 * layout.tile**2
+    return parts * shape.blocks(layout.tile, 1) * 8 * layout.tile**2
 
 
 def _cost(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> tuple[float, float]:
     """First, by how much a unit is too long; then the seconds until the last worker is done."""
-    passes = ceil_div(ceil_div(shape.columns, layout.tile), block)
-    units = max(1, _triangle(passes) * sum(_splits(shape, layout)))
+    passes = shape.passes(layout.tile, block)
+    units = max(1, shape.blocks(layout.tile, block) * sum(_splits(shape, layout)))
     each = _seconds(shape, passes, budget) / units
     partials = _partial_bytes(shape, layout) * (1 / _WRITE_RATE + 1 / _READ_RATE)
     seconds = ceil_div(units, budget.workers) * (each + _TASK_SECONDS) + partials / budget.workers
@@ -217,23 +262,23 @@ def _parts(shape: Shape, layout: CovLayout) -> tuple[RowPart, ...]:
 
 def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPlan | None:
     tile, partials = layout.tile, _partial_bytes(shape, layout)
-    strips = ceil_div(shape.columns, tile)
+    (strips, across), blocks = shape.strips(tile), shape.blocks(tile, block)
     buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
     spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
     deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
     buffers, piece = deeper if budget.holds(deeper[0]) else (buffers, piece)
     buffers = _widened(buffers, block, budget)
-    parts, passes = _parts(shape, layout), ceil_div(strips, block)
-    seconds = _seconds(shape, passes, budget) / _triangle(passes)
+    parts, passes = _parts(shape, layout), shape.passes(tile, block)
+    seconds = _seconds(shape, passes, budget) / blocks
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
     together = max(1, len(parts) // tasks) if len(shape.matrices) > 1 else 1
 
     variables = shape.columns // shape.expansion
-    result = len(shape.matrices) * variables * variables * shape.result.itemsize
+    result = len(shape.matrices) * math.prod(shape.result_shape) * shape.result.itemsize
     if shape.edges is not None:  # each tile keeps its own best, in 16 bytes each
-        result = 16 * variables * strips * min(shape.edges, tile)
+        result = 16 * shape.result_shape[0] * across * min(shape.edges, tile)
     read = passes * sum(shape.counts) * shape.columns * shape.source.dtype.itemsize
-    units = _triangle(passes) * ceil_div(len(parts), together)
+    units = blocks * ceil_div(len(parts), together)
     multiply = Stage("cov tiles", units, buffers, read, partials or result)
 
     # Merging holds a tile in float64 a few times over, and every segment's moments for two strips.
@@ -242,14 +287,16 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
     each = (64 * tile * tile if unfinished else 0) + 160 * tile * (segments + 2)
     if shape.rereads and unfinished:
         each += shape.source.overhead(buffers.inbound.size)
-    statistics = len(shape.counts) * (48 * variables + _CLASS_BYTES)
+    statistics = len(shape.counts) * ((80 if shape.rereads else 48) * variables + _CLASS_BYTES)
     threads = max(1, min(budget.threads, strips, (budget.host_room - statistics) // each))
     merging = Buffers(inbound=Ring(threads, 1), loose=statistics + threads * each)
     units = min(budget.workers, len(shape.matrices) * strips) if unfinished else 1
     merge = Stage("cov merge", units, merging, partials, result if partials else 0)
     if not (budget.holds(buffers) and budget.holds(merging)):
         return None
-    return CovPlan(shape.columns, layout, parts, together, block, piece, (multiply, merge))
+    return CovPlan(
+        shape.columns, layout, parts, together, block, piece, (multiply, merge), shape.against
+    )
 
 
 def _buffers(
@@ -261,16 +308,17 @@ def _buffers(
         shape.dtype.itemsize,
         budget.device == "gpu",
     )
-    rows, raw, strips = max(1, *shape.counts), raw_dtype(source.dtype), ceil_div(columns, tile)
-    whole = block >= strips
-    tiles = _triangle(strips) if whole else block * block
-    width = tile * (strips if whole else 2 * block)
+    rows, raw = max(1, *shape.counts), raw_dtype(source.dtype)
+    down, across = (min(block, strips) for strips in shape.strips(tile))
+    whole = not shape.against and shape.passes(tile, block) == 1
+    tiles = _triangle(down) if whole else down * across
+    width = tile * (down if whole else down + across)
     inbound = budget.ring(rows * columns * raw.itemsize, source.overhead)
 
     # Tiles leave as the result's values, or else in float64 for the host to go on with.
     folded = shape.expansion > 1
     leaving = tile * tile * (8 if partial or folded else shape.result.itemsize)
-    writing = (6 * leaving if folded else 0) + 2048 * tile
+    writing = (7 * leaving if folded else 0) + 2048 * tile
     writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
     outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
 
@@ -279,6 +327,8 @@ def _buffers(
     depth = max(_PANEL_ROWS[budget.device], (4 if gpu else 1) * slot // span)
     depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
     height, across = _piece(source.grain, span, depth, slot, shape.expansion)
+    if shape.weighted:  # a band's weights take one slot, and as much again twice to be read
+        height = min(height, inbound.size // 32)
     depth = max(1, depth // height) * (height + 1)
 
     sums = min(
@@ -295,13 +345,16 @@ def _buffers(
     # Writers read only once the readers are done, so they take over the readers' memory.
     readers = max(inbound.slots, outbound.slots) if shape.rereads else inbound.slots
     loose = readers * source.overhead(inbound.size) + outbound.slots * writing + packing
-    loose += _CLASS_BYTES * len(shape.counts)
+    loose += _CLASS_BYTES * len(shape.counts) + (
+        inbound.slots * 24 * height if shape.weighted else 0
+    )
     arrays = (
         Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
         Buffer("panels", (2, depth, width), shape.dtype.name),
         Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
         Buffer("shifts", (width,), raw.name),
         Buffer("moments", (7, width), "float64"),
+        Buffer("weights", (height if shape.weighted else 0,), "float64"),
     )
     buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose + 64 * width)
     return buffers, (height, across)

@@ -37,12 +37,12 @@ class DigestPlan:
 
 
 def plan_counting(
-    context: Context, source: Source, earlier: EarlierResult | None, as_edges: bool
+    context: Context, source: Source, earlier: EarlierResult | None, lasting: bool
 ) -> DigestPlan | None:
-    """None where there is nothing to compare with, and no later run can start from the result."""
+    """None where there is nothing to compare with, and the result is not `lasting` for `start`."""
     rows, columns = source.shape
     if not earlier:
-        if as_edges or context.format != ".zarr":
+        if not lasting:
             return None
         rows = min(rows, max(_FIRST_ROWS, _FIRST_VALUES // columns))
 

@@ -1,4 +1,4 @@
-"""Which value of a Series given as `by` belongs to each observation.
+"""Which value of a Series given as `by` or `weights` belongs to each observation.
 
 A frame's rows are matched by their index, as in pandas. A file may have row labels without saying
 so, and they are used where the Series' index is plainly made of them.
@@ -21,29 +21,31 @@ class RowLabels:
     declared: bool  # whether the input says that these are its index
 
 
-def align(values: pa.Array, keys: Any, rows: RowLabels, name: str) -> pa.Array:
+def align(values: pa.Array, keys: Any, rows: RowLabels, name: str, option: str) -> pa.Array:
     """The `values`, whose index is `keys`, for each observation; null where `keys` lack it."""
     if rows.index is not None and keys.equals(rows.index):
         return values
-    places = _places(keys, rows)
+    places = _places(keys, rows, option)
     if places is not None:
         return values.take(pa.array(places, mask=places < 0))
     if rows.declared and not _counts(keys):
-        raise InputError(f"by: the Series' index has none of the labels of {name}. {_BY_POSITION}")
+        raise InputError(
+            f"{option}: the Series' index has none of the labels of {name}. {_BY_POSITION}"
+        )
     if rows.index is not None and _counts(keys) and _numbers_rows(rows.index):
         raise InputError(
-            f"by: the Series is numbered from 0, and so are the rows of {name}, in another order. "
-            f"{_BY_POSITION} To match the numbers, pass its .reindex() by them."
+            f"{option}: the Series is numbered from 0, and so are the rows of {name}, in another "
+            f"order. {_BY_POSITION} To match the numbers, pass its .reindex() by them."
         )
     if not keys.is_monotonic_increasing:
         raise InputError(
-            f"by: the Series' index is not in order, and {name} has no row labels that match it. "
-            f"{_BY_POSITION} If it numbers the rows, pass its .sort_index()."
+            f"{option}: the Series' index is not in order, and {name} has no row labels that match "
+            f"it. {_BY_POSITION} If it numbers the rows, pass its .sort_index()."
         )
     return values
 
 
-def _places(keys: Any, rows: RowLabels) -> np.ndarray | None:
+def _places(keys: Any, rows: RowLabels, option: str) -> np.ndarray | None:
     """Where each observation is among the keys, or -1; None if these are not its labels."""
     labels = rows.index
     if labels is None or labels.nlevels != keys.nlevels or (_counts(keys) and not rows.declared):
@@ -63,7 +65,8 @@ def _places(keys: Any, rows: RowLabels) -> np.ndarray | None:
     if len(distinct) < len(keys):
         twice = keys[keys.duplicated()].tolist()[0]
         raise InputError(
-            f"by: the Series' index has {twice!r} twice, so it cannot be aligned. {_BY_POSITION}"
+            f"{option}: the Series' index has {twice!r} twice, so it cannot be aligned. "
+            f"{_BY_POSITION}"
         )
     return places
 

@@ -1,4 +1,4 @@
-"""A job's input as observations of named variables, with a label for each if there are classes."""
+"""A job's input as observations of named variables, each with any class and weight."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from ....chunked.columns import Column, index_columns, is_number, range_index
 from ....chunked.formats import Dataset, Stream, TextOptions, open_dataset
 from ....chunked.formats.text import TextFile
 from ....chunked.fs import as_path
-from ....chunked.stores import Name, matrix_source, table_columns, write_table
+from ....chunked.stores import Name, Stacked, matrix_source, table_columns, write_table
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Context, Input, OneStage
@@ -30,13 +30,14 @@ from ._row_labels import RowLabels, align
 
 MAX_CLASSES = 100_000
 _BATCH_BYTES = 1 << 15
-_COMPARED_ROWS = 1 << 16
+COMPARED_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class ClassLabels:
-    """What `by` stands for: one of the input's columns, a file of one column, or an array."""
+class RowValues:
+    """A value for each observation: a column of the input, a file of one column, or an array."""
 
+    option: str  # "by" or "weights"
     column: str | None = None
     path: Path | None = None
     values: pa.Array | None = None
@@ -44,12 +45,12 @@ class ClassLabels:
     rows: Any = None  # and then that of the input's rows, where it is a frame
 
     @classmethod
-    def of(cls, input: Input, by: Any, data: object) -> "ClassLabels":
+    def of(cls, input: Input, by: Any, data: object, option: str) -> "RowValues":
         named = isinstance(by, str | int | np.integer)
         if named and (str(by) in column_names(input.data) or not as_path(str(by)).exists()):
-            return cls(column=columns_named(input, [by], "--by")[0])
+            return cls(option, column=columns_named(input, [by], f"--{option}")[0])
         if isinstance(by, str | os.PathLike):
-            return cls(path=as_path(by))
+            return cls(option, path=as_path(by))
         series = as_series(by)
         by = by if series is None else series
         try:
@@ -61,11 +62,11 @@ class ClassLabels:
             values = None
         if values is None:
             raise InputError(
-                "by needs a column's name, or one label for each row, all of one type."
+                f"{option} needs a column's name, or one value for each row, all of one type."
             )
         if series is None:
-            return cls(values=values)
-        return cls(values=values, keys=series.index, rows=row_index(data))
+            return cls(option, values=values)
+        return cls(option, values=values, keys=series.index, rows=row_index(data))
 
 
 @dataclass(frozen=True)
@@ -74,18 +75,40 @@ class Samples:
     names: tuple[Name, ...] | None
     labels: Column | None = None
     counts: Counter[Any] | None = None  # of the rows with each label
+    weights: Source | None = None
+    others: int = 0  # the variables of `against`, which come first in the source
+    other_names: tuple[Name, ...] | None = None
+
+    @property
+    def all_names(self) -> list[Name]:
+        """For each column of the source. One that has no name has its number."""
+        own = self.names or range(self.source.shape[1] - self.others)
+        return [*(self.other_names or range(self.others)), *own]
 
 
 def samples_of(
-    context: Context, input: Input, by_rows: bool, columns: object, labels: ClassLabels | None
+    context: Context,
+    input: Input,
+    by_rows: bool,
+    columns: object,
+    labels: RowValues | None = None,
+    weights: RowValues | None = None,
 ) -> Samples:
     wanted = None if columns is None else columns_named(input, columns, "--columns")
-    but = labels.column if labels else None
-    if but is not None and (by_rows or but in (wanted or ())):
-        reason = "with --variables rows, give a file or an array" if by_rows else "not a variable"
-        raise InputError(f"--by {but} must label the observations: {reason}.")
-    naming = _naming_column(input) if by_rows else None
-    matrix = as_matrix(context, input, columns=wanted, but=but if naming is None else naming)
+    but = []
+    for each in filter(None, (labels, weights)):
+        if each.column is None:
+            continue
+        if by_rows or each.column in (wanted or ()):
+            reason = (
+                "with --variables rows, give a file or an array" if by_rows else "not a variable"
+            )
+            raise InputError(
+                f"--{each.option} {each.column} must label the observations: {reason}."
+            )
+        but.append(each.column)
+    naming = naming_column(input) if by_rows else None
+    matrix = as_matrix(context, input, columns=wanted, but=but if naming is None else [naming])
     source, names = matrix_source(matrix), matrix.names
     if by_rows:
         given = (
@@ -98,20 +121,44 @@ def samples_of(
         if source.shape[1] == 0:
             raise InputError(f"{input.name} has no rows, and so no variables.")
     names = None if not names or names == tuple(range(source.shape[1])) else names
-    if labels is None:
-        return Samples(source, names)
+    samples = Samples(source, names)
+    if weights:
+        _, table = _row_table(context, input, matrix, weights, by_rows)
+        if not is_number(kind := table.schema.types[0]):
+            raise InputError(f"--weights must be numbers, and these are {kind}.")
+        numbers = Stacked(table_columns(table), np.dtype("float64"))
+        samples = replace(samples, weights=ColumnOf(numbers, 0))
+    if labels:
+        data, table = _row_table(context, input, matrix, labels, by_rows)
+        counts = _find_classes(context, input, data, table)
+        samples = replace(samples, labels=table_columns(table)[0], counts=counts)
+    return samples
 
-    if labels.values is not None and labels.keys is not None:
-        rows = _column_labels(matrix, labels) if by_rows else _labels_of_rows(input, labels)
+
+def _row_table(
+    context: Context, input: Input, matrix: Matrix, given: RowValues, by_rows: bool
+) -> tuple[Table | Stream, Table]:
+    """The values as one column in the observations' order: as they are found, and stored."""
+    if given.values is not None and given.keys is not None:
+        rows = _column_labels(matrix, given) if by_rows else _labels_of_rows(input, given)
         if rows:
-            labels = replace(labels, values=align(labels.values, labels.keys, rows, input.name))
-    data = _label_table(context, input, labels, by_rows)
+            values = align(given.values, given.keys, rows, input.name, given.option)
+            given = replace(given, values=values)
+    data = _label_table(context, input, given, by_rows)
     table = (
-        as_table(context, data, context.scratch / "labels") if isinstance(data, Stream) else data
+        as_table(context, data, context.scratch / given.option)
+        if isinstance(data, Stream)
+        else data
     )
-    if table.rows != source.shape[0]:
-        raise InputError(f"--by has {table.rows:,} labels for {source.shape[0]:,} observations.")
+    if table.rows != (count := matrix.shape[by_rows]):
+        what = "labels" if given.option == "by" else "values"
+        raise InputError(f"--{given.option} has {table.rows:,} {what} for {count:,} observations.")
+    return data, table
 
+
+def _find_classes(
+    context: Context, input: Input, data: Table | Stream, table: Table
+) -> Counter[Any]:
     def planner(budget: Budget) -> OneStage | None:
         overhead = table_columns(table)[0].values.overhead(_BATCH_BYTES)
         wanted = max(1 << 18, min(budget.host_room // 2, 400 * min(table.rows, 2 * MAX_CLASSES)))
@@ -125,10 +172,10 @@ def samples_of(
         (counts,) = context.run(stage, [partial(_count, input.name, table)])
     if isinstance(data, TextFile):
         _leave_out_missing(input, counts, data)
-    return Samples(source, names, table_columns(table)[0], counts)
+    return counts
 
 
-def _labels_of_rows(input: Input, labels: ClassLabels) -> RowLabels | None:
+def _labels_of_rows(input: Input, labels: RowValues) -> RowLabels | None:
     """None for an array, which pandas too matches with a Series by position."""
     data, pandas = input.data, import_module("pandas")
     if labels.rows is not None:
@@ -141,11 +188,11 @@ def _labels_of_rows(input: Input, labels: ClassLabels) -> RowLabels | None:
         return RowLabels(frame.set_index(list(levels)).index, declared=True)
     if numbered := range_index(data.schema, data.rows or 0):
         return RowLabels(pandas.Index(numbered.labels), declared=True)
-    naming = _naming_column(input)
+    naming = naming_column(input)
     return RowLabels(None if naming is None else pandas.Index(_row_labels(input, naming)), False)
 
 
-def _column_labels(matrix: Matrix, labels: ClassLabels) -> RowLabels | None:
+def _column_labels(matrix: Matrix, labels: RowValues) -> RowLabels | None:
     """Where the columns are the observations."""
     if matrix.names is None and labels.rows is None:
         return None
@@ -182,7 +229,7 @@ def _count(name: str, table: Table, space: Workspace) -> Counter[Any]:
 
 
 def _label_table(
-    context: Context, input: Input, labels: ClassLabels, by_rows: bool
+    context: Context, input: Input, labels: RowValues, by_rows: bool
 ) -> Table | Stream:
     if labels.values is not None:
         path, table = context.temporary() / "labels", pa.table({"label": labels.values})
@@ -192,30 +239,34 @@ def _label_table(
     data = open_dataset(labels.path, text) if labels.path else input.data
     names = [labels.column] if labels.column is not None else data_columns(data)
     if len(names) != 1 or isinstance(data, Graph):
-        raise InputError(f"--by {labels.path} must hold one column of labels.")
+        raise InputError(f"--{labels.option} {labels.path} must hold one column.")
     if labels.path and not by_rows:
-        _refuse_another_order(input, data, labels.path)
+        _refuse_another_order(input, data, f"--{labels.option} {labels.path}")
     return _one_column(data, names[0])
 
 
-def _refuse_another_order(input: Input, labels: Matrix | Table | Stream, path: Path) -> None:
-    """A file's labels are taken in order, so row labels that it has must be the input's."""
-    own, wanted = _first_row_labels(labels), _first_row_labels(input.data)
+def in_another_order(own: list[str], wanted: list[str]) -> bool:
+    """Whether two lists of the first rows' labels disagree. Those that only count say nothing."""
     counting = [list(map(str, range(start, start + len(own)))) for start in (0, 1)]
-    if wanted and own not in counting and any(a != b for a, b in zip(own, wanted, strict=False)):
+    return own not in counting and any(a != b for a, b in zip(own, wanted, strict=False))
+
+
+def _refuse_another_order(input: Input, labels: Matrix | Table | Stream, given: str) -> None:
+    """A file's labels are taken in order, so row labels that it has must be the input's."""
+    if in_another_order(first_row_labels(labels), first_row_labels(input.data)):
         raise InputError(
-            f"--by {path} has other row labels than {input.name}, or in another order. Save it in "
+            f"{given} has other row labels than {input.name}, or in another order. Save it in "
             "the same order, or in Python pass it as a Series, which is matched by its index."
         )
 
 
-def _first_row_labels(data: Dataset) -> list[str]:
+def first_row_labels(data: Dataset) -> list[str]:
     """As text. Empty where it has none."""
     if isinstance(data, Matrix | Graph) or not (names := _label_columns(data)):
         return []
     batches = _one_column(data, names[0]).batches(_BATCH_BYTES)
     labels = (str(label) for batch in batches for label in batch.column(0).to_pylist())
-    return list(islice(labels, _COMPARED_ROWS))
+    return list(islice(labels, COMPARED_ROWS))
 
 
 def _label_columns(data: Table | Stream) -> list[str]:
@@ -232,7 +283,7 @@ def _one_column(data: Matrix | Table | Stream, name: str) -> Table | Stream:
     return Table((table_columns(data)[place],))
 
 
-def _naming_column(input: Input) -> str | None:
+def naming_column(input: Input) -> str | None:
     """Where each row is a variable, its name is in the row labels, or else in the first text."""
     data = input.data
     if isinstance(data, Matrix | Graph):

@@ -1,8 +1,9 @@
 """An earlier result, as one more part of the rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,25 @@ from ....chunked.stores import Name, matrix_source, matrix_statistics
 from ...io.inputs import on_disk
 from ._measures import Measure
 from ._moments import Moments
+from ._pair_moments import COUNT, DOWN_MEAN, DOWN_SQUARES, FIELDS, MEAN_WEIGHT, WEIGHT
+from ._pair_store import read_pairs
+from ._request import Request
+from ._samples import Samples
+from ._views import rearranged
+from ._weights import WeightSum
 
 
 @dataclass(frozen=True)
 class EarlierResult:
+    """Its methods take the new result's classes and variables. A variable that it lacks is 0."""
+
     name: str
     matrix: Matrix
-    counts: tuple[int, ...]  # by its own classes
+    counts: tuple[int, ...]  # the rows, by its own classes
+    sums: tuple[WeightSum, ...]  # likewise
     places: tuple[int | None, ...] = (0,)  # where it has each class of the new result
+    factors: tuple[float, ...] = ()  # by its own classes: from its weights to the new ones
+    others: int = 0  # how many of the new variables are those of `against`
 
     @classmethod
     def open(cls, start: object) -> "EarlierResult":
@@ -32,98 +44,238 @@ class EarlierResult:
             raise InputError(f"--start {name} is an edge table, which has lost most of its matrix.")
         if facts.get("flow") != "cov" or not isinstance(matrix, Matrix):
             raise InputError(f"--start {name} is not a result of cov that was saved as .zarr.")
+        if facts.get("method") == "spearman":
+            raise InputError(f"--start {name} is of ranks, which new rows would change.")
         if facts["missing"] == "pairwise":
-            raise InputError(f"--start {name} is pairwise, and does not keep each pair's sums.")
-        counts = read_all(matrix_statistics(matrix)["counts"]).reshape(-1, matrix.shape[-1])[:, 0]
-        if ((counts > 1) & (counts <= facts["ddof"])).any():
-            raise InputError(
-                f"--start {name} has a class too small for its ddof, whose sums are lost."
-            )
-        if not facts["corr"]:
-            variances = read_all(matrix_statistics(matrix)["variances"])
-            limits = np.finfo(matrix.dtype)
-            small = (variances > 0) & (variances < float(limits.tiny / limits.eps))
-            if (small | (np.isfinite(variances) & (variances > float(limits.max)))).any():
+            if "pair_counts" not in matrix_statistics(matrix):
+                raise InputError(f"--start {name} has not kept each pair's sums. Make it again.")
+            counts = facts["class_rows"]
+        else:
+            counts = read_all(matrix_statistics(matrix)["counts"])
+            counts = counts.reshape(-1, matrix.shape[-1])[:, 0].tolist()
+        weights = facts.get("weights", [(0, count, 1.0) for count in counts])
+        earlier = cls(name, matrix, tuple(counts), tuple(WeightSum(*each[1:]) for each in weights))
+        earlier._check_sums()
+        return earlier
+
+    def _check_sums(self) -> None:
+        """Refuse a result whose sums do not follow from its values."""
+        matrix, facts, start = self.matrix, self.matrix.facts, f"--start {self.name}"
+        if "pair_products" in matrix_statistics(matrix):
+            return
+        lossless = int(facts.get("center", True))  # rows whose sums are surely zero
+        for count, weight in zip(self.counts, self.sums, strict=True):
+            if count > lossless and weight.total and not weight.freedom(facts["ddof"]):
                 raise InputError(
-                    f"--start {name} has values beyond the range of {matrix.dtype}. Make it again "
+                    f"{start} has a class too small for its ddof, whose sums are lost."
+                )
+        if np.max(facts.get("shrinkage", 0)) == 1:
+            raise InputError(f"{start} was shrunk to its diagonal, so its sums are lost.")
+        for name in matrix_statistics(matrix).keys() & {"variances", "row_variances"}:
+            variances, limits = read_all(matrix_statistics(matrix)[name]), np.finfo(matrix.dtype)
+            small = (variances > 0) & (variances < float(limits.tiny / limits.eps))
+            large = np.isfinite(variances) & (variances > float(limits.max))
+            if not facts["corr"] and (small | large).any():
+                raise InputError(
+                    f"{start} has values beyond the range of {matrix.dtype}. Make it again "
                     "with --dtype float64."
                 )
-        return cls(name, matrix, tuple(counts.tolist()))
 
-    def check(self, names: Sequence[Name], dtype: np.dtype, classed: bool, pooled: bool) -> None:
-        matrix, start = self.matrix, f"--start {self.name}"
-        theirs = matrix.names or range(matrix.shape[-1])
-        if len(theirs) != len(names):
-            raise InputError(
-                f"{start} has {len(theirs):,} variables, and the input {len(names):,}."
-            )
-        for old, new in zip(theirs, names, strict=True):
-            if str(old) != str(new):
-                raise InputError(f"{start} has {old!r} where the input has {new!r}. Use --columns.")
-        if (matrix.dtype.kind == "c") != (dtype.kind == "c"):
+    @property
+    def weighted(self) -> bool:
+        return "weights" in self.matrix.facts
+
+    def check(self, request: Request, samples: Samples) -> None:
+        matrix, facts, start = self.matrix, self.matrix.facts, f"--start {self.name}"
+        if (matrix.dtype.kind == "c") != (samples.source.dtype.kind == "c"):
             raise InputError(f"{start} and the input must be both real or both complex.")
-        if (bool(matrix.classes), matrix.facts["pooled"]) != (classed, pooled):
-            flags = "--by" if matrix.classes else "no --by"
-            if matrix.facts["pooled"]:
-                flags = "--by --pooled"
-            raise InputError(f"{start} was made with {flags}. Do the same again.")
+        halflife = facts.get("halflife")
+        for flag, theirs, ours in [
+            ("--by", bool(matrix.classes), samples.labels is not None),
+            ("--pooled", facts["pooled"], request.pooled),
+            ("--missing pairwise", facts["missing"] == "pairwise", request.pairwise),
+            ("--no-center", not facts.get("center", True), not request.center),
+            ("--against", "against" in facts, bool(samples.others)),
+            (f"--halflife {halflife:g}" if halflife else "--halflife", halflife, request.halflife),
+        ]:
+            if theirs != ours:
+                how = "with" if theirs else "without"
+                raise InputError(f"{start} was made {how} {flag}. Do the same again.")
+        if request.pairwise and request.corr and not facts["corr"]:
+            raise InputError(
+                f"{start} has not kept the sums that pairwise correlations need. Make it again "
+                "with --corr."
+            )
+        if self.weighted and isinstance(request.shrinkage, str):
+            raise InputError(f"{start} has weights, so --shrinkage must be a number from 0 to 1.")
 
-    def among(self, classes: Sequence[Any]) -> "EarlierResult":
+    def aligned(self, samples: Samples, pairwise: bool) -> Samples:
+        """The samples with this result's variables in its order, and then any that are new."""
+        matrix, others, width = self.matrix, samples.others, samples.source.shape[1]
+        theirs = matrix.row_names if others else matrix.names
+        names, places = self._match(
+            theirs, matrix.shape[-2], samples.names, width - others, pairwise
+        )
+        if others:
+            ours = samples.other_names, others
+            other_names, before = self._match(matrix.names, matrix.shape[-1], *ours, pairwise)
+            places = [*before, *(None if place is None else others + place for place in places)]
+            samples = replace(samples, others=len(before), other_names=other_names)
+        return replace(samples, source=rearranged(samples.source, places), names=names)
+
+    def _match(
+        self,
+        theirs: tuple[Name, ...] | None,
+        their_count: int,
+        ours: tuple[Name, ...] | None,
+        our_count: int,
+        pairwise: bool,
+    ) -> tuple[tuple[Name, ...] | None, list[int | None]]:
+        """The new result's names, and where the input has each."""
+        start = f"--start {self.name}"
+        if not theirs and not ours and their_count != our_count:
+            raise InputError(f"{start} has {their_count:,} variables, and the input {our_count:,}.")
+        old, new = theirs or range(their_count), ours or range(our_count)
+        place_of, known = {str(name): place for place, name in enumerate(new)}, set(map(str, old))
+        if list(map(str, old)) == list(map(str, new)):
+            return ours, list(range(our_count))
+        absent = [name for name in old if str(name) not in place_of]
+        added = [name for name in new if str(name) not in known]
+        if absent and (not pairwise or len(absent) == their_count):
+            raise InputError(f"{start} has the variable {absent[0]!r}, which the input lacks.")
+        if added and not pairwise:
+            raise InputError(
+                f"{start} lacks the input's variable {added[0]!r}. Leave it out with --columns."
+            )
+        names = (*old, *added)
+        if len(set(map(type, names))) > 1:
+            names = tuple(map(str, names))
+        return names, [place_of.get(str(name)) for name in names]
+
+    def among(self, classes: Sequence[Any] | None, others: int) -> "EarlierResult":
         own = {label: place for place, label in enumerate(self.matrix.classes or ())}
-        return replace(self, places=tuple(map(own.get, classes)))
+        return replace(
+            self, places=tuple(map(own.get, classes)) if classes else (0,), others=others
+        )
+
+    def exponent(self, index: int, age: float) -> float:
+        """The logarithm of a class's unit of weight, once `age` half-lives have passed."""
+        place, facts = self.places[index], self.matrix.facts
+        if place is None or not self.sums[place].total:
+            return -math.inf
+        return (facts["weights"][place][0] if self.weighted else 0) - age
+
+    def in_units(self, exponents: Sequence[float], age: float) -> "EarlierResult":
+        """With its weights in units of 2 to each class's exponent."""
+        factors = [0.0] * len(self.counts)
+        for index, place in enumerate(self.places):
+            if place is not None:
+                factors[place] = 2 ** (self.exponent(index, age) - exponents[index])
+        return replace(self, factors=tuple(factors))
 
     def count(self, index: int) -> int:
         place = self.places[index]
         return 0 if place is None else self.counts[place]
 
+    def weight(self, index: int) -> WeightSum:
+        place = self.places[index]
+        return WeightSum(0) if place is None else self.sums[place].times(self._factor(place))
+
     def moments(self, index: int, columns: range, measure: Measure) -> Moments:
         """A class's, for these expanded columns. Pooled squares go with the largest class."""
-        place, at = self.places[index] or 0, _variables(columns, measure)
+        place, at = self.places[index] or 0, measure.variables_of(columns)
         means, errors = (
             self._read(name, place, at).view("f8") for name in ("means", "mean_errors")
         )
         squares = np.zeros(len(columns))
         if not self.matrix.facts["pooled"] or place == self._largest:
             squares[:: measure.expansion] = self._squares(place, at)
-        return Moments(self.count(index), means, errors, squares)
+        return Moments(self.weight(index).total, means, errors, squares)
 
     def tile(self, matrix: int, rows: range, columns: range, measure: Measure) -> np.ndarray | int:
-        """Its co-moments, for these expanded rows and columns."""
-        place = 0 if self.matrix.facts["pooled"] else self.places[matrix]
+        """Its co-moments, for these expanded rows and columns. The diagonal is not among them."""
+        facts = self.matrix.facts
+        place = self._largest if facts["pooled"] else self.places[matrix]
         if place is None or not (freedom := self._freedom(place)):
             return 0
-        rows, columns = _variables(rows, measure), _variables(columns, measure)
+        rows, columns = measure.variables_of(rows), measure.variables_of(columns)
         values = np.empty((len(rows), len(columns)), np.result_type(self.matrix.dtype, "f8"))
-        matrix_source(self.matrix).read(
-            values, place * self.matrix.shape[-1] + rows.start, columns.start
-        )
-        if not self.matrix.facts["corr"]:
+        self._read_tile(place, rows, columns, "values", values, False)
+        if shrinkage := facts.get("shrinkage"):
+            values /= 1 - (shrinkage[place] if isinstance(shrinkage, list) else shrinkage)
+        if not facts["corr"]:
             return measure.unfold(values * freedom)
         spreads = np.outer(*(np.sqrt(self._squares(place, each)) for each in (rows, columns)))
         return measure.unfold(np.where(spreads == 0, 0, values * spreads))
 
+    def pairs(self, index: int, rows: range, columns: range) -> np.ndarray:
+        """A pairwise result's moments, for a class that it has and the pairs of these variables."""
+        place, facts = self.places[index] or 0, self.matrix.facts
+        read = partial(self._read_tile, place, rows, columns)
+        pairs = read_pairs(read, (len(rows), len(columns)), facts["corr"], facts["ddof"])
+        return self._reweighted(pairs, place)
+
+    def singles(self, index: int, at: range) -> np.ndarray:
+        """Likewise for each variable alone, as a column of pairs."""
+        place, singles = self.places[index] or 0, np.zeros((FIELDS, len(at), 1))
+        names = {COUNT: "counts", DOWN_MEAN: "offsets", DOWN_SQUARES: "squares"}
+        names |= {WEIGHT: "weights", MEAN_WEIGHT: "mean_weights"}
+        for field, name in names.items():
+            singles[field, :, 0] = self._read(name, place, at)
+        return self._reweighted(singles, place)
+
+    def centres(self, index: int, at: range) -> np.ndarray:
+        """What a pairwise result's means are relative to."""
+        place = self.places[index]
+        return np.zeros(len(at)) if place is None else self._read("centres", place, at)
+
+    def _reweighted(self, pairs: np.ndarray, place: int) -> np.ndarray:
+        pairs[WEIGHT : MEAN_WEIGHT + 1] *= self._factor(place)
+        pairs[DOWN_SQUARES:] *= self._factor(place)
+        return pairs
+
     @cached_property
     def _largest(self) -> int:
-        return int(np.argmax(self.counts))
+        return int(np.argmax([each.total for each in self.sums]))
+
+    def _factor(self, place: int) -> float:
+        return self.factors[place] if self.factors else 1
 
     def _freedom(self, place: int) -> float:
-        """What its co-moments were divided by, or 0 if they are all zero."""
-        counts = self.counts if self.matrix.facts["pooled"] else [self.counts[place]]
-        return sum(max(0, count - self.matrix.facts["ddof"]) for count in counts)
+        """What turns its values into co-moments, or 0 if those are all zero."""
+        sums = self.sums if self.matrix.facts["pooled"] else [self.sums[place]]
+        return self._factor(place) * sum(each.freedom(self.matrix.facts["ddof"]) for each in sums)
 
     def _squares(self, place: int, at: range) -> np.ndarray | int:
         freedom = self._freedom(place)
         return self._read("variances", place, at) * freedom if freedom else 0
 
     def _read(self, name: str, place: int, at: range) -> np.ndarray:
+        """A statistic of some variables, which are all the input's or all those of `against`."""
+        first = at.start
+        if self.others and first >= self.others:
+            name, first = f"row_{name}", first - self.others
         source = matrix_statistics(self.matrix)[name]
-        values = np.empty(len(at), source.dtype)
-        if len(source.shape) == 1:
-            source.read(values, at.start)
-        else:
-            source.read(values[None], place, at.start)
+        values = np.zeros(len(at), source.dtype)
+        if len(known := values[: max(0, source.shape[-1] - first)]):
+            if len(source.shape) == 1:
+                source.read(known, first)
+            else:
+                source.read(known[None], place, first)
         return values
 
-
-def _variables(columns: range, measure: Measure) -> range:
-    return range(columns.start // measure.expansion, columns.stop // measure.expansion)
+    def _read_tile(
+        self, place: int, rows: range, columns: range, name: str, out: np.ndarray, mirrored: bool
+    ) -> bool:
+        """Fill `out` as far as the array reaches. False if there is no such array."""
+        matrix = self.matrix
+        source = matrix_source(matrix) if name == "values" else matrix_statistics(matrix).get(name)
+        if source is None:
+            return False
+        row, column = rows.start - self.others, columns.start
+        if mirrored:
+            out, row, column = out.T, column, row
+        height, width = matrix.shape[-2:]
+        if (known := out[: max(0, height - row), : max(0, width - column)]).size:
+            source.read(known, place * height + row if len(matrix.shape) == 3 else row, column)
+        return True

@@ -1,7 +1,7 @@
 """One unit of a covariance, on a worker: stream its rows through its tiles, and hand them on."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -12,7 +12,7 @@ from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
 from ._kernels import covariance_kernels
 from ._moments import Moments
-from ._panel import MEANS, SQUARES
+from ._panel import MEANS, SQUARES, RowWeights
 from ._plan import RowPart, Unit, raw_dtype
 from ._problem import CovProblem, Tile
 
@@ -60,8 +60,10 @@ class _TileBlock:
         self._tiles.fill(0)
         self._moments.fill(0)
         self._shifts.fill(0)
-        for panel in self._panels:  # the last strip may be narrow
-            panel[:, self._pieces[-1][1].stop :] = 0
+        for strip in (each[-1] for each in sides):  # which may be narrow
+            for panel in self._panels:
+                panel[:, self._place(strip).stop : (self._slots[strip] + 1) * self._side] = 0
+        self._weights: deque[list[RowWeights]] = deque()  # of the bands that are being read
         self._products = self._kernels.make_products(
             self._moments, arrays["work"], self._side, problem.tensor
         )
@@ -75,40 +77,63 @@ class _TileBlock:
         problem, segments, height = self._problem, self._part.segments, self._problem.plan.piece[0]
         bands = [list(spans(rows.start, rows.stop, height)) for _, rows in segments]
         pieces = self._space.pipeline.feed(
-            Load.of(
-                source, (stop - start, at.stop - at.start), start, left, raw_dtype(source.dtype)
-            )
+            load
             for (index, _), each in zip(segments, bands, strict=True)
-            for source in [problem.measure.expand(problem.sources[index], index)]
             for start, stop in each
-            for left, at in self._pieces
+            for load in self._loads(index, start, stop)
         )
         depth, total = len(self._panels[0]), sum(len(rows) for _, rows in segments)
         pace = ceil_div(len(self._groups), depth // (height + 1) * len(self._pieces))
         pending: Iterator[range] = iter(())
         filled, seen, centred = 0, 0, problem.measure.centred
-        for segment, (_, rows) in enumerate(segments):
+        for segment in range(len(segments)):
             self._moments[MEANS].fill(0)
+            weight = 0.0  # of the segment's rows so far
             for start, stop in bands[segment]:
                 if filled + stop - start + 1 > depth:
                     pending, filled = self._multiply(pending, filled), 0
                 panel = self._panels[0][filled : filled + stop - start + 1]
+                weights = self._receive_weights(pieces) if problem.weights else None
                 for _, place in self._pieces:
                     piece = next(pieces)
-                    if centred and start == rows.start:  # so that a constant column is exactly 0
-                        self._shifts[place] = piece[0]
-                    statistics = self._shifts[place], self._moments[:, place], start - rows.start
-                    self._kernels.centre(piece, *statistics, centred, panel[:, place])
+                    if centred and not weight:  # so that a constant column is exactly 0
+                        self._shifts[place] = piece[weights.heaviest if weights else 0]
+                    statistics = self._shifts[place], self._moments[:, place], weight
+                    self._kernels.centre(piece, *statistics, centred, panel[:, place], weights)
                     _exhaust(islice(pending, pace))
                 filled, seen = filled + len(panel), seen + stop - start
+                weight += weights.total if weights else stop - start
                 progress(seen / total)
-            moments = self._save_moments(segment, len(rows))
+            moments = self._save_moments(segment, weight)
         next(pieces, None)  # ends the feed, which frees the last piece's slot
 
         for group in self._multiply(pending, filled):  # each tile leaves as soon as it is whole
             for index in group:
-                whole = replace(moments, count=total)  # pyright: ignore[reportPossiblyUnboundVariable]
-                self._emit(index, whole, partial(progress, 1))
+                self._emit(index, moments, partial(progress, 1))  # pyright: ignore[reportPossiblyUnboundVariable]
+
+    def _loads(self, index: int, start: int, stop: int) -> Iterator[Load]:
+        """A band of a class's rows: any weights, and then its pieces."""
+        problem = self._problem
+        if problem.weights:
+            weights, found = problem.weights.sources[index], []
+            self._weights.append(found)
+
+            def read_weights(out: np.ndarray) -> None:
+                weights.read(out, start)
+                on_device = self._space.arrays["weights"][: len(out)]
+                found.append(RowWeights(on_device, float(out.sum()), int(out.argmax())))
+
+            yield Load((stop - start,), np.dtype("float64"), read_weights)
+        source = problem.measure.expand(problem.sources[index], index)
+        for left, at in self._pieces:
+            shape = stop - start, at.stop - at.start
+            yield Load.of(source, shape, start, left, raw_dtype(source.dtype))
+
+    def _receive_weights(self, pieces: Iterator[Array]) -> RowWeights:
+        values = next(pieces)
+        (weights,) = self._weights.popleft()
+        weights.values[...] = values
+        return weights
 
     def _neighbours(self) -> Iterator[range]:
         start = 0
@@ -132,13 +157,13 @@ class _TileBlock:
         steps = self._products.add(panel, groups)
         return (group for _, group in zip(steps, self._groups, strict=True))
 
-    def _save_moments(self, segment: int, rows: int) -> Moments:
+    def _save_moments(self, segment: int, weight: float) -> Moments:
         fetch = self._space.pipeline.fetch
         means, squares = fetch(self._moments[: SQUARES + 1].reshape(-1)).reshape(2, -1)
-        moments = Moments.of(rows, fetch(self._shifts), means, squares)
-        for i, j in self._names:
-            if i == j:
-                self._problem.save_moments(self._part, segment, i, moments[self._place(i)])
+        moments = Moments.of(weight, fetch(self._shifts), means, squares)
+        for tile in self._names:
+            for strip in self._problem.moment_strips(tile):
+                self._problem.save_moments(self._part, segment, strip, moments[self._place(strip)])
         return moments
 
     def _emit(self, index: int, moments: Moments, check: Callable[[], None]) -> None:
@@ -156,19 +181,16 @@ class _TileBlock:
 
         def fold(tile: np.ndarray) -> None:
             with np.errstate(all="ignore"):
-                strips = moments[down], moments[across]
-                values = problem.fold(part.matrix, (i, j), tile, strips, check)
-                problem.deliver(part.matrix, (i, j), values)
+                problem.complete(part.matrix, (i, j), tile, (moments[down], moments[across]), check)
 
         place = "diagonal" if i == j else "below"
         if not part.alone:
-            target = problem.partial_tiles(part)
-            send(place, shape, partial(target.write, row=i * self._side, column=j * self._side))
+            send(place, shape, partial(problem.save_partial, part, (i, j)))
         elif not self._direct:
             send(place, shape, fold)
         else:
             send(place, shape, partial(problem.deliver, part.matrix, (i, j), mirror=False))
-            if i != j and not problem.edges:
+            if i != j and not problem.edges and not problem.others:
                 send(
                     "above",
                     shape[::-1],

@@ -27,40 +27,43 @@ struct Place {
     }
 };
 
-extern "C" __global__ void sum_columns(const RAW* piece, Index rows, Index columns, Index lanes,
-                                       const RAW* shifts, double* sums) {
+// `weights` is null where each row weighs 1.
+extern "C" __global__ void sum_columns(const RAW* piece, const double* weights, Index rows,
+                                       Index columns, Index lanes, const RAW* shifts, double* sums) {
     const Place at(columns);
     if (at.row >= lanes) return;
     const RAW shift = shifts[at.column];
     double sum = 0;
     for (Index row = at.row; row < rows; row += lanes)
-        sum += offset(piece[row * columns + at.column], shift);
+        sum += (weights ? weights[row] : 1) * offset(piece[row * columns + at.column], shift);
     atomicAdd(sums + at.column, sum);
 }
 
-extern "C" __global__ void centre(const RAW* piece, Index rows, Index columns, Index lanes,
-                                  const RAW* shifts, const double* sums, Index centred,
-                                  double* added, REAL* panel, Index pitch) {
+extern "C" __global__ void centre(const RAW* piece, const double* weights, Index rows,
+                                  Index columns, Index lanes, const RAW* shifts, const double* sums,
+                                  double total, Index centred, double* added, REAL* panel,
+                                  Index pitch) {
     const Place at(columns);
     if (at.row >= lanes) return;
     const RAW shift = shifts[at.column];
-    const double mean = centred ? sums[at.column] / rows : 0;
+    const double mean = centred && total ? sums[at.column] / total : 0;
     double square = 0;
     for (Index row = at.row; row < rows; row += lanes) {
-        const double deviation = offset(piece[row * columns + at.column], shift) - mean;
+        double deviation = offset(piece[row * columns + at.column], shift) - mean;
+        if (weights) deviation *= sqrt(weights[row]);
         panel[row * pitch + at.column] = REAL(deviation);
         square += deviation * deviation;
     }
     atomicAdd(added + at.column, square);
 }
 
-extern "C" __global__ void merge_means(Index rows, Index columns, Index seen, Index centred,
+extern "C" __global__ void merge_means(double total, Index columns, double seen, Index centred,
                                        double* means, double* squares, double* sums, double* added,
                                        REAL* last_row) {
     const Place at(columns);
     if (at.row > 0) return;
-    const double share = double(rows) / double(seen + rows);
-    const double step = sums[at.column] / rows - means[at.column];
+    const double share = total ? total / (seen + total) : 0;
+    const double step = sums[at.column] / (total ? total : 1) - means[at.column];
     const double correction = centred ? step * sqrt(seen * share) : 0;
     last_row[at.column] = REAL(correction);
     squares[at.column] += added[at.column] + correction * correction;

@@ -156,10 +156,13 @@ def test_adding_rows_of_old_and_new_classes_in_place(pooled, one, tmp_path):
 @pytest.mark.parametrize(
     ("earlier", "message"),
     [
-        ({"missing": "pairwise"}, "is pairwise"),
+        ({"missing": "pairwise"}, "was made with --missing pairwise"),
         ({"top": 1}, "is an edge table"),
-        ({"columns": "y,x"}, "has 'y' where the input has 'x'"),
-        ({"columns": "y"}, "has 1 variables"),
+        ({"center": False}, "was made with --no-center"),
+        ({"halflife": 5}, "was made with --halflife 5"),
+        ({"method": "spearman"}, "is of ranks"),
+        ({"shrinkage": 1}, "its sums are lost"),
+        ({"columns": "y"}, "lacks the input's variable 'x'"),
         ({"by": "kind"}, "was made with --by"),
     ],
 )
