@@ -1,4 +1,4 @@
-"""The file of one chunk: its padding, its checksum, and the size that its compressor claims."""
+"""The file of one chunk: its padding, its checksum and its compression."""
 
 import os
 from collections.abc import Iterator
@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
-from ..errors import StoreError
+from ..errors import StoreError, first_line
 from ..fs import open_raw
 from ._raw import as_bytes, read_exactly, staging_bytes
 from ._sources import spans
 
 _STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
+
+
+class Unsound(Exception):
+    """Stored bytes are damaged. The message says how, in words that follow the file's name."""
 
 
 def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:
@@ -75,7 +79,33 @@ def padded(values: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Itera
         yield zeros[: (stop - start) * row_bytes]
 
 
-def declared_bytes(compressor: str | None, packed: memoryview) -> int | None:
+def decode(stored: memoryview, compressor: str | None, checksum: bool, out: np.ndarray) -> None:
+    """Check a stored chunk, and put its values in the bytes `out`."""
+    packed = without_checksum(stored) if checksum else stored
+    if not compressor:
+        out[:] = packed
+    elif declared_bytes(compressor, packed) in (None, len(out)):
+        decompress(compressor, packed, out)
+    else:
+        raise Unsound("cannot be decompressed (it has the wrong size)")
+
+
+def without_checksum(stored: memoryview) -> memoryview:
+    if stored[-4:] != crc32c(stored[:-4]).to_bytes(4, "little"):
+        raise Unsound("fails its checksum")
+    return stored[:-4]
+
+
+def decompress(compressor: str, packed: memoryview, out: np.ndarray) -> None:
+    from numcodecs import Blosc, Zstd
+
+    try:
+        (Zstd() if compressor == "zstd" else Blosc()).decode(packed, out)
+    except (RuntimeError, ValueError) as error:
+        raise Unsound(f"cannot be decompressed ({first_line(error)})") from None
+
+
+def declared_bytes(compressor: str, packed: memoryview) -> int | None:
     """The size that a compressed chunk's header claims. numcodecs accepts one that is too small."""
     if len(packed) < (16 if compressor == "blosc" else 6):
         return 0

@@ -4,7 +4,7 @@ import base64
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, StoreError, first_line, listing
+from ._shards import ShardedArray, ShardIndex
 from ._sources import Source, as_2d
 from ._zarr import MAX_CHUNK_BYTES, ChunkedArray, overlaps
 
@@ -74,17 +75,22 @@ def _stored(path: Path, array: Any) -> Source:
     check_array(str(path), array.shape, dtype)
     metadata = array.metadata.to_dict()
     layout = _layout_v2(metadata) if array.metadata.zarr_format == 2 else _layout_v3(metadata)
-    if layout is None or layout["compressor"]:
-        if math.prod(array.chunks) * dtype.itemsize > MAX_CHUNK_BYTES:
-            raise InputError(f"{path} has chunks of 2 GiB or more. Save it with smaller chunks.")
-        if layout is None:
-            return LibraryArray(path, array.shape, array.chunks, dtype.newbyteorder("="))
+    held_whole = (
+        layout is None or layout["compressor"] or ("index" in layout and layout["checksum"])
+    )
+    if held_whole and math.prod(array.chunks) * dtype.itemsize > MAX_CHUNK_BYTES:
+        raise InputError(f"{path} has chunks of 2 GiB or more. Save it with smaller chunks.")
+    if layout is None:
+        return LibraryArray(path, array.shape, array.chunks, dtype.newbyteorder("="))
     ours = array.attrs.get("outcore") == {"kind": "array"}
     fill = 0 if array.fill_value is None else array.fill_value
     if ours:
         fill = None
-    stored = dtype.newbyteorder(layout.pop("endian"))
-    return ChunkedArray(path, array.shape, array.chunks, stored, fill=fill, **layout)
+    stored, index = dtype.newbyteorder(layout.pop("endian")), layout.pop("index", None)
+    files = ChunkedArray(
+        path, array.shape, array.shards or array.chunks, stored, fill=fill, **layout
+    )
+    return ShardedArray(files, array.chunks, index) if index else files
 
 
 def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -110,27 +116,45 @@ def _layout_v2(metadata: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _layout_v3(metadata: dict[str, Any]) -> dict[str, Any] | None:
-    first, *rest = metadata["codecs"]
+    keys, codecs = metadata["chunk_key_encoding"], metadata["codecs"]
+    if keys["name"] not in ("default", "v2") or metadata.get("storage_transformers"):
+        return None
+    sharded = [codec["name"] for codec in codecs] == ["sharding_indexed"]
+    encoding = _sharding(codecs[0]["configuration"]) if sharded else _encoding(codecs)
+    prefix = ("c",) if keys["name"] == "default" else ()
+    return encoding and encoding | {
+        "prefix": prefix,
+        "separator": keys["configuration"]["separator"],
+    }
+
+
+def _encoding(codecs: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    first, *rest = codecs
     names = [codec["name"] for codec in rest]
     checksum = names[-1:] == ["crc32c"]
     names = names[: len(names) - checksum]
-    keys = metadata["chunk_key_encoding"]
     if first["name"] != "bytes" or names not in ([], ["zstd"], ["blosc"]):
-        return None
-    if keys["name"] not in ("default", "v2") or metadata.get("storage_transformers"):
         return None
     return {
         "endian": ">" if first.get("configuration", {}).get("endian") == "big" else "<",
         "checksum": checksum,
         "compressor": names[0] if names else None,
-        "prefix": ("c",) if keys["name"] == "default" else (),
-        "separator": keys["configuration"]["separator"],
     }
+
+
+def _sharding(configuration: dict[str, Any]) -> dict[str, Any] | None:
+    """The encoding of the chunks in a shard, with that of its `index`."""
+    chunks, index = _encoding(configuration["codecs"]), _encoding(configuration["index_codecs"])
+    if not chunks or not index or index["compressor"]:
+        return None
+    at_start = configuration["index_location"] == "start"
+    stored = np.dtype(index["endian"] + "u8")
+    return chunks | {"index": ShardIndex(stored, index["checksum"], at_start)}
 
 
 @dataclass(frozen=True)
 class LibraryArray:
-    """A Zarr array that is sharded, or has codecs that only zarr-python reads."""
+    """A Zarr array whose codecs only zarr-python reads."""
 
     path: Path
     shape: tuple[int, ...]

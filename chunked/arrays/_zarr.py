@@ -21,9 +21,9 @@ from typing import Any, Literal
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
-from ..errors import InputError, StoreError, first_line
+from ..errors import InputError, StoreError
 from ..fs import advise, map_file, open_raw, replacing
-from ._chunk_files import check_chunk, damaged, declared_bytes, padded, read_checked
+from ._chunk_files import Unsound, check_chunk, damaged, decode, padded, read_checked
 from ._metadata import damaged_metadata, intact, read_layout, write_array
 from ._raw import as_bytes, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
@@ -243,20 +243,12 @@ class ChunkedArray:
     def _read_compressed(
         self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index
     ) -> None:
-        from numcodecs import Blosc, Zstd
-
-        packed = memoryview(file.readall())
-        if self.checksum:
-            packed, crc = packed[:-4], packed[-4:]
-            if crc != crc32c(packed).to_bytes(4, "little"):
-                raise self._damaged(index, "fails its checksum")
+        stored = memoryview(file.readall())
         chunk = part if self._is_whole(part) else np.empty(self.grain, self.stored)
         try:
-            if declared_bytes(self.compressor, packed) not in (None, self.chunk_bytes):
-                raise ValueError("it has the wrong size")
-            (Zstd() if self.compressor == "zstd" else Blosc()).decode(packed, as_bytes(chunk))
-        except (RuntimeError, ValueError) as error:
-            raise self._damaged(index, f"cannot be decompressed ({first_line(error)})") from None
+            decode(stored, self.compressor, self.checksum, as_bytes(chunk))
+        except Unsound as fault:
+            raise self._damaged(index, str(fault)) from None
         if chunk is not part:
             (row, column), (rows, columns) = corner, part.shape
             part[...] = chunk[row : row + rows, column : column + columns]

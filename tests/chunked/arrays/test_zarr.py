@@ -39,7 +39,7 @@ DIRECT = {
 }
 BY_LIBRARY = {
     "gzip": {"compressors": [GzipCodec()]},
-    "sharded": {"shards": (20, 16)},
+    "gzip in shards": {"shards": (20, 16), "compressors": [GzipCodec()]},
     "transposed": {"filters": [TransposeCodec(order=(1, 0))]},
     "v2 fortran": {"zarr_format": 2, "order": "F"},
     "v2 filtered": {"zarr_format": 2, "filters": [numcodecs.Delta("int32")]},

@@ -1,0 +1,136 @@
+"""Sharded arrays by the direct path, as zarr-python and TensorStore write them."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import tensorstore
+import zarr
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, ShardingCodec, ZstdCodec
+
+from outcore.chunked import StoreError
+from outcore.chunked.arrays._foreign_zarr import open_plain
+from outcore.chunked.arrays._shards import ShardedArray
+from outcore.chunked.arrays._sources import read_all
+from tests.support import plain_zarr
+
+VALUES = np.random.default_rng(0).integers(-99, 99, (53, 29)).astype("int32")
+VALUES[5:45, :20] = 7  # the fill value: writers leave out these chunks, and one whole shard
+
+CODECS = {
+    "raw": [BytesCodec()],
+    "big-endian": [BytesCodec(endian="big")],
+    "checked": [BytesCodec(), Crc32cCodec()],
+    "zstd": [BytesCodec(), ZstdCodec()],
+    "zstd checked": [BytesCodec(), ZstdCodec(checksum=True), Crc32cCodec()],
+    "blosc": [BytesCodec(), BloscCodec()],
+}
+
+
+def sharded(path, values, chunks, shards, codecs, **index):
+    codec = ShardingCodec(chunk_shape=chunks, codecs=CODECS[codecs], **index)
+    return plain_zarr(path, values, shards, serializer=codec, compressors=None, fill_value=7)
+
+
+def check_rectangles(path, values):
+    source = pickle.loads(pickle.dumps(open_plain(path)))
+    assert isinstance(source, ShardedArray)
+    np.testing.assert_array_equal(read_all(source), values, strict=True)
+    values, random = values.reshape(len(values), -1), np.random.default_rng(1)
+    for turn in range(60):
+        steps = source.grain if turn % 2 else (1, 1)
+        (top, bottom), (left, right) = (
+            sorted(random.choice([*range(0, length, step), length], 2, replace=False).tolist())
+            for length, step in zip(values.shape, steps, strict=True)
+        )
+        dtype, order = "float64" if turn % 3 == 0 else values.dtype, "F" if turn % 5 == 0 else "C"
+        out = np.full((bottom - top, right - left), -1, dtype, order)
+        source.read(out, top, left)
+        np.testing.assert_array_equal(out, values[top:bottom, left:right])
+
+
+@pytest.mark.parametrize("codecs", CODECS)
+@pytest.mark.parametrize("location", ["start", "end"])
+def test_any_rectangle(codecs, location, tmp_path):
+    sharded(tmp_path, VALUES, (5, 4), (20, 16), codecs, index_location=location)
+    assert not (tmp_path / "c/1/0").exists()
+    check_rectangles(tmp_path, VALUES)
+
+
+@pytest.mark.parametrize("codecs", ["raw", "zstd"])
+@pytest.mark.parametrize("chunk", [1000, 30_000])
+def test_a_vector_in_several_batches(codecs, chunk, tmp_path):
+    values = np.arange(100_001)
+    values[3000:5000] = 7
+    check_rectangles(sharded(tmp_path, values, (chunk,), (60_000,), codecs), values)
+
+
+@pytest.mark.parametrize("codecs", [[], [{"name": "zstd"}]])
+def test_what_tensorstore_writes(codecs, tmp_path):
+    index = [{"name": "bytes", "configuration": {"endian": "big"}}]
+    sharding = {"chunk_shape": [5, 4], "codecs": ["bytes", *codecs], "index_codecs": index}
+    metadata = {
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [20, 16]}},
+        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        "data_type": "int32",
+        "fill_value": 7,
+    }
+    spec = {"driver": "zarr3", "kvstore": tmp_path.as_uri(), "metadata": metadata}
+    array = tensorstore.open(spec, create=True, shape=VALUES.shape, dtype=VALUES.dtype).result()
+    array.write(VALUES).result()
+    check_rectangles(tmp_path, VALUES)
+
+
+@pytest.mark.parametrize("codecs", ["raw", "checked", "zstd"])
+@pytest.mark.parametrize("chunks", [(16, 16), (256, 128)])
+def test_a_read_keeps_to_its_overhead(codecs, chunks, tmp_path):
+    values = np.random.default_rng(0).integers(0, 1 << 62, (256, 256))
+    source = open_plain(sharded(tmp_path, values, chunks, (256, 256), codecs))
+    out = np.empty((201, 201), "float64")
+    source.read(out, 3, 3)  # so that nothing is imported below
+    tracemalloc.start()
+    source.read(out, 3, 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= source.overhead(out.nbytes) + (16 << 10)
+
+
+@pytest.mark.parametrize("codecs", ["raw", "checked", "zstd"])
+@pytest.mark.parametrize("location", ["start", "end"])
+@pytest.mark.parametrize("checksum", [[], [Crc32cCodec()]])
+def test_a_shard_that_was_cut_is_named(codecs, location, checksum, tmp_path):
+    index = {"index_location": location, "index_codecs": [BytesCodec(), *checksum]}
+    shard = sharded(tmp_path, np.arange(100, 500), (100,), (400,), codecs, **index) / "c/0"
+    content = shard.read_bytes()
+    for length in (0, 10, len(content) // 2, len(content) - 1):
+        shard.write_bytes(content[:length])
+        with pytest.raises(StoreError, match=r"c.0 "):
+            read_all(open_plain(tmp_path))
+
+
+@pytest.mark.parametrize("codecs", ["checked", "zstd checked"])
+@pytest.mark.parametrize(("place", "fault"), [(30, "0 fails its"), (-10, "index that fails its")])
+def test_a_flipped_bit_is_found(codecs, place, fault, tmp_path):
+    shard = sharded(tmp_path, np.arange(100, 500), (100,), (400,), codecs) / "c/0"
+    content = bytearray(shard.read_bytes())
+    content[place] ^= 1
+    shard.write_bytes(content)
+    with pytest.raises(StoreError, match=fault):
+        read_all(open_plain(tmp_path))
+
+
+@pytest.mark.parametrize("codecs", ["raw", "zstd"])
+def test_chunks_of_another_size_are_never_read_as_values(codecs, tmp_path):
+    shard = sharded(tmp_path / "a", np.arange(400), (100,), (400,), codecs) / "c/0"
+    other = sharded(tmp_path / "b", np.arange(200), (50,), (200,), codecs) / "c/0"
+    shard.write_bytes(other.read_bytes())
+    with pytest.raises(StoreError, match="wrong size"):
+        read_all(open_plain(tmp_path / "a"))
+
+
+def test_one_of_our_arrays_may_lack_no_chunk_in_a_shard(tmp_path):
+    sharded(tmp_path, np.repeat([1, 7], 100), (100,), (200,), "raw")
+    zarr.open_array(tmp_path).attrs["outcore"] = {"kind": "array"}
+    with pytest.raises(StoreError, match="lacks one"):
+        read_all(open_plain(tmp_path))
