@@ -1,6 +1,7 @@
 """Vertex vectors on their way between workers: from card to card by NCCL, or else by Dask."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class VectorExchange:
 
     def most(self, value: int) -> int:
         return max(self._peers.gather(value)) if self._peers else value
+
+    def gather(self, value: Any) -> list[Any]:
+        """Each worker's small, plain value, by rank."""
+        return self._peers.gather(value) if self._peers else [value]
 
     def combine(self, name: str, ufunc: np.ufunc) -> None:
         """Combine the rows that each of the others offers into this worker's copy of a vector."""

@@ -12,6 +12,7 @@ from ....chunked.arrays import ceil_div, staging_bytes
 from ....chunked.display import Rectangle, Tiling
 from ....chunked.stores.graph import GROUP, Partition, packed_bound
 from ....clusters.memory import (
+    ALIGNMENT,
     Budget,
     Buffer,
     Buffers,
@@ -76,6 +77,9 @@ class EnginePlan:
     @property
     def streamed(self) -> float:
         """The share of the edges that are not on the device."""
+        if most := self.workload.room[1]:
+            (room,) = (each for each in self.buffers.arrays if each.name == "room")
+            return 1 - room.nbytes / most
         return sum(p.edges for p in self.within("pinned", "disk")) / max(
             1, self.workload.edges.edges
         )
@@ -164,13 +168,13 @@ def plan_tiers(
     buffers, piece = fitted
     if workers > 1 and window is None and _has_room_for_nccl(buffers, budget):
         buffers = replace(buffers, nccl=True)
+    buffers = _with_room(workload, buffers, budget)
 
     # A place in the cache has room for a mask, so that the base can stay as edges are removed.
     parts = _dealt(edges.only(base=True).partitions, workers)
     sizes = [[aligned(edges.mask_start(p) + p.mask_bytes) for p in part] for part in parts]
     need = max(map(sum, sizes))
-    on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
-    on_device = on_host if budget.device == "cpu" else budget.spare_on_device(buffers)
+    on_host, on_device = _spare(buffers, budget)
     resident, pinned = min(need, on_device), 0
     if workload.sparse or (resident < need and workload.once):
         resident = 0
@@ -233,6 +237,7 @@ def _fit_buffers(
     vectors = [vector.buffer(workload.vertices) for vector in workload.vectors]
     arrays = (*(vector.buffer(on_device) for vector in workload.vectors), *workload.arrays)
     arrays += (Buffer("bundle", (0 if window else len(workload.edges.partitions), 5), "int64"),)
+    arrays += (Buffer("room", (workload.room[0],), "uint8"),)
     pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
     # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
     longest = 1 << 16 if budget.device == "cpu" else 1 << 23
@@ -256,6 +261,22 @@ def _fit_buffers(
         if budget.holds(buffers) and (slots <= 3 or slots * (size + each) <= budget.host_room // 3):
             return buffers, piece
     return None
+
+
+def _spare(buffers: Buffers, budget: Budget) -> tuple[int, int]:
+    """The bytes that edges may fill on the host, and on the device."""
+    on_host = max(0, budget.spare_on_host(buffers) - min(budget.memory // 3, _KEPT_BY_LIBRARIES))
+    return on_host, on_host if budget.device == "cpu" else budget.spare_on_device(buffers)
+
+
+def _with_room(workload: Workload, buffers: Buffers, budget: Budget) -> Buffers:
+    """Raise the algorithm's own room from the least towards the most."""
+    least, most = workload.room
+    on_host, on_device = (nbytes // ALIGNMENT * ALIGNMENT for nbytes in _spare(buffers, budget))
+    room = Buffer("room", (min(most, least + on_device),), "uint8")
+    arrays = tuple(room if each.name == room.name else each for each in buffers.arrays)
+    pinned = min(most - room.nbytes, on_host) if budget.device == "gpu" else 0
+    return replace(buffers, arrays=arrays, pinned=buffers.pinned + pinned)
 
 
 def _has_room_for_nccl(buffers: Buffers, budget: Budget) -> bool:

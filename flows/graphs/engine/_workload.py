@@ -44,6 +44,9 @@ class Workload:
     sparse: bool = False  # few partitions are read, so none is worth keeping
     whole: bool = False  # the vectors are used at random, so they cannot be cut into a grid
     traded: tuple[str, ...] = ()  # the vectors that workers exchange; with none, one worker runs it
+    # The least and the most bytes for edges of the algorithm's own making. It has them in the array
+    # "room", as far as the device allows, and the rest in the workspace's pinned memory.
+    room: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True)
