@@ -13,12 +13,23 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     kind, dtype = storage_of(pa.field("", array.type))
-    if kind == pa.large_string():
+    if kind in (pa.large_string(), pa.large_binary()):
         return array.to_numpy(zero_copy_only=False)
     data = np.frombuffer(array.buffers()[1] or b"", np.uint8)
     if array.type == pa.bool_():
         return np.unpackbits(data, bitorder="little").view(bool)[array.offset :][: len(array)]
     return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
+
+
+def recast(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The same values as another type. Raises `pa.ArrowInvalid` if that would change one."""
+    if values.type == kind:
+        return values
+    if values.type == pa.null():
+        return pa.nulls(len(values), kind)
+    if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(values.type):
+        values = values.cast(kind.value_type).dictionary_encode()
+    return values.cast(kind)
 
 
 def longest_text(texts: pa.Array) -> int:

@@ -26,10 +26,11 @@ class Categories:
 
     @classmethod
     def of(cls, kind: pa.DataType) -> "Categories | None":
-        """With no list yet, or None if `kind` is no dictionary type."""
-        if not pa.types.is_dictionary(kind):
+        """With no list yet, or None if `kind` is no dictionary of numbers, times or text."""
+        stored = storage_of(pa.field("", kind))[0]
+        if not pa.types.is_dictionary(kind) or stored == pa.large_binary():
             return None
-        return cls(storage_of(pa.field("", kind))[0], kind.ordered)
+        return cls(stored, kind.ordered)
 
     @classmethod
     def parse(cls, kind: pa.DataType, lists: list[list[str]]) -> "Categories | None":

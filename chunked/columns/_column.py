@@ -1,4 +1,4 @@
-"""A table's column: its values, with validity where it has nulls and offsets where it is text."""
+"""A table's column: its values, with validity if it has nulls and offsets if their sizes vary."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from ..arrays import Appender, ColumnOf, Filled, Present, Source, WithGaps, spans
 from ..errors import InputError
-from ._arrow import longest_text, places_in, to_numpy
+from ._arrow import longest_text, places_in, recast, to_numpy
 from ._categories import Categories
+from ._packing import bytes_of, pack, unpack
 from ._types import storage_of
 
 Metadata = Mapping[bytes, bytes]
@@ -105,6 +106,8 @@ def restored(values: pa.Array, kind: pa.DataType, categories: Categories | None)
     """Convert a column's stored values back to the Arrow type that they came as."""
     if kind == pa.null():
         return pa.nulls(len(values))
+    if values.type == pa.large_binary():
+        return unpack(values, kind)
     if not pa.types.is_dictionary(kind):
         return values if values.type == kind else values.cast(kind)
     if categories is not None:
@@ -183,7 +186,7 @@ class ColumnWriter:
         self._validity: Appender | None = None
         self._offsets: Appender | None = None
         self._rows = 0
-        if self._type == pa.large_string():
+        if self._type in (pa.large_string(), pa.large_binary()):
             self._offsets = Appender(path / "offsets", np.dtype("int64"))
             self._offsets.append(np.zeros(1, "int64"))
 
@@ -194,7 +197,7 @@ class ColumnWriter:
     def append(self, array: pa.Array) -> None:
         if self._categories:
             self._categories = self._categories.including(array.dictionary)
-        array = array if array.type == self._type else array.cast(self._type)
+        array = pack(array) if self._type == pa.large_binary() else recast(array, self._type)
         if array.null_count and self._validity is None:
             self._validity = Appender(self._path / "validity", np.dtype("bool"))
             for start, stop in spans(0, self._rows, 1 << 16):
@@ -209,11 +212,9 @@ class ColumnWriter:
                 values = np.where(to_numpy(array.is_valid()), values, self._dtype.type(0))
             self._values.append(values)
         elif len(array):
-            array = array.fill_null("")
-            _, offsets, text = array.buffers()
-            ends = np.frombuffer(offsets, "int64", len(array) + 1, 8 * array.offset)
+            ends, text = bytes_of(array.fill_null("") if array.null_count else array)
             self._offsets.append(ends[1:] - ends[0] + self._values.rows)
-            self._values.append(np.frombuffer(text, "uint8")[ends[0] : ends[-1]])
+            self._values.append(text[ends[0] : ends[-1]])
 
     def close(self) -> Column:
         validity, offsets = (part and part.close() for part in (self._validity, self._offsets))

@@ -1,12 +1,11 @@
-"""Arrow's types: which a column can have, how each is stored, and its name in a store."""
+"""Arrow's types: their families, how each is stored, and its name in a store."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-
-from ..errors import InputError
 
 _DECIMALS = {32: pa.decimal32, 64: pa.decimal64, 128: pa.decimal128, 256: pa.decimal256}
 
@@ -25,13 +24,25 @@ def is_text(kind: pa.DataType) -> bool:
     return value_type(kind) in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
+def is_binary(kind: pa.DataType) -> bool:
+    """Whether its values are plain bytes, as a UUID's are too."""
+    kind = value_type(kind)
+    varying = pa.binary(), pa.large_binary(), pa.binary_view()
+    return kind in varying or pa.types.is_fixed_size_binary(kind) or kind == pa.uuid()
+
+
+def leaves_of(kind: pa.DataType) -> list[pa.DataType]:
+    """The types that have no members, of a type and all that it nests, in order."""
+    kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    inner = [leaves_of(kind.field(place).type) for place in range(kind.num_fields)]
+    return [leaf for leaves in inner for leaf in leaves] if inner else [kind]
+
+
 def nests_numbers(kind: pa.DataType) -> bool:
     """Whether this is a list, a struct, a map or a tensor with numbers somewhere inside."""
     kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
-    inner = [kind.field(place).type for place in range(kind.num_fields)]
-    return any(
-        is_number(each) or pa.types.is_decimal(each) or nests_numbers(each) for each in inner
-    )
+    leaves = leaves_of(kind) if kind.num_fields else []
+    return any(is_number(each) or pa.types.is_decimal(each) for each in leaves)
 
 
 def describe_declared(kind: pa.DataType) -> dict[str, Any]:
@@ -39,6 +50,9 @@ def describe_declared(kind: pa.DataType) -> dict[str, Any]:
     if pa.types.is_dictionary(kind):
         own = {"indices": str(kind.index_type), "ordered": kind.ordered}
         return {"type": "dictionary", **own, "values": describe_declared(kind.value_type)}
+    if storage_of(pa.field("", kind))[0] == pa.large_binary():
+        schema = b64encode(pa.schema([("", kind)]).serialize()).decode()
+        return {"type": "arrow", "name": str(kind), "schema": schema}
     if pa.types.is_decimal(kind):
         digits = {"precision": kind.precision, "scale": kind.scale}
         return {"type": "decimal", **digits, "bits": kind.bit_width}
@@ -50,6 +64,8 @@ def parse_declared(description: dict[str, Any]) -> pa.DataType:
         indices = pa.type_for_alias(description.get("indices", "int32"))
         values = parse_declared(description.get("values", {"type": "string"}))
         return pa.dictionary(indices, values, description.get("ordered", False))
+    if description["type"] == "arrow":
+        return pa.ipc.read_schema(pa.py_buffer(b64decode(description["schema"]))).types[0]
     if description["type"] == "decimal":
         decimal = _DECIMALS[description.get("bits", 128)]
         return decimal(description["precision"], description["scale"])
@@ -74,17 +90,13 @@ def parse_metadata(description: Mapping[str, str]) -> dict[bytes, bytes]:
 def storage_of(field: pa.Field) -> tuple[pa.DataType, np.dtype]:
     """The type that a column is stored as, and the dtype of its values."""
     kind = value_type(field.type)
-    if extension := (field.metadata or {}).get(b"ARROW:extension:name"):  # one that is not loaded
-        kind = pa.opaque(kind, extension.decode(errors="replace"), "")
     if is_text(kind) or pa.types.is_decimal(kind):  # a decimal's digits are exact
         return pa.large_string(), np.dtype("uint8")
     if is_number(kind):
         return kind, np.dtype(describe_type(kind)["type"])
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return kind, np.dtype(f"int{kind.bit_width}")
-    raise InputError(
-        f"column {field.name!r} holds {kind}. Convert it to numbers, times or text, or drop it."
-    )
+    return pa.large_binary(), np.dtype("uint8")  # as `pack` makes it
 
 
 def describe_type(kind: pa.DataType) -> dict[str, str]:

@@ -15,6 +15,7 @@ from ._cell_parsers import (
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
 from ._entries import Dense, Entries
+from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
 from ._npz import SparseNpz
@@ -22,7 +23,9 @@ from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
 from ._options import TextOptions
 from ._overrides import as_declared
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
-from ._stream import Stream, past_rows
+from ._stream import Stream, gathered, past_rows
+from ._table_stream import TableStream
+from ._threads import in_order, read_ahead
 from ._time_text import formatted_times, parse_times
 
 __all__ = [
@@ -31,9 +34,11 @@ __all__ = [
     "Dataset",
     "Dense",
     "Entries",
+    "Filter",
     "GivenType",
     "SparseNpz",
     "Stream",
+    "TableStream",
     "TextOptions",
     "as_declared",
     "as_given",
@@ -44,7 +49,9 @@ __all__ = [
     "first_file",
     "first_refused",
     "formatted_times",
+    "gathered",
     "identity",
+    "in_order",
     "is_figure",
     "is_glob",
     "is_numeral",
@@ -58,6 +65,7 @@ __all__ = [
     "parts_of",
     "past_rows",
     "portable_identity",
+    "read_ahead",
     "top_of",
     "whole_numbers",
     "with_point",

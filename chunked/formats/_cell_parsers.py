@@ -1,29 +1,70 @@
 """Columns of text as numbers and times. Each function raises `pa.ArrowInvalid` for a bad cell."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from ..columns import computed, matches, matching, null_where, replaced
-from ._cells import CODE, any_loses_digits, is_numeral
+from ..arrays import markers_in, numbers_among
+from ..columns import (
+    computed,
+    is_number,
+    is_text,
+    matches,
+    null_where,
+    replaced,
+    storage_of,
+    value_type,
+)
+from ._cells import CODE, any_loses_digits, nulls_of
 from ._time_text import parse_times
 
 
-def without(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
-    """The cells with null in place of these spellings or, among numbers, of these numbers."""
-    if cells.type in (pa.string(), pa.large_string()):
-        pattern = f"^({'|'.join(map(re.escape, spellings))})$"
-        return null_where(cells, matches(cells, pattern)) if spellings else cells
-    numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-    for number in (cell for cell in spellings if numeric and is_numeral(cell)):
-        number = int(number) if number.lstrip("-").isdecimal() else float(number)
+def converted(
+    cells: pa.Array,
+    kind: pa.DataType,
+    na_values: Sequence[str] | None,
+    decimal: str,
+    format: str | None,
+) -> pa.Array:
+    """Text as the type that `--types` names, with null for what `--na-values` lists."""
+    if is_text(kind):
+        return without(cells, na_values or ()).cast(kind)
+    cells = without(computed("ascii_trim_whitespace", cells), nulls_of(na_values))
+    return without(as_given(cells, kind, decimal, format), na_values or ())
+
+
+def without(values: pa.Array, spellings: Sequence[str]) -> pa.Array:
+    """The values, with null in place of any that one of these spellings stands for."""
+    if not len(missing := values_spelled(spellings, values.type)):
+        return values
+    alike = values.cast(missing.type)
+    return null_where(
+        values, computed("is_in", alike, options="SetLookupOptions", value_set=missing)
+    )
+
+
+def values_spelled(spellings: Sequence[str], kind: pa.DataType) -> pa.Array:
+    """The values of this type that are written so. A spelling that it has no value for is left."""
+    kind = value_type(kind)
+    if not spellings or kind == pa.null() or pa.types.is_boolean(kind):
+        return pa.nulls(0)
+    if is_text(kind):
+        return pa.array(spellings, kind if kind == pa.string() else pa.large_string())
+    if is_number(kind):
+        markers = [each.item() for each in markers_in(storage_of(pa.field("", kind))[1], spellings)]
+        return pa.array(markers, pa.float64() if pa.types.is_floating(kind) else kind)
+    if pa.types.is_decimal(kind):
+        spellings = tuple(map(str, numbers_among(spellings)))
+    elif not pa.types.is_timestamp(kind) and not pa.types.is_date(kind):
+        return pa.nulls(0)
+    found = [pa.nulls(0, kind)]
+    for spelling in spellings:
         try:
-            cells = null_where(cells, computed("equal", cells, pa.scalar(number).cast(cells.type)))
-        except (pa.ArrowException, OverflowError):  # no value of this type can be that number
+            found.append(pa.array([spelling]).cast(kind))
+        except pa.ArrowInvalid:
             continue
-    return cells
+    return pa.concat_arrays(found)
 
 
 def with_point(cells: pa.Array, decimal: str) -> pa.Array:
@@ -76,7 +117,7 @@ def plain_integers(cells: pa.Array) -> pa.Array:
     PyArrow alone would read `007` and `0x7` as 7.
     """
     numbers = cells.cast(pa.int64())
-    if len(matching(cells, "^(0.|-0)")):
+    if not numbers.cast(cells.type).equals(cells):
         raise pa.ArrowInvalid("not plainly written")
     return numbers
 

@@ -28,7 +28,7 @@ class _CoordinateFile(Entries):
 
     def _listed(self, nbytes: int, ends: slice | None) -> Iterator[list[np.ndarray]]:
         """The text's columns. Those at `ends` must lie within the declared size."""
-        text = replace(self.text, threads=self.threads, reader=self.reader)
+        text = replace(self.text, threads=self.threads)
         for table, place, block in text.tables(nbytes):
             columns = [column.combine_chunks() for column in table.columns]
             for column in (column for column in columns if column.null_count):

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import InputError
+from ._conditions import Condition, parse_conditions
 from ._given_types import GivenType, parse_given_types
 
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -27,6 +28,7 @@ class TextOptions:
     spaces: bool = True  # whether they may be the delimiter
     na_values: tuple[str, ...] | None = None
     types: tuple[GivenType, ...] = ()
+    where: tuple[Condition | bytes, ...] = ()
 
     @property
     def marks(self) -> str:
@@ -63,6 +65,7 @@ class TextOptions:
             bool(options.get("raw_text")),
             na_values=None if missing is None else tuple(map(str, missing)),
             types=parse_given_types(options.get("types")),
+            where=parse_conditions(options.get("where")),
         )
 
 

@@ -1,40 +1,55 @@
-"""An opened input with the user's `--types` and `--na-values`. Text applies them as it parses."""
+"""An opened input with the user's `--types`, `--na-values` and `--where`."""
 
 from ..arrays import with_markers
-from ..columns import index_columns
 from ..errors import InputError
 from ..stores import Matrix, Table, matrix_source
-from ._conversion import Conversion, ConvertedTable
+from ._conversion import Conversion
 from ._entries import Entries
+from ._filter import Filter, Spelling
 from ._open import Dataset
 from ._options import TextOptions
-from .parquet import ParquetFiles
+from ._table_stream import TableStream
+from ._typed import TypedStream
+from .text import TextFile
 
 
 def as_declared(name: str, data: Dataset, options: TextOptions) -> Dataset:
-    if not options.types and not options.na_values:
-        return data
+    if options.types or options.na_values:
+        data = _converted(name, data, options)
+    return _filtered(name, data, options) if options.where else data
+
+
+def _converted(name: str, data: Dataset, options: TextOptions) -> Dataset:
+    """Text is left as it is, since it converts as it parses."""
     if isinstance(data, Matrix):
         return _matrix(name, data, options)
     if isinstance(data, Entries):
         option = "--types" if options.types else "--na-values"
         raise InputError(f"{option} is for tables and dense arrays, and {name} is neither.")
-    if not isinstance(data, Table | ParquetFiles):
+    if not isinstance(data, Table | TypedStream):
         return data
     conversion = Conversion.of(name, data.schema, options)
     if not conversion.changes:
         return data
-    if isinstance(data, ParquetFiles):
-        return data.converted(conversion)
-    schema = conversion.after(data.schema)
-    return ConvertedTable(
-        paths=(),
-        schema=schema,
-        rows=data.rows,
-        index=index_columns(schema),
-        table=data,
-        conversion=conversion,
-    )
+    return (TableStream.of(data) if isinstance(data, Table) else data).converted(conversion)
+
+
+def _filtered(name: str, data: Dataset, options: TextOptions) -> Dataset:
+    spelling = None
+    if isinstance(data, TextFile):
+        formats = {column: given.format for column, given in data.given.items()}
+        spelling = Spelling(data.nulls, options.na_values or (), data.dialect.decimal, formats)
+    elif isinstance(data, Table):
+        data = TableStream.of(data)
+    elif not isinstance(data, TypedStream):
+        raise InputError(
+            f"--where is for tables, and {name} is not one. Export it to Parquet first."
+        )
+    where = Filter.of(name, data.schema, options.where, spelling)
+    for column in where.schema.names:
+        if isinstance(data, TextFile) and column in data.unsure:
+            raise InputError(data.unsure[column])
+    return data.filtered(where)
 
 
 def _matrix(name: str, matrix: Matrix, options: TextOptions) -> Matrix:

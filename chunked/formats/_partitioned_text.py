@@ -25,19 +25,18 @@ class PartitionedText(TextFile):
 
     keys: Mapping[Path, Keys]
 
-    def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
+    def _unfiltered(self, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
         named = [field for field in self.schema if field.name not in self.names]
         own = [field for field in self.schema if field.name in self.names]
         stored = pa.schema(own or [(self.names[0], pa.string())])  # only to count the rows
         ids = tuple(name for name in self.ids if name in self.names)
         first = mark[0] if mark else 0
-        for part in range(first, self.part_count):
-            path = self.starts[part].path
-            text = replace(self.only(slice(part, part + 1)), schema=stored, ids=ids)
+        for part, top in enumerate(self.starts[first:], first):
+            path, text = top.path, replace(self.only([top]), schema=stored, ids=ids)
             values = {field.name: self._value(path, field) for field in named}
             start = (0, mark[1]) if mark and part == first else None
             try:
-                for place, batch in TextFile.marked(text, nbytes, start):
+                for place, batch in TextFile._unfiltered(text, nbytes, start):
                     columns = [
                         pa.repeat(values[name], len(batch)) if name in values else batch[name]
                         for name in self.schema.names

@@ -53,7 +53,7 @@ class Context:
         self.planning = resources.planning  # if so, no stage runs and no folder is made
         self.format = admission.format  # the output's, such as ".csv"
         self.durable = durable  # whether the output is to be flushed to the disk
-        self.reader = reader  # "arrow" or "cudf"
+        self.reader = reader  # as `--reader` has it
         self.sweeper = sweeper
 
     # Where work is kept

@@ -3,7 +3,9 @@
 It uses `core` and `spec`.
 """
 
+from ._decoding import Decoding, plan_decoding
 from ._first_row import looks_like_names
+from ._lanes import in_lanes
 from ._passthrough import carry
 from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
@@ -11,6 +13,7 @@ from ._writer import admit_writing, counted, extent_of, npy_layout, write_output
 
 __all__ = [
     "ROW_NUMBERS",
+    "Decoding",
     "Overlap",
     "RowDigest",
     "admit_writing",
@@ -25,7 +28,9 @@ __all__ = [
     "extent_of",
     "hash_numbers",
     "hash_texts",
+    "in_lanes",
     "looks_like_names",
     "npy_layout",
+    "plan_decoding",
     "write_output",
 ]

@@ -4,7 +4,7 @@ A reader holds pages for each column that it has open, so whole rows of thousand
 gigabytes, and come a few to a batch. Bands take neither, and each page is still read once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,38 +12,42 @@ from pathlib import Path
 import numpy as np
 
 from ...chunked.arrays import ChunkedArray, Joined, ceil_div, spans
-from ...chunked.formats.parquet import ParquetFiles
+from ...chunked.formats import gathered
+from ...chunked.formats.parquet import ParquetFiles, Part
 from ...chunked.stores import as_floats, common_dtype
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ..core import Context
+from ._lanes import Tell, in_lanes
 
-_WIDEST = 512  # columns in a band
+_WIDE = 512  # columns, beyond which whole rows are never read
+_WIDEST, _NARROW = 128, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
 _BATCH_BYTES = 16 << 20
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk
-_UNIT_BYTES = 512 << 20  # some seconds of decoding
+_UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
 
 @dataclass(frozen=True)
 class _Piece:
     """Some row groups of one part, which become one array with a chunk column for each band."""
 
-    part: int
-    groups: range
+    part: Part
     array: ChunkedArray
 
 
 @dataclass(frozen=True)
 class _BandPlan:
-    units: list[tuple[_Piece, Sequence[range]]]  # each with its bands
+    units: list[Sequence[tuple[_Piece, Sequence[range]]]]  # for each thread's turn, some bands
     pieces: list[_Piece]
+    threads: int
     stages: tuple[Stage]
 
 
 def is_wide(context: Context, files: ParquetFiles) -> bool:
-    narrow = len(files.schema) <= max(1, _band_width(files, context.budget))
-    return context.reader == "arrow" and bool(files.rows) and not narrow
+    """A filter leaves the rows unknown, so bands would have no place to go."""
+    fitting = min(_WIDE, max(1, _band_width(files, context.budget.host_room)))
+    return bool(files.rows) and len(files.schema) > fitting
 
 
 def store_bands(context: Context, files: ParquetFiles, folder: Path) -> Joined:
@@ -52,71 +56,75 @@ def store_bands(context: Context, files: ParquetFiles, folder: Path) -> Joined:
     plan = context.admit(partial(_plan_bands, files, file_bytes, folder))
     if not context.planning:
         context.check_space(plan.stages[0].written, 0)
-        units = [
-            partial(_copy_bands, files.only(slice(piece.part, piece.part + 1)), piece, bands)
-            for piece, bands in plan.units
-        ]
+        units = [partial(_copy_unit, files.only([]), own, plan.threads) for own in plan.units]
         context.run(plan.stages[0], units)
     return Joined(tuple(piece.array for piece in plan.pieces))
 
 
-def _band_width(files: ParquetFiles, budget: Budget) -> int:
-    each = max(files.column_bytes) + _COPIES * 8 * min(_LEAST_ROWS, files.rows or 1)
-    return min(_WIDEST, (budget.host_room - files.footer_bytes) // each)
+def _reader_bytes(files: ParquetFiles) -> int:
+    return max(files.sizes.readers.values())
+
+
+def _band_width(files: ParquetFiles, room: int) -> int:
+    """How many columns one thread can read at once in so much memory."""
+    each = _reader_bytes(files) + _COPIES * 8 * min(_LEAST_ROWS, files.rows or 1)
+    return (room - files.sizes.footer) // each
 
 
 def _plan_bands(
     files: ParquetFiles, file_bytes: int, folder: Path, budget: Budget
 ) -> _BandPlan | None:
     columns, dtype = len(files.schema), common_dtype(files.schema)
-    if (width := _band_width(files, budget)) < 1:
+    threads = min(budget.threads, ceil_div(columns, _NARROW))
+    while threads > 1 and _band_width(files, budget.host_room // threads) < _NARROW:
+        threads -= 1
+    room = budget.host_room // threads
+    if (width := min(_band_width(files, room), _WIDEST, ceil_div(columns, threads))) < 1:
         return None
     width = ceil_div(columns, ceil_div(columns, width))
-    fixed = files.footer_bytes + width * max(files.column_bytes)
-    tallest = max(1, min((budget.host_room - fixed) // _COPIES, _BATCH_BYTES) // (8 * width))
+    fixed = files.sizes.footer + width * _reader_bytes(files)
+    tallest = max(1, min((room - fixed) // _COPIES, _BATCH_BYTES) // (8 * width))
 
     pieces = []
-    for part, sizes in enumerate(files.group_rows):
-        for groups in _stretches(sizes, _UNIT_BYTES // (8 * width)):
-            rows, path = sum(sizes[groups.start : groups.stop]), folder / str(len(pieces))
-            chunks = ceil_div(rows, ceil_div(rows, tallest)), width
-            pieces.append(
-                _Piece(part, groups, ChunkedArray.new(path, (rows, columns), chunks, dtype))
-            )
-    units, bands = [], [range(*span) for span in spans(0, columns, width)]
+    for part in files.parts:
+        filled = (group for group in part.groups if part.group_rows[group])
+        for groups in gathered(filled, part.group_rows.__getitem__, _UNIT_BYTES // (8 * width)):
+            own, path = part._replace(groups=groups), folder / str(len(pieces))
+            chunks = ceil_div(own.rows, ceil_div(own.rows, tallest)), width
+            pieces.append(_Piece(own, ChunkedArray.new(path, (own.rows, columns), chunks, dtype)))
+    turns, bands = [], [range(*span) for span in spans(0, columns, width)]
     for piece in pieces:
         count = ceil_div(8 * piece.array.shape[0] * columns, _UNIT_BYTES)
-        count = max(count, ceil_div(budget.workers, len(pieces)))
-        units += [(piece, own) for own in shares(bands, count) if own]
+        count = max(count, ceil_div(budget.workers * threads, len(pieces)))
+        turns += [(piece, own) for own in shares(bands, count) if own]
+    rounds = ceil_div(8 * (files.rows or 0) * columns, _UNIT_BYTES * threads * budget.workers)
+    units = shares(turns, min(len(turns), rounds * budget.workers))
     height = max(piece.array.grain[0] for piece in pieces)
-    buffers = Buffers(loose=fixed + _COPIES * 8 * height * width)
+    buffers = Buffers(loose=threads * (fixed + _COPIES * 8 * height * width))
     written = (files.rows or 0) * columns * dtype.itemsize
     stage = Stage("read input", len(units), buffers, file_bytes, written)
-    return _BandPlan(units, pieces, (stage,)) if budget.holds(buffers) else None
+    return _BandPlan(units, pieces, threads, (stage,)) if budget.holds(buffers) else None
 
 
-def _stretches(sizes: Sequence[int], enough: int) -> Iterator[range]:
-    """Neighbouring row groups with `enough` rows, or the last with any."""
-    first = rows = 0
-    for number, size in enumerate(sizes, 1):
-        rows += size
-        if rows >= enough or (rows and number == len(sizes)):
-            yield range(first, number)
-            first, rows = number, 0
-
-
-def _copy_bands(
-    part: ParquetFiles, piece: _Piece, bands: Sequence[range], space: Workspace
+def _copy_unit(
+    files: ParquetFiles,
+    turns: Sequence[tuple[_Piece, Sequence[range]]],
+    threads: int,
+    space: Workspace,
 ) -> None:
+    in_lanes(lambda turn, tell: _copy_bands(files, *turn, tell), turns, threads, space)
+
+
+def _copy_bands(files: ParquetFiles, piece: _Piece, bands: Sequence[range], tell: Tell) -> None:
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
-    for band, first, batch in part.by_columns(bands, piece.groups, height):
+    for band, first, batch in files.by_columns(piece.part, bands, height):
         values = as_floats(batch, array.dtype)
         chunk = room[: height * len(band)].reshape(height, -1)
         for start, stop in spans(first, first + len(values), height):
-            top = start - start % height
-            chunk[start - top : stop - top] = values[start - first : stop - first]
+            top, own = start - start % height, values[start - first : stop - first]
+            if start > top or stop < min(top + height, rows):  # only part of a chunk
+                chunk[start - top : stop - top], own = own, chunk[: stop - top]
             if stop in (top + height, rows):
-                array.write(chunk[: stop - top], top, band.start)
-        space.gauges.count("write", values.nbytes)
-        space.progress((bands.index(band) + first / rows) / len(bands), holding=room.nbytes)
+                array.write(own, top, band.start)
+        tell((bands.index(band) + first / rows) / len(bands), 0, values.nbytes)

@@ -1,44 +1,50 @@
 """The first stage of a flow whose input is a stream: one pass that makes a store of it.
 
-Flows read their input out of order and more than once, which only an array allows. The files of a
-folder are shared among the workers, and each share becomes a store of its own.
+Flows read their input out of order and more than once, which only an array allows. The stream is
+cut into a piece for each thread of each worker, and each piece becomes a store of its own.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...chunked import InputError, Matrix
+from ...chunked import Matrix
+from ...chunked.arrays import ceil_div
 from ...chunked.formats import Stream, past_rows
-from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile, widening
 from ...chunked.fs import remove
-from ...chunked.stores import MatrixWriter, TableWriter, matrix_source
+from ...chunked.stores import MatrixWriter, TableWriter
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
-from ..core import COPIES, Context
+from ..core import Context
+from ._decoding import Decoding, plan_decoding
+from ._lanes import Tell, in_lanes
 
 Writer = TableWriter | MatrixWriter
 NewWriter = Callable[[Path, pa.Schema], Writer]
+Rows = Stream | Matrix
 
-_BATCH_BYTES = 16 << 20
-_COLUMN_BYTES = 8 << 10  # the parser's objects for a column
-_CUDF_COPIES = 8  # on the GPU, of a batch or a row group
+_LEAST_PIECE = 16 << 20
 
 
 @dataclass(frozen=True)
 class _StorePlan:
-    stream: Stream | Matrix
-    batch_bytes: int
+    decoding: Decoding
     stages: tuple[Stage]
+
+
+class _Share(NamedTuple):
+    """A piece of the input, and where it goes."""
+
+    rows: Rows
+    path: Path
+    checkpoints: Checkpoints
 
 
 class _ReadState(NamedTuple):
@@ -58,98 +64,99 @@ class _StoreCheckpoint(NamedTuple):
 
 
 def store(
-    context: Context, stream: Stream | Matrix, new_writer: NewWriter, into: Path | None
+    context: Context, stream: Rows, new_writer: NewWriter, into: Path | None
 ) -> tuple[list[Path], int | None]:
     """The stores' paths. When only planning, nothing is stored, and the rows are counted."""
-    file_bytes = 0
-    if isinstance(stream, Stream):
-        stream = replace(stream, reader=context.reader)
-        file_bytes = sum(file.stat().st_size for file in stream.paths)
-        if context.reader == "cudf" and (context.budget.device == "cpu" or not find_spec("cudf")):
-            raise InputError("--reader cudf needs a GPU, and outcore's cudf extra.")
-    plan = context.admit(partial(_plan_reading, stream, file_bytes, into != context.store))
-    path = into or context.scratch / "input"
+    files = stream.paths if isinstance(stream, Stream) else ()
+    file_bytes = sum(file.stat().st_size for file in files)
+    pieces = [stream] if into == context.store else _pieces(stream, context.budget)
+    plan = context.admit(partial(_plan_reading, stream, file_bytes, len(pieces)))
+    path, decoding = into or context.scratch / "input", plan.decoding
     if context.planning and stream.rows is not None:
         return [path], stream.rows
     if context.planning:
-        own = replace(plan.stream, reader="arrow")
-        return [path], widening(lambda each: sum(map(len, each.batches(plan.batch_bytes))), own)
-    context.check_space(plan.stages[0].written // 8, 0)  # its size is a guess, but not below this
-    return _read_shares(context, plan, new_writer, path), None
+        nbytes = decoding.batch_bytes
+        return [path], widening(lambda each: sum(map(len, each.batches(nbytes))), decoding.stream)
+    if not (isinstance(stream, Stream) and stream.where):
+        context.check_space(plan.stages[0].written // 8, 0)  # a guess, but it is not below this
+    paths = [path / str(n) for n in range(len(pieces))] if len(pieces) > 1 else [path]
+    _read_pieces(context, plan, pieces, new_writer, paths)
+    return paths, None
+
+
+def _pieces(stream: Rows, budget: Budget) -> list[Any]:
+    """About one for each thread, unless they would be small. Workers share even small parts."""
+    if isinstance(stream, Matrix):
+        return [stream]
+    nbytes, least = stream.nbytes, _LEAST_PIECE
+    if len(stream.paths) > 1:
+        least = min(least, ceil_div(nbytes, budget.workers))
+    return stream.pieces(max(1, least, ceil_div(nbytes, budget.workers * budget.threads)))
+
+
+def _plan_reading(stream: Rows, file_bytes: int, pieces: int, budget: Budget) -> _StorePlan | None:
+    in_order = pieces < budget.workers * budget.threads // 2
+    decoding = plan_decoding(stream, budget.host_room, budget.threads, in_order)
+    if decoding is None:
+        return None
+    written = file_bytes if stream.rows is None else stream.rows * len(stream.schema) * 8
+    buffers, units = Buffers(loose=decoding.memory), min(pieces, budget.workers)
+    return _StorePlan(decoding, (Stage("read input", units, buffers, file_bytes, written),))
+
+
+def _read_pieces(
+    context: Context, plan: _StorePlan, pieces: list[Any], new_writer: NewWriter, paths: list[Path]
+) -> None:
+    """A piece of text is read again if another has needed wider types."""
+    context.start()
+    (stage,), schemas, waiting = plan.stages, {}, list(range(len(pieces)))
+    while waiting:
+        name = context.journal.next_name("read")
+        own = [_Share(pieces[n], paths[n], context.checkpoints(f"{name}-{n}")) for n in waiting]
+        dealt = filter(None, shares(own, stage.units))
+        units = [partial(_read_shares, some, plan.decoding, new_writer) for some in dealt]
+        states = (state for unit in context.run(stage, units) for state in unit)
+        for number, (types, notices) in zip(waiting, states, strict=True):
+            schemas[number] = types
+            for notice in notices:
+                context.notice(notice)
+        if not isinstance(pieces[0], TextFile):
+            break
+        widest = pieces[0].widest(list(schemas.values())).schema
+        pieces = [replace(piece, schema=widest) for piece in pieces]
+        waiting = [number for number, own in schemas.items() if own.types != widest.types]
 
 
 def _read_shares(
-    context: Context, plan: _StorePlan, new_writer: NewWriter, path: Path
-) -> list[Path]:
-    """A share is read again if another has needed wider types."""
-    context.start()
-    stream, (stage,) = plan.stream, plan.stages
-    paths = [path / str(unit) for unit in range(stage.units)] if stage.units > 1 else [path]
-    schemas: dict[int, pa.Schema] = {}
+    some: Sequence[_Share], decoding: Decoding, new_writer: NewWriter, space: Workspace
+) -> list[_ReadState]:
+    lanes = min(len(some), decoding.threads)
 
-    def share_of(stream: Stream | Matrix, unit: int) -> Stream | Matrix:
-        if stage.units == 1 or isinstance(stream, Matrix):
-            return stream
-        parts = shares(range(stream.part_count), stage.units)[unit]
-        return stream.only(slice(parts[0], parts[-1] + 1))
+    def read(share: _Share, tell: Tell) -> _ReadState:
+        rows, path, checkpoints = share
+        if isinstance(rows, Stream):
+            rows = replace(rows, threads=decoding.threads // lanes)
+        nbytes = decoding.batch_bytes // lanes
+        if lanes == decoding.threads:
+            nbytes = decoding.thread_bytes
+        return _read(rows, nbytes, new_writer, path, checkpoints, tell)
 
-    waiting = list(range(stage.units))
-    while waiting:
-        name, units = context.journal.next_name("read"), []
-        for unit in waiting:
-            checkpoints = context.checkpoints(f"{name}-{unit}")
-            own = share_of(stream, unit), plan.batch_bytes
-            units.append(partial(_read, *own, new_writer, paths[unit], checkpoints))
-        for unit, (types, notices) in zip(waiting, context.run(stage, units), strict=True):
-            schemas[unit] = types
-            for notice in notices:
-                context.notice(notice)
-        if not isinstance(stream, TextFile):
-            break
-        stream = stream.widest(list(schemas.values()))
-        waiting = [unit for unit, own in schemas.items() if own.types != stream.schema.types]
-    return paths
-
-
-def _plan_reading(
-    stream: Stream | Matrix, file_bytes: int, divisible: bool, budget: Budget
-) -> _StorePlan | None:
-    columns = len(stream.names if isinstance(stream, TextFile) else stream.schema)
-    fixed = matrix_source(stream).overhead(0) if isinstance(stream, Matrix) else stream.overhead
-    fixed += _COLUMN_BYTES * columns
-    written = file_bytes if stream.rows is None else stream.rows * columns * 8
-    on_gpu = isinstance(stream, Stream) and stream.reader == "cudf"
-    room = min((budget.host_room - fixed) // (COPIES + 4), 32 * max(file_bytes, written))
-    batch = min(room, _BATCH_BYTES)
-    if on_gpu:
-        batch = min(room, 16 * _BATCH_BYTES, budget.device_room // _CUDF_COPIES)
-    elif isinstance(stream, Stream) and not isinstance(stream, ParquetFiles):
-        threads = max(1, min(budget.threads, 16, room // ((1 << 20) + _COLUMN_BYTES * columns)))
-        stream, batch = replace(stream, threads=threads), min(room, threads * _BATCH_BYTES)
-        fixed += (threads - 1) * _COLUMN_BYTES * columns
-    batch = max(batch, 128 * columns, 4 << 10)
-    buffers = Buffers(loose=COPIES * batch + fixed)
-    if on_gpu:
-        unit = stream.group_bytes if isinstance(stream, ParquetFiles) else batch
-        buffers = replace(buffers, device="gpu", loose_on_device=_CUDF_COPIES * max(unit, 1 << 20))
-    parts = stream.part_count if divisible and isinstance(stream, Stream) else 1
-    stage = Stage("read input", min(parts, budget.workers), buffers, file_bytes, written)
-    return _StorePlan(stream, batch, (stage,)) if budget.holds(buffers) else None
+    return in_lanes(read, some, lanes, space)
 
 
 def _read(
-    stream: Stream | Matrix,
+    stream: Rows,
     batch_bytes: int,
     new_writer: NewWriter,
     path: Path,
     checkpoints: Checkpoints,
-    space: Workspace,
+    tell: Tell,
 ) -> _ReadState:
     saved = checkpoints.latest()
     if saved and isinstance(stream, TextFile):
         stream = replace(stream, **saved.state.read._asdict())
 
-    def attempt(own: Stream | Matrix) -> _ReadState:
+    def attempt(own: Rows) -> _ReadState:
         read = (
             _ReadState(own.schema, own.notices)
             if isinstance(own, TextFile)
@@ -166,19 +173,17 @@ def _read(
         for place, batch in _marked(own, batch_bytes, mark):
             if rows and place is not None and checkpoints.due:
                 _save(_StoreCheckpoint(place, rows, deepcopy(writer), read), checkpoints)
-            space.progress(rows / own.rows if own.rows else 0, f"{rows:,} rows", batch.nbytes)
+            tell(rows / own.rows if own.rows else 0, rows, batch.get_total_buffer_size())
             writer.append(batch)
-            space.gauges.count("write", batch.nbytes)
             rows += len(batch)
         writer.close()
         checkpoints.clear()
         return read
 
-    with _within(space.buffers):
-        return widening(attempt, stream)
+    return widening(attempt, stream)
 
 
-def _marked(data: Stream | Matrix, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
+def _marked(data: Rows, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
     if isinstance(data, Stream):
         return data.marked(nbytes, mark)
     batches = past_rows(data.batches(nbytes, range(mark or 0, data.rows)), 0)
@@ -189,11 +194,3 @@ def _save(reached: _StoreCheckpoint, checkpoints: Checkpoints) -> None:
     with checkpoints.saving(reached) as folder:
         for number, appender in enumerate(reached.writer.appenders):
             appender.copy_drafts(folder / str(number))
-
-
-def _within(buffers: Buffers) -> AbstractContextManager[None]:
-    if buffers.device == "cpu":
-        return nullcontext()
-    from ...chunked.formats.cudf_reader import limited
-
-    return limited(buffers.loose_on_device)

@@ -10,9 +10,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ...chunked.columns import computed, is_number
-from ...chunked.formats import without
-from ...chunked.formats.text import CsvStyle, TextFile
+from ...chunked.columns import is_number
+from ...chunked.formats.text import UNFILLED, CsvStyle, TextFile
 from ..core import Input
 from ._first_row import check_first_row
 
@@ -28,17 +27,18 @@ def carry(
         return input
     check_first_row(data, input.name, named or bool(data.given))
     data = _with_every_row(data)
-    texts = _never_numbers(data)
     # Quotes mark a column as text, unless every cell has them. Even then "3.10" is not "3.1".
     quoted = data.quoted - data.given.keys()
     if data.all_quoted and not unique:
         quoted = frozenset()
-    texts |= {name for name in quoted if data.schema.field(name).type != pa.int64()}
+    texts = {name for name in quoted if data.schema.field(name).type != pa.int64()}
     kinds = {
         field.name: pa.string() if field.name in texts else field.type for field in data.schema
     }
     if format != ".csv":
-        return replace(input, data=replace(data, schema=pa.schema(kinds.items()), plain=quoted))
+        unfilled = _unfilled(data) - quoted
+        schema = pa.schema((kinds | dict.fromkeys(unfilled, UNFILLED)).items())
+        return replace(input, data=replace(data, schema=schema, plain=quoted, unfilled=unfilled))
 
     unsure = {name: why for name, why in data.unsure.items() if name in keys}
     numerals = [n for n, kind in kinds.items() if is_number(kind) or pa.types.is_decimal(kind)]
@@ -66,20 +66,12 @@ def _with_every_row(data: TextFile) -> TextFile:
     return replace(data, dialect=replace(data.dialect, null_row=null_row, padded=padded))
 
 
-def _never_numbers(data: TextFile) -> set[str]:
-    """Columns that spell out a missing value, such as `NA`, and have no other: they are text."""
-    left = {
-        name
-        for name, cells in data.sample.items()
-        if any(cells) and set(cells) <= set(data.nulls) and name not in data.given
-    }
-    if not left or data.options.na_values is not None:
-        return set()
-    texts = replace(data, schema=pa.schema((name, pa.string()) for name in left), unsure={})
-    for batch in texts.batches(1 << 18):
-        for name in list(left):
-            if without(computed("ascii_trim_whitespace", batch[name]), data.nulls).drop_null():
-                left.remove(name)
-        if not left:
-            break
-    return left
+def _unfilled(data: TextFile) -> frozenset[str]:
+    """Columns whose first cells only spell out a missing value, such as `NA` for a continent.
+
+    They are text unless reading finds another value in them.
+    """
+    if data.options.na_values is not None:
+        return frozenset()
+    spelled = (n for n, cells in data.sample.items() if any(cells) and {*cells} <= {*data.nulls})
+    return frozenset(spelled) - data.given.keys()

@@ -201,8 +201,9 @@ def sample_of(data: Table | Stream, names: Sequence[str]) -> Mapping[str, Sequen
         return {}
     if isinstance(data, Table):
         data = Table(tuple(column for column in table_columns(data) if column.name in names))
-    batches = (data if isinstance(data, Table) else data.select(names)).batches(1 << 16)
-    head = next(batches, None)
+    else:
+        data = replace(data.select(names), where=None)
+    head = next(data.batches(1 << 16), None)
     return {n: [c.strip() for c in head[n][:100].to_pylist() if c] for n in names if head}
 
 

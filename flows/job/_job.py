@@ -60,7 +60,7 @@ class Job:
         saving = SaveOptions(lambda: self.context.executor.client, piece)
         self._inputs = Inputs(options, saving, self._stack, self.notice)
         sweeper = self._stack.enter_context(closing(Sweeper()))
-        reader = options.get("reader", "arrow")
+        reader = options.get("reader", "auto")
         self._temporary = Temporary(options.get("scratch")) if out is None else None
         place = self._temporary.path / "result.zarr" if self._temporary else out or ""
         name = os.fspath(place) if isinstance(place, os.PathLike) else str(place)

@@ -25,7 +25,7 @@ from ...chunked.columns import (
 from ...chunked.display import Preview, grid, of_rows, rows_of, show_size
 from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
-from ...chunked.formats.text import TextFile, widening
+from ...chunked.formats.text import UNFILLED, TextFile, widening
 from ...chunked.fs import is_zarr
 from ...chunked.stores import carried_metadata, table_columns
 from ._result import Result, cudf_frame
@@ -81,8 +81,9 @@ class TableResult(Result):
         ]
         if not numerals:
             return self._schema
-        narrowest = pa.schema((name, pa.int64()) for name in numerals)
-        file = replace(self._csv(self._schema), schema=narrowest, may_widen=True)
+        kind = UNFILLED if self._style.na_values is None else pa.int64()
+        narrowest = {"schema": pa.schema((n, kind) for n in numerals), "unfilled": {*numerals}}
+        file = replace(self._csv(self._schema), **narrowest, may_widen=True)
         found = widening(_types_after_reading, file)
         return pa.schema(found.field(f.name) if f.name in numerals else f for f in self._schema)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Annotated, Unpack
 
 import numpy as np
+import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked.arrays import Ones, RowNumbers
@@ -181,5 +182,6 @@ def _directions(input: Input, by: By, descending: bool | Sequence[bool]) -> dict
             written[place], each[place] = name, _SUFFIXES[suffix.lower()]
     names = schema.names if by is None else columns_named(input, written, "--by")
     for field in map(schema.field, names):
-        storage_of(field)  # refuses what cannot be stored, before any work
+        if storage_of(field)[0] == pa.large_binary():
+            raise InputError(f"column {field.name!r} holds {field.type}, which cannot be a key.")
     return dict(zip(names, map(bool, each), strict=True))

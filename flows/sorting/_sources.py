@@ -37,7 +37,7 @@ def open_columns(
         found = {
             name: Column.of(name, ColumnOf(matrix_source(data), place(name))) for name in names
         }
-    elif isinstance(data, ParquetFiles) and context.reader == "arrow":
+    elif isinstance(data, ParquetFiles) and not data.where:
         groups, memory = RowGroups.of(data), context.budget.memory
         if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
             found = {name: column for name in names if (column := groups.column(name))}

@@ -228,6 +228,15 @@ class ColumnTypes(Names):
         return self._expect(fits, 'like {zip = "string"}', value)
 
 
+class Conditions(Option):
+    """On a table's rows: one, or a list. Opening the input parses them."""
+
+    def from_file(self, value: Any) -> Any:
+        conditions = value if type(value) is list else [value]
+        self._expect(all(type(each) is str for each in conditions), "text or a list of it", value)
+        return conditions
+
+
 class Cells(Option):
     """Values that a table may hold: one, or a list."""
 

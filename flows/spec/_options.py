@@ -8,6 +8,7 @@ from ._kinds import (
     Cells,
     Choice,
     ColumnTypes,
+    Conditions,
     Data,
     Name,
     Option,
@@ -51,8 +52,11 @@ class Options(TypedDict, total=False):
         Columns' types, by Arrow's names for them, such as `{"zip": "string"}`.
     na_values : list, optional
         The values that stand for a missing one, in place of the usual spellings.
-    reader : {"arrow", "cudf"}, default="arrow"
-        What parses text and Parquet.
+    where : str, pyarrow.compute.Expression or list, optional
+        Read only a table's rows that meet these conditions, each "COL OP VALUE" or
+        "COL is [not] null".
+    reader : {"auto", "arrow", "cudf"}, default="auto"
+        Whether cuDF decodes tables on the GPU. "auto" uses it where it is installed, and quicker.
     encoding : str, default="utf-8"
         The encoding of text input.
     header : bool, optional
@@ -111,8 +115,13 @@ class Options(TypedDict, total=False):
     na_values: Annotated[
         Iterable[Any] | str | float | None, Cells("the values that stand for a missing one", "A,B")
     ]
+    where: Annotated[
+        object,
+        Conditions("keep only these rows; repeat it for more", "'COL OP VALUE'", repeats=True),
+    ]
     reader: Annotated[
-        Literal["arrow", "cudf"], Choice("what parses text and Parquet (default: arrow)")
+        Literal["auto", "arrow", "cudf"],
+        Choice("whether cuDF decodes tables on the GPU (default: where it is quicker)"),
     ]
     snapshot: Annotated[int | None, Whole("of a graph store (default: the newest)", checked=False)]
     raw_text: Annotated[bool, Switch("neither escape formulas in CSV nor undo that in text")]

@@ -9,8 +9,7 @@ import pyarrow.csv as csv
 
 from outcore import clusters, flows
 from outcore.chunked.formats._open import open_dataset
-from outcore.clusters.memory._budget import Budget
-from outcore.flows.io._ingest import _plan_reading
+from outcore.flows.io import plan_decoding
 from tests.bench.budget import watch
 from tests.bench.harness import remove, timed
 
@@ -74,7 +73,7 @@ def reading(bench, path, delimiter, total, size):
 
     def ours():
         stream = open_dataset(path).select_typed([], NAMES)
-        plan = _plan_reading(stream, size, True, Budget(8 << 30, threads=os.cpu_count()))
+        plan = plan_decoding(stream, 8 << 30, os.cpu_count())
         return sum_of(plan.stream.batches(plan.batch_bytes))  # which only our time includes
 
     def sum_of(batches):

@@ -4,8 +4,8 @@ It may use all that `formats` has and uses, but not `text`.
 """
 
 from ._file import spelled
-from ._reader import ParquetFiles
+from ._reader import ParquetFiles, Part
 from ._row_groups import RowGroups
 from ._writer import write_parquet
 
-__all__ = ["ParquetFiles", "RowGroups", "spelled", "write_parquet"]
+__all__ = ["ParquetFiles", "Part", "RowGroups", "spelled", "write_parquet"]

@@ -40,9 +40,9 @@ def opened(
         raise InputError(f"{path} cannot be read as Parquet: {first_line(error)}") from None
 
 
-def column_chunks(file: pq.ParquetFile) -> Iterator[tuple[int, Any]]:
-    """Each column of each row group, with the rows that it has."""
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+def column_chunks(footer: Any, groups: range) -> Iterator[tuple[int, Any]]:
+    """Each column of these row groups, with the rows that it has."""
+    for group in map(footer.row_group, groups):
         for column in map(group.column, range(group.num_columns)):
             yield group.num_rows, column
 
@@ -77,7 +77,7 @@ def lost_orders(file: pq.ParquetFile, schema: pa.Schema) -> set[str]:
     """The columns that are said to be ordered categories, and have no dictionary to show how."""
     kept = {field.name for field in schema if is_ordered(field.type)}
     lost = ordered_categories(schema) - kept
-    for rows, column in column_chunks(file) if kept else ():
+    for rows, column in column_chunks(file.metadata, range(file.num_row_groups)) if kept else ():
         if rows and column.path_in_schema in kept and not column.has_dictionary_page:
             lost.add(column.path_in_schema)
     return lost

@@ -1,19 +1,18 @@
 """Parquet files, streamed a few pages at a time."""
 
-from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice, pairwise
+from functools import cached_property, partial
+from itertools import accumulate, chain, groupby, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...columns import (
     computed,
-    forget_types,
     index_columns,
     is_text,
     only_count_rows,
@@ -22,34 +21,46 @@ from ...columns import (
     with_index_column,
 )
 from ...display import show_size
-from ...errors import InputError
 from .._conversion import Conversion
+from .._filter import Filter
 from .._packed_list import PackedList
-from .._parts import Keys, folder_fields
-from .._stream import Stream, past_rows
+from .._part_schemas import drift_notice, reconciled, with_folder_columns
+from .._parts import Keys
+from .._stream import gathered, past_rows
+from .._threads import read_ahead
+from .._typed import TypedStream
 from ._file import column_chunks, is_ordered, lost_orders, opened, schema_of
 from ._int96 import int96_columns, int96_unit
-from ._part_schemas import reconciled
+from ._sizes import PAGE_BYTES, Sizes, parsed_footer_bytes
+from ._skipping import groups_to_read
 
-_PAGE_BYTES = 1 << 20  # the usual writers' limit for a page, and for a dictionary
 _LARGE_FOOTER = 16 << 20
-_FIELD_BYTES, _CHUNK_BYTES = 4 << 10, 1 << 10  # a footer, parsed: a column, and it in a row group
+
+
+class Part(NamedTuple):
+    """One file, and which of its row groups are read."""
+
+    path: Path
+    keys: Keys
+    group_rows: tuple[int, ...]  # of all its row groups
+    groups: Sequence[int]
+    labels: range | None = None  # of its rows, where pandas saved its index as no column
+
+    @property
+    def rows(self) -> int:
+        return sum(self.group_rows[group] for group in self.groups)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParquetFiles(Stream):
-    """One or more Parquet files as a stream."""
+class ParquetFiles(TypedStream):
+    """One or more Parquet files as a stream. Threads and pieces each take whole row groups."""
 
-    row_bytes: int
-    page_bytes: Mapping[str, int]  # each column's largest
-    footer_bytes: int  # the largest, parsed
-    group_rows: Sequence[tuple[int, ...]]  # of each part's row groups
-    group_bytes: int  # the most in one row group, decoded
-    keys: Sequence[Keys]
-    labels: Sequence[range] = ()  # each part's, where pandas saved its index as no column
+    parts: Sequence[Part]
+    sizes: Sizes
+    largest_group: int  # rows
     lost_orders: frozenset[str] = frozenset()  # ordered categories that a part has as plain values
+    int96: frozenset[str] = frozenset()  # columns of times in that old form
     int96_unit: str = "ns"
-    conversion: Conversion | None = None
 
     @classmethod
     def open(cls, paths: Sequence[Path], keys: Sequence[Keys]) -> "ParquetFiles":
@@ -57,175 +68,160 @@ class ParquetFiles(Stream):
 
         Parts with no rows are passed over, since their writers could only guess the types.
         """
-        first, schema, rows, row_bytes, page_bytes = None, None, 0, 1, dict[str, int]()
-        footer_bytes, notices, ordered, lost = 0, [], set[str](), set[str]()
-        kept, kept_keys = PackedList[Path](), PackedList[Keys]()
-        group_rows, ranges = PackedList[tuple[int, ...]](), PackedList[Any]()
+        first, schema, sizes, notices = None, None, Sizes(), []
+        ordered, lost, held = set[str](), set[str](), Counter[str]()
+        parts, ranges = PackedList[Part](), PackedList[Any]()
         empty, int96 = PackedList[tuple[int, Path, Keys]](), PackedList[tuple[Path, list[str]]]()
         for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
                 if len(paths) > 1 and not file.metadata.num_rows:
                     empty.append((len(file.schema), path, own))
                     continue
-                kept.append(path)
-                kept_keys.append(own)
                 first, found = first or path, schema_of(file)
-                if len(set(found.names)) < len(found) or not len(found):
-                    raise InputError(f"{path} needs columns with distinct names. Save it again.")
-                schema = found if schema is None else reconciled(schema, first, found, path)
+                schema = reconciled(schema, first, found, path)
+                held.update(found.names)
                 ranges.append(range_index(found, file.metadata.num_rows))
                 ordered.update(field.name for field in found if is_ordered(field.type))
                 lost |= lost_orders(file, found)
                 if times := int96_columns(file):
                     int96.append((path, times))
-                rows += file.metadata.num_rows
-                row_bytes = max(row_bytes, _sampled_row_bytes(file))
+                sizes.add(file, found)
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
-                group_rows.append(tuple(group.num_rows for group in groups))
-                footer_bytes = max(footer_bytes, parsed_footer_bytes(file))
+                own = {name: value for name, value in own.items() if name not in found.names}
+                parts.append(Part(path, own, tuple(g.num_rows for g in groups), range(len(groups))))
                 notices = notices or [*_doubts_of_footer(path, parsed_footer_bytes(file), groups)]
-                for group in groups:
-                    row_bytes = max(row_bytes, group.total_byte_size // max(1, group.num_rows))
-                    for column in map(group.column, range(group.num_columns)):
-                        name, size = column.path_in_schema, column.total_uncompressed_size
-                        page_bytes[name] = max(page_bytes.get(name, 0), min(size, _PAGE_BYTES))
         if schema is None:
             _, path, own = max(empty, key=lambda each: each[0])
             return cls.open([path], [own])
+        notices += drift_notice([name for name, count in held.items() if count < len(parts)])
         lost.update(name for name in ordered if not is_ordered(schema.field(name).type))
-        unit = int96_unit(int96)
-        schema = _as_read(schema, {name for _, each in int96 for name in each}, unit, lost)
-        stored = set(schema.names)
-        keys = PackedList({k: v for k, v in each.items() if k not in stored} for each in kept_keys)
-        schema, labels = _with_folder_columns(schema, keys), ()
+        unit, times = int96_unit(int96), {name for _, each in int96 for name in each}
+        schema = _as_read(schema, times, unit, lost)
+        schema = with_folder_columns(schema, PackedList(part.keys for part in parts))
         if None not in ranges and not only_count_rows(ranges):
             schema = with_index_column(schema, ranges[0].name)
-            labels = PackedList(each.labels for each in ranges)
-        largest_group = max(chain.from_iterable(group_rows), default=0)
+            labelled = zip(parts, ranges, strict=True)
+            parts = PackedList(part._replace(labels=each.labels) for part, each in labelled)
         return cls(
-            paths=kept,
+            paths=PackedList(part.path for part in parts),
             schema=schema,
-            rows=rows,
+            rows=sum(part.rows for part in parts),
             index=index_columns(schema),
             notices=tuple(notices),
-            row_bytes=row_bytes,
-            page_bytes=page_bytes,
-            footer_bytes=footer_bytes,
-            group_rows=group_rows,
-            group_bytes=largest_group * max(row_bytes, 8 * len(schema)),
-            keys=keys,
-            labels=labels,
+            parts=parts,
+            sizes=sizes,
+            largest_group=max(chain.from_iterable(p.group_rows for p in parts), default=0),
             lost_orders=frozenset(lost),
+            int96=frozenset(times),
             int96_unit=unit,
         )
 
     def converted(self, conversion: Conversion) -> "ParquetFiles":
-        schema, lost = conversion.after(self.schema), self.lost_orders - conversion.retyped
-        return replace(self, schema=schema, conversion=conversion, lost_orders=lost)
+        lost = self.lost_orders - conversion.retyped
+        return replace(super().converted(conversion), lost_orders=lost)
+
+    def filtered(self, where: Filter) -> "ParquetFiles":
+        changed = {*self.int96, *(self.conversion.changes if self.conversion else ())}
+        unchanged = set(where.schema.names) - changed
+
+        def narrowed(part: Part) -> Part:
+            kept = groups_to_read(part.path, part.keys, where, unchanged)
+            return part if kept is None else part._replace(groups=sorted(kept & set(part.groups)))
+
+        return super().filtered(where).only(map(narrowed, self.parts))
+
+    def only(self, parts: Iterable[Part]) -> "ParquetFiles":
+        parts = PackedList(parts)
+        rows = None if self.where else sum(part.rows for part in parts)
+        return replace(self, parts=parts, paths=PackedList(p.path for p in parts), rows=rows)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return sum(self.sizes.values[name] or 8 for name in self.stored.names)
+
+    @property
+    def nbytes(self) -> int:
+        return self.row_bytes * sum(part.rows for part in self.parts)
 
     @property
     def overhead(self) -> int:
-        return self.footer_bytes + sum(self.column_bytes)
+        return self.sizes.footer + sum(self.sizes.readers[name] for name in self.stored.names)
 
     @property
-    def column_bytes(self) -> list[int]:
-        """The memory that reading each column takes.
+    def indivisible_bytes(self) -> int:
+        return self.largest_group * max(self.row_bytes, 8 * len(self.stored))
 
-        Each column's reader keeps a dictionary and a page, stored and decoded.
-        """
-        return [5 * self.page_bytes.get(name, 0) + (12 << 10) for name in self.schema.names]
-
-    @property
-    def part_count(self) -> int:
-        return len(self.paths)
-
-    def only(self, parts: slice) -> "ParquetFiles":
-        blank = dict.fromkeys(self.in_folders)
-        keys = PackedList(blank | dict(each) for each in self.keys[parts])
-        paths, group_rows = self.paths[parts], self.group_rows[parts]
-        own = {"keys": keys, "group_rows": group_rows, "labels": self.labels[parts]}
-        return replace(self, paths=paths, rows=None, **own)
-
-    @property
-    def in_folders(self) -> set[str]:
-        """The columns that the parts' folders name."""
-        return {name for each in self.keys for name in each}
-
-    def batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
-        return (batch for _, batch in self.marked(nbytes))
+    def pieces(self, nbytes: int) -> list["ParquetFiles"]:
+        groups = ((part, group) for part in self.parts for group in part.groups)
+        rows, pieces = max(1, nbytes // self.row_bytes), []
+        for some in gathered(groups, lambda each: each[0].group_rows[each[1]], rows):
+            by_part = (list(own) for _, own in groupby(some, lambda each: each[0].path))
+            parts = (own[0][0]._replace(groups=[group for _, group in own]) for own in by_part)
+            pieces.append(self.only(parts))
+        return pieces or [self]
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
-        """As `Stream.marked`. A mark is a part's number, and a row within it."""
-        rows, outside = max(1, nbytes // max(self.row_bytes, 8 * len(self.schema))), self.in_folders
-        schema, (first, skip) = self.schema.remove_metadata(), mark or (0, 0)
-        stored = self._stored(schema, outside)
-        rest = zip(self.paths[first:], self.keys[first:], strict=True)
-        for part, (path, keys) in enumerate(rest, first):
-            wanted = path, skip if part == first else 0, stored, rows, nbytes
-            named = {name: keys.get(name) for name in outside}
-            for row, batch in self._batches_of(*wanted):
-                yield (part, row), self._completed(batch, schema, named, part, row)
+        """As `Stream.marked`. A mark is a part's number, and a row of its file."""
+        first, skip = mark or (0, 0)
+        share = max(1, nbytes // (self.threads * self.row_bytes))
+
+        def read(
+            number: int, part: Part, footer: Any, groups: range, nbytes: int
+        ) -> Iterator[tuple[Any, pa.RecordBatch]]:
+            above = sum(part.group_rows[: groups.start])
+            batches = self._decoded(part, footer, groups, nbytes)
+            for row, batch in past_rows(batches, max(0, skip - above) if number == first else 0):
+                yield (number, above + row), self._completed(batch, part, above + row)
+
+        def readers() -> Iterator[Any]:
+            for number, part in islice(enumerate(self.parts), first, None):
+                ends = list(accumulate(part.group_rows))
+                left = [n for n in part.groups if ends[n] > (skip if number == first else 0)]
+                if left:
+                    with opened(part.path) as file:
+                        footer = file.metadata
+                    for groups in _stretches(left, part.group_rows, share):
+                        yield partial(read, number, part, footer, groups)
+
+        return read_ahead(readers(), self.threads, nbytes)
 
     def by_columns(
-        self, bands: Iterable[range], groups: range, rows: int
+        self, part: Part, bands: Iterable[range], rows: int
     ) -> Iterator[tuple[range, int, pa.RecordBatch]]:
-        """Each band of columns in turn, down these row groups of the only part, with its row."""
-        (path,), (keys,), above = self.paths, self.keys, sum(self.group_rows[0][: groups.start])
-        with opened(path, int96_unit=self.int96_unit) as file:
+        """Each band of columns in turn, down a part's row groups, with its row among them."""
+        above = sum(part.group_rows[: part.groups[0]])
+        with opened(part.path, int96_unit=self.int96_unit) as file:
             for band in bands:
-                schema = pa.schema(map(self.schema.field, band))
-                stored = self._stored(schema, keys).names
-                batches = file.iter_batches(rows, groups, stored, use_threads=False)
+                own = replace(self, schema=pa.schema(map(self.schema.field, band)))
+                batches = file.iter_batches(rows, part.groups, own.stored.names, use_threads=False)
                 for row, batch in past_rows(batches, 0):
-                    yield band, row, self._completed(batch, schema, keys, 0, above + row)
+                    yield band, row, own._completed(batch, part, above + row)
 
-    def _stored(self, schema: pa.Schema, in_folders: Collection[str]) -> pa.Schema:
-        """Those of these columns that the files hold, with their types there."""
-        outside = {*in_folders, *(self.index if self.labels else ())}
-        schema = self.conversion.before(schema) if self.conversion else schema
-        return pa.schema([field for field in schema if field.name not in outside])
+    def _decoded(
+        self, part: Part, footer: Any, groups: range, nbytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        rows = max(1, nbytes // max(self.row_bytes, 8 * len(self.stored)))
+        repeated = _repeated_text(footer, groups, self.stored)
+        with opened(part.path, footer, repeated, self.int96_unit) as file:
+            # PyArrow cannot join the dictionaries of two row groups inside a nested column.
+            nested = any(kind.num_fields for kind in self.stored.types)
+            for some in ([group] for group in groups) if nested else [groups]:
+                for batch in file.iter_batches(rows, some, self.stored.names, use_threads=False):
+                    yield from _cut_by_text(batch, nbytes)
 
-    def _completed(
-        self, batch: pa.RecordBatch, schema: pa.Schema, keys: Keys, part: int, row: int
-    ) -> pa.RecordBatch:
-        """The batch with the columns that the file lacks, in the types that suit every part."""
-        columns = []
-        for name in schema.names:
-            if name in keys:
-                columns.append(pa.repeat(pa.scalar(keys[name], pa.string()), len(batch)))
-            elif self.labels and name in self.index:
-                labels = self.labels[part][row : row + len(batch)]
-                columns.append(pa.array(np.arange(labels.start, labels.stop, labels.step)))
-            else:
-                columns.append(batch[name])
-        batch = pa.record_batch(columns, schema.names)
-        common = self.conversion.before(schema) if self.conversion else schema
-        batch = batch if batch.schema.types == common.types else batch.cast(common)
-        return self.conversion.apply(batch, schema) if self.conversion else batch
-
-    def _batches_of(
-        self, path: Path, skip: int, schema: pa.Schema, rows: int, nbytes: int
-    ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        with opened(path) as file:
-            footer, repeated = file.metadata, _repeated_text(file, schema)
-        groups = range(footer.num_row_groups)
-        if self.reader == "cudf":
-            from ..cudf_reader import can_decode, row_groups
-
-            if can_decode(path, footer, schema):
-                yield from past_rows(row_groups(path, len(groups), schema, rows), skip)
-                return
-        starts = list(accumulate((footer.row_group(n).num_rows for n in groups), initial=0))
-        first = bisect_right(starts, skip) - 1
-        with opened(path, footer, repeated, self.int96_unit) as file:
-            batches = file.iter_batches(rows, groups[first:], schema.names, use_threads=False)
-            pieces = (piece for batch in batches for piece in _cut_by_text(batch, nbytes))
-            for row, piece in past_rows(pieces, skip - starts[first]):
-                yield starts[first] + row, piece
+    def _completed(self, batch: pa.RecordBatch, part: Part, row: int) -> pa.RecordBatch:
+        if part.labels is not None and self.index[0] in self.stored.names:
+            labels = part.labels[row : row + len(batch)]
+            columns = [*batch.columns, np.arange(labels.start, labels.stop, labels.step)]
+            batch = pa.record_batch(columns, [*batch.schema.names, self.index[0]])
+        return self.finished(batch, part.path, part.keys)
 
 
-def parsed_footer_bytes(file: pq.ParquetFile) -> int:
-    return len(file.schema) * (_FIELD_BYTES + _CHUNK_BYTES * file.num_row_groups)
+def _stretches(groups: Sequence[int], group_rows: Sequence[int], rows: int) -> Iterator[range]:
+    """The groups as ranges of neighbours, with about so many rows in each."""
+    for _, run in groupby(enumerate(groups), lambda each: each[1] - each[0]):
+        for some in gathered((group for _, group in run), group_rows.__getitem__, rows):
+            yield range(some[0], some[-1] + 1)
 
 
 def _doubts_of_footer(path: Path, parsed: int, groups: Sequence[Any]) -> Iterator[str]:
@@ -251,43 +247,29 @@ def _as_read(schema: pa.Schema, int96: set[str], unit: str, lost: set[str]) -> p
     return schema
 
 
-def _with_folder_columns(schema: pa.Schema, keys: Sequence[Keys]) -> pa.Schema:
-    fields = folder_fields(keys)
-    return forget_types(pa.schema([*schema, *fields], schema.metadata), [f.name for f in fields])
-
-
-def _repeated_text(file: pq.ParquetFile, schema: pa.Schema) -> list[str]:
+def _repeated_text(footer: Any, groups: range, schema: pa.Schema) -> list[str]:
     """The text columns that are mostly a dictionary, and so may decode to any size."""
     names = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
-    for rows, column in column_chunks(file) if names else ():
+    found = set()
+    for rows, column in column_chunks(footer, groups) if names else ():
+        found.add(column.path_in_schema)
         delta = any(encoding.startswith("DELTA") for encoding in column.encodings)
-        if delta or column.total_uncompressed_size > 2 * _PAGE_BYTES + 3 * rows:
+        if delta or column.total_uncompressed_size > 2 * PAGE_BYTES + 3 * rows:
             names.discard(column.path_in_schema)  # PyArrow cannot make a dictionary of deltas
-    return sorted(names)
+    return sorted(names & found)
 
 
 def _cut_by_text(batch: pa.RecordBatch, nbytes: int) -> Iterator[pa.RecordBatch]:
     """Slices whose dictionaries decode to about `nbytes`."""
+    coded = [
+        (to_numpy(computed("binary_length", column.dictionary)), column.indices)
+        for column in batch.columns
+        if pa.types.is_dictionary(column.type) and is_text(column.type) and len(column.dictionary)
+    ]
+    if len(batch) * sum(int(lengths.max()) for lengths, _ in coded) <= nbytes:
+        return iter([batch])
     sizes = np.zeros(len(batch), np.int64)
-    for column in batch.columns:
-        if pa.types.is_dictionary(column.type) and is_text(column.type) and len(column.dictionary):
-            sizes += to_numpy(computed("binary_length", column.dictionary)).take(
-                to_numpy(column.indices), mode="clip"
-            )
+    for lengths, indices in coded:
+        sizes += lengths.take(to_numpy(indices), mode="clip")
     cuts = np.flatnonzero(np.diff(sizes.cumsum() // nbytes)) + 1
     return (batch[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(batch)]))
-
-
-def _sampled_row_bytes(file: pq.ParquetFile) -> int:
-    """Estimate the decoded bytes of a row.
-
-    Stored sizes say nothing of text that a dictionary repeats, so look at each such column.
-    """
-    texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
-    total = 8 * (len(file.schema) - len(texts)) if texts else 0
-    for name in texts:
-        for head in islice(file.iter_batches(64, columns=[name], use_threads=False), 1):
-            for column in head.columns:
-                coded = pa.types.is_dictionary(column.type)
-                total += (column.dictionary_decode() if coded else column).nbytes // len(head)
-    return total

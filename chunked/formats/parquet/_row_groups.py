@@ -14,7 +14,8 @@ from ...columns import Column, storage_of, to_numpy
 from ...errors import InputError
 from .._packed_list import PackedList
 from ._file import opened
-from ._reader import ParquetFiles, parsed_footer_bytes
+from ._reader import ParquetFiles
+from ._sizes import parsed_footer_bytes
 
 
 class _Footers(dict[Path, Any]):
@@ -42,9 +43,11 @@ class RowGroups:
         Nulls are counted only here, since statistics are the slowest part of a footer.
         """
         converted = files.conversion.changes if files.conversion else ()
-        nulls = {name: 0 for name in files.schema.names if name not in converted}
+        nulls = {
+            name: 0 for name in files.schema.names if name not in converted and not files.where
+        }
         places, starts, footers = PackedList[tuple[Path, int]](), [0], 0
-        for path, group_rows in zip(files.paths, files.group_rows, strict=True):
+        for path, _, group_rows, *_ in files.parts:
             for number, rows in enumerate(group_rows):
                 if rows:
                     places.append((path, number))
@@ -62,7 +65,11 @@ class RowGroups:
     def column(self, name: str) -> Column | None:
         """A column to read in place. None for text, or if the footers do not count its nulls."""
         kind, dtype = storage_of(own := self.schema.field(name))
-        if kind != own.type or kind == pa.large_string() or name not in self.nulls:
+        if (
+            kind != own.type
+            or kind in (pa.large_string(), pa.large_binary())
+            or name not in self.nulls
+        ):
             return None
         validity = (
             _ValuesOrValidity(self, name, np.dtype("bool"), True) if self.nulls[name] else None

@@ -7,11 +7,12 @@ from ._blocks import COMPRESSIONS, TextPosition, blocks, lines_from, suffix_of
 from ._dialect import Dialect
 from ._header import is_usual
 from ._sniffer import open_text
-from ._text_file import NeedsWiderType, TextFile, widening
+from ._text_file import UNFILLED, NeedsWiderType, TextFile, widening
 from ._writer import CsvStyle, write_csv
 
 __all__ = [
     "COMPRESSIONS",
+    "UNFILLED",
     "CsvStyle",
     "Dialect",
     "NeedsWiderType",

@@ -1,9 +1,10 @@
-"""One quick look at a block of text, for what would make its numbers need care.
+"""Quick looks at a block of text, for what would make its numbers or its rows need care.
 
-It is compiled so that it is one call without Python's lock: many threads that each made a dozen
+Each is compiled so that it is one call without Python's lock: many threads that each made a dozen
 would spend their time handing that over.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numba
@@ -42,3 +43,78 @@ def _scan(codes: np.ndarray, mark: np.uint8, other: np.uint8) -> tuple[bool, boo
         more = (np.uint8(after - 48) < 10) | (np.uint8(after | 32) == 120)  # a digit, or x
         padded |= leading & (more | ((before == 45) & (after != 46)))
     return quotes, marks, padded
+
+
+class RowScan(NamedTuple):
+    """What a block's rows are like, if it starts with one."""
+
+    end: int  # of its last whole row, or -1 if comments or odd quotes leave that to the dialect
+    tidy: bool  # whether PyArrow can parse it as it is
+    apostrophes: bool  # whether a cell starts with one, and so may be escaped
+
+
+_END, _DELIMITER, _BLANK, _MARK, _QUOTE, _ODD, _APOSTROPHE = (1 << bit for bit in range(7))
+
+
+@cache
+def byte_classes(delimiters: str, blanks: str, marks: str, odd: str, quotes: bool) -> np.ndarray:
+    """What each byte means to `scan_rows`. A block with an `odd` one is never tidy."""
+    classes = np.zeros(256, np.uint8)
+    meanings = ("\r\n", _END), (delimiters, _DELIMITER), (blanks, _BLANK), (marks, _MARK)
+    for characters, bit in (*meanings, (odd, _ODD), ('"' * quotes, _QUOTE), ("'", _APOSTROPHE)):
+        classes[list(characters.encode())] |= bit
+    return classes
+
+
+def scan_rows(block: Any, classes: np.ndarray, header: bytes = b"") -> RowScan:
+    """Follow the quotes of a block that ends with a line. A row like `header` makes it untidy."""
+    codes = np.frombuffer(memoryview(block).toreadonly(), np.uint8)
+    return RowScan(*_scan_rows(codes, classes, np.frombuffer(header, np.uint8)))
+
+
+@numba.njit(nogil=True, cache=True)
+def _scan_rows(
+    codes: np.ndarray, classes: np.ndarray, header: np.ndarray
+) -> tuple[int, bool, bool]:
+    size, place, end, tidy, apostrophes = len(codes), 0, 0, True, False
+    before, filled, begun = _END, False, False  # the last byte's class; what this row has had
+    while place < size:
+        own = classes[codes[place]]
+        if before & _END:
+            same = 0
+            while same < min(len(header), size - place) and codes[place + same] == header[same]:
+                same += 1
+            repeated = same > 0 and same == len(header)
+            if repeated or codes[place] == 0xEF or (own & _END and not place):  # 0xEF starts a BOM
+                tidy = False
+        place += 1
+        if not own:
+            while place < size and not classes[codes[place]]:
+                place += 1
+            before, filled, begun = 0, True, True
+            continue
+        edge, parts = before & (_END | _DELIMITER), own & (_END | _DELIMITER)
+        if own & _QUOTE:
+            start = place
+            while place < size:
+                place += 1
+                if codes[place - 1] == 34:
+                    if place == size or codes[place] != 34:
+                        break
+                    place += 1
+            if not edge or (place < size and not classes[codes[place]] & (_END | _DELIMITER)):
+                return -1, False, True
+            filled |= place > start + 1
+            apostrophes |= start < size and codes[start] == 39
+        elif own & _MARK and not filled:
+            return -1, False, True
+        elif own & _ODD or (own & _BLANK and edge) or (parts and before & _BLANK):
+            tidy = False
+        elif not own & (_END | _DELIMITER | _BLANK):
+            filled = True
+            apostrophes |= bool(edge and own & _APOSTROPHE)
+        if own & _END:
+            tidy &= filled or not begun
+            end, filled = place, False
+        before, begun = own, not own & _END
+    return end, tidy, apostrophes or not tidy

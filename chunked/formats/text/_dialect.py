@@ -6,10 +6,10 @@ PyArrow knows no comments, padding or runs of spaces. Most blocks have none, and
 import re
 from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
+from typing import Any
 
 from .._cells import NULLS
+from ._block_scan import RowScan, byte_classes, scan_rows
 
 ANY_DELIMITER = "\t;,| "  # in order of preference
 _BOM = b"\xef\xbb\xbf"
@@ -44,32 +44,18 @@ class Dialect:
         """Where the last whole row ends."""
         if not self.quotes or b'"' not in data:
             return lines_end(data)
+        with memoryview(data) as view, view[: lines_end(data)] as lines:
+            if (end := self.scan(lines).end) >= 0:
+                return end
         found = re.compile(b"(?:%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
         return found.end() if found else 0
 
-    def is_tidy(self, block: bytes | bytearray) -> bool:
-        """Whether a block needs no `tidy`. It may say no only because of what is inside quotes."""
-        codes = np.frombuffer(block, np.uint8)
-
-        def any_of(characters: str) -> np.ndarray:
-            found = np.zeros(len(codes), bool)
-            for code in characters.encode():
-                found |= codes == code if code in block else False
-            return found
-
-        ends, blanks = any_of("\r\n"), any_of(self._blanks)
-        edges, leaders = ends | any_of(self.delimiter), any_of(self.marks + self.delimiter)
-        return not (
-            (blanks[:1] | leaders[:1]).any()
-            or (ends[:-1] & leaders[1:]).any()
-            or (edges[:-1] & blanks[1:]).any()
-            or (blanks[:-1] & edges[1:]).any()
-            or (self.delimiter == " " and b"\t" in block)
-            or (self.mixed and b" " in block)
-            or self.braces
-            or _BOM in block
-            or b'""' + self.delimiter.encode() + b'""' in block
-        )
+    def scan(self, block: Any, header: bytes = b"") -> RowScan:
+        """Where a block's rows end, and whether it needs no `tidy` and repeats no `header`."""
+        odd = ("\t" if self.delimiter == " " else "") + (" " if self.mixed else "")
+        classes = byte_classes(self.delimiter, self._blanks, self.marks, odd, self.quotes)
+        found = scan_rows(block, classes, header)
+        return found._replace(tidy=False) if self.braces else found
 
     def filler_end(self, block: bytes | bytearray) -> int:
         """Where the blank lines and comments at its start end."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays import spans
-from ...columns import computed
+from ...columns import computed, is_number
 from ...errors import InputError
 from ._blocks import TextPosition, blocks, count_lines, lines_from
 
@@ -108,6 +108,8 @@ def _sums(table: pa.Table) -> np.ndarray:
     """The sums of the first few columns, and of their squares."""
     sums = []
     for column in table.columns[:_SUMMED]:
+        if not is_number(column.type):  # it is only there for a filter
+            continue
         values = column.cast(pa.float64(), safe=False)
         squares = computed("multiply", values, values)
         sums.append([computed("sum", each).as_py() or 0 for each in (values, squares)])

@@ -5,13 +5,11 @@ No cell is ever altered. A column whose type turns out too narrow ends the pass 
 """
 
 import re
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +18,7 @@ import pyarrow.csv as csv
 from ...columns import computed
 from ...errors import InputError, first_line
 from .._cell_parsers import (
-    as_given,
+    converted,
     first_refused,
     parsed,
     plain_integers,
@@ -32,17 +30,21 @@ from .._cells import NUMBER_TYPES, is_figure, is_numeral, mostly_figures, nulls_
 from .._given_types import GivenType
 from .._options import TextOptions
 from .._packed_list import PackedList
-from .._stream import Stream
-from ._block_scan import scan
+from .._stream import Stream, gathered
+from .._threads import in_order, read_ahead
+from ._block_scan import RowScan, scan
 from ._blocks import TextPosition, blocks, count_lines, ranges, read_range
+from ._cuts import cut_text, text_bytes
 from ._dialect import Dialect
 from ._footers import refusing_totals, without_last_nulls
 from ._header import marked_row_error
 from ._writer import unescaped
 
 T = TypeVar("T")
-R = TypeVar("R")
 Block = Any  # bytes, a bytearray, or a buffer of PyArrow's
+
+UNFILLED = pa.large_string()  # the narrowest type: a column of `NA` and nothing else is text
+_COLUMN_BYTES = 8 << 10  # the parser's objects for a column, even one that is left out
 
 
 class NeedsWiderType(InputError):
@@ -81,6 +83,7 @@ class TextFile(Stream):
     plain: frozenset[str] = frozenset()  # int64 only while all are plainly written integers
     ids: tuple[str, ...] = ()  # the same, and all of them widen together
     pointed: frozenset[str] = frozenset()  # columns of text whose decimal commas become points
+    unfilled: frozenset[str] = frozenset()  # UNFILLED while they only spell out missing values
     trailing: tuple[str, ...] = ()  # what a delimiter at each line's end makes: no column at all
 
     @property
@@ -88,17 +91,44 @@ class TextFile(Stream):
         return nulls_of(self.options.na_values)
 
     @property
-    def part_count(self) -> int:
-        return len(self.starts)
+    def nbytes(self) -> int:
+        return self._decoded_bytes(sum(map(text_bytes, self.starts)))
 
-    def only(self, parts: slice) -> "TextFile":
-        starts = self.starts[parts]
+    def _decoded_bytes(self, text: int) -> int:
+        return text * 5 * min(len(self.schema), len(self.names)) // (4 * len(self.names))
+
+    @property
+    def overhead(self) -> int:
+        return _COLUMN_BYTES * (len(self.names) - min(len(self.names), len(self.schema)))
+
+    @property
+    def indivisible_bytes(self) -> int:
+        return 4 * text_bytes(self.starts[0]) if self._is_compressed_parts else 0
+
+    @property
+    def _is_compressed_parts(self) -> bool:
+        return len(self.starts) > 1 and not self.starts[0].seekable
+
+    @property
+    def _may_end_in_totals(self) -> bool:
+        numbers_only = not (self.may_widen or self.ids or self.dialect.null_row)
+        return numbers_only and self.options.skip_footer is None
+
+    def pieces(self, nbytes: int) -> list["TextFile"]:
+        size, starts = max(1, nbytes * 1024 // max(1, self._decoded_bytes(1024))), self.starts
+        if not self._may_end_in_totals:  # which only a whole file's sums show
+            starts = chain.from_iterable(cut_text(start, size, self.dialect) for start in starts)
+        return [self.only(_rejoined(some)) for some in gathered(starts, text_bytes, size)]
+
+    def only(self, starts: Iterable[TextPosition]) -> "TextFile":
+        starts = PackedList(starts)
         return replace(self, starts=starts, paths=PackedList(start.path for start in starts))
 
     def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
         """A copy with the narrowest types that may hold the values of all these schemas."""
         kinds = []
         for found in map(set, zip(*(schema.types for schema in schemas), strict=True)):
+            found = found - {UNFILLED} or found
             numbers = [kind for kind in NUMBER_TYPES if kind in found]
             widest = numbers[-1] if len(numbers) == len(found) else pa.string()
             kinds.append(found.pop() if len(found) == 1 else widest)
@@ -124,6 +154,20 @@ class TextFile(Stream):
 
     def marked(self, nbytes: int, mark: Any = None) -> Iterator[tuple[Any, pa.RecordBatch]]:
         """As `Stream.marked`. A mark is a part's number, and an offset in its text."""
+        read, where = self, self.where
+        if where:  # it parses for itself the columns that only it looks at
+            extra = where.needing(self.schema).names[len(self.schema) :]
+            schema = pa.schema([*self.schema, *((name, pa.string()) for name in extra)])
+            read = replace(self, schema=schema, where=None)
+        try:
+            for place, batch in read._unfiltered(nbytes, mark):
+                yield place, where.apply(batch, len(self.schema)) if where else batch
+        except NeedsWiderType as wider:  # all of it again, and not only the part that raised this
+            schema = pa.schema(map(wider.file.schema.field, self.schema.names))
+            wider.file = replace(self, schema=schema, notices=wider.file.notices)
+            raise
+
+    def _unfiltered(self, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
         parts, part, path, rest = enumerate(start.path for start in self.starts), 0, None, self
         if mark:
             first = replace(self.starts[mark[0]], offset=mark[1])
@@ -131,23 +175,24 @@ class TextFile(Stream):
         tables = rest.tables(nbytes)
         if self.dialect.null_row:
             tables = without_last_nulls(tables, self.dialect.null_row, nbytes)
-        elif not (self.may_widen or self.ids) and self.options.skip_footer is None:
+        elif self._may_end_in_totals:
             tables = refusing_totals(tables)
-        try:
-            for table, place, block in tables:
-                for index, batch in enumerate(table.to_batches()):
-                    whole = len(block) and not index
-                    while whole and path != place.path:
-                        part, path = next(parts)
-                    yield (part, place.offset) if whole else None, batch
-        except NeedsWiderType as wider:
-            wider.file = replace(wider.file, starts=self.starts)  # from the top, not the mark
-            raise
+        for table, place, block in tables:
+            for index, batch in enumerate(table.to_batches()):
+                whole = len(block) and not index
+                while whole and path != place.path:
+                    part, path = next(parts)
+                yield (part, place.offset) if whole else None, batch
 
     def tables(self, nbytes: int) -> Iterator[tuple[pa.Table, TextPosition, Block]]:
         """Each block's rows, with the block and its place."""
         for name in self.unsure.keys() & set(self.schema.names) - set(self.ids):
             raise InputError(self.unsure[name])
+        if self.threads > 1 and self._is_compressed_parts:  # one thread decompresses each
+            at_once = min(self.threads, len(self.starts))
+            each = replace(self, threads=self.threads // at_once)
+            yield from read_ahead((each.only([s]).tables for s in self.starts), at_once, nbytes)
+            return
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
         size = max(1, nbytes // (4 * self.threads))
         starts, direct = self.starts, self.threads > 1
@@ -157,9 +202,9 @@ class TextFile(Stream):
                 cut = ranges if direct and start.seekable else partial(blocks, dialect=self.dialect)
                 yield from cut(start, size)
 
-        # Up to the first quote, any line's end is a row's, and each thread can read for itself.
+        # Each thread reads its own lines, until some turn out not to be whole rows.
         while True:
-            with closing(_in_order(self._parse, units(), self.threads)) as done:
+            with closing(in_order(self._parse, units(), self.threads)) as done:
                 for table, place, block in done:
                     if table is None:
                         starts, direct = self._starts_from(place), False
@@ -186,30 +231,31 @@ class TextFile(Stream):
         place, block = unit
         direct = isinstance(block, int)
         block = read_range(place, block) if direct else block
-        signs = scan(block, self.dialect.marks)
-        if direct and (signs.quotes or not len(block)):  # its lines may not be whole rows
+        signs, rows = scan(block, self.dialect.marks), None
+        if signs.quotes or (self.dialect.delimiter == " " and len(self.schema) < len(self.names)):
+            rows = self.dialect.scan(block, self.header)  # there, a space could be a field
+        if direct and (not len(block) or (signs.quotes and rows and rows.end < len(block))):
             return None, place, b""
         untidy = signs.marks or (signs.quotes and (self.ids or self.plain))
-        if self.dialect.delimiter == " " and len(self.schema) < len(self.names):
-            untidy = untidy or not self.dialect.is_tidy(bytes(block))  # a space could be a field
+        untidy = untidy or (rows and not rows.tidy)
         table = None if untidy else self._parse_numbers(block, signs.padded)
         if table is not None and not any(column.null_count for column in table.columns):
             return table, place, block
-        block = self._tidy(bytes(block), place)
-        if not block.strip(b"\r\n"):
-            return self.schema.empty_table(), place, block
+        if not (rows := rows or self.dialect.scan(block, self.header)).tidy:
+            block = self._tidy(bytes(block), place)
+            if not block.strip(b"\r\n"):
+                return self.schema.empty_table(), place, block
         if self.ids or self.plain or (table := self._parse_numbers(block, signs.padded)) is None:
-            table = self._parse_cells(block, place)
+            table = self._parse_cells(block, place, rows)
         return table, place, block
 
     def _tidy(self, block: bytes, place: TextPosition) -> bytes:
-        if not self.dialect.is_tidy(block):
-            try:
-                block = self.dialect.tidy(block)
-            except UnicodeError:
-                raise place.not_text() from None
-            if (start := self.dialect.first_marked_row(block)) is not None:
-                raise marked_row_error(place.named(count_lines(block[:start])))
+        try:
+            block = self.dialect.tidy(block)
+        except UnicodeError:
+            raise place.not_text() from None
+        if (start := self.dialect.first_marked_row(block)) is not None:
+            raise marked_row_error(place.named(count_lines(block[:start])))
         if self.header and self.header in block:  # where files have been joined
             block = self.dialect.rewritten(block, self.header, b"")
         return block
@@ -225,15 +271,15 @@ class TextFile(Stream):
             return self._read(block, self.schema, self.nulls)
         return None
 
-    def _parse_cells(self, block: bytes, place: TextPosition) -> pa.Table:
+    def _parse_cells(self, block: Block, place: TextPosition, found: RowScan) -> pa.Table:
         rows, nulls = block, self.dialect.null_row
-        if nulls and b'""' + nulls in block:  # as we write a last row of nulls
+        if nulls and not found.tidy and b'""' + nulls in block:  # as we write a last row of nulls
             rows = self.dialect.rewritten(block, b'""' + nulls, nulls)
         try:
             table = self._read(rows, _retyped(self.schema, self.schema.names, pa.string()), [""])
         except pa.ArrowInvalid as error:
             raise self._explain(str(error), place, block) from None
-        escaped = not self.options.raw_text and b"'" in block
+        escaped = found.apostrophes and not self.options.raw_text
         columns, refused = {}, {}
         for each, column in zip(self.schema, table.columns, strict=True):
             cells = unescaped(column.combine_chunks()) if escaped else column.combine_chunks()
@@ -247,25 +293,21 @@ class TextFile(Stream):
 
     def _convert(self, name: str, kind: pa.DataType, cells: pa.Array) -> pa.Array:
         missing, decimal = self.options.na_values or (), self.dialect.decimal
+        unfilled = kind == UNFILLED and name in self.unfilled
+        if unfilled and without(computed("ascii_trim_whitespace", cells), self.nulls).drop_null():
+            raise pa.ArrowInvalid("a value")
         if kind in (pa.string(), pa.large_string()):
             cells = with_point(cells, decimal) if name in self.pointed else cells
             return without(cells, missing).cast(kind)
         if name in self.ids or name in self.plain:
             return plain_integers(without(cells, missing))
-        cells = without(computed("ascii_trim_whitespace", cells), self.nulls)
         if given := self.given.get(name):
-            return without(as_given(cells, kind, decimal, given.format), missing)
+            return converted(cells, kind, self.options.na_values, decimal, given.format)
+        cells = without(computed("ascii_trim_whitespace", cells), self.nulls)
         return without((whole_numbers if self.may_widen else parsed)(cells, kind, decimal), missing)
 
     def _read(self, block: Block, schema: pa.Schema, nulls: Sequence[str]) -> pa.Table:
         read = pa.schema([*schema, *(pa.field(name, pa.null()) for name in self.trailing)])
-        if self.reader == "cudf" and not self.trailing:
-            from ..cudf_reader import parse_rows
-
-            marks = self.dialect.delimiter, self.dialect.decimal
-            if (table := parse_rows(block, *marks, self.names, schema)) is not None:
-                columns = [without(c.combine_chunks(), [""]) for c in table.columns]
-                return pa.Table.from_arrays(columns, schema=schema)
         return csv.read_csv(
             block if isinstance(block, pa.Buffer) else pa.py_buffer(block),
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
@@ -335,7 +377,7 @@ class TextFile(Stream):
             return pa.string()
         if name in self.given or not self.may_widen:
             return None
-        for wider in NUMBER_TYPES[NUMBER_TYPES.index(kind) + 1 :]:
+        for wider in NUMBER_TYPES[0 if kind == UNFILLED else NUMBER_TYPES.index(kind) + 1 :]:
             with suppress(pa.ArrowInvalid):
                 return self._convert(name, wider, cells).type
         return pa.string()
@@ -350,16 +392,11 @@ def widening(attempt: Callable[[Any], T], data: object) -> T:
             data = wider.file
 
 
-def _in_order(work: Callable[[T], R], items: Iterator[T], threads: int) -> Generator[R, None, None]:
-    if threads == 1:
-        yield from map(work, items)
-        return
-    with ThreadPoolExecutor(threads, "outcore") as pool:
-        ahead = deque(pool.submit(work, item) for item in islice(items, 2 * threads))
-        while ahead:
-            done = ahead.popleft().result()
-            ahead.extend(pool.submit(work, item) for item in islice(items, 1))
-            yield done
+def _rejoined(starts: Iterable[TextPosition]) -> Iterator[TextPosition]:
+    """Neighbouring ranges of one file, as one."""
+    for _, own in groupby(starts, lambda start: start.path):
+        first, *later = own
+        yield replace(first, end=later[-1].end) if later else first
 
 
 def _retyped(schema: pa.Schema, names: Sequence[str], kind: pa.DataType) -> pa.Schema:

@@ -42,7 +42,9 @@ class Inputs:
 
     def open_main(self, data: object, matrix: bool, describing: bool) -> Input:
         """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
-        saving = replace(self._saving, as_matrix=matrix, describing=describing)
+        saving = replace(
+            self._saving, as_matrix=matrix and not self.text.where, describing=describing
+        )
         snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
         found, opened = self._open(data, saving, self.text, snapshot)
         if matrix and isinstance(opened, Entries):

@@ -30,6 +30,10 @@ def folder(request, tmp_path_factory):
     return top
 
 
+def first_parts(stream, count):
+    return stream.only((stream.starts if hasattr(stream, "starts") else stream.parts)[:count])
+
+
 def numbers(marked):
     return [number for _, batch in marked for number in batch["a"].to_pylist()]
 
@@ -39,18 +43,20 @@ def test_parts_are_read_once_and_in_order_from_any_mark_or_share(folder):
     marked = list(stream.marked(1 << 16))
     assert numbers(marked) == list(range(PARTS))
     assert numbers(stream.marked(1 << 16, marked[430][0])) == list(range(430, PARTS))
-    assert numbers(stream.only(slice(60, 130)).marked(1 << 16)) == list(range(60, 130))
+    pieces = stream.pieces(stream.nbytes // 7)
+    assert 6 <= len(pieces) <= 9
+    assert numbers(each for piece in pieces for each in piece.marked(1 << 16)) == list(range(PARTS))
 
 
 def test_an_opened_input_holds_a_few_bytes_for_each_part(folder):
-    pickled = pickle.dumps(open_dataset(folder).only(slice(7 * 64)))  # as a worker is sent it
+    pickled = pickle.dumps(first_parts(open_dataset(folder), 7 * 64))  # as a worker is sent it
     tracemalloc.start()
     try:
         stream = pickle.loads(pickled)
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert held < 64 * stream.part_count
+    assert held < 64 * len(stream.paths)
 
 
 def test_the_plan_counts_the_listing_and_names_a_budget_that_holds_it(folder, one, monkeypatch):

@@ -264,12 +264,6 @@ def test_results_go_to_cudf():
     assert isinstance(flows.cov(VALUES, **cpu).to_cudf(), library.DataFrame)
 
 
-def test_the_cudf_reader_is_never_a_silent_fallback(tmp_path):
-    (tmp_path / "t.csv").write_text("5\n3\n")
-    with pytest.raises(InputError, match="needs a GPU, and outcore's cudf extra"):
-        flows.sort(tmp_path / "t.csv", reader="cudf", device="cpu")
-
-
 @pytest.mark.gpu
 def test_cupyx_matrices_are_read_and_no_flow_uses_an_allocator_that_cudf_would_set():
     import cupy

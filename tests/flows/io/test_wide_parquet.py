@@ -13,7 +13,6 @@ from outcore import flows
 from outcore.chunked import BudgetError, OutputError
 from outcore.chunked.arrays._zarr import ChunkedArray
 from outcore.chunked.formats._open import open_dataset
-from outcore.clusters.memory._budget import Budget
 from outcore.flows.io import _column_bands
 
 VALUES = np.random.default_rng(0).standard_normal((3001, 150))
@@ -46,7 +45,7 @@ def test_light_columns_do_not_hide_the_pages_of_dense_ones(only_the_dense, tmp_p
     files = open_dataset(path).select([*columns, *flags][: 20 if only_the_dense else None])
     pages = 5 * dense[0].nbytes
     assert files.overhead > 20 * pages
-    assert _column_bands._band_width(files, Budget(16 << 20)) * pages < 16 << 20
+    assert _column_bands._band_width(files, 16 << 20) * pages < 16 << 20
 
 
 def test_a_footer_that_outweighs_the_data_is_named(one, tmp_path, caplog):
