@@ -66,6 +66,51 @@ def compare_and_swap(typing: Any, array: Any, index: Any, expected: Any, new: An
 
 
 @_intrinsic
+def load_acquire(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]`. What its writer did before `store_release` can then be seen."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _element(context, builder, signature, arguments)
+        return builder.load_atomic(place, "acquire", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, numba.int64), generate
+
+
+@_intrinsic
+def store_release(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _element(context, builder, signature, arguments)
+        builder.store_atomic(arguments[2], place, "release", array.dtype.bitwidth // 8)
+
+    return numba.void(array, numba.int64, array.dtype), generate
+
+
+@_intrinsic
+def load_word(typing: Any, array: Any, index: Any) -> Any:
+    """The eight bytes that start at `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _element(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
+@_intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        number, pointer = ir.IntType(32), cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        place = builder.bitcast(_element(context, builder, signature, arguments), pointer)
+        builder.call(function, [place, number(0), number(3), number(1)])  # to read, and to keep
+
+    return numba.void(array, numba.int64), generate
+
+
+@_intrinsic
 def shuffle_bytes(
     typing: Any, source: Any, start: Any, table: Any, row: Any, out: Any, place: Any
 ) -> Any:

@@ -1,0 +1,26 @@
+"""Finding the distinct ids among many, of any type, and putting them in order.
+
+An `IdTable` on the device gives each id a code by hashing. When it is full, or its input ends, it
+is sorted and saved as a `Dictionary`. Merging the dictionaries gives a `Census` of all the ids.
+It uses `sorting` and `core`.
+"""
+
+from ._kernels import Ids
+from ._merge import Census, merge_dictionaries
+from ._plan import TablePlan, plan_table
+from ._table import Dictionary, IdTable
+from ._types import as_ids, id_type, is_bytes, stored_type
+
+__all__ = [
+    "Census",
+    "Dictionary",
+    "IdTable",
+    "Ids",
+    "TablePlan",
+    "as_ids",
+    "id_type",
+    "is_bytes",
+    "merge_dictionaries",
+    "plan_table",
+    "stored_type",
+]

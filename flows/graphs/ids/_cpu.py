@@ -1,0 +1,210 @@
+"""`IdKernels` for the CPU.
+
+A look-up misses the cache up to three times in a row: at its slot, its offsets and its bytes. So
+ids go in blocks, and each of those is fetched for a whole block before any id is compared.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+import pyarrow as pa
+
+from ....chunked.columns import computed, to_numpy
+from ....chunked.stores.graph import (
+    atomic_add,
+    compare_and_swap,
+    load_acquire,
+    load_word,
+    prefetch,
+    store_release,
+)
+from ._kernels import Ids, TableArrays
+
+_BLOCK = 64
+_BUSIEST = 2048  # the first codes are mostly hubs, and threads would fight over their counts
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)  # as a slot's code, `_LOW` is "on its way"
+_BYTE_BITS, _ONE = np.uint64(36), np.uint64(1)
+_FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+
+
+def intern(table: TableArrays, ids: Ids, codes: np.ndarray, stride: int) -> None:
+    room = np.empty((2, _BLOCK), np.uint64), np.zeros(_BUSIEST, np.uint32)
+    _intern(*table[:-1], np.uint64(table.hash_mask), *ids, ids.rows, codes, stride, *room)
+
+
+def index(table: TableArrays, start: int, stop: int) -> None:
+    _index(*table[:3], np.uint64(table.hash_mask), start, stop, np.empty(_BLOCK, np.uint64))
+
+
+def order_bytes(ids: Ids, work: np.ndarray) -> np.ndarray:
+    buffers = [None, pa.py_buffer(ids.offsets), pa.py_buffer(ids.values)]
+    order = work[: 4 * ids.rows].view(np.uint32)
+    values = pa.Array.from_buffers(pa.large_binary(), ids.rows, buffers)
+    order[:] = to_numpy(computed("sort_indices", values))
+    return order
+
+
+@numba.njit(nogil=True, cache=True)
+def measure(offsets: np.ndarray, order: np.ndarray, places: np.ndarray) -> None:
+    places[0] = total = 0
+    for place in range(len(order)):
+        total += offsets[order[place] + 1] - offsets[order[place]]
+        places[place + 1] = total
+
+
+def spell(ids: Ids, order: np.ndarray, places: np.ndarray, start: int, out: np.ndarray) -> None:
+    _spell(*ids, order, places, int(places.searchsorted(start, "right")) - 1, start, out)
+
+
+@numba.njit(nogil=True, cache=True)
+def invert(order: np.ndarray, out: np.ndarray) -> None:
+    for place in range(len(order)):
+        out[order[place]] = place
+
+
+@numba.njit(nogil=True, cache=True)
+def _spell(
+    values: np.ndarray,
+    offsets: np.ndarray,
+    order: np.ndarray,
+    places: np.ndarray,
+    place: int,
+    start: int,
+    out: np.ndarray,
+) -> None:
+    at, stop = start, start + len(out)
+    while at < stop:
+        if place + 32 < len(order):
+            prefetch(offsets, order[place + 32])
+            prefetch(values, offsets[order[place + 16]])
+        shift, end = offsets[order[place]] - places[place], min(stop, places[place + 1])
+        for byte in range(at, end):
+            out[np.uint64(byte - start)] = values[np.uint64(byte + shift)]
+        place, at = place + 1, end
+
+
+@numba.njit(forceinline=True, _nrt=False)
+def _word(values: np.ndarray, start: int, left: int) -> Any:
+    """Eight bytes, or the `left` that an id still has."""
+    word = load_word(values, start)
+    return word if left >= 8 else word & (_ONE << np.uint64(8 * left)) - _ONE
+
+
+@numba.njit(forceinline=True, _nrt=False)
+def _hash(values: np.ndarray, start: int, length: int) -> Any:
+    mixed = np.uint64(length) * _SECOND
+    for done in range(0, length, 8):
+        mixed = (mixed ^ _word(values, start + done, length - done)) * _FIRST
+        mixed ^= mixed >> _HALF
+    mixed *= _SECOND
+    return mixed ^ mixed >> _HALF
+
+
+@numba.njit(forceinline=True, _nrt=False)
+def _home(hashed: Any, slots: int) -> Any:
+    return np.int64((hashed >> _HALF) * np.uint64(slots) >> _HALF)
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _intern(
+    slots: np.ndarray,
+    known: np.ndarray,
+    known_offsets: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
+    mask: Any,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    rows: int,
+    codes: np.ndarray,
+    stride: int,
+    block: np.ndarray,
+    own_counts: np.ndarray,
+) -> None:
+    fixed, size = len(offsets) == 0, len(slots)
+    for first in range(0, rows, _BLOCK):
+        many, likely = min(_BLOCK, rows - first), 0
+        for each in range(many):
+            row = first + each
+            start = 8 * row if fixed else offsets[row]
+            block[0, each] = _hash(values, start, 8 if fixed else offsets[row + 1] - start) & mask
+            prefetch(slots, _home(block[0, each], size))
+        for each in range(many):
+            slot, tag = _home(block[0, each], size), block[0, each] & _LOW
+            while (seen := load_acquire(slots, slot)) and seen >> _HALF != tag:
+                slot = slot + 1 if slot + 1 < size else 0
+            if seen and seen & _LOW != _LOW:
+                code = np.int64(seen & _LOW) - 1
+                prefetch(counts, code)
+                if fixed:
+                    prefetch(known, 8 * code)
+                else:
+                    prefetch(known_offsets, code)
+                    block[1, likely] = code
+                    likely += 1
+        for each in range(likely):
+            prefetch(known, known_offsets[block[1, each]])
+
+        for each in range(many):
+            row = first + each
+            start = 8 * row if fixed else offsets[row]
+            length = 8 if fixed else offsets[row + 1] - start
+            slot, tag = _home(block[0, each], size), block[0, each] << _HALF
+            while True:
+                seen = load_acquire(slots, slot)
+                if not seen and compare_and_swap(slots, slot, seen, tag | _LOW):
+                    before = atomic_add(totals, 0, _ONE << _BYTE_BITS | np.uint64(length))
+                    code = np.int64(before >> _BYTE_BITS)
+                    at = np.int64(before & (_ONE << _BYTE_BITS) - _ONE)
+                    for byte in range(length):
+                        known[np.uint64(at + byte)] = values[np.uint64(start + byte)]
+                    if not fixed:  # the thread that has the code before may not have written yet
+                        known_offsets[code], known_offsets[code + 1] = at, at + length
+                    counts[code] = 0
+                    store_release(slots, slot, tag | np.uint64(code + 1))
+                    break
+                if not seen or seen == tag | _LOW:  # another thread is filling this slot
+                    continue
+                if seen & ~_LOW == tag:
+                    code = np.int64(seen & _LOW) - 1
+                    at = 8 * code if fixed else known_offsets[code]
+                    same = fixed or known_offsets[code + 1] - at == length
+                    for done in range(0, length if same else 0, 8):
+                        left = length - done
+                        same &= _word(known, at + done, left) == _word(values, start + done, left)
+                    if same:
+                        break
+                slot = slot + 1 if slot + 1 < size else 0
+            codes[row * stride] = code
+            if code < _BUSIEST:
+                own_counts[code] += 1
+            else:
+                atomic_add(counts, code, 1)
+    for code in range(_BUSIEST):
+        if own_counts[code]:
+            atomic_add(counts, code, own_counts[code])
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _index(
+    slots: np.ndarray,
+    known: np.ndarray,
+    offsets: np.ndarray,
+    mask: Any,
+    start: int,
+    stop: int,
+    hashes: np.ndarray,
+) -> None:
+    fixed, size = len(offsets) == 0, len(slots)
+    for first in range(start, stop, _BLOCK):
+        many = min(_BLOCK, stop - first)
+        for each in range(many):
+            code = first + each
+            at = 8 * code if fixed else offsets[code]
+            hashes[each] = _hash(known, at, 8 if fixed else offsets[code + 1] - at) & mask
+            prefetch(slots, _home(hashes[each], size))
+        for each in range(many):
+            slot, entry = _home(hashes[each], size), hashes[each] << _HALF
+            while not compare_and_swap(slots, slot, 0, entry | np.uint64(first + each + 1)):
+                slot = slot + 1 if slot + 1 < size else 0
