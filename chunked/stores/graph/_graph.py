@@ -300,6 +300,11 @@ def vertex_index(graph: Graph) -> Vertices:
     return graph._vertices
 
 
+def id_type_of(graph: Graph) -> pa.DataType:
+    """The type of the user's ids."""
+    return graph._vertices.column.arrow_field.type
+
+
 def in_edges(graph: Graph) -> Adjacency:
     """A graph's edges, partitioned by their targets."""
     return graph._in

@@ -5,11 +5,11 @@ is sorted and saved as a `Dictionary`. Merging the dictionaries gives a `Census`
 It uses `sorting` and `core`.
 """
 
-from ._kernels import Ids
+from ._arrays import Ids
 from ._merge import Census, merge_dictionaries
 from ._plan import TablePlan, plan_table
 from ._table import Dictionary, IdTable
-from ._types import as_ids, id_type, is_bytes, stored_type
+from ._types import as_ids, describe_ids, id_type, is_bytes, stored_type
 
 __all__ = [
     "Census",
@@ -18,6 +18,7 @@ __all__ = [
     "Ids",
     "TablePlan",
     "as_ids",
+    "describe_ids",
     "id_type",
     "is_bytes",
     "merge_dictionaries",

@@ -19,7 +19,7 @@ from ....chunked.stores.graph import (
     prefetch,
     store_release,
 )
-from ._kernels import Ids, TableArrays
+from ._arrays import Ids, TableArrays
 
 _BLOCK = 64
 _BUSIEST = 2048  # the first codes are mostly hubs, and threads would fight over their counts

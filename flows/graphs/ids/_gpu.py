@@ -9,7 +9,7 @@ import numpy as np
 from ....chunked.arrays import ceil_div
 from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
-from ._kernels import Ids, TableArrays
+from ._arrays import Ids, TableArrays
 
 _HASHING, _ORDERING = Path(__file__).with_name("kernels.cu"), Path(__file__).with_name("order.cu")
 _THREADS, _MERGED, _COPIED = 256, 8, 16

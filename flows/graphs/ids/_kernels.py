@@ -1,34 +1,11 @@
-"""The kernels of a hash table of ids, which `_cpu.py` and `_gpu.py` both implement.
+"""The kernels of a hash table of ids, which `_cpu.py` and `_gpu.py` both implement."""
 
-The table holds each id once, end to end, and an id's *code* is its place there. A slot is 0, or has
-32 bits of an id's hash above its code plus one. Those bits only say when to compare: ids are equal
-if all their bytes are.
-"""
-
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ....clusters.device import Array
 from ....clusters.memory import Device
-
-
-class Ids(NamedTuple):
-    """Id `i` is the bytes `values[offsets[i] : offsets[i + 1]]` or, with no offsets, 8 bytes."""
-
-    values: Array  # on the CPU, 7 bytes past the last id may be read
-    offsets: Array
-
-    @property
-    def rows(self) -> int:
-        return len(self.offsets) - 1 if len(self.offsets) else len(self.values) // 8
-
-
-class TableArrays(NamedTuple):
-    slots: Array  # uint64
-    values: Array
-    offsets: Array  # int64
-    counts: Array  # uint32: how often each id has come
-    totals: Array  # one uint64: the number of ids, above 36 bits that count their bytes
-    hash_mask: int  # the bits of a hash that are used
+from . import _cpu
+from ._arrays import Ids, TableArrays
 
 
 class IdKernels(Protocol):
@@ -57,8 +34,6 @@ class IdKernels(Protocol):
 
 def id_kernels(device: Device) -> IdKernels:
     if device == "cpu":
-        from . import _cpu
-
         return _cpu
     from . import _gpu  # imports CuPy
 

@@ -49,8 +49,10 @@ class _Part(NamedTuple):
 
 
 def merge_dictionaries(
-    context: Context, name: str, dictionaries: Sequence[Dictionary], folder: Path
+    context: Context, name: str, kind: pa.DataType, dictionaries: Sequence[Dictionary], folder: Path
 ) -> Census:
+    if not dictionaries:
+        return Census(Column("vertex", kind, RowNumbers((0,))), RowNumbers((0,)), ())
     if len(dictionaries) == 1:
         (only,) = dictionaries
         return Census(only.ids, only.counts, (RowNumbers((only.ids.rows,)),))

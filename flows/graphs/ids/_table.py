@@ -15,7 +15,8 @@ from ....chunked.columns import Column
 from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ...sorting import sort_kernels
-from ._kernels import Ids, TableArrays, id_kernels
+from ._arrays import Ids, TableArrays
+from ._kernels import id_kernels
 from ._plan import TablePlan
 from ._types import is_bytes
 
@@ -88,10 +89,8 @@ class IdTable:
             self._space.pipeline.drain()
         self._clear()
 
-    def close(self) -> list[Dictionary]:
-        self.save()
+    def close(self) -> None:
         self._threads.shutdown()
-        return self.saved
 
     def _clear(self) -> None:
         self.folder = self._parent / uuid.uuid4().hex[:12]

@@ -26,6 +26,17 @@ def stored_type(kind: pa.DataType) -> pa.DataType:
     return pa.large_binary() if _is_binary(kind) else kind
 
 
+def describe_ids(kind: pa.DataType) -> str:
+    """For a message."""
+    if pa.types.is_integer(kind):
+        return f"integers that fit in {kind}"
+    if pa.types.is_fixed_size_binary(kind):
+        return f"{kind.byte_width} bytes each (hexadecimal, in text)"
+    if kind == pa.large_binary():
+        return "bytes (hexadecimal, in text)"
+    return "UUIDs" if kind == pa.uuid() else "text"
+
+
 def id_type(kinds: Collection[pa.DataType]) -> pa.DataType | None:
     """The type for ids that come in columns of these types, or None if one cannot hold ids.
 
@@ -102,7 +113,8 @@ def _as_binary(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == pa.large_binary():
         return values
     lengths = computed("binary_length", values)
-    return _only(values, computed("equal", lengths, pa.scalar(kind.byte_width, lengths.type)))
+    width = 16 if kind == pa.uuid() else kind.byte_width
+    return _only(values, computed("equal", lengths, pa.scalar(width, lengths.type)))
 
 
 def _from_hex(cells: pa.Array) -> pa.Array:

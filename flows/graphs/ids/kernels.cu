@@ -1,4 +1,4 @@
-// The hash table of ids. _kernels.py describes it. FIXED says that every id has 8 bytes.
+// The hash table of ids. _arrays.py describes it. FIXED says that every id has 8 bytes.
 //
 // Interning takes three launches, so that no thread waits for another. An id that is new first
 // claims a slot with its own row, by which its repeats recognise it. Then it is copied to the table.
