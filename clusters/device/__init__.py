@@ -3,17 +3,20 @@
 `cuda` is a door too, since importing it loads CuPy. It may use `memory` and `monitor`.
 """
 
-from ._backend import Array, pages
+from ._backend import Array, pages, view
 from ._blas import single_threaded_blas
 from ._cache import Cache
 from ._choice import backend_for
-from ._pipeline import Load, Pipeline, view
+from ._pinned import PinnedRings
+from ._pipeline import Load, Pipeline, Transfer
 
 __all__ = [
     "Array",
     "Cache",
     "Load",
+    "PinnedRings",
     "Pipeline",
+    "Transfer",
     "backend_for",
     "pages",
     "single_threaded_blas",

@@ -1,5 +1,6 @@
 """The back end's protocol, and its CPU implementation. `cuda.py` has the other."""
 
+import math
 import mmap
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
@@ -25,7 +26,7 @@ class Backend(Protocol):
 
     @property
     def link_rate(self) -> float:
-        """The bytes a second of a recent copy to the device, or 0."""
+        """The bytes a second of the quickest timed copy to the device, or 0."""
         ...
 
     def is_idle(self) -> bool:
@@ -49,19 +50,21 @@ class Backend(Protocol):
         """While this is entered, the thread's array operations join the kernel queue."""
         ...
 
-    def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
-        """Queue a copy. Kernels queued from now on wait for it."""
+    def copy_in(self, host: np.ndarray, device: Array, after: Event) -> Event:
+        """Queue a copy behind an event, and return the event of its end. Any thread may call."""
         ...
 
-    def download(self, device: Array, host: np.ndarray) -> Event:
-        """Queue a copy behind the kernels queued so far."""
+    def copy_out(self, device: Array, host: np.ndarray, after: Event) -> Event:
+        """As `copy_in`, the other way."""
         ...
 
     def mark(self) -> Event:
         """An event that occurs once the kernels queued so far have run."""
         ...
 
-    def hold_kernels(self, until: Event) -> None: ...
+    def hold_kernels(self, until: Event) -> None:
+        """Have the kernels queued from now on wait for an event."""
+        ...
 
     def wait(self, event: Event) -> None:
         """Block until the event has occurred. Any thread may call this."""
@@ -82,6 +85,11 @@ def pages(nbytes: int, dense: bool = False) -> np.ndarray:
         with suppress(AttributeError, OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint8)[:nbytes]
+
+
+def view(memory: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """The start of a byte buffer as an array."""
+    return memory[: math.prod(shape) * np.dtype(dtype).itemsize].view(dtype).reshape(shape)
 
 
 class CpuBackend:
@@ -106,10 +114,10 @@ class CpuBackend:
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
+    def copy_in(self, host: np.ndarray, device: Array, after: Event) -> Event:
         device[...] = host
 
-    def download(self, device: Array, host: np.ndarray) -> Event:
+    def copy_out(self, device: Array, host: np.ndarray, after: Event) -> Event:
         host[...] = device
 
     def mark(self) -> Event:

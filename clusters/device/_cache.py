@@ -1,43 +1,24 @@
 """Memory on a worker that outlasts a stage, and may outlast its job: a graph's partitions."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from ..memory import Budget, Buffers
 from ._choice import backend_for
 
 
 class Cache:
-    """The memory that `buffers.kept` asks for. A task that fills it says with what, in `filled`.
-
-    It also lends its stages their transfer buffers: pinning those takes longer than a short job.
-    """
+    """The memory that `buffers.kept` asks for. A task that fills it says with what, in `filled`."""
 
     def __init__(self, buffers: Buffers) -> None:
         assert buffers.kept
         self.buffers, self.filled = Buffers(buffers.device, kept=buffers.kept), ""
         self.changes: tuple[str, ...] = ()  # those that tasks have made to them since, in order
         self.lasting = buffers.kept.lasting
-        self._backend, self._lender = backend_for(buffers.device), backend_for(buffers.device)
-        self._lent = np.empty(0, np.uint8)
+        self._backend = backend_for(buffers.device)
         try:
-            self.lend(buffers.host_slab)  # first, in case that not all can be pinned
             self.device = self._backend.allocate(buffers.kept.device)
             self.pinned = self._backend.allocate_host(buffers.kept.pinned)
         except BaseException:
             self.close()
             raise
-
-    def lend(self, nbytes: int) -> np.ndarray:
-        """Lend `nbytes` of host memory. An earlier loan of another size is freed."""
-        if len(self._lent) != nbytes:
-            self._lender.close()
-            self._lent, self.buffers = np.empty(0, np.uint8), replace(self.buffers, pinned=0)
-            if nbytes:
-                self._lent = self._lender.allocate_host(nbytes)
-                self.buffers = replace(self.buffers, pinned=nbytes)
-        return self._lent
 
     def may_stay(self, stage: Buffers, budget: Budget) -> bool:
         """Whether the stage wants this very cache, or else has room for it in its job's budget."""
@@ -49,6 +30,5 @@ class Cache:
         )
 
     def close(self) -> None:
-        self._lender.close()
         self._backend.close()
         self.__dict__.clear()  # a traceback may keep this object alive

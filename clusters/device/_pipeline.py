@@ -2,30 +2,35 @@
 
     reader threads -> pinned ring -> copy in -> kernels -> copy out -> pinned ring -> writer threads
 
-The calling thread only queues work; events keep the stages in order. Where the back end shares the
-host's memory, kernels work on the rings themselves and nothing is copied.
+Readers and writers queue their own copies, so none waits for the calling thread, which only queues
+kernels. Events keep the stages in order. Where the back end shares the host's memory, readers and
+writers work on the kernels' own arrays, and nothing is copied.
+
+`load` and `store` move arrays that have a place on the device. `feed` and `emit` do the same for a
+stream of arrays, which take turns in the ring's slots there.
 """
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...chunked.arrays import Source, spans
 from ..memory import Ring
 from ..monitor import Gauges, Step
-from ._backend import Array, Backend, Event
+from ._backend import Array, Backend, Event, view
+from ._lane import Lane, Slot, resolved
 
 T = TypeVar("T")
 R = TypeVar("R")
+Use = Callable[[np.ndarray], object]  # fills an array on the host, or writes it
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Load:
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    fill: Callable[[np.ndarray], object]
+    fill: Use
 
     @classmethod
     def of(
@@ -44,38 +49,27 @@ class Load:
         return cls(shape, dtype, partial(source.read, row=row, column=column))
 
 
-@dataclass
-class _Slot:
-    """One transfer buffer of a ring."""
+class Transfer(NamedTuple):
+    """An array on its way in or out. Give it to `Pipeline.wait`."""
 
-    memory: Array
-    free: Event = None  # the end of the device's last use of it
-    job: Future[Any] | None = None  # the thread that has it
-
-    def view(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        return view(self.memory, shape, dtype)
+    step: Step
+    copied: Future[Event]  # once its copy is queued, the event of that copy's end
 
 
-def view(memory: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    """The start of a byte buffer as an array."""
-    return memory[: math.prod(shape) * np.dtype(dtype).itemsize].view(dtype).reshape(shape)
+class _Arrival(NamedTuple):
+    """One of a feed's arrays, which the caller has not yet finished with."""
 
-
-class _Lane:
-    """One direction's slots and threads."""
-
-    def __init__(
-        self, ring: Ring, host: Callable[[int], Array], device: Callable[[int], Array] | None
-    ) -> None:
-        self.size = ring.size
-        self.host = [_Slot(host(ring.size)) for _ in range(ring.slots)]
-        slots = [_Slot(device(ring.size)) for _ in range(ring.device_slots)] if device else []
-        self.turns, self.device_turns = cycle(self.host), cycle(slots)
-        self.threads = ThreadPoolExecutor(max(1, ring.slots), "outcore")
+    place: Array
+    source: Future[Event] | np.ndarray  # its reader's job, or its values in pinned memory
+    free: Future[Event]  # the end of the kernels that use its slot before it does
+    released: Future[Event]  # and the end of its own
 
 
 class Pipeline:
-    """Overlaps a stage's reads, copies, kernels and writes, through its rings of buffers."""
+    """Overlaps a stage's reads, copies, kernels and writes, through its rings of buffers.
+
+    The inbound ring serves one `feed`, `map` or `apply` at a time, or else any number of loads.
+    """
 
     def __init__(
         self,
@@ -90,110 +84,170 @@ class Pipeline:
         """`host` and `device` allocate bytes; `check` raises once the job has been cancelled."""
         self._backend, self._check, self._gauges = backend, check, gauges
         self._copies = not backend.shares_memory
-        self._in = _Lane(inbound, host, device if self._copies else None)
-        self._out = _Lane(outbound, host, device if self._copies else None)
+        self._in = Lane(inbound, host, device if self._copies else None)
+        self._out = Lane(outbound, host, device if self._copies else None)
+        self._arrivals: deque[_Arrival] = deque()
+        self._writes: deque[Future[None]] = deque()
+
+    # Arrays that have a place on the device. Each is contiguous, and no larger than a slot.
+
+    def load(self, pieces: Iterable[tuple[Use, Array]]) -> list[Transfer]:
+        """Start filling each place on the device, once the kernels queued so far have run."""
+        self._end_feed()
+        free = resolved(self._backend.mark())
+        transfers = []
+        for fill, place in pieces:
+            self._gauges.count("compute", place.nbytes)
+            job = self._in.threads.submit(self._read, fill, place, free)
+            transfers.append(Transfer("read", job))
+        return transfers
+
+    def store(self, pieces: Iterable[tuple[Array, Use]]) -> list[Transfer]:
+        """Start writing each device array, as the kernels queued so far will leave it."""
+        while self._writes and self._writes[0].done():
+            self._writes.popleft().result()
+        ready, transfers = self._backend.mark(), []
+        for array, write in pieces:
+            transfers.append(Transfer("write", copied := Future()))
+            self._writes.append(self._out.threads.submit(self._write, array, write, ready, copied))
+        return transfers
+
+    def wait(self, transfers: Iterable[Transfer]) -> None:
+        """Kernels queued after this may read what was loaded, and overwrite what was stored."""
+        for step, copied in transfers:
+            self._check()
+            self._backend.hold_kernels(until=self._result(copied, step))
+
+    def drain(self) -> None:
+        """Wait until all that was stored or emitted has been written."""
+        while self._writes:
+            self._result(self._writes.popleft(), "write")
+
+    def _read(self, fill: Use, place: Array, free: Future[Event]) -> Event:
+        copied = None
+        if self._copies:
+            with self._in.borrow() as slot:
+                self._backend.wait(slot.copied)
+                fill(values := view(slot.memory, place.shape, place.dtype))
+                slot.copied = copied = self._backend.copy_in(values, place, after=free.result())
+        else:
+            fill(place)
+        self._count("read", place)
+        return copied
+
+    def _write(self, array: Array, write: Use, ready: Event, copied: Future[Event]) -> None:
+        self._count("write", array)
+        try:
+            if self._copies:
+                with self._out.borrow() as slot:
+                    values = view(slot.memory, array.shape, array.dtype)
+                    copied.set_result(self._backend.copy_out(array, values, after=ready))
+                    self._backend.wait(copied.result())
+                    write(values)
+            else:
+                write(array)
+                copied.set_result(None)
+        except BaseException as error:
+            if not copied.done():
+                copied.set_exception(error)
+            raise
+
+    def _count(self, step: Step, array: Array) -> None:
+        self._gauges.count(step, array.nbytes)
+        if self._copies:
+            self._gauges.count("copy", array.nbytes)
+
+    def _result(self, job: Future[R], step: Step) -> R:
+        if not job.done():
+            with self._gauges.waiting(step, self._backend.is_idle):
+                job.result()
+        return job.result()
+
+    # Streams of arrays
 
     def feed(self, loads: Iterable[Load | np.ndarray]) -> Iterator[Array]:
         """Each load on the device, in order, and valid until the next is asked for.
 
-        An array in place of a load must be in the workspace's pinned memory. Run one feed at a
-        time, to its end.
+        An array in place of a load must be in the workspace's pinned memory.
         """
+        self._end_feed()
         loads = iter(loads)
-        ahead = deque(self._start(load) for load in islice(loads, len(self._in.host)))
-        while ahead:
-            self._check()
-            slot, values = ahead.popleft()
-            if slot.job:
-                self._finish(slot.job, "read")
-                self._gauges.count("read", values.nbytes)
-            self._gauges.count("compute", values.nbytes)
-            if self._copies:
-                self._gauges.count("copy", values.nbytes)
-                landing = next(self._in.device_turns)
-                array = landing.view(values.shape, values.dtype)
-                copied = self._backend.upload(values, array, after=landing.free)
-                slot.free = copied if slot.job else slot.free
-                yield array
-                landing.free = self._backend.mark()
-            else:
-                yield values
-            ahead.extend(self._start(load) for load in islice(loads, 1))
+        arrivals = self._arrivals = deque[_Arrival]()
+        arrivals.extend(map(self._start, islice(loads, self._in.ahead)))
+        while arrivals:
+            place, source, free, released = arrivals[0]
+            if isinstance(source, np.ndarray):
+                self._gauges.count("copy", place.nbytes)
+                source = resolved(self._backend.copy_in(source, place, after=free.result()))
+            self.wait([Transfer("read", source)])
+            self._gauges.count("compute", place.nbytes)
+            more = len(arrivals) > 1
+            yield place
+            if not arrivals:
+                assert not more and next(loads, None) is None, "the ring was taken during a feed"
+                return
+            arrivals.popleft()
+            released.set_result(self._backend.mark())
+            arrivals.extend(map(self._start, islice(loads, 1)))
 
-    def _start(self, load: Load | np.ndarray) -> tuple[_Slot, np.ndarray]:
+    def _start(self, load: Load | np.ndarray) -> _Arrival:
         slot = next(self._in.turns)
-        slot.job = None
+        free, slot.free = slot.free, Future()
+        if isinstance(load, np.ndarray) and not self._copies:
+            return _Arrival(load, free, free, slot.free)
+        place = view(slot.memory, load.shape, load.dtype)
         if isinstance(load, np.ndarray):
-            return slot, load
-        values = slot.view(load.shape, load.dtype)
-        slot.job = self._in.threads.submit(self._after, slot.free, load.fill, values)
-        return slot, values
+            return _Arrival(place, load, free, slot.free)
+        job = self._in.threads.submit(self._read, load.fill, place, free)
+        return _Arrival(place, job, free, slot.free)
+
+    def _end_feed(self) -> None:
+        """Free the slots of a feed that was not taken to its end, once its readers are done."""
+        while self._arrivals:
+            _, source, _, released = self._arrivals.popleft()
+            if isinstance(source, Future) and not source.cancel():
+                wait([source])
+            released.set_result(self._backend.mark())
 
     @contextmanager
-    def emit(
-        self, shape: tuple[int, ...], dtype: Any, write: Callable[[np.ndarray], object]
-    ) -> Iterator[Array]:
+    def emit(self, shape: tuple[int, ...], dtype: Any, write: Use) -> Iterator[Array]:
         """Yield a device array to fill. Later, a writer thread calls `write` with its values."""
-        self._check()
         slot = next(self._out.turns)
-        if slot.job:
-            self._finish(slot.job, "write")
-        values = slot.view(shape, dtype)
-        self._gauges.count("write", values.nbytes)
-        if self._copies:
-            self._gauges.count("copy", values.nbytes)
-            leaving = next(self._out.device_turns)
-            self._backend.hold_kernels(until=leaving.free)
-            array = leaving.view(shape, dtype)
-            yield array
-            slot.free = leaving.free = self._backend.download(array, values)
-        else:
-            yield values
-        slot.job = self._out.threads.submit(self._after, slot.free, write, values)
-
-    def drain(self) -> None:
-        """Wait until all that was emitted has been written."""
-        for slot in self._out.host:
-            if slot.job:
-                self._finish(slot.job, "write")
-                slot.job = None
-
-    def _finish(self, job: Future[Any], step: Step) -> None:
-        if not job.done():
-            with self._gauges.waiting(step, self._backend.is_idle):
-                job.result()
-        job.result()
+        self.wait([Transfer("write", slot.free)])
+        yield (array := view(slot.memory, shape, dtype))
+        slot.free = self.store([(array, write)])[0].copied
 
     @contextmanager
     def lend(self) -> Iterator[tuple[Array, Array]]:
         """Lend an inbound and an outbound slot, once the device has finished its queue."""
+        self._end_feed()
         self.drain()
         self._backend.wait(self._backend.mark())
-        lanes = self._in, self._out
-        landing, leaving = (next(e.device_turns if self._copies else e.turns) for e in lanes)
+        landing, leaving = next(self._in.turns), next(self._out.turns)
         yield landing.memory, leaving.memory
-        landing.free = self._backend.mark()
+        landing.free = resolved(self._backend.mark())
 
     def map(self, work: Callable[[T, np.ndarray], R], items: Iterable[T]) -> Iterator[R]:
         """For work that stays on the host: `work(item, bytes to use)` in the reader threads."""
 
-        def start(item: T) -> Future[R]:
-            slot = next(self._in.turns)
-            return self._in.threads.submit(self._after, slot.free, partial(work, item), slot.memory)
+        def run(item: T, slot: Slot) -> R:
+            self._backend.wait(slot.copied)
+            return work(item, slot.memory)
 
-        items = iter(items)
-        ahead = deque(start(item) for item in islice(items, len(self._in.host)))
+        self._end_feed()
+        jobs = map(partial(self._in.threads.submit, run), items, cycle(self._in.host))
+        ahead = deque(islice(jobs, len(self._in.host)))
         while ahead:
             self._check()
             yield ahead.popleft().result()
-            ahead.extend(start(item) for item in islice(items, 1))
+            ahead.extend(islice(jobs, 1))
 
     def address(self, values: np.ndarray) -> int:
         """Where a kernel finds the bytes of a slot that `map` has filled, until the next call."""
         if address := self._backend.address(values):
             return address
-        array = next(self._in.device_turns).view(values.shape, values.dtype)
-        self._backend.upload(values, array, after=self._backend.mark())
+        array = view(next(self._in.turns).memory, values.shape, values.dtype)
+        self._backend.hold_kernels(self._backend.copy_in(values, array, self._backend.mark()))
         return self._backend.address(array)
 
     def apply(
@@ -204,6 +258,7 @@ class Pipeline:
 
         A GPU spreads each call over its own cores. On the CPU, several threads call at once.
         """
+        self._end_feed()
         items = list(items)
         if not self._copies:
             self._apply_in_threads(work, deque(items))
@@ -212,7 +267,7 @@ class Pipeline:
         arriving = self.feed(array for _, array in items if isinstance(array, away))
         for item, array in items:
             work(item, next(arriving) if isinstance(array, away) else array)
-        next(arriving, None)  # ends the feed, which frees the last slot
+        self._end_feed()
 
     def _apply_in_threads(
         self, work: Callable[[T, Array], object], items: deque[tuple[T, Array | Load]]
@@ -222,7 +277,7 @@ class Pipeline:
         Each thread takes its next item itself: waking one costs as much as a small item.
         """
 
-        def take_turns(slot: _Slot) -> None:
+        def take_turns(slot: Slot) -> None:
             try:
                 while True:
                     self._check()
@@ -232,7 +287,7 @@ class Pipeline:
                         return
                     if isinstance(load := array, Load):
                         began = time.perf_counter()
-                        load.fill(array := slot.view(load.shape, load.dtype))
+                        load.fill(array := view(slot.memory, load.shape, load.dtype))
                         lost = (time.perf_counter() - began) / (1 + len(others))
                         self._gauges.count("read", array.nbytes, lost)
                         self._gauges.count("compute", array.nbytes)
@@ -265,7 +320,7 @@ class Pipeline:
         self.drain()
         return values
 
-    def hand_over(self, array: Array, write: Callable[[np.ndarray], object]) -> None:
+    def hand_over(self, array: Array, write: Use) -> None:
         """Call `write` with a device vector's values: in a writer thread, if they fit a slot."""
         if array.nbytes > self._out.size:
             write(self.fetch(array))
@@ -274,9 +329,7 @@ class Pipeline:
             values[...] = array
 
     def close(self) -> None:
+        for arrival in self._arrivals:  # a reader may be waiting for its slot
+            arrival.released.cancel()
         for lane in (self._in, self._out):
             lane.threads.shutdown(cancel_futures=True)
-
-    def _after(self, event: Event, use: Callable[[np.ndarray], R], values: np.ndarray) -> R:
-        self._backend.wait(event)
-        return use(values)

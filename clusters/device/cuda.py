@@ -60,7 +60,9 @@ class CudaBackend:
     def link_rate(self) -> float:
         if self._timed and self._timed[1].done:
             (start, end, nbytes), self._timed = self._timed, None
-            self._link_rate = 1000 * nbytes / max(cupy.cuda.get_elapsed_time(start, end), 1e-3)
+            # Another thread's copy may lie between the two events, so the quickest is the truest.
+            milliseconds = max(cupy.cuda.get_elapsed_time(start, end), 1e-3)
+            self._link_rate = max(self._link_rate, 1000 * nbytes / milliseconds)
         return self._link_rate
 
     def is_idle(self) -> bool:
@@ -86,16 +88,18 @@ class CudaBackend:
         return cupy.ndarray((nbytes,), np.uint8, cupy.cuda.MemoryPointer(memory, 0))
 
     def allocate_host(self, nbytes: int) -> np.ndarray:
+        if not nbytes:
+            return np.empty(0, np.uint8)
         # Touching pages from many threads and then registering them is ten times quicker than
         # asking CUDA for pinned memory.
-        host = pages(max(1, nbytes), dense=True)
+        host = pages(nbytes, dense=True)
         with ThreadPoolExecutor(min(16, 1 + (nbytes >> 24))) as threads:
             list(threads.map(lambda part: part[::4096].fill(0), np.array_split(host, 16)))
         start, pinned = host.ctypes.data, _pin(host)
         if pinned < host.nbytes:
             _pageable[start] = range(start + pinned, start + host.nbytes)
         self._on_host.append((host, pinned))
-        return host[:nbytes]
+        return host
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -103,7 +107,7 @@ class CudaBackend:
         with self._kernels, cupy.cuda.using_allocator(cupy.get_default_memory_pool().malloc):
             yield
 
-    def upload(self, host: np.ndarray, device: Array, after: Event) -> Event:
+    def copy_in(self, host: np.ndarray, device: Array, after: Event) -> Event:
         if after is not None:
             self._inbound.wait_event(after)
         # One copy is timed each time that the rate is asked for.
@@ -118,12 +122,11 @@ class CudaBackend:
             )
         if start:
             self._timed = start, self._inbound.record(cupy.cuda.Event()), host.nbytes
-        copied = _record(self._inbound)
-        self._kernels.wait_event(copied)
-        return copied
+        return _record(self._inbound)
 
-    def download(self, device: Array, host: np.ndarray) -> Event:
-        self._outbound.wait_event(self.mark())
+    def copy_out(self, device: Array, host: np.ndarray, after: Event) -> Event:
+        if after is not None:
+            self._outbound.wait_event(after)
         for offset, nbytes in _copies(host):
             (device.data + offset).copy_to_host_async(
                 host.ctypes.data + offset, nbytes, self._outbound

@@ -13,9 +13,9 @@ import pyarrow as pa
 from distributed import Worker, WorkerPlugin
 from tornado.ioloop import PeriodicCallback
 
-from ..device import Cache
+from ..device import Cache, PinnedRings
 from ..exchange import HANDLER, Mailbox
-from ..memory import Budget, Buffers
+from ..memory import NCCL_HOST_BYTES, Budget, Buffers
 from ._workspace import Cancelled, Workspace
 
 _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
@@ -27,6 +27,7 @@ class WorkspacePlugin(WorkerPlugin):
 
     When another stage or job takes the worker, the workspace is dropped, and the next task that
     needs it builds it again. The cache stays for as long as each stage has room beside it.
+    So do a GPU's pinned rings, until the worker has been idle for a few seconds.
     """
 
     name = "outcore"
@@ -41,6 +42,7 @@ class WorkspacePlugin(WorkerPlugin):
         self.used = time.monotonic()
         self._space: Workspace | None = None
         self._cache: Cache | None = None
+        self._rings = PinnedRings()
         self._arrow_pool: pa.MemoryPool | None = None  # the process's own, while it is set aside
         worker.handlers[HANDLER] = self.mailbox.collect
         self._tidying = PeriodicCallback(self._tidy, 1000 * _IDLE_SECONDS / 2)
@@ -50,7 +52,14 @@ class WorkspacePlugin(WorkerPlugin):
     def held(self) -> list[Buffers]:
         """The buffers held now, which a new job may count as free."""
         stage, cache = self.owner and self.owner[2], getattr(self._cache, "buffers", None)
-        return [stage] if stage and stage.kept else [each for each in (stage, cache) if each]
+        if stage and stage.kept:
+            cache = None  # the stage counts it
+        spare_rings = Buffers(loose=self._spare_ring_bytes(stage))
+        return [each for each in (stage, cache, spare_rings) if each and each != Buffers()]
+
+    def _spare_ring_bytes(self, stage: Buffers | None) -> int:
+        used = stage.ring_bytes if stage and stage.device == "gpu" else 0
+        return max(0, self._rings.nbytes - used)
 
     def check(self, job: str) -> None:
         """Raise `Cancelled` if the job has ended, or its running task was cancelled.
@@ -64,16 +73,21 @@ class WorkspacePlugin(WorkerPlugin):
         self.check(job)
         if self._space is None or self.owner != (job, stage, buffers):
             self.drop()
-            if self._cache and not buffers.kept:
-                self._cache.lend(0)
             if self._cache and not self._cache.may_stay(buffers, budget):
                 self._drop_cache()
+            beside = self._cache.buffers.host_bytes if self._cache and not buffers.kept else 0
+            beside += NCCL_HOST_BYTES if self.mailbox.communicator and not buffers.nccl else 0
+            if self._spare_ring_bytes(buffers) > budget.spare_on_host(buffers) - beside:
+                self._rings.close()
+            # The rings first, in case that not all can be pinned.
+            rings = self._rings.lend(buffers.ring_bytes) if buffers.device == "gpu" else None
             if buffers.kept and not self._cache:
                 self._cache = Cache(buffers)
             if budget.memory < _SMALL_BUDGET:
                 self._arrow_pool = pa.default_memory_pool()
                 pa.set_memory_pool(pa.system_memory_pool())
-            self._space = Workspace(buffers, partial(self.check, job), buffers.kept and self._cache)
+            cache = self._cache if buffers.kept else None
+            self._space = Workspace(buffers, partial(self.check, job), cache, rings)
             self.owner = job, stage, buffers
         return self._space
 
@@ -111,10 +125,11 @@ class WorkspacePlugin(WorkerPlugin):
             if self.lock.acquire(blocking=False):
                 try:
                     self.drop()
+                    self._rings.close()
                 finally:
                     self.lock.release()
 
-        if self.owner and time.monotonic() - self.used > _IDLE_SECONDS:
+        if (self.owner or self._rings.nbytes) and time.monotonic() - self.used > _IDLE_SECONDS:
             await asyncio.to_thread(drop_if_idle)
 
     async def teardown(self, worker: Worker) -> None:
@@ -123,6 +138,7 @@ class WorkspacePlugin(WorkerPlugin):
             await asyncio.to_thread(self.end, self.owner[0])
         if not self.owner:
             self._drop_cache()
+            self._rings.close()
             self.mailbox.unlink()  # here: as Python exits, no thread can start
 
 

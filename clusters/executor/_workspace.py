@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..device import Array, Cache, Pipeline, backend_for, view
@@ -30,8 +31,13 @@ class Workspace:
     """A task's arrays, pipeline and back end. The tasks of one stage on a worker reuse it."""
 
     def __init__(
-        self, buffers: Buffers, check: Callable[[], None] = lambda: None, cache: Cache | None = None
+        self,
+        buffers: Buffers,
+        check: Callable[[], None] = lambda: None,
+        cache: Cache | None = None,
+        rings: np.ndarray | None = None,
     ) -> None:
+        """`rings` is host memory for the transfer rings, if some is pinned already."""
         self.buffers = buffers
         self.device: Device = buffers.device
         self.backend = backend_for(buffers.device)
@@ -43,7 +49,10 @@ class Workspace:
         self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
         self._check, self._arrow_before = check, pa.total_allocated_bytes()
         try:
-            host = _Slab((cache.lend if cache else self.backend.allocate_host)(buffers.host_slab))
+            if rings is None:
+                rings = self.backend.allocate_host(buffers.ring_bytes)
+            # After the rings: where not all can be pinned, they are.
+            self.pinned = self.backend.allocate_host(buffers.pinned)
             device = _Slab(self.backend.allocate(buffers.device_slab))
         except BaseException:
             self.backend.close()
@@ -52,9 +61,8 @@ class Workspace:
             array.name: view(device.take(array.nbytes), array.shape, array.dtype)
             for array in buffers.arrays
         }
-        rings = buffers.inbound, buffers.outbound
-        self.pipeline = Pipeline(self.backend, *rings, host.take, device.take, check, self.gauges)
-        self.pinned = host.take(buffers.pinned)  # last: where not all can be pinned, the start is
+        host, lanes = _Slab(rings), (buffers.inbound, buffers.outbound)
+        self.pipeline = Pipeline(self.backend, *lanes, host.take, device.take, check, self.gauges)
 
     def progress(self, fraction: float, note: str = "", holding: int = 0) -> None:
         """Say how far the unit has come, and what it holds outside the slabs and PyArrow's pool.

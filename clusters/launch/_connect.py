@@ -14,6 +14,7 @@ from importlib.metadata import distributions
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
+import dask.config
 import distributed.core
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Nanny, Security, Worker, default_client
@@ -177,7 +178,8 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
         cleanup.callback(_forget_closed_servers)
         if default:
             cleanup.callback(_forget_dashboards)
-        with read_only_routes():
+        # Dask's profiler would take Python's lock from the pipeline 150 times a second.
+        with read_only_routes(), dask.config.set({"distributed.worker.profile.enabled": False}):
             cluster = _new_cluster(cards, workers or max(1, cards), kept=default)
         cleanup.callback(cluster.close)
         key = key_for(cluster.scheduler_address)  # so that `client.security` names the file

@@ -5,6 +5,7 @@ It uses no other folder of `clusters`.
 
 from ._budget import (
     ALIGNMENT,
+    NCCL_HOST_BYTES,
     Budget,
     Buffer,
     Buffers,
@@ -22,6 +23,7 @@ from ._plan import Plan, Stage, shares, unit_count
 
 __all__ = [
     "ALIGNMENT",
+    "NCCL_HOST_BYTES",
     "Budget",
     "Buffer",
     "Buffers",

@@ -91,9 +91,13 @@ class Buffers:
     nccl: bool = False  # whether there is room for NCCL, which allocates for itself
 
     @property
+    def ring_bytes(self) -> int:
+        """Those of both rings' slots on the host."""
+        return sum(ring.slots * aligned(ring.size) for ring in (self.inbound, self.outbound))
+
+    @property
     def host_slab(self) -> int:
-        rings = sum(ring.slots * aligned(ring.size) for ring in (self.inbound, self.outbound))
-        return rings + aligned(self.pinned)
+        return self.ring_bytes + aligned(self.pinned)
 
     @property
     def device_slab(self) -> int:

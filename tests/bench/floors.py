@@ -170,6 +170,8 @@ def writing_rate(folder, nbytes):
 def link_rate():
     backend = backend_for("gpu")
     host, device = backend.allocate_host(1 << 30), backend.allocate(1 << 30)
-    seconds, _ = timed("1 GiB in", lambda: backend.wait(backend.upload(host, device, None)), runs=3)
+    seconds, _ = timed(
+        "1 GiB in", lambda: backend.wait(backend.copy_in(host, device, None)), runs=3
+    )
     backend.close()
     return (1 << 30) / seconds

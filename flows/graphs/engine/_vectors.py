@@ -36,14 +36,15 @@ class Vectors:
         """`room`, with the slice's values in it."""
         array, backend = self.room(name, part), self._space.backend
         if self._homes:
-            backend.upload(self._homes[name][part], array, after=backend.mark())
+            backend.hold_kernels(backend.copy_in(self._homes[name][part], array, backend.mark()))
         return array
 
     def save(self, name: str, part: slice) -> None:
         """Keep what was put in `room`."""
         if self._homes:
             backend = self._space.backend
-            backend.wait(backend.download(self.room(name, part), self._homes[name][part]))
+            array, home = self.room(name, part), self._homes[name][part]
+            backend.wait(backend.copy_out(array, home, after=backend.mark()))
 
     def windows(
         self, *names: str, changes: Collection[str] = ()

@@ -2,19 +2,54 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pytest
 
-from outcore.clusters.device._choice import backend_for
+from outcore.clusters.device._backend import CpuBackend
 from outcore.clusters.device._pipeline import Load
+from outcore.clusters.executor import _workspace
 from outcore.clusters.executor._workspace import Cancelled, Workspace
 from outcore.clusters.memory._budget import Buffer, Buffers, Ring
 from tests.support import to_host
 
 INT64 = np.dtype("int64")
+
+
+class LateCopies(CpuBackend):
+    """Stands in for a card: its copies are queued, and happen a little later."""
+
+    shares_memory = False
+
+    def __init__(self):
+        self._queues = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def _copy(self, source, target):
+        time.sleep(1e-4)
+        target[...] = source
+
+    def copy_in(self, host, device, after):
+        return self._queues[0].submit(self._copy, host, device)
+
+    def copy_out(self, device, host, after):
+        return self._queues[1].submit(self._copy, device, host)
+
+    def wait(self, event):
+        return event and event.result()
+
+    def hold_kernels(self, until):
+        self.wait(until)
+
+
+@pytest.fixture(params=["cpu", "late copies", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    if request.param != "late copies":
+        return request.param
+    monkeypatch.setattr(_workspace, "backend_for", lambda device: LateCopies())
+    return "gpu"
 
 
 @contextmanager
@@ -29,7 +64,7 @@ def workspace(device, slots=3, size=1 << 16, check=lambda: None):
 
 
 def test_bytes_go_to_the_device_and_back(device):
-    backend = backend_for(device)
+    backend = _workspace.backend_for(device)
     there, back, memory = (
         backend.allocate_host(5000),
         backend.allocate_host(5000),
@@ -37,10 +72,9 @@ def test_bytes_go_to_the_device_and_back(device):
     )
     there[:] = np.arange(5000) % 251
     with backend.active():
-        backend.upload(there, memory, after=None)
+        backend.hold_kernels(until=backend.copy_in(there, memory, after=None))
         memory += 1
-        backend.hold_kernels(until=backend.mark())
-        backend.wait(backend.download(memory, back))
+        backend.wait(backend.copy_out(memory, back, after=backend.mark()))
     np.testing.assert_array_equal(back, there + 1)
     backend.close()
 
@@ -99,6 +133,38 @@ def test_reading_computing_and_writing_overlap(device):
     assert not together.broken
 
 
+@pytest.mark.parametrize("slots", [1, 3])
+def test_arrays_are_loaded_and_stored_in_place_while_kernels_run(device, slots):
+    """Two halves take turns: one is filled, and the other is stored, during each sum."""
+    written = {}
+
+    def write(key, values):
+        time.sleep(1e-4)
+        written[key] = set(values.tolist())
+
+    with workspace(device, slots) as space:
+        halves, pipeline, moving = space.arrays["vector"].reshape(2, 10, -1), space.pipeline, []
+        for turn in range(6):
+            pieces = list(enumerate(halves[turn % 2]))
+            loading = pipeline.load((partial(np.copyto, src=turn + i), p) for i, p in pieces)
+            pipeline.wait(loading + moving)
+            halves[turn % 2] *= 3
+            moving = pipeline.store((p, partial(write, (turn, i))) for i, p in pieces)
+        pipeline.drain()
+    assert written == {(turn, i): {3 * (turn + i)} for turn in range(6) for i in range(10)}
+
+
+def test_a_feed_that_is_left_unfinished_holds_nothing_up(device):
+    loads = [Load((10,), INT64, partial(np.copyto, src=index)) for index in range(20)]
+    with workspace(device, slots=5) as space:
+        first = space.pipeline.feed(loads)
+        assert int(next(first)[0]) == 0
+        assert [int(piece[0]) for piece in space.pipeline.feed(loads)] == list(range(20))
+        with pytest.raises(AssertionError, match="during a feed"):
+            next(first)
+        next(space.pipeline.feed(loads))  # and closing ends this one
+
+
 def test_pinned_arrays_mix_with_loads(device):
     with workspace(device) as space:
         space.pinned[:] = 5
@@ -117,6 +183,7 @@ def test_vectors_longer_than_a_slot(device):
         np.testing.assert_array_equal(space.pipeline.fetch(vector), 2 * values)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_apply_takes_arrays_from_every_tier(device):
     def work(item, array):
         totals[item] = int(array.sum())

@@ -90,8 +90,8 @@ def test_what_can_be_pinned_is_and_no_copy_runs_past_its_end(load, limit, pinned
     cuda._runtime.CUDARuntimeError, cuda._runtime.hostRegister = RuntimeError, register
     backend, device = cuda.CudaBackend(), MagicMock()
     host = backend.allocate_host(8 * MIB)
-    backend.upload(host[3 * MIB :], device, after=None)
-    backend.download(device, host[3 * MIB :])
+    backend.copy_in(host[3 * MIB :], device, after=None)
+    backend.copy_out(device, host[3 * MIB :], after=None)
     expected = [(3, 1), (4, 4)] if pinned == 4 else [(3, 5)]
     expected = [(host.ctypes.data + start * MIB, size * MIB) for start, size in expected]
     for copy in (device.data + 0).copy_from_host_async, (device.data + 0).copy_to_host_async:
