@@ -23,11 +23,13 @@ from ._graph import (
     with_delta,
 )
 from ._intrinsics import (
+    address_of,
     atomic_add,
     compare_and_swap,
     count_ones,
     leading_zeros,
-    pointer_to,
+    load_as,
+    prefetch,
     trailing_zeros,
 )
 from ._packing import (
@@ -76,6 +78,7 @@ __all__ = [
     "Sections",
     "Snapshot",
     "Weights",
+    "address_of",
     "atomic_add",
     "check_counts",
     "check_vertex_count",
@@ -96,13 +99,14 @@ __all__ = [
     "is_removed",
     "keep_out_edges",
     "leading_zeros",
+    "load_as",
     "numbered",
     "numbers_in",
     "out_edges_in",
     "pack",
     "packed_bound",
     "packed_size",
-    "pointer_to",
+    "prefetch",
     "prune",
     "publish",
     "record_newest",

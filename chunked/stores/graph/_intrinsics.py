@@ -33,13 +33,40 @@ def count_ones(typing: Any, bits: Any) -> Any:
 
 
 @_intrinsic
-def pointer_to(typing: Any, address: Any) -> Any:
-    """An integer address as a pointer, for `numba.carray`."""
+def load_as(typing: Any, kind: Any, address: Any) -> Any:
+    """The number of this type that is at an integer address, which need not be aligned."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        pointer = context.get_value_type(kind.dtype).as_pointer()
+        return builder.load(builder.inttoptr(arguments[1], pointer), align=1)
 
-    return numba.types.voidptr(address), generate
+    return kind.dtype(kind, numba.int64), generate
+
+
+@_intrinsic
+def address_of(typing: Any, array: Any, index: Any) -> Any:
+    """The address of `array[index]`, for a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(_element(context, builder, signature, arguments), ir.IntType(64))
+
+    return numba.int64(array, numba.int64), generate
+
+
+@_intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start to bring an address into the cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        reading, every_level, data = number(0), number(3), number(1)
+        builder.call(
+            function, [builder.inttoptr(arguments[0], pointer), reading, every_level, data]
+        )
+
+    return numba.void(numba.int64), generate
 
 
 @_intrinsic

@@ -1,190 +1,277 @@
-"""`SearchKernels` for the CPU."""
+"""`SearchKernels` for the CPU.
+
+A row lies behind four loads that each miss the cache: its place, its group's planes, its gaps, and
+its neighbours' distances. So `_follow` takes each of those steps for a batch of rows, and
+prefetches for the next step.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numba
 import numpy as np
-from numba.np.numpy_support import carray
 
 from .....chunked.stores.graph import (
     GROUP,
     HEADER_WORDS,
     PLANE_WORDS,
     Partition,
+    address_of,
     count_ones,
-    is_removed,
-    pointer_to,
+    load_as,
+    prefetch,
 )
 from ._state import (
     ADDRESS,
     EDGES,
     FIRST_EDGE,
     FIRST_GROUP,
-    FOUND,
     LACKING,
+    LIMIT,
     MASK,
+    MOVED,
     NBYTES,
     NEAR,
     QUEUED,
+    REACH,
+    REACHED,
+    ROUNDS,
     ROWS,
+    SIZE,
     WAITS,
     SearchState,
 )
 
-_NO_WEIGHTS = {name: np.empty(0, name or "uint32") for name in (None, "float32", "float64")}
+_BATCH = 64  # stretches. A stretch is the part of a row that lies in one group
+_VERTICES_A_CALL = 1 << 18  # between reports of progress
+_PLANE_BYTES = GROUP // 8
+
+# A stretch's vertex; its first and last edge in the group; and the addresses of the group's header,
+# planes, weights and mask, and of the partition's gaps.
+_VERTEX, _START, _STOP, _HEADER, _PLANES, _WEIGHTS, _MASK, _GAPS, _FIELDS = range(9)
+
+# The stretches, their edges' far ends, the distances that they offer, and an array of the weights'
+# type. Without weights, that is None.
+_Scratch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
+
+# These kernels allocate nothing, and counting references to arrays would cost more than a round.
+_kernel = numba.njit(nogil=True, cache=True, _nrt=False)
+_inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
 
-def select(state: SearchState, frontier: np.ndarray, limit: float, following: np.ndarray) -> None:
-    _select(state.distances, state.queued, state.counts, frontier, limit, following)
+def select(weights: str, state: SearchState) -> None:
+    _select(state)
 
 
 def follow(
-    weights: str | None,
-    state: SearchState,
-    frontier: np.ndarray,
-    following: np.ndarray,
-    only: tuple[int, int, Partition] | None = None,
+    weights: str | None, state: SearchState, only: tuple[int, int, Partition] | None = None
 ) -> None:
     index, address, partition = only or (-1, 0, None)
     rows = (partition.target_start, partition.target_stop) if partition else (0, WAITS)
-    kind, unreached = _NO_WEIGHTS[weights], np.inf if weights else WAITS
-    _follow(*state, frontier, following, index, address, *rows, kind, weights is None, unreached)
+    _follow(state, *_scratch(weights, state), index, address, *rows)
 
 
-@numba.njit(nogil=True, cache=True)
-def _select(
-    distances: np.ndarray,
-    queued: np.ndarray,
-    counts: np.ndarray,
-    frontier: np.ndarray,
-    limit: float,
-    following: np.ndarray,
-) -> None:
-    for index, vertex in enumerate(frontier):
-        if distances[vertex] > limit:
-            following[counts[QUEUED]], frontier[index] = vertex, WAITS
-            counts[QUEUED] += 1
-        else:
-            queued[vertex >> 5] &= ~(1 << (vertex & 31))
-            counts[NEAR] += 1
+def end_round(weights: str | None, state: SearchState) -> None:
+    _end_round(state.counts, state.limits)
 
 
-@numba.njit(nogil=True, cache=True)
-def _follow(
-    distances: np.ndarray,
-    ends: np.ndarray,
-    queued: np.ndarray,
-    lowered: np.ndarray,
-    table: np.ndarray,
-    wanted: np.ndarray,
-    counts: np.ndarray,
-    frontier: np.ndarray,
-    following: np.ndarray,
+def rounds(weights: str | None, state: SearchState) -> Callable[[], None]:
+    return partial(_rounds, state, *_scratch(weights, state), -1, 0, 0, WAITS)
+
+
+def _scratch(weights: str | None, state: SearchState) -> _Scratch:
+    return (
+        np.empty((_BATCH, _FIELDS), np.int64),
+        np.empty(2 * GROUP, np.uint32),
+        np.empty(2 * GROUP, state.distances.dtype),
+        np.empty(0, weights) if weights else None,
+    )
+
+
+@_kernel
+def _rounds(
+    state: SearchState,
+    stretches: np.ndarray,
+    neighbours: np.ndarray,
+    offers: np.ndarray,
+    kind: np.ndarray | None,
     only: int,
     only_address: int,
     low: int,
     high: int,
-    kind: np.ndarray,
-    unweighted: bool,
-    unreached: float,
 ) -> None:
-    # Each of the three loops makes loads that do not wait on one another, so their misses overlap.
-    stretches, neighbours = np.empty((GROUP, 5), np.int64), np.empty(2 * GROUP, np.uint32)
-    offers, firsts = np.empty(2 * GROUP, distances.dtype), table[:, FIRST_EDGE].copy()
+    taken = 0
+    while state.counts[SIZE] and taken < _VERTICES_A_CALL:
+        taken += state.counts[SIZE]
+        if kind is not None:
+            _select(state)
+        _follow(state, stretches, neighbours, offers, kind, only, only_address, low, high)
+        _end_round(state.counts, state.limits)
+
+
+@_kernel
+def _select(state: SearchState) -> None:
+    counts = state.counts
+    frontier = state.odd_queue if counts[ROUNDS] & 1 else state.even_queue
+    following = state.even_queue if counts[ROUNDS] & 1 else state.odd_queue
+    for place in range(counts[SIZE]):
+        vertex = frontier[place]
+        if state.distances[vertex] > state.limits[LIMIT]:
+            following[counts[QUEUED]], frontier[place] = vertex, WAITS
+            counts[QUEUED] += 1
+        else:
+            state.queued[vertex >> 5] &= ~(1 << (vertex & 31))
+            counts[NEAR] += 1
+
+
+@_kernel
+def _end_round(counts: np.ndarray, limits: np.ndarray) -> None:
+    few = 4 * counts[NEAR] < counts[SIZE]
+    if counts[MOVED] and few:  # the last move was too short
+        limits[REACH] *= 2
+    if counts[MOVED] and 4 * counts[NEAR] > 3 * counts[SIZE]:  # or too long
+        limits[REACH] = max(limits[REACH] / 2, 1e-300)
+    if few:
+        limits[LIMIT] += limits[REACH]
+    counts[ROUNDS], counts[SIZE], counts[MOVED] = counts[ROUNDS] + 1, counts[QUEUED], few
+    counts[QUEUED] = counts[NEAR] = counts[LACKING] = 0
+
+
+@_kernel
+def _follow(
+    state: SearchState,
+    stretches: np.ndarray,
+    neighbours: np.ndarray,
+    offers: np.ndarray,
+    kind: np.ndarray | None,
+    only: int,
+    only_address: int,
+    low: int,
+    high: int,
+) -> None:
+    counts, ends, table, vertices = state.counts, state.ends, state.table, len(state.distances)
+    frontier = state.odd_queue if counts[ROUNDS] & 1 else state.even_queue
+    size, weight_bytes = counts[SIZE], 0 if kind is None else kind.itemsize
+    rows = 2 * size if len(ends) > vertices else size  # the base's, and then any delta's
     taken = start = stop = vertex = 0
-    rows = len(frontier) * (len(ends) // len(distances))
     while taken < rows or start < stop:
-        count = 0  # stretches of a row within a group: vertex, partition, group, start, stop
-        while count < GROUP and (taken < rows or start < stop):
+        count = 0
+        while count < _BATCH and (taken < rows or start < stop):
             if start == stop:
-                layer = taken >= len(frontier)
-                vertex, taken = np.int64(frontier[taken - layer * len(frontier)]), taken + 1
-                if not low <= vertex < high:
-                    continue
-                row = vertex + layer * len(distances)
-                start, stop = ends[row - 1] if row else 0, ends[row]
+                vertex = np.int64(frontier[taken if taken < size else taken - size])
+                if low <= vertex < high:
+                    row = vertex if taken < size else vertex + vertices
+                    start, stop = ends[row - 1] if row else 0, ends[row]
+                taken += 1
                 continue
-            index = _last_up_to(firsts, start)
-            group, edge = divmod(start - firsts[index], GROUP)
-            length = min(stop - start, GROUP - edge, firsts[index] + table[index, EDGES] - start)
-            if index == only or (only < 0 and table[index, ADDRESS]):
-                stretches[count] = vertex, index, group, edge, edge + length
+            index = _partition_of(table, start)
+            place = start - table[index, FIRST_EDGE]
+            group, edge = place // GROUP, place % GROUP
+            length = min(stop - start, GROUP - edge, table[index, EDGES] - place)
+            start += length
+            address = table[index, ADDRESS] if only < 0 else only_address * (index == only)
+            if address:
+                own, groups = stretches[count], (table[index, EDGES] + GROUP - 1) // GROUP
+                own[_VERTEX], own[_START], own[_STOP] = vertex, edge, edge + length
+                own[_HEADER] = address + 4 * HEADER_WORDS * group
+                own[_PLANES] = address + 4 * (HEADER_WORDS * groups + PLANE_WORDS * group)
+                own[_WEIGHTS] = address + table[index, NBYTES] + weight_bytes * GROUP * group
+                mask = table[index, MASK]
+                own[_MASK] = address + mask + _PLANE_BYTES * group if mask else 0
+                words = (HEADER_WORDS + PLANE_WORDS) * groups + table[index, ROWS]
+                own[_GAPS] = address + 4 * words
+                prefetch(own[_HEADER])
+                for line in range(3):
+                    prefetch(own[_PLANES] + 63 * line)
                 count += 1
             elif only < 0:
-                wanted[table[index, FIRST_GROUP] + group] = counts[LACKING] = 1
-            start += length
+                state.wanted[table[index, FIRST_GROUP] + group] = counts[LACKING] = 1
+
+        for each in range(count):
+            own = stretches[each]
+            own[_GAPS] += load_as(np.uint32, own[_HEADER]) + _bytes_before(
+                own[_PLANES], own[_START]
+            )
+            prefetch(own[_GAPS])
 
         filled = 0
-        for place in range(count):
-            source, index, group, edge, last = stretches[place]
-            address = only_address if only >= 0 else table[index, ADDRESS]
-            _decode(address, table[index], group, edge, last, neighbours[filled:])
-            first = address + table[index, NBYTES] + kind.itemsize * GROUP * group
-            weights = carray(pointer_to(first), GROUP, kind.dtype)
-            mask = carray(pointer_to(address + table[index, MASK] + 64 * group), 64, np.uint8)
-            for each in range(edge, last):
-                offers[filled] = distances[source] + (1 if unweighted else weights[each])
-                if table[index, MASK] and is_removed(mask, 0, each):
-                    offers[filled] = unreached
-                filled += 1
-            if filled > GROUP or place == count - 1:
-                marks = queued, lowered
-                _offer(neighbours[:filled], offers, distances, unreached, marks, counts, following)
+        for each in range(count):
+            filled = _decode(stretches[each], state.distances, kind, neighbours, offers, filled)
+            if filled > GROUP or each == count - 1:
+                _offer(state, neighbours, offers, filled, WAITS if kind is None else np.inf)
                 filled = 0
 
 
-@numba.njit(forceinline=True)
-def _last_up_to(values: np.ndarray, wanted: int) -> int:
+@_inlined
+def _partition_of(table: np.ndarray, edge: int) -> int:
     """A binary search with no branch to mispredict."""
-    place, size = 0, len(values)
+    index, size = np.uint64(0), np.uint64(len(table))
     while size > 1:
-        half = size >> 1
-        place, size = place + half * (values[place + half] <= wanted), size - half
-    return place
+        half = size >> np.uint64(1)
+        index += half * np.uint64(table[index + half, FIRST_EDGE] <= edge)
+        size -= half
+    return np.int64(index)  # pyright: ignore[reportReturnType]
 
 
-@numba.njit(forceinline=True)
+@_inlined
+def _bytes_before(planes: int, edge: int) -> int:
+    """The length of the gaps of a group's edges before this one."""
+    total = edge
+    for word in range(GROUP // 64):
+        bits = edge - 64 * word
+        mask = -1 if bits >= 64 else (1 << max(bits, 0)) - 1
+        total += count_ones(load_as(np.int64, planes + 8 * word) & mask)
+        total += 2 * count_ones(load_as(np.int64, planes + _PLANE_BYTES + 8 * word) & mask)
+    return total
+
+
+@_inlined
 def _decode(
-    address: int, partition: np.ndarray, group: int, start: int, stop: int, out: np.ndarray
-) -> None:
-    """Edges `start`, which begins a row or the group, to `stop` of one row."""
-    groups = (partition[EDGES] + GROUP - 1) // GROUP
-    words = carray(pointer_to(address), partition[NBYTES] // 4, np.uint32)
-    gaps = carray(pointer_to(address), partition[NBYTES], np.uint8)
-    planes = HEADER_WORDS * groups + PLANE_WORDS * group
-    at = 4 * ((HEADER_WORDS + PLANE_WORDS) * groups + partition[ROWS])
-    at += words[HEADER_WORDS * group] + start
-    for word in range(16):
-        mask = (1 << min(max(start - 32 * word, 0), 32)) - 1
-        at += count_ones(words[planes + word] & mask)
-        at += 2 * count_ones(words[planes + 16 + word] & mask)
-    neighbour = 0
-    for edge in range(start, stop):
-        low, high = words[planes + (edge >> 5)], words[planes + 16 + (edge >> 5)]
-        length, gap = 1 + (low >> (edge & 31) & 1) + 2 * (high >> (edge & 31) & 1), 0
-        for byte in range(4):  # unsigned indices let these become one load
-            gap |= np.int64(gaps[np.uint64(at) + np.uint64(byte)]) << 8 * byte
-        neighbour, at = neighbour + (gap & (1 << 8 * length) - 1), at + length
-        out[edge - start] = neighbour
-
-
-@numba.njit(forceinline=True)
-def _offer(
-    vertices: np.ndarray,
-    offers: np.ndarray,
+    stretch: np.ndarray,
     distances: np.ndarray,
-    unreached: float,
-    marks: tuple[np.ndarray, np.ndarray],
-    counts: np.ndarray,
-    following: np.ndarray,
+    kind: np.ndarray | None,
+    neighbours: np.ndarray,
+    offers: np.ndarray,
+    filled: int,
+) -> int:
+    """Add a stretch's remaining edges to the `filled` that are listed. Returns the new number."""
+    at, planes, mask, neighbour = stretch[_GAPS], stretch[_PLANES], stretch[_MASK], 0
+    distance, weights = distances[stretch[_VERTEX]], stretch[_WEIGHTS]
+    for edge in range(stretch[_START], stretch[_STOP]):
+        byte, bit = edge >> 3, edge & 7
+        low = load_as(np.int8, planes + byte) >> bit & 1
+        high = load_as(np.int8, planes + _PLANE_BYTES + byte) >> bit & 1
+        length = 1 + low + 2 * high
+        neighbour += load_as(np.int64, at) & (1 << 8 * length) - 1
+        at += length
+        if mask and load_as(np.int8, mask + byte) >> bit & 1:
+            continue
+        prefetch(address_of(distances, neighbour))
+        weight = 1 if kind is None else load_as(kind.dtype, weights + kind.itemsize * edge)
+        neighbours[filled], offers[filled] = neighbour, distance + weight
+        filled += 1
+    return filled
+
+
+@_inlined
+def _offer(
+    state: SearchState, vertices: np.ndarray, offers: np.ndarray, count: int, unreached: float
 ) -> None:
-    (queued, lowered), better = marks, 0
-    for index, vertex in enumerate(vertices):
-        vertices[better], offers[better] = vertex, offers[index]
-        better += offers[index] < distances[vertex]
-    for index, vertex in enumerate(vertices[:better]):
-        counts[FOUND] += distances[vertex] == unreached
-        distances[vertex], bit = min(distances[vertex], offers[index]), 1 << (vertex & 31)
-        lowered[vertex >> 5] |= bit
-        if not queued[vertex >> 5] & bit:
-            queued[vertex >> 5] |= bit
-            following[counts[QUEUED]] = vertex
-            counts[QUEUED] += 1
+    distances, counts, better = state.distances, state.counts, 0
+    following = state.even_queue if counts[ROUNDS] & 1 else state.odd_queue
+    for place in range(count):  # with no branch, which could not be predicted
+        vertex, offer = vertices[place], offers[place]
+        vertices[better], offers[better] = vertex, offer
+        better += offer < distances[vertex]
+    reached, queued = counts[REACHED], counts[QUEUED]
+    for place in range(better):
+        vertex = vertices[place]
+        word, bit = vertex >> 5, 1 << (vertex & 31)
+        reached += distances[vertex] == unreached
+        distances[vertex] = min(distances[vertex], offers[place])
+        state.lowered[word] |= bit
+        if not state.queued[word] & bit:
+            state.queued[word] |= bit
+            following[queued] = vertex
+            queued += 1
+    counts[REACHED], counts[QUEUED] = reached, queued

@@ -6,16 +6,17 @@ import numpy as np
 from .....chunked.arrays import spans
 from .....clusters.device import Array
 from ...engine import Engine
-from ._state import UNREACHED, SearchState
+from ._state import QUEUED, REACHED, ROUNDS, UNREACHED, SearchState
 
 SHARING_BYTES = 80  # for each vertex of a piece
 
 
-def share_frontier(
-    engine: Engine, state: SearchState, following: Array, own: int
-) -> tuple[int, int]:
-    """Add the others' vertices to `own` of ours. Returns the length, and those newly reached."""
-    xp, distances, length, found = engine.xp, state.distances, own, 0
+def share_frontier(engine: Engine, state: SearchState) -> None:
+    """Add the others' vertices to the next frontier, and count those that are newly reached."""
+    xp, distances, counts = engine.xp, state.distances, state.counts.tolist()
+    following = state.even_queue if counts[ROUNDS] % 2 else state.odd_queue
+    own = length = counts[QUEUED]
+    reached = counts[REACHED]
     step = min(engine.plan.piece, engine.space.buffers.outbound.size // (2 * distances.itemsize))
     for start, stop in spans(0, engine.exchange.most(own), step):
         vertices = following[min(start, own) : min(stop, own)]
@@ -24,7 +25,7 @@ def share_frontier(
         for theirs in engine.exchange.lists(pairs.reshape(-1)):
             vertices, offers = theirs[::2].astype(np.uint32), theirs[1::2]
             before = distances[vertices]
-            found += int((before == UNREACHED[distances.dtype.name]).sum())
+            reached += int((before == UNREACHED[distances.dtype.name]).sum())
             distances[vertices] = xp.minimum(before, offers)
             bits = _bits(vertices)
             new = (state.queued[vertices >> 5] & bits) == 0
@@ -33,7 +34,7 @@ def share_frontier(
             following[length : length + len(vertices)] = vertices
             length += len(vertices)
     state.lowered.fill(0)
-    return length, found
+    state.counts[QUEUED], state.counts[REACHED] = length, reached
 
 
 def _bits(vertices: Array) -> Array:

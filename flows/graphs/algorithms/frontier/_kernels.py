@@ -1,24 +1,24 @@
 """The kernels of a frontier search, which `_cpu.py` and `_gpu.py` both implement."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from .....chunked.stores.graph import Partition
-from .....clusters.device import Array
 from .....clusters.memory import Device
 from . import _cpu
 from ._state import SearchState
 
 
 class SearchKernels(Protocol):
-    def select(self, state: SearchState, frontier: Array, limit: float, following: Array) -> None:
-        """Move the vertices that are beyond `limit` to the next frontier, and unmark the others."""
+    """A round is `select`, if there are weights, then `follow`, and then `end_round`."""
+
+    def select(self, weights: str, state: SearchState) -> None:
+        """Move the vertices that are beyond the limit to the next frontier; unmark the others."""
 
     def follow(
         self,
         weights: str | None,
         state: SearchState,
-        frontier: Array,
-        following: Array,
         only: tuple[int, int, Partition] | None = None,
     ) -> None:
         """Lower the distances along the frontier's edges, and queue the vertices whose distances
@@ -27,6 +27,13 @@ class SearchKernels(Protocol):
         Edges that are on the disk are marked as wanted. With `only`, follow just those of one such
         partition: its place in the table, where it has been put, and itself.
         """
+
+    def end_round(self, weights: str | None, state: SearchState) -> None:
+        """Make the next frontier the present one, and move the limit if too few were within it."""
+
+    def rounds(self, weights: str | None, state: SearchState) -> Callable[[], None]:
+        """A function that runs many rounds in one call. No edges may be on the disk."""
+        ...
 
 
 def search_kernels(device: Device) -> SearchKernels:

@@ -6,6 +6,9 @@ link. Of a partition on the disk, only the groups that the round needs are read.
 
 With weights, vertices beyond a limit wait, since their distances will mostly fall again (near-far,
 after Davidson et al., 2014). The limit moves on whenever too few are within it.
+
+All of the state is on the device. So where one worker keeps all the edges, a call runs many rounds,
+and a deep graph pays for no Python between them.
 """
 
 from dataclasses import replace
@@ -20,7 +23,21 @@ from ...engine import Engine, Vector, Workload, load_into
 from ._excerpts import Excerpts
 from ._exchange import SHARING_BYTES, share_frontier
 from ._kernels import search_kernels
-from ._state import ADDRESS, COLUMNS, COUNTS, FIRST_GROUP, MASK, UNREACHED, SearchState
+from ._state import (
+    ADDRESS,
+    COLUMNS,
+    COUNTS,
+    FIRST_GROUP,
+    LACKING,
+    LIMITS,
+    MASK,
+    QUEUES,
+    REACHED,
+    ROUNDS,
+    SIZE,
+    UNREACHED,
+    SearchState,
+)
 
 _EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would take longer
 
@@ -28,7 +45,7 @@ _EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would 
 def search_workloads(stage: str, vertices: int, edges: Adjacency, budget: Budget) -> list[Workload]:
     """`edges` has at most one layer beside its base. Workers share those that one cannot keep."""
     distances = Vector("distances", "float64" if edges.weights else "uint32")
-    queues = Vector("frontier", "uint32"), Vector("following", "uint32")
+    queues = [Vector(name, "uint32") for name in QUEUES]
     groups = edges.edges // GROUP + len(edges.partitions)
     arrays = (
         Buffer("ends", (vertices * len(edges.layers),), "int64"),
@@ -36,12 +53,13 @@ def search_workloads(stage: str, vertices: int, edges: Adjacency, budget: Budget
         Buffer("table", (len(edges.partitions), COLUMNS), "int64"),
         Buffer("wanted", (groups,), "uint8"),
         Buffer("counts", (COUNTS,), "int64"),
+        Buffer("limits", (LIMITS,), "float64"),
     )
     vectors = distances, *queues
     alone = Workload(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
     if budget.workers == 1 or not _outgrows(edges, vertices, budget):
         return [alone]
-    return [replace(alone, temporaries=SHARING_BYTES, traded=("distances", "following")), alone]
+    return [replace(alone, temporaries=SHARING_BYTES, traded=("distances", QUEUES[0])), alone]
 
 
 def _outgrows(edges: Adjacency, vertices: int, budget: Budget) -> bool:
@@ -54,54 +72,57 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
 
     `degrees` are the lengths of the base's rows, and `reach` is a typical weight, or infinite.
     """
-    space, kernels = engine.space, search_kernels(engine.space.device)
     state, table = _prepare(degrees, engine)
-    follow = partial(kernels.follow, engine.edges.weights, state)
-    excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
-    share = set(engine.plan.shares[engine.rank].partitions)
-    mine = {index for index, each in enumerate(engine.edges.partitions) if each in share}
-    frontier, following = space.arrays["frontier"], space.arrays["following"]
     if saved := engine.checkpoint.state:
-        size, limit, reach, moved, rounds, reached = saved
-        for name in ("distances", "queued", "frontier"):
+        counts, limits = saved
+        for name in ("distances", "queued", QUEUES[counts[ROUNDS] % 2]):
             engine.checkpoint.restore(name)
     else:
-        frontier[0], state.distances[source] = source, 0
-        size, limit, moved, rounds, reached = 1, reach, False, 0, 1
+        state.even_queue[0], state.distances[source] = source, 0
+        counts, limits = [0] * COUNTS, [reach, reach]
+        counts[REACHED] = counts[SIZE] = 1
+    state.counts[...], state.limits[...] = engine.xp.asarray(counts), engine.xp.asarray(limits)
 
-    while size:
-        if rounds and engine.checkpoint.due:
-            with engine.checkpoint.saving((size, limit, reach, moved, rounds, reached)) as save:
-                save("distances", "distances")
-                save("queued", "queued")
-                save(
-                    "frontier" if frontier is space.arrays["frontier"] else "following", "frontier"
-                )
-        state.counts.fill(0)
-        kernels.select(state, frontier[:size], limit, following)
-        follow(frontier[:size], following)
-        queued, near, found, lacking = state.counts.tolist()
-        if lacking:
-            wanted = space.pipeline.fetch(state.wanted)
-            own = (each for each in excerpts.split(wanted) if each[0] in mine)
-            for index, excerpt in space.pipeline.map(excerpts.read, own):
-                only = index, space.pipeline.address(excerpt), engine.edges.partitions[index]
-                follow(frontier[:size], following, only)
-                space.backend.wait(space.backend.mark())  # before its slot is filled again
-            state.wanted.fill(0)
-            queued, near, found, _ = state.counts.tolist()
-        if len(engine.plan.shares) > 1:
-            queued, theirs = share_frontier(engine, state, following, queued)
-            found += theirs
+    if len(engine.plan.shares) == 1 and table[:, ADDRESS].all():
+        advance = search_kernels(engine.space.device).rounds(engine.edges.weights, state)
+    else:
+        share = set(engine.plan.shares[engine.rank].partitions)
+        mine = {index for index, each in enumerate(engine.edges.partitions) if each in share}
+        excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
+        advance = partial(_one_round, engine, state, excerpts, mine)
+    while counts[SIZE]:
+        if counts[ROUNDS] and engine.checkpoint.due:
+            frontier = QUEUES[counts[ROUNDS] % 2]
+            engine.checkpoint.offer(
+                (counts, state.limits.tolist()), "distances", "queued", frontier
+            )
+        advance()
+        counts = state.counts.tolist()
+        engine.space.progress(counts[REACHED] / engine.vertices, f"round {counts[ROUNDS]}")
+    return counts[ROUNDS], counts[REACHED]
 
-        if moved and not size <= 4 * near <= 3 * size:  # the last move was too short, or too long
-            reach = 2 * reach if 4 * near < size else max(reach / 2, 1e-300)
-        if moved := 4 * near < size:
-            limit += reach
-        frontier, following, size = following, frontier, queued
-        rounds, reached = rounds + 1, reached + found
-        space.progress(reached / engine.vertices, f"round {rounds}")
-    return rounds, reached
+
+def _one_round(engine: Engine, state: SearchState, excerpts: Excerpts, mine: set[int]) -> None:
+    """A round that reads from the disk those partitions that are `mine`, or that workers share."""
+    space, kernels, weights = (
+        engine.space,
+        search_kernels(engine.space.device),
+        engine.edges.weights,
+    )
+    if weights:
+        kernels.select(weights, state)
+    kernels.follow(weights, state)
+    if state.counts[LACKING]:
+        wanted = space.pipeline.fetch(state.wanted)
+        own = (each for each in excerpts.split(wanted) if each[0] in mine)
+        for index, excerpt in space.pipeline.map(excerpts.read, own):
+            only = index, space.pipeline.address(excerpt), engine.edges.partitions[index]
+            kernels.follow(weights, state, only)
+            space.backend.wait(space.backend.mark())  # before its slot is filled again
+        state.wanted.fill(0)
+    if len(engine.plan.shares) > 1:
+        share_frontier(engine, state)
+    kernels.end_round(weights, state)
 
 
 def _prepare(degrees: Source, engine: Engine) -> tuple[SearchState, np.ndarray]:
@@ -114,9 +135,9 @@ def _prepare(degrees: Source, engine: Engine) -> tuple[SearchState, np.ndarray]:
     state.ends.fill(0)
     load_into(engine.space, state.ends[: degrees.shape[0]], degrees)
     if len(engine.edges.layers) > 1:
-        (lengths := arrays["frontier"]).fill(0)
+        (lengths := arrays[QUEUES[0]]).fill(0)
         engine.visit(partial(engine.kernels.count_rows, True, lengths), lambda p: p.layer > 0)
-        engine.exchange.combine("frontier", np.add)
+        engine.exchange.combine(QUEUES[0], np.add)
         state.ends[engine.vertices :] = lengths
     for start, stop in spans(0, len(state.ends), engine.plan.piece):
         state.ends[start:stop] = engine.xp.cumsum(state.ends[start:stop]) + total
