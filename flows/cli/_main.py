@@ -1,12 +1,16 @@
 """Running a command: a thin call of the function of the same name."""
 
+import atexit
+import gc
 import json
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from typing import Any, NoReturn
 
 from ... import flows
@@ -16,8 +20,12 @@ _STOPPING_SECONDS = 15
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(build_parser().parse_args(argv))
-    from ...chunked import OutcoreError
+    """Run a command. Without `argv` it is this process's own, and the process ends with it."""
+    with _starting() if argv is None else nullcontext():
+        arguments = vars(build_parser().parse_args(argv))
+        from ...chunked import OutcoreError
+
+        getattr(flows, arguments["command"].replace("-", "_"))  # imports it
 
     # Dask prints a traceback for a lost scheduler, which has a message of ours.
     logging.getLogger("distributed.client").addFilter(lambda log: not log.exc_info)
@@ -38,6 +46,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Keep the garbage collector away from what is imported, and from all that is left at the exit.
+
+    Searching the libraries' objects for cycles would take a quarter of a small command's time.
+    """
+    gc.disable()
+    try:
+        yield
+        _import_numba_without_scipy()
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
+def _import_numba_without_scipy() -> None:
+    """Before its first kernel Numba imports all of `scipy.linalg`, just to see whether its
+    `np.convolve` could use BLAS. No kernel convolves, so it is told that there is none."""
+    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[blas] = None  # pyright: ignore[reportArgumentType]
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ..spec import commands
@@ -20,13 +19,27 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"outcore: {message}. See `{self.prog} --help`.\n")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version  # a quarter of the time of `--help`
+
+        print(f"outcore {version('outcore')}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="outcore",
         description="Covariance, graph mining and sorting on data larger than the GPU or RAM.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"outcore {version('outcore')}")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version, and stop",
+    )
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, spec in commands().items():
         own = subparsers.add_parser(

@@ -7,6 +7,7 @@ this folder's door, of `typing` and of `collections.abc`, and `datetime`.
 
 import collections.abc
 import datetime
+import os
 import re
 import typing
 from functools import cache
@@ -41,8 +42,11 @@ def commands() -> dict[str, FlowSpec]:
 
 def _modules_in(folder: Path) -> list[Path]:
     """Only files that could be imported: editors leave locks and old copies beside them."""
-    return [
-        file
-        for file in sorted(folder.rglob("*.py"))
-        if all(part.isidentifier() for part in file.relative_to(folder).with_suffix("").parts)
-    ]
+    found = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        stem = entry.name.removesuffix(".py")
+        if stem.isidentifier() and stem != entry.name:
+            found.append(Path(entry))
+        elif stem.isidentifier() and stem != "__pycache__" and entry.is_dir():
+            found += _modules_in(Path(entry))
+    return found
