@@ -16,10 +16,10 @@ from .....chunked.stores.graph import (
     HEADER_WORDS,
     PLANE_WORDS,
     Partition,
-    address_of,
     count_ones,
     load_as,
     prefetch,
+    prefetch_address,
 )
 from ._state import (
     ADDRESS,
@@ -38,12 +38,12 @@ from ._state import (
     ROUNDS,
     ROWS,
     SIZE,
+    VERTICES_A_CALL,
     WAITS,
     SearchState,
 )
 
 _BATCH = 64  # stretches. A stretch is the part of a row that lies in one group
-_VERTICES_A_CALL = 1 << 18  # between reports of progress
 _PLANE_BYTES = GROUP // 8
 
 # A stretch's vertex; its first and last edge in the group; and the addresses of the group's header,
@@ -101,7 +101,7 @@ def _rounds(
     high: int,
 ) -> None:
     taken = 0
-    while state.counts[SIZE] and taken < _VERTICES_A_CALL:
+    while state.counts[SIZE] and taken < VERTICES_A_CALL:
         taken += state.counts[SIZE]
         if kind is not None:
             _select(state)
@@ -180,9 +180,9 @@ def _follow(
                 own[_MASK] = address + mask + _PLANE_BYTES * group if mask else 0
                 words = (HEADER_WORDS + PLANE_WORDS) * groups + table[index, ROWS]
                 own[_GAPS] = address + 4 * words
-                prefetch(own[_HEADER])
+                prefetch_address(own[_HEADER])
                 for line in range(3):
-                    prefetch(own[_PLANES] + 63 * line)
+                    prefetch_address(own[_PLANES] + 63 * line)
                 count += 1
             elif only < 0:
                 state.wanted[table[index, FIRST_GROUP] + group] = counts[LACKING] = 1
@@ -192,7 +192,7 @@ def _follow(
             own[_GAPS] += load_as(np.uint32, own[_HEADER]) + _bytes_before(
                 own[_PLANES], own[_START]
             )
-            prefetch(own[_GAPS])
+            prefetch_address(own[_GAPS])
 
         filled = 0
         for each in range(count):
@@ -246,7 +246,7 @@ def _decode(
         at += length
         if mask and load_as(np.int8, mask + byte) >> bit & 1:
             continue
-        prefetch(address_of(distances, neighbour))
+        prefetch(distances, neighbour)
         weight = 1 if kind is None else load_as(kind.dtype, weights + kind.itemsize * edge)
         neighbours[filled], offers[filled] = neighbour, distance + weight
         filled += 1

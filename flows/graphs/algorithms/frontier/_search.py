@@ -23,6 +23,7 @@ from ...engine import Engine, Vector, Workload, load_into
 from ._excerpts import Excerpts
 from ._exchange import SHARING_BYTES, share_frontier
 from ._kernels import search_kernels
+from ._plain import plain_levels
 from ._state import (
     ADDRESS,
     COLUMNS,
@@ -58,7 +59,7 @@ def search_workloads(stage: str, vertices: int, edges: Adjacency, budget: Budget
     vectors = distances, *queues
     alone = Workload(stage, vertices, edges, vectors, arrays, 16, loose=10 * groups, whole=True)
     if budget.workers == 1 or not _outgrows(edges, vertices, budget):
-        return [alone]
+        return [replace(alone, unpacks=not edges.weights)]
     return [replace(alone, temporaries=SHARING_BYTES, traded=("distances", QUEUES[0])), alone]
 
 
@@ -83,7 +84,9 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
         counts[REACHED] = counts[SIZE] = 1
     state.counts[...], state.limits[...] = engine.xp.asarray(counts), engine.xp.asarray(limits)
 
-    if len(engine.plan.shares) == 1 and table[:, ADDRESS].all():
+    if engine.unpacked:
+        advance = partial(plain_levels, state, engine.unpacked.sources)
+    elif len(engine.plan.shares) == 1 and table[:, ADDRESS].all():
         advance = search_kernels(engine.space.device).rounds(engine.edges.weights, state)
     else:
         share = set(engine.plan.shares[engine.rank].partitions)

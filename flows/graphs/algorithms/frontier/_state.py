@@ -19,6 +19,7 @@ QUEUES = (
     "even_queue",
     "odd_queue",
 )  # each is the frontier in such rounds, and the next in the others
+VERTICES_A_CALL = 1 << 18  # of a kernel that runs many rounds on a CPU: progress is told between
 UNREACHED = {"uint32": 0xFFFFFFFF, "float64": float("inf")}
 WAITS = 0xFFFFFFFF  # in a frontier, in place of a vertex that has been put off
 
