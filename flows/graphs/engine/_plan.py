@@ -24,6 +24,7 @@ from ....clusters.memory import (
     shares,
 )
 from ....clusters.resume import fingerprint
+from ._unpacked import AHEAD
 from ._workload import Workload
 
 Tier = Literal["device", "pinned", "disk"]
@@ -197,6 +198,13 @@ def plan_tiers(
     nbytes = max(sum(aligned(edges.size(p)) for p in part) for part in deltas)
     stay = not workload.sparse and resident == need and need + nbytes <= on_device
     delta_buffer = Buffer("deltas", (nbytes if stay else 0,), "uint8")
+    most_edges = max(
+        sum(p.edges for p in (*part, *more)) for part, more in zip(parts, deltas, strict=True)
+    )
+    sources = Buffer("sources", (most_edges + AHEAD,), "uint32")
+    unpacks = workload.unpacks and budget.device == "cpu" and stay and window is None
+    if unpacks and need + nbytes + aligned(sources.nbytes) <= on_device:
+        buffers = replace(buffers, arrays=(*buffers.arrays, sources))
     buffers = replace(buffers, arrays=(*buffers.arrays, delta_buffer))
     dealt = tuple(
         Share((*part, *more), own + ("device" if stay else "disk",) * len(more))

@@ -43,6 +43,7 @@ class Workload:
     once: bool = False  # a single pass gains nothing from tiers, unless the whole graph can stay
     sparse: bool = False  # few partitions are read, so none is worth keeping
     whole: bool = False  # the vectors are used at random, so they cannot be cut into a grid
+    unpacks: bool = False  # a CPU that has room unpacks the sources once: see `Engine.unpacked`
     traded: tuple[str, ...] = ()  # the vectors that workers exchange; with none, one worker runs it
     # The least and the most bytes for edges of the algorithm's own making. It has them in the array
     # "room", as far as the device allows, and the rest in the workspace's pinned memory.
