@@ -7,10 +7,12 @@ from ._driver import admit_engine, run_engine
 from ._engine import Engine
 from ._kernels import engine_kernels
 from ._plan import EnginePlan
+from ._unpacked import REMOVED
 from ._vectors import load_all, load_into
 from ._workload import GimvStep, Vector, Workload
 
 __all__ = [
+    "REMOVED",
     "Engine",
     "EnginePlan",
     "GimvStep",
