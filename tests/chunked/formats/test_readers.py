@@ -84,7 +84,12 @@ def test_parts_may_differ_only_in_ways_that_lose_nothing(read, tmp_path):
     pq.write_table(pa.table({"a": [2**60], "b": ["x"]}), tmp_path / "1.PARQUET")
     assert read(tmp_path) == {"a": [1, 2**60], "b": [None, "x"]}
     pq.write_table(pa.table({"a": [0.5], "b": ["x"]}), tmp_path / "2.parquet")
-    with pytest.raises(InputError, match=r"'a' is double in .*2.parquet, and int64 in"):
+    with pytest.raises(InputError, match=r"'a' is int64 in .*1.PARQUET, .* need double"):
+        read(tmp_path)
+    (tmp_path / "1.PARQUET").unlink()
+    assert read(tmp_path) == {"a": [1.0, 0.5], "b": [None, "x"]}
+    pq.write_table(pa.table({"a": ["1"]}), tmp_path / "3.parquet")
+    with pytest.raises(InputError, match=r"'a' is string in .*3.parquet, and double in"):
         read(tmp_path)
 
 
@@ -104,13 +109,15 @@ def test_parts_are_matched_by_the_names_of_their_columns(read, tmp_path):
     assert list(read(tmp_path).items()) == [("a", [1, 3]), ("b", [2, 4])]
 
 
-@pytest.mark.parametrize("names", ["bc", "ac", "ab"])
-@pytest.mark.parametrize("short", ["0", "2"])
-def test_a_column_that_a_part_lacks_is_named(read, names, short, tmp_path):
-    pq.write_table(pa.table({name: [1] for name in "abc"}), tmp_path / "1.parquet")
-    pq.write_table(pa.table({name: [1] for name in names}), tmp_path / f"{short}.parquet")
-    (lost,) = set("abc") - set(names)
-    with pytest.raises(InputError, match=rf"1.parquet has the column '{lost}', and .*{short}.parq"):
+def test_a_column_is_null_in_a_part_that_lacks_it(read, tmp_path):
+    pq.write_table(pa.table({"a": [1], "s": [{"x": 1}]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"c": ["z"], "s": [{"x": 2, "y": "b"}]}), tmp_path / "1.parquet")
+    structs = [{"x": 1, "y": None}, {"x": 2, "y": "b"}]
+    assert read(tmp_path) == {"a": [1, None], "s": structs, "c": [None, "z"]}
+    assert "lack 'a', 'c'" in open_dataset(tmp_path).notices[0]
+    assert read(open_dataset(tmp_path).select(["c"])) == {"c": [None, "z"]}
+    pq.write_table(pa.table({"other": [1]}), tmp_path / "2.parquet")
+    with pytest.raises(InputError, match=r"2.parquet has none of the columns"):
         read(tmp_path)
 
 

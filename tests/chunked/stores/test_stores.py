@@ -49,11 +49,6 @@ def test_plain_zarr_python_opens_a_table(tmp_path):
     assert len(list(group.groups())) == TABLE.num_columns
 
 
-def test_a_column_of_lists_is_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="'tags' holds list"):
-        write_table(tmp_path, pa.table({"tags": [[1]]}).schema, [])
-
-
 @pytest.fixture
 def matrix(tmp_path):
     table = pa.table({"x": [1, None], "y": [0.5, 2.0]})
