@@ -33,13 +33,14 @@ def count_ones(typing: Any, bits: Any) -> Any:
 
 
 @_intrinsic
-def pointer_to(typing: Any, address: Any) -> Any:
-    """An integer address as a pointer, for `numba.carray`."""
+def load_as(typing: Any, kind: Any, address: Any) -> Any:
+    """The number of this type that is at an integer address, which need not be aligned."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        pointer = context.get_value_type(kind.dtype).as_pointer()
+        return builder.load(builder.inttoptr(arguments[1], pointer), align=1)
 
-    return numba.types.voidptr(address), generate
+    return kind.dtype(kind, numba.int64), generate
 
 
 @_intrinsic
@@ -63,6 +64,56 @@ def compare_and_swap(typing: Any, array: Any, index: Any, expected: Any, new: An
         return builder.extract_value(builder.cmpxchg(place, *arguments[2:], "monotonic"), 1)
 
     return numba.boolean(array, numba.int64, array.dtype, array.dtype), generate
+
+
+@_intrinsic
+def load_acquire(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]`. What its writer did before `store_release` can then be seen."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _element(context, builder, signature, arguments)
+        return builder.load_atomic(place, "acquire", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, numba.int64), generate
+
+
+@_intrinsic
+def store_release(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _element(context, builder, signature, arguments)
+        builder.store_atomic(arguments[2], place, "release", array.dtype.bitwidth // 8)
+
+    return numba.void(array, numba.int64, array.dtype), generate
+
+
+@_intrinsic
+def load_word(typing: Any, array: Any, index: Any) -> Any:
+    """The eight bytes that start at `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = _element(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
+@_intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = _element(context, builder, signature, arguments)
+        _prefetch(builder, builder.bitcast(place, cgutils.voidptr_t))
+
+    return numba.void(array, numba.int64), generate
+
+
+@_intrinsic
+def prefetch_address(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _prefetch(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t))
+
+    return numba.void(numba.int64), generate
 
 
 @_intrinsic
@@ -98,3 +149,10 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any, array: 
     """A pointer into the array that is this argument, at the index that is the next."""
     data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
     return builder.gep(data, [arguments[array + 1]])
+
+
+def _prefetch(builder: Any, place: Any) -> None:
+    number = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [place, number(0), number(3), number(1)])  # to read, and to keep
