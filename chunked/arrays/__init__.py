@@ -3,7 +3,7 @@
 It may use `fs`.
 """
 
-from ._append import Appender, chunks_for
+from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
 from ._chunk_files import check_chunk, checksum_of
 from ._conventions import decoded
 from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
@@ -42,6 +42,7 @@ from ._zarr import ChunkedArray, Index, save_array, unchecked
 __all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
+    "COMPRESSED_CHUNK_BYTES",
     "Appender",
     "ChunkedArray",
     "ColumnOf",

@@ -13,6 +13,7 @@ from ._sources import as_2d, ceil_div, spans
 from ._zarr import CHUNK_BYTES, ChunkedArray
 
 _CHUNK_COLUMNS = 2048
+COMPRESSED_CHUNK_BYTES = 1 << 20  # any read decodes a whole one
 
 
 def chunks_for(row_shape: tuple[int, ...], dtype: np.dtype, nbytes: int = CHUNK_BYTES) -> tuple:
@@ -30,8 +31,13 @@ class Appender:
     Rows go straight to their chunks' files, so no chunk is ever held in memory.
     """
 
-    def __init__(self, path: Path, dtype: np.dtype, row_shape: tuple[int, ...] = ()) -> None:
-        self._array = ChunkedArray(path, (0, *row_shape), chunks_for(row_shape, dtype), dtype)
+    def __init__(
+        self, path: Path, dtype: np.dtype, row_shape: tuple[int, ...] = (), compress: bool = False
+    ) -> None:
+        """Only a 1-D array can be compressed."""
+        chunks = chunks_for(row_shape, dtype, COMPRESSED_CHUNK_BYTES if compress else CHUNK_BYTES)
+        compressor = "blosc" if compress else None
+        self._array = ChunkedArray(path, (0, *row_shape), chunks, dtype, compressor=compressor)
         self._drafts: dict[int, tuple[Path, int]] = {}  # by chunk column: file, checksum so far
         self.rows = 0
 
@@ -86,7 +92,20 @@ class Appender:
     def _seal(self) -> None:
         row = (self.rows - 1) // self._array.grain[0]
         for column, (draft, crc) in self._drafts.items():
+            if self._array.compressor:
+                self._compress(draft, crc, row)
+                continue
             with naming(draft), draft.open("ab") as file:
                 file.write(crc.to_bytes(4, "little"))
             settle(draft, self._array.chunk_path((row, column)))
         self._drafts.clear()
+
+    def _compress(self, draft: Path, crc: int, chunk: int) -> None:
+        """Write a chunk from its draft, which has the plain values."""
+        content = draft.read_bytes()
+        if crc32c(content) != crc:
+            raise lost_work(draft)
+        values = np.frombuffer(content, self._array.stored)
+        array = replace(self._array, shape=(self.rows,), chunks=values.shape)
+        array.write(values, chunk * len(values))
+        draft.unlink()

@@ -14,7 +14,7 @@ from ._arrow import (
     replaced,
     to_numpy,
 )
-from ._categories import Categories
+from ._categories import Categories, whole_type
 from ._column import AsFloats, Column, ColumnWriter, Metadata, restored
 from ._packing import bytes_of, pack, unpack
 from ._pandas_notes import (
@@ -87,6 +87,7 @@ __all__ = [
     "to_numpy",
     "unpack",
     "value_type",
+    "whole_type",
     "with_index_column",
     "with_notes",
     "with_range_from",

@@ -102,6 +102,20 @@ class Categories:
         return (values, False) if order is None else (values.take(order), True)
 
 
+def whole_type(kind: pa.DataType, categories: Categories | None) -> pa.DataType:
+    """The type of a whole column whose parts each have this one, and together these categories."""
+    if not pa.types.is_dictionary(kind):
+        return kind
+    indices = kind.index_type
+    # Narrow indices may do for each part of a table, and not for them all.
+    if indices.bit_width < 32 and (
+        categories is None or len(categories.values) - 1 > np.iinfo(str(indices)).max
+    ):
+        indices = pa.int32()
+    unsettled = categories is not None and not categories.settled
+    return pa.dictionary(indices, kind.value_type, kind.ordered and not unsettled)
+
+
 def _only_order(chains: list[np.ndarray], count: int) -> list[int] | None:
     """The topological order of `range(count)`, or None if the chains allow several, or none."""
     successors: list[set[int]] = [set() for _ in range(count)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..arrays import Appender, ColumnOf, Filled, Present, Source, WithGaps, spans
 from ..errors import InputError
 from ._arrow import longest_text, places_in, recast, to_numpy
-from ._categories import Categories
+from ._categories import Categories, whole_type
 from ._packing import bytes_of, pack, unpack
 from ._types import storage_of
 
@@ -47,14 +47,7 @@ class Column:
 
     @property
     def arrow_field(self) -> pa.Field:
-        kind = self.declared or self.type
-        if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
-            # Narrow indices may do for each part of a table, and not for them all.
-            most = np.iinfo(str(kind.index_type)).max
-            if self.categories is None or len(self.categories.values) - 1 > most:
-                kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-        if self.categories and not self.categories.settled:
-            kind = pa.dictionary(kind.index_type, kind.value_type)
+        kind = whole_type(self.declared or self.type, self.categories)
         nullable = self.nullable or self.validity is not None
         return pa.field(self.name, kind, nullable, self.metadata or None)
 
@@ -178,15 +171,18 @@ class _Ranks:
 class ColumnWriter:
     """Stores a column that arrives as Arrow arrays. A null is stored as zero, or as no text."""
 
-    def __init__(self, path: Path, field: pa.Field) -> None:
+    def __init__(self, path: Path, field: pa.Field, compress: bool = False) -> None:
+        """With `compress`, integers and times are stored compressed."""
         self._path, self._field = path, field
         self._type, self._dtype = storage_of(field)
         self._categories = Categories.of(field.type)
-        self._values = Appender(path / "values", self._dtype)
+        has_offsets = self._type in (pa.large_string(), pa.large_binary())
+        compress = compress and self._dtype.kind in "iu" and not has_offsets
+        self._values = Appender(path / "values", self._dtype, compress=compress)
         self._validity: Appender | None = None
         self._offsets: Appender | None = None
         self._rows = 0
-        if self._type in (pa.large_string(), pa.large_binary()):
+        if has_offsets:
             self._offsets = Appender(path / "offsets", np.dtype("int64"))
             self._offsets.append(np.zeros(1, "int64"))
 

@@ -309,11 +309,11 @@ def finish_table(
 class TableWriter:
     """Writes a Table store from Arrow batches that arrive in order."""
 
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
+    def __init__(self, path: Path, schema: pa.Schema, compress: bool = False) -> None:
         self._path, self._network = path, Network.of(schema)
         self._metadata = carried_metadata(schema)
         groups = zip(column_groups(schema.names), schema, strict=True)
-        self._columns = [ColumnWriter(path / group, field) for group, field in groups]
+        self._columns = [ColumnWriter(path / group, field, compress) for group, field in groups]
 
     @property
     def appenders(self) -> list[Appender]:

@@ -59,8 +59,8 @@ class FlowFile:
             if not steps:
                 raise InputError("it has no steps. Add a table such as [steps.rank].")
             with naming("[defaults]"):
-                known = {key: f for each in _STEP_COMMANDS for key, f in flags_of(each).items()}
-                _refuse_unknown(defaults, list(map(_key, known)), "any command")
+                known = [key for each in _STEP_COMMANDS for key in _inherited(flags_of(each))]
+                _refuse_unknown(defaults, known, "any command")
             entries = tuple(_entry(*step, defaults, overrides) for step in steps.items())
             retries = whole_number(top.get("retries", 2), "retries", 0)
             delay = whole_number(top.get("retry-delay", 60), "retry-delay", 0)
@@ -101,7 +101,9 @@ def _entry(
             raise InputError("all steps run on one cluster, so put `cluster` in [defaults].")
         _refuse_unknown(table, ["run", *paths, *own], command)
         flags |= {path: Option(name=path) for path in paths}
-        given = {key.replace("-", "_"): value for key, value in (defaults | table).items()}
+        inherited = _inherited(flags)
+        keys = {key: value for key, value in defaults.items() if key in inherited} | table
+        given = {key.replace("-", "_"): value for key, value in keys.items()}
         options = {key: flags[key].from_file(given[key]) for key in flags if key in given}
         required = [*paths, *(key for key, flag in flags.items() if flag.required)]
         if missing := [key for key in required if key not in options]:
@@ -153,6 +155,11 @@ def _refuse_unknown(keys: Collection[str], known: Collection[str], owner: str) -
 
 def _closest(word: str, known: Collection[str]) -> str:
     return "".join(f"Did you mean `{each}`?" for each in difflib.get_close_matches(word, known, 1))
+
+
+def _inherited(flags: Mapping[str, Option]) -> list[str]:
+    """The keys that `[defaults]` may give."""
+    return [_key(name) for name, flag in flags.items() if flag.from_defaults]
 
 
 def _key(option: str) -> str:

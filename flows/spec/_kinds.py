@@ -23,6 +23,7 @@ class Option:
     decides: bool = True  # whether work that was done with another value must be done again
     checked: bool = True  # False where the layer that parses the value refuses a bad one
     repeats: bool = False  # whether its flag may be given again, to make a list
+    from_defaults: bool = True  # whether a batch flow's [defaults] may give it
     label: str = ""  # in messages, if not its flag
     # The rest comes from the parameter.
     name: str = ""
