@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.columns import computed, matches, replaced
-from ...chunked.formats import (
+from ....chunked.columns import computed, matches, replaced
+from ....chunked.formats import (
     NUMBER_TYPES,
     checked_digits,
     formatted_times,
@@ -22,6 +22,7 @@ from ...chunked.formats import (
     whole_numbers,
     with_point,
 )
+from ._gather import Bytes
 
 _UNIT = r"[A-Z]{0,2}\$|[€£¥₹₩₽₪₺%]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR"
 _NUMBER = r"[-+\u2212]?\d[\d.,'\s]*"
@@ -61,11 +62,30 @@ _RESPELLINGS = (  # into those formats
     (" ?(UTC|GMT|Z)$", " +0000"),
 )
 _WIDEST = pa.decimal256(76, 38)
+_TOGETHER = 64  # cells that are compared as one row, since NumPy is slow over short ones
 
 
 class Reading(NamedTuple):
     values: Callable[[pa.Array], pa.Array]
     loses_spelling: bool = True  # whether cells of one value, such as 007 and 7, are still two keys
+
+
+class Shape(NamedTuple):
+    """Cells of one length, each of whose bytes lies between those of two such cells."""
+
+    least: bytes
+    greatest: bytes
+
+    def fits(self, cells: pa.Array) -> bool:
+        offsets, data = Bytes.of(cells.drop_null())
+        if (np.diff(offsets) != len(self.least)).any():
+            return False
+        least, greatest = (np.frombuffer(each * _TOGETHER, np.uint8) for each in self)
+        data, spread = data[offsets[0] : offsets[-1]], greatest - least
+        whole = len(data) // len(least) * len(least)
+        rows, rest = data[:whole].reshape(-1, len(least)), data[whole:]
+        fits_rest = (rest - least[: len(rest)] <= spread[: len(rest)]).all()
+        return bool(fits_rest and ((rows - least).max(axis=0, initial=0) <= spread).all())
 
 
 def readings_of(head: Sequence[str], decimal: str, settled: bool) -> list[list[Reading]]:
@@ -91,22 +111,12 @@ def mostly_times(head: Sequence[str]) -> bool:
     return 2 * sum(bool(cell and _TIME.fullmatch(cell)) for cell in head) > len(head)
 
 
-def shape_in_order(cell: str) -> str | None:
-    """A pattern for cells like this one, if their bytes sort as their values do."""
-    if not (found := _BIG_ENDIAN.fullmatch(cell)):
+def shape_in_order(cell: str) -> Shape | None:
+    """The shape of cells like this one, if their bytes sort as their values do."""
+    if not (cell.isascii() and (found := _BIG_ENDIAN.fullmatch(cell))):
         return None
-    return "^" + re.sub(r"\d", r"\\d", re.escape(found["digits"])) + re.escape(found["zone"]) + "$"
-
-
-def exact_order(numerals: pa.Array) -> pa.Array:
-    """For numbers that a float would round, 32 bytes each that sort as the numbers do."""
-    numbers = numerals.cast(_WIDEST)
-    little = np.frombuffer(numbers.buffers()[1], np.uint8)[32 * numbers.offset :]
-    big = little[: 32 * len(numbers)].reshape(-1, 32)[:, ::-1].copy()
-    big[:, 0] ^= 0x80  # so that negative numbers come first
-    buffers = [None, pa.py_buffer(32 * np.arange(len(big) + 1)), pa.py_buffer(big)]
-    keys = pa.Array.from_buffers(pa.large_string(), len(big), buffers)
-    return computed("if_else", numbers.is_valid(), keys, pa.nulls(len(keys), keys.type))
+    least, greatest = (re.sub(r"\d", digit, found["digits"]) + found["zone"] for digit in "09")
+    return Shape(least.encode(), greatest.encode())
 
 
 def _amounts(unit: str, decimal: str) -> list[Reading]:
@@ -114,7 +124,10 @@ def _amounts(unit: str, decimal: str) -> list[Reading]:
         numerals = _numerals(unit, decimal, cells)
         return checked_digits(numerals, parsed(numerals, pa.float64(), "."))
 
-    return [Reading(as_floats), Reading(lambda cells: exact_order(_numerals(unit, decimal, cells)))]
+    def exactly(cells: pa.Array) -> pa.Array:
+        return _numerals(unit, decimal, cells).cast(_WIDEST)
+
+    return [Reading(as_floats), Reading(exactly)]
 
 
 def _numerals(unit: str, decimal: str, cells: pa.Array) -> pa.Array:

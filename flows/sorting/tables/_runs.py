@@ -1,0 +1,166 @@
+"""Making runs: each thread decodes a piece of the input, and sorts it a batch at a time."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ....chunked.columns import computed
+from ._blocks import Held, Run, first_key
+from ._cuts import find_cuts
+from ._pieces import Piece, starting_again
+from ._recipe import Scale, carried
+from ._sorter import Sorter
+
+
+class _Reached(NamedTuple):
+    """A checkpoint in a piece."""
+
+    mark: Any
+    row: int
+    runs: list[Run]
+
+
+class _Stopped(Exception):
+    """Another thread has failed."""
+
+
+def make_runs(sorter: Sorter, pieces: Sequence[Piece], keep: bool, part: float = 1) -> list[Run]:
+    """The pieces' runs in order. If the task will `keep` them, some are held and not stored.
+
+    This is that `part` of the task's work.
+    """
+    maker = _RunMaker(sorter, part / max(1, sum(piece.stream.nbytes for piece in pieces)))
+    threads = max(1, min(sorter.plan.threads, len(pieces)))
+    if sorter.plan.threads >= 2 * threads:  # the idle ones help to decode
+        each = sorter.plan.threads // threads
+        pieces = [piece._replace(stream=replace(piece.stream, threads=each)) for piece in pieces]
+    with starting_again():
+        if threads == 1:  # a new thread would keep memory of its own
+            list(map(maker.add_piece, range(len(pieces)), pieces))
+        else:
+            with ThreadPoolExecutor(threads, "outcore") as pool:
+                list(pool.map(maker.add_piece, range(len(pieces)), pieces))
+    runs = [run for _, run in sorted(maker.runs.items()) if run]
+    if keep:
+        return runs
+    return [sorter.files.store(run[0].batch) if isinstance(run[0], Held) else run for run in runs]
+
+
+class _RunMaker:
+    """What the threads share: the runs, the room to hold them, and the bound that a limit sets."""
+
+    def __init__(self, sorter: Sorter, fraction_per_byte: float) -> None:
+        self._sorter, self._recipe, self._plan = sorter, sorter.recipe, sorter.plan
+        self._scale = Scale(sorter.recipe.keyed_schema)
+        self._lock, self._failed = threading.Lock(), False
+        self._fraction_per_byte, self._decoded, self._rows = fraction_per_byte, 0, 0
+        self._held = 0  # bytes
+        self._bound: bytes | None = None  # no row that is past it is within the limit
+        self.runs: dict[tuple[int, int], Run] = {}  # by piece, and by their order in it
+
+    def add_piece(self, number: int, piece: Piece) -> None:
+        try:
+            if not self._failed:
+                self._add_piece(number, piece)
+        except _Stopped:
+            return
+        except BaseException:
+            self._failed = True
+            raise
+
+    def _add_piece(self, number: int, piece: Piece) -> None:
+        saved = piece.checkpoints and piece.checkpoints.latest()
+        mark, row, earlier = saved.state if saved else (None, piece.first_row, [])
+        with self._lock:
+            self.runs |= {(number, index): run for index, run in enumerate(earlier)}
+        made = len(earlier)
+        for place, batches in self._gathered(piece, mark):
+            if piece.checkpoints and made and place is not None and piece.checkpoints.due:
+                runs = [self.runs[number, index] for index in range(made)]
+                with piece.checkpoints.saving(_Reached(place, row, runs)):
+                    pass
+            rows = sum(map(len, batches))
+            self._add_run((number, made), self._sorted(batches, row))
+            row, made = row + rows, made + 1
+
+    def _gathered(self, piece: Piece, mark: Any) -> Iterator[tuple[Any, list[pa.RecordBatch]]]:
+        """The batches of each run, with the mark of the first."""
+        plan, stream = self._plan, piece.stream
+        start, batches, total, scale = None, [], 0, None
+        for place, decoded in stream.marked(plan.decode_bytes * stream.threads, mark):
+            self._count(decoded)
+            decoded = carried(decoded)
+            scale = scale or Scale(decoded.schema)
+            for batch, weight in scale.split(decoded, plan.run_bytes) if len(decoded) else ():
+                if batches and total + weight > plan.run_bytes:
+                    yield start, batches
+                    batches, total = [], 0
+                start, place = start if batches else place, None
+                batches.append(batch)
+                total += weight
+        if batches:
+            yield start, batches
+
+    def _count(self, batch: pa.RecordBatch) -> None:
+        if self._failed:
+            raise _Stopped
+        nbytes, space = batch.get_total_buffer_size(), self._sorter.space
+        with self._lock:
+            self._decoded, self._rows = self._decoded + nbytes, self._rows + len(batch)
+            space.gauges.count("read", nbytes)
+            space.progress(self._decoded * self._fraction_per_byte, f"{self._rows:,} rows")
+
+    def _sorted(self, batches: list[pa.RecordBatch], row: int) -> pa.RecordBatch:
+        """This empties the list, so that the batches are freed."""
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        batches.clear()
+        batch = self._recipe.keyed(batch, row)
+        if self._bound is not None:
+            bound = pa.scalar(self._bound, pa.binary())
+            batch = batch.filter(computed("less_equal", batch.columns[-1], bound))
+        return self._recipe.sorted(batch, self._sorter.order_keys) if len(batch) else batch
+
+    def _add_run(self, place: tuple[int, int], batch: pa.RecordBatch) -> None:
+        weight = self._scale.of(batch)
+        with self._lock:
+            if len(batch) and len(batch) == self._recipe.limit:
+                self._lower_bound(batch[-1:])
+            if fits := self._held + weight <= self._plan.held_bytes or not len(batch):
+                self._held += weight
+                self.runs[place] = [Held(first_key(batch), weight, batch)] if len(batch) else []
+                self._trim()
+        if not fits:
+            run = self._sorter.files.store(batch)
+            with self._lock:
+                self.runs[place] = run
+
+    def _lower_bound(self, last: pa.RecordBatch) -> None:
+        key = first_key(last)
+        self._bound = key if self._bound is None else min(key, self._bound)
+
+    def _trim(self) -> None:
+        """Once the held runs have half as many rows again as a limit, drop most of the surplus."""
+        limit = self._recipe.limit
+        if not limit or self._recipe.collapses:
+            return
+        runs = sorted(self.runs.items())
+        held = {place: run[0].batch for place, run in runs if run and isinstance(run[0], Held)}
+        rows = sum(map(len, held.values()))
+        if 2 * rows <= 3 * limit:
+            return
+        cuts = find_cuts(list(held.values()), min(rows, 8 * rows // limit, 256), False)
+        kept = cuts[:, np.searchsorted(cuts.sum(axis=0), limit)].tolist()
+        lasts, self._held = [], 0
+        for (place, batch), count in zip(held.items(), kept, strict=True):
+            self.runs[place] = []
+            if count:
+                batch = batch if count == len(batch) else pa.concat_batches([batch[:count]])
+                self.runs[place] = [Held(first_key(batch), self._scale.of(batch), batch)]
+                self._held += self.runs[place][0].weight
+                lasts.append(batch[-1:])
+        self._lower_bound(max(lasts, key=first_key))
