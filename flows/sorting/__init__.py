@@ -1,6 +1,7 @@
 """A stable sort, as flows and as operations that others call; and grouping rows by class.
 
-Each device sorts runs, and one merge is cut by rank. It uses `job` and all below it.
+Each device sorts runs, and one merge is cut by rank. `tables` sorts Arrow batches, and the rest
+arrays of numbers. It uses `job` and all below it.
 """
 
 from ._batches import SortBatch, Sorted, sort_batches
@@ -11,6 +12,7 @@ from ._kernels import sort_kernels
 from ._permutations import invert, take
 from ._plan import SortPlan, plan_sorter, work_bytes
 from ._records import Records, SortKey
+from .tables import order_rows
 
 __all__ = [
     "Records",
@@ -20,6 +22,7 @@ __all__ = [
     "Sorted",
     "group_rows",
     "invert",
+    "order_rows",
     "plain_labels",
     "plan_sorter",
     "sort",

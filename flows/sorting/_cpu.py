@@ -9,10 +9,6 @@ from ...chunked.arrays import spans
 from ._key_bits import ordering
 from ._plan import block_rows
 from ._radix_cpu import radix_sort
-from ._records import Texts, row_count
-from ._text_cpu import gather_text, mark_changes, sort_text
-
-__all__ = ["distinct", "gather", "gather_text", "mark_changes", "order", "sort_values"]
 
 
 def sort_values(
@@ -23,19 +19,16 @@ def sort_values(
     return values
 
 
-def order(keys: Sequence[tuple[np.ndarray | Texts, bool]], work: np.ndarray) -> np.ndarray:
-    rows = row_count(keys[0][0])
+def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarray:
+    rows = len(keys[0][0])
     words = work[: 16 * rows].view(np.uint64).reshape(2, rows)
     permutation, spare = work[16 * rows : 24 * rows].view(np.uint32).reshape(2, rows)
     for start, stop in spans(0, rows, block_rows(rows)):
         permutation[start:stop] = np.arange(start, stop)
     for values, descending in reversed(keys):
-        if not isinstance(values, Texts):
-            front, back = (each.view(f"u{values.itemsize}")[:rows] for each in words)
-            gather(values, permutation, front)
-            radix_sort((front, permutation), (back, spare), ordering(values.dtype, descending))
-        elif sort_text(*values, descending, words[0], words[1], permutation, spare):
-            permutation, spare = spare, permutation
+        front, back = (each.view(f"u{values.itemsize}")[:rows] for each in words)
+        gather(values, permutation, front)
+        radix_sort((front, permutation), (back, spare), ordering(values.dtype, descending))
     return permutation
 
 

@@ -1,20 +1,18 @@
 """Sorting records: in one pass if they fit on a device, and otherwise as runs that are merged."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from ...chunked.arrays import spans
+from ...chunked.arrays import ChunkedArray, spans
 from ...chunked.fs import remove
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ..core import Context
 from ._batches import SortBatch, Sorted, sort_batches
 from ._fences import cut_merge
-from ._output import Cursor, SortOutput, close, cursor_at, emit
+from ._output import Target, finished, new_arrays, targets_of, write_sorted
 from ._plan import Merge, SortPlan, plan_sort
 from ._reclaimer import ChunkReclaimer
 from ._records import Records
@@ -41,12 +39,13 @@ class Consumer(Protocol[T_co]):
         ...
 
 
-def sort_records(context: Context, records: Records, folder: Path, kept: int) -> list[Any]:
+def sort_records(context: Context, records: Records, folder: Path, kept: int) -> list[ChunkedArray]:
     """Plan and run a sort. Returns the first `kept` arrays in order, written under `folder`."""
     plan = context.admit(partial(plan_sort, records, records.nbytes))
     paths = {index: folder / str(index) for index in range(kept)}
-    arrays = sort_into(context, records, plan, SortOutput.at(paths, records, plan, records.rows))
-    return [arrays[index] for index in range(kept)]
+    arrays = new_arrays(paths, records, plan.piece, records.rows)
+    sort_into(context, records, plan, targets_of(arrays))
+    return finished(arrays)
 
 
 def sort_and_consume(
@@ -63,7 +62,7 @@ def sort_and_consume(
         return plan and _ConsumedSort(plan, consumer, plan.stages)
 
     plan, consumer, _ = context.admit(planner)
-    return _sort_through(context, records, plan, partial(consumer.consume, plan))
+    return sort_through(context, records, plan, lambda _: partial(consumer.consume, plan))
 
 
 class _ConsumedSort(NamedTuple, Generic[T]):
@@ -73,42 +72,36 @@ class _ConsumedSort(NamedTuple, Generic[T]):
 
 
 def sort_into(
-    context: Context, records: Records, plan: SortPlan, output: SortOutput
-) -> dict[int, Any]:
-    """Write each array that has a target, in the records' order, and return them."""
-    ends = _sort_through(context, records, plan, partial(_write_batches, output, plan.piece))
-    end = ends[-1] if ends else Cursor()
-    if plan.stitching is None:
-        return close(output, end, None)
-    return context.run(plan.stitching, [partial(close, output, end)])[0]
+    context: Context, records: Records, plan: SortPlan, targets: Mapping[int, Target]
+) -> None:
+    """Write each array that has a target, in the records' order."""
+    sort_through(context, records, plan, lambda _: partial(_write_batches, targets, plan.piece))
 
 
-def _sort_through(
+def sort_through(
     context: Context,
     records: Records,
     plan: SortPlan,
-    finish: Callable[[Sequence[Records], Sequence[SortBatch], Workspace], T],
+    last_unit: Callable[[int], Callable[[Sequence[Records], Sequence[SortBatch], Workspace], T]],
 ) -> list[T]:
-    """Run all but the last stage, and have `finish` sort each of that one's shares of batches."""
+    """Run all but the last stage, and have `last_unit(n)` sort that one's nth share of batches."""
     context.start()
     runs, folder = [records], context.scratch / context.journal.next_name("runs")
-    stretches = list(spans(0, records.rows, plan.run_rows))
-    batches = [SortBatch.in_place(*span) for span in stretches]
+    batches = [SortBatch.in_place(*span) for span in spans(0, records.rows, plan.run_rows)]
     if plan.merges:
         units = [
-            partial(_make_runs, records, plan, range(share[0][0], share[-1][1]), folder / "0")
-            for share in shares(stretches, plan.first.units)
+            partial(_make_runs, records, plan, share, folder / "0")
+            for share in shares(batches, plan.first.units)
         ]
         runs = [run for share in context.run(plan.first, units) for run in share]
         *earlier, last = plan.merges
         for level, merge in enumerate(earlier):
-            if len(runs) > last.fan_in:  # with text, there may be fewer than were planned for
-                runs = _merge_groups(context, runs, plan, merge, folder / str(level + 1))
-                remove(folder / str(level))  # now, so that no more than two levels are there
+            runs = _merge_groups(context, runs, plan, merge, folder / str(level + 1))
+            remove(folder / str(level))  # now, so that no more than two levels are there
         (batches,) = context.run(last.cutting, [partial(cut_merge, runs, last, context.disturbed)])
 
     dealt = [share for share in shares(batches, plan.last.units) if share]
-    units = [partial(finish, runs, share) for share in dealt]
+    units = [partial(last_unit(number), runs, share) for number, share in enumerate(dealt)]
     if not plan.merges:
         return context.run(plan.last, units)
     results = context.run(
@@ -132,28 +125,16 @@ def _merge_groups(
 
 
 def _make_runs(
-    records: Records, plan: SortPlan, rows: range, folder: Path, space: Workspace
+    records: Records, plan: SortPlan, batches: Sequence[SortBatch], folder: Path, space: Workspace
 ) -> list[Records]:
-    written: list[tuple[SortOutput, Cursor]] = []
+    runs: list[dict[int, ChunkedArray]] = []
 
     def write(done: Sorted) -> Iterator[None]:
-        output = _run_at(folder / str(done.batch.output.start), records, plan, done.batch.rows)
-        written.append((output, Cursor()))
-        return emit(records, *written[-1], plan.piece, space, done)
+        runs.append(_new_run(folder / str(done.batch.output.start), records, plan, done.batch.rows))
+        return write_sorted(targets_of(runs[-1]), 0, plan.piece, space, done)
 
-    sort_batches([records], list(_cut_runs(records, plan, rows)), write, space)
-    return [_as_run(records, close(*each, space)) for each in written]
-
-
-def _cut_runs(records: Records, plan: SortPlan, rows: range) -> Iterator[SortBatch]:
-    def text_before(row: int) -> int:
-        return sum(text.start_of(row) for text in records.texts.values())
-
-    start = rows.start
-    while start < rows.stop:
-        stops = range(start + 1, min(start + plan.run_rows, rows.stop) + 1)
-        room = text_before(start) + plan.sorter.text_capacity
-        yield SortBatch.in_place(start, start := start + bisect_right(stops, room, key=text_before))
+    sort_batches([records], batches, write, space)
+    return [Records(tuple(finished(run)), records.keys) for run in runs]
 
 
 def _merge_into_run(
@@ -163,33 +144,24 @@ def _merge_into_run(
     path: Path,
     space: Workspace,
 ) -> Records:
-    output = _run_at(path, runs[0], plan, sum(run.rows for run in runs))
-    end = _write_batches(output, plan.piece, runs, batches, space)
-    return _as_run(runs[0], close(output, end, space))
+    arrays = _new_run(path, runs[0], plan, sum(run.rows for run in runs))
+    _write_batches(targets_of(arrays), plan.piece, runs, batches, space)
+    return Records(tuple(finished(arrays)), runs[0].keys)
 
 
 def _write_batches(
-    output: SortOutput,
+    targets: Mapping[int, Target],
     piece: int,
     runs: Sequence[Records],
     batches: Sequence[SortBatch],
     space: Workspace,
-) -> Cursor:
-    """Returns where the batches end."""
-    cursors: list[Cursor] = []
-
-    def write(done: Sorted) -> Iterator[None]:
-        cursors[:] = cursors or [cursor_at(done, space)]
-        return emit(runs[0], output, cursors[0], piece, space, done)
+) -> None:
+    def write(done: Sorted) -> Iterable[None]:
+        return write_sorted(targets, done.batch.output.start, piece, space, done)
 
     sort_batches(runs, batches, write, space)
-    return cursors[0]
 
 
-def _run_at(path: Path, records: Records, plan: SortPlan, rows: int) -> SortOutput:
-    paths = {index: path / str(index) / "values" for index in range(len(records.arrays))}
-    return SortOutput.at(paths, records, plan, rows)
-
-
-def _as_run(records: Records, arrays: Mapping[int, Any]) -> Records:
-    return replace(records, arrays=tuple(arrays[index] for index in range(len(arrays))), held=0)
+def _new_run(path: Path, records: Records, plan: SortPlan, rows: int) -> dict[int, ChunkedArray]:
+    paths = {index: path / str(index) for index in range(len(records.arrays))}
+    return new_arrays(paths, records, plan.piece, rows)

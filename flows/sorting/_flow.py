@@ -1,34 +1,27 @@
 """A stable sort of an array or a table.
 
-Each worker sorts runs on its device, and one merge ends the job. The merge is cut from sampled keys
-with ties by position, so no skew can overfill a task. Input that fits on one device makes a single
-trip through it; any other is read twice and written twice. Only where a batch cannot hold a slice
-of every run are groups of them merged first.
+Threads or a device sort runs, and one merge ends the job. It is cut with ties by position, so no
+skew can overfill a task. A few columns of numbers that can be read in place go through the device
+as arrays, and any other table as Arrow batches with encoded keys.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Unpack
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Unpack
 
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.arrays import Ones, RowNumbers
-from ...chunked.columns import Column, storage_of
+from ...chunked.columns import array_layout
 from ...chunked.errors import listing
-from ...chunked.formats import Dataset
-from ...chunked.formats.text import TextFile
-from ...chunked.stores import Network
+from ...clusters.memory import Budget
 from ..core import Context, Input
-from ..io import carry, columns_named, data_columns
+from ..io import carry, check_writable, columns_named, data_columns
 from ..job import Job
 from ..results import TableResult
-from ..spec import Names, Options, PathLike, Switch, Switches, flow
-from ._categories import keyed_layout
-from ._records import Records
-from ._result import ResultSpec, TableSort
-from ._sources import check_rows, open_columns
-from ._text_keys import values_of
-from ._text_lengths import measured
+from ..spec import Names, Options, PathLike, Switch, Switches, Whole, flow
+from ._array_sort import ArraySort
+from ._sources import check_rows
+from .tables import Outcome, Request, TableSort, is_sortable
 
 By = str | int | Sequence[str | int] | None
 _SUFFIXES = {"asc": False, "desc": True}
@@ -44,6 +37,14 @@ def sort(
         Names("the key columns, most significant first", "A,B:desc"),
     ] = None,
     descending: Annotated[bool | Sequence[bool], Switches("largest first")] = False,
+    columns: Annotated[
+        str | int | Sequence[str | int] | None, Names("write only these columns", "A,B")
+    ] = None,
+    distinct_on: Annotated[
+        str | int | Sequence[str | int] | None,
+        Names("write only the first row for each value of these leading keys", "A,B"),
+    ] = None,
+    limit: Annotated[int | None, Whole("write only the first N rows")] = None,
     argsort: Annotated[bool, Switch("write the permutation instead of the rows")] = False,
     unique: Annotated[bool, Switch("write each key once, with its count")] = False,
     compress: Annotated[
@@ -53,8 +54,8 @@ def sort(
 ) -> TableResult:
     """Sort the rows of an array or a table.
 
-    Equal keys keep their order. NaN and then null go last, in both directions. Text sorts by its
-    UTF-8 bytes.
+    Equal keys keep their order. NaN and then null go last, in both directions. Text and binary
+    sort by their bytes.
 
     Parameters
     ----------
@@ -68,6 +69,12 @@ def sort(
         "name:desc" or "name:asc" has its own direction.
     descending : bool or list of bool, default=False
         Put the largest first: for every key that has no direction of its own, or key by key.
+    columns : str, int or list, optional
+        The result's columns, in this order. They need not include the keys.
+    distinct_on : str, int or list, optional
+        One or more leading keys. Only the first row for each of their values is kept.
+    limit : int, optional
+        Keep only this many first rows. Where they fit in memory, that takes one pass.
     argsort : bool, default=False
         Give the permutation instead: the input's row number for each place, in a column `row`.
     unique : bool, default=False
@@ -91,72 +98,62 @@ def sort(
     >>> events = pa.table({"user": [7, 5, 7], "time": [1, 2, 3]})
     >>> flows.sort(events, by=["user", "time:desc"]).to_arrow().to_pydict()
     {'user': [5, 7, 7], 'time': [2, 3, 1]}
+    >>> flows.sort(events, by="user,time:desc", distinct_on="user").to_arrow().to_pydict()
+    {'user': [5, 7], 'time': [2, 3]}
     """
-    if argsort and unique:
-        raise InputError("--argsort and --unique give different results. Ask for one of them.")
+    shapes = {"--argsort": argsort, "--unique": unique, "--columns": columns is not None}
+    if len(asked := [flag for flag, given in shapes.items() if given]) > 1:
+        raise InputError(f"{asked[0]} and {asked[1]} give different results. Ask for one of them.")
+    if unique and distinct_on is not None:
+        raise InputError("--unique and --distinct-on give different results. Ask for one of them.")
     with Job("sort", data, out, options) as job:
-        context = job.context
-        check_rows(job.input.name, job.input.data)
+        context, source = job.context, job.input.data
+        check_rows(job.input.name, source)
         if compress and context.format != ".zarr":
-            raise InputError("--compress is for a .zarr output. Parquet is compressed without it.")
-        source, directions = job.input.data, _directions(job.input, by, descending)
-        job.input = carry(
-            job.input, context.format, list(directions), named=by is not None, unique=unique
+            raise InputError("--compress is for a .zarr output. For others, use --compression.")
+        by = distinct_on if by is None else by
+        directions = _directions(job.input, by, descending)
+        distinct = 0 if distinct_on is None else _leading(job.input, distinct_on, directions)
+        kept = source.schema.names
+        if columns is not None:
+            kept = columns_named(job.input, columns, "--columns")
+        request = Request(directions, tuple(kept), argsort, unique, distinct, limit, compress)
+        named, collapses = by is not None, unique or distinct > 0
+        job.input = carry(job.input, context.format, list(directions), named, collapses)
+        own = ArraySort.of(context, job.input, request)
+        own = own or TableSort.of(context, job.input, source, request)
+        return finish(job, own.run(context, admit_sort(context, own, own.plan), "sort"))
+
+
+def admit_sort(
+    context: Context, sort: ArraySort | TableSort, planner: Callable[[Budget], Any]
+) -> Any:
+    """Admit a job's last stages, with those that write a .npy file from the store."""
+    if context.format == ".npy":
+        array_layout(sort.schema, ())  # refuses times and text before any work
+    else:
+        check_writable(context, sort.schema)
+    return context.admit(planner, sort.extent if context.format == ".npy" else None, last=True)
+
+
+def finish(job: Job, outcome: Outcome) -> TableResult:
+    if outcome.built is None:
+        return job.finish(TableResult, outcome.facts)
+    rows = outcome.facts["rows"]
+    return job.finish_written(
+        TableResult, outcome.facts, outcome.built, outcome.schema, rows, outcome.categories
+    )
+
+
+def _leading(input: Input, distinct_on: By, directions: dict[str, bool]) -> int:
+    """How many of the keys `distinct_on` names."""
+    names = columns_named(input, distinct_on, "--distinct-on")
+    if set(names) != set(list(directions)[: len(names)]):
+        raise InputError(
+            f"--distinct-on must name the first keys of --by, which are {listing(directions)}. "
+            f"Start --by with {listing(names)}."
         )
-        names = list(directions) if argsort or unique else job.input.data.schema.names
-        columns, held = open_columns(context, job.input.data, names)
-        by_values, places, by_bytes = _keys(context, job.input, source, columns, directions, unique)
-        rows = (columns[0].rows,)
-        if argsort:
-            columns.append(Column.of("row", RowNumbers(rows)))
-        elif unique:
-            count = "count"
-            while count in names:
-                count += "_"
-            columns.append(Column.of(count, Ones(rows)))
-
-        columns = [*by_values, *columns]
-        layout = keyed_layout(job.input, columns, list(places))
-        keys = tuple(layout.keys(places))
-        records = measured(context, Records(layout.arrays, keys, held, unique), columns)
-        wanted = ResultSpec(
-            range(len(columns) - 1 if argsort else len(by_values), len(columns)),
-            {} if argsort else by_bytes,
-            compress,
-            None if argsort or unique else Network.of(job.input.data.schema),
-        )
-        facts = TableSort.admit(context, layout, records, wanted).run(context, "sort")
-        return job.finish(TableResult, facts)
-
-
-def _keys(
-    context: Context,
-    input: Input,
-    source: Dataset,
-    columns: Sequence[Column],
-    directions: dict[str, bool],
-    unique: bool,
-) -> tuple[list[Column], dict[int, bool], dict[str, bool]]:
-    """The columns of values that stand in for keys of text, and go before all the others.
-
-    Then come the direction of each key by its place, and those of the leading keys that need none.
-    """
-    places = {column.name: place for place, column in enumerate(columns)}
-    values = {
-        name: values_of(context, input, source, columns[places[name]], places[name])
-        for name in directions
-    }
-    added = [each.column for each in values.values() if each]
-    quoted = source.quoted if isinstance(source, TextFile) else ()
-    keys, as_stored, passed = {}, {}, 0
-    for name, descending in directions.items():
-        if own := values[name]:
-            keys[passed], passed = descending, passed + 1
-        if not own or (unique and (own.loses_spelling or name in quoted)):
-            keys[len(added) + places[name]] = descending
-        if not passed:
-            as_stored[name] = descending
-    return added, keys, as_stored
+    return len(names)
 
 
 def _directions(input: Input, by: By, descending: bool | Sequence[bool]) -> dict[str, bool]:
@@ -181,5 +178,7 @@ def _directions(input: Input, by: By, descending: bool | Sequence[bool]) -> dict
             written[place], each[place] = name, _SUFFIXES[suffix.lower()]
     names = schema.names if by is None else columns_named(input, written, "--by")
     for field in map(schema.field, names):
-        storage_of(field)  # refuses what cannot be stored, before any work
+        if not is_sortable(field):
+            kind = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() or field.type
+            raise InputError(f"--by: {field.name!r} holds {kind}, which has no order.")
     return dict(zip(names, map(bool, each), strict=True))

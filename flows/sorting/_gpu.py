@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,9 @@ from ...clusters.device import Array
 from ...clusters.device.cuda import C_TYPES, kernel
 from ._key_bits import ordering
 from ._plan import RADIX_TILE, radix_blocks, table_bytes
-from ._records import Texts, row_count
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
-_THREADS, _MERGED, _COPIED = 256, 8, 16
+_THREADS = 256
 
 
 def sort_values(values: Array, spare: Array, descending: bool, work: Array) -> Array:
@@ -22,17 +20,13 @@ def sort_values(values: Array, spare: Array, descending: bool, work: Array) -> A
 
 
 def order(keys: Sequence[tuple[Array, bool]], work: Array) -> Array:
-    rows = row_count(keys[0][0])
+    rows = len(keys[0][0])
     rest = work[table_bytes(rows) :]
     words = rest[: 8 * rows], rest[8 * rows : 16 * rows]
     positions = rest[16 * rows : 24 * rows].view(np.uint32)
     permutation, spare = positions[:rows], positions[rows:]
     _kernel("number", permutation)(ceil_div(rows, _THREADS), _THREADS, permutation, rows)
     for values, descending in reversed(keys):
-        if isinstance(values, Texts):
-            front, back = zip(words, (permutation, spare), strict=True)
-            permutation, spare = _sort_text(values, descending, front, back, work)
-            continue
         front, back = (each[: values.nbytes].view(values.dtype) for each in words)
         gather(values, permutation, front)
         done, other = _radix_sort((front, permutation), (back, spare), descending, work, pairs=True)
@@ -54,39 +48,6 @@ def distinct(values: Array, out: Array, starts: Array, work: Array) -> int:
     keep = _kernel("keep_distinct", values, False)
     keep(blocks, _THREADS, *spread, counts, out, starts, len(starts))
     return int(total.get()[0])
-
-
-def mark_changes(texts: Texts, order: Array, changes: Array) -> None:
-    _over_text("mark_changes", len(order), texts, order, changes)
-
-
-def gather_text(texts: Texts, rows: Array, places: Array, start: int, out: Array) -> None:
-    arguments = rows, len(rows), places, start, len(out), out
-    _over_text("gather_text", ceil_div(len(out), _COPIED), texts, *arguments)
-
-
-def _sort_text(
-    texts: Texts,
-    descending: bool,
-    front: tuple[Array, Array],
-    back: tuple[Array, Array],
-    work: Array,
-) -> tuple[Array, Array]:
-    """Sort `front`'s (words, positions). Returns the two positions, those in order first."""
-    rows, shared, width = len(front[1]), work[:8].view(np.int64), 1
-    shared.fill(len(texts.values))
-    _over_text("shared_bytes", rows, texts, shared)
-    _over_text("make_words", rows, texts, shared, front[1], front[0])
-    while width < rows:
-        threads, layout = ceil_div(rows, min(_MERGED, 2 * width)), (int(descending), rows, width)
-        _over_text("merge_pairs", threads, texts, shared, *layout, *front, *back)
-        front, back, width = back, front, 2 * width
-    return front[1], back[1]
-
-
-def _over_text(name: str, threads: int, texts: Texts, *arguments: Any) -> None:
-    launch = kernel(_SOURCE.with_name("text.cu"), name)
-    launch(ceil_div(threads, _THREADS), _THREADS, threads, *texts, *arguments)
 
 
 def _radix_sort(

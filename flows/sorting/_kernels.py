@@ -6,7 +6,6 @@ from typing import Protocol
 from ...clusters.device import Array
 from ...clusters.memory import Device
 from . import _cpu
-from ._records import Texts
 
 
 class SortKernels(Protocol):
@@ -18,7 +17,7 @@ class SortKernels(Protocol):
         """
         ...
 
-    def order(self, keys: Sequence[tuple[Array | Texts, bool]], work: Array) -> Array:
+    def order(self, keys: Sequence[tuple[Array, bool]], work: Array) -> Array:
         """The uint32 permutation, inside `work`, that sorts by these (values, descending) keys."""
         ...
 
@@ -31,12 +30,6 @@ class SortKernels(Protocol):
         Unless the uint32 `starts` is empty, it gets the place where each first appears.
         """
         ...
-
-    def mark_changes(self, texts: Texts, order: Array, changes: Array) -> None:
-        """Set `changes[i]` where row `order[i]` differs from the one before it."""
-
-    def gather_text(self, texts: Texts, rows: Array, places: Array, start: int, out: Array) -> None:
-        """Bytes `start` on, of the text in which row `rows[i]` begins at `places[i]`."""
 
 
 def sort_kernels(device: Device) -> SortKernels:

@@ -4,10 +4,10 @@ Sorting the row numbers by a permutation gives its inverse. The inverse says whe
 sorting the rows by it applies the permutation.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -16,21 +16,21 @@ from ...chunked import InputError
 from ...chunked.arrays import ChunkedArray, RowNumbers
 from ...chunked.columns import Column
 from ...chunked.formats import Dataset
-from ...chunked.stores import Network, bands, finish_table
-from ...clusters.memory import Buffers
+from ...chunked.stores import bands, finish_table, table_columns
+from ...clusters.memory import Budget, Buffers, Stage
 from ..core import Context, Extent, Input
-from ..io import carry, data_columns
+from ..io import as_table, carry, data_columns
 from ..job import Job
 from ..results import TableResult
 from ..spec import Data, Options, PathLike, flow
+from ._array_sort import ArraySort
 from ._driver import sort_into
-from ._layout import RecordLayout
-from ._output import SortOutput
+from ._flow import admit_sort, finish
+from ._output import finished, new_arrays, targets_of
 from ._plan import SortPlan, plan_sort
-from ._records import Records, SortKey
-from ._result import ResultSpec, TableSort
-from ._sources import check_rows, open_columns
-from ._text_lengths import measured
+from ._records import Records
+from ._sources import check_rows, columns_in_place
+from .tables import Outcome, Request, TableSort, as_stream
 
 
 @flow()
@@ -62,9 +62,9 @@ def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]
         context, name = job.context, job.input.name
         records = _permutation(context, name, job.input.data)
         nbytes = 8 * records.rows
-        inversion = _Inversion.admit(context, name, records, Extent(records.rows, 1, nbytes))
-        context.check_space(inversion.plan.scratch_bytes, nbytes, inversion.plan.disk_bytes(nbytes))
-        inverse = inversion.run(context, context.store / "row" / "values")
+        plan = context.admit(partial(_plan_inversion, records), Extent(records.rows, 1, nbytes))
+        context.check_space(plan.scratch_bytes, nbytes, plan.disk_bytes(nbytes))
+        inverse = _invert(context, name, records, plan, context.store / "row" / "values")
         finish_table(context.store, [Column.of("row", inverse)], {"flow": "invert"})
         return job.finish(TableResult, {"rows": records.rows})
 
@@ -106,28 +106,34 @@ def take(
     with Job("take", data, out, options) as job:
         check_rows(job.input.name, job.input.data)
         job.input = carry(job.input, job.context.format)
-        return job.finish(TableResult, _take_rows(job.context, job.input, permutation))
+        return finish(job, _take_rows(job.context, job.input, permutation))
 
 
-def _take_rows(context: Context, input: Input, permutation: object) -> dict[str, int]:
-    """Both sorts are admitted before either runs, so a refusal comes before their work."""
+class _TakePlan(NamedTuple):
+    inversion: SortPlan
+    sort: Any
+    stages: tuple[Stage, ...]
+
+
+def _take_rows(context: Context, input: Input, permutation: object) -> Outcome:
+    """Both sorts are admitted together, so a refusal comes before their work."""
     order, name = context.open(permutation)
     name = "the permutation" if name == "the array" else name
-    first = _permutation(context, name, order)
-    columns, held = open_columns(context, input.data, input.data.schema.names)
-    if columns[0].rows != first.rows:
-        raise InputError(f"{input.name} has {columns[0].rows:,} rows, and {name} {first.rows:,}.")
+    records = _permutation(context, name, order)
+    request = Request({}, tuple(input.data.schema.names), places=RowNumbers((records.rows,)))
+    sort = ArraySort.of(context, input, request) or TableSort.of(context, input, input.data, request)
 
-    layout = RecordLayout((Column.of("", RowNumbers((first.rows,))), *columns))
-    records = measured(context, Records(layout.arrays, (SortKey(0),), held), columns)
-    wanted = ResultSpec(range(1, len(layout.columns)), {}, network=Network.of(input.data.schema))
-    inversion = _Inversion.admit(context, name, first)
-    context.check_space(inversion.plan.disk_bytes(8 * first.rows), 0)
-    sort = TableSort.admit(context, layout, records, wanted)
+    def planner(budget: Budget) -> _TakePlan | None:
+        first, second = _plan_inversion(records, budget), sort.plan(budget)
+        return first and second and _TakePlan(first, second, (*first.stages, *second.stages))
 
-    places = inversion.run(context, context.scratch / "places")
-    by_places = replace(records, arrays=(places, *records.arrays[1:]))
-    return replace(sort, records=by_places).run(context, "take")
+    plan = admit_sort(context, sort, planner)
+    if (rows := sort.count_rows(context, plan.sort)) != records.rows:
+        raise InputError(f"{input.name} has {rows:,} rows, and {name} {records.rows:,}.")
+    context.check_space(plan.inversion.disk_bytes(8 * rows), 0)
+    places = _invert(context, name, records, plan.inversion, context.scratch / "places")
+    sort.request = replace(request, places=places)
+    return sort.run(context, plan.sort, "take")
 
 
 def _permutation(context: Context, name: str, data: Dataset) -> Records:
@@ -135,53 +141,38 @@ def _permutation(context: Context, name: str, data: Dataset) -> Records:
     names = data_columns(data)
     if len(names) != 1:
         raise InputError(f"{name} has {len(names)} columns, and a permutation has one.")
-    (column,), held = open_columns(context, data, names, "permutation")
+    if found := columns_in_place(context, data, names):
+        (column,), held = found
+    else:
+        stream = as_stream(data).select(names)
+        (column,), held = table_columns(as_table(context, stream, context.scratch / "permutation")), 0
     if column.rows and not pa.types.is_integer(column.type):
         raise InputError(f"{name} has {column.type}, not row numbers.")
     validity = () if context.planning or not column.validity else bands(column.validity, 1 << 16)
     if not all(band.all() for band in validity):
         raise InputError(f"{name} has nulls, not row numbers.")
-    return Records((column.values, RowNumbers((column.rows,))), (SortKey(0),), held)
+    return Records((column.values, RowNumbers((column.rows,))), held=held)
 
 
-@dataclass(frozen=True)
-class _Inversion:
-    """The admitted sort that inverts a permutation, and checks that it is one."""
+def _plan_inversion(records: Records, budget: Budget) -> SortPlan | None:
+    def checking(buffers: Buffers) -> Buffers:
+        ring = buffers.outbound
+        return replace(buffers, loose=buffers.loose + 2 * ring.slots * ring.size)
 
-    name: str
-    records: Records
-    plan: SortPlan
-
-    @classmethod
-    def admit(
-        cls, context: Context, name: str, records: Records, result: Extent | None = None
-    ) -> "_Inversion":
-        def checking(buffers: Buffers) -> Buffers:
-            ring = buffers.outbound
-            return replace(buffers, loose=buffers.loose + 2 * ring.slots * ring.size)
-
-        planner = partial(plan_sort, records, 8 * records.rows, finishing=checking)
-        return cls(name, records, context.admit(planner, result))
-
-    def run(self, context: Context, path: Path) -> ChunkedArray:
-        records, check = self.records, _PermutationCheck(self.name, self.records.rows)
-        output = SortOutput.at({1: path}, records, self.plan, records.rows)
-        output = replace(output, arrays={0: check, **output.arrays})
-        return sort_into(context, records, self.plan, output)[1]
+    return plan_sort(records, 8 * records.rows, budget, checking)
 
 
-@dataclass(frozen=True)
-class _PermutationCheck:
-    """Takes the sorted permutation, which must be 0, 1, 2 and so on, and keeps none of it."""
+def _invert(
+    context: Context, name: str, records: Records, plan: SortPlan, path: Path
+) -> ChunkedArray:
+    """Invert a permutation, and check that it is one."""
+    arrays = new_arrays({1: path}, records, plan.piece, records.rows)
+    check = partial(_check_permutation, name, records.rows)
+    sort_into(context, records, plan, {0: check, **targets_of(arrays)})
+    return finished(arrays)[0]
 
-    name: str
-    rows: int
 
-    def write(self, values: np.ndarray, position: int) -> None:
-        if (values != np.arange(position, position + len(values))).any():
-            raise InputError(
-                f"{self.name} must hold each of 0 to {self.rows - 1:,} once, and does not."
-            )
-
-    def close(self, length: int, room: np.ndarray) -> None:
-        return None
+def _check_permutation(name: str, rows: int, values: np.ndarray, row: int) -> None:
+    """Once it is sorted, it must be 0, 1, 2 and so on."""
+    if (values != np.arange(row, row + len(values))).any():
+        raise InputError(f"{name} must hold each of 0 to {rows - 1:,} once, and does not.")

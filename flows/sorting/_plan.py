@@ -14,13 +14,12 @@ from ...clusters.memory import (
     power_of_two_below,
     unit_count,
 )
-from ._records import Records, Text
+from ._records import Records
 
 RADIX_TILE = 3072  # keys that a block of kernels.cu moves at a time
 RADIX_BLOCKS = 1024
 _MOST_ROWS = 1 << 31  # in one batch: positions are 32 bits
 _FREEINGS = 8
-_LONGEST_ROWS = 12  # that a batch must hold: enough to merge two runs
 
 # From the buffers that sort and write a batch, those of a stage that does something else with it.
 Finishing = Callable[[Buffers], Buffers]
@@ -33,7 +32,6 @@ class Sorter:
     buffers: Buffers
     piece: int  # rows in one transfer, and in one chunk of output
     capacity: int  # rows in one batch
-    text_capacity: int  # and its bytes of text
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,7 @@ class Merge:
 
     fan_in: int
     step: int  # rows in a block
-    text_step: int  # a block also ends with the row that passes a multiple of this many bytes
     batch_rows: int  # of output, for each batch
-    batch_text: int
     cutting: Stage
     merging: Stage
 
@@ -53,10 +49,9 @@ class Merge:
 class SortPlan:
     sorter: Sorter
     run_rows: int
-    runs: int  # with text, the most that there can be
+    runs: int
     first: Stage  # the only one, if the input is a single run
     merges: tuple[Merge, ...] = ()
-    stitching: Stage | None = None  # joins the chunks that batches share, where output is uneven
 
     @property
     def piece(self) -> int:
@@ -69,7 +64,7 @@ class SortPlan:
     @property
     def stages(self) -> tuple[Stage, ...]:
         merges = (stage for merge in self.merges for stage in (merge.cutting, merge.merging))
-        return self.first, *merges, *filter(None, [self.stitching])
+        return self.first, *merges
 
     @property
     def scratch_bytes(self) -> int:
@@ -111,33 +106,22 @@ def plan_sorter(
 ) -> Sorter | None:
     """Room for batches of up to `most` rows: all of them, or a whole number of pieces."""
     widest = max(array.dtype.itemsize for array in records.arrays)
-    left, texts, all_text = budget.less(records.held), records.texts, records.text_bytes
-    usual_text = ceil_div(5 * all_text, 4 * max(1, records.rows))
-    longest = min(most, left.device_room // (16 * (records.row_bytes + usual_text)))
+    left = budget.less(records.held)
+    longest = min(most, left.device_room // (16 * records.row_bytes))
     ring = left.ring(longest * widest, records.overhead)  # a batch is several pieces
     piece = ring.size // widest
-    least_text = _LONGEST_ROWS * records.text_of(1)
-
-    def text_for(rows: int) -> int:
-        return min(all_text, max(rows * usual_text, least_text))
 
     def buffers(rows: int) -> Buffers:
         arrays = [
-            Buffer(f"{side} {index}", (rows + (index in texts),), array.dtype.name)
+            Buffer(f"{side} {index}", (rows,), array.dtype.name)
             for side in ("front", "back")
             for index, array in enumerate(records.arrays)
         ]
         work = work_bytes(budget.device, rows, records.alone) + 8
         arrays.append(Buffer("work", (work,), "uint8"))
-        if texts:
-            arrays += [Buffer(f"{s} text", (text_for(rows),), "uint8") for s in ("front", "back")]
-            arrays.append(Buffer("places", (rows + 1,), "int64"))
-        if records.unique:
-            arrays += Buffer("firsts", (rows,), "bool"), Buffer("totals", (rows + 1,), "int64")
         reading = max(records.overhead(ring.size), staging_bytes(ring.size))
         loose = records.held + ring.slots * reading + 48 * block_rows(rows)
-        temporaries = 0 if records.even else 64 * block_rows(rows)
-        return Buffers(budget.device, ring, ring, tuple(arrays), 0, loose, temporaries)
+        return Buffers(budget.device, ring, ring, tuple(arrays), loose=loose)
 
     def too_many(rows: int) -> bool:
         return not (budget.holds(own := buffers(rows)) and budget.holds(finishing(own)))
@@ -145,7 +129,7 @@ def plan_sorter(
     if too_many(rows := max(1, min(most, _MOST_ROWS))):
         pieces = range(piece, rows, piece)
         rows = piece * bisect_left(pieces, True, key=too_many)
-    return Sorter(buffers(rows), piece, rows, text_for(rows)) if rows else None
+    return Sorter(buffers(rows), piece, rows) if rows else None
 
 
 def plan_sort(
@@ -156,14 +140,9 @@ def plan_sort(
     sorter = plan_sorter(records, rows, budget, finishing)
     if sorter is None:
         return None
-    stitching = None
-    if not records.even:
-        ring = finishing(sorter.buffers).inbound
-        loose = finishing(sorter.buffers).loose - records.held
-        stitching = Stage("sort edges", 1, Buffers(inbound=ring, loose=loose))
     if sorter.capacity >= rows and (budget.workers == 1 or rows <= sorter.piece):
         only = Stage("sort", 1, finishing(sorter.buffers), nbytes, written)
-        return SortPlan(sorter, max(1, rows), 1, only, (), stitching)
+        return SortPlan(sorter, max(1, rows), 1, only)
 
     share = ceil_div(rows, budget.workers * sorter.piece) * sorter.piece
     listed = replace(records, held=records.held + budget.host_room // 32)  # for the list of batches
@@ -173,8 +152,6 @@ def plan_sort(
     run_rows = min(share, sorter.capacity // sorter.piece * sorter.piece)
     units = min(ceil_div(rows, run_rows), unit_count(nbytes, budget))
     runs = ceil_div(rows, run_rows)
-    if sorter.text_capacity < records.text_bytes:
-        runs += records.text_bytes // (sorter.text_capacity - records.text_of(1))
 
     merger = replace(
         sorter, buffers=replace(sorter.buffers, loose=sorter.buffers.loose - records.held)
@@ -184,12 +161,10 @@ def plan_sort(
         return None
     *earlier, last = merges
     batches = ceil_div(rows, last.batch_rows)
-    units_of_last = 1 if records.unique else min(batches, _merge_units(nbytes, budget))
+    units_of_last = min(batches, _merge_units(nbytes, budget))
     final = Stage("sort merge", units_of_last, finishing(merger.buffers), nbytes, written)
     making = Stage("sort runs", units, sorter.buffers, nbytes, nbytes)
-    return SortPlan(
-        sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)), stitching
-    )
+    return SortPlan(sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)))
 
 
 def _merge_units(nbytes: int, budget: Budget) -> int:
@@ -202,15 +177,12 @@ def _plan_merges(
     records: Records, sorter: Sorter, runs: int, run_rows: int, share: int, budget: Budget
 ) -> list[Merge] | None:
     """One merge, or as few levels of them as the budget allows."""
-    merges, run_text = [], sorter.text_capacity
+    merges = []
     while True:
 
-        def of(fan_in: int, runs: int = runs, size: tuple = (run_rows, run_text)) -> Merge | None:
-            rows = min(records.rows, fan_in * size[0])
-            text = min(records.text_bytes, fan_in * size[1])
-            return _plan_merge(
-                records, sorter, fan_in, ceil_div(runs, fan_in), rows, text, share, budget
-            )
+        def of(fan_in: int, runs: int = runs, run_rows: int = run_rows) -> Merge | None:
+            rows, groups = min(records.rows, fan_in * run_rows), ceil_div(runs, fan_in)
+            return _plan_merge(records, sorter, fan_in, groups, rows, share, budget)
 
         if last := of(runs):
             return [*merges, last]
@@ -218,7 +190,7 @@ def _plan_merges(
         if widest < 2 or not (merge := of(widest)):
             return None
         merges.append(merge)
-        runs, run_rows, run_text = ceil_div(runs, widest), run_rows * widest, run_text * widest
+        runs, run_rows = ceil_div(runs, widest), run_rows * widest
 
 
 def _plan_merge(
@@ -227,36 +199,24 @@ def _plan_merge(
     runs: int,
     groups: int,
     rows: int,
-    text: int,
     share: int,
     budget: Budget,
 ) -> Merge | None:
     """A batch loads up to two blocks too many from each run. Shorter blocks waste less of the
     batch, but all their fences must be sorted in one worker's memory."""
-    capacity, piece, longest = sorter.capacity, sorter.piece, records.text_of(1)
-    keys = [records.arrays[key.array] for key in records.keys]
-    text_keys = any(isinstance(key, Text) for key in keys)
+    capacity, piece = sorter.capacity, sorter.piece
+    key_bytes = sum(records.arrays[key.array].dtype.itemsize for key in records.keys)
     step = min(piece, power_of_two_below(capacity // 16 // (2 * runs + 2)))
     while True:
         batch_rows = (capacity - (2 * runs + 2) * step) // piece * piece
-        text_step = max(1, sorter.text_capacity * step // capacity)
-        batch_text = sorter.text_capacity - (runs + 1) * (text_step + longest)
-        if sorter.text_capacity == records.text_bytes:  # any batch will fit
-            batch_text = text_step = records.text_bytes + 1
-        elif batch_text < max(text_step + longest, sorter.text_capacity // 4):
-            return None
         if batch_rows < max(step, capacity // 4):
             return None
         batch_rows = min(batch_rows, max(share, step))
-        fences = rows // step + text // text_step + runs
-        batches = ceil_div(rows, batch_rows) + 2 * text // batch_text
-        each = 2 * sum(key.dtype.itemsize for key in keys) + (32 if records.even else 88)
-        loose = fences * each + 48 * block_rows(fences)
-        if text_keys:
-            loose += records.text_of(fences)
+        fences, batches = rows // step + runs, ceil_div(rows, batch_rows)
+        loose = fences * (2 * key_bytes + 32) + 48 * block_rows(fences)
         loose += 64 * batches * runs + (128 << 10)
         if budget.holds(Buffers(loose=loose)) and 24 * batches * runs <= budget.host_room // 32:
             cutting = Stage("sort cuts", groups, Buffers(loose=loose))
             merging = Stage("sort level", groups, sorter.buffers, records.nbytes, records.nbytes)
-            return Merge(runs, step, text_step, batch_rows, batch_text, cutting, merging)
+            return Merge(runs, step, batch_rows, cutting, merging)
         step *= 2

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...chunked.arrays import ChunkedArray, Source, unchecked
+from ...chunked.arrays import ChunkedArray, Source
 from ..core import Sweeper
 from ._batches import SortBatch
-from ._records import Records, Text
+from ._records import Records
 
 
 class ChunkReclaimer:
@@ -28,12 +28,7 @@ class ChunkReclaimer:
 
     def _passed(self, run: Records, row: int) -> Iterator[Path]:
         for array in run.arrays:
-            if isinstance(array, Text):
-                start = Text(unchecked(array.offsets), array.values).start_of(row)
-                yield from self._chunks(array.offsets, row)
-                yield from self._chunks(array.values, start)
-            else:
-                yield from self._chunks(array, row)
+            yield from self._chunks(array, row)
 
     def _chunks(self, array: Source, stop: int) -> Iterator[Path]:
         assert isinstance(array, ChunkedArray)

@@ -1,4 +1,4 @@
-"""An input's columns as sources: in place where they can be, and otherwise in scratch."""
+"""An input's columns as arrays of numbers, where they can be read in place."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,6 @@ from ...chunked.formats import Dataset
 from ...chunked.formats.parquet import ParquetFiles, RowGroups
 from ...chunked.stores import matrix_source, table_columns, with_table_metadata
 from ..core import Context
-from ..io import as_table
 
 _LARGEST_GROUP = 1 << 21  # rows: a transfer's worth
 
@@ -23,27 +22,22 @@ def check_rows(name: str, data: Dataset) -> None:
         raise InputError(f"{name} holds {data.dtype}, which has no order.")
 
 
-def open_columns(
-    context: Context, data: Dataset, names: Sequence[str], scratch: str = "input"
-) -> tuple[list[Column], int]:
-    """The columns, copied to scratch where they must be, and the memory that reading them keeps."""
-    assert not isinstance(data, Graph)
-    found: dict[str, Column] = {}
-    held, into = 0, context.scratch / scratch
-    if (
-        isinstance(data, Matrix) and len(names) <= 2
-    ):  # with more, each one's read would take them all
-        place = data.schema.names.index
-        found = {
-            name: Column.of(name, ColumnOf(matrix_source(data), place(name))) for name in names
-        }
-    elif isinstance(data, ParquetFiles) and context.reader == "arrow":
-        groups, memory = RowGroups.of(data), context.budget.memory
-        if groups.largest <= min(_LARGEST_GROUP, memory >> 9) and groups.footers <= memory // 16:
-            found = {name: column for name in names if (column := groups.column(name))}
-            held = groups.footers if found else 0
-    if rest := [name for name in names if name not in found]:
-        stream = data if isinstance(data, Table | Matrix) else data.select(rest)
-        table = stream if isinstance(stream, Table) else as_table(context, stream, into)
-        found |= {column.name: column for column in table_columns(table)}
-    return with_table_metadata((found[name] for name in names), data.schema), held
+def columns_in_place(
+    context: Context, data: Dataset, names: Sequence[str]
+) -> tuple[list[Column], int] | None:
+    """The columns, and the memory that reading them keeps, if each is one array of numbers."""
+    found: Sequence[Column | None] = [None]
+    held = 0
+    if isinstance(data, Table):
+        found = [{column.name: column for column in table_columns(data)}[name] for name in names]
+    elif isinstance(data, Matrix) and len(names) <= 2:  # each one's read takes them all
+        place, source = data.schema.names.index, matrix_source(data)
+        found = [Column.of(name, ColumnOf(source, place(name))) for name in names]
+    elif isinstance(data, ParquetFiles) and RowGroups.suits(data, names):
+        memory = context.budget.memory
+        if data.largest_group <= min(_LARGEST_GROUP, memory >> 9):
+            groups = RowGroups.of(data.select(names))
+            if (held := groups.footers) <= memory // 16:
+                found = [groups.column(name) for name in names]
+    plain = [each for each in found if each and len(each.arrays) == 1 and not each.declared]
+    return (with_table_metadata(plain, data.schema), held) if len(plain) == len(found) else None

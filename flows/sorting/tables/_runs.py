@@ -12,6 +12,7 @@ import pyarrow as pa
 from ....chunked.columns import computed
 from ._blocks import Held, Run, first_key
 from ._cuts import find_cuts
+from ._gather import take_rows
 from ._pieces import Piece, starting_again
 from ._recipe import Scale, carried
 from ._sorter import Sorter
@@ -139,6 +140,10 @@ class _RunMaker:
             with self._lock:
                 self.runs[place] = run
 
+    def _first_rows(self, batch: pa.RecordBatch, count: int) -> pa.RecordBatch:
+        """As a copy, since a slice would keep the rest."""
+        return self._recipe.batch_of(take_rows(batch.columns, np.arange(count, dtype=np.uint32)))
+
     def _lower_bound(self, last: pa.RecordBatch) -> None:
         key = first_key(last)
         self._bound = key if self._bound is None else min(key, self._bound)
@@ -159,7 +164,7 @@ class _RunMaker:
         for (place, batch), count in zip(held.items(), kept, strict=True):
             self.runs[place] = []
             if count:
-                batch = batch if count == len(batch) else pa.concat_batches([batch[:count]])
+                batch = batch if count == len(batch) else self._first_rows(batch, count)
                 self.runs[place] = [Held(first_key(batch), self._scale.of(batch), batch)]
                 self._held += self.runs[place][0].weight
                 lasts.append(batch[-1:])

@@ -1,0 +1,95 @@
+"""The tasks of a table's sort, and the outputs that the last ones write."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ....chunked.fs import remove
+from ....clusters.executor import Workspace
+from ._blocks import Run, paths_of
+from ._cuts import Share, Slices, share_out
+from ._merge import groups_to_merge, merge_into_run, ranges_of, result_batches
+from ._pieces import Piece
+from ._plan import TablePlan
+from ._recipe import Recipe
+from ._runs import make_runs
+from ._sorter import Sorter
+from ._store import StoreOutput
+
+
+class Merged(NamedTuple):
+    written: Any  # a target's part of the output, or a store's writer
+    rows: int
+
+
+class Whole(NamedTuple):
+    merged: Merged
+    runs: int
+    merges: int
+
+
+@dataclass(frozen=True)
+class Units:
+    """Each method is a unit of work, once it has all its arguments but the workspace."""
+
+    recipe: Recipe
+    plan: TablePlan
+    folder: Path  # of the runs
+
+    def sort_whole(self, pieces: Sequence[Piece], output: Any, space: Workspace) -> Whole:
+        sorter = self._sorter(space)
+        runs = make_runs(sorter, pieces, keep=True, part=0.5)
+        made, merges = len(runs), int(len(runs) > 1)
+        while len(groups := groups_to_merge(runs, self.plan)) > 1:
+            runs, merges = [], merges + 1
+            for group in groups:
+                runs.append(merge_into_run(sorter, group))
+                list(map(remove, paths_of(self.folder, (b for run in group for b in run))))
+        (share,) = share_out(runs, 1)
+        return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
+
+    def make_runs(self, pieces: Sequence[Piece], space: Workspace) -> list[Run]:
+        return make_runs(self._sorter(space), pieces, keep=False)
+
+    def merge_group(self, runs: Sequence[Run], space: Workspace) -> Run:
+        return merge_into_run(self._sorter(space), runs)
+
+    def merge_share(
+        self, share: Share, output: Any, number: int, writer: Any, last: bool, space: Workspace
+    ) -> Merged:
+        return _write(self._sorter(space), share, output, number, writer, last, 0)
+
+    def _sorter(self, space: Workspace) -> Sorter:
+        return Sorter(self.recipe, self.plan, self.folder, space)
+
+
+def _write(
+    sorter: Sorter, share: Share, output: Any, number: int, earlier: Any, last: bool, before: float
+) -> Merged:
+    lengths: list[int] = []
+
+    def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            lengths.append(len(batch))
+            yield batch
+
+    def finished(slices: Slices) -> pa.RecordBatch:
+        batch = sorter.recipe.finished(slices, sorter.order_keys)
+        slices.clear()  # so that their blocks can go
+        lengths.append(len(batch))
+        return batch
+
+    if isinstance(output, StoreOutput):
+        writer = output.write(counted(result_batches(sorter, share, before)), earlier, last)
+        return Merged(writer, sum(lengths))
+    with output.writer(number, sorter.plan.encoding, sorter.space) as writer:
+        if sorter.recipe.limit is None:
+            for slices in ranges_of(sorter, share, before):
+                writer.write_later(lambda slices=slices: finished(slices))
+        else:  # where the result ends is known only once the ranges before it are sorted
+            for batch in counted(result_batches(sorter, share, before)):
+                writer.write(batch)
+    return Merged(writer.written, sum(lengths))
