@@ -34,6 +34,7 @@ from ._start_vector import StartSpec, join_result
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
 _PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
 _MOST_PLAIN, _MEAN_EVERY = 1000, 8  # iterations before the first mean, and between means
+_WORTH_UNPACKING = 4  # iterations
 _WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would leave the range
 
 
@@ -180,6 +181,7 @@ def pagerank(
             (Buffer("totals", (2, len(names)), "float64"),),
             temporaries=16,
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
+            unpacks=len(names) == 1 and problem.most_iterations >= _WORTH_UNPACKING,
             traded=("ranks",),
         )
         outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
