@@ -121,7 +121,7 @@ def sort(
         named, collapses = by is not None, unique or distinct > 0
         job.input = carry(job.input, context.format, list(directions), named, collapses)
         own = ArraySort.of(context, job.input, request)
-        own = own or TableSort.of(context, job.input, source, request)
+        own = own or TableSort(job.input, source, request)
         return finish(job, own.run(context, admit_sort(context, own, own.plan), "sort"))
 
 

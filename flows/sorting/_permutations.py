@@ -121,7 +121,7 @@ def _take_rows(context: Context, input: Input, permutation: object) -> Outcome:
     name = "the permutation" if name == "the array" else name
     records = _permutation(context, name, order)
     request = Request({}, tuple(input.data.schema.names), places=RowNumbers((records.rows,)))
-    sort = ArraySort.of(context, input, request) or TableSort.of(context, input, input.data, request)
+    sort = ArraySort.of(context, input, request) or TableSort(input, input.data, request)
 
     def planner(budget: Budget) -> _TakePlan | None:
         first, second = _plan_inversion(records, budget), sort.plan(budget)

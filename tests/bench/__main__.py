@@ -19,7 +19,7 @@ NAMES = [
 ]
 NAMES += ["faults", "network", "scaling", "projection", "tls"]
 NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates")]
-NAMES += [f"sort-{name}" for name in ("cold", "parquet", "table", "huge", "kinds")]
+NAMES += [f"sort-{name}" for name in ("events", "cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ....chunked import Matrix, OutcoreError, Table
+from ....chunked import Graph, Matrix, OutcoreError, Table
 from ....chunked.arrays import spans
-from ....chunked.formats import Stream, TableStream
+from ....chunked.formats import Dataset, Stream, TableStream
 from ....chunked.formats.text import NeedsWiderType
 from ....chunked.stores import matrix_source
 from ....clusters.resume import Checkpoints
@@ -41,7 +41,8 @@ def starting_again() -> Iterator[None]:
         raise StartAgain(wider.file.schema, wider.file.notices) from None
 
 
-def as_stream(data: Stream | Table | Matrix) -> Stream:
+def as_stream(data: Dataset) -> Stream:
+    assert not isinstance(data, Graph)
     if isinstance(data, Matrix):
         return _MatrixRows(paths=(), schema=data.schema, rows=data.rows, matrix=data)
     return TableStream.of(data) if isinstance(data, Table) else data

@@ -8,6 +8,7 @@ apart by the last column, so that those which must meet are never parted.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ class Key:
     name: str
     descending: bool
     values: Callable[[pa.Array], pa.Array] | None = None  # what it sorts by, if not by its own
+    order: Literal["own", "rank", "reading"] = "own"  # rank is among ordered categories
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ That is a dictionary's categories, the reading of a key of text whose first cell
 the number of rows in each piece, where rows are to be numbered.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ....chunked.columns import Categories, places_in, whole_type
+from ....chunked.columns import Categories, places_in
 from ....chunked.formats import Stream, in_order
 from ....clusters.executor import Workspace
 from ._pieces import starting_again
@@ -52,14 +52,6 @@ def survey(
                 categories[name] = found and found.including(batch[name].dictionary)
         readings = {key.name: reading_of(key) for key in keys}
         return Survey(categories, readings, list(in_order(rows_of, pieces, plan.threads)))
-
-
-def with_categories(schema: pa.Schema, categories: Mapping[str, Categories | None]) -> pa.Schema:
-    """The schema with dictionary types that hold the categories of all the parts."""
-    for place, field in enumerate(schema):
-        if field.name in categories and pa.types.is_dictionary(field.type):
-            schema = schema.set(place, field.with_type(whole_type(field.type, categories[field.name])))
-    return schema
 
 
 def ranks_among(categories: Categories, values: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ class Units:
             runs, merges = [], merges + 1
             for group in groups:
                 runs.append(merge_into_run(sorter, group))
-                list(map(remove, paths_of(self.folder, (b for run in group for b in run))))
+                self._remove(group)
         (share,) = share_out(runs, 1)
         return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 
@@ -61,6 +62,11 @@ class Units:
         self, share: Share, output: Any, number: int, writer: Any, last: bool, space: Workspace
     ) -> Merged:
         return _write(self._sorter(space), share, output, number, writer, last, 0)
+
+    def _remove(self, runs: Sequence[Run]) -> None:
+        """Only for runs that this very task has made."""
+        for path in paths_of(self.folder, chain(*runs)):
+            remove(path)
 
     def _sorter(self, space: Workspace) -> Sorter:
         return Sorter(self.recipe, self.plan, self.folder, space)

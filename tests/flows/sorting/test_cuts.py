@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from outcore.chunked.arrays._zarr import ChunkedArray
 from outcore.clusters.memory._budget import Budget, attempt
-from outcore.flows.sorting._cuts import cut_by_fence, cut_by_rank
+from outcore.flows.sorting._cuts import cut_by_rank
 from outcore.flows.sorting._plan import plan_sort
 from outcore.flows.sorting._records import Records
 
@@ -48,33 +48,6 @@ def loader(runs):
         return places, places[np.argsort(keys[places], kind="stable")]
 
     return load
-
-
-@settings(max_examples=120)
-@given(st.integers(1, 9), st.integers(1, 500), st.integers(0, 40), st.integers(0, 9999))
-def test_batches_between_fences_bound_rows_and_bytes(count, distinct, more, seed):
-    random = np.random.default_rng(seed)
-    runs = [np.sort(random.integers(0, distinct, random.integers(1, 60))) for _ in range(count)]
-    ends = [
-        np.unique(np.r_[random.integers(1, len(r) + 1, 20), 1 : len(r) : 5, len(r)]) for r in runs
-    ]
-    sizes = [random.integers(0, 10, len(run)) ** 3 for run in runs]
-    text = [size.cumsum()[own - 1] for size, own in zip(sizes, ends, strict=True)]
-    block = max(np.diff(each, prepend=0).max() for each in text)
-    fences = np.concatenate([run[own - 1] for run, own in zip(runs, ends, strict=True)])
-    merged, load = [], loader(runs)
-    for batch in cut_by_fence(
-        ends, text, 5 + more, block + more, np.argsort(fences, kind="stable")
-    ):
-        places, in_order = load(batch)
-        assert len(places) <= 5 + more + 5 * (count + 1)
-        assert np.concatenate(sizes)[places].sum() <= block + more + block * (count + 1)
-        first, last = (
-            0 if n is None else list(in_order).index(places[n]) + 1 for n in batch.between
-        )
-        assert batch.output.start + first == len(merged)
-        merged += list(in_order[first:last])
-    assert merged == list(np.argsort(np.concatenate(runs), kind="stable"))
 
 
 def test_offsets_past_32_bits():

@@ -1,13 +1,11 @@
 """Both devices' sorting kernels against NumPy's stable sort."""
 
 from importlib import import_module
-from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from outcore.flows.sorting._plan import work_bytes
-from outcore.flows.sorting._records import Texts
 from tests.support import array_module, to_host
 
 DTYPES = ["bool", "int8", "uint16", "float16", "int32", "float32", "uint64", "int64", "float64"]
@@ -70,31 +68,6 @@ def test_several_keys(device):
     out = xp.empty(100, "int8")
     kernels.gather(xp.array(keys[0][0]), found[500:600], out)
     np.testing.assert_array_equal(to_host(out), keys[0][0][expected[500:600]])
-
-
-@pytest.mark.parametrize("descending", [False, True])
-@pytest.mark.parametrize("prefix", [b"", b"https://" * 40])
-def test_text(device, descending, prefix):
-    kernels, xp = import_module(f"outcore.flows.sorting._{device}"), array_module(device)
-    random = np.random.default_rng(0)
-    for rows in (1, 2, 7, 8, 9, 1000, 20_001):
-        lengths = random.choice([0, 0, 1, 2, 6, 7, 8, 9, 30], rows)
-        odds = [0.9, 0.05, 0.05]  # so that long prefixes are shared, and zero bytes are at the ends
-        cells = [prefix + bytes(random.choice([0, 97, 255], n, p=odds).tolist()) for n in lengths]
-        offsets = 3 + np.cumsum([0, *map(len, cells)])
-        texts = Texts(xp.array(offsets), xp.array(np.frombuffer(b"..." + b"".join(cells), "uint8")))
-        work = xp.empty(work_bytes(device, rows, alone=False), "uint8")
-        found = kernels.order([(texts, descending)], work)
-        expected = sorted(range(rows), key=cells.__getitem__, reverse=descending)
-        assert to_host(found).tolist() == expected
-
-        in_order, changes = [cells[row] for row in expected], xp.zeros(rows, bool)
-        kernels.mark_changes(texts, found, changes)
-        assert to_host(changes)[1:].tolist() == [a != b for a, b in pairwise(in_order)]
-        if len(whole := b"".join(cells)) > 1:
-            places, out = xp.array(50 + offsets - 3), xp.empty(len(whole) - 1, "uint8")
-            kernels.gather_text(texts, xp.arange(rows, dtype="uint32"), places, 51, out)
-            assert to_host(out).tobytes() == whole[1:]
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint64"])

@@ -84,13 +84,13 @@ def test_runs_are_collapsed_before_they_are_written(one, tmp_path):
     sizes = []
 
     def watch(event):
-        if event.stage == "sort cuts":
-            sizes.append(sum(f.stat().st_size for f in (tmp_path / "s").rglob("values/c/*")))
+        if event.stage == "sort merge" and not sizes:
+            sizes.extend(file.stat().st_size for file in tmp_path.glob("s/*/runs-*/*/*"))
 
     options = {"scratch": tmp_path / "s", "progress": watch, **within("2MiB", one)}
-    result = flows.sort(np.tile([5, 3], 300_000), tmp_path / "o.csv", unique=True, **options)
-    assert result.path.read_text().split() == ['"0","count"', "3,300000", "5,300000"]
-    assert 0 < max(sizes) < 100 * result.report.facts["runs"]
+    result = flows.sort(np.tile([5, 3], 150_000), tmp_path / "o.csv", unique=True, **options)
+    assert result.path.read_text().split() == ['"0","count"', "3,150000", "5,150000"]
+    assert 0 < max(sizes) < 1000
 
 
 @pytest.mark.parametrize("out", ["o.parquet", "o/", "o.csv"])
@@ -130,7 +130,7 @@ def test_a_row_too_long_for_the_budget_is_refused_with_one_that_will_do(one):
     assert result.to_arrow()[0].to_pylist() == sorted(cells)
 
 
-def test_parquet_numbers_are_read_in_place(one, tmp_path):
+def test_parquet_numbers_with_and_without_nulls(one, tmp_path):
     table = events(9000).select(KEYS[:5])
     (tmp_path / "in").mkdir()
     for part, (start, length) in enumerate([(0, 4000), (4000, 0), (4000, 5000)]):
@@ -138,13 +138,11 @@ def test_parquet_numbers_are_read_in_place(one, tmp_path):
             table.slice(start, length), tmp_path / f"in/{part}.parquet", row_group_size=700
         )
     pq.write_table(table, tmp_path / "uncounted.parquet", write_statistics=False)
-    for name, copied in ("in", False), ("uncounted.parquet", True):
-        options = {"by": "group,value", **within("4MiB", one)}
-        assert ("read input" in str(flows.plan(flows.sort, tmp_path / name, **options))) == copied
-        found = flows.sort(tmp_path / name, **options).to_arrow()
-        assert plain(found) == plain(
-            table.sort_by([("group", "ascending"), ("value", "ascending")])
-        )
+    for name, keys in ("in", ["day", "time"]), ("in", KEYS[:5]), ("uncounted.parquet", ["group"]):
+        options = {"by": keys, "columns": keys[::-1], **within("4MiB", one)}
+        found = flows.sort(tmp_path / name, tmp_path / "o.parquet", overwrite=True, **options)
+        expected = table.sort_by([(key, "ascending") for key in keys]).select(keys[::-1])
+        assert plain(pq.read_table(found.path)) == plain(expected)
 
 
 def test_parts_as_pandas_saves_them(one, tmp_path):
