@@ -22,7 +22,6 @@ from ._metadata import (
 )
 from ._npy import NpyArray, NpyField, write_npy
 from ._once import Once
-from ._range_writer import Stitched
 from ._raw import staging_bytes
 from ._sources import (
     BATCH_BYTES,
@@ -58,7 +57,6 @@ __all__ = [
     "Present",
     "RowNumbers",
     "Source",
-    "Stitched",
     "Tiled",
     "Transposed",
     "View",

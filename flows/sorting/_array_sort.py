@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.arrays import RowNumbers, spans, unchecked
+from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, RowNumbers, spans, unchecked
 from ...chunked.columns import Column
 from ...chunked.stores import Network, column_groups, finish_table
 from ...clusters.executor import Workspace
@@ -18,7 +18,7 @@ from ..core import Context, Encoding, Extent, Input, plan_encoding
 from ..io import finish_target, table_target
 from ._batches import SortBatch, Sorted, sort_batches
 from ._driver import sort_into, sort_through
-from ._output import COMPRESSED_CHUNK, finished, new_arrays, send, targets_of
+from ._output import finished, new_arrays, send, targets_of
 from ._plan import SortPlan, plan_sort
 from ._records import Records, SortKey
 from ._sources import columns_in_place
@@ -97,7 +97,11 @@ class ArraySort:
             encoded = encoding.memory + encoding.threads * encoding.batch_bytes
 
         def finishing(buffers: Buffers) -> Buffers:
-            each = 5 * min(buffers.outbound.size, COMPRESSED_CHUNK) if self.request.compress else 0
+            each = (
+                5 * min(buffers.outbound.size, COMPRESSED_CHUNK_BYTES)
+                if self.request.compress
+                else 0
+            )
             return replace(buffers, loose=buffers.loose + buffers.outbound.slots * each + encoded)
 
         sort = plan_sort(self._records, extent.nbytes, budget, finishing)

@@ -38,13 +38,18 @@ def sort(
     ] = None,
     descending: Annotated[bool | Sequence[bool], Switches("largest first")] = False,
     columns: Annotated[
-        str | int | Sequence[str | int] | None, Names("write only these columns", "A,B")
+        str | int | Sequence[str | int] | None,
+        Names("write only these columns", "A,B", from_defaults=False),
     ] = None,
     distinct_on: Annotated[
         str | int | Sequence[str | int] | None,
-        Names("write only the first row for each value of these leading keys", "A,B"),
+        Names(
+            "write only the first row for each value of these leading keys",
+            "A,B",
+            from_defaults=False,
+        ),
     ] = None,
-    limit: Annotated[int | None, Whole("write only the first N rows")] = None,
+    limit: Annotated[int | None, Whole("write only the first N rows", from_defaults=False)] = None,
     argsort: Annotated[bool, Switch("write the permutation instead of the rows")] = False,
     unique: Annotated[bool, Switch("write each key once, with its count")] = False,
     compress: Annotated[

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked.arrays import ChunkedArray, spans
+from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, ChunkedArray, spans
 from ...clusters.device import Transfer
 from ...clusters.executor import Workspace
 from ._batches import Sorted
 from ._kernels import sort_kernels
 from ._records import Records
-
-COMPRESSED_CHUNK = 1 << 20  # bytes: any read decodes a whole one
 
 # Takes a piece of one array, and its first row. Any worker's threads may call it, in any order.
 Target = Callable[[np.ndarray, int], object]
@@ -28,7 +26,7 @@ def new_arrays(
     for index, path in paths.items():
         dtype = records.arrays[index].dtype
         if compress and dtype.kind in "iu":
-            chunk = min(piece, COMPRESSED_CHUNK // dtype.itemsize)
+            chunk = min(piece, COMPRESSED_CHUNK_BYTES // dtype.itemsize)
             array = replace(ChunkedArray.new(path, (rows,), (chunk,), dtype), compressor="blosc")
         else:
             array = ChunkedArray.new(path, (rows,), (piece,), dtype)

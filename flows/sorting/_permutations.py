@@ -145,7 +145,10 @@ def _permutation(context: Context, name: str, data: Dataset) -> Records:
         (column,), held = found
     else:
         stream = as_stream(data).select(names)
-        (column,), held = table_columns(as_table(context, stream, context.scratch / "permutation")), 0
+        (column,), held = (
+            table_columns(as_table(context, stream, context.scratch / "permutation")),
+            0,
+        )
     if column.rows and not pa.types.is_integer(column.type):
         raise InputError(f"{name} has {column.type}, not row numbers.")
     validity = () if context.planning or not column.validity else bands(column.validity, 1 << 16)

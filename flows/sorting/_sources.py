@@ -33,11 +33,11 @@ def columns_in_place(
     elif isinstance(data, Matrix) and len(names) <= 2:  # each one's read takes them all
         place, source = data.schema.names.index, matrix_source(data)
         found = [Column.of(name, ColumnOf(source, place(name))) for name in names]
-    elif isinstance(data, ParquetFiles) and RowGroups.suits(data, names):
+    elif isinstance(data, ParquetFiles):
         memory = context.budget.memory
-        if data.largest_group <= min(_LARGEST_GROUP, memory >> 9):
-            groups = RowGroups.of(data.select(names))
-            if (held := groups.footers) <= memory // 16:
-                found = [groups.column(name) for name in names]
+        small = data.largest_group <= min(_LARGEST_GROUP, memory >> 9)
+        groups = RowGroups.of(data.select(names)) if small else None
+        if groups and (held := groups.footers) <= memory // 16:
+            found = [groups.column(data.schema.field(name)) for name in names]
     plain = [each for each in found if each and len(each.arrays) == 1 and not each.declared]
     return (with_table_metadata(plain, data.schema), held) if len(plain) == len(found) else None

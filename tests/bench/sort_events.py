@@ -92,7 +92,9 @@ def duckdb_sort(bench, source, out, keys, budget):
     with duckdb.connect(config=settings | ({"memory_limit": budget} if budget else {})) as database:
         database.execute("SET enable_progress_bar = false")
         runs = 1 if budget and bench.device == "gpu" else 2
-        seconds, _ = timed(f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs)
+        seconds, _ = timed(
+            f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs
+        )
     print(f"  {out.stat().st_size / 1e6:.0f} MB")
     return seconds
 

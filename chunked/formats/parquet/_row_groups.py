@@ -1,7 +1,7 @@
 """Parquet's columns of numbers as sources that any thread can read, a row group at a time."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns import Column, storage_of, to_numpy
+from ...columns import Column, is_number, storage_of, to_numpy
 from ...errors import InputError
 from .._packed_list import PackedList
 from ._file import opened
@@ -27,25 +27,25 @@ class _Footers(dict[Path, Any]):
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Where each row group of some Parquet files is, and its columns' counts of nulls."""
+    """Where each row group of some Parquet files is."""
 
-    schema: pa.Schema
     places: Sequence[tuple[Path, int]]  # each one's file, and its number there
     starts: tuple[int, ...]  # each one's first row, and the end
-    nulls: Mapping[str, int]  # of the columns whose every row group has counted them
+    largest: int  # rows
     footers: int  # bytes
     _parsed: _Footers = field(default_factory=_Footers, compare=False)
 
     @classmethod
-    def of(cls, files: ParquetFiles) -> "RowGroups":
-        """Index the files' row groups.
+    def of(cls, files: ParquetFiles) -> "RowGroups | None":
+        """None unless every part stores each column as plain numbers or times, with no null.
 
         Nulls are counted only here, since statistics are the slowest part of a footer.
         """
-        converted = files.conversion.changes if files.conversion else ()
-        nulls = {
-            name: 0 for name in files.schema.names if name not in converted and not files.where
-        }
+        changed = {*files.int96, *(files.conversion.changes if files.conversion else ())}
+        if files.where or changed & set(files.schema.names):
+            return None
+        if not all(map(_is_plain, files.schema)):
+            return None
         places, starts, footers = PackedList[tuple[Path, int]](), [0], 0
         for path, _, group_rows, *_ in files.parts:
             for number, rows in enumerate(group_rows):
@@ -54,33 +54,14 @@ class RowGroups:
                     starts.append(starts[-1] + rows)
             with opened(path) as file:
                 footers += parsed_footer_bytes(file)
-                own = _nulls_in(file, files.schema)
-            nulls = {name: count + own[name] for name, count in nulls.items() if name in own}
-        return cls(files.schema.remove_metadata(), places, tuple(starts), nulls, footers)
+                if not _has_every_value(file, files.schema):
+                    return None
+        return cls(places, tuple(starts), max(1, files.largest_group), footers)
 
-    @property
-    def largest(self) -> int:
-        return int(np.diff(self.starts).max(initial=1))
-
-    def column(self, name: str) -> Column | None:
-        """A column to read in place. None for text, or if the footers do not count its nulls."""
-        kind, dtype = storage_of(own := self.schema.field(name))
-        if (
-            kind != own.type
-            or kind in (pa.large_string(), pa.large_binary())
-            or name not in self.nulls
-        ):
-            return None
-        validity = (
-            _ValuesOrValidity(self, name, np.dtype("bool"), True) if self.nulls[name] else None
-        )
+    def column(self, own: pa.Field) -> Column:
+        values = _Values(self, own.name, storage_of(own)[1])
         return Column(
-            name,
-            kind,
-            _ValuesOrValidity(self, name, dtype, False),
-            validity,
-            nullable=own.nullable,
-            metadata=own.metadata or {},
+            own.name, own.type, values, nullable=own.nullable, metadata=own.metadata or {}
         )
 
     def read(self, index: int, name: str) -> list[pa.Array]:
@@ -88,33 +69,37 @@ class RowGroups:
         with opened(path, self._parsed.get(path)) as file:
             self._parsed[path] = file.metadata
             column = file.read_row_group(number, [name], use_threads=False)[name]
-        if column.null_count and not self.nulls[name]:
+        if column.null_count:
             raise InputError(f"{path} has nulls in {name!r} that its footer denies. Save it again.")
         return column.chunks
 
 
-def _nulls_in(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, int]:
-    """The number of nulls in each column that has the schema's type, if every group counts them."""
-    kinds = dict(zip(schema.names, schema.types, strict=True))
-    nulls = {each.name: 0 for each in file.schema_arrow if kinds.get(each.name) == each.type}
+def _is_plain(own: pa.Field) -> bool:
+    plain = is_number(own.type) or pa.types.is_temporal(own.type)
+    return plain and storage_of(own)[0] == own.type
+
+
+def _has_every_value(file: pq.ParquetFile, schema: pa.Schema) -> bool:
+    """Whether the file has these columns in these types, and says that none has a null."""
+    kinds = {each.name: each.type for each in file.schema_arrow}
+    if any(kinds.get(each.name) != each.type for each in schema):
+        return False
+    leaves = [leaf for leaf, each in enumerate(file.schema) if each.path in schema.names]
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
-        for column in map(group.column, range(group.num_columns if group.num_rows else 0)):
-            name, counted = column.path_in_schema, column.statistics
-            if name in nulls and counted is not None and counted.has_null_count:
-                nulls[name] += counted.null_count
-            else:
-                nulls.pop(name, None)
-    return nulls
+        for leaf in leaves if group.num_rows else ():
+            counted = group.column(leaf).statistics
+            if counted is None or not counted.has_null_count or counted.null_count:
+                return False
+    return True
 
 
 @dataclass(frozen=True)
-class _ValuesOrValidity:
-    """A column's values, with 0 for null, or else its validity."""
+class _Values:
+    """A column as a source."""
 
     groups: RowGroups
     name: str
     dtype: np.dtype
-    validity: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -134,6 +119,4 @@ class _ValuesOrValidity:
             for chunk in self.groups.read(index, self.name):
                 part, skip = chunk.slice(min(skip, len(chunk)), len(out)), max(0, skip - len(chunk))
                 own, out, row = out[: len(part)], out[len(part) :], row + len(part)
-                own[:] = to_numpy(part.is_valid() if self.validity else part)
-                if part.null_count and not self.validity:
-                    own[to_numpy(part.is_null())] = 0
+                own[:] = to_numpy(part)

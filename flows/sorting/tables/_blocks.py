@@ -53,7 +53,11 @@ class BlockFiles:
 
     def __init__(self, folder: Path, recipe: Recipe, plan: TablePlan) -> None:
         self._folder, self._own, self._numbers = folder, uuid.uuid4().hex[:12], count()
-        self._schema, self._scale, self._plan = recipe.keyed_schema, Scale(recipe.keyed_schema), plan
+        self._schema, self._scale, self._plan = (
+            recipe.keyed_schema,
+            Scale(recipe.keyed_schema),
+            plan,
+        )
 
     def store(self, batch: pa.RecordBatch) -> Run:
         run: Run = []

@@ -31,7 +31,9 @@ def order_keys(keys: Bytes, work: Any) -> np.ndarray:
         depth = _load_words(*keys, words, start, stop, depth, mask)
         if depth >= 0:
             words[start:stop].sort()
-            found = _settle(*keys, words, start, stop, depth + step, step, mask, spare, outer, large)
+            found = _settle(
+                *keys, words, start, stop, depth + step, step, mask, spare, outer, large
+            )
             waiting += large[:found].tolist()
     words &= mask
     return words.astype(np.uint32)

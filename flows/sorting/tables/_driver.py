@@ -174,6 +174,8 @@ def _merge(context: Context, units: Units, planned: Sequence[Share], output: Any
     parts: list[Merged] = []
     for number, share in enumerate(planned):
         writer, last = parts[-1].written if parts else None, number + 1 == len(planned)
-        parts += context.run(stage, [partial(units.merge_share, share, output, number, writer, last)])
+        parts += context.run(
+            stage, [partial(units.merge_share, share, output, number, writer, last)]
+        )
         free([number])
     return parts

@@ -40,7 +40,9 @@ def copy_stride(typing: Any, source: Any, start: Any, out: Any, place: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         stride = ir.VectorType(ir.IntType(8), STRIDE)
-        given, target = (_pointer(context, builder, signature, arguments, n, stride) for n in (0, 2))
+        given, target = (
+            _pointer(context, builder, signature, arguments, n, stride) for n in (0, 2)
+        )
         builder.store(builder.load(given, align=1), target, align=1)
 
     return numba.void(source, numba.int64, out, numba.int64), generate

@@ -120,7 +120,9 @@ def _numbers(array: pa.Array, descending: bool) -> Iterator[_Words]:
         yield _Words(to_numpy(array).astype(np.uint64), 1, int(descending))
         return
     width, count = min(kind.byte_width, 8), max(1, kind.byte_width // 8)
-    values = np.frombuffer(array.buffers()[1] or b"", f"i{width}", (array.offset + len(array)) * count)
+    values = np.frombuffer(
+        array.buffers()[1] or b"", f"i{width}", (array.offset + len(array)) * count
+    )
     values = values.reshape(-1, count)[array.offset :]
     sign = 0 if pa.types.is_unsigned_integer(kind) else 1 << 8 * width - 1
     if pa.types.is_floating(kind):

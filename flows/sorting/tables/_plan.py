@@ -97,7 +97,9 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
     arrays = ()
     if budget.device == "gpu":
         most = max(run_bytes, range_bytes)
-        arrays = (Buffer("work", (min(work_bytes(most // 24, most), budget.device_room // 2),), "uint8"),)
+        arrays = (
+            Buffer("work", (min(work_bytes(most // 24, most), budget.device_room // 2),), "uint8"),
+        )
     buffers = Buffers(budget.device, arrays=arrays, loose=held + max(making, merging) + (64 << 10))
     if not budget.holds(buffers):
         return None

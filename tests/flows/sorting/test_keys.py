@@ -76,6 +76,8 @@ def test_a_merge_is_cut_into_bounded_ranges_in_order(count, distinct, collapses,
             for slices, weight in ranges(window, 900, collapses):
                 table = pa.Table.from_batches(slices).sort_by("a")
                 assert weight <= 900 or (collapses and len(table["a"].unique()) == 1)
-                merged.append(list(zip(table["a"].to_pylist(), table["b"].to_pylist(), strict=True)))
+                merged.append(
+                    list(zip(table["a"].to_pylist(), table["b"].to_pylist(), strict=True))
+                )
     assert list(chain(*merged)) == sorted(rows)
     assert not collapses or all(one[-1][0] < other[0][0] for one, other in pairwise(merged))
