@@ -1,4 +1,4 @@
-"""A log of events, as people hold one: a user's 16-character id, a time, a kind, a URL, an amount."""
+"""A log of events: a user's 16-character id, a time, a kind, a URL and an amount."""
 
 import numpy as np
 import pyarrow as pa

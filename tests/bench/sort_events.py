@@ -27,7 +27,8 @@ started = time.perf_counter()
 if out.endswith(".csv"):
     polars.scan_csv(source, try_parse_dates=True).sort(keys).sink_csv(out, engine="streaming")
 else:
-    polars.scan_parquet(source).sort(keys).sink_parquet(out, compression="snappy", engine="streaming")
+    rows = polars.scan_parquet(source).sort(keys)
+    rows.sink_parquet(out, compression="snappy", engine="streaming")
 print(polars.__version__, time.perf_counter() - started)
 """
 

@@ -1,4 +1,4 @@
-"""Which rows and columns a sort keeps, and the types that come along, against PyArrow and pandas."""
+"""Which rows and columns a sort keeps, and the types that come along, against pandas."""
 
 import uuid
 
