@@ -13,6 +13,7 @@ import pyarrow as pa
 from fastcrc.crc32 import iscsi as crc32c
 
 from ....chunked import BudgetError
+from ....chunked.arrays import ceil_div
 from ....chunked.display import show_size
 from ....chunked.errors import lost_work
 from ....chunked.fs import open_native, replacing
@@ -85,7 +86,7 @@ class BlockFiles:
     def _check_row(self, weight: int) -> None:
         longest, memory = self._plan.longest_row, self._plan.memory
         if weight > longest:
-            enough = (memory * weight // longest * 2 >> 20) + 1 << 20
+            enough = ceil_div(memory * weight * 5, longest * 4 << 20) << 20
             raise BudgetError(
                 f"a row takes {show_size(weight)} with its key, which is too much for "
                 f"{show_size(memory)} of memory. It needs at least --memory {show_size(enough)}."

@@ -15,7 +15,7 @@ _DECODE_BYTES, _DECODE_COPIES = 16 << 20, 6
 _RANGE_COPIES = 3  # beside the encoder's: its slices joined, and the arrays that sort them
 _WINDOWS = 4  # one being cut, one being sorted, the loaders', and a block of each run
 _COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a thread's batches
-_ENTRY_BYTES = 256  # of a block, in the list of them
+_ENTRY_BYTES = 200  # of a block, in the list of them
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
 
     run_bytes = min(good, (room // threads - overhead) // copies)
     decode_bytes = min(_DECODE_BYTES, 2 * run_bytes // _DECODE_COPIES)
-    window = min(room // (3 * _WINDOWS), 2 * size.keyed + (256 << 10))
+    window = min(2 * room // (5 * _WINDOWS), 2 * size.keyed + (256 << 10))
     sorting = room - _WINDOWS * window
     encoding = plan_encoding(2 * sorting // 3, threads, size.columns, size.written)
     if encoding is None or run_bytes < max(16 << 10, 256 * size.columns):
@@ -87,8 +87,8 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
 
     # Small enough that one merge can take every run, as far as that leaves them worth a file.
     runs = ceil_div(size.read + 1, run_bytes)
-    least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 16))
-    block_bytes = min(max(window // (2 * runs), least), window // 8, _FAIR_BYTES)
+    least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 8))
+    block_bytes = min(max(window // (2 * runs), least), window // 4, _FAIR_BYTES)
     if block_bytes < least:
         return None
 

@@ -98,7 +98,7 @@ def test_input_that_fits_makes_one_trip_and_scratch_is_left_empty(one, tmp_path)
 def test_more_runs_than_one_merge_can_take(unique, one):
     rows = sized(one, 120_000, 250_000) if unique else sized(one, 600_000, 2_000_000)
     keys = np.random.default_rng(0).integers(0, 10**6, rows)
-    result = flows.sort(keys, unique=unique, **within("600KiB", one))
+    result = flows.sort(keys, unique=unique, **within("1MiB" if unique else "600KiB", one))
     assert result.report.facts["merges"] > 1
     expected = np.c_[np.unique(keys, return_counts=True)] if unique else np.sort(keys)
     np.testing.assert_array_equal(result.to_numpy(), expected)
