@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .results import ColorResult, MatrixResult, Result, TableResult, VertexResult
     from .showcase import demo
     from .sorting import invert, sort, take
-    from .spec import GraphOptions, Options
+    from .spec import GraphOptions, Options, VertexOptions
 
 _HOMES = {
     "BatchReport": ".batch",
@@ -29,6 +29,7 @@ _HOMES = {
     "Csr": ".graphs",
     "EdgeBlock": ".graphs",
     "GraphOptions": ".spec",
+    "VertexOptions": ".spec",
     "GraphResult": ".graphs",
     "MatrixResult": ".results",
     "Options": ".spec",
@@ -80,6 +81,7 @@ __all__ = [
     "Report",
     "Result",
     "TableResult",
+    "VertexOptions",
     "VertexResult",
     "bfs",
     "check_coloring",

@@ -12,6 +12,8 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     """An array's values, whatever lies under its nulls. PyArrow's own method imports pandas."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if array.type == pa.uuid():
+        return np.array(array.to_pylist(), object)
     kind, dtype = storage_of(pa.field("", array.type))
     if kind in (pa.large_string(), pa.large_binary()):
         return array.to_numpy(zero_copy_only=False)

@@ -200,8 +200,8 @@ def copy_files(
     """Copy a folder's contents but not their permissions, yielding the share that is done."""
     names = list(filter(wanted, (file.relative_to(source) for file in files_under(source))))
     root = [name for name in names if str(name) == last]  # without it, a store never opens
-    on_server = is_remote(source) and is_remote(target)
-    threads = ThreadPoolExecutor(_AT_ONCE if on_server else 1)
+    # Only a copy to or from a server passes through this process's memory.
+    threads = ThreadPoolExecutor(_AT_ONCE if is_remote(source) == is_remote(target) else 1)
     try:
         for some in ([name for name in names if name not in root], root):
             copies = threads.map(lambda name: copy_file(source / name, target / name), some)

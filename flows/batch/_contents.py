@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
-from ...chunked.columns import computed, to_numpy
+from ...chunked.columns import computed, is_binary, pack, to_numpy
 from ...chunked.errors import NoRows
 from ...chunked.formats import Dataset, TextOptions, identity, open_dataset
 from ...chunked.formats.text import NeedsWiderType
@@ -75,6 +75,15 @@ def compare_rows(
         return None
 
 
+def _as_text(column: pa.Array) -> pa.Array:
+    """Binary ids need not be UTF-8, since they are only hashed."""
+    return (
+        pack(column).view(pa.large_string())
+        if is_binary(column.type)
+        else column.cast(pa.large_string())
+    )
+
+
 def _hashes(data: Dataset, imported: Sequence[str]) -> Iterator[np.ndarray]:
     """Cells are hashed as text, so their types do not matter. A row of empty cells is no edge.
 
@@ -90,6 +99,6 @@ def _hashes(data: Dataset, imported: Sequence[str]) -> Iterator[np.ndarray]:
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
             if not pa.types.is_nested(column.type) and not ROW_NUMBERS.fullmatch(name)
         ]
-        cells = [computed("coalesce", column.cast(pa.large_string()), empty) for column in flat]
+        cells = [computed("coalesce", _as_text(column), empty) for column in flat]
         rows = computed("binary_join_element_wise", *cells, separator)
         yield hash_texts(rows)[to_numpy(computed("binary_length", rows)) >= len(cells)]

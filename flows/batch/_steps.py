@@ -5,7 +5,7 @@ import graphlib
 import os
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import combinations
@@ -68,7 +68,8 @@ class Step:
 def steps_of(file: FlowFile, date: datetime.date) -> list[Step]:
     """Each after those that it needs, and otherwise as in the file."""
     with naming(file.path):
-        steps = [_step(entry, file.path.parent, date) for entry in file.entries]
+        outputs = {entry.options.get("out") for entry in file.entries}
+        steps = [_step(entry, file.path.parent, date, outputs) for entry in file.entries]
         for first, second in combinations(steps, 2):
             if first.out and second.out and _overlap(first.out.path, second.out.path):
                 raise InputError(
@@ -130,7 +131,7 @@ def _with_dates(steps: list[Step]) -> list[Step]:
     return list(known.values())
 
 
-def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
+def _step(entry: Entry, folder: Path, date: datetime.date, outputs: Collection[Any]) -> Step:
     def located(written: str) -> StepPath:
         return place_of(written, folder, date)
 
@@ -142,6 +143,10 @@ def _step(entry: Entry, folder: Path, date: datetime.date) -> Step:
         if options.get("scratch"):
             options["scratch"] = str(located(options["scratch"]).path)
         names = [key for key, flag in flags.items() if _names_a_file(flag, options.get(key))]
+        if len(seeds := options.get("personalize", ())) == 1 and _is_file(
+            seeds[0], folder, outputs
+        ):
+            names, options["personalize"] = [*names, "personalize"], seeds[0]
         reads = {key: located(options.pop(key)) for key in ("input", *names) if key in options}
         slash = out is not None and format_of(_dated(out, date)) == PARTS
         permits = frozenset(k for k in PERMITS.get(entry.command, ()) if options.pop(k, False))
@@ -153,6 +158,13 @@ def _names_a_file(option: Option, value: object) -> bool:
     if isinstance(option, NameOrFile):
         return str(value).lower().endswith(_DATA_SUFFIXES)
     return option.is_input
+
+
+def _is_file(seed: object, folder: Path, outputs: Collection[Any]) -> bool:
+    """Otherwise it is an id, which may well look like a file's name."""
+    if not isinstance(seed, str) or not seed.lower().endswith(_DATA_SUFFIXES):
+        return False
+    return seed in outputs or "{date" in seed or os.path.exists(os.path.join(folder, seed))
 
 
 def _dated(text: str, date: datetime.date) -> str:

@@ -114,7 +114,7 @@ class GraphResult(TableResult):
         return _layouts.blocks_of(self._graph(snapshot), device)
 
     def neighbors(
-        self, id: int | str, direction: str = "out", *, snapshot: int | None = None
+        self, id: object, direction: str = "out", *, snapshot: int | None = None
     ) -> np.ndarray:
         """The ids at the far ends of one vertex's edges, ascending, with any repeats."""
         graph = self._graph(snapshot)

@@ -1,13 +1,15 @@
 """One call of a graph flow: its input as a graph, and the commit of its values by vertex."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from ...chunked import Graph
 from ...chunked.stores import finish_table
 from ..job import Job
 from ..results import TableResult, VertexResult
-from ..spec import OF_EDGES, GraphOptions, PathLike
+from ..spec import OF_EDGES, GraphOptions, PathLike, VertexOptions
+from ._attributes import join_attributes
 from ._open_graph import OpenGraph
 from .build import vertex_file
 
@@ -27,12 +29,17 @@ class GraphJob(Job):
         """`weights_count` says that the flow's answer depends on any weights of the edges."""
         rules = cast(GraphOptions, {key: v for key, v in options.items() if key in OF_EDGES})
         super().__init__(flow, data, out, options, in_place=in_place)
-        self.opened = OpenGraph(self.context, self.input, rules, weights_count, self.output.path)
+        own = weights_count, self.output.path, cast(VertexOptions, options).get("attributes")
+        self.opened = OpenGraph(self.context, self.input, rules, *own)
         self.depends_on(vertex_file(self.input.data))
 
     def finish_vertices(self, facts: Mapping[str, Any], kind: type[R] = VertexResult) -> R:
         facts = {"vertices": self.opened.graph.vertices, "edges": self.opened.graph.edges, **facts}
         if isinstance(self.input.data, Graph):
             facts["snapshot"] = self.opened.graph.snapshot
-        finish_table(self.context.store, self.opened.columns, {"flow": self._flow, **facts})
+        columns = self.opened.columns
+        if attributes := self.opened.attributes:
+            columns = [*columns, *join_attributes(self.context, attributes, columns)]
+            self.input = replace(self.input, csv_style=attributes.style)
+        finish_table(self.context.store, columns, {"flow": self._flow, **facts})
         return self.finish(kind, facts | self.opened.measures)

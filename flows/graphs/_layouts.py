@@ -19,6 +19,7 @@ from ...chunked.display import show_size
 from ...chunked.stores.graph import (
     Adjacency,
     Partition,
+    id_type_of,
     in_edges,
     refuse_pruned,
     row_span,
@@ -143,7 +144,7 @@ class EdgeBlock:
 
 def ids_of(graph: Graph) -> np.ndarray:
     return (
-        to_numpy(vertex_index(graph).column.read(0, graph.vertices))
+        to_numpy(vertex_index(graph).column.read_as(id_type_of(graph), 0, graph.vertices))
         if vertex_index(graph).labels
         else read_all(vertex_index(graph).ids)
     )

@@ -8,27 +8,31 @@ from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError
 from ...chunked.arrays import ceil_div
-from ...chunked.columns import Column
+from ...chunked.columns import Column, is_binary
 from ...chunked.fs import is_within
 from ...chunked.stores.graph import (
     ADDED_BYTES,
     Adjacency,
     edge_weights,
+    id_type_of,
     in_edges,
     snapshot_chain,
     vertex_index,
 )
 from ..core import Context, Extent, Input
 from ..spec import GraphOptions
+from ._attributes import Attributes, admit_attributes, open_attributes
 from ._columns import OutputColumn, write_columns
 from .build import Degrees, count_degrees, import_edges
 from .engine import Engine, EnginePlan, Workload, admit_engine, run_engine
+from .ids import as_ids
 
 T = TypeVar("T")
 
@@ -47,16 +51,20 @@ class OpenGraph:
         rules: GraphOptions,
         weights_count: bool = False,
         output: Path | None = None,
+        attributes: object = None,
     ) -> None:
         self.context, self.input, self.rules = context, input, rules
         self._weights_count, self._output = weights_count, output
+        self._attributes = attributes
+        self.attributes: Attributes | None = None  # to join on to the result
         self.columns: list[Column] = []  # that `mine` has written, after the ids
         self.measures: dict[str, float] = {}  # of that run, for the report
 
     @cached_property
     def graph(self) -> Graph:
         """The input if it is a Graph store; otherwise its edges, imported into scratch."""
-        graph, rules = self.input.data, self.rules
+        graph, rules, given = self.input.data, self.rules, self._attributes
+        listed = None if given is None else open_attributes(self.context, self.input, given)
         if not isinstance(graph, Graph):
             store = self.context.scratch / "graph"
             graph = import_edges(self.context, self.input, rules, store, self._weights_count)
@@ -66,10 +74,12 @@ class OpenGraph:
                 raise InputError(
                     f"the result would replace the graph {self.input.name}. Rename it."
                 )
-        if vertex_index(graph).labels and self.context.format == ".npy":
+        if vertex_index(graph).column.offsets and self.context.format == ".npy":
+            kind = "binary" if is_binary(id_type_of(graph)) else "text"
             raise InputError(
-                f"{self.input.name} has text ids, which .npy cannot hold. Use another format."
+                f"{self.input.name} has {kind} ids, which .npy cannot hold. Use another format."
             )
+        self.attributes = listed and admit_attributes(self.context, listed, graph)
         return graph
 
     @cached_property
@@ -132,11 +142,17 @@ class OpenGraph:
     def admit(self, choices: Sequence[Workload], outputs: Sequence[OutputColumn]) -> EnginePlan:
         """Plan the first choice that fits, or refuse."""
         graph = self.graph
-        text = vertex_index(graph).column.values.shape[0] if vertex_index(graph).labels else 0
-        nbytes = 2 * text + 8 * graph.vertices * (1 + len(outputs))
+        ids, columns = vertex_index(graph).column, 1 + len(outputs)
+        nbytes = 8 * graph.vertices * columns + (2 * ids.values.shape[0] if ids.offsets else 0)
+        if self.attributes:
+            self.attributes.check_names([ids.name, *(output.name for output in outputs)])
+            columns, nbytes = (
+                columns + len(self.attributes.columns),
+                nbytes + self.attributes.nbytes,
+            )
         held = ADDED_BYTES * vertex_index(graph).added
         choices = [replace(workload, loose=workload.loose + held) for workload in choices]
-        extent = Extent(graph.vertices, 1 + len(outputs), nbytes)
+        extent = Extent(graph.vertices, columns, nbytes)
         plan = admit_engine(self.context, choices, self.base_of(choices[0].edges), extent)
         self.context.remark(
             f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "
@@ -166,13 +182,15 @@ class OpenGraph:
 
 
 def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
-    """Each id's vertex number, or -1. `7` and `"7"` are one id, as on a command line."""
-    known = list(map(_as_text if vertex_index(graph).labels else _as_integer, ids))
-    places = [place for place, id in enumerate(known) if id is not None]
-    numbers = np.full(len(ids), -1, np.int64)
-    wanted = pa.array([known[place] for place in places], vertex_index(graph).column.type)
-    numbers[places] = vertex_index(graph).numbers_of(wanted)
-    return numbers
+    """Each id's vertex number, or -1."""
+    return vertex_index(graph).numbers_of(given_ids(graph, ids))
+
+
+def given_ids(graph: Graph, ids: Sequence[object]) -> pa.Array:
+    """As the graph stores its ids, or null. `7` and `"7"` are one id, as on a command line."""
+    kind = id_type_of(graph)
+    spelled = pa.array([_spelled(id, is_binary(kind)) for id in ids], pa.large_string())
+    return as_ids(spelled, kind)
 
 
 def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection[str] = ()) -> None:
@@ -189,15 +207,9 @@ def refuse_changes(name: str, rules: GraphOptions, graph: Graph, but: Collection
             )
 
 
-def _as_text(id: object) -> str | None:
-    if not isinstance(id, str | Integral):
+def _spelled(id: object, binary: bool) -> str | None:
+    if isinstance(id, bytes | UUID) and binary:
+        return (id.bytes if isinstance(id, UUID) else id).hex()
+    if not isinstance(id, str | Integral | UUID):
         return None
     return None if re.search("[\ud800-\udfff]", str(id)) else str(id)  # bytes that were not UTF-8
-
-
-def _as_integer(id: object) -> int | None:
-    if isinstance(id, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,18}", id):
-        id = int(id)
-    if isinstance(id, Integral) and not isinstance(id, bool) and -(1 << 63) <= int(id) < 1 << 63:
-        return int(id)
-    return None

@@ -206,7 +206,8 @@ class VertexResult(TableResult):
         if not isinstance(k, Integral) or k < 0:
             raise InputError(f"top({k!r}) will not do. Give a number of vertices, then a column.")
         column = self._column(column)
-        pairs = [tally(self._values(column))] if self._of_labels else self._pairs(column)
+        groups = self._of_labels and column == self._column(None)  # and not an attribute
+        pairs = [tally(self._values(column))] if groups else self._pairs(column)
         best: list[np.ndarray] = []
         for ids, values in pairs:
             if 0 < k < len(values):
@@ -235,7 +236,7 @@ class VertexResult(TableResult):
     @property
     def _of_labels(self) -> bool:
         known = self.facts.get("flow", "components")  # only Zarr keeps it
-        return known == "components" and self.schema.names == ["vertex", "component"]
+        return known == "components" and self.schema.names[:2] == ["vertex", "component"]
 
     def _column(self, name: object) -> str:
         names = self.schema.names[1:]

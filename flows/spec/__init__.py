@@ -21,7 +21,7 @@ from ._kinds import (
     choice,
     whole_number,
 )
-from ._options import WHERE, GraphOptions, Options, PathLike
+from ._options import WHERE, GraphOptions, Options, PathLike, VertexOptions
 from ._spec import COMMON, OF_EDGES, Call, FlowSpec, flow, spec_of
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "PathLike",
     "Switch",
     "Switches",
+    "VertexOptions",
     "Whole",
     "choice",
     "commands",

@@ -168,3 +168,24 @@ class GraphOptions(Options, total=False):
         Literal["merge", "keep"] | None,
         Choice("repeated edges (default: merge; with --weight, keep)"),
     ]
+
+
+class VertexOptions(GraphOptions, total=False):
+    """The keywords of a flow whose result has a row for each vertex: `GraphOptions`, and this.
+
+    Parameters
+    ----------
+    attributes : path or frame, optional
+        A table to join on to the result. Its first column has the ids, and its others follow the
+        result's. They are null for a vertex that it lacks.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> options = flows.VertexOptions(attributes=pa.table({"id": [2], "name": ["Bo"]}))
+    >>> flows.components([(1, 2)], **options).to_arrow().to_pydict()
+    {'vertex': [1, 2], 'component': [1, 1], 'name': [None, 'Bo']}
+    """
+
+    attributes: Annotated[object, Data("a table to join on to the result, by its first column")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from ._kinds import Option
-from ._options import WHERE, GraphOptions, Options
+from ._options import WHERE, GraphOptions, Options, VertexOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 Reads = Literal["data", "store", "graph store", "flow file", "nothing"]
@@ -29,8 +29,9 @@ def _options_of(shared: type) -> dict[str, Option]:
     return {name: _option(name, hint) for name, hint in hints.items()}
 
 
-COMMON = _options_of(Options)
-OF_EDGES = {name: each for name, each in _options_of(GraphOptions).items() if name not in COMMON}
+_SHARED = {shared: _options_of(shared) for shared in (Options, GraphOptions, VertexOptions)}
+COMMON = _SHARED[Options]
+OF_EDGES = {name: each for name, each in _SHARED[GraphOptions].items() if name not in COMMON}
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class FlowSpec:
 
     @property
     def of_edges(self) -> dict[str, Option]:
-        """The options of import, if it takes an edge list."""
+        """The options of import, if it takes an edge list, and any of a result by vertex."""
         (shared,) = get_args(self.signature.parameters["options"].annotation)
-        return OF_EDGES if shared is GraphOptions else {}
+        return {name: each for name, each in _SHARED[shared].items() if name not in COMMON}
 
     @property
     def common(self) -> dict[str, Option]:
@@ -147,8 +148,9 @@ class Call:
 def flow(summary: str = "", *, reads: Reads = "data", is_job: bool = True) -> Callable[[F], F]:
     """Declare a flow. With a `summary` it is also a command, and a batch step if it `is_job`.
 
-    The function takes `data`, perhaps `out`, its own options, and `**options: Unpack[Options]` or
-    `Unpack[GraphOptions]`. It is called with checked values, and hands `options` to its `Job`.
+    The function takes `data`, perhaps `out`, its own options, and `**options: Unpack[Options]`, or
+    `GraphOptions`, or `VertexOptions` if it has a row for each vertex. It is called with checked
+    values, and hands `options` to its `Job`.
     """
 
     def declare(function: F) -> F:

@@ -65,7 +65,14 @@ from ._snapshots import (
     publish,
     record_newest,
 )
-from ._vertices import ADDED_BYTES, MAX_VERTICES, check_vertex_count, save_numbers
+from ._vertices import (
+    ADDED_BYTES,
+    MAX_VERTICES,
+    check_vertex_count,
+    label_at,
+    plain_id,
+    save_numbers,
+)
 
 __all__ = [
     "ADDED_BYTES",
@@ -102,6 +109,7 @@ __all__ = [
     "in_edges",
     "is_removed",
     "keep_out_edges",
+    "label_at",
     "leading_zeros",
     "load_acquire",
     "load_as",
@@ -112,6 +120,7 @@ __all__ = [
     "pack",
     "packed_bound",
     "packed_size",
+    "plain_id",
     "prefetch",
     "prefetch_address",
     "prune",

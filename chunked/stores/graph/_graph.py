@@ -17,7 +17,7 @@ from ...arrays import (
     intact,
     write_group,
 )
-from ...columns import longest_text
+from ...columns import longest_text, restored
 from ...display import (
     MOST_BLOCKS,
     SHOWN_ROWS,
@@ -183,7 +183,7 @@ class Graph:
 
     @property
     def schema(self) -> pa.Schema:
-        fields = [(name, self._vertices.column.type) for name in ("source", "target")]
+        fields = [(name, id_type_of(self)) for name in ("source", "target")]
         if self.weighted:
             fields.append(("weight", pa.float64()))
         return pa.schema(fields)
@@ -199,14 +199,15 @@ class Graph:
         )
         for numbers, values in pieces:
             ids[numbers] = values
-        labels = self._vertices.labels and self._vertices.column.read(0, self.vertices)
-        row_bytes = 8 * len(self.schema) + 2 * (longest_text(labels) if labels else 0)
+        column = self._vertices.column
+        labels = self._vertices.labels and column.read(0, self.vertices)
+        row_bytes = 8 * len(self.schema) + 2 * (longest_text(labels) if column.offsets else 0)
         for ends, weights in self._in.decoded(max(1, nbytes // row_bytes)):
             sources, targets = ids[ends[:, 0]], ids[ends[:, 1]]
             keep = sources <= targets if self.undirected else slice(None)
             columns: list[Any] = [sources[keep], targets[keep]]
             if labels is not None:
-                columns = [labels.take(each) for each in columns]
+                columns = [restored(labels.take(each), id_type_of(self), None) for each in columns]
             if weights is not None:
                 columns.append(weights[keep].astype(np.float64))
             yield pa.record_batch(columns, schema=self.schema)

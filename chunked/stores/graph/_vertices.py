@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +69,7 @@ class Vertices:
 
     lists: tuple[Listed, ...]
     places: ChunkedArray  # by number, each vertex's place in the first list
-    labels: Table | None  # where the user's ids are text: they, in order, and the ids are 0, 1, 2
+    labels: Table | None  # where the user's ids are not int64: they, in order; `ids` are 0, 1, 2
     _added: Once[tuple[np.ndarray, ...]] = field(default_factory=Once, init=False, compare=False)
 
     @classmethod
@@ -98,9 +100,13 @@ class Vertices:
         return table_columns(self.labels)[0] if self.labels else Column.of("vertex", self.ids)
 
     def numbers_of(self, ids: pa.Array) -> np.ndarray:
-        """Each id's vertex number, or -1. Only the stretches that could hold one are read."""
-        order = computed("sort_indices", ids)
-        ids, order, found = ids.take(order), to_numpy(order), np.full(len(ids), -1, np.int64)
+        """Each id's vertex number, or -1. Only the stretches that could hold one are read.
+
+        The ids have the type that `column` is stored as.
+        """
+        found = np.full(len(ids), -1, np.int64)
+        order = computed("sort_indices", ids)[: len(ids) - ids.null_count]
+        ids, order = ids.take(order), to_numpy(order)
         for listed, numbers in self.lists:
             _search(
                 ids, order, self.column if self.labels else Column.of("", listed), numbers, found
@@ -112,8 +118,8 @@ class Vertices:
         first = numbers < self.places.shape[0]
         places = self.places.take(numbers[first])
         if self.labels:
-            texts = (self.column.read(place, place + 1)[0].as_py() for place in places.tolist())
-            return np.fromiter(texts, object, len(places))
+            ids = (label_at(self.column, place) for place in places.tolist())
+            return np.fromiter(ids, object if self.column.offsets else np.uint64, len(places))
         ids = np.empty(len(numbers), np.int64)
         ids[first], start = self.lists[0][0].take(places), self.places.shape[0]
         for added, theirs in self.lists[1:]:
@@ -121,6 +127,16 @@ class Vertices:
                 ids[own] = read_all(added)[np.argsort(read_all(theirs))[numbers[own] - start]]
             start += added.shape[0]
         return ids
+
+
+def label_at(labels: Column, place: int) -> Any:
+    """As Python has it: text, an integer, bytes or a UUID."""
+    return labels.read_as(labels.arrow_field.type, place, place + 1)[0].as_py()
+
+
+def plain_id(id: Any) -> Any:
+    """An id as JSON and command lines have it. Bytes are hexadecimal."""
+    return id.hex() if isinstance(id, bytes) else str(id) if isinstance(id, UUID) else id
 
 
 def _search(
@@ -141,7 +157,7 @@ def _search(
 
 def _places(ids: pa.Array, known: pa.Array) -> np.ndarray:
     """`places_in`, for ids that ascend. Integers then need no hashing."""
-    if not ids.type == known.type == pa.int64() or ids.null_count:
+    if not ids.type == known.type == pa.int64():
         return places_in(ids, known)
     wanted, listed = to_numpy(ids), to_numpy(known)
     places = np.searchsorted(listed[:-1], wanted)

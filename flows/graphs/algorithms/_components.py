@@ -6,32 +6,27 @@ make a forest of their own edges, and then join the others' to it.
 """
 
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
-import pyarrow as pa
 
 from ....chunked import Graph
 from ....chunked.arrays import spans
-from ....chunked.columns import Column, ColumnWriter, longest_text
-from ....chunked.stores import bands
 from ....chunked.stores.graph import in_edges, vertex_index
 from ....clusters.device import Load
-from ....clusters.executor import Workspace
-from ....clusters.memory import Budget, Buffer, Buffers, Stage
-from ...core import OneStage
+from ....clusters.memory import Buffer
 from ...results import VertexResult
-from ...spec import GraphOptions, PathLike, flow
+from ...spec import PathLike, VertexOptions, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
+from .._spelling import plan_spelling
 from ..engine import Engine, Vector, Workload
 from ._kernels import algorithm_kernels
 
 
 @flow("each vertex's weakly connected component")
 def components(
-    data: object, out: PathLike | None = None, **options: Unpack[GraphOptions]
+    data: object, out: PathLike | None = None, **options: Unpack[VertexOptions]
 ) -> VertexResult:
     """Find each vertex's weakly connected component.
 
@@ -46,7 +41,7 @@ def components(
         default, scratch that goes when the result does.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
@@ -74,15 +69,15 @@ def components(
             whole=True,
             traded=("parents",),
         )
-        spelling = (
-            context.admit(partial(_plan_spelling, graph)) if vertex_index(graph).labels else None
-        )
+        ids = vertex_index(graph)
+        spelling = ids.labels and context.admit(partial(plan_spelling, ids.column))
         aside = context.scratch / "places" if spelling else None
         outputs = [OutputColumn("component", "int64", "labels", aside=aside)]
         count, largest = opened.mine([workload], partial(_solve, graph), outputs)
         if spelling:
-            spell = partial(_spell, graph, opened.columns[1], context.store / "component")
-            opened.columns[1:] = context.run(spelling.stage, [spell])
+            opened.columns[1] = spelling.run(
+                context, opened.columns[1], context.store / "component"
+            )
         return job.finish_vertices({"components": count, "largest": largest})
 
 
@@ -111,22 +106,3 @@ def _solve(graph: Graph, engine: Engine) -> tuple[int, int]:
     kernels.label_members(parents, labels)
     count, largest = totals.tolist()
     return count, largest
-
-
-def _plan_spelling(graph: Graph, budget: Budget) -> OneStage | None:
-    nbytes = vertex_index(graph).column.values.shape[0] + 16 * graph.vertices
-    buffers = Buffers(loose=nbytes + min(budget.host_room // 4, 64 << 20))
-    stage = Stage("spell labels", 1, buffers, nbytes, nbytes)
-    return OneStage(stage) if budget.holds(buffers) else None
-
-
-def _spell(graph: Graph, places: Column, folder: Path, space: Workspace) -> Column:
-    """Where ids are text, the labels for a column of their places."""
-    labels = vertex_index(graph).column.read(0, graph.vertices)
-    room = space.buffers.loose - labels.nbytes - 8 * graph.vertices
-    longest = longest_text(labels)
-    writer = ColumnWriter(folder, pa.field(places.name, labels.type))
-    for band in bands(places.values, 8 * (room // (4 * (longest + 24)))):
-        space.progress(0, holding=labels.nbytes)
-        writer.append(labels.take(band))
-    return writer.close()

@@ -8,13 +8,14 @@ from typing import Annotated, Unpack
 import numpy as np
 import pyarrow as pa
 
+from ....chunked import InputError
 from ....chunked.stores import bands, write_table
 from ....chunked.stores.graph import in_edges, stored_edge_count
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Extent, OneStage
 from ...results import TableResult, tally
-from ...spec import GraphOptions, PathLike, Switch, flow
+from ...spec import PathLike, Switch, VertexOptions, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
@@ -31,7 +32,7 @@ def degrees(
     out: PathLike | None = None,
     *,
     distribution: Annotated[bool, Switch("count the vertices of each degree instead")] = False,
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> TableResult:
     """Count each vertex's edges in and out, whatever their weights.
 
@@ -46,7 +47,7 @@ def degrees(
         Count the vertices of each degree instead.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
@@ -60,6 +61,8 @@ def degrees(
     >>> flows.degrees([(1, 2), (1, 3)]).to_arrow().to_pydict()
     {'vertex': [1, 2, 3], 'in_degree': [0, 1, 1], 'out_degree': [2, 0, 0]}
     """
+    if distribution and options.get("attributes") is not None:
+        raise InputError("--attributes needs a row for each vertex. Leave out --distribution.")
     with GraphJob("degrees", data, out, options) as job:
         opened = job.opened
         graph = opened.graph

@@ -25,7 +25,7 @@ from ....chunked.stores.graph import stored_edge_count
 from ....clusters.device import Array
 from ....clusters.memory import Buffer, power_of_two_below
 from ...results import VertexResult
-from ...spec import GraphOptions, PathLike, Whole, flow
+from ...spec import PathLike, VertexOptions, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._out_edges import out_edges
@@ -70,7 +70,7 @@ def diameter(
             wanted="a power of two, 16 to 4096",
         ),
     ] = None,
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Estimate each vertex's effective radius, and the graph's effective diameter.
 
@@ -91,7 +91,7 @@ def diameter(
         default 256, or more on small graphs.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------

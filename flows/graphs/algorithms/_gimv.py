@@ -24,10 +24,10 @@ from ...spec import (
     Choice,
     Data,
     Function,
-    GraphOptions,
     Option,
     PathLike,
     Switch,
+    VertexOptions,
     Whole,
     choice,
     flow,
@@ -83,7 +83,7 @@ def gimv(
             wanted="the column a name of its own",
         ),
     ] = "value",
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Run your own graph algorithm, as a generalised matrix-vector product that is repeated.
 
@@ -125,7 +125,7 @@ def gimv(
         The name of the result's column.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------

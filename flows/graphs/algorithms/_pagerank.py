@@ -22,13 +22,14 @@ from ....chunked.arrays import Source, View
 from ....chunked.stores.graph import in_edges
 from ....clusters.memory import Buffer
 from ...results import VertexResult
-from ...spec import Data, FloatType, GraphOptions, Names, Number, PathLike, Switch, Whole, flow
+from ...spec import Data, FloatType, Names, Number, PathLike, Switch, VertexOptions, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
+from ._seed_files import seed_file
 from ._start_vector import StartSpec, join_result
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
@@ -90,7 +91,10 @@ def pagerank(
     iterations: Annotated[int | None, Whole("run exactly this many", least=1)] = None,
     max_iterations: Annotated[int | None, Whole("stop here, converged or not", least=1)] = None,
     personalize: Annotated[
-        object, Names("restart at this vertex; repeat it for more", "ID", repeats=True)
+        object,
+        Names(
+            "restart at this vertex (repeat it for more), or at those in a file", "ID", repeats=True
+        ),
     ] = None,
     restart_sets: Annotated[
         object, Names("a column for this set; repeat it for more", "ID,ID", repeats=True)
@@ -100,7 +104,7 @@ def pagerank(
         bool | None, Switch("use the graph's weights (default: if it has any)", negatable=True)
     ] = None,
     dtype: Annotated[Any, FloatType("default: float64")] = None,
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Compute the PageRank of each vertex.
 
@@ -123,8 +127,9 @@ def pagerank(
         Run exactly this many.
     max_iterations : int, optional
         Stop here with a notice, even if `tol` is not met. Otherwise, not meeting it is an error.
-    personalize : id, list, mapping or Series, optional
-        Where walks restart: ids, or weights by id. By default, at every vertex.
+    personalize : id, list, mapping, Series or path, optional
+        Where walks restart: ids, or weights by id. A file has a column of ids, and perhaps one of
+        weights. By default, at every vertex.
     restart_sets : list or mapping, optional
         Several such sets, which share each pass over the edges. Each gets a column.
     start : result, path, mapping or Series, optional
@@ -135,7 +140,7 @@ def pagerank(
         The ranks' type. By default, float64.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
@@ -157,6 +162,7 @@ def pagerank(
 
     weights_count = weighted is None or weighted
     with GraphJob("pagerank", data, out, options, weights_count=weights_count) as job:
+        job.depends_on(seed_file(personalize))
         opened = job.opened
         graph = opened.graph
         edges, degrees = in_edges(graph).unweighted(), opened.degrees.of("out_degrees")

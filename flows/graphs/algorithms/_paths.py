@@ -12,7 +12,7 @@ from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.stores.graph import edge_weights, graph_origin, snapshot_chain
 from ...results import VertexResult
-from ...spec import GraphOptions, Name, PathLike, flow
+from ...spec import Name, PathLike, VertexOptions, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
@@ -26,7 +26,7 @@ def bfs(
     out: PathLike | None = None,
     *,
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Count the fewest edges from one vertex to each other.
 
@@ -41,7 +41,7 @@ def bfs(
         The id of the vertex to start from.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
@@ -65,7 +65,7 @@ def sssp(
     out: PathLike | None = None,
     *,
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Find the least total weight of a path from one vertex to each other.
 
@@ -82,7 +82,7 @@ def sssp(
         The id of the vertex to start from.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------

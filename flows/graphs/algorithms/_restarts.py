@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ....chunked import InputError
 from ...io.inputs import as_series, is_from
 from .._open_graph import OpenGraph, find_ids
 from ._entries import VectorEntries, as_mapping
+from ._seed_files import read_seeds, seed_file
 
 
 def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
@@ -31,16 +33,23 @@ def named_sets(personalize: object, restart_sets: object) -> dict[str, Any]:
 
 
 def restart_odds(opened: OpenGraph, sets: Mapping[str, Any], option: str) -> VectorEntries:
-    weighted = [_weighted(opened, each, option) for each in sets.values()]
-    ids = [id for members in weighted for id in members]
-    columns = np.repeat(np.arange(len(sets)), list(map(len, weighted)))
+    listed = [_seeds(opened, each, option) for each in sets.values()]
+    numbers, weights = map(np.concatenate, zip(*listed, strict=True))
+    columns = np.repeat(np.arange(len(sets)), [len(own) for own, _ in listed])
     # A vertex that is named twice in a set, as 7 and "7" perhaps, counts once.
-    places, first = np.unique(
-        opened.numbers_of(ids, option) * len(sets) + columns, return_index=True
-    )
-    weights = np.array([weight for members in weighted for weight in members.values()])[first]
+    places, first = np.unique(numbers * len(sets) + columns, return_index=True)
+    weights = weights[first]
     numbers, columns = np.divmod(places, len(sets))
     return VectorEntries(numbers, columns, weights / np.bincount(columns, weights)[columns])
+
+
+def _seeds(opened: OpenGraph, members: Any, option: str) -> tuple[np.ndarray, np.ndarray]:
+    """A set's vertex numbers and weights. A name of both a vertex and a file is the vertex."""
+    file = seed_file(members) if option == "--personalize" else None
+    if file is not None and find_ids(opened.graph, [file])[0] < 0:
+        return read_seeds(opened, file, option)
+    weights = _weighted(opened, members, option)
+    return opened.numbers_of(list(weights), option), np.array(list(weights.values()))
 
 
 def _weighted(opened: OpenGraph, members: Any, option: str) -> dict[Any, float]:
@@ -59,7 +68,7 @@ def _weighted(opened: OpenGraph, members: Any, option: str) -> dict[Any, float]:
 def _ids_or_weights(opened: OpenGraph, series: Any, option: str) -> Any:
     """A Series is weights by its index. But it may be a frame's column of ids, as text must be."""
     values = series.tolist()
-    if all(isinstance(value, str) for value in values):
+    if all(isinstance(value, str | bytes | UUID) for value in values):
         return values
     index = series.index  # pandas 3 makes a range of any evenly spaced keys
     numbered = is_from(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
@@ -83,7 +92,7 @@ def _split(opened: OpenGraph, member: Any) -> list[Any]:
 
 
 def _is_many(members: object) -> bool:
-    return isinstance(members, Iterable) and not isinstance(members, str)
+    return isinstance(members, Iterable) and not isinstance(members, str | bytes)
 
 
 def _members(members: Any) -> list[Any]:

@@ -15,13 +15,14 @@ from ....chunked.errors import first_line, listing
 from ....chunked.formats import Stream
 from ....chunked.formats.text import TextFile
 from ....chunked.stores import matrix_source, table_columns, write_table
-from ....chunked.stores.graph import vertex_index
+from ....chunked.stores.graph import id_type_of, vertex_index
 from ....clusters.device import pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import COPIES, OneStage
 from ...io import as_table
-from .._open_graph import OpenGraph
+from .._open_graph import OpenGraph, given_ids
+from ..build import listed_ids
 from ._entries import as_mapping
 
 
@@ -80,10 +81,11 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
 
 
 def _saved(opened: OpenGraph, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
+    ids = given_ids(opened.graph, list(given))
     try:
-        table = pa.table({"vertex": list(given)} | {name: list(given.values()) for name in names})
+        table = pa.table({"vertex": ids} | {name: list(given.values()) for name in names})
     except (pa.ArrowException, OverflowError):
-        raise InputError(f"{option} must map ids of one type to numbers.") from None
+        raise InputError(f"{option} must map ids to numbers.") from None
     write_table(path := opened.context.temporary() / "start.zarr", table.schema, table.to_batches())
     return path
 
@@ -113,16 +115,15 @@ def _join(
         space.progress((done := done + len(batch)) / table.rows, holding=values.nbytes)
         try:
             batch = batch.filter(batch[0].is_valid())
-            numbers = vertex_index(graph).numbers_of(
-                ids := batch[0].cast(vertex_index(graph).column.type)
-            )
+            ids = listed_ids(f"{option}: {name}", batch[0], id_type_of(graph))
+            numbers = vertex_index(graph).numbers_of(ids)
             columns = [
                 each.cast(pa.from_numpy_dtype(dtype), dtype == "int64")
                 for each in batch.columns[1:]
             ]
         except pa.ArrowException as error:
             raise InputError(
-                f"{option}: {name} has ids or values of the wrong type ({first_line(error)})."
+                f"{option}: {name} has values of the wrong type ({first_line(error)})."
             ) from None
         found = np.sort(numbers[numbers >= 0])
         if len(twice := found[seen[found] | (found == np.roll(found, 1)) & (len(found) > 1)]):

@@ -1,246 +1,176 @@
 """Finding a graph's vertices, and numbering them from the busiest down.
 
-Batches of ids are sorted and counted on the device, and the distinct ones are merged into a sorted
-table in the worker's memory. Busy vertices get neighbouring numbers, so that their values share
-cache lines and the gaps between them are short.
+Busy vertices get neighbouring numbers, so that their values share cache lines and the gaps between
+them are short.
 """
 
-from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numba
 import numpy as np
+import pyarrow as pa
 
 from ....chunked import BudgetError
-from ....chunked.arrays import ChunkedArray, RowNumbers, ceil_div, save_array, spans, staging_bytes
+from ....chunked.arrays import (
+    ChunkedArray,
+    RowNumbers,
+    Source,
+    ceil_div,
+    spans,
+    staging_bytes,
+    whole_grains,
+)
+from ....chunked.columns import Column
 from ....chunked.display import show_size
-from ....chunked.fs import remove
-from ....chunked.stores import bands
-from ....chunked.stores.graph import check_vertex_count, save_numbers
-from ....clusters.device import pages
+from ....chunked.stores import finish_table
+from ....chunked.stores.graph import save_numbers
+from ....clusters.device import Load, pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
-from ...core import Context
-from ...sorting import Records, SortBatch, Sorted, plan_sorter, sort_batches, sort_kernels
+from ...core import Context, OneStage
+from ..ids import Census, Dictionary, Ids, IdTable, TablePlan, merge_dictionaries, plan_table
 from ._edges import Edges
 
-_VERTEX_BYTES = 17  # an id and a count; then either a share of the newcomers' list, or a number
-_PIECE_BYTES = 32  # for each id of a piece on its way into the table
-_MOST = 0xFFFFFFFF  # counts stop here; they only decide the order
-
-Tally = tuple[ChunkedArray, ChunkedArray]  # ids, and their counts or their numbers
+_VERTEX_BYTES = 27  # of the host's room: a later stage holds up to 16, and sorts in the rest
 
 
 @dataclass(frozen=True)
-class _CensusPlan:
-    name: str
-    memory: int
-    threads: int
-    capacity: int  # vertices
-    piece: int
-    batch_rows: int
-    stages: tuple[Stage, ...]  # counting and, after several units of that, joining
+class _CountPlan:
+    table: TablePlan
+    piece: int  # ids
+    stages: tuple[Stage]
 
 
-def find_vertices(context: Context, edges: Edges, store: Path) -> Tally:
-    """Write the store's `ids`, `numbers` and `places`."""
-    plan = context.admit(partial(_plan_census, edges))
+def find_vertices(context: Context, edges: Edges, store: Path) -> tuple[Source, Source]:
+    """Write the store's `ids`, `numbers`, `places` and any `labels`. Returns the first two."""
+    census = edges.coded.census if edges.coded else _count_ids(context, edges)
+    vertices, budget = census.ids.rows, context.budget
+    if vertices > (most := budget.host_room // _VERTEX_BYTES):
+        raise BudgetError(
+            f"{edges.name} has more than the {most:,} vertices that fit in "
+            f"{show_size(budget.memory)}. Raise --memory: allow 40 bytes for each vertex, so "
+            f"{show_size(40 * vertices)}."
+        )
+    stage = context.admit(partial(_plan_numbering, vertices, edges.labels)).stage
+    return context.run(stage, [partial(_number_vertices, census, edges.labels, store)])[0]
+
+
+def are_too_many(declared: Source | None, budget: Budget) -> bool:
+    """Whether a range of vertices is known not to fit, before any is read."""
+    return isinstance(declared, RowNumbers) and _VERTEX_BYTES * declared.shape[0] > budget.host_room
+
+
+def _count_ids(context: Context, edges: Edges) -> Census:
+    """Integers that can be read again are only counted, and need no codes in scratch."""
+    plan, folder = context.admit(partial(_plan_counting, edges)), context.scratch / "census"
     context.describe_later_stages(
         "The later stages depend on the number of vertices, which these find."
     )
-    counting, *joining = plan.stages
-    batches = [SortBatch.in_place(*span) for span in spans(0, edges.shape[0], plan.batch_rows)]
-    if not joining:
-        return context.run(counting, [partial(_count, plan, edges, batches, store, True)])[0]
-    folder = context.scratch / "census"
-    units = [
-        partial(_count, plan, edges, share, folder / str(unit), False)
-        for unit, share in enumerate(shares(batches, counting.units))
-    ]
-    (vertices,) = context.run(
-        joining[0], [partial(_join, plan, context.run(counting, units), store)]
-    )
-    remove(folder)
-    return vertices
+    (stage,), pieces = plan.stages, range(0, edges.shape[0], plan.piece)
+    units = [partial(_count, edges, plan, share, folder) for share in shares(pieces, stage.units)]
+    dictionaries = [each for share in context.run(stage, units) for each in share]
+    return merge_dictionaries(context, edges.name, pa.int64(), dictionaries, folder / "merged")
 
 
-def _plan_census(edges: Edges, budget: Budget) -> _CensusPlan | None:
-    (ids,) = edges.shape
-    capacity = max(1, min(ids, budget.host_room * 5 // 8 // _VERTEX_BYTES))
-    table = _VERTEX_BYTES * capacity
-    if isinstance(edges.declared, RowNumbers) and edges.declared.shape[0] > capacity:
+def _plan_counting(edges: Edges, budget: Budget) -> _CountPlan | None:
+    if are_too_many(edges.declared, budget):
         return None
-
-    def counting(buffers: Buffers) -> Buffers:
-        piece = buffers.inbound.size // edges.dtype.itemsize
-        return replace(
-            buffers,
-            outbound=replace(buffers.outbound, slots=1, size=max(4 * piece, buffers.inbound.size)),
-            arrays=(*buffers.arrays, Buffer("starts", (piece,), "uint32")),
-            loose=buffers.loose + _PIECE_BYTES * piece,
-        )
-
-    records = Records((edges,), held=table)
-    sorter = plan_sorter(records, ceil_div(ids, budget.workers), budget, counting)
-    if sorter is None:
+    (ids,), left = edges.shape, budget.less(edges.held)
+    ring = left.ring(min(8 * ids, left.device_room // 64), edges.overhead)
+    piece = whole_grains(ring.size // 8, edges.grain[0])
+    arrays = Buffer("ids", (piece,), "int64"), Buffer("codes", (piece,), "uint32")
+    loose = edges.held + ring.slots * max(edges.overhead(ring.size), staging_bytes(ring.size))
+    writing = replace(ring, slots=ceil_div(ring.slots, 2))
+    others = Buffers(budget.device, ring, writing, arrays, loose=loose)
+    if not (table := plan_table(pa.int64(), ids, 8, piece, others, budget)):
         return None
-    units = min(unit_count(ids * edges.dtype.itemsize, budget), ceil_div(ids, sorter.capacity))
-    joining = Buffers(loose=table + _PIECE_BYTES * sorter.piece + staging_bytes(8 * sorter.piece))
-    stages = (Stage("find vertices", units, counting(sorter.buffers), ids * edges.dtype.itemsize),)
-    if units > 1:
-        stages += (Stage("number vertices", 1, joining),)
-    threads = sorter.buffers.inbound.slots if units == 1 else 1
-    plan = _CensusPlan(
-        edges.name, budget.memory, threads, capacity, sorter.piece, sorter.capacity, stages
-    )
-    return plan if budget.holds(joining) else None
-
-
-class Census:
-    """Distinct ids in ascending order, and how often each was seen."""
-
-    def __init__(self, capacity: int, name: str, memory: int) -> None:
-        self._ids, self._counts = pages(8 * capacity).view("i8"), pages(4 * capacity).view("u4")
-        # Ids that belong inside the table wait here, so that it is shifted seldom.
-        room = capacity // 3 + 1
-        self._new_ids, self._new_counts = pages(8 * room).view("i8"), pages(4 * room).view("u4")
-        self._size = self._waiting = 0
-        self._name, self._memory = name, memory
-
-    def add(self, ids: np.ndarray, counts: np.ndarray) -> None:
-        """`ids` are distinct and ascending."""
-        if self._waiting and ids[0] <= self._new_ids[self._waiting - 1]:
-            self._admit()
-        inside = int(np.searchsorted(ids, self._ids[self._size - 1], "right")) if self._size else 0
-        done = 0
-        while done < inside:
-            table = self._ids[: self._size], self._counts
-            newcomers = self._new_ids, self._new_counts, self._waiting
-            taken, self._waiting = _count_known(ids[done:inside], counts[done:], *table, *newcomers)
-            done += taken
-            if self._waiting == len(self._new_ids):
-                self._admit()
-        beyond = slice(self._size, self._grow(len(ids) - inside))
-        self._ids[beyond], self._counts[beyond] = ids[inside:], counts[inside:]
-
-    def close(self) -> tuple[np.ndarray, np.ndarray]:
-        self._admit()
-        del self._new_ids, self._new_counts
-        return self._ids[: self._size], self._counts[: self._size]
-
-    def _admit(self) -> None:
-        waiting, self._waiting = self._waiting, 0
-        size = self._grow(waiting)
-        _merge(self._ids[:size], self._counts, self._new_ids[:waiting], self._new_counts)
-
-    def _grow(self, more: int) -> int:
-        size = self._size + more
-        check_vertex_count(self._name, size)
-        if size > len(self._ids):
-            raise BudgetError(
-                f"{self._name} has more than the {len(self._ids):,} vertices whose ids fit in "
-                f"{show_size(self._memory)}. Raise --memory: allow 40 bytes for each vertex, "
-                f"so more than {show_size(40 * size)}."
-            )
-        self._size = size
-        return size
+    nbytes = ids * edges.dtype.itemsize
+    units = min(unit_count(nbytes, budget), ceil_div(ids, piece))
+    return _CountPlan(table, piece, (Stage("find vertices", units, table.buffers, nbytes),))
 
 
 def _count(
-    plan: _CensusPlan,
-    edges: Edges,
-    batches: Sequence[SortBatch],
-    folder: Path,
-    last: bool,
-    space: Workspace,
-) -> Tally:
-    census, fetch = Census(plan.capacity, plan.name, plan.memory), space.pipeline.fetch
-    distinct, starts = sort_kernels(space.device).distinct, space.arrays["starts"]
-
-    def count(done: Sorted) -> tuple[()]:
-        (ids,), (spare,) = done.arrays, done.spare
-        for start, stop in spans(0, len(ids), plan.piece):
-            found = distinct(ids[start:stop], spare, starts, space.arrays["work"])
-            counts = np.diff(fetch(starts[:found]), append=np.uint32(stop - start))
-            census.add(fetch(spare[:found]).astype(np.int64, copy=False), counts)
-        return ()
-
-    sort_batches([Records((edges,))], batches, count, space)
-    return _save(census, folder, last, plan.threads, space)
+    edges: Edges, plan: _CountPlan, starts: range, folder: Path, space: Workspace
+) -> list[Dictionary]:
+    (count,), codes = edges.shape, space.arrays["codes"]
+    loads = (Load.of(edges, (min(plan.piece, count - start),), start) for start in starts)
+    with closing(IdTable(plan.table, folder, space)) as table:
+        for done, ids in enumerate(space.pipeline.feed(loads)):
+            space.progress(done / len(starts))
+            if ids.itemsize < 8:
+                space.arrays["ids"][: len(ids)] = ids
+                ids = space.arrays["ids"][: len(ids)]
+            table.make_room(len(ids), ids.nbytes)
+            table.intern(Ids(ids.view(np.uint8), codes[:0].view(np.int32)), codes)
+        table.save()
+        return table.saved
 
 
-def _join(plan: _CensusPlan, tallies: Sequence[Tally], store: Path, space: Workspace) -> Tally:
-    census = Census(plan.capacity, plan.name, plan.memory)
-    for done, (ids, counts) in enumerate(tallies):
-        for pair in zip(bands(ids, 8 * plan.piece), bands(counts, 4 * plan.piece), strict=True):
-            space.progress(done / len(tallies))
-            census.add(*pair)
-    return _save(census, store, True, plan.threads, space)
+def _plan_numbering(vertices: int, labels: Column | None, budget: Budget) -> OneStage | None:
+    held = 8 * vertices + 4 * min(vertices, 1 << 16) + 32 * min(vertices, 1 << 14)
+    text = labels.values.shape[0] if labels else 0
+    ring = budget.on_cpu().less(held).ring(max(8 * vertices, text), staging_bytes)
+    buffers = Buffers(
+        inbound=ring, loose=held + ring.slots * (ring.size + staging_bytes(ring.size))
+    )
+    stage = Stage("number vertices", 1, buffers, 12 * vertices + text, 16 * vertices + text)
+    return OneStage(stage) if budget.holds(buffers) else None
 
 
-def _save(census: Census, folder: Path, last: bool, threads: int, space: Workspace) -> Tally:
-    ids, counts = census.close()
-    space.progress(1, holding=ids.nbytes + counts.nbytes)
-    saved = save_array(folder / "ids", ids, threads)
-    if not last:
-        return saved, save_array(folder / "counts", counts, threads)
+def _number_vertices(
+    census: Census, labels: Column | None, store: Path, space: Workspace
+) -> tuple[Source, Source]:
+    vertices, ring = census.ids.rows, space.buffers.inbound
+    ids = _copy(RowNumbers((vertices,)) if labels else census.ids.values, store / "ids", space)
+    if labels:
+        folder = store / "labels"
+        arrays = {n: _copy(each, folder / "vertex" / n, space) for n, each in labels.arrays.items()}
+        finish_table(folder, [replace(labels, **arrays)])
+    counts = pages(4 * vertices, dense=True).view(np.uint32)
+    pieces = spans(0, vertices, census.counts.grain[0])
+    list(
+        space.pipeline.map(
+            lambda span, _: census.counts.read(counts[slice(*span)], span[0]), pieces
+        )
+    )
+    space.progress(0.5, holding=2 * counts.nbytes)
     number_by_counts(counts)
-    return saved, save_numbers(folder, counts, threads)
+    return ids, save_numbers(store, counts, ring.slots)
+
+
+def _copy(source: Source, path: Path, space: Workspace) -> ChunkedArray:
+    chunk = space.buffers.inbound.size // source.dtype.itemsize
+    array = ChunkedArray.new(path, source.shape, (chunk,), source.dtype)
+
+    def copy(span: tuple[int, int], slot: np.ndarray) -> None:
+        source.read(values := slot.view(source.dtype)[: span[1] - span[0]], span[0])
+        array.write(values, span[0])
+
+    list(space.pipeline.map(copy, spans(0, source.shape[0], chunk)))
+    array.write_metadata()
+    return array
 
 
 def number_by_counts(counts: np.ndarray) -> None:
     few = min(len(counts), 1 << 16)  # counts below this are their own places in a table
-    _number(counts, few, np.unique(counts[counts >= few]))
+    busy = np.flatnonzero(counts >= few)
+    many, kinds = np.unique(counts[busy], return_inverse=True)
+    counts[busy] = few + kinds
+    _number(counts, np.zeros(few + len(many), np.uint32))
 
 
 @numba.njit(nogil=True, cache=True)
-def _count_known(
-    ids: np.ndarray,
-    counts: np.ndarray,
-    known: np.ndarray,
-    known_counts: np.ndarray,
-    new: np.ndarray,
-    new_counts: np.ndarray,
-    waiting: int,
-) -> tuple[int, int]:
-    """Count the known ids and list the new ones. Returns the ids taken and the list's length."""
-    at = np.searchsorted(known, ids[0])
-    for index in range(len(ids)):
-        while known[at] < ids[index]:
-            at += 1
-        if known[at] == ids[index]:
-            known_counts[at] = min(np.int64(known_counts[at]) + counts[index], _MOST)
-            continue
-        new[waiting], new_counts[waiting] = ids[index], counts[index]
-        waiting += 1
-        if waiting == len(new):
-            return index + 1, waiting
-    return len(ids), waiting
-
-
-@numba.njit(nogil=True, cache=True)
-def _merge(ids: np.ndarray, counts: np.ndarray, new: np.ndarray, new_counts: np.ndarray) -> None:
-    """Merge `new` into a table that has room for it at its end."""
-    old = len(ids) - len(new)
-    for index in range(len(new) - 1, -1, -1):
-        while old and ids[old - 1] > new[index]:
-            old -= 1
-            ids[old + index + 1], counts[old + index + 1] = ids[old], counts[old]
-        ids[old + index], counts[old + index] = new[index], new_counts[index]
-
-
-@numba.njit(nogil=True, cache=True)
-def _number(counts: np.ndarray, few: int, many: np.ndarray) -> None:
+def _number(counts: np.ndarray, starts: np.ndarray) -> None:
     """Turn counts into numbers by a counting sort, in which ties keep the order of the ids."""
-    starts = np.zeros(few + len(many), np.uint32)
-    for vertex, count in enumerate(counts):
-        counts[vertex] = count if count < few else few + np.searchsorted(many, count)
+    for vertex in range(len(counts)):
         starts[counts[vertex]] += 1
     taken = 0
     for kind in range(len(starts) - 1, -1, -1):
         starts[kind], taken = taken, taken + starts[kind]
-    for vertex, kind in enumerate(counts):
+    for vertex in range(len(counts)):
+        kind = counts[vertex]
         counts[vertex] = starts[kind]
         starts[kind] += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +10,26 @@ import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
 from ....chunked.arrays import ColumnOf, RowNumbers, Source
-from ....chunked.columns import Column, index_columns, is_number, is_text, storage_of
+from ....chunked.columns import AsFloats, Column, index_columns, is_number, is_text, value_type
 from ....chunked.errors import listing
-from ....chunked.formats import Dataset, TextOptions
-from ....chunked.formats.text import TextFile, open_text, suffix_of
+from ....chunked.formats import Dataset, Stream
+from ....chunked.formats.text import TextFile, suffix_of
 from ....chunked.fs import names_in
 from ....chunked.stores import Network, Stacked, bands, matrix_source, table_columns
-from ....chunked.stores.graph import vertex_index
+from ....chunked.stores.graph import id_type_of, vertex_index
 from ...core import Context, Input
 from ...io import as_table, column_names, columns_named, data_columns
 from ...spec import GraphOptions
+from ..ids import id_type
+from ._codes import Translated
 from ._doubts import doubt_ends, doubt_pair
 from ._edges import INT64, CheckedIds, Edges
 from ._ends import NAME_THE_ENDS, ends_by_name, other_end
-from ._header import has_header, settle_header
-from ._labels import InvalidIds, code_labels
+from ._header import settle_header
+from ._labels import InvalidIds, check_labels
+from ._listings import as_spelled, open_listing
+from ._pieces import EdgeList
+from ._reader import null_error, read_edges, with_first_types
 from ._remarks import refuse_counts, refuse_shared_ids
 
 # Not `NA`, which is also Namibia, North America and sodium.
@@ -35,13 +41,9 @@ def edges_of(
     input: Input,
     rules: GraphOptions,
     scratch: Path,
-    labels_at: Path,
     graph: Graph | None = None,
 ) -> Edges:
-    """Text ids are given numbers and written to `labels_at`.
-
-    Edges that are to update a `graph` have text ids if it has.
-    """
+    """Edges that are to update a `graph` have ids of its type, unless that is int64."""
     if isinstance(input.data, Graph):
         raise InputError(f"{input.name} is a graph already.")
     given = [rules.get(key) is not None for key in ("source_column", "target_column", "weight")]
@@ -58,43 +60,80 @@ def edges_of(
                 "Give them with --vertices or, if there are none, name its --source-column and "
                 "--target-column."
             )
-    by_name = _columns(context, input.name, data, names, weight, scratch / "input")
-    ends = [by_name[name] for name in names]
-    weights = by_name[weight] if weight else None
-    for column in (
-        () if context.planning and input.saved else by_name.values()
-    ):  # it may not be saved
-        _refuse_nulls(input.name, "edge", column, "weight" if column is weights else "id")
-    text = bool(graph and vertex_index(graph).labels) or any(column.offsets for column in ends)
-    declared = _declared(context, input, vertices, network, text, scratch)
-
-    labels, id_columns = None, [*ends, declared] if declared else ends
-    text = text or any(column.offsets for column in id_columns)
-    if text and any(column.rows for column in id_columns):
-        id_columns = [
-            c
-            if c.offsets or c.values.dtype.kind != "f"
-            else Column.of("", CheckedIds(c.values, input.name))
-            for c in id_columns
-        ]
-        refused = InvalidIds(doubted, _missing_ids(input, network, graph))
-        id_columns, labels = code_labels(
-            context, input, id_columns, refused, scratch / "codes", labels_at
+    known = id_type_of(graph) if graph and vertex_index(graph).labels else None
+    data = id_columns(input.name, data, names, weight, known)
+    for attempt in count():  # until the ids need no other type
+        kinds = [data.schema.field(name).type for name in names]
+        kind = known or id_type(kinds) or pa.int64()
+        declared = _declared(
+            context, input, vertices, network, kind, scratch / f"vertices-{attempt}"
         )
-    sources = [CheckedIds.of(column.values, input.name) for column in id_columns]
-    narrow = np.result_type(*(source.dtype for source in sources))
-    dtype = narrow if narrow.itemsize == 4 else INT64
-    if isinstance(data, Matrix) and not (labels or data._gaps):  # both columns in one read
-        table = CheckedIds.of(matrix_source(data), input.name)
-        source, target = map(data.schema.names.index, names)
-    else:
-        table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
-    extra = sources[2] if declared else None
-    named = tuple(names), tuple(data_columns(data))
-    edges = Edges(input.name, table, (source, target), dtype, extra, weights, labels, *named)
+        if declared and not known:
+            kind = id_type([kind, declared.arrow_field.type]) or kind
+        listed = EdgeList(input.name, data, tuple(names), weight, declared, kind)
+        if isinstance(edges := _opened(context, input, listed, scratch / "codes"), Edges):
+            break
+        data = edges
+    for notice in data.notices if isinstance(data, TextFile) else ():
+        context.notice(notice)
+    edges = replace(edges, named=tuple(names), among=tuple(data_columns(input.data)))
+    if edges.labels and is_text(edges.labels.type):
+        refused = InvalidIds(doubted, _missing_ids(input, network, graph))
+        check_labels(context, input, edges.labels, refused)
     refuse_counts(context, input, edges)
     refuse_shared_ids(context, input, edges)
     return edges
+
+
+def _opened(context: Context, input: Input, listed: EdgeList, folder: Path) -> Edges | TextFile:
+    """Or else the text to read instead, if its ids turn out to be words."""
+    data, declared = listed.data, listed.declared
+    kinds = [data.schema.field(name).type for name in listed.ends]
+    kinds += [declared.type] if declared else []
+    if not isinstance(data, Stream) and listed.kind == pa.int64() and pa.uint64() not in kinds:
+        return _in_place(context, input, data, listed)
+    while isinstance(read := read_edges(context, listed, folder), EdgeList):
+        if isinstance(read.data, TextFile) and read.data is not data:
+            return read.data
+        listed = read
+
+    (coded, weights), labels = read, None
+    if listed.kind != pa.int64() and coded.census.ids.rows:
+        stored = coded.census.ids.type == listed.kind
+        labels = replace(coded.census.ids, declared=None if stored else listed.kind)
+    translation = coded.as_places() if labels else coded.as_ids()
+    table = Translated(coded.ends, translation)
+    extra = declared and ColumnOf(Translated(coded.declared, translation), 0)
+    edges = Edges(input.name, table, (0, 1), translation.dtype, extra, weights, labels)
+    return replace(edges, held=translation.held, coded=coded)
+
+
+def _in_place(context: Context, input: Input, data: Table | Matrix, listed: EdgeList) -> Edges:
+    """Integers that can be read in any order are read where they are."""
+    columns = [_column(data, name) for name in listed.ends]
+    weights = _column(data, listed.weight) if listed.weight else None
+    if not (context.planning and input.saved):  # or else the values are not there yet
+        for column in filter(None, [*columns, weights]):
+            _refuse_nulls(input.name, "edge", column, "weight" if column is weights else "id")
+    if weights and weights.offsets:
+        weights = Column.of(weights.name, AsFloats(weights))
+    columns += [listed.declared] if listed.declared else []
+    sources = [CheckedIds.of(column.values, input.name) for column in columns]
+    narrow = np.result_type(*(source.dtype for source in sources))
+    dtype = narrow if narrow.itemsize == 4 else INT64
+    if isinstance(data, Matrix) and not data._gaps:  # both columns in one read
+        table = CheckedIds.of(matrix_source(data), input.name)
+        source, target = map(data.schema.names.index, listed.ends)
+    else:
+        table, source, target = Stacked(tuple(Column.of("", s) for s in sources[:2]), dtype), 0, 1
+    extra = sources[2] if listed.declared else None
+    return Edges(input.name, table, (source, target), dtype, extra, weights)
+
+
+def _column(data: Table | Matrix, name: str) -> Column:
+    if isinstance(data, Matrix):
+        return Column.of(name, ColumnOf(matrix_source(data), data.schema.names.index(name)))
+    return next(column for column in table_columns(data) if column.name == name)
 
 
 def _missing_ids(input: Input, network: Network | None, graph: Graph | None) -> Sequence[str]:
@@ -103,7 +142,7 @@ def _missing_ids(input: Input, network: Network | None, graph: Graph | None) -> 
         return input.text.na_values
     if network:
         return ()
-    if not (graph and vertex_index(graph).labels):
+    if not (graph and is_text(id_type_of(graph))):
         return _MISSING_IDS
     numbers = vertex_index(graph).numbers_of(
         pa.array(_MISSING_IDS, vertex_index(graph).column.type)
@@ -189,35 +228,35 @@ def _one_column(input: Input, name: object, key: str) -> str:
     return columns_named(input, [name], "--" + key.replace("_", "-"))[0]
 
 
-def _columns(
-    context: Context, name: str, data: Dataset, ids: list[str], weight: str | None, scratch: Path
-) -> dict[str, Column]:
+def id_columns(
+    name: str, data: Dataset, ids: list[str], weight: str | None, known: pa.DataType | None
+) -> Stream | Table | Matrix:
+    """The data with these columns, whose types are checked. The ids' type may be `known`."""
     assert not isinstance(data, Graph)
     numbers = [] if weight is None else [weight]
     if isinstance(data, TextFile):
         data = data.select_typed(numbers, ids)
+        if known and known != pa.int64() and not is_text(known):
+            data = as_spelled(data)
     for field in map(data.schema.field, ids):
-        kind = storage_of(field)[0]
-        floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(kind)
-        if not (pa.types.is_integer(kind) or is_text(field.type) or floats_will_do):
+        floats_will_do = isinstance(data, Matrix) and numbers and pa.types.is_floating(field.type)
+        if not (id_type([field.type]) or floats_will_do):
             hint = f" {NAME_THE_ENDS}" if len(ids) == 2 and len(data.schema) > 2 else ""
             raise InputError(
                 f"{name} has {field.type} in column {field.name!r}, and vertex ids must be "
-                f"integers or text.{hint}"
+                f"integers, text, binary or UUIDs.{hint}"
             )
     for field in map(data.schema.field, numbers):
-        if not is_number(field.type):
+        if not (is_number(field.type) or pa.types.is_decimal(value_type(field.type))):
             raise InputError(f"--weight: {name} has {field.type} in {field.name!r}, not numbers.")
 
-    if isinstance(data, Matrix):
-        places = {each: data.schema.names.index(each) for each in ids + numbers}
-        return {
-            each: Column.of(each, ColumnOf(matrix_source(data), n)) for each, n in places.items()
-        }
-    if not isinstance(data, Table):
-        stream = data if isinstance(data, TextFile) else data.select(ids + numbers)
-        data = as_table(context, stream, scratch)
-    return {column.name: column for column in table_columns(data) if column.name in ids + numbers}
+    if isinstance(data, Table):
+        return Table(
+            tuple(column for column in table_columns(data) if column.name in ids + numbers)
+        )
+    if isinstance(data, TextFile):
+        return with_first_types(data)
+    return data if isinstance(data, Matrix) else data.select(ids + numbers)
 
 
 def _declared(
@@ -225,7 +264,7 @@ def _declared(
     input: Input,
     vertices: object,
     network: Network | None,
-    text: bool,
+    kind: pa.DataType,
     scratch: Path,
 ) -> Column | None:
     if network and vertices is not None:
@@ -237,24 +276,17 @@ def _declared(
         vertices = list(vertices)
     if vertices is None or (isinstance(vertices, list | tuple) and not vertices):
         return None
-    options = TextOptions(input.text.encoding, spaces=not text, raw_text=input.text.raw_text)
-    data, name = context.open(vertices, options)
-    if isinstance(data, Graph):
-        raise InputError(f"--vertices: {name} is a graph. Give a list of ids.")
-    if isinstance(data, TextFile) and data.guessed:
-        data = open_text(data.paths, replace(options, header=has_header(data, name)))
-    first = (data_columns(data) or data.schema.names)[0]
-    column = _columns(context, name, data, [first], None, scratch / "vertices")[first]
+    spaces = not is_text(kind)
+    data, name, first, _ = open_listing(context, vertices, "--vertices", input.text, spaces)
+    data = id_columns(name, data, [first], None, kind)
+    column = _column(as_table(context, data, scratch) if isinstance(data, Stream) else data, first)
     _refuse_nulls(name, "vertex", column, "id")
     return replace(column, name="vertex")
 
 
 def _refuse_nulls(name: str, row_is: str, column: Column, what: str) -> None:
     if column.validity and (row := _first_null(column.validity)) is not None:
-        raise InputError(
-            f"{name}: {row_is} {row + 1:,} has no {what} in column {column.name!r} (it is empty, "
-            "NaN or one of --na-values). Fill it in, or remove the row."
-        )
+        raise null_error(name, row_is, row, what, column.name)
 
 
 def _first_null(validity: Source) -> int | None:

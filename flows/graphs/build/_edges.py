@@ -7,6 +7,8 @@ import numpy as np
 from ....chunked import InputError
 from ....chunked.arrays import Source, ceil_div
 from ....chunked.columns import Column
+from ....chunked.stores.graph import label_at, plain_id
+from ._codes import CodedEdges
 
 INT64 = np.dtype("int64")
 
@@ -21,9 +23,11 @@ class Edges:
     dtype: np.dtype  # int64, or 32 bits where those hold every id
     declared: Source | None = None  # ids that are vertices even if they have no edge
     weights: Column | None = None
-    labels: Column | None = None  # text ids, in order; the ids here are places among them
+    labels: Column | None = None  # ids that are not int64, in order; those here are places in it
     named: tuple[str, ...] = ()  # the two columns,
     among: tuple[str, ...] = ()  # and all that the input has
+    held: int = 0  # the memory that reading `table` keeps for as long as it lasts
+    coded: CodedEdges | None = None  # what is behind `table` and `declared`, if they are all of it
 
     @property
     def count(self) -> int:
@@ -67,12 +71,12 @@ class Edges:
         return source, target
 
     def as_given(self, id: int) -> int | str:
-        return self.labels.read(id, id + 1)[0].as_py() if self.labels else id
+        return plain_id(label_at(self.labels, id)) if self.labels else id
 
 
 @dataclass(frozen=True)
 class CheckedIds:
-    """Ids in a type that could hold what int64 cannot: uint64, or floats beside weights."""
+    """Ids that are floats, as they are in a matrix that has weights too."""
 
     source: Source
     name: str
@@ -80,7 +84,7 @@ class CheckedIds:
 
     @classmethod
     def of(cls, source: Source, name: str) -> Source:
-        return cls(source, name) if source.dtype.kind == "f" or source.dtype == "uint64" else source
+        return cls(source, name) if source.dtype.kind == "f" else source
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -95,12 +99,11 @@ class CheckedIds:
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         self.source.read(values := np.empty(out.shape, self.source.dtype), row, column)
-        if values.dtype.kind == "u":
-            good, rule = values < 1 << 63, "ids must fit in int64"
-        else:
-            exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
-            good = (np.abs(values) < exact) & (values == np.rint(values))
-            rule = f"ids in {values.dtype} must be whole numbers below {exact:,.0f}"
+        exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+        good = (np.abs(values) < exact) & (values == np.rint(values))
         if not good.all():
-            raise InputError(f"{self.name} has the id {values[~good][0]}, and {rule}.")
+            raise InputError(
+                f"{self.name} has the id {values[~good][0]}, and ids in {values.dtype} must be "
+                f"whole numbers below {exact:,.0f}."
+            )
         out[...] = values

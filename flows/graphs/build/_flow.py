@@ -1,8 +1,8 @@
 """From an edge list to a Graph store.
 
-The edges are read twice: once to find and number the vertices, and once to be sorted by target and
-source, and packed. A pass over the packed edges then counts the degrees. Only the vertices have to
-fit in a worker's memory.
+One pass finds the vertices, which are then numbered. A second sorts the edges by target and source,
+and packs them: it reads an array of integers again, and otherwise the codes that the first left. A
+pass over the packed edges then counts the degrees. A worker holds a few numbers for each vertex.
 """
 
 from pathlib import Path
@@ -19,7 +19,7 @@ from ...spec import GraphOptions
 from ._census import find_vertices
 from ._degrees import count_degrees
 from ._edge_columns import edges_of
-from ._keys import LOOKUP_BYTES, EdgeKeys, EdgeWeights
+from ._keys import EdgeKeys, EdgeWeights, numbered_ends
 from ._mirrors import without_mirrors
 from ._partitions import write_adjacency
 from ._remarks import refuse_weights_in_braces, says_undirected
@@ -46,7 +46,7 @@ def import_edges(
     if weights_count and not weighted and rules.get("duplicates") != "merge":
         refuse_weights_in_braces(input)
     base, scratch = folder_of(store, 0), context.scratch / "edges"
-    edges = edges_of(context, input, rules, scratch, base / "labels")
+    edges = edges_of(context, input, rules, scratch)
     if not edges.shape[0]:
         raise InputError(f"{input.name} has no edges.")
     asked = rules.get("undirected")
@@ -61,12 +61,13 @@ def import_edges(
     weights = survey_weights(context, edges)
     ids, numbers = find_vertices(context, edges, base)
 
-    (vertices,) = ids.shape
-    arrays: list[Source] = [EdgeKeys(edges, ids, numbers, undirected)]
+    (vertices,), (ends, held) = ids.shape, numbered_ends(edges, ids, numbers)
+    arrays: list[Source] = [EdgeKeys(ends, undirected)]
     if edges.weights and weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
-    records = Records(tuple(arrays), held=LOOKUP_BYTES * vertices)
+    records = Records(tuple(arrays), held=held)
     stored = write_adjacency(context, records, base / "in", vertices, duplicates == "merge")
+    context.sweeper.discard([scratch / "codes", context.scratch / "census"])
     finish_base(context, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)

@@ -69,6 +69,6 @@ def has_header(vertices: TextFile, name: str) -> bool:
     if looks_like_names(vertices) == several:
         return several
     raise InputError(
-        f"--vertices: {name} starts with {vertices.names[0]!r}, which could be a column's name or "
+        f"{name} starts with {vertices.names[0]!r}, which could be a column's name or "
         "an id. Give the file a header whose first name is `id`."
     )

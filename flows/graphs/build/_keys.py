@@ -10,9 +10,10 @@ import numpy as np
 from ....chunked.arrays import Once, Source, spans
 from ....chunked.stores import bands
 from ....clusters.device import pages
+from ._codes import Translated
 from ._edges import INT64, Edges
 
-LOOKUP_BYTES = 16  # for each vertex
+_LOOKUP_BYTES = 16  # for each vertex
 NO_EDGE = np.uint64((1 << 64) - 1)  # it sorts after every edge
 
 
@@ -42,37 +43,66 @@ def _build(ids: Source, numbers: Source) -> tuple[np.ndarray, int, int, np.ndarr
     return table, lowest, shift, all_ids, all_numbers
 
 
-@dataclass(frozen=True)
-class EdgeKeys:
-    """With `undirected`, the edges are followed by their reverses."""
+def numbered_ends(edges: Edges, ids: Source, numbers: Source) -> tuple[Source, int]:
+    """Each edge's source and target as vertex numbers, and the memory that reading them keeps."""
+    if edges.coded:
+        translation = edges.coded.as_numbers(numbers)
+        return Translated(edges.coded.ends, translation), translation.held
+    return _LookedUp(edges, ids, numbers), edges.held + _LOOKUP_BYTES * ids.shape[0]
 
+
+@dataclass(frozen=True)
+class _LookedUp:
     edges: Edges
     ids: Source
     numbers: Source
-    undirected: bool
     _lookup: Once[Sequence] = field(default_factory=Once, init=False, compare=False)
-    dtype = np.dtype("uint64")
+    dtype = np.dtype("uint32")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.edges.count * (1 + self.undirected),)
+        return self.edges.count, 2
 
     @property
     def grain(self) -> tuple[int, int]:
-        return self.edges.table.grain[0], 1
+        return self.edges.table.grain[0], 2
 
     def overhead(self, nbytes: int) -> int:
         return 2 * nbytes + self.edges.table.overhead(2 * nbytes)
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        lookup = self._lookup.get(partial(_build, self.ids, self.numbers))
-        for start, stop in spans(row, row + len(out), self.edges.count):
-            reverse, first = divmod(start, self.edges.count)
-            keys, dtype = out[start - row : stop - row].view(INT64), self.edges.dtype
-            pairs = keys.view(dtype) if dtype.itemsize == 4 else np.empty(2 * len(keys), dtype)
-            self.edges.read_pairs(pairs.reshape(-1, 2), first)
-            _renumber(pairs, *lookup)
-            _join(pairs.reshape(-1, 2), reverse, keys)
+        lookup, dtype = self._lookup.get(partial(_build, self.ids, self.numbers)), self.edges.dtype
+        ends = out.view(dtype) if dtype.itemsize == 4 else np.empty(out.shape, dtype)
+        self.edges.read_pairs(ends, row)
+        _renumber(ends.reshape(-1), *lookup, out.reshape(-1))
+
+
+@dataclass(frozen=True)
+class EdgeKeys:
+    """With `undirected`, the edges are followed by their reverses."""
+
+    ends: Source  # uint32: a source's number and its target's, which are a key's two halves
+    undirected: bool
+    dtype = np.dtype("uint64")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.ends.shape[0] * (1 + self.undirected),)
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.ends.grain[0], 1
+
+    def overhead(self, nbytes: int) -> int:
+        return self.ends.overhead(nbytes)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        count = self.ends.shape[0]
+        for start, stop in spans(row, row + len(out), count):
+            keys = out[start - row : stop - row]
+            self.ends.read(keys.view(np.uint32).reshape(-1, 2), start % count)
+            if start >= count:
+                _reverse(keys)
 
 
 @dataclass(frozen=True)
@@ -121,12 +151,13 @@ def _renumber(
     shift: int,
     ids: np.ndarray,
     numbers: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     # The limits matter only if the input changes under us, which the job reports at its end.
     last = np.uint64(len(table) - 1 - (len(ids) > 0))
     if len(ids) == 0:
         for index in range(len(values)):
-            values[index] = table[min(_slot(values[index], lowest, 0), last)]
+            out[index] = table[min(_slot(values[index], lowest, 0), last)]
         return
     for index in range(len(values)):
         slot = min(_slot(values[index], lowest, shift), last)
@@ -134,12 +165,12 @@ def _renumber(
         while high - low > 1:
             middle = (low + high) >> 1
             low, high = (middle, high) if ids[middle] <= values[index] else (low, middle)
-        values[index] = numbers[low]
+        out[index] = numbers[low]
 
 
 @numba.njit(nogil=True, cache=True)
-def _join(pairs: np.ndarray, reverse: int, keys: np.ndarray) -> None:
-    for index in range(len(pairs)):
-        source = np.int64(pairs[index, reverse]) & 0xFFFFFFFF
-        target = np.int64(pairs[index, 1 - reverse]) & 0xFFFFFFFF
-        keys[index] = -1 if reverse and source == target else target << 32 | source  # NO_EDGE
+def _reverse(keys: np.ndarray) -> None:
+    half = np.uint64(32)
+    for index in range(len(keys)):
+        turned = keys[index] << half | keys[index] >> half
+        keys[index] = NO_EDGE if turned == keys[index] else turned  # a loop is stored once

@@ -68,7 +68,7 @@ def without_mirrors(context: Context, edges: Edges, folder: Path, compare: bool)
     arrays: list[Source] = [_MirrorKey(edges, part) for part in ("lower", "higher", "below")]
     if edges.weights:
         arrays.append(EdgeWeights(edges.weights.values, np.dtype("float64"), undirected=False))
-    records = Records(tuple(arrays), (SortKey(0), SortKey(1), SortKey(2)))
+    records = Records(tuple(arrays), (SortKey(0), SortKey(1), SortKey(2)), edges.held)
     columns = sort_records(context, records, folder / "sorted", kept=len(arrays))
 
     plan = context.admit(partial(_plan_pass, columns))
@@ -76,7 +76,7 @@ def without_mirrors(context: Context, edges: Edges, folder: Path, compare: bool)
     ((table, weights),) = context.run(plan.stages[0], [work])
     remove(folder / "sorted")
     weighed = edges.weights and Column.of(edges.weights.name, weights)
-    return replace(edges, table=table, columns=(0, 1), weights=weighed)
+    return replace(edges, table=table, columns=(0, 1), weights=weighed, coded=None)
 
 
 def _plan_pass(columns: list[Source], budget: Budget) -> _MirrorPlan | None:

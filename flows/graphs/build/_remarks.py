@@ -101,7 +101,7 @@ def _extremes(context: Context, edges: Edges, first_row: int) -> tuple[list[int]
 
     def planner(budget: Budget) -> OneStage | None:
         nbytes = 16 * _pairs_for(budget)
-        buffers = Buffers(loose=nbytes + edges.table.overhead(nbytes))
+        buffers = Buffers(loose=edges.held + nbytes + edges.table.overhead(nbytes))
         stage = Stage("check ids", 1, buffers, 2 * edges.count * edges.dtype.itemsize)
         return OneStage(stage) if budget.holds(buffers) else None
 

@@ -37,8 +37,8 @@ def survey_weights(context: Context, edges: Edges) -> Weights | None:
         def overhead(nbytes: int) -> int:
             return nbytes + source.overhead(nbytes)
 
-        ring = budget.on_cpu().ring(8 * edges.count, overhead)
-        buffers = Buffers(inbound=ring, loose=ring.slots * overhead(ring.size))
+        ring = budget.on_cpu().less(edges.held).ring(8 * edges.count, overhead)
+        buffers = Buffers(inbound=ring, loose=edges.held + ring.slots * overhead(ring.size))
         stage = Stage("check weights", 1, buffers, edges.count * source.dtype.itemsize)
         return OneStage(stage) if budget.holds(buffers) else None
 

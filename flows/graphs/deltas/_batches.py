@@ -9,11 +9,19 @@ import pyarrow as pa
 
 from ....chunked import Graph, InputError
 from ....chunked.arrays import RowNumbers, Source, View, read_all, save_array
-from ....chunked.columns import Column, computed, matching, to_numpy
+from ....chunked.columns import Column, computed, is_text, matching, restored, to_numpy
 from ....chunked.errors import NoRows
 from ....chunked.formats import Dataset
 from ....chunked.stores import Network, write_table
-from ....chunked.stores.graph import Weights, check_vertex_count, save_numbers, vertex_index
+from ....chunked.stores.graph import (
+    Weights,
+    check_vertex_count,
+    id_type_of,
+    label_at,
+    plain_id,
+    save_numbers,
+    vertex_index,
+)
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import OneStage
@@ -37,7 +45,7 @@ def read_batch(
 ) -> EdgeBatch | None:
     """These `rows` of it, or None if there are none.
 
-    New text ids are written to `folder`, with all the old ones.
+    New labels are written to `folder`, with all the old ones.
     """
     context = opened.context
     graph, scratch = opened.graph, context.scratch / ("insert" if inserting else "delete")
@@ -59,19 +67,14 @@ def read_batch(
         raise InputError(f"{name} has undirected edges, and {opened.input.name} is directed.")
 
     reading = replace(opened.input, data=data, name=name)
-    edges = edges_of(context, reading, rules, scratch, scratch / "labels", graph)
+    edges = edges_of(context, reading, rules, scratch, graph)
     edges = _sliced(edges, rows)
     if not edges.shape[0]:
         return None
     if network and graph.undirected and not network.repeats:
         edges = without_mirrors(context, edges, scratch / "mirrors", compare=inserting)
     if edges.labels and not vertex_index(graph).labels:
-        some = edges.labels.read(0, min(edges.labels.rows, 1 << 12))
-        odd = matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some
-        raise InputError(
-            f"{name} has ids that are text, such as {odd[0].as_py()[:40]!r}, and those of "
-            f"{opened.input.name} are integers. Check its header, its columns and their types."
-        )
+        raise _other_ids(name, edges.labels, opened.input.name)
     weights = survey_weights(context, edges) if inserting and edges.count else None
     if not edges.labels:
         return EdgeBatch(edges, vertex_index(graph).lists, weights)
@@ -79,6 +82,23 @@ def read_batch(
     work = partial(_match, graph, edges.labels, folder if inserting else None, scratch / "numbers")
     return EdgeBatch(
         edges, ((RowNumbers((edges.labels.rows,)), context.run(stage, [work])[0]),), weights
+    )
+
+
+def _other_ids(name: str, labels: Column, graph_name: str) -> InputError:
+    """For a graph whose ids are int64."""
+    if labels.type == pa.uint64():
+        return InputError(
+            f"{name} has the id {label_at(labels, labels.rows - 1)}, and those of {graph_name} fit "
+            "in int64. Import the graph again, with these edges."
+        )
+    kind, odd = "bytes", label_at(labels, 0)
+    if is_text(labels.type):
+        some = labels.read(0, min(labels.rows, 1 << 12))
+        kind, odd = "text", (matching(some, r"^(0|-?[1-9]\d*)$", wanted=False) or some)[0].as_py()
+    return InputError(
+        f"{name} has ids that are {kind}, such as {plain_id(odd)[:40]!r}, and those of "
+        f"{graph_name} are integers. Check its header, its columns and their types."
     )
 
 
@@ -115,13 +135,13 @@ def _sliced(edges: Edges, rows: slice) -> Edges:
     if len(span) == edges.count:
         return edges
     weights = weights and Column.of(weights.name, _RowRange(weights.values, span))
-    return replace(edges, table=_RowRange(edges.table, span), weights=weights)
+    return replace(edges, table=_RowRange(edges.table, span), weights=weights, coded=None)
 
 
 def _plan_matching(graph: Graph, labels: Column, budget: Budget) -> OneStage | None:
     text = vertex_index(graph).column.values.shape[0] + labels.values.shape[0]
-    nbytes = 2 * text + 48 * graph.vertices + 80 * labels.rows + (256 << 10)
-    stage = Stage("match text ids", 1, Buffers(loose=nbytes), text, text)
+    nbytes = 2 * text + 56 * graph.vertices + 80 * labels.rows + (256 << 10)
+    stage = Stage("match ids", 1, Buffers(loose=nbytes), text, text)
     return OneStage(stage) if budget.holds(stage.buffers) else None
 
 
@@ -140,7 +160,7 @@ def _match(
             [vertex_index(graph).column.read(0, graph.vertices), own.filter(new)]
         )
         order = to_numpy(computed("sort_indices", every))
-        batch = pa.record_batch([every.take(order)], ["vertex"])
+        batch = pa.record_batch([restored(every.take(order), id_type_of(graph), None)], ["vertex"])
         space.progress(0.5)
         write_table(folder / "labels", batch.schema, [batch])
         del every, batch

@@ -65,7 +65,8 @@ def choices_of(change: UpdateRequest) -> list[Workload]:
     edges = in_edges(graph).unweighted() if seeking else Adjacency(in_edges(graph).layers)
     known = max(sum(ids.shape[0] for ids, _ in batch.dictionary) for batch in batches)
     weights = change.insert and change.insert.weights
-    reading = max(batch.edges.overhead(0) for batch in batches)
+    reading = 4 * max(batch.edges.overhead(0) for batch in batches)
+    reading += sum(batch.edges.held for batch in batches)
 
     def workload(rows: int) -> Workload:
         keys = 2 * rows if graph.undirected else rows
@@ -80,7 +81,7 @@ def choices_of(change: UpdateRequest) -> list[Workload]:
         return replace(
             own,
             arrays=own.arrays + arrays,
-            loose=own.loose + 24 * rows + NEW_ID_BYTES * change.most_new + 4 * reading,
+            loose=own.loose + 24 * rows + NEW_ID_BYTES * change.most_new + reading,
             loose_on_device=own.loose_on_device + 16 * rows,
         )
 

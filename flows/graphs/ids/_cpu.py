@@ -4,13 +4,14 @@ A look-up misses the cache up to three times in a row: at its slot, its offsets 
 ids go in blocks, and each of those is fetched for a whole block before any id is compared.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
-import pyarrow as pa
+from dask.system import CPU_COUNT
 
-from ....chunked.columns import computed, to_numpy
 from ....chunked.stores.graph import (
     atomic_add,
     compare_and_swap,
@@ -21,7 +22,7 @@ from ....chunked.stores.graph import (
 )
 from ._arrays import Ids, TableArrays
 
-_BLOCK = 64
+_BLOCK, _MERGED = 64, 1 << 17  # ids that are looked up together, and that a thread merges
 _BUSIEST = 2048  # the first codes are mostly hubs, and threads would fight over their counts
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)  # as a slot's code, `_LOW` is "on its way"
 _BYTE_BITS, _ONE = np.uint64(36), np.uint64(1)
@@ -38,11 +39,18 @@ def index(table: TableArrays, start: int, stop: int) -> None:
 
 
 def order_bytes(ids: Ids, work: np.ndarray) -> np.ndarray:
-    buffers = [None, pa.py_buffer(ids.offsets), pa.py_buffer(ids.values)]
-    order = work[: 4 * ids.rows].view(np.uint32)
-    values = pa.Array.from_buffers(pa.large_binary(), ids.rows, buffers)
-    order[:] = to_numpy(computed("sort_indices", values))
-    return order
+    """The merge sort that `order.cu` describes."""
+    rows, width = ids.rows, 1
+    words, positions = work[: 16 * rows].view(np.uint64), work[16 * rows : 24 * rows].view("uint32")
+    front, back = (words[:rows], positions[:rows]), (words[rows:], positions[rows:])
+    shared = _make_words(*ids, *front)
+    with ThreadPoolExecutor(min(CPU_COUNT, 16)) as threads:
+        while width < rows:
+            merge = partial(_merge_pairs, *ids, shared, width, *front, *back)
+            starts = range(0, rows, step := max(2 * width, _MERGED))
+            list(threads.map(merge, starts, (min(rows, start + step) for start in starts)))
+            front, back, width = back, front, 2 * width
+    return front[1]
 
 
 @numba.njit(nogil=True, cache=True)
@@ -82,6 +90,64 @@ def _spell(
         for byte in range(at, end):
             out[np.uint64(byte - start)] = values[np.uint64(byte + shift)]
         place, at = place + 1, end
+
+
+@numba.njit(forceinline=True, _nrt=False)
+def _same_up_to(values: np.ndarray, one: int, other: int, same: int, most: int) -> int:
+    while same < most and values[np.uint64(one + same)] == values[np.uint64(other + same)]:
+        same += 1
+    return same
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _make_words(
+    values: np.ndarray, offsets: np.ndarray, words: np.ndarray, rows: np.ndarray
+) -> int:
+    """Returns the number of bytes that all the ids start with."""
+    shared = offsets[1]
+    for row in range(len(rows)):
+        most = min(shared, offsets[row + 1] - offsets[row])
+        shared = _same_up_to(values, offsets[0], offsets[row], np.int64(0), most)
+    for row in range(len(rows)):
+        left = offsets[row + 1] - offsets[row] - shared
+        word = np.uint64(min(left, 8))
+        for byte in range(min(left, 7)):
+            word |= np.uint64(values[offsets[row] + shared + byte]) << np.uint64(56 - 8 * byte)
+        words[row], rows[row] = word, row
+    return shared
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _merge_pairs(
+    values: np.ndarray,
+    offsets: np.ndarray,
+    shared: int,
+    width: int,
+    words: np.ndarray,
+    rows: np.ndarray,
+    words_out: np.ndarray,
+    rows_out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for first in range(start, stop, 2 * width):
+        middle, last = min(first + width, stop), min(first + 2 * width, stop)
+        left, right = first, middle
+        for place in range(first, last):
+            takes_right = left == middle
+            if left < middle and right < last:
+                takes_right = words[right] < words[left]
+                if words[right] == words[left]:
+                    one, other = offsets[rows[right]], offsets[rows[left]]
+                    length = offsets[rows[right] + 1] - one
+                    shorter = min(length, offsets[rows[left] + 1] - other)
+                    same = _same_up_to(values, one, other, shared + 7, shorter)
+                    takes_right = length == shorter
+                    if same < shorter:
+                        takes_right = values[one + same] < values[other + same]
+            taken = left + takes_right * (right - left)
+            words_out[place], rows_out[place] = words[taken], rows[taken]
+            left, right = left + 1 - takes_right, right + takes_right
 
 
 @numba.njit(forceinline=True, _nrt=False)
@@ -132,9 +198,11 @@ def _intern(
             prefetch(slots, _home(block[0, each], size))
         for each in range(many):
             slot, tag = _home(block[0, each], size), block[0, each] & _LOW
-            while (seen := load_acquire(slots, slot)) and seen >> _HALF != tag:
+            seen = load_acquire(slots, slot)
+            while seen != 0 and seen >> _HALF != tag:
                 slot = slot + 1 if slot + 1 < size else 0
-            if seen and seen & _LOW != _LOW:
+                seen = load_acquire(slots, slot)
+            if seen != 0 and seen & _LOW != _LOW:
                 code = np.int64(seen & _LOW) - 1
                 prefetch(counts, code)
                 if fixed:
@@ -153,7 +221,7 @@ def _intern(
             slot, tag = _home(block[0, each], size), block[0, each] << _HALF
             while True:
                 seen = load_acquire(slots, slot)
-                if not seen and compare_and_swap(slots, slot, seen, tag | _LOW):
+                if seen == 0 and compare_and_swap(slots, slot, seen, tag | _LOW):
                     before = atomic_add(totals, 0, _ONE << _BYTE_BITS | np.uint64(length))
                     code = np.int64(before >> _BYTE_BITS)
                     at = np.int64(before & (_ONE << _BYTE_BITS) - _ONE)
@@ -164,7 +232,7 @@ def _intern(
                     counts[code] = 0
                     store_release(slots, slot, tag | np.uint64(code + 1))
                     break
-                if not seen or seen == tag | _LOW:  # another thread is filling this slot
+                if seen == 0 or seen == tag | _LOW:  # another thread is filling this slot
                     continue
                 if seen & ~_LOW == tag:
                     code = np.int64(seen & _LOW) - 1

@@ -12,7 +12,6 @@ from ._types import is_bytes
 HASH_BITS = 64  # tests make ids collide with fewer
 _MOST_IDS, _MOST_BYTES = (1 << 28) - 1, (1 << 36) - 1  # one word counts both
 _HOST_BYTES = 48  # for each id: later stages hold a few arrays as long as a dictionary
-_ORDER_BYTES = 16  # for each id, that the CPU allocates to sort them by their bytes
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,10 @@ def plan_table(
     on_cpu = budget.device == "cpu"
 
     def plan(capacity: int) -> TablePlan:
-        nbytes, offsets, loose = 8 * capacity, 0, others.loose
+        nbytes, offsets = 8 * capacity, 0
         if is_bytes(kind):
             nbytes = min(capacity * length + others.inbound.size, _MOST_BYTES)
             offsets = capacity + 1
-            loose += _ORDER_BYTES * capacity if on_cpu else 0
         own = (
             # Three slots for each id, and then the room to sort them.
             Buffer("id work", (work_bytes(budget.device, capacity, alone=False) + 8,), "uint8"),
@@ -50,7 +48,7 @@ def plan_table(
             Buffer("id totals", (1,), "uint64"),
         )
         summing = 0 if on_cpu else offsets // 16 + 4096
-        buffers = replace(others, arrays=(*others.arrays, *own), loose=loose)
+        buffers = replace(others, arrays=(*others.arrays, *own))
         buffers = replace(buffers, loose_on_device=others.loose_on_device + summing)
         return TablePlan(kind, capacity, nbytes, budget.threads, HASH_BITS, buffers)
 

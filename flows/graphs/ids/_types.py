@@ -9,7 +9,17 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from ....chunked.columns import computed, is_text, matches, null_where, to_numpy, value_type
+from ....chunked.columns import (
+    bytes_of,
+    computed,
+    is_binary,
+    is_text,
+    matches,
+    null_where,
+    pack,
+    to_numpy,
+    value_type,
+)
 
 _INTEGER = r"^(0|-?[1-9]\d{0,19})$"
 _HEX = r"^([[:xdigit:]]{2})*$"
@@ -23,7 +33,7 @@ def is_bytes(kind: pa.DataType) -> bool:
 
 
 def stored_type(kind: pa.DataType) -> pa.DataType:
-    return pa.large_binary() if _is_binary(kind) else kind
+    return pa.large_binary() if is_binary(kind) else kind
 
 
 def describe_ids(kind: pa.DataType) -> str:
@@ -43,9 +53,9 @@ def id_type(kinds: Collection[pa.DataType]) -> pa.DataType | None:
     Integers are int64 until one is seen that needs uint64.
     """
     kinds = set(map(value_type, kinds))
-    if not all(pa.types.is_integer(each) or is_text(each) or _is_binary(each) for each in kinds):
+    if not all(pa.types.is_integer(each) or is_text(each) or is_binary(each) for each in kinds):
         return None
-    if binary := set(filter(_is_binary, kinds)):
+    if binary := set(filter(is_binary, kinds)):
         if pa.uuid() in binary and binary <= {pa.uuid(), pa.binary(16)}:
             return pa.uuid()
         kind = binary.pop()
@@ -66,7 +76,7 @@ def as_ids(values: pa.Array, kind: pa.DataType) -> pa.Array:
     given = values.type
     if is_text(given) and given not in (pa.string(), pa.large_string()):
         values = values.cast(pa.large_string())
-    if _is_binary(kind) and (is_text(given) or _is_binary(given)):
+    if is_binary(kind) and (is_text(given) or is_binary(given)):
         return _as_binary(values, kind)
     if is_text(kind) and is_text(given):
         return values
@@ -75,11 +85,6 @@ def as_ids(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_integer(kind) and (is_text(given) or pa.types.is_integer(given)):
         return _as_integers(values, kind)
     return pa.nulls(len(values), stored_type(kind))
-
-
-def _is_binary(kind: pa.DataType) -> bool:
-    plain = pa.binary(), pa.large_binary(), pa.binary_view(), pa.uuid()
-    return kind in plain or pa.types.is_fixed_size_binary(kind)
 
 
 def _whole(values: pa.Array) -> pa.Array:
@@ -109,7 +114,7 @@ def _as_binary(values: pa.Array, kind: pa.DataType) -> pa.Array:
         values = _only(values, matches(values, _UUID if kind == pa.uuid() else _HEX))
         values = _from_hex(values)
     elif values.type not in (pa.binary(), pa.large_binary()):
-        values = (values.storage if values.type == pa.uuid() else values).cast(pa.large_binary())
+        values = pack(values)
     if kind == pa.large_binary():
         return values
     lengths = computed("binary_length", values)
@@ -120,10 +125,8 @@ def _as_binary(values: pa.Array, kind: pa.DataType) -> pa.Array:
 def _from_hex(cells: pa.Array) -> pa.Array:
     bare = {"options": "ReplaceSubstringOptions", "pattern": "-", "replacement": ""}
     digits = computed("replace_substring", cells.cast(pa.large_string()), **bare)
-    ends = np.frombuffer(digits.buffers()[1], np.int64, len(digits) + 1)
-    content = bytes.fromhex(
-        (digits.buffers()[2] or pa.py_buffer(b""))[: ends[-1]].to_pybytes().decode()
-    )
+    ends, text = bytes_of(digits)
+    content = bytes.fromhex(text[: ends[-1]].tobytes().decode())
     buffers = [digits.is_valid().buffers()[1], pa.py_buffer(ends // 2), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_binary(), len(digits), buffers)
 

@@ -7,7 +7,14 @@ from functools import partial
 import numpy as np
 
 from ....chunked import Graph
-from ....chunked.stores.graph import MAX_VERTICES, Weights, edge_weights, in_edges, vertex_index
+from ....chunked.stores.graph import (
+    MAX_VERTICES,
+    Weights,
+    edge_weights,
+    in_edges,
+    plain_id,
+    vertex_index,
+)
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Context, OneStage
@@ -47,5 +54,6 @@ def _extremes(graph: Graph, known: Weights, space: Workspace) -> Weights:
             heaviest = max(heaviest, float(weights.max()))
             if weights.min() < least:
                 least, edge = float(weights.min()), ends[np.argmin(weights)]
-    lightest = None if edge is None else (*vertex_index(graph).ids_of(edge).tolist(), least)
+    ids_of = vertex_index(graph).ids_of
+    lightest = None if edge is None else (*map(plain_id, ids_of(edge).tolist()), least)
     return replace(known, heaviest=heaviest, lightest=lightest)

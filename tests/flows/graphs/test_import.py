@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from outcore import flows
 from outcore.chunked import BudgetError, Graph, InputError
 from outcore.chunked.stores.graph import in_edges
-from outcore.flows.graphs.build._census import Census
 from tests.support import plain_zarr, sized, within
 
 IDS = {
@@ -107,7 +106,6 @@ def test_columns_by_default_and_by_name(suffix, one, tmp_path):
         (np.zeros((2, 9), int), r"shape \(2, 9\)"),
         (np.zeros(4, int), "two columns"),
         (np.zeros((0, 2), int), "no edges"),
-        (np.array([[1, 2**63]], "uint64"), "id 9223372036854775808"),
         ("source,target\n", "no edges"),
         ("1,2\n3,\n", "edge 2 has no id"),
         ("1,2\n\n3,4.0\n", "the id '4.0'.*float"),
@@ -131,16 +129,6 @@ def test_more_vertices_than_the_memory_holds(one, tmp_path):
         flows.import_graph(edges, tmp_path / "g.zarr", **within("2MiB", one))
     assert list(tmp_path.iterdir()) == []
     assert flows.import_graph(edges, **within(40 * 400_000, one)).vertices == 400_000
-
-
-@given(st.lists(st.lists(st.integers(-40, 40), min_size=1), min_size=1))
-def test_the_census_counts_pieces_in_any_order(pieces):
-    everything = np.unique(np.concatenate(pieces), return_counts=True)
-    census = Census(len(everything[0]), "edges", 1000)
-    for piece in pieces:
-        ids, counts = np.unique(piece, return_counts=True)
-        census.add(ids, counts.astype("uint32"))
-    np.testing.assert_array_equal(census.close(), everything)
 
 
 @settings(max_examples=8)
@@ -230,7 +218,7 @@ def test_a_word_far_down_makes_all_ids_text(anywhere, tmp_path):
     graph = flows.import_graph(tmp_path / "e.csv", **within("4MiB", anywhere))
     assert text_edges(graph) == sorted(edges)
     assert "'007'" in graph.report.notices[0]
-    with pytest.raises(BudgetError, match="text ids that fit"):
+    with pytest.raises(BudgetError, match="vertices that fit"):
         flows.import_graph(tmp_path / "e.csv", **within("900KiB", anywhere))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Annotated, Literal, Unpack
 
 from ....results import ColorResult, TableResult
-from ....spec import Choice, GraphOptions, PathLike, Switch, Whole, flow
+from ....spec import Choice, PathLike, Switch, VertexOptions, Whole, flow
 from ..._columns import OutputColumn
 from ..._job import GraphJob
 from ..._open_graph import OpenGraph
@@ -33,7 +33,7 @@ def color(
     ] = False,
     recolor: Annotated[int, Whole("more sweeps, which may save colors")] = 0,
     seed: Annotated[int, Whole("fixes all that is random")] = 0,
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> ColorResult:
     """Give each vertex a color, so that neighbours differ.
 
@@ -60,7 +60,7 @@ def color(
         It fixes the result, whatever the device, the budget and the workers.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
@@ -98,7 +98,7 @@ def independent_set(
     out: PathLike | None = None,
     *,
     seed: Annotated[int, Whole()] = 0,
-    **options: Unpack[GraphOptions],
+    **options: Unpack[VertexOptions],
 ) -> TableResult:
     """Find a maximal set of vertices in which no two share an edge.
 
@@ -115,7 +115,7 @@ def independent_set(
         It fixes the result, whatever the device, the budget and the workers.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
-        those of every flow, such as `memory` and `device`: see `flows.Options`.
+        `attributes`, a table to join on, and those of every flow: see `flows.Options`.
 
     Returns
     -------
