@@ -4,7 +4,7 @@ It may use `fs`.
 """
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
-from ._chunk_files import check_chunk, checksum_of
+from ._chunk_files import check_chunk, checksum_of, joined_checksum
 from ._conventions import decoded
 from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
 from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
@@ -76,6 +76,7 @@ __all__ = [
     "damaged_metadata",
     "decoded",
     "intact",
+    "joined_checksum",
     "markers_in",
     "numbers_among",
     "open_plain",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from io import RawIOBase
 from pathlib import Path
 
@@ -55,6 +56,31 @@ def checksum_of(path: Path, room: np.ndarray) -> int:
         while count := file.readinto(piece):
             crc = crc32c(piece[:count], crc)
     return crc
+
+
+def joined_checksum(first: int, second: int, second_bytes: int) -> int:
+    """The CRC-32C of two pieces end to end, from those of each.
+
+    The first is multiplied by x to the power of the second's bits, modulo the CRC's polynomial.
+    """
+    for bit in range(second_bytes.bit_length()):
+        if second_bytes >> bit & 1:
+            first = _product(first, _shift_by(bit))
+    return first ^ second
+
+
+@cache
+def _shift_by(bit: int) -> int:
+    """x to the power of the bits in 2**bit bytes. Its highest bit stands for 1."""
+    return _product(_shift_by(bit - 1), _shift_by(bit - 1)) if bit else 1 << 23
+
+
+def _product(one: int, other: int) -> int:
+    product = 0
+    for bit in range(31, -1, -1):
+        product ^= other if one >> bit & 1 else 0
+        other = other >> 1 ^ (0x82F63B78 if other & 1 else 0)
+    return product
 
 
 def damaged(chunk: Path, how: str) -> StoreError:

@@ -44,6 +44,8 @@ from ._types import (
     parse_type,
     storage_of,
     value_type,
+    with_leaves,
+    without_views,
 )
 
 __all__ = [
@@ -89,6 +91,8 @@ __all__ = [
     "value_type",
     "whole_type",
     "with_index_column",
+    "with_leaves",
     "with_notes",
     "with_range_from",
+    "without_views",
 ]

@@ -1,7 +1,7 @@
 """Arrow's types: their families, how each is stored, and its name in a store."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,37 @@ def leaves_of(kind: pa.DataType) -> list[pa.DataType]:
     kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
     inner = [leaves_of(kind.field(place).type) for place in range(kind.num_fields)]
     return [leaf for leaves in inner for leaf in leaves] if inner else [kind]
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with each of its leaves changed. Only lists, structs and maps are looked into."""
+
+    def changed(field: pa.Field) -> pa.Field:
+        return field.with_type(with_leaves(field.type, change))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(changed, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(changed(kind.key_field), changed(kind.item_field), kind.keys_sorted)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(changed(kind.value_field), kind.list_size)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(changed(kind.value_field))
+    return change(kind)
+
+
+def without_views(schema: pa.Schema) -> pa.Schema:
+    """With plain text and binary in place of Polars' views, which PyArrow cannot gather."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind) and plain(kind.value_type) != kind.value_type:
+            return pa.dictionary(pa.int32(), plain(kind.value_type), kind.ordered)
+        if pa.types.is_string_view(kind):
+            return pa.large_string()
+        return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+    fields = (field.with_type(with_leaves(field.type, plain)) for field in schema)
+    return pa.schema(fields, schema.metadata)
 
 
 def nests_numbers(kind: pa.DataType) -> bool:

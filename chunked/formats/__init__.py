@@ -1,7 +1,7 @@
 """Other programs' files: what a path holds, and streams of its rows.
 
-Text and Parquet have folders of their own. `cudf_reader` is a door too, since importing it loads
-cuDF. It may use every other folder of `chunked`.
+Text, Parquet and Arrow IPC have folders of their own. `cudf_reader` is a door too, since
+importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
 from ._cell_parsers import (
@@ -15,15 +15,19 @@ from ._cell_parsers import (
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
 from ._entries import Dense, Entries
+from ._file_format import Block, FileFormat
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
 from ._npz import SparseNpz
 from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
 from ._options import TextOptions
+from ._output_formats import OutputOptions
 from ._overrides import as_declared
+from ._partitions import partitions
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, gathered, past_rows
+from ._table_files import TableFile, Written, checksum
 from ._table_stream import TableStream
 from ._threads import in_order, read_ahead
 from ._time_text import formatted_times, parse_times
@@ -31,19 +35,25 @@ from ._time_text import formatted_times, parse_times
 __all__ = [
     "NULLS",
     "NUMBER_TYPES",
+    "Block",
     "Dataset",
     "Dense",
     "Entries",
+    "FileFormat",
     "Filter",
     "GivenType",
+    "OutputOptions",
     "SparseNpz",
     "Stream",
+    "TableFile",
     "TableStream",
     "TextOptions",
+    "Written",
     "as_declared",
     "as_given",
     "bytes_at",
     "checked_digits",
+    "checksum",
     "content_digest",
     "could_match",
     "first_file",
@@ -62,6 +72,7 @@ __all__ = [
     "open_dataset",
     "parse_times",
     "parsed",
+    "partitions",
     "parts_of",
     "past_rows",
     "portable_identity",

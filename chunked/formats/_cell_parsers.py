@@ -85,6 +85,8 @@ def as_given(cells: pa.Array, kind: pa.DataType, decimal: str, format: str | Non
 
 def parsed(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
     """Parse cells as `kind`, even if that rounds them."""
+    if pa.types.is_time(kind):  # which PyArrow writes, and does not parse
+        return parse_times(cells, kind, None)
     if decimal != "." and matches(cells, r"\.").true_count:
         raise pa.ArrowInvalid("a point among decimal commas")
     try:

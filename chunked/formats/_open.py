@@ -18,10 +18,11 @@ from ._options import TextOptions
 from ._packed_list import PackedList
 from ._partitioned_text import open_text_parts
 from ._parts import is_glob, keys_of, matches, parts_of, top_of
-from ._recognition import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
+from ._recognition import NOT_READ, named_format, refuse_binary, refuse_by_name, typed_format
 from ._stream import Stream
+from .ipc import ArrowFiles
 from .parquet import ParquetFiles
-from .text import suffix_of
+from .text import JsonLines, suffix_of
 
 Dataset = Matrix | Table | Graph | Stream
 
@@ -54,7 +55,7 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
     if suffix == ".col":
         return Dimacs.open(path, text.encoding)
     if suffix != ".npy":
-        is_text = suffix not in NOT_READ and not is_parquet(path)
+        is_text = suffix not in NOT_READ and not typed_format(path)
         if is_text:
             refuse_binary(path, text.encoding)
         if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
@@ -92,16 +93,18 @@ def _open_folder(path: Path, text: TextOptions) -> Dataset:
 def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     if not files:
         raise InputError(f"{path} has no Zarr metadata, and no Parquet or text files.")
-    all_parquet = suffix_of(files[0]) in PARQUET
+    named = named_format(files[0])
     for file in files:
         refuse_by_name(file)
-        if (suffix := suffix_of(file)) in _WHOLE or (suffix in PARQUET) != all_parquet:
-            raise InputError(f"{path} has {file.name}. Parts must be all Parquet, or all text.")
+        if suffix_of(file) in _WHOLE or named_format(file) != named:
+            raise InputError(f"{path} has {file.name}. Parts must be tables, all of one format.")
     top = top_of(path)
     keys = PackedList(keys_of(file, top) for file in files)
-    if is_parquet(files[0]):
-        return ParquetFiles.open(files, keys)
+    if (format := typed_format(files[0])) in ("Parquet", "Arrow"):
+        return (ParquetFiles if format == "Parquet" else ArrowFiles).open(files, keys)
     refuse_binary(files[0], text.encoding)
+    if format == "JSON Lines":
+        return JsonLines.open(files, keys, text.encoding)
     refuse_graph_formats(files[0], text)
     return open_text_parts(files, keys, text)
 

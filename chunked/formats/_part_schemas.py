@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..columns import forget_types, is_text, leaves_of, value_type
+from ..columns import forget_types, is_text, leaves_of, value_type, without_views
 from ..errors import InputError
 from ._parts import Keys, folder_fields
 
@@ -15,6 +15,9 @@ def reconciled(schema: pa.Schema | None, first: Path, found: pa.Schema, path: Pa
 
     Columns keep the order in which they first came, and are null in a part that lacks them.
     """
+    if schema is not None and found.equals(schema):
+        return schema
+    found = without_views(found)
     theirs = {field.name: field for field in found}
     if len(theirs) < len(found) or not theirs:
         raise InputError(f"{path} needs columns with distinct names. Save it again.")

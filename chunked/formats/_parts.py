@@ -20,7 +20,7 @@ from ._packed_list import PackedList, sorted_packed
 Keys = Mapping[str, str | None]  # the columns that a part's folders name
 
 _WILD = re.compile(r"[*?[]")
-_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
+NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 # Writers' own records, notes for people, and our unfinished work.
 _ASIDE = re.compile(r"[._](?!.*=).*|(readme|licen[cs]e)(\.\w+)?|.*\.partial|lost\+found", re.I)
 
@@ -111,7 +111,7 @@ def keys_of(file: Path, top: Path) -> dict[str, str | None]:
     """The columns that Hive's `name=value` folders give to all of a file's rows."""
     pairs = (folder.partition("=") for folder in file.relative_to(top).parts[:-1])
     return {
-        unquote(name): None if value == _NULL_KEY else unquote(value)
+        unquote(name): None if value == NULL_KEY else unquote(value)
         for name, equals, value in pairs
         if equals
     }

@@ -1,4 +1,4 @@
-"""Which files are Parquet, and which are of a format that is not read, by name or first bytes."""
+"""Which format a file of rows has, and which formats are not read, by name or first bytes."""
 
 import codecs
 from pathlib import Path
@@ -7,10 +7,14 @@ from ..errors import InputError
 from ..fs import open_raw
 from .text import COMPRESSIONS, suffix_of
 
-PARQUET = {".parquet", ".pq", ".parq"}
+_TYPED = dict.fromkeys([".parquet", ".pq", ".parq"], "Parquet")
+_TYPED |= dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow")
+_TYPED |= dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines")
+# Hive gives its files no extension. Parquet's magic number is followed by a page's header.
+_MAGIC = {b"PAR1\x15": "Parquet", b"ARROW1\0": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
 # Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
-NOT_READ = {".json", ".jsonl", ".ndjson", ".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz"}
-NOT_READ |= {".xz", ".zip", ".7z", ".arrow", ".feather", ".orc", ".avro", ".pkl", ".pickle"}
+NOT_READ = {".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz"}
+NOT_READ |= {".xz", ".zip", ".7z", ".orc", ".avro", ".pkl", ".pickle"}
 NOT_READ |= {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4", ".xls", ".xlsx", ".rds", ".rdata"}
 
 _ADVICE = (
@@ -22,8 +26,6 @@ _SIGNATURES = {
     b"CDF\x01": "a netCDF",
     b"CDF\x02": "a netCDF",
     b"CDF\x05": "a netCDF",
-    b"ARROW1\0": "an Arrow IPC",
-    b"\xff\xff\xff\xff": "an Arrow IPC",
     b"Obj\x01": "an Avro",
     b"PK\x03\x04": "a zip",
     b"\xfd7zXZ": "an xz",
@@ -38,13 +40,17 @@ _SIGNATURES = {
 _MISNAMED = {b"\x93NUMPY": ".npy", b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst"}
 
 
-def is_parquet(path: Path) -> bool:
-    """Whether a file is Parquet, by its extension or its first bytes.
+def named_format(path: Path) -> str | None:
+    """Parquet, Arrow or JSON Lines, if a file's extension says so."""
+    return _TYPED.get(suffix_of(path))
 
-    Hive gives its files no extension. The magic number is followed by a page's header.
-    """
-    suffix = suffix_of(path)
-    return suffix in PARQUET or (suffix not in NOT_READ and _head_of(path)[:5] == b"PAR1\x15")
+
+def typed_format(path: Path) -> str | None:
+    """The same, by its extension or else by its first bytes."""
+    if named_format(path) or suffix_of(path) in NOT_READ:
+        return named_format(path)
+    head = _head_of(path)
+    return next((format for magic, format in _MAGIC.items() if head.startswith(magic)), None)
 
 
 def refuse_by_name(path: Path) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from ..columns import recast
@@ -39,8 +40,17 @@ class TypedStream(Stream):
         """The columns to decode, with the types that suit every part before any conversion."""
         return self.conversion.before(self._needed) if self.conversion else self._needed
 
-    def finished(self, batch: pa.RecordBatch, part: object, keys: Keys) -> pa.RecordBatch:
-        """The stream's rows, from a batch as it was decoded from one `part`."""
+    def finished(
+        self, batch: pa.RecordBatch, part: object, keys: Keys, labels: range | None = None
+    ) -> pa.RecordBatch:
+        """The stream's rows, from a batch as it was decoded from one `part`.
+
+        `labels` start with those of its rows, where pandas saved its index as no column.
+        """
+        if labels is not None and self.index[0] in self.stored.names:
+            labels = labels[: len(batch)]
+            columns = [*batch.columns, np.arange(labels.start, labels.stop, labels.step)]
+            batch = pa.record_batch(columns, [*batch.schema.names, self.index[0]])
         if keys or not batch.schema.equals(self.stored):
             own = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name, value in keys.items():

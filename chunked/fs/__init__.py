@@ -24,18 +24,20 @@ from ._files import (
     replacing,
     settle,
     stamp,
+    start_flushing,
     statuses_under,
     sync,
     sync_all,
     walk,
     write_json,
 )
-from ._output import OWN, PARTS, WORK, Output, format_of
+from ._output import MAKER, OWN, PARTS, WORK, Output, codec_of, format_of
 from ._permissions import Permissions, join
 from ._s3 import S3Path
 from ._s3_output import S3Output
 
 __all__ = [
+    "MAKER",
     "OWN",
     "PARTS",
     "WORK",
@@ -45,6 +47,7 @@ __all__ = [
     "S3Path",
     "advise",
     "as_path",
+    "codec_of",
     "copy_file",
     "copy_files",
     "draft_of",
@@ -65,6 +68,7 @@ __all__ = [
     "replacing",
     "settle",
     "stamp",
+    "start_flushing",
     "statuses_under",
     "sync",
     "sync_all",

@@ -235,6 +235,12 @@ def advise(path: Path, advice: Literal["WILLNEED", "DONTNEED"]) -> None:
             os.posix_fadvise(file.fileno(), start, step, getattr(os, f"POSIX_FADV_{advice}"))
 
 
+def start_flushing(descriptor: int, offset: int, nbytes: int) -> None:
+    """Have the system start writing out part of a file, so that `sync` finds little left to do."""
+    with suppress(AttributeError, OSError):
+        os.posix_fadvise(descriptor, offset, nbytes, os.POSIX_FADV_DONTNEED)
+
+
 def sync(path: Path) -> None:
     """Flush a file, or a folder's list of names, to the disk."""
     windows = os.name == "nt"

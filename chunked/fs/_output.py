@@ -8,29 +8,41 @@ from pathlib import Path
 from typing import Any
 
 import locket
+import pyarrow as pa
 
 from ..errors import OutputError
-from ._files import as_path, is_zarr, names_in, remove, sync, sync_all
+from ._files import as_path, is_zarr, names_in, remove, sync, sync_all, walk
 from ._permissions import inherit, narrow
 
-FORMATS = (".zarr", ".parquet", ".csv", ".npy")
+FORMATS = (".zarr", ".parquet", ".csv", ".jsonl", ".arrow", ".npy")
 PARTS = "/"  # the format of a folder of Parquet parts
 WORK = "work-"  # starts the name of a job's folder in `OUT.partial`
-_PART = re.compile(r"part-\d+\.parquet|\..*")
-# A True for `overwrite` that says the caller wrote what is there, so a folder of parts may go too.
+MAKER = "(build outcore)"  # ends `created_by` in the footers of our Parquet files
+_ALIASES = {".ndjson": ".jsonl", ".feather": ".arrow"}
+_CODECS = {".gz": "gzip", ".zst": "zstd"}  # of text
+_PART = re.compile(r"part-[\d_]+\.parquet")
+# A True for `overwrite` that says the caller wrote what is there, so parts need not say so.
 OWN: Any = IntEnum("Overwrite", "OWN")(1)
 
 
 def format_of(name: str) -> str:
-    suffix = as_path(name).suffix.lower()
-    if suffix != ".zarr" and name.endswith(("/", os.sep)):
+    """The format that an output's name stands for. Compressed text has that of plain text."""
+    path = as_path(name)
+    if path.suffix.lower() != ".zarr" and name.endswith(("/", os.sep)):
         return PARTS
-    if suffix not in FORMATS:
+    suffix = (path.with_suffix("") if codec_of(name) else path).suffix.lower()
+    suffix = _ALIASES.get(suffix, suffix)
+    if suffix not in ((".csv", ".jsonl") if codec_of(name) else FORMATS):
         raise OutputError(
             f"{name} does not name a format. End it with {', '.join(FORMATS)}, "
-            "or / for a folder of Parquet parts."
+            "or / for a folder of Parquet parts. CSV and JSON Lines may add .gz or .zst."
         )
     return suffix
+
+
+def codec_of(name: str) -> str | None:
+    """How a text file of this name is compressed."""
+    return _CODECS.get(as_path(name).suffix.lower())
 
 
 class Output:
@@ -142,16 +154,34 @@ class Output:
     def _check_place(self) -> None:
         if self._in_place or not os.path.lexists(self.path) or _is_empty_folder(self.path):
             return
-        own = self._overwrite is OWN and self.format == PARTS and self.path.is_dir()
-        if own and all(map(_PART.fullmatch, names_in(self.path))):
-            return
-        if self.path.is_dir() and not is_zarr(self.path):
+        if self.path.is_dir() and not is_zarr(self.path) and not self._holds_our_parts():
             raise OutputError(
-                f"{self.path} is a folder and not a Zarr store, so it is never replaced. "
-                "Remove it, or choose another name."
+                f"{self.path} is a folder, and neither a Zarr store nor only parts that outcore "
+                "wrote, so it is never replaced. Remove it, or choose another name."
             )
         if not self._overwrite:
             raise OutputError(f"{self.path} exists. Pass --overwrite to replace it.")
+
+    def _holds_our_parts(self) -> bool:
+        """Hidden files, which file managers leave everywhere, count for nothing."""
+        found = False
+        for folder, folders, names in walk(self.path) if self.format == PARTS else ():
+            if any("=" not in name or Path(folder, name).is_symlink() for name in folders):
+                return False
+            for file in (Path(folder, name) for name in names if not name.startswith(".")):
+                if not _PART.fullmatch(file.name) or not (self._overwrite is OWN or _is_ours(file)):
+                    return False
+                found = True
+        return found
+
+
+def _is_ours(part: Path) -> bool:
+    import pyarrow.parquet as pq
+
+    try:
+        return pq.read_metadata(part).created_by.endswith(MAKER)
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def _is_empty_folder(path: Path) -> bool:

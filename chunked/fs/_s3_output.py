@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import cast
 
 from ..errors import OutputError
-from ._files import copy_file, copy_files, names_in, remove
+from ._files import copy_file, copy_files, files_under, names_in, remove
 from ._output import PARTS, Output
 from ._s3 import S3Path
 
@@ -54,7 +54,9 @@ class S3Output(Output):
             copy_file(built, self.path)
             return
         self._settle()
-        last = min(names_in(built)) if self.format == PARTS else "zarr.json"
+        last = "zarr.json"
+        if self.format == PARTS:
+            last = str(files_under(built)[0].relative_to(built))
         cast(S3Path, self._marker).put(last.encode())
         if self.format == PARTS:  # until it is replaced, no program can read the folder as whole
             cast(S3Path, self.path / last).put(_UNFINISHED)
@@ -94,8 +96,9 @@ class S3Output(Output):
     def _settle(self) -> None:
         if self._half_made():
             last = self.path / self._marker.read_bytes().decode()
-            for name in set(names_in(self.path)) - {last.name}:
-                remove(self.path / name)
+            for file in files_under(self.path):
+                if file != last:
+                    file.unlink()
             last.unlink()
 
     def _check_place(self) -> None:

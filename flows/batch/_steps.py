@@ -19,6 +19,7 @@ from ..spec import NameOrFile, Option, commands
 from ._file import PERMITS, Entry, FlowFile, flags_of, naming
 
 _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"
+_DATA_SUFFIXES += ".jsonl", ".ndjson", ".arrow", ".feather"
 
 
 @dataclass(frozen=True)

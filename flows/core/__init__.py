@@ -12,12 +12,23 @@ from ._planning import OneStage, PlanningDone
 from ._report import Report, facts_of
 from ._resources import Resources
 from ._sweeper import Sweeper
-from ._write_plan import COPIES, Extent, WritePlan, Written, plan_writing
+from ._write_plan import (
+    COPIES,
+    PART_BYTES,
+    Encoding,
+    Extent,
+    WritePlan,
+    plan_encoding,
+    plan_joining,
+    plan_writing,
+)
 
 __all__ = [
     "COPIES",
+    "PART_BYTES",
     "Admission",
     "Context",
+    "Encoding",
     "Extent",
     "Folders",
     "Input",
@@ -29,8 +40,9 @@ __all__ = [
     "Sweeper",
     "Temporary",
     "WritePlan",
-    "Written",
     "facts_of",
     "plan_audit",
+    "plan_encoding",
+    "plan_joining",
     "plan_writing",
 ]

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
+from ...chunked import InputError
 from ...chunked.display import Tiling
+from ...chunked.formats import OutputOptions
 from ...clusters import Plan
 from ...clusters.memory import Budget, Buffers, Stage, fit
 from ._planning import HasStages
@@ -27,8 +29,11 @@ class InputFacts(Protocol):
 class Admission:
     """Gathers the stages of all of a job's operations into one `Plan`."""
 
-    def __init__(self, flow: str, format: str, resources: Resources, inputs: InputFacts) -> None:
-        self._flow, self.format, self._resources, self._inputs = flow, format, resources, inputs
+    def __init__(
+        self, flow: str, output: OutputOptions, resources: Resources, inputs: InputFacts
+    ) -> None:
+        self._flow, self._resources, self._inputs = flow, resources, inputs
+        self.output, self.format = output, output.format
         self.remarks: list[str] = []
         # What the plan says of the stages that it cannot show. None once it has them all.
         self.later_stages: str | None = "The later stages depend on these, and are not shown."
@@ -44,6 +49,10 @@ class Admission:
     ) -> tuple[S, list[Stage]]:
         """The planner's plan, and its stages with those that write any `result`."""
         held = self._inputs.listing_bytes
+        if result and result.matrix and self.output.partition_by:
+            raise InputError("--partition-by is for tables, and this result is a matrix.")
+        if result and result.names:
+            self.output.check_names(result.names)
 
         def both(budget: Budget) -> tuple[S, WritePlan | None] | None:
             budget = budget.less(held)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...chunked import StoreError
 from ...chunked.arrays import Index
+from ...chunked.formats import Written
 from ...chunked.stores import Stored
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
-from ._write_plan import Written
 
 Checked = Stored | Written
 Chunk = tuple[Checked, Index]

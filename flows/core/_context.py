@@ -53,6 +53,7 @@ class Context:
         self._owner, self._resources, self._admission = owner, resources, admission
         self.planning = resources.planning  # if so, no stage runs and no folder is made
         self.format = admission.format  # the output's, such as ".csv"
+        self.output = admission.output  # how it is compressed and parted
         self.durable = durable  # whether the output is to be flushed to the disk
         self.reader = reader  # as `--reader` has it
         self.sweeper = sweeper

@@ -1,21 +1,22 @@
-"""The plan for writing a result in a format that is not Zarr, and the record of a written file."""
+"""The plans for writing a result in a format that is not Zarr."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
-
-from ...chunked.arrays import ceil_div, checksum_of, staging_bytes
-from ...chunked.errors import lost_work
+from ...chunked.arrays import ceil_div, staging_bytes
+from ...chunked.formats import Written
 from ...chunked.fs import PARTS
-from ...clusters.memory import Budget, Buffers, Ring, Stage
+from ...clusters.memory import Budget, Buffers, Stage, unit_count
 
 COPIES = 12  # of one batch, at the worst: read, transposed, as text, and in the writer's buffers
+PART_BYTES = 512 << 20
+_BINARY_COPIES = 6  # where it does not become text
 _BATCH_BYTES = 16 << 20
-_PART_BYTES = 512 << 20
+_GROUP_BYTES = 32 << 20  # a Parquet row group, decoded
+_GOOD_BATCH = 4 << 20  # a thread is added only while each still gets this much
+_WORTH_JOINING = 256 << 20  # for each worker: the blocks of several are copied into one file
 _COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a batch
-_FOOTER_BYTES = 2 << 10  # what a Parquet writer keeps for each column of each row group
+_FOOTER_BYTES = 1 << 10  # what a Parquet writer keeps for each column of each row group
 
 
 @dataclass(frozen=True)
@@ -28,51 +29,85 @@ class Extent:
     overhead: Callable[[int], int] = staging_bytes
     divisible: bool = True  # whether a range of rows can be read alone
     matrix: bool = False
+    names: Sequence[str] = ()  # of the columns, if they are known before the work
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The threads that encode a unit's batches, and all the memory that they take."""
+
+    threads: int
+    batch_bytes: int
+    memory: int
 
 
 @dataclass(frozen=True)
 class WritePlan:
-    format: str
-    batch_bytes: int
-    part_rows: int
-    threads: int  # of a worker, each of which writes a part
+    encoding: Encoding
     stages: tuple[Stage, ...]
 
+    @property
+    def batch_bytes(self) -> int:
+        return self.encoding.batch_bytes
 
-@dataclass(frozen=True)
-class Written:
-    """A finished file. To an audit, it is an array of one chunk."""
 
-    path: Path
-    chunk_bytes: int  # its size
-    checksum: int
-    escaped: bool  # whether any text had to be
-    indices = ((0, 0),)
+def plan_encoding(
+    room: int,
+    threads: int,
+    columns: int,
+    nbytes: int,
+    format: str = ".csv",
+    overhead: Callable[[int], int] = lambda _: 0,
+) -> Encoding | None:
+    """For a unit that writes `nbytes`, decoded. Reading a batch takes a thread `overhead` more.
 
-    def check(self, index: tuple[int, int], room: np.ndarray) -> None:
-        whole = self.path.is_file() and self.path.stat().st_size == self.chunk_bytes
-        if not whole or checksum_of(self.path, room) != self.checksum:
-            raise lost_work(self.path)
+    None if not even one thread fits in `room`.
+    """
+    is_parquet = format in (PARTS, ".parquet")
+    copies = _BINARY_COPIES if is_parquet or format == ".arrow" else COPIES
+    fixed = _COLUMN_BYTES * columns
+    good = max(_GOOD_BATCH, 4 * fixed)  # wide rows need larger batches
+    fitting = 2 * room // (3 * (copies * good + fixed + overhead(good)))
+    threads = max(1, min(threads, fitting, nbytes // good))
+    batch = min(_GROUP_BYTES if is_parquet else _BATCH_BYTES, ceil_div(nbytes, threads))
+    batch = min(
+        batch, (room // threads - fixed) // (copies + copies // 2)
+    )  # the rest is for footers
+    batch = max(batch, 8 * columns, 1)
+    memory = threads * (fixed + copies * batch + overhead(batch))
+    if is_parquet:
+        memory += _FOOTER_BYTES * columns * ceil_div(nbytes, batch)
+    return Encoding(threads, batch, memory) if memory <= room else None
 
 
 def plan_writing(budget: Budget, format: str, extent: Extent) -> WritePlan | None:
-    as_columns = format != ".npy" or not extent.matrix
-    loose = _COLUMN_BYTES * extent.columns if as_columns else 0
-    batch = min(_BATCH_BYTES, (budget.host_room - loose) // (2 * COPIES), extent.nbytes)
-    batch = max(batch, 8 * extent.columns, 1)
-    loose += COPIES * batch + extent.overhead(batch)
-    parts = threads = 1
-    if format == PARTS and extent.divisible:
-        threads = max(
-            1, min(budget.threads, 16, budget.host_room // (2 * loose), extent.nbytes >> 24)
-        )
-        at_once = max(1, min(budget.workers * threads, extent.nbytes >> 20))
-        parts = ceil_div(max(1, extent.nbytes), _PART_BYTES * at_once) * at_once
-    part_rows = max(1, ceil_div(extent.rows, parts))
-    if format in (PARTS, ".parquet"):
-        loose += _FOOTER_BYTES * extent.columns * ceil_div(8 * extent.columns * part_rows, batch)
+    units, threads, columns, nbytes = 1, budget.threads, extent.columns, extent.nbytes
+    room, overhead = budget.host_room, extent.overhead
+    if format in (".npy", ".zarr"):
+        threads = 1
+    if format == ".npy" and extent.matrix:  # a row is one piece, and no columns are made
+        columns, row = 0, 8 * extent.columns
+        overhead = lambda size: extent.overhead(size) + COPIES * max(0, row - size)  # noqa: E731
+    if not extent.divisible:  # one thread reads it all
+        room, overhead = room - extent.overhead(_BATCH_BYTES), staging_bytes
+    elif format == PARTS:
+        units = min(unit_count(nbytes, budget.on_cpu()), nbytes >> 20)
+    elif format not in (".npy", ".zarr"):
+        units = min(budget.workers, nbytes // _WORTH_JOINING)
+    units = max(1, min(units, extent.rows))
+    # Parts end as they fill, and their footers are let go.
+    own = min(ceil_div(nbytes, units), 8 * PART_BYTES if format == PARTS else nbytes)
+    if (encoding := plan_encoding(room, threads, columns, own, format, overhead)) is None:
+        return None
+    buffers = Buffers(loose=encoding.memory + budget.host_room - room)
     name = {PARTS: "parts", ".zarr": "table"}.get(format, format[1:])
-    units = max(1, ceil_div(extent.rows, part_rows * threads))
-    buffers = Buffers(inbound=Ring(threads, 0), loose=threads * loose)
-    stage = Stage(f"write {name}", units, buffers, extent.nbytes, extent.nbytes)
-    return WritePlan(format, batch, part_rows, threads, (stage,)) if budget.holds(buffers) else None
+    return WritePlan(encoding, (Stage(f"write {name}", units, buffers, nbytes, nbytes),))
+
+
+def plan_joining(parts: Sequence[Written], budget: Budget) -> WritePlan | None:
+    """For copying the blocks that several units have written into one file."""
+    nbytes = sum(part.chunk_bytes for part in parts)
+    if (encoding := plan_encoding(budget.host_room, budget.threads, 1, nbytes)) is None:
+        return None
+    stage = Stage("join output", 1, Buffers(loose=encoding.memory), nbytes, nbytes)
+    return WritePlan(encoding, (stage,))

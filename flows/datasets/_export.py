@@ -17,7 +17,7 @@ from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, unit_count
 from ..core import Context, Input, OneStage, facts_of, plan_audit, plan_writing
 from ..graphs import GraphResult
-from ..io import as_matrix, as_table, carry, counted, extent_of
+from ..io import as_matrix, as_table, carry, check_writable, counted, extent_of
 from ..job import Job
 from ..results import MatrixResult, TableResult
 from ..spec import Options, PathLike, flow
@@ -106,6 +106,7 @@ def export(
         )  # there, the first row stays the first
         source, to_store = job.input.data, context.format == ".zarr"
         if isinstance(source, Stream):
+            check_writable(context, source.schema)
             source = as_table(context, source, context.store if to_store else None)
         elif to_store and source.path:
             _copy_store(context, job.input, source.path)

@@ -3,7 +3,7 @@
 from ...chunked import Graph, InputError, Matrix, Table
 from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Entries, open_dataset
-from ...chunked.formats.text import TextFile
+from ...chunked.formats.text import JsonLines, TextFile
 from ...chunked.fs import as_path
 from ..graphs import GraphResult
 from ..results import ColorResult, MatrixResult, TableResult, VertexResult, result_at
@@ -25,7 +25,7 @@ def open(path: PathLike) -> MatrixResult | TableResult:
     Parameters
     ----------
     path : path
-        A result that was saved as Zarr; or any Zarr array, `.npy` file or Parquet file.
+        A result that was saved as Zarr; or any Zarr array, or `.npy`, Parquet or Arrow file.
 
     Returns
     -------
@@ -41,7 +41,7 @@ def open(path: PathLike) -> MatrixResult | TableResult:
     """
     path = as_path(path)
     data = open_dataset(path)
-    if isinstance(data, TextFile | Entries):
+    if isinstance(data, TextFile | JsonLines | Entries):
         raise InputError(f"{path} is not a result that keeps its types. Export it to .zarr first.")
     kind = kind_of(data) if isinstance(data, Matrix | Table | Graph) else TableResult
     if kind is TableResult and data.schema.names[0] == "vertex" and len(data.schema) > 1:

@@ -144,15 +144,17 @@ class OpenGraph:
         graph = self.graph
         ids, columns = vertex_index(graph).column, 1 + len(outputs)
         nbytes = 8 * graph.vertices * columns + (2 * ids.values.shape[0] if ids.offsets else 0)
+        names = [ids.name, *(output.name for output in outputs)]
         if self.attributes:
-            self.attributes.check_names([ids.name, *(output.name for output in outputs)])
+            self.attributes.check_names(names)
+            names += (column.name for column in self.attributes.columns)
             columns, nbytes = (
                 columns + len(self.attributes.columns),
                 nbytes + self.attributes.nbytes,
             )
         held = ADDED_BYTES * vertex_index(graph).added
         choices = [replace(workload, loose=workload.loose + held) for workload in choices]
-        extent = Extent(graph.vertices, columns, nbytes)
+        extent = Extent(graph.vertices, columns, nbytes, names=names if outputs else ())
         plan = admit_engine(self.context, choices, self.base_of(choices[0].edges), extent)
         self.context.remark(
             f"The figures of {plan.workload.stage} are for one pass, with {plan.streamed:.0%} of "

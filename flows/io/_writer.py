@@ -1,7 +1,8 @@
-"""The last stage of a flow whose output is not Zarr: the store's rows, in order, to a file."""
+"""The last stages of a flow whose output is not Zarr: its rows, in order, to a file or to parts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,16 +12,20 @@ import pyarrow as pa
 
 from ...chunked import Graph, Matrix, Table
 from ...chunked.arrays import checksum_of, spans, staging_bytes, write_npy
-from ...chunked.columns import array_layout, to_array
-from ...chunked.formats.parquet import write_parquet
-from ...chunked.formats.text import CsvStyle, write_csv
-from ...chunked.fs import PARTS, is_remote, replacing, sync
+from ...chunked.columns import Categories, array_layout, to_array
+from ...chunked.formats import Written, in_order
+from ...chunked.formats.text import CsvStyle
+from ...chunked.fs import files_under, is_remote, replacing, sync
 from ...chunked.stores import Network, bands, matrix_source, table_columns
 from ...chunked.stores.graph import ADDED_BYTES, in_edges, vertex_index
 from ...clusters.executor import Workspace
-from ..core import Context, Extent, WritePlan, Written
+from ...clusters.memory import shares
+from ..core import Context, Encoding, Extent, WritePlan, plan_joining
+from ._table_writer import TableTarget
 
 Rows = TypeVar("Rows", np.ndarray, pa.RecordBatch)
+
+_COPY_SPAN = 64 << 20  # bytes for a thread at a time
 
 
 def extent_of(data: Matrix | Table | Graph) -> Extent:
@@ -45,96 +50,156 @@ def extent_of(data: Matrix | Table | Graph) -> Extent:
     )
 
 
+def check_writable(context: Context, schema: pa.Schema) -> None:
+    """Refuse, before any work, a result whose columns the output cannot hold or be parted by."""
+    if context.format == ".npy":
+        array_layout(schema, ())
+    elif context.format != ".zarr":
+        context.output.file_format(schema, CsvStyle())
+
+
 def admit_writing(context: Context, data: Matrix | Table | Graph) -> None:
     """Plan to write data that exists already in the output's format, which is not Zarr."""
-    if context.format != ".npy":
-        _ = data.schema  # refuses complex numbers before any work
-    elif not isinstance(data, Matrix):
-        npy_layout(data)  # refuses text before any work
+    if context.format != ".npy" or not isinstance(data, Matrix):
+        check_writable(context, data.schema)
     context.admit_result(extent_of(data))
+
+
+def table_target(
+    context: Context,
+    schema: pa.Schema,
+    style: CsvStyle,
+    units: int,
+    sorted_by: Sequence[tuple[str, bool]] = (),
+    categories: Mapping[str, Categories | None] | None = None,
+) -> TableTarget:
+    """Where a stage's units write the output, in any format but Zarr and `.npy`."""
+    format = context.output.file_format(schema, style, sorted_by, categories)
+    return TableTarget(_output_path(context, units), format, context.output, units)
+
+
+def _output_path(context: Context, units: int) -> Path:
+    return context.folders.files / f"write-{units}" / f"output{context.format.strip('/')}"
+
+
+def finish_target(context: Context, target: TableTarget, units: Sequence[list[Written]]) -> Path:
+    """The file or folder to commit, given what each unit's writer has `written`."""
+    files = [file for unit in units for file in unit]
+    if target.needs_joining or (not files and target.units != 1):
+        plan = context.admit(partial(plan_joining, files), pin=False, last=True)
+        name = f"join-{target.units}"
+        files = context.run(plan.stages[0], [partial(_join, target, files, plan.encoding)], name)
+    if context.disturbed and target.path.is_dir():  # an earlier attempt may have made more parts
+        for stale in set(files_under(target.path)) - {file.path for file in files}:
+            stale.unlink()
+    context.check_built(target.path, lambda: files)
+    if any(file.escaped for file in files):
+        context.notice(
+            "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
+            "--raw-text writes it as it is."
+        )
+    return target.path
+
+
+def _join(
+    target: TableTarget, parts: Sequence[Written], encoding: Encoding, space: Workspace
+) -> Written:
+    """One file of all the units' blocks."""
+    file = replace(target, units=1).new_file(0, "", 0)
+    try:
+        copies = [
+            partial(place.copy, part, range(*span), encoding.batch_bytes)
+            for part, place in zip(parts, map(file.place_of_all, parts), strict=True)
+            for span in spans(0, part.chunk_bytes, _COPY_SPAN)
+        ]
+        for done, _ in enumerate(in_order(lambda copy: copy(), copies, encoding.threads)):
+            space.progress(done / len(copies))
+        return file.close()
+    finally:
+        file.discard()
 
 
 def write_output(
     context: Context, plan: WritePlan, data: Matrix | Table | Graph, style: CsvStyle
 ) -> Path:
-    """Write `data` in the plan's format. Returns the file or folder to commit."""
-    name = f"write-{plan.part_rows}-{plan.threads}"
-    path = context.folders.files / name / f"output{plan.format.strip('/')}"
-    units = _writing_units(plan, data, path, style)
-    files = [file for unit in context.run(plan.stages[0], units, name) for file in unit]
-    context.check_built(path, lambda: files)
-    for message in _notices_of(data, plan.format, any(file.escaped for file in files)):
-        context.notice(message)
-    return path
-
-
-def _writing_units(
-    plan: WritePlan, data: Matrix | Table | Graph, path: Path, style: CsvStyle
-) -> list[Callable[[Workspace], list[Written]]]:
-    if plan.format != PARTS:
-        return [partial(_at_once, [partial(_write, plan, data, None, path, style)])]
-    parts = [range(*span) for span in spans(0, data.rows, plan.part_rows)]
-    digits = max(5, len(str(len(parts))))
-    writers = [
-        partial(_write, plan, data, rows, path / f"part-{index:0{digits}}.parquet", style)
-        for index, rows in enumerate(parts if len(parts) > 1 else [None])
-    ]
-    return [partial(_at_once, writers[a:b]) for a, b in spans(0, len(writers), plan.threads)]
-
-
-def _notices_of(data: object, format: str, escaped: bool) -> Iterator[str]:
-    """How the written file differs from the store."""
+    """Write `data` in the output's format. Returns the file or folder to commit."""
+    stage = plan.stages[0]
+    name = f"write-{stage.units}"
     network = isinstance(data, Table) and Network.of(data.schema)
-    if network and network.undirected and format in (".csv", ".npy"):
-        yield (
-            f"a {format} file does not record that these edges are undirected, or the vertices "
-            "that have none. For a graph flow, write .zarr or .parquet."
+    if network and network.undirected and context.format in (".csv", ".jsonl", ".npy"):
+        context.notice(
+            f"a {context.format} file does not record that these edges are undirected, or the "
+            "vertices that have none. For a graph flow, write .zarr or .parquet."
         )
-    if escaped:
-        yield (
-            "text that a spreadsheet would run as a formula has a ' in front in the CSV. "
-            "--raw-text writes it as it is."
-        )
+    if context.format == ".npy":
+        path = _output_path(context, 1)
+        files = context.run(stage, [partial(_write_npy, data, path, plan.batch_bytes)], name)
+        context.check_built(path, lambda: files)
+        return path
+    columns = table_columns(data) if isinstance(data, Table) else ()
+    categories = {column.name: column.categories for column in columns}
+    target = table_target(context, data.schema, style, stage.units, (), categories)
+    step = max(1, plan.batch_bytes * data.rows // max(1, extent_of(data).nbytes))
+    units = [
+        partial(_write_rows, data, rows, step, target, unit, plan.encoding)
+        for unit, rows in enumerate(shares(range(data.rows), stage.units))
+    ]
+    return finish_target(context, target, context.run(stage, units, name))
 
 
-def _at_once(writers: Iterable[Callable[[Workspace], Written]], space: Workspace) -> list[Written]:
-    if len(writers := list(writers)) == 1:  # a new thread would keep memory of its own
-        return [writers[0](space)]
-    return list(space.pipeline.map(lambda write, _: write(space), writers))
-
-
-def _write(
-    plan: WritePlan,
+def _write_rows(
     data: Matrix | Table | Graph,
-    rows: range | None,
-    path: Path,
-    style: CsvStyle,
+    rows: range,
+    step: int,
+    target: TableTarget,
+    unit: int,
+    encoding: Encoding,
     space: Workspace,
-) -> Written:
-    def batches() -> Iterator[pa.RecordBatch]:
-        if rows is None or isinstance(data, Graph):
-            return counted(data.batches(plan.batch_bytes), data.rows, space)
-        return counted(data.batches(plan.batch_bytes, rows), len(rows), space)
+) -> list[Written]:
+    nbytes = encoding.batch_bytes
+    with target.writer(unit, encoding, space) as writer:
+        if isinstance(data, Graph):  # whose edges come only in order
+            for batch in counted(data.batches(nbytes), data.rows, space):
+                writer.write(batch)
+        else:
+            for span in _spans(data, rows, step, nbytes):
+                done = span.start - rows.start
+                space.progress(done / len(rows), f"{done:,} rows")
+                writer.write_later(partial(_read, data, span))
+    return writer.written
 
-    escaped = False
+
+def _spans(data: Matrix | Table, rows: range, step: int, nbytes: int) -> Iterator[range]:
+    """Ranges of `step` rows, or fewer where their text is much longer than is usual."""
+    columns = [c for c in table_columns(data) if c.offsets] if isinstance(data, Table) else []
+    start = rows.start
+    while start < rows.stop:
+        stop = min(rows.stop, start + step)
+        while stop > start + 1 and 2 * sum(c.text_bytes(start, stop) for c in columns) > 3 * nbytes:
+            stop = (start + stop) // 2
+        yield range(start, stop)
+        start = stop
+
+
+def _read(data: Matrix | Table, rows: range) -> pa.Table:
+    return pa.Table.from_batches(list(data.batches(1 << 62, rows)))
+
+
+def _write_npy(data: Matrix | Table | Graph, path: Path, nbytes: int, space: Workspace) -> Written:
     with replacing(path) as draft:
-        if plan.format == ".csv":
-            escaped = write_csv(draft, data.schema, batches(), style)
-        elif plan.format != ".npy":
-            write_parquet(draft, data.schema, batches())
-        elif isinstance(data, Matrix):
-            values = counted(bands(matrix_source(data), plan.batch_bytes), data.rows, space)
+        if isinstance(data, Matrix):
+            values = counted(bands(matrix_source(data), nbytes), data.rows, space)
             write_npy(draft, data.shape, data.dtype, values)
         else:
             row, dtype = npy_layout(data)
-            arrays = (to_array(batch, row, dtype) for batch in batches())
-            write_npy(draft, (data.rows, *row), dtype, arrays)
+            batches = counted(data.batches(nbytes), data.rows, space)
+            write_npy(draft, (data.rows, *row), dtype, (to_array(b, row, dtype) for b in batches))
         with ThreadPoolExecutor(1) as thread:  # the checksum is found while the disk is busy
             flushed = None if is_remote(path) else thread.submit(sync, draft)
-            checksum = checksum_of(draft, np.empty(staging_bytes(plan.batch_bytes), np.uint8))
+            checksum = checksum_of(draft, np.empty(staging_bytes(nbytes), np.uint8))
         if flushed:
             flushed.result()
-        return Written(path, draft.stat().st_size, checksum, escaped)
+        return Written(path, draft.stat().st_size, checksum)
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:

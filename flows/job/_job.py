@@ -9,19 +9,22 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import pyarrow as pa
+
 from ...chunked import BudgetError, Graph, InputError, OutcoreError, StoreError
+from ...chunked.columns import Categories
 from ...chunked.errors import MemoryTaken, disk_error
-from ...chunked.formats import Dataset, TextOptions, open_dataset
+from ...chunked.formats import Dataset, OutputOptions, TextOptions, open_dataset
 from ...chunked.fs import Output, S3Output, as_path, is_remote
 from ...chunked.stores import arrays_of
 from ...chunked.stores.graph import refuse_pruned, snapshot_chain
 from ...clusters.executor import SharedFile, this_version
-from ...clusters.memory import Budget
+from ...clusters.memory import Budget, parse_size
 from ...clusters.resume import fingerprint
 from ..core import Admission, Context, Folders, Input, Report, Resources, Sweeper, Temporary
 from ..io import admit_writing, write_output
 from ..io.inputs import PIECE_BYTES, Inputs, SaveOptions
-from ..results import Result, result_at
+from ..results import Result, WrittenTable, result_at
 from ..spec import Call, Options, PathLike
 from ._recipes import digest_of
 
@@ -69,7 +72,8 @@ class Job:
             kind = S3Output if is_remote(as_path(name)) else Output
             self.output = kind(name, replace, options.get("durable", False), in_place)
             self._folders = Folders(self.output, options)
-            self._admission = Admission(flow, self.output.format, self._resources, self._inputs)
+            written = _output_options(name, self.output.format, options)
+            self._admission = Admission(flow, written, self._resources, self._inputs)
             self.context = Context(
                 self, self._resources, self._admission, sweeper, reader, self.output.durable
             )
@@ -150,7 +154,7 @@ class Job:
         if not (own := self._call and digest_of(self._call, self._dependencies)):
             return None
         common = self._inputs.identity, repr(self.input.text)
-        places = str(self.input.path.resolve()), str(self.output.path), self.output.format
+        places = str(self.input.path.resolve()), str(self.output.path), repr(self.context.output)
         return fingerprint(this_version(), self._flow, own, *places, *common)
 
     def temporary(self) -> Path:
@@ -196,9 +200,24 @@ class Job:
         context.start()
         if plan := self._admission.writing:
             built = write_output(context, plan, source, style)
+        return self._commit(kind, facts, built, source)
+
+    def finish_written(
+        self,
+        kind: type[R],
+        facts: Mapping[str, Any],
+        built: Path,
+        schema: pa.Schema,
+        rows: int,
+        categories: Mapping[str, Categories | None] | None = None,
+    ) -> R:
+        """Commit the table that `finish_target` has `built`, with no store behind it."""
+        return self._commit(kind, facts, built, WrittenTable(schema, rows, categories or {}))
+
+    def _commit(self, kind: type[R], facts: Mapping[str, Any], built: Path, source: Any) -> R:
         self.check_inputs()
-        result = result_at(kind, self.output.path, source, self._temporary, style)
-        context.folders.commit(built)
+        result = result_at(kind, self.output.path, source, self._temporary, self.input.csv_style)
+        self.context.folders.commit(built)
         return result(self.report(facts))
 
     def report(self, facts: Mapping[str, Any]) -> Report:
@@ -220,3 +239,10 @@ class Job:
             notices=tuple(self._notices),
             facts=facts,
         )
+
+
+def _output_options(name: str, format: str, options: Options) -> OutputOptions:
+    size, by = options.get("part_size"), options.get("partition_by") or ()
+    size = None if size is None else parse_size(size, "--part-size")
+    names = map(str, by if isinstance(by, list | tuple) else str(by).split(","))
+    return OutputOptions.checked(name, format, options.get("compression"), size, [*names])

@@ -5,7 +5,7 @@ It uses `core` and `spec`. Only `save` and `plot` reach higher, and only when th
 
 from ._matrix_result import MatrixResult
 from ._result import Result, result_at
-from ._table_results import ColorResult, TableResult, VertexResult, tally
+from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, tally
 
 __all__ = [
     "ColorResult",
@@ -13,6 +13,7 @@ __all__ = [
     "Result",
     "TableResult",
     "VertexResult",
+    "WrittenTable",
     "result_at",
     "tally",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
@@ -10,9 +11,19 @@ import pyarrow as pa
 
 from ...chunked import InputError
 from ...chunked.arrays import BATCH_BYTES
+from ...chunked.columns import recast
 from ...chunked.display import Preview, card, plain_facts
-from ...chunked.formats import TextOptions, open_dataset
-from ...chunked.formats.text import CsvStyle, Dialect, TextFile, TextPosition, blocks
+from ...chunked.formats import Stream, TextOptions, open_dataset, parse_times
+from ...chunked.formats.text import (
+    CsvStyle,
+    Dialect,
+    JsonLines,
+    TextFile,
+    TextPosition,
+    blocks,
+    json_type,
+    suffix_of,
+)
 from ..core import Report, Temporary
 from ..spec import Options, PathLike
 
@@ -93,11 +104,32 @@ class Result:
         )
 
     def _read(self, schema: pa.Schema, nbytes: int = BATCH_BYTES) -> Iterator[pa.RecordBatch]:
-        if self.path.suffix.lower() == ".csv":
-            wide = pa.schema(each.with_type(_parsed_as(each.type)) for each in schema)
+        wide = pa.schema(each.with_type(_parsed_as(each.type)) for each in schema)
+        if self._text_format == ".csv":
             return (batch.cast(schema) for batch in self._csv(wide).batches(nbytes))
+        if self._text_format:
+            spelled = pa.schema((each.name, json_type(each.type)) for each in schema)
+            batches = JsonLines.of_types(self.path, spelled).batches(nbytes)
+            columns = (map(_from_json, batch.columns, schema.types) for batch in batches)
+            return (pa.record_batch(list(each), schema=schema) for each in columns)
         data = open_dataset(self.path)
+        if isinstance(data, Stream) and data.rows == 0:
+            return iter(())
+        if isinstance(data, Stream) and set(data.schema.names) >= set(schema.names):
+            data = data.select(schema.names)  # those that name folders would come last
         return (batch.rename_columns(schema.names) for batch in data.batches(nbytes))
+
+    @cached_property
+    def _text_format(self) -> str | None:
+        """That of its file, if that is CSV or JSON Lines, whether compressed or not."""
+        is_text = suffix_of(self.path) in (".csv", ".jsonl", ".ndjson") and self.path.is_file()
+        return suffix_of(self.path) if is_text else None
+
+
+def _from_json(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if values.type == pa.string() and pa.types.is_temporal(kind):
+        return parse_times(values, kind, None)
+    return recast(values, kind)
 
 
 def cudf_frame() -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ from ...chunked.columns import (
 from ...chunked.display import Preview, grid, of_rows, rows_of, show_size
 from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
-from ...chunked.formats.text import UNFILLED, TextFile, widening
+from ...chunked.formats.text import UNFILLED, TextFile, read_back_as, widening
 from ...chunked.fs import is_zarr
 from ...chunked.stores import carried_metadata, table_columns
 from ._result import Result, cudf_frame
@@ -33,12 +33,21 @@ from ._result import Result, cudf_frame
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
 
 
+class WrittenTable(NamedTuple):
+    """What is known of a table that went to its output with no store behind it."""
+
+    schema: pa.Schema
+    rows: int
+    categories: Mapping[str, Categories | None]
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class TableResult(Result):
     """A `Result` that is rows with named columns.
 
     Read it a piece at a time with `batches`, or load it with `to_arrow`, `to_pandas`, `to_cudf` or
-    `to_numpy`. A sorted one in Zarr can be searched, with `searchsorted` and `between`.
+    `to_numpy`. A sorted one in Zarr can be searched, with `searchsorted` and `between`. DuckDB,
+    Polars and PyArrow take it as it is.
 
     Attributes
     ----------
@@ -63,11 +72,22 @@ class TableResult(Result):
     _categories: Mapping[str, Categories | None]  # which CSV, and Parquet's numbers, do not keep
 
     @classmethod
-    def _describe(cls, data: Table | Graph) -> dict[str, Any]:
+    def _describe(cls, data: Table | Graph | WrittenTable) -> dict[str, Any]:
         schema = pa.schema(list(data.schema), carried_metadata(data.schema) or None)
         columns = table_columns(data) if isinstance(data, Table) else ()
         categories = {column.name: column.categories for column in columns if column.declared}
+        categories = data.categories if isinstance(data, WrittenTable) else categories
         return {"_rows": data.rows, "_schema": schema, "_categories": categories}
+
+    def __post_init__(self) -> None:
+        if format := self._text_format:  # which has no binary and, if it is CSV, no nested values
+            fields = (f.with_type(read_back_as(f.type, format != ".csv")) for f in self._schema)
+            object.__setattr__(self, "_schema", pa.schema(fields, self._schema.metadata))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """The rows as Arrow's C stream, which DuckDB, Polars and PyArrow read a batch at a time."""
+        reader = pa.RecordBatchReader.from_batches(self.schema, self.batches())
+        return reader.__arrow_c_stream__(requested_schema)
 
     @property
     def rows(self) -> int:

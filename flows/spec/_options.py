@@ -11,6 +11,7 @@ from ._kinds import (
     Conditions,
     Data,
     Name,
+    Names,
     Option,
     Size,
     Switch,
@@ -29,7 +30,14 @@ class Options(TypedDict, total=False):
     Parameters
     ----------
     overwrite : bool, default=False
-        Replace `out` if it is a file or a Zarr store.
+        Replace `out` if it is a file, a Zarr store, or a folder of parts that outcore wrote.
+    compression : {"none", "snappy", "zstd", "lz4", "gzip", "brotli"}, optional
+        The codec of a Parquet or Arrow output. By default, Parquet has Snappy where it pays, and
+        Arrow has none. Text is compressed if its name ends with `.gz` or `.zst`.
+    part_size : int or str, optional
+        The most that a file in a folder of parts holds, such as "128MiB". By default, 512 MiB.
+    partition_by : str or list, optional
+        Columns whose values name the folders of the parts, as in `day=2024-01-31/`.
     durable : bool, default=False
         Flush a new store to the disk before it appears. Other outputs always are.
     device : {"auto", "gpu", "cpu"}, default="auto"
@@ -81,7 +89,17 @@ class Options(TypedDict, total=False):
     array([1, 2, 3])
     """
 
-    overwrite: Annotated[bool, Switch("replace OUT if it is a file or a Zarr store")]
+    overwrite: Annotated[bool, Switch("replace OUT if it is a file, a Zarr store or our parts")]
+    compression: Annotated[
+        Literal["none", "snappy", "zstd", "lz4", "gzip", "brotli"] | None,
+        Choice("the codec of a Parquet or Arrow output"),
+    ]
+    part_size: Annotated[
+        int | str | None, Size("the most in a part of OUT/ (default: 512MiB)", "SIZE")
+    ]
+    partition_by: Annotated[
+        str | Sequence[str] | None, Names("columns whose values name folders in OUT/", "COL")
+    ]
     durable: Annotated[bool, Switch("flush a new store to the disk before it appears")]
     device: Annotated[
         Literal["auto", "gpu", "cpu"],

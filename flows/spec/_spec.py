@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Reads = Literal["data", "store", "graph store", "flow file", "nothing"]
 
 _CALL = "call"  # the keyword under which a `Call` travels with the options, to the flow's `Job`
+_OF_OUTPUT = "overwrite", "durable", "compression", "part_size", "partition_by"
 
 
 def _type_of(annotation: Any) -> Any:
@@ -89,7 +90,7 @@ class FlowSpec:
         """Those of the common options that mean something to it."""
         if self.reads != "data" and not self.of_edges:
             return {name: each for name, each in COMMON.items() if name in WHERE}
-        unused = set() if self.has_output else {"overwrite", "durable"}
+        unused = set() if self.has_output else set(_OF_OUTPUT)
         if self.in_place:
             unused.add("snapshot")
         if not self.writes:

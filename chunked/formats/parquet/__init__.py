@@ -4,8 +4,9 @@ It may use all that `formats` has and uses, but not `text`.
 """
 
 from ._file import spelled
+from ._footers import block_of
 from ._reader import ParquetFiles, Part
 from ._row_groups import RowGroups
-from ._writer import write_parquet
+from ._writer import ParquetFormat
 
-__all__ = ["ParquetFiles", "Part", "RowGroups", "spelled", "write_parquet"]
+__all__ = ["ParquetFiles", "ParquetFormat", "Part", "RowGroups", "block_of", "spelled"]

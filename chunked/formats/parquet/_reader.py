@@ -210,11 +210,7 @@ class ParquetFiles(TypedStream):
                     yield from _cut_by_text(batch, nbytes)
 
     def _completed(self, batch: pa.RecordBatch, part: Part, row: int) -> pa.RecordBatch:
-        if part.labels is not None and self.index[0] in self.stored.names:
-            labels = part.labels[row : row + len(batch)]
-            columns = [*batch.columns, np.arange(labels.start, labels.stop, labels.step)]
-            batch = pa.record_batch(columns, [*batch.schema.names, self.index[0]])
-        return self.finished(batch, part.path, part.keys)
+        return self.finished(batch, part.path, part.keys, part.labels and part.labels[row:])
 
 
 def _stretches(groups: Sequence[int], group_rows: Sequence[int], rows: int) -> Iterator[range]:

@@ -1,44 +1,95 @@
-"""Writing a Parquet file, with the encodings and compression that pay for each column."""
+"""Writing Parquet, with the encodings and compression that pay for each column."""
 
-from collections.abc import Iterable
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns import is_number, is_text, to_numpy
+from ...columns import is_number, is_text, leaves_of, to_numpy, without_views
+from .._file_format import Block, FileFormat, Placed
+from ._footers import MAGIC, block_of, trailer_of
 
 _GROUP_ROWS = 1 << 20
 _PAGE_ROWS = 1 << 17  # a MiB of float64. The usual 20,000 take half as long again to write
+_SAMPLE_ROWS = 4096
 
 
-def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Write the batches to a Parquet file. Each batch ends a row group."""
-    batches = iter(batches)
-    first = list(islice(batches, 1))
-    settings: dict[str, Any] = {
-        "use_dictionary": [field.name for field in schema if is_text(field.type)],
-        "compression": {
-            field.name: "snappy" if first and _shrinks(first[0][place]) else "none"
-            for place, field in enumerate(schema)
-        },
-        "max_rows_per_page": _PAGE_ROWS,
-    }
-    with pq.ParquetWriter(path, schema, write_page_checksum=True, **settings) as writer:
-        while first:
-            writer.write_batch(first.pop(), row_group_size=_GROUP_ROWS)
-        for batch in batches:
-            writer.write_batch(batch, row_group_size=_GROUP_ROWS)
+@dataclass(frozen=True)
+class ParquetFormat(FileFormat):
+    """Each block is a row group, or a few."""
+
+    schema: pa.Schema
+    compression: str | None = None  # by default Snappy, for the columns that it shrinks
+    sorted_by: tuple[tuple[str, bool], ...] = ()  # columns, and whether each descends
+
+    def header(self) -> bytes:
+        return MAGIC
+
+    def encode(self, table: pa.Table) -> Block:
+        return block_of(self.file_of(table))
+
+    def trailer(self, blocks: Sequence[Placed]) -> bytes:
+        return trailer_of(self._empty, blocks)
+
+    def file_of(self, table: pa.Table) -> pa.Buffer:
+        """A whole file that holds the table."""
+        if not table.schema.equals(self._stored):
+            table = table.cast(self._stored)
+        samples = [column.chunk(0) for column in table.slice(0, _SAMPLE_ROWS).columns if column]
+        leaves = list(zip(self._leaves, samples, strict=False))
+        codecs = {}
+        for paths, sample in () if self.compression else leaves:
+            codecs |= dict.fromkeys(paths, "snappy" if _shrinks(sample) else "none")
+        order = [(name, "descending" if down else "ascending") for name, down in self.sorted_by]
+        settings: dict[str, Any] = {
+            "use_dictionary": [path for own in leaves for path in _worth_a_dictionary(*own)],
+            "compression": self.compression or codecs,
+            "sorting_columns": pq.SortingColumn.from_ordering(self._stored, order)
+            if order
+            else None,
+            "max_rows_per_page": _PAGE_ROWS,
+            "write_page_checksum": True,
+            "write_page_index": False,
+        }
+        sink = pa.BufferOutputStream()
+        with pq.ParquetWriter(sink, self._stored, **settings) as writer:
+            writer.write_table(table, row_group_size=_GROUP_ROWS)
+        return sink.getvalue()
+
+    @cached_property
+    def _stored(self) -> pa.Schema:
+        return without_views(self.schema)
+
+    @cached_property
+    def _empty(self) -> bytes:
+        pq.ParquetWriter(sink := pa.BufferOutputStream(), self._stored).close()
+        return sink.getvalue().to_pybytes()
+
+    @cached_property
+    def _leaves(self) -> list[list[str]]:
+        """For each column, the paths by which Parquet knows what it nests."""
+        paths = (leaf.path for leaf in pq.read_metadata(pa.BufferReader(self._empty)).schema)
+        return [[next(paths) for _ in leaves_of(kind)] for kind in self._stored.types]
 
 
-def _shrinks(column: pa.Array) -> bool:
+def _worth_a_dictionary(paths: list[str], sample: pa.Array) -> Iterator[str]:
+    """Text is, unless hardly any of a sample repeats: a dictionary that fills up is wasted."""
+    if sample.type in (pa.string(), pa.large_string()) and len(sample) == _SAMPLE_ROWS:
+        yield from paths if len(sample.unique()) < 0.97 * _SAMPLE_ROWS else ()
+    else:
+        leaves = zip(paths, leaves_of(sample.type), strict=True)
+        yield from (path for path, kind in leaves if is_text(kind))
+
+
+def _shrinks(sample: pa.Array) -> bool:
     """Whether a column is worth compressing.
 
     Snappy can triple the time to write numbers, so it must save a third of a sample's size.
     """
-    if not is_number(column.type):
+    if not is_number(sample.type):
         return True
-    sample = to_numpy(column.slice(0, 4096))
-    return 3 * len(pa.compress(sample, "snappy")) <= 2 * sample.nbytes
+    values = to_numpy(sample)
+    return 3 * len(pa.compress(values, "snappy")) <= 2 * values.nbytes

@@ -1,4 +1,4 @@
-"""Delimited text: finding a file's dialect and header, parsing its blocks, and writing CSV.
+"""Delimited text and JSON Lines: finding a dialect and a header, parsing blocks, and writing.
 
 It may use all that `formats` has and uses, but not `parquet`.
 """
@@ -6,23 +6,29 @@ It may use all that `formats` has and uses, but not `parquet`.
 from ._blocks import COMPRESSIONS, TextPosition, blocks, lines_from, suffix_of
 from ._dialect import Dialect
 from ._header import is_usual
+from ._json_lines import JsonLines
 from ._sniffer import open_text
+from ._spelling import json_type, read_back_as
 from ._text_file import UNFILLED, NeedsWiderType, TextFile, widening
-from ._writer import CsvStyle, write_csv
+from ._writer import CsvFormat, CsvStyle, JsonFormat
 
 __all__ = [
     "COMPRESSIONS",
     "UNFILLED",
+    "CsvFormat",
     "CsvStyle",
     "Dialect",
+    "JsonFormat",
+    "JsonLines",
     "NeedsWiderType",
     "TextFile",
     "TextPosition",
     "blocks",
     "is_usual",
+    "json_type",
     "lines_from",
     "open_text",
+    "read_back_as",
     "suffix_of",
     "widening",
-    "write_csv",
 ]

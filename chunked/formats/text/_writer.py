@@ -1,19 +1,23 @@
-"""Writing CSV, and the escape that keeps a spreadsheet from running its text."""
+"""Writing CSV and JSON Lines, and the escape that keeps a spreadsheet from running text."""
 
-import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
 
-from ...columns import computed, matches, replaced
-from ...errors import InputError
+from ...columns import bytes_of, computed, matches, replaced
+from .._file_format import Block, FileFormat, Placed
+from ._spelling import TEXT, as_cells, as_json, joined, objects, text_of, with_replaced
 
 _FORMULA = r"('*[=+\-@\t\r])"  # what a spreadsheet would run, and what looks escaped already
 _SIGNED = r"^[-+](?i:[\d.,]*\d[\d.,]*(e[-+]?\d+)?%?|inf|infinity|nan)$"  # a number is no formula
+_STARTS_FORMULA = np.isin(np.arange(256), list(b"'=+-@\t\r"))
+_MAY_NEED_QUOTES = np.isin(np.arange(256), list(b'#%", \t\n\v\f\r'))
+_LEVELS = {"gzip": 4, "zstd": 3}
 
 
 @dataclass(frozen=True)
@@ -23,37 +27,64 @@ class CsvStyle:
     na_values: tuple[str, ...] | None = None  # that input's
 
 
-def write_csv(
-    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], style: CsvStyle
-) -> bool:
+@dataclass(frozen=True)
+class CsvFormat(FileFormat):
     """UTF-8 with a quoted header. Floats have the fewest digits that read back exactly.
 
-    Returns whether any cell was escaped.
+    Bare delimiters at a file's end are what a spreadsheet leaves, and no row. So a block leaves out
+    a last row of nulls, and its note says so: how that is written depends on what follows.
     """
-    names, altered, ends_in_nulls = pa.array(schema.names), False, False
-    names = (names if style.raw_text else _escaped(names)).to_pylist()
-    bare = [name in style.numerals for name in schema.names]
-    with path.open("wb") as file:
-        csv.write_csv(schema.empty_table().rename_columns(names), file)
-        for batch in filter(len, batches):
-            for name, column in zip(schema.names, batch.columns, strict=True):
-                _check_years(name, column)
-            plain = list(map(_printable, batch.columns))
-            columns = [c if style.raw_text or not _is_text(c) else _escaped(c) for c in plain]
-            altered |= any(a is not b for a, b in zip(plain, columns, strict=True))
-            ends_in_nulls = len(columns) > 1 and not any(column[-1].is_valid for column in columns)
-            if len(columns) == 1 and columns[0].null_count:  # readers skip an empty line
-                columns = [columns[0].cast(pa.large_string()).fill_null("")]
-            if any(bare):
-                file.write(_lines(columns, bare))
-            else:
-                csv.write_csv(
-                    pa.record_batch(columns, names), file, csv.WriteOptions(include_header=False)
-                )
-        if ends_in_nulls:  # bare delimiters at the end are what a spreadsheet leaves, and no row
-            file.seek(-len(names), os.SEEK_CUR)
-            file.write(b'""' + b"," * (len(names) - 1) + b"\n")
-    return altered
+
+    schema: pa.Schema
+    compression: str | None = None
+    style: CsvStyle = field(default_factory=CsvStyle)
+
+    def header(self) -> bytes:
+        names = pa.array(self.schema.names, TEXT)
+        cells = _quoted(names if self.style.raw_text else _escaped(names))
+        return bytes(_compressed(",".join(cells.to_pylist()).encode() + b"\n", self.compression))
+
+    def encode(self, table: pa.Table) -> Block:
+        names, raw = self.schema.names, self.style.raw_text
+        plain = list(map(as_cells, names, (column.combine_chunks() for column in table.columns)))
+        columns = [_escaped(each) if each.type == TEXT and not raw else each for each in plain]
+        escaped = any(before is not after for before, after in zip(plain, columns, strict=True))
+        if len(columns) == 1 and columns[0].null_count:  # readers skip an empty line
+            columns = [columns[0].cast(TEXT).fill_null("")]
+        ends_in_nulls = bool(len(table)) and not any(each[-1:].drop_null() for each in columns)
+        columns = [each[:-1] for each in columns] if ends_in_nulls else columns
+        if any(bare := [name in self.style.numerals for name in names]):
+            text = _lines(columns, bare)
+        else:
+            sink, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=False)
+            csv.write_csv(pa.record_batch(columns, names), sink, options)
+            text = sink.getvalue()
+        return Block(_compressed(text, self.compression), ends_in_nulls, escaped)
+
+    def after(self, note: bool) -> bytes:
+        return self._null_row(b"") if note else b""
+
+    def trailer(self, blocks: Sequence[Placed]) -> bytes:
+        return self._null_row(b'""') if blocks and blocks[-1][1] else b""
+
+    def _null_row(self, first: bytes) -> bytes:
+        return bytes(_compressed(first + b"," * (len(self.schema) - 1) + b"\n", self.compression))
+
+
+@dataclass(frozen=True)
+class JsonFormat(FileFormat):
+    """An object on each line, with a member for every column."""
+
+    schema: pa.Schema
+    compression: str | None = None
+
+    def header(self) -> bytes:
+        return bytes(_compressed(b"", self.compression))  # or a file with no rows would be damaged
+
+    def encode(self, table: pa.Table) -> Block:
+        names, columns = self.schema.names, (column.combine_chunks() for column in table.columns)
+        lines = objects(names, list(map(as_json, names, columns)), len(table), "\n")
+        return Block(_compressed(text_of(lines), self.compression))
 
 
 def unescaped(cells: pa.Array) -> pa.Array:
@@ -64,8 +95,16 @@ def unescaped_cell(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and re.match(_FORMULA, cell[1:]) else cell
 
 
+def _compressed(text: Any, codec: str | None) -> Any:
+    """A gzip member or a Zstandard frame. Readers take any number of those as one file."""
+    return pa.Codec(codec, _LEVELS[codec]).compress(text) if codec else text
+
+
 def _escaped(cells: pa.Array) -> pa.Array:
     """The cells with any that a spreadsheet would run escaped; the same array if there is none."""
+    offsets, data = bytes_of(cells)
+    if not len(data) or not _STARTS_FORMULA[data.take(offsets[:-1], mode="clip")].any():
+        return cells
     formulas = matches(cells, f"^{_FORMULA}")
     if formulas.true_count:
         formulas = computed("and_not", formulas, matches(cells, _SIGNED))
@@ -74,46 +113,37 @@ def _escaped(cells: pa.Array) -> pa.Array:
     return computed("if_else", formulas, replaced(cells, f"^{_FORMULA}", r"'\1"), cells)
 
 
-def _lines(columns: list[pa.Array], bare: list[bool]) -> pa.Buffer:
+def _lines(columns: list[pa.Array], bare: list[bool]) -> np.ndarray:
     """Format rows as lines of CSV.
 
     PyArrow's writer quotes all text. Here a `bare` column has quotes only where it must.
     """
-    empty, quote, comma, end = (pa.scalar(mark, pa.large_string()) for mark in ("", '"', ",", "\n"))
-    fields = []
+    pieces: list[Any] = [""]  # cells, with the text that all rows have between them
     for column, is_bare in zip(columns, bare, strict=True):
-        cells = column.cast(pa.large_string())
-        special = matches(cells, r'^$|^[#%\s]|[",\r\n]|\s$') if is_bare else None
-        if _is_text(column) and (special is None or special.true_count):
-            quoted = _joined([quote, replaced(cells, '"', '""', None), quote], empty)
-            cells = quoted if special is None else computed("if_else", special, quoted, cells)
-        fields.append(cells.fill_null(empty))
-    lines = _joined([_joined(fields, comma), end], empty)
-    return lines.buffers()[2][: computed("sum", computed("binary_length", lines)).as_py()]
+        cells, quote = column.cast(TEXT), ""
+        if column.type == TEXT and is_bare:
+            cells = _quoted_where_needed(cells)
+        elif column.type == TEXT and column.null_count:
+            cells = _quoted(cells)
+        elif column.type == TEXT:
+            cells, quote = _doubled(cells), '"'
+        pieces[-1] += quote
+        pieces += cells.fill_null("") if cells.null_count else cells, quote + ","
+    pieces[-1] = pieces[-1][:-1] + "\n"
+    return text_of(joined(*pieces))
 
 
-def _joined(pieces: list[pa.Array], between: pa.Scalar) -> pa.Array:
-    return computed("binary_join_element_wise", *pieces, between)
+def _quoted_where_needed(cells: pa.Array) -> pa.Array:
+    empty = np.count_nonzero(np.diff(bytes_of(cells)[0]) == 0)
+    if not empty and not _MAY_NEED_QUOTES[text_of(cells)].any():
+        return cells
+    special = matches(cells, r'^$|^[#%\s]|[",\r\n]|\s$')
+    return computed("if_else", special, _quoted(cells), cells) if special.true_count else cells
 
 
-def _check_years(name: str, column: pa.Array) -> None:
-    """Raise for a year that PyArrow cannot format: it would write a complaint into the cell."""
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        kind = pa.timestamp(column.type.unit) if pa.types.is_timestamp(column.type) else column.type
-        ends = computed("min_max", column.cast(kind)).values()
-        if any(str(end.cast(pa.string())).startswith("<") for end in ends):
-            raise InputError(
-                f"column {name!r} has a time past the year 32767, which CSV cannot hold. Check its "
-                "unit, or use another format."
-            )
+def _quoted(cells: pa.Array) -> pa.Array:
+    return joined('"', _doubled(cells), '"')
 
 
-def _printable(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    text = column.type in (pa.string(), pa.string_view())
-    return column.cast(pa.large_string()) if text else column
-
-
-def _is_text(column: pa.Array) -> bool:
-    return column.type == pa.large_string()
+def _doubled(cells: pa.Array) -> pa.Array:
+    return with_replaced(cells, '"', '""') if (text_of(cells) == ord('"')).any() else cells

@@ -12,7 +12,7 @@ from ....chunked.arrays import spans
 from ....chunked.columns import with_range_from
 from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
-from ....chunked.formats.parquet import spelled, write_parquet
+from ....chunked.formats.parquet import ParquetFormat, spelled
 from ....chunked.fs import replacing
 from ...core import SavedInput
 from ._save_options import SaveOptions, names_of
@@ -48,9 +48,9 @@ def save_part(path: Path, table: pa.Table) -> None:
     if not table.num_columns:
         raise InputError(f"{NAME} has no columns.")
     with converting("a column"), replacing(path) as draft:
-        fields = (spelled(_storable(field)) for field in table.schema)
+        fields = (spelled(field) for field in table.schema)
         schema = pa.schema(fields, table.schema.metadata)
-        write_parquet(draft, schema, table.cast(schema).combine_chunks().to_batches())
+        draft.write_bytes(ParquetFormat(schema).file_of(table))
 
 
 @contextmanager
@@ -73,11 +73,3 @@ def _regrouped(batches: Iterable[pa.RecordBatch], nbytes: int) -> Iterator[pa.Ta
                 held, size = [], 0
     if held:
         yield pa.Table.from_batches(held)
-
-
-def _storable(field: pa.Field) -> pa.Field:
-    """Polars' text is views, which Parquet cannot slice."""
-    kind = field.type
-    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
-        return field.with_type(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
-    return field.with_type(pa.large_string()) if kind == pa.string_view() else field
