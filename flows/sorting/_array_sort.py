@@ -91,7 +91,9 @@ class ArraySort:
         extent, encoding, encoded = self.extent, None, 0
         if self.format not in STORED:
             share = budget.host_room // (4 if budget.device == "cpu" else 3)
-            encoding = plan_encoding(share, budget.threads, extent.columns, extent.nbytes)
+            encoding = plan_encoding(
+                share, budget.threads, extent.columns, extent.nbytes, self.format
+            )
             if encoding is None:
                 return None
             encoded = encoding.memory + encoding.threads * encoding.batch_bytes

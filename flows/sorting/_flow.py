@@ -11,7 +11,6 @@ from typing import Annotated, Any, Unpack
 import numpy as np
 
 from ...chunked import InputError
-from ...chunked.columns import array_layout
 from ...chunked.errors import listing
 from ...clusters.memory import Budget
 from ..core import Context, Input
@@ -126,7 +125,7 @@ def sort(
         named, collapses = by is not None, unique or distinct > 0
         job.input = carry(job.input, context.format, list(directions), named, collapses)
         own = ArraySort.of(context, job.input, request)
-        own = own or TableSort(job.input, source, request)
+        own = own or TableSort(context, job.input, source, request)
         return finish(job, own.run(context, admit_sort(context, own, own.plan), "sort"))
 
 
@@ -134,10 +133,7 @@ def admit_sort(
     context: Context, sort: ArraySort | TableSort, planner: Callable[[Budget], Any]
 ) -> Any:
     """Admit a job's last stages, with those that write a .npy file from the store."""
-    if context.format == ".npy":
-        array_layout(sort.schema, ())  # refuses times and text before any work
-    else:
-        check_writable(context, sort.schema)
+    check_writable(context, sort.schema)
     return context.admit(planner, sort.extent if context.format == ".npy" else None, last=True)
 
 

@@ -30,8 +30,8 @@ _LONG_PIECE = 8  # runs: a piece that has more saves checkpoints
 
 
 class TableSort:
-    def __init__(self, input: Input, source: Dataset, request: Request) -> None:
-        self.request, self._style = request, input.csv_style
+    def __init__(self, context: Context, input: Input, source: Dataset, request: Request) -> None:
+        self.request, self._style, self._format = request, input.csv_style, context.format
         self._columns = InputColumns(input, source, request)
 
     @property
@@ -57,6 +57,7 @@ class TableSort:
             read=data.nbytes + ROW_BYTES * extent.rows,
             keyed=extent.nbytes + (2 * keys if twice else keys) + ROW_BYTES * extent.rows,
             written=extent.nbytes,
+            format=self._format,
             columns=len(data.schema) + 2,
             overhead=data.overhead + (request.places.overhead(0) if request.places else 0),
             copies=6 if twice else 4,
@@ -128,7 +129,8 @@ class TableSort:
         request, schema = self.request, recipe.schema
         if context.format not in STORED:
             order = request.recorded_order([key.name for key in recipe.keys if key.order != "own"])
-            return table_target(context, schema, self._style, units, list(order.items()))
+            sorted_by = list(order.items())
+            return table_target(context, schema, self._style, units, sorted_by, recipe.categories)
         unsearchable = [key.name for key in recipe.keys if key.order == "reading"]
         unsearchable += [field.name for field in schema if not _is_searchable(field.type)]
         order = request.recorded_order(unsearchable) if context.format == ".zarr" else {}

@@ -25,6 +25,7 @@ class TableSize:
     read: int  # bytes, decoded
     keyed: int  # of the runs
     written: int
+    format: str  # the output's
     columns: int
     overhead: int  # of a thread that decodes
     copies: int  # of a run's rows, while it is sorted
@@ -80,7 +81,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
     decode_bytes = min(_DECODE_BYTES, 2 * run_bytes // _DECODE_COPIES)
     window = min(2 * room // (5 * _WINDOWS), 2 * size.keyed + (256 << 10))
     sorting = room - _WINDOWS * window
-    encoding = plan_encoding(2 * sorting // 3, threads, size.columns, size.written)
+    encoding = plan_encoding(2 * sorting // 3, threads, size.columns, size.written, size.format)
     if encoding is None or run_bytes < max(16 << 10, 256 * size.columns):
         return None
     range_bytes = min(encoding.batch_bytes, sorting // (3 * _RANGE_COPIES * encoding.threads))

@@ -6,31 +6,19 @@ encodings, which PyArrow cannot gather.
 
 import pyarrow as pa
 
-from ....chunked.columns import Categories, computed, restored
+from ....chunked.columns import Categories, computed, restored, with_leaves
 
 
 def carried_type(kind: pa.DataType) -> pa.DataType:
+    return with_leaves(kind, _carried_leaf)
+
+
+def _carried_leaf(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return carried_type(kind.value_type)
-    if kind == pa.string_view():
+    if pa.types.is_string_view(kind):
         return pa.large_string()
-    if kind == pa.binary_view():
-        return pa.large_binary()
-    if not kind.num_fields:
-        return kind
-    fields = [kind.field(place) for place in range(kind.num_fields)]
-    carried = [field.with_type(carried_type(field.type)) for field in fields]
-    if carried == fields:
-        return kind
-    if pa.types.is_struct(kind):
-        return pa.struct(carried)
-    if pa.types.is_map(kind):
-        return pa.map_(*carried[0].type, kind.keys_sorted)
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(carried[0], kind.list_size)
-    if pa.types.is_list(kind):
-        return pa.list_(carried[0])
-    return pa.large_list(carried[0]) if pa.types.is_large_list(kind) else kind
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def to_carried(array: pa.Array, kind: pa.DataType) -> pa.Array:
