@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, RowNumbers, spans, unchecked
 from ...chunked.columns import Column
+from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.stores import Network, column_groups, finish_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
@@ -54,6 +55,8 @@ class ArraySort:
         names = request.names_read
         if request.drops_rows or len(names) > _MOST_COLUMNS:
             return None
+        if isinstance(input.data, ParquetFiles) and input.data.lost_orders & request.keys.keys():
+            return None  # which refuses them
         found = columns_in_place(context, input.data, names)
         if found is None or not found[0][0].rows:
             return None

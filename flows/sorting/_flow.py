@@ -151,8 +151,7 @@ def _leading(input: Input, distinct_on: By, directions: dict[str, bool]) -> int:
     names = columns_named(input, distinct_on, "--distinct-on")
     if set(names) != set(list(directions)[: len(names)]):
         raise InputError(
-            f"--distinct-on must name the first keys of --by, which are {listing(list(directions))}. "
-            f"Start --by with {listing(names)}."
+            f"--distinct-on must name the first keys. Start --by with {listing(names)}."
         )
     return len(names)
 

@@ -99,7 +99,7 @@ def test_a_merge_frees_its_runs_as_it_goes_and_still_resumes(text, one, tmp_path
         with suppress(OutputError), stopping(1):
             result = flows.sort(*paths, **within("4MiB", one))
             break
-        chunks = tmp_path.glob("*.partial/*/scratch/runs1/**/c/*")
+        chunks = tmp_path.glob(f"*.partial/*/scratch/{'runs-*/*' if text else 'runs1/**/c'}/*")
         sizes.append(sum(chunk.stat().st_size for chunk in chunks))
     assert result.to_arrow()["key"].to_pylist() == sorted(keys.tolist())
     assert any(0 < size < 0.7 * max(sizes) for size in sizes[sizes.index(max(sizes)) :])
