@@ -74,8 +74,18 @@ def table_target(
     categories: Mapping[str, Categories | None] | None = None,
 ) -> TableTarget:
     """Where a stage's units write the output, in any format but Zarr and `.npy`."""
+    _notice_lost_network(context, schema)
     format = context.output.file_format(schema, style, sorted_by, categories)
     return TableTarget(_output_path(context, units), format, context.output, units)
+
+
+def _notice_lost_network(context: Context, schema: pa.Schema) -> None:
+    network = Network.of(schema)
+    if network and network.undirected and context.format in (".csv", ".jsonl", ".npy"):
+        context.notice(
+            f"a {context.format} file does not record that these edges are undirected, or the "
+            "vertices that have none. For a graph flow, write .zarr or .parquet."
+        )
 
 
 def _output_path(context: Context, units: int) -> Path:
@@ -125,13 +135,9 @@ def write_output(
     """Write `data` in the output's format. Returns the file or folder to commit."""
     stage = plan.stages[0]
     name = f"write-{stage.units}"
-    network = isinstance(data, Table) and Network.of(data.schema)
-    if network and network.undirected and context.format in (".csv", ".jsonl", ".npy"):
-        context.notice(
-            f"a {context.format} file does not record that these edges are undirected, or the "
-            "vertices that have none. For a graph flow, write .zarr or .parquet."
-        )
     if context.format == ".npy":
+        if isinstance(data, Table):
+            _notice_lost_network(context, data.schema)
         path = _output_path(context, 1)
         files = context.run(stage, [partial(_write_npy, data, path, plan.batch_bytes)], name)
         context.check_built(path, lambda: files)

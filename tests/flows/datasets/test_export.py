@@ -47,7 +47,7 @@ def test_a_matrix_in_every_format(name, three, tmp_path):
 
 
 def test_parts_are_written_by_several_workers_and_keep_their_order(three, tmp_path):
-    result = flows.sort(np.arange(900_000)[::-1], f"{tmp_path}/parts/", **three)
+    result = flows.export(pa.table({"0": np.arange(900_000)}), f"{tmp_path}/parts/", **three)
     assert len(list(result.path.iterdir())) == 3
     np.testing.assert_array_equal(pq.read_table(result.path)["0"], np.arange(900_000))
 

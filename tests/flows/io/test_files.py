@@ -13,7 +13,7 @@ import scipy.io
 
 from outcore import flows
 from outcore.flows.cli import main
-from tests.support import by_vertex
+from tests.support import by_vertex, within
 
 
 @pytest.fixture
@@ -204,11 +204,12 @@ def test_a_sparse_matrix_keeps_its_size_and_weights_through_parquet(run, tmp_pat
 )
 def test_files_shared_among_workers_read_as_one_workers_do(parts, one, three, tmp_path):
     (folder := tmp_path / "parts").mkdir()
-    for number, cells in enumerate([["5"] * 2000, *parts]):
+    for number, cells in enumerate([["5"] * 9000, *parts]):
         rows = (f"{10_000 * number + row},{cell}\n" for row, cell in enumerate(cells))
         (folder / f"{number}.csv").write_text("key,cell\n" + "".join(rows))
+    three = within("1MiB", three)  # or else one worker would do it all
     alone, shared = (flows.sort(folder, by="key", **options) for options in (one, three))
-    assert shared.to_arrow() == alone.to_arrow() and alone.rows == 2000 + sum(map(len, parts))
+    assert shared.to_arrow() == alone.to_arrow() and alone.rows == 9000 + sum(map(len, parts))
     assert flows.plan(flows.sort, folder, by="key", **three).to_dict()["stages"][0]["units"] == 3
 
 
