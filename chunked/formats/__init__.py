@@ -4,6 +4,7 @@ Text, Parquet and Arrow IPC have folders of their own. `cudf_reader` is a door t
 importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
+from ._card_types import decoded_on_card, exact_on_card
 from ._cell_parsers import (
     as_given,
     checked_digits,
@@ -56,6 +57,8 @@ __all__ = [
     "checksum",
     "content_digest",
     "could_match",
+    "decoded_on_card",
+    "exact_on_card",
     "first_file",
     "first_refused",
     "formatted_times",

@@ -89,7 +89,9 @@ class Card:
                         del table
                 if done < own.rows:
                     mark = 0, sum(part.group_rows[: groups[0]]) + done
-                    yield from (self.from_arrow(b) for _, b in piece.only([own]).marked(nbytes, mark))
+                    yield from (
+                        self.from_arrow(b) for _, b in piece.only([own]).marked(nbytes, mark)
+                    )
 
     def _decoded(self, part: Part, files: ParquetFiles, nbytes: int) -> Iterator[Any]:
         """The part's rows, or as many of them as cuDF can give."""

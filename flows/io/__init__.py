@@ -3,7 +3,7 @@
 It uses `core` and `spec`.
 """
 
-from ._decoding import Decoding, plan_decoding
+from ._decoding import Decoding, plan_decoding, wants_cudf
 from ._first_row import looks_like_names
 from ._lanes import in_lanes
 from ._passthrough import carry
@@ -47,5 +47,6 @@ __all__ = [
     "npy_layout",
     "plan_decoding",
     "table_target",
+    "wants_cudf",
     "write_output",
 ]

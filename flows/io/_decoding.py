@@ -1,12 +1,13 @@
-"""How many threads decode an input, and in what batches."""
+"""What decodes an input: how many threads and in what batches, or cuDF."""
 
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
-from ...chunked import Matrix
+from ...chunked import InputError, Matrix
 from ...chunked.formats import Stream
 from ...chunked.stores import matrix_source
-from ..core import COPIES
+from ..core import COPIES, Context
 
 _BATCH_BYTES = 16 << 20
 _GOOD_BATCH = 1 << 20  # a thread is added only while each still gets this much
@@ -50,3 +51,11 @@ def plan_decoding(
     if memory > room:
         return None
     return Decoding(stream, threads, threads * batch + ahead, batch, memory + ahead)
+
+
+def wants_cudf(context: Context) -> bool:
+    """Whether a step that has a use for rows on the card is to have cuDF decode them there."""
+    possible = context.budget.device == "gpu" and find_spec("pylibcudf") is not None
+    if context.reader == "cudf" and not possible:
+        raise InputError("--reader cudf needs a GPU, and outcore's cudf extra.")
+    return possible and context.reader != "arrow"

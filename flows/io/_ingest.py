@@ -23,7 +23,7 @@ from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
 from ..core import Context
-from ._decoding import Decoding, plan_decoding
+from ._decoding import Decoding, plan_decoding, wants_cudf
 from ._lanes import Tell, in_lanes
 
 Writer = TableWriter | MatrixWriter
@@ -67,6 +67,7 @@ def store(
     context: Context, stream: Rows, new_writer: NewWriter, into: Path | None
 ) -> tuple[list[Path], int | None]:
     """The stores' paths. When only planning, nothing is stored, and the rows are counted."""
+    wants_cudf(context)  # for its refusal: rows that go to a store are quicker by PyArrow
     files = stream.paths if isinstance(stream, Stream) else ()
     file_bytes = sum(file.stat().st_size for file in files)
     pieces = [stream] if into == context.store else _pieces(stream, context.budget)

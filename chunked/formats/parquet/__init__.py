@@ -3,10 +3,20 @@
 It may use all that `formats` has and uses, but not `text`.
 """
 
-from ._file import spelled
+from ._checksums import pages_are_sound
+from ._file import opened, spelled
 from ._footers import block_of
 from ._reader import ParquetFiles, Part
 from ._row_groups import RowGroups
 from ._writer import ParquetFormat
 
-__all__ = ["ParquetFiles", "ParquetFormat", "Part", "RowGroups", "block_of", "spelled"]
+__all__ = [
+    "ParquetFiles",
+    "ParquetFormat",
+    "Part",
+    "RowGroups",
+    "block_of",
+    "opened",
+    "pages_are_sound",
+    "spelled",
+]

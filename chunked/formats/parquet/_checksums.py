@@ -13,7 +13,9 @@ _STORED_SIZE, _CHECKSUM = 3, 4  # the ids of PageHeader's fields
 _HEADER_BYTES = 16 << 10  # with the statistics that it may hold
 
 
-def pages_are_sound(path: Path, footer: Any, groups: Sequence[int], leaves: Collection[int]) -> bool:
+def pages_are_sound(
+    path: Path, footer: Any, groups: Sequence[int], leaves: Collection[int]
+) -> bool:
     """Whether no page of these columns fails its checksum. Most writers leave those out."""
     with open_native(path) as file:
         for chunk in (footer.row_group(group).column(leaf) for group in groups for leaf in leaves):

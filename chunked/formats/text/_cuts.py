@@ -1,9 +1,10 @@
 """Where a text file can be cut into ranges that are each whole rows, and can be read alone."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 
 from .._threads import in_order
 from ._block_scan import scan
@@ -31,6 +32,13 @@ def cut_text(start: TextPosition, nbytes: int, dialect: Dialect) -> Iterator[Tex
                 yield replace(start, end=end)
                 start, wanted = replace(start, offset=end), end + step - (end - top) % step
     yield start
+
+
+def rejoined(starts: Iterable[TextPosition]) -> Iterator[TextPosition]:
+    """Neighbouring ranges of one file, as one."""
+    for _, own in groupby(starts, lambda start: start.path):
+        first, *later = own
+        yield replace(first, end=later[-1].end) if later else first
 
 
 def _row_ends(start: TextPosition, size: int, dialect: Dialect) -> Iterator[int]:

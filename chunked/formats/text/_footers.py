@@ -1,9 +1,10 @@
 """What follows a text file's last row: a footer, bare delimiters, or a row of totals."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, islice, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...arrays import spans
 from ...columns import computed, is_number
 from ...errors import InputError
 from ._blocks import TextPosition, blocks, count_lines, lines_from
+from ._dialect import Dialect
 
 Parsed = tuple[pa.Table, TextPosition, Any]  # a block's rows, its place and its bytes
 
@@ -46,16 +48,18 @@ def _counted_lines(top: TextPosition) -> tuple[int, list[tuple[int, TextPosition
     return count, starts
 
 
-def without_last_nulls(tables: Iterable[Parsed], null_row: bytes, nbytes: int) -> Iterator[Parsed]:
+def without_last_nulls(
+    tables: Iterable[Parsed], dialect_of: Callable[[Path], Dialect], nbytes: int
+) -> Iterator[Parsed]:
     """Bare delimiters are a row of nulls only if another row follows them in their file.
 
     Rows that had to wait for one come with no bytes, and so does that one: no read starts there.
     """
-    for _, part in groupby(tables, lambda parsed: parsed[1].path):
-        waiting = 0
+    for path, part in groupby(tables, lambda parsed: parsed[1].path):
+        waiting, null_row = 0, dialect_of(path).null_row
         for table, place, block in part:
             bare = 0
-            if len(table) and not table.column(0)[-1].is_valid:
+            if null_row and len(table) and not table.column(0)[-1].is_valid:
                 filled = len(bytes(block).rstrip(null_row[:1] + b"\r\n"))
                 bare = bytes(block)[filled:].splitlines()[bool(filled) :].count(null_row)
             if bare < len(table):

@@ -7,6 +7,7 @@ time.
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as json
 
-from ...columns import computed, leaves_of, to_numpy, with_leaves
+from ...columns import leaves_of, to_numpy, with_leaves
 from ...errors import InputError, NoRows, first_line
 from .._packed_list import PackedList
 from .._part_schemas import wider, with_folder_columns
@@ -29,7 +30,7 @@ _BLOCK_BYTES = 512 << 10
 _SEGMENT_BYTES = 8 << 20
 _MOST_THREADS = 16
 _EXACT = 2**53  # a float64 holds every integer up to this
-_LONG_INTEGER = re.compile(rb"[:,\[]\s*-?\d{16,}\s*[,}\]]")
+_LONG_INTEGER = re.compile(rb"[:,\[]\s*(-?\d{16,})\s*(?=[,}\]])")
 # Python and DuckDB write these words, which JSON lacks. They are parsed as numbers that nobody has.
 _STAND_INS = {
     b"NaN": b"3.1790458812270631e-307",
@@ -37,7 +38,6 @@ _STAND_INS = {
     b"-Infinity": b"-7.4406128395521187e-307",
 }
 _NOT_FINITE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|NaN|-?Infinity')
-_DIGITS = pa.decimal128(38, 0)
 
 
 class _Surveyed(NamedTuple):
@@ -113,18 +113,30 @@ def _parsed(place: TextPosition, block: bytearray, schema: pa.Schema, others: An
     except (pa.ArrowException, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
             raise place.not_text() from None
-        row = re.search(r"\s*in row (\d+)", cause := first_line(error))
-        lines = [number for number, line in enumerate(block.splitlines()) if line.strip()]
-        where = place.named(lines[min(int(row[1]) if row else 0, len(lines) - 1)])
+        cause = re.sub(r"\s*in row \d+", "", first_line(error)).rstrip(".")
+        where = place.named(_first_bad_line(block, schema, others))
         if "changed from object to array" in cause and block.lstrip().startswith(b"["):
             raise InputError(
                 f"{where} starts a JSON array. Only JSON Lines is read, with an object on each "
                 "line: `jq -c '.[]'` writes that."
             ) from None
         raise InputError(
-            f"{where} cannot be read: {cause.replace(row[0] if row else '', '').rstrip('.')}. JSON "
-            "Lines has one object on each line, and a member has one type."
+            f"{where} cannot be read: {cause}. JSON Lines has one object on each line, and a "
+            "member has one type."
         ) from None
+
+
+def _first_bad_line(block: bytearray, schema: pa.Schema, others: Any) -> int:
+    lines = block.splitlines(keepends=True)
+
+    def fails(last: int) -> bool:
+        try:
+            _read(b"".join([*lines[: last + 1], b"{}"]), schema, others)
+        except pa.ArrowException:
+            return True
+        return False
+
+    return bisect_left(range(len(lines) - 1), True, key=fails)
 
 
 def _read(block: bytes | bytearray, schema: pa.Schema, others: Any) -> pa.Table:
@@ -151,10 +163,12 @@ def _survey(place: TextPosition, block: bytearray) -> _Surveyed:
     fields, long = [], set()
     for field, column in zip(table.schema, table.columns, strict=True):
         kind = with_leaves(field.type, lambda k: pa.string() if pa.types.is_timestamp(k) else k)
-        large = {leaf.type for leaf in _leaves(column.combine_chunks()) if _is_large(leaf)}
-        if pa.float64() in large and _has_long_integers(block, field):
-            kind = _exact_type(place, block, field)
-        if pa.int64() in large or (kind != field.type and pa.float64() in large):
+        large = [_large_among(leaf) for leaf in _leaves(column.combine_chunks())]
+        floats = {number for own in large if own.dtype.kind == "f" for number in own.tolist()}
+        if floats and any(float(each[1]) in floats for each in _LONG_INTEGER.finditer(block)):
+            kind = _exact_type(place, block, field.with_type(kind))
+            long.add(field.name)
+        elif any(own.dtype.kind == "i" and len(own) for own in large):
             long.add(field.name)
         fields.append(field.with_type(kind))
     return _Surveyed(place, len(block), pa.schema(fields), len(table), table.nbytes, long)
@@ -169,37 +183,29 @@ def _leaves(values: pa.Array) -> Iterator[pa.Array]:
         yield from _leaves(values.values) if pa.types.is_list(values.type) else [values]
 
 
-def _is_large(values: pa.Array) -> bool:
+def _large_among(values: pa.Array) -> np.ndarray:
+    """The numbers that are beyond the integers that a float holds."""
     if values.type not in (pa.int64(), pa.float64()):
-        return False
-    ends = (end.as_py() or 0 for end in computed("min_max", values).values())
-    return max(map(abs, ends)) >= _EXACT
-
-
-def _has_long_integers(block: bytearray, field: pa.Field) -> bool:
-    """Whether a column that PyArrow has read as large floats was written with such integers."""
-    if field.type != pa.float64():
-        return bool(_LONG_INTEGER.search(block))
-    name = re.escape(field.name.encode()) if field.name.isascii() else b""
-    return bool(re.search(name + rb'"\s*' + _LONG_INTEGER.pattern, block))
+        return np.empty(0)
+    numbers = to_numpy(values.drop_null())
+    return numbers[(numbers >= _EXACT) | (numbers <= -_EXACT)]
 
 
 def _exact_type(place: TextPosition, block: bytearray, field: pa.Field) -> pa.DataType:
-    for leaf in pa.uint64(), _DIGITS:
-        kind = with_leaves(field.type, lambda k, leaf=leaf: leaf if k == pa.float64() else k)
-        try:
-            return _read(block, pa.schema([field.with_type(kind)]), "ignore").schema.types[0]
-        except pa.ArrowException:
-            continue
-    raise _would_round(place, field.name)
+    """For integers beyond int64, which PyArrow reads as floats unless it is told otherwise."""
+    kind = with_leaves(field.type, lambda leaf: pa.uint64() if leaf == pa.float64() else leaf)
+    try:
+        return _read(block, pa.schema([field.with_type(kind)]), "ignore").schema.types[0]
+    except pa.ArrowException:
+        raise _would_round(place, field.name) from None
 
 
 def _join_types(kinds: dict[str, Any], long: set[str], block: _Surveyed) -> None:
     for field in block.schema:
         before = kinds.get(field.name, pa.null())
         both = {before, field.type}
-        if len(both) == 2 and both <= {pa.int64(), pa.uint64(), _DIGITS}:
-            kind = _DIGITS if _DIGITS in both else pa.uint64()
+        if both == {pa.int64(), pa.uint64()}:
+            kind = pa.uint64()
         elif (kind := wider(before, field.type)) is None:
             raise InputError(
                 f"{block.place.named()} or below: {field.name!r} is {field.type}, and it was "
@@ -216,6 +222,6 @@ def _exact_leaves(kind: pa.DataType) -> int:
 
 def _would_round(place: TextPosition, name: str) -> InputError:
     return InputError(
-        f"{place.named()} or below: {name!r} has fractions, and integers that a float would round. "
-        "Write one or the other as text."
+        f"{place.named()} or below: {name!r} has numbers that only a float holds, and integers "
+        "that a float would round. Write them as text."
     )

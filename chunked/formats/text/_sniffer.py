@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from .._cells import NULLS, is_word, mostly_figures, nulls_of, type_of
 from .._given_types import types_by_name
 from .._options import TextOptions
 from .._packed_list import PackedList
+from .._part_schemas import drift_notice
 from ._blocks import TextPosition
 from ._delimiters import decimal_of, dialect_of
 from ._dialect import Dialect
@@ -60,15 +61,29 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
     trailing = tuple(
         takewhile(lambda name: name in heading.index and not any(columns[name]), unused)
     )
+    quoted = {name for place, name in enumerate(names) if _is_quoted(rows[:9], place)}
+    starts, layouts = PackedList([header.end if header else head.place]), {}
+    for each in heads:
+        if trailing or not _has_drifted(each, dialect, heading):
+            starts.append(_start_of(each, dialect, heading, numeric, head))
+            continue
+        settled = {"header": True, "decimal": decimal, "delimiter": dialect.delimiter, "types": ()}
+        other = open_text([each.place.path], replace(options, **settled))
+        starts.append(other.starts[0])
+        layouts[each.place.path] = other.names
+        quoted |= other.quoted - columns.keys()
+        columns |= {name: list(other.sample[name]) for name in other.names if name not in columns}
+    if len(columns) > len(names):
+        layouts, names = dict.fromkeys(paths, names) | layouts, tuple(columns)
     given = types_by_name(options.types, names, path)
     types = [
         (name, given[name].kind if name in given else type_of(columns[name], decimal, nulls))
         for name in names[: len(names) - len(trailing)]
     ]
     unlike_a_row = any(map(is_word, numeric)) or (len(names) > 1 and is_usual(names[:2]))
-    later = (_start_of(each, dialect, heading, numeric, head) for each in heads)
     guessed_data = header is comment and names_wanted if header else options.header is None
-    notices = []
+    distinct = set(layouts.values())
+    notices = [*drift_notice([n for n in names if any(n not in own for own in distinct)])]
     if header and heading.title:
         notices.append(
             f"{path}: the header is line {header.lines.start}, below a title. --skip-rows says so "
@@ -79,7 +94,8 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
         schema=pa.schema(types),
         index=heading.index,
         notices=tuple(notices),
-        starts=PackedList(chain([header.end if header else head.place], later)),
+        starts=starts,
+        layouts=layouts,
         dialect=dialect,
         names=names,
         options=options,
@@ -90,7 +106,7 @@ def open_text(paths: Sequence[Path], options: TextOptions) -> TextFile:
         guessed_data=guessed_data,
         remarks=head.remarks,
         sample={name: cells[:100] for name, cells in columns.items()},
-        quoted=frozenset(name for n, name in enumerate(names) if _is_quoted(rows[:9], n)),
+        quoted=frozenset(quoted),
         all_quoted=all(r.text.count('"') >= 2 * r.filled for r in (header, *rows[:9]) if r),
         padded=all(row.padded for row in ([header] if header else rows[:9])),
         unsure={name: why for name, why in unsure.items() if name not in given},
@@ -114,6 +130,17 @@ def _is_quoted(rows: Sequence[Row], place: int) -> bool:
     return bool(found) and all(found)
 
 
+def _has_drifted(head: Head, dialect: Dialect, heading: Heading) -> bool:
+    """Whether a later part has a header of its own, with most of the first one's names."""
+    rows = head.rows(replace(dialect, width=0), heading.title + 1)
+    if not heading.header or len(rows) <= heading.title:
+        return False
+    if any(row.cells == heading.header.cells for row in rows):
+        return False
+    ours, theirs = set(heading.header.cells) - {""}, set(rows[heading.title].cells)
+    return 2 * len(ours & theirs) > min(len(ours), len(theirs))
+
+
 def _start_of(
     head: Head, dialect: Dialect, heading: Heading, numeric: Sequence[str], lead: Head
 ) -> TextPosition:
@@ -134,7 +161,7 @@ def _start_of(
     ):
         raise InputError(
             f"{head.place.path} starts with {(odd or rows[0]).text[:60]!r}, unlike "
-            f"{lead.place.path}. Give the parts the same columns in the same order or, with no "
+            f"{lead.place.path}. Give the parts headers that share most of their names or, with no "
             "header, pass --no-header."
         )
     return head.place if head.remarks == lead.remarks and not header else head.top

@@ -4,19 +4,19 @@ No cell is ever altered. A column whose type turns out too narrow ends the pass 
 `NeedsWiderType`, and the caller starts again.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.csv as csv
 
 from ...columns import computed
-from ...errors import InputError, first_line
+from ...errors import InputError
 from .._cell_parsers import (
     converted,
     first_refused,
@@ -34,10 +34,11 @@ from .._stream import Stream, gathered
 from .._threads import in_order, read_ahead
 from ._block_scan import RowScan, scan
 from ._blocks import TextPosition, blocks, count_lines, ranges, read_range
-from ._cuts import cut_text, text_bytes
+from ._cuts import cut_text, rejoined, text_bytes
 from ._dialect import Dialect
 from ._footers import refusing_totals, without_last_nulls
 from ._header import marked_row_error
+from ._parser_errors import explained
 from ._writer import unescaped
 
 T = TypeVar("T")
@@ -68,6 +69,7 @@ class TextFile(Stream):
     starts: Sequence[TextPosition]  # of each part's first row
     dialect: Dialect
     names: tuple[str, ...]  # of all its columns
+    layouts: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # parts with other names
     options: TextOptions = field(default_factory=TextOptions)
     header: bytes = b""  # its line, where a row could not be the same
     guessed: bool = False  # whether the first row is taken as names with no numbers to judge by
@@ -118,11 +120,25 @@ class TextFile(Stream):
         size, starts = max(1, nbytes * 1024 // max(1, self._decoded_bytes(1024))), self.starts
         if not self._may_end_in_totals:  # which only a whole file's sums show
             starts = chain.from_iterable(cut_text(start, size, self.dialect) for start in starts)
-        return [self.only(_rejoined(some)) for some in gathered(starts, text_bytes, size)]
+        return [self.only(rejoined(some)) for some in gathered(starts, text_bytes, size)]
 
     def only(self, starts: Iterable[TextPosition]) -> "TextFile":
         starts = PackedList(starts)
-        return replace(self, starts=starts, paths=PackedList(start.path for start in starts))
+        paths = PackedList(start.path for start in starts)
+        layouts = {path: self.layouts[path] for path in paths if path in self.layouts}
+        return replace(self, starts=starts, paths=paths, layouts=layouts)
+
+    def _as_in(self, path: Path) -> "TextFile":
+        """With the columns of one part's own header. Those that it lacks are read as nulls."""
+        if not (names := self.layouts.get(path)):
+            return self
+        dialect = replace(
+            self.dialect,
+            width=self.dialect.width and len(names),
+            numbered=self.dialect.numbered and names[0] == self.names[0],
+            null_row=self.dialect.null_row[:1] * (len(names) - 1),
+        )
+        return replace(self, names=names, dialect=dialect, layouts={})
 
     def widest(self, schemas: Sequence[pa.Schema]) -> "TextFile":
         """A copy with the narrowest types that may hold the values of all these schemas."""
@@ -174,7 +190,7 @@ class TextFile(Stream):
             rest = replace(self, starts=self._starts_from(first))
         tables = rest.tables(nbytes)
         if self.dialect.null_row:
-            tables = without_last_nulls(tables, self.dialect.null_row, nbytes)
+            tables = without_last_nulls(tables, lambda path: self._as_in(path).dialect, nbytes)
         elif self._may_end_in_totals:
             tables = refusing_totals(tables)
         for table, place, block in tables:
@@ -229,10 +245,12 @@ class TextFile(Stream):
         self, unit: tuple[TextPosition, Block | int]
     ) -> tuple[pa.Table | None, TextPosition, Block]:
         place, block = unit
+        if place.path in self.layouts:
+            return self._as_in(place.path)._parse(unit)
         direct = isinstance(block, int)
         block = read_range(place, block) if direct else block
         signs, rows = scan(block, self.dialect.marks), None
-        if signs.quotes or (self.dialect.delimiter == " " and len(self.schema) < len(self.names)):
+        if signs.quotes or (self.dialect.delimiter == " " and {*self.names} - {*self.schema.names}):
             rows = self.dialect.scan(block, self.header)  # there, a space could be a field
         if direct and (not len(block) or (signs.quotes and rows and rows.end < len(block))):
             return None, place, b""
@@ -278,7 +296,8 @@ class TextFile(Stream):
         try:
             table = self._read(rows, _retyped(self.schema, self.schema.names, pa.string()), [""])
         except pa.ArrowInvalid as error:
-            raise self._explain(str(error), place, block) from None
+            line_of = partial(self.line_of, place=place, block=block)
+            raise explained(str(error), line_of, self.dialect.delimiter, place.encoding) from None
         escaped = found.apostrophes and not self.options.raw_text
         columns, refused = {}, {}
         for each, column in zip(self.schema, table.columns, strict=True):
@@ -322,26 +341,9 @@ class TextFile(Stream):
                 quoted_strings_can_be_null=len(self.names) == 1,
                 decimal_point=self.dialect.decimal,
                 include_columns=read.names,
+                include_missing_columns=True,
             ),
         ).select(schema.names)
-
-    def _explain(self, error: str, place: TextPosition, block: Block) -> InputError:
-        row = re.search(r"Row #(\d+)", error)
-        where = self.line_of(int(row[1]) - 1 if row else 0, place, block)
-        if ragged := re.search(r"Expected (\d+) columns, got (\d+)", error):
-            fields = "field" if ragged[2] == "1" else "fields"
-            return InputError(
-                f"{where} has {ragged[2]} {fields}, but the table has "
-                f"{ragged[1]}, parted by {self.dialect.delimiter!r}. Give every row the same "
-                "fields, or check --delimiter, --skip-rows and --skip-footer."
-            )
-        if "invalid UTF8" in error:
-            return InputError(
-                f"{where} is not {place.encoding}. Name its encoding with --encoding."
-            )
-        if cell := re.search("to null: invalid value '(.*)'", error, re.S):
-            return InputError(f"{where} has {cell[1][:40]!r} in a column with no name. Name it.")
-        return InputError(f"{where} cannot be read: {first_line(ValueError(error))}")
 
     def _widened(
         self, refused: Mapping[str, pa.Array], place: TextPosition, block: Block
@@ -390,13 +392,6 @@ def widening(attempt: Callable[[Any], T], data: object) -> T:
             return attempt(data)
         except NeedsWiderType as wider:
             data = wider.file
-
-
-def _rejoined(starts: Iterable[TextPosition]) -> Iterator[TextPosition]:
-    """Neighbouring ranges of one file, as one."""
-    for _, own in groupby(starts, lambda start: start.path):
-        first, *later = own
-        yield replace(first, end=later[-1].end) if later else first
 
 
 def _retyped(schema: pa.Schema, names: Sequence[str], kind: pa.DataType) -> pa.Schema:

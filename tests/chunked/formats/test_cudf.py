@@ -20,7 +20,8 @@ from tests.chunked.kinds import FLAT, OPAQUE, PLAIN
 
 NESTED = {name: OPAQUE[name] for name in ("list", "deep", "long")}
 NESTED["struct"] = pa.array([None, {"x": 1.5, "tags": ["a"]}, {"x": None, "tags": None}])
-TABLE = pa.table(PLAIN | NESTED).append_column(pa.field("id", pa.uint32(), False), [[1, 2, 2**31]])
+REQUIRED = pa.field("id", pa.uint32(), False), pa.array([1, 2, 2**31], pa.uint32())
+TABLE = pa.table(PLAIN | NESTED).append_column(*REQUIRED)
 LARGE = pa.table({"k": np.arange(2_000_000), "t": np.arange(2_000_000) % 7})
 
 

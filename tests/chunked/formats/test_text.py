@@ -279,14 +279,13 @@ def test_late_thousands_and_short_rows_never_pass_for_numbers(read, tmp_path):
         read(open_dataset(text(tmp_path, "4 5 6\n" * 3 + "1 2 \n")).select_typed([], ["0", "1"]))
 
 
-def test_later_parts_keep_their_first_rows_and_their_order_of_columns(read, tmp_path):
+def test_later_parts_keep_their_first_rows_and_their_names(read, tmp_path):
     text(tmp_path, "k,2020,2021\nred,1,2\n", "0.csv")
     text(tmp_path, "#f00,3,4\nblue,5,6\n", "1.csv")
     (tmp_path / "latest.csv").symlink_to("1.csv")
     assert read(tmp_path, header=True)["k"] == ["red", "#f00", "blue"]
     text(tmp_path, "k,2021,2020\nx,7,8\n", "2.csv")
-    with pytest.raises(InputError, match="in the same order"):
-        read(tmp_path, header=True)
+    assert read(tmp_path, header=True)["2020"] == [1, 3, 5, 8]
 
 
 def test_a_space_may_stand_for_a_tab_among_numbers(read, tmp_path):
@@ -304,7 +303,12 @@ def test_a_folder_or_a_glob_of_text_is_one_table(read, tmp_path):
         text(folder, "words", aside)
     assert read(folder) == read(folder / "part-*.csv") == {"a": [1, 2, 3], "b": ["x", "y", "z"]}
     text(folder, "b,a\nw,4\n", "part-13.csv")
-    with pytest.raises(InputError, match=r"part-13\.csv starts with 'b,a'"):
+    text(folder, "a,c,b\n5,0.5,v\n", "part-14.csv")
+    drifted = {"a": [1, 2, 3, 4, 5], "b": list("xyzwv"), "c": [None] * 4 + [0.5]}
+    assert read(folder) == drifted
+    assert "lack 'c'" in open_dataset(folder).notices[0]
+    text(folder, "p,q\n6,u\n", "part-15.csv")
+    with pytest.raises(InputError, match=r"part-15\.csv starts with 'p,q'"):
         read(folder)
     text(folder, "words", "notes.txt")
     with pytest.raises(InputError, match="several kinds"):

@@ -261,7 +261,21 @@ def test_an_imported_matrix_goes_through_xarray_and_back(one, tmp_path):
 def test_results_go_to_cudf():
     library, cpu = cudf(), {"device": "cpu"}
     assert flows.sort([2, 1], **cpu).to_cudf()["0"].to_arrow().to_pylist() == [1, 2]
-    assert isinstance(flows.cov(VALUES, **cpu).to_cudf(), library.DataFrame)
+    np.testing.assert_allclose(flows.cov(VALUES, **cpu).to_cudf().to_numpy(), np.cov(VALUES.T))
+    columns = {"k": [2, None, 1], "t": ["b", None, "a"], "xs": [[1], None, [2, None]]}
+    frame = library.DataFrame(columns | {"s": [{"a": 1}, {"a": None}, {"a": 3}]})
+    frame["c"], frame["when"] = frame["t"].astype("category"), frame["k"].astype("datetime64[ms]")
+    for data in frame, cudf("dask_cudf").from_cudf(frame, npartitions=2):
+        found = flows.sort(data, by="k", **cpu).to_cudf()
+        assert isinstance(found, library.DataFrame)
+        expected = frame.sort_values("k").to_arrow(preserve_index=False)
+        assert found.to_arrow(preserve_index=False).to_pydict() == expected.to_pydict()
+
+
+def test_the_cudf_reader_is_never_a_silent_fallback(tmp_path):
+    (tmp_path / "t.csv").write_text("1\n2\n")
+    with pytest.raises(InputError, match="needs a GPU, and outcore's cudf extra"):
+        flows.sort(tmp_path / "t.csv", reader="cudf", device="cpu")
 
 
 @pytest.mark.gpu

@@ -1,0 +1,126 @@
+"""`--where` keeps the rows that SQL would, whatever the input's format."""
+
+import datetime as dt
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+
+from outcore import flows
+from outcore.chunked import InputError, Table
+from outcore.chunked.formats import TextOptions, as_declared, open_dataset
+from outcore.chunked.stores import write_table
+from tests.chunked.reading import text
+
+TABLE = pa.table(
+    {
+        "n": range(8),
+        "small": pa.array([-128, -1, 0, None, 2, 3, 9, 127], pa.int8()),
+        "big": [2**60 + n for n in range(8)],
+        "x": [0.5, None, 2.0, 2.0, -1.0, 10.0, 9.0, 1e30],
+        "the kind": ["a", "b", None, "it's", "a and b", "10", "9", "a"],
+        "day": [dt.date(2024, 1, 1 + n) for n in range(8)],
+        "price": [Decimal(n) / 4 for n in range(8)],
+    }
+)
+CONDITIONS = [
+    "small > 2.5",
+    "small <= -128",
+    "small < 1000",
+    "small != 2.5",
+    "small is null",
+    f"big = {2**60 + 3}",
+    "x >= 9",
+    "x <> 2",
+    "X IS NOT NULL",
+    "\"the kind\" = 'it''s'",
+    "\"the kind\" < 'a'",
+    "day > '2024-01-06'",
+    "price >= 0.751",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("where")
+    pq.write_table(TABLE, folder / "t.parquet", row_group_size=2)
+    pyarrow.csv.write_csv(TABLE, folder / "t.csv")
+    pyarrow.feather.write_feather(TABLE, folder / "t.arrow", chunksize=3)
+    duckdb.from_arrow(TABLE).query("t", f"copy t to '{folder}/t.jsonl'")
+    write_table(folder / "t.zarr", TABLE.schema, TABLE.to_batches())
+    return folder
+
+
+def filtered(path, where, **more):
+    options = TextOptions.parse({"where": where, **more})
+    return as_declared(path.name, open_dataset(path, options), options)
+
+
+def numbers(stream):
+    return [n for batch in stream.select(["n"]).batches(1 << 16) for n in batch["n"].to_pylist()]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.arrow", "t.jsonl", "t.zarr"])
+def test_conditions_are_sqls(name, folder):
+    rows = duckdb.from_arrow(TABLE)
+    for where in [*([each] for each in CONDITIONS), ["x > 0", "small < 9"]]:
+        expected = [n for (n,) in rows.filter(" and ".join(where))["n"].fetchall()]
+        assert numbers(filtered(folder / name, where)) == expected, where
+    either = (pc.field("small") < 0) | pc.field("the kind").isin(["9"])
+    assert numbers(filtered(folder / name, either)) == [0, 1, 6]
+
+
+def test_row_groups_and_folders_are_skipped(folder, tmp_path):
+    for where in "n >= 5", pc.field("n") >= 5, "day > 2024-01-05":
+        assert filtered(folder / "t.parquet", where).parts[0].groups == [2, 3]
+    pq.write_to_dataset(TABLE, tmp_path / "hive", partition_cols=["small"])
+    stream = filtered(tmp_path / "hive", "small = 9")
+    assert (sum(part.rows for part in stream.parts), numbers(stream)) == (1, [6])
+
+
+def test_statistics_never_hide_a_row(tmp_path):
+    table = pa.table({"n": [0, 1], "x": [5, np.nan], "t": ["10", "9"], "u": [-9, 1]})
+    pq.write_table(table, path := tmp_path / "t.parquet")
+    assert numbers(filtered(path, "x != 5")) == numbers(filtered(path, pc.field("x") != 5)) == [1]
+    assert numbers(filtered(path, "t > 9")) == [0]  # a bare number is a number
+    assert numbers(filtered(path, "u is null", na_values="-9")) == [0]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("n", "COL OP VALUE"),
+        ("n > 1 and x < 2", "Repeat --where"),
+        ("the kind = a or b", "Repeat --where"),
+        ("x = null", "x is null"),
+        ("nope = 1", "no column 'nope'"),
+        ("n > soon", "holds int64, which cannot be compared with 'soon'"),
+        ("day = 5 May", "holds date32"),
+        (pc.field("nope") > 1, "nope"),
+        (pc.field("n") + 1, "will not do"),
+        (7, "COL OP VALUE"),
+    ],
+)
+def test_a_bad_condition_is_refused_on_opening(where, message, folder):
+    with pytest.raises(InputError, match=message):
+        filtered(folder / "t.parquet", where)
+
+
+def test_every_kind_of_flow_sees_only_those_rows(one, tmp_path):
+    path = text(tmp_path, "a;b;w;tag\n1;2;1,50;x\n2;3;NA;y\n3;1;10;x\n4;1;9,5;x\n")
+    kept = flows.export(path, tmp_path / "o.csv", where="w > 2", **one)
+    assert kept.path.read_text() == '"a","b","w","tag"\n3,1,10,"x"\n4,1,9.5,"x"\n'
+    ordered = flows.sort(path, by="w", where=["tag = x", "a != 3"], **one)
+    assert ordered.to_arrow()["w"].to_pylist() == [1.5, 9.5]
+    matrix = flows.cov(path, columns="a,b", where="w is not null", **one).to_numpy()
+    np.testing.assert_allclose(matrix, np.cov([[1, 3, 4], [2, 1, 1]]))
+    assert flows.import_graph(path, where="tag = y", **one).to_arrow().num_rows == 1
+    assert Table.open(flows.export(ordered, tmp_path / "o.zarr", where="a > 9", **one)).rows == 0
+    with pytest.raises(InputError, match="--where is for tables"):
+        flows.cov(np.eye(3), where="0 > 1", **one)
