@@ -1,6 +1,7 @@
 """Distances from one vertex: in edges (`bfs`) or by weight (`sssp`). `frontier/` does the work."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Unpack
 
@@ -17,7 +18,7 @@ from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
 from .._out_edges import out_edges
-from .frontier import UNREACHED, search, search_workloads
+from .frontier import UNREACHED, gpu_patience, search, search_workloads
 
 
 @flow("the fewest edges from one vertex to each other")
@@ -146,5 +147,9 @@ def _distances(
     output = OutputColumn(
         "distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype]
     )
-    rounds, reached = opened.mine(choices, solve, [output])
+    patience = gpu_patience(graph.vertices, edges, opened.context.budget)
+    while not (done := opened.mine(choices, partial(solve, patience), [output])):
+        reason = "the graph is too deep and thin to keep a GPU busy"
+        choices, patience = [replace(choices[-1], on_host_because=reason)], math.inf
+    rounds, reached = done
     return {"reached": reached, "rounds": rounds}

@@ -40,9 +40,8 @@ def admit_engine(
         workload = replace(plan.workload, edges=cut_grid(context, plan))
         plan = context.admit(partial(plan_tiers, workload, None, plan.window), result, pin=False)
     elif plan.buffers.device != context.budget.device:
-        context.notice(
-            f"{plan.workload.stage} runs on the host, because its vertices outgrow --gpu-memory."
-        )
+        reason = plan.workload.on_host_because or "its vertices outgrow --gpu-memory"
+        context.notice(f"{plan.workload.stage} runs on the host, because {reason}.")
     return plan
 
 

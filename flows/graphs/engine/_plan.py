@@ -142,6 +142,8 @@ def plan_engine(
 
     With the id of the graph's `base`, the partitions that stay may serve later jobs too.
     """
+    if choices[-1].on_host_because:
+        budget = budget.on_cpu()
     if leanest := attempt(partial(plan_tiers, choices[-1], base, None), budget):
         threads = leanest.buffers.inbound.slots  # no choice is worth having fewer
         plans = (

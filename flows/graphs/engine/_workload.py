@@ -44,6 +44,7 @@ class Workload:
     sparse: bool = False  # few partitions are read, so none is worth keeping
     whole: bool = False  # the vectors are used at random, so they cannot be cut into a grid
     unpacks: bool = False  # a CPU that has room unpacks the sources once: see `Engine.unpacked`
+    on_host_because: str = ""  # a reason to run on the CPU, even where there is a GPU
     traded: tuple[str, ...] = ()  # the vectors that workers exchange; with none, one worker runs it
     # The least and the most bytes for edges of the algorithm's own making. It has them in the array
     # "room", as far as the device allows, and the rest in the workspace's pinned memory.

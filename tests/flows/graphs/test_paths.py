@@ -70,6 +70,17 @@ def test_a_deep_grid(budget, one):
     assert result.top(1) == [(ids[-1, -1], 618)]
 
 
+@pytest.mark.parametrize("flow", [flows.bfs, flows.sssp])
+def test_a_path_takes_many_rounds_in_a_call_and_leaves_the_gpu(flow, one):
+    ids = np.random.default_rng(0).permutation(300_000)
+    edges = np.c_[ids[:-1], ids[1:], np.arange(1, len(ids)) % 3]
+    result = flow(edges, source=ids[0], weight=2, undirected=True, **one)
+    steps = edges[:, 2] if flow is flows.sssp else np.ones(len(edges))
+    np.testing.assert_array_equal(result.to_arrow()[1].to_numpy()[ids], np.r_[0, steps.cumsum()])
+    assert result.facts["reached"] == len(ids) <= result.facts["rounds"]
+    assert any("too deep" in each for each in result.report.notices) == (one["device"] == "gpu")
+
+
 def test_cases_that_others_get_wrong(one, tmp_path):
     result = flows.bfs([[4, 8], [6, 9]], tmp_path / "d.csv", source=4, **one)
     assert result.path.read_text().splitlines()[1:] == ["4,0", "6,", "8,1", "9,"]

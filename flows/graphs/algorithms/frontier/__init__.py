@@ -3,7 +3,7 @@
 It uses `engine`.
 """
 
-from ._search import search, search_workloads
+from ._search import gpu_patience, search, search_workloads
 from ._state import UNREACHED
 
-__all__ = ["UNREACHED", "search", "search_workloads"]
+__all__ = ["UNREACHED", "gpu_patience", "search", "search_workloads"]

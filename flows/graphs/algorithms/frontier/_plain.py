@@ -24,12 +24,16 @@ def plain_levels(state: SearchState, neighbours: np.ndarray) -> None:
             if place + 2 * _AHEAD < size:
                 prefetch(ends, frontier[place + 2 * _AHEAD])
                 prefetch(neighbours, ends[frontier[place + _AHEAD]] - 1)
-            for row in range(frontier[place], len(ends), len(distances)):  # the base's, a delta's
+            row = np.int64(frontier[place])
+            while row < len(ends):  # in the base, and then in any delta
                 for edge in range(ends[row - 1] if row else 0, ends[row]):
                     vertex = neighbours[np.uint64(edge)]
+                    if size <= 2 * _AHEAD:  # no other vertex's work would hide this miss
+                        prefetch(ends, vertex)
                     if vertex != REMOVED and distances[vertex] == _UNREACHED:
                         distances[vertex], following[queued] = level, vertex
                         queued += 1
+                row += len(distances)
         counts[REACHED] += queued
         size, taken = queued, taken + size
     counts[ROUNDS], counts[SIZE] = level, size

@@ -8,9 +8,11 @@ With weights, vertices beyond a limit wait, since their distances will mostly fa
 after Davidson et al., 2014). The limit moves on whenever too few are within it.
 
 All of the state is on the device. So where one worker keeps all the edges, a call runs many rounds,
-and a deep graph pays for no Python between them.
+and a deep graph pays for no Python between them. Even so a GPU's round takes some microseconds, in
+which a CPU follows a hundred edges: it gives up on a frontier that stays thin, such as a path's.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -41,6 +43,8 @@ from ._state import (
 )
 
 _EDGES_A_VERTEX = 4  # with fewer, rounds are many and short, and trading would take longer
+_THIN = 32  # vertices reached in an average round
+_ROUNDS_A_START, _EDGES_A_ROUND = 1000, 2000  # a GPU's rounds, as the cost of starting on the host
 
 
 def search_workloads(stage: str, vertices: int, edges: Adjacency, budget: Budget) -> list[Workload]:
@@ -68,8 +72,18 @@ def _outgrows(edges: Adjacency, vertices: int, budget: Budget) -> bool:
     return large and edges.edges >= _EDGES_A_VERTEX * vertices
 
 
-def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[int, int]:
-    """Returns the rounds, and the vertices reached.
+def gpu_patience(vertices: int, edges: Adjacency, budget: Budget) -> float:
+    """The rounds after which a thin search is quicker begun again on the host, if that has room."""
+    nbytes = sum(map(edges.size, edges.partitions)) + 4 * edges.edges + 32 * vertices
+    if budget.device == "cpu" or budget.host_room < 2 * nbytes + (64 << 20):
+        return math.inf
+    return _ROUNDS_A_START + edges.edges / _EDGES_A_ROUND
+
+
+def search(
+    degrees: Source, source: int, reach: float, patience: float, engine: Engine
+) -> tuple[int, int] | None:
+    """Returns the rounds and the vertices reached, or None if it is thin after `patience` rounds.
 
     `degrees` are the lengths of the base's rows, and `reach` is a typical weight, or infinite.
     """
@@ -94,6 +108,8 @@ def search(degrees: Source, source: int, reach: float, engine: Engine) -> tuple[
         excerpts = Excerpts(engine.edges, table[:, FIRST_GROUP])
         advance = partial(_one_round, engine, state, excerpts, mine)
     while counts[SIZE]:
+        if counts[ROUNDS] > max(patience, counts[REACHED] / _THIN):
+            return None
         if counts[ROUNDS] and engine.checkpoint.due:
             frontier = QUEUES[counts[ROUNDS] % 2]
             engine.checkpoint.offer(
