@@ -26,10 +26,11 @@ class Categories:
 
     @classmethod
     def of(cls, kind: pa.DataType) -> "Categories | None":
-        """With no list yet, or None if `kind` is no dictionary type."""
-        if not pa.types.is_dictionary(kind):
+        """With no list yet, or None if `kind` is no dictionary of numbers, times or text."""
+        stored = storage_of(pa.field("", kind))[0]
+        if not pa.types.is_dictionary(kind) or stored == pa.large_binary():
             return None
-        return cls(storage_of(pa.field("", kind))[0], kind.ordered)
+        return cls(stored, kind.ordered)
 
     @classmethod
     def parse(cls, kind: pa.DataType, lists: list[list[str]]) -> "Categories | None":
@@ -99,6 +100,20 @@ class Categories:
             return values, True
         order = _only_order([places_in(each, values) for each in arrays], len(values))
         return (values, False) if order is None else (values.take(order), True)
+
+
+def whole_type(kind: pa.DataType, categories: Categories | None) -> pa.DataType:
+    """The type of a whole column whose parts each have this one, and together these categories."""
+    if not pa.types.is_dictionary(kind):
+        return kind
+    indices = kind.index_type
+    # Narrow indices may do for each part of a table, and not for them all.
+    if indices.bit_width < 32 and (
+        categories is None or len(categories.values) - 1 > np.iinfo(str(indices)).max
+    ):
+        indices = pa.int32()
+    unsettled = categories is not None and not categories.settled
+    return pa.dictionary(indices, kind.value_type, kind.ordered and not unsettled)
 
 
 def _only_order(chains: list[np.ndarray], count: int) -> list[int] | None:

@@ -5,6 +5,7 @@ another, and their stages share one plan, one progress bar and one journal.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -52,9 +53,11 @@ class Context:
         self._owner, self._resources, self._admission = owner, resources, admission
         self.planning = resources.planning  # if so, no stage runs and no folder is made
         self.format = admission.format  # the output's, such as ".csv"
+        self.output = admission.output  # how it is compressed and parted
         self.durable = durable  # whether the output is to be flushed to the disk
-        self.reader = reader  # "arrow" or "cudf"
+        self.reader = reader  # as `--reader` has it
         self.sweeper = sweeper
+        self._own: tuple[str, ...] = ()  # its folder within the job's scratch
 
     # Where work is kept
 
@@ -69,7 +72,13 @@ class Context:
     @property
     def scratch(self) -> Path:
         """A folder that lasts until the job has finished, across any restarts."""
-        return self.folders.scratch
+        return self.folders.scratch.joinpath(*self._own)
+
+    def apart(self, name: str) -> "Context":
+        """This context with a scratch folder of its own, to call an operation a second time."""
+        other = copy(self)
+        other.folders, other._own = self.folders, (*self._own, name)
+        return other
 
     @property
     def store(self) -> Path:

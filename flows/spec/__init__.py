@@ -6,6 +6,7 @@
 from ._catalog import commands
 from ._kinds import (
     Choice,
+    ChoiceOrNumber,
     Data,
     FloatType,
     Function,
@@ -20,7 +21,7 @@ from ._kinds import (
     choice,
     whole_number,
 )
-from ._options import WHERE, GraphOptions, Options, PathLike
+from ._options import WHERE, GraphOptions, Options, PathLike, VertexOptions
 from ._spec import COMMON, OF_EDGES, Call, FlowSpec, flow, spec_of
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "WHERE",
     "Call",
     "Choice",
+    "ChoiceOrNumber",
     "Data",
     "FloatType",
     "FlowSpec",
@@ -43,6 +45,7 @@ __all__ = [
     "PathLike",
     "Switch",
     "Switches",
+    "VertexOptions",
     "Whole",
     "choice",
     "commands",

@@ -23,6 +23,7 @@ class Option:
     decides: bool = True  # whether work that was done with another value must be done again
     checked: bool = True  # False where the layer that parses the value refuses a bad one
     repeats: bool = False  # whether its flag may be given again, to make a list
+    from_defaults: bool = True  # whether a batch flow's [defaults] may give it
     label: str = ""  # in messages, if not its flag
     # The rest comes from the parameter.
     name: str = ""
@@ -128,6 +129,28 @@ class Choice(Option):
         return self._expect(value in self.choices, f"one of {', '.join(self.choices)}", value)
 
 
+class ChoiceOrNumber(Choice):
+    """One of the values of its `Literal` type, or a number that it `accepts`."""
+
+    def _check(self, value: Any) -> Any:
+        if isinstance(value, str) and value in self.choices:
+            return value
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = None
+        if number is None or isinstance(value, bool) or (self.accepts and not self.accepts(number)):
+            choices = ", ".join(self.choices)
+            _refuse(f"{self.label} {value} will not do. Give {choices} or {self.wanted}.")
+        return number
+
+    def flag(self) -> dict[str, Any]:
+        return Option.flag(self)
+
+    def from_file(self, value: Any) -> Any:
+        return self._check(value)
+
+
 class FloatType(Choice):
     """In Python, anything that NumPy takes for float32 or float64. The flow gets its name."""
 
@@ -226,6 +249,15 @@ class ColumnTypes(Names):
             return super().from_file(value)
         fits = all(type(each) is str for each in value.values())
         return self._expect(fits, 'like {zip = "string"}', value)
+
+
+class Conditions(Option):
+    """On a table's rows: one, or a list. Opening the input parses them."""
+
+    def from_file(self, value: Any) -> Any:
+        conditions = value if type(value) is list else [value]
+        self._expect(all(type(each) is str for each in conditions), "text or a list of it", value)
+        return conditions
 
 
 class Cells(Option):

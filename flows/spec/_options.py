@@ -8,8 +8,10 @@ from ._kinds import (
     Cells,
     Choice,
     ColumnTypes,
+    Conditions,
     Data,
     Name,
+    Names,
     Option,
     Size,
     Switch,
@@ -28,7 +30,14 @@ class Options(TypedDict, total=False):
     Parameters
     ----------
     overwrite : bool, default=False
-        Replace `out` if it is a file or a Zarr store.
+        Replace `out` if it is a file, a Zarr store, or a folder of parts that outcore wrote.
+    compression : {"none", "snappy", "zstd", "lz4", "gzip", "brotli"}, optional
+        The codec of a Parquet or Arrow output. By default, Parquet has Snappy where it pays, and
+        Arrow has none. Text is compressed if its name ends with `.gz` or `.zst`.
+    part_size : int or str, optional
+        The most that a file in a folder of parts holds, such as "128MiB". By default, 512 MiB.
+    partition_by : str or list, optional
+        Columns whose values name the folders of the parts, as in `day=2024-01-31/`.
     durable : bool, default=False
         Flush a new store to the disk before it appears. Other outputs always are.
     device : {"auto", "gpu", "cpu"}, default="auto"
@@ -51,8 +60,11 @@ class Options(TypedDict, total=False):
         Columns' types, by Arrow's names for them, such as `{"zip": "string"}`.
     na_values : list, optional
         The values that stand for a missing one, in place of the usual spellings.
-    reader : {"arrow", "cudf"}, default="arrow"
-        What parses text and Parquet.
+    where : str, pyarrow.compute.Expression or list, optional
+        Read only a table's rows that meet these conditions, each "COL OP VALUE" or
+        "COL is [not] null".
+    reader : {"auto", "arrow", "cudf"}, default="auto"
+        Whether cuDF decodes tables on the GPU. "auto" uses it where it is installed, and quicker.
     encoding : str, default="utf-8"
         The encoding of text input.
     header : bool, optional
@@ -77,7 +89,17 @@ class Options(TypedDict, total=False):
     array([1, 2, 3])
     """
 
-    overwrite: Annotated[bool, Switch("replace OUT if it is a file or a Zarr store")]
+    overwrite: Annotated[bool, Switch("replace OUT if it is a file, a Zarr store or our parts")]
+    compression: Annotated[
+        Literal["none", "snappy", "zstd", "lz4", "gzip", "brotli"] | None,
+        Choice("the codec of a Parquet or Arrow output"),
+    ]
+    part_size: Annotated[
+        int | str | None, Size("the most in a part of OUT/ (default: 512MiB)", "SIZE")
+    ]
+    partition_by: Annotated[
+        str | Sequence[str] | None, Names("columns whose values name folders in OUT/", "COL")
+    ]
     durable: Annotated[bool, Switch("flush a new store to the disk before it appears")]
     device: Annotated[
         Literal["auto", "gpu", "cpu"],
@@ -111,8 +133,13 @@ class Options(TypedDict, total=False):
     na_values: Annotated[
         Iterable[Any] | str | float | None, Cells("the values that stand for a missing one", "A,B")
     ]
+    where: Annotated[
+        object,
+        Conditions("keep only these rows; repeat it for more", "'COL OP VALUE'", repeats=True),
+    ]
     reader: Annotated[
-        Literal["arrow", "cudf"], Choice("what parses text and Parquet (default: arrow)")
+        Literal["auto", "arrow", "cudf"],
+        Choice("whether cuDF decodes tables on the GPU (default: where it is quicker)"),
     ]
     snapshot: Annotated[int | None, Whole("of a graph store (default: the newest)", checked=False)]
     raw_text: Annotated[bool, Switch("neither escape formulas in CSV nor undo that in text")]
@@ -159,3 +186,24 @@ class GraphOptions(Options, total=False):
         Literal["merge", "keep"] | None,
         Choice("repeated edges (default: merge; with --weight, keep)"),
     ]
+
+
+class VertexOptions(GraphOptions, total=False):
+    """The keywords of a flow whose result has a row for each vertex: `GraphOptions`, and this.
+
+    Parameters
+    ----------
+    attributes : path or frame, optional
+        A table to join on to the result. Its first column has the ids, and its others follow the
+        result's. They are null for a vertex that it lacks.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from outcore import flows
+    >>> options = flows.VertexOptions(attributes=pa.table({"id": [2], "name": ["Bo"]}))
+    >>> flows.components([(1, 2)], **options).to_arrow().to_pydict()
+    {'vertex': [1, 2], 'component': [1, 1], 'name': [None, 'Bo']}
+    """
+
+    attributes: Annotated[object, Data("a table to join on to the result, by its first column")]
