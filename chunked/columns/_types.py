@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 _DECIMALS = {32: pa.decimal32, 64: pa.decimal64, 128: pa.decimal128, 256: pa.decimal256}
+_TEXT = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())}
+_NUMBERS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bBhHiIqQefd"}
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
@@ -16,12 +18,11 @@ def value_type(kind: pa.DataType) -> pa.DataType:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    kind = value_type(kind)
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return value_type(kind).id in _NUMBERS
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return value_type(kind) in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+    return value_type(kind).id in _TEXT
 
 
 def is_binary(kind: pa.DataType) -> bool:
@@ -65,6 +66,8 @@ def without_views(schema: pa.Schema) -> pa.Schema:
             return pa.large_string()
         return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
+    if all(map(pa.types.is_primitive, schema.types)):  # which is quick for thousands of numbers
+        return schema
     fields = (field.with_type(with_leaves(field.type, plain)) for field in schema)
     return pa.schema(fields, schema.metadata)
 

@@ -207,13 +207,13 @@ def finish_matrix(
 
 def common_dtype(schema: pa.Schema) -> np.dtype:
     """The dtype of a matrix of these columns. Any may hold nulls, so integers become float64."""
-    return np.dtype("float32" if set(schema.types) == {pa.float32()} else "float64")
+    return np.dtype("float32" if all(map(pa.types.is_float32, schema.types)) else "float64")
 
 
 def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
     """A batch as a 2-D array of floats. Null becomes NaN, and large integers are rounded."""
     kind = pa.from_numpy_dtype(dtype)
-    if set(batch.schema.types) != {kind}:
+    if not all(map(kind.equals, batch.schema.types)):
         if any(map(pa.types.is_dictionary, batch.schema.types)):
             batch = batch.cast(pa.schema(f.with_type(value_type(f.type)) for f in batch.schema))
         if any(map(pa.types.is_decimal, batch.schema.types)):  # or 0.35 misses its nearest float

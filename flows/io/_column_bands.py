@@ -21,7 +21,7 @@ from ..core import Context
 from ._lanes import Tell, in_lanes
 
 _WIDE = 512  # columns, beyond which whole rows are never read
-_WIDEST, _NARROW = 128, 16  # columns in a band: at the most, and before threads are given up
+_WIDEST, _NARROW = 64, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
 _BATCH_BYTES = 16 << 20
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk

@@ -27,20 +27,22 @@ class Sizes:
         self.footer = max(self.footer, parsed_footer_bytes(file))
         footer, first = file.metadata, 0
         groups = [g for g in map(footer.row_group, range(footer.num_row_groups)) if g.num_rows]
-        for column in schema:
-            name, kind, leaves = column.name, column.type, len(leaves_of(column.type))
-            fixed = pa.types.is_primitive(kind) and kind != pa.null()
-            value, reader = ceil_div(kind.bit_width, 8) if fixed else _sampled(file, name), 0
-            for group in groups:
-                chunks = [group.column(leaf) for leaf in range(first, first + leaves)]
-                # A leaf's reader keeps a dictionary and a page, stored and decoded.
-                pages = sum(min(chunk.total_uncompressed_size, PAGE_BYTES) for chunk in chunks)
-                reader = max(reader, 5 * pages)
-                if not fixed:
-                    whole = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
-                    value = max(value, whole // group.num_rows)
-            self.values[name] = max(self.values[name], value)
-            self.readers[name] = max(self.readers[name], reader + _READER_BYTES * leaves)
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            if pa.types.is_primitive(kind) and not pa.types.is_null(kind):
+                value, leaves = ceil_div(kind.bit_width, 8), 1
+                sizes = [group.column(first).total_uncompressed_size for group in groups]
+                pages = min(max(sizes, default=0), PAGE_BYTES)
+            else:
+                value, leaves, pages = _sampled(file, name), len(leaves_of(kind)), 0
+                for group in groups:
+                    chunks = [group.column(leaf) for leaf in range(first, first + leaves)]
+                    sizes = [max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks]
+                    value = max(value, sum(sizes) // group.num_rows)
+                    own = (min(chunk.total_uncompressed_size, PAGE_BYTES) for chunk in chunks)
+                    pages = max(pages, sum(own))
+            self.values[name] = max(self.values.get(name, 0), value)
+            # A leaf's reader keeps a dictionary and a page, stored and decoded.
+            self.readers[name] = max(self.readers.get(name, 0), 5 * pages + _READER_BYTES * leaves)
             first += leaves
 
 
