@@ -49,7 +49,8 @@ graph = flows.import_graph(np.random.default_rng(0).integers(0, 5000, (50_000, 2
         assert (reply := run(start))["status"] == "ok", reply
         assert run("flows.pagerank(graph, iterations=100_000)")["ename"] == "KeyboardInterrupt"
         bar = next(each for each in seen if "left" in each)
-        assert "<progress" in bar and 'href="http://127.0.0.1:' in bar and seen[-1] == ""
+        assert "<progress" in bar and "href" not in bar and seen[-2:] == ["", ""]
+        assert any('href="http://127.0.0.1:' in each for each in seen)
         later = """
 assert not any(w.plugins["outcore"].owner for w in client.cluster.workers.values())
 assert flows.pagerank(graph).facts["converged"]

@@ -22,7 +22,7 @@ from distributed import CancelledError, Client, Future, KilledWorker
 from ...chunked import OutcoreError
 from ..exchange import NcclFailed, Rendezvous, WorkerLost
 from ..memory import Stage
-from ..monitor import Meter, Progress, StageLabel, is_wanted
+from ..monitor import Meter, Progress, StageLabel, Timeline, is_wanted
 from ._lease import leased
 from ._survey import budget_for
 from ._task import Task
@@ -52,6 +52,7 @@ class Executor:
         self,
         client: Client,
         flow: str,
+        timeline: Timeline,
         *,
         device: str,
         workers: int | None,
@@ -60,13 +61,13 @@ class Executor:
         notice: Callable[[str], None],
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
-        self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
+        self.client, self.job, self._serial = client, timeline.job, count()
+        self._timeline = timeline
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._in_flight: set[_RunningTask] = set()
         self._events: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
         self._meter = Meter(client, self.job, flow, subscriber, self._events.put)
         self._polled = time.monotonic()
-        self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
         self.units = self.exchanged = self.exchanged_by_nccl = 0
         self._notice, self._nccl_failures = notice, dict[tuple[str, ...], str]()
 
@@ -158,8 +159,9 @@ class Executor:
     def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
         self._label = StageLabel(self.job, stage.name, next(self._stages), units, len(done))
         try:
-            self._meter.begin(self._label, done)
-            yield
+            with self._timeline.stage(stage.name):
+                self._meter.begin(self._label, done)
+                yield
         finally:
             for running in list(self._in_flight):
                 self._release(running)
@@ -210,7 +212,7 @@ class Executor:
             if not running.fetch.done():
                 raise WorkerLost(running.address, "it left the cluster")
             outcome = running.fetch.result()
-            self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
+            self._timeline.add(outcome.usage)
             value = outcome.unwrap()
         except KilledWorker:
             self.pool.remove(running.address, "it died")

@@ -2,7 +2,7 @@
 
 import pickle
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,7 @@ from ...chunked import OutcoreError
 from ...chunked.errors import MemoryTaken, disk_error, first_line
 from ..exchange import Peers, Rendezvous, WorkerLost
 from ..memory import Budget, Buffers
-from ..monitor import TOPIC, StageLabel
+from ..monitor import TOPIC, StageLabel, Usage
 from ._worker import WorkspacePlugin
 from ._workspace import Cancelled, Workspace
 
@@ -29,7 +29,7 @@ class Outcome(Generic[T]):
 
     value: T | None = None
     error: Exception | None = None
-    peak: tuple[int, int] = 0, 0  # bytes held on the host and on the GPU
+    usage: Usage = field(default_factory=Usage)
     received: tuple[int, int] = 0, 0  # bytes from its peers: in all, and by NCCL
 
     def unwrap(self) -> T:
@@ -109,10 +109,11 @@ class Task:
         with space.backend.active():
             value = pickle.loads(work)(space)
             space.pipeline.drain()
+        usage = space.usage()
         report(1, "", final=True)
         peers = space.peers
         received = (peers.received, peers.received_by_nccl) if peers else (0, 0)
-        return Outcome(value, None, (space.peak, self.buffers.gpu_bytes), received)
+        return Outcome(value, None, usage, received)
 
     def _has_room_for_nccl(self, plugin: WorkspacePlugin) -> bool:
         """Whether an earlier stage's communicator fits beside this stage and any cache."""

@@ -1,15 +1,19 @@
 """One stage's memory on one worker, allocated once, exactly as its plan says."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 from ..device import Array, Cache, Pipeline, backend_for, view
 from ..exchange import Peers
 from ..memory import Buffers, Device, aligned
-from ..monitor import Gauges
+from ..monitor import Gauges, Usage
+
+_SAMPLE_SECONDS = 0.02
 
 
 class Cancelled(Exception):
@@ -48,6 +52,8 @@ class Workspace:
         self.report: Callable[[float, str], None] = lambda fraction, note: None
         self.peak = buffers.host_bytes - buffers.loose  # the slabs, and the most seen beside them
         self._check, self._arrow_before = check, pa.total_allocated_bytes()
+        self._process, self._sampled = psutil.Process(), time.monotonic()
+        self._resident_before = self._most_resident = self._process.memory_info().rss
         try:
             if rings is None:
                 rings = self.backend.allocate_host(buffers.ring_bytes)
@@ -72,7 +78,26 @@ class Workspace:
         self._check()
         loose = holding + pa.total_allocated_bytes() - self._arrow_before
         self.peak = max(self.peak, self.buffers.host_bytes - self.buffers.loose + loose)
+        if time.monotonic() - self._sampled > _SAMPLE_SECONDS:
+            self._sample()
         self.report(fraction, note)
+
+    def usage(self) -> Usage:
+        """The stage's peaks on this worker, and the present task's time."""
+        self._sample()
+        seconds = self.gauges.seconds(self.backend.link_rate)
+        return Usage(self.peak, self.buffers.gpu_bytes, self._most_resident, seconds)
+
+    def _sample(self) -> None:
+        """Count the process's growth, which shows what codecs and libraries allocate themselves.
+
+        Growth past the plan cannot be told from code that is being loaded or compiled, or from
+        others' work in this process. It shows in the resident size alone.
+        """
+        self._sampled = time.monotonic()
+        self._most_resident = max(self._most_resident, self._process.memory_info().rss)
+        grown = self._most_resident - self._resident_before
+        self.peak = max(self.peak, min(grown, self.buffers.host_bytes))
 
     def close(self) -> None:
         self.pipeline.close()

@@ -8,7 +8,7 @@ import sys
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.metadata import distributions
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ from distributed.utils import format_dashboard_link
 from ...chunked import InputError
 from ...chunked.errors import first_line
 from ..executor import count_gpus
-from ..monitor import dashboard_of
+from ..monitor import Listing, dashboard_of, is_wanted
 from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
 from ._logs import LEVEL, dask_quiet, hushed
 from ._routes import read_only_routes
@@ -98,6 +98,17 @@ def client_kept(device: str, workers: int | None) -> Iterator[None]:
         yield
 
 
+def list_ended(listing: Listing, address: str | None, error: BaseException | None) -> None:
+    """Show how something ended on the page of the cluster in use, if one answers at once."""
+    with suppress(InputError), ExitStack() as stack:
+        if address and is_wanted():
+            client = stack.enter_context(closing(_join(address, patience=1)))
+        else:
+            client = _current()
+        if client and dashboard_of(client):
+            listing.show_ended(client, error)
+
+
 def is_here(address: str | None, device: str, workers: int) -> bool:
     """Whether the cluster in use has so many workers or, with none, this machine could."""
     _check_choice(device, workers)
@@ -141,7 +152,7 @@ def _cards(device: str, workers: int | None) -> int:
     return cards
 
 
-def _join(address: str, default: bool = False) -> Client:
+def _join(address: str, default: bool = False, patience: float = 10) -> Client:
     """Connect to a running scheduler.
 
     Dask's own settings give the credentials, unless this user's outcore started the cluster.
@@ -152,7 +163,7 @@ def _join(address: str, default: bool = False) -> Client:
     target, security = (key.address, key.security) if key else (address, None)
     try:
         get_address_host(target)  # a Client takes its whole time-out over a misspelt one
-        client = Client(target, security=security, set_as_default=False, timeout=10)
+        client = Client(target, security=security, set_as_default=False, timeout=patience)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address} ({first_line(error)}). Check --cluster."

@@ -1,24 +1,29 @@
-"""Watching a job: its tasks' gauges, progress events, bars, and the dashboard's page.
+"""Watching a job: its tasks' gauges, its timeline, progress bars, and the dashboard's page.
 
 It uses no other folder of `clusters`.
 """
 
 from ._bars import bar_for
-from ._dashboard import dashboard_of, is_wanted, listed
+from ._dashboard import dashboard_of, is_wanted
 from ._gauges import Gauges, Step
+from ._listing import Listing
 from ._progress import TOPIC, Meter, Progress, StageLabel, carrying_errors, raise_subscriber_error
+from ._timeline import StageReport, Timeline, Usage
 
 __all__ = [
     "TOPIC",
     "Gauges",
+    "Listing",
     "Meter",
     "Progress",
     "StageLabel",
+    "StageReport",
     "Step",
+    "Timeline",
+    "Usage",
     "bar_for",
     "carrying_errors",
     "dashboard_of",
     "is_wanted",
-    "listed",
     "raise_subscriber_error",
 ]

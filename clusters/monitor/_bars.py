@@ -10,6 +10,7 @@ from ...chunked.display import show_size
 from ._progress import Progress
 
 _REDRAW_SECONDS = 0.2
+_NOTHING = {"text/plain": "", "text/html": ""}
 
 
 def bar_for(wanted: bool | None, link: str | None) -> "TerminalBar | NotebookBar | None":
@@ -67,13 +68,19 @@ class TerminalBar:
 
 
 class NotebookBar:
-    """Plain HTML that is replaced in place, so it needs no widgets. It is emptied at the end."""
+    """Plain HTML that is replaced in place, so it needs no widgets. It is emptied at the end.
+
+    The link is an output of its own: a click on one that is being replaced would be lost.
+    """
 
     def __init__(self, link: str | None) -> None:
         from IPython.display import display
 
-        self._link = f' <a href="{escape(link)}" target="_blank">dashboard</a>' if link else ""
-        self._display: Any = display({"text/plain": "", "text/html": ""}, raw=True, display_id=True)
+        self._display: Any = display(_NOTHING, raw=True, display_id=True)
+        self._link: Any = None
+        if link:
+            html = f'<a href="{escape(link)}" target="_blank">dashboard</a>'
+            self._link = display({"text/plain": link, "text/html": html}, raw=True, display_id=True)
         self._stage, self._drawn = "", 0.0
 
     def __call__(self, event: Progress) -> None:
@@ -81,10 +88,12 @@ class NotebookBar:
             return
         self._stage, self._drawn = event.stage, time.monotonic()
         bar, figures = f'<progress value="{event.fraction:.3f}"></progress>', _figures(event)
-        html = f"<code>{escape(event.stage)} {bar} {escape(figures)}</code>{self._link}"
+        html = f"<code>{escape(event.stage)} {bar} {escape(figures)}</code>"
         self._display.update(
             {"text/plain": f"{event.stage} {figures}", "text/html": html}, raw=True
         )
 
     def close(self) -> None:
-        self._display.update({"text/plain": "", "text/html": ""}, raw=True)
+        self._display.update(_NOTHING, raw=True)
+        if self._link:
+            self._link.update(_NOTHING, raw=True)

@@ -28,7 +28,8 @@ class Gauges:
     def restart(self) -> None:
         """Reset the counts for the next task."""
         self._bytes, self._lost = Counter[Step](), Counter[Step]()
-        self._earlier = deque([(time.perf_counter(), Counter[Step](), Counter[Step]())])
+        self._began = time.perf_counter()
+        self._earlier = deque([(self._began, Counter[Step](), Counter[Step]())])
         self.on_disk = 0  # bytes that each pass reads again
         self.residuals: Sequence[float] = ()  # of an iterative task, so far
 
@@ -49,6 +50,14 @@ class Gauges:
         if idle():
             self.count(step, 0, time.perf_counter() - began)
 
+    def seconds(self, link_rate: float) -> Counter[Step]:
+        """The task's time so far, by step. There is none if no data has reached a kernel."""
+        with self._lock:
+            if not self._bytes["compute"]:
+                return Counter()
+            seconds = time.perf_counter() - self._began
+            return _charged(seconds, self._lost, self._bytes["copy"], link_rate)
+
     def reading(self, link_rate: float) -> dict[str, Any]:
         """Each step's recent rate in bytes a second, and the step that limits the rest."""
         with self._lock:
@@ -59,9 +68,7 @@ class Gauges:
         then, moved_before, lost_before = self._earlier[0]
         seconds = max(now - then, 1e-9)
         rates = {step: (moved[step] - moved_before[step]) / seconds for step in get_args(Step)}
-        shares = {step: (lost[step] - lost_before[step]) / seconds for step in get_args(Step)}
-        own = 1 - sum(shares.values())
-        shares["copy" if 0 < _BUSY_LINK * own * link_rate <= rates["copy"] else "compute"] = own
+        shares = _charged(seconds, lost - lost_before, rates["copy"] * seconds, link_rate)
         count = len(self.residuals)
         shown = range(count - 1, -1, -(1 + count // _MOST_POINTS))
         return {
@@ -70,3 +77,11 @@ class Gauges:
             "on_disk": self.on_disk,
             "residuals": [(index + 1, float(self.residuals[index])) for index in reversed(shown)],
         }
+
+
+def _charged(seconds: float, lost: Counter[Step], copied: float, link_rate: float) -> Counter[Step]:
+    """Share out a span of time, in which some was `lost` and some bytes were `copied`."""
+    charged, own = lost.copy(), seconds - lost.total()
+    step: Step = "copy" if 0 < _BUSY_LINK * own * link_rate <= copied else "compute"
+    charged[step] = own  # pyright: ignore[reportArgumentType]
+    return charged

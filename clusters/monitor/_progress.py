@@ -149,6 +149,11 @@ def carrying_errors(subscriber: Callable[[Progress], None]) -> Callable[[Progres
     return tell
 
 
+def own_error(error: Exception) -> Exception:
+    """The error that the user will see."""
+    return error.error if isinstance(error, _SubscriberFailed) else error
+
+
 def raise_subscriber_error(kind: object, failure: BaseException | None, traceback: object) -> None:
     """For `ExitStack.push`: raise what the user's progress function raised, as it was raised."""
     if isinstance(failure, _SubscriberFailed):

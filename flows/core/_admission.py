@@ -67,10 +67,15 @@ class Admission:
         for stage in stages:
             buffers = replace(stage.buffers, loose=stage.buffers.loose + held)
             self._stages.append(replace(stage, buffers=buffers))
+        self._resources.listing.timeline.expect(stage.name for stage in stages)
         self.writing = writing or self.writing
         if self._resources.planning:
             self._tiling = getattr(own, "tiling", self._tiling)
         return own, stages
+
+    def close(self) -> None:
+        """The job's last stages have been admitted."""
+        self.later_stages, self._resources.listing.timeline.complete = None, True
 
     def plan(self) -> Plan:
         """Objects are saved before any stage is dealt out, so that has no units."""

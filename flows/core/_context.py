@@ -121,7 +121,7 @@ class Context:
         budget = self.budget if pin else self._owner.present_budget()
         own, stages = self._admission.admit(planner, result, budget)
         if last or result is not None:
-            self._admission.later_stages = None
+            self._admission.close()
         if pin:
             journal.pin(budget, stages)
         return own

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...chunked import Graph, Matrix
 from ...chunked.formats import Dataset
+from ...clusters.monitor import StageReport
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Report:
         The job's tasks, and those that an earlier run had finished or checkpointed.
     notices : tuple of str
         What was also logged, as warnings of the logger `outcore`.
+    stages : tuple
+        Each stage in turn, with its `name`, the seconds before it `began`, its `seconds`,
+        `peak_bytes` and `peak_gpu_bytes`, the `resident_bytes` of a worker's whole process, and its
+        `limit`: "read", "copy", "compute", "write", "exchange" or None.
     facts : mapping
         The flow's own figures, such as `vertices` or `iterations`.
 
@@ -56,13 +61,14 @@ class Report:
     units: int
     units_resumed: int
     notices: tuple[str, ...]
+    stages: tuple[StageReport, ...]
     facts: Mapping[str, Any]
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         fields = asdict(self)
         facts = fields.pop("facts")
-        return {**fields, "notices": list(self.notices), **facts}
+        return {**fields, "notices": list(self.notices), "stages": list(fields["stages"]), **facts}
 
 
 def facts_of(data: Dataset) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from ...clusters.executor import Executor, supposed_budget
-from ...clusters.launch import client_for, device_for, is_here
+from ...clusters.launch import client_for, device_for, is_here, list_ended
 from ...clusters.memory import Budget, parse_size
 from ...clusters.monitor import (
+    Listing,
     bar_for,
     carrying_errors,
     dashboard_of,
-    listed,
     raise_subscriber_error,
 )
 from ...clusters.resume import Pinned
@@ -33,7 +33,8 @@ class Resources:
         self._flow, self._options, self.planning = flow, options, planning
         self._stack, self._notice = stack, notice
         stack.push(raise_subscriber_error)  # first in, so that all else has stopped by then
-        self.title = flow  # for the dashboard
+        self.listing, self._sought_cluster = Listing(flow), False
+        stack.push(self._list_refusal)
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self.memory, self._gpu_memory = (
             size if (size := options.get(name)) is None else parse_size(size, flag)
@@ -58,8 +59,11 @@ class Resources:
     def executor(self) -> Executor:
         device, workers = ("cpu", None) if self.supposed else (self._device, self._workers)
         address, subscriber = self._options.get("cluster"), self._options.get("progress")
+        self._sought_cluster = True
         client = self._stack.enter_context(client_for(address, device, workers))
         link = None if self.planning else dashboard_of(client)
+        if link:
+            self._stack.enter_context(self.listing.shown(client))
         if callable(subscriber):
             subscriber = carrying_errors(subscriber)
         elif subscriber := bar_for(subscriber, link):
@@ -67,6 +71,7 @@ class Resources:
         executor = Executor(
             client,
             self._flow,
+            self.listing.timeline,
             device=device_for(client, device),
             workers=workers,
             memory=None if self.supposed else self.memory,
@@ -74,10 +79,13 @@ class Resources:
             notice=self._notice,
             subscriber=subscriber,
         )
-        if link:
-            self._stack.enter_context(listed(client, executor.job, self.title))
         self._stack.callback(executor.end, executor.job)
         return executor
+
+    def _list_refusal(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """A job that fails before it needs its cluster is listed there too."""
+        if isinstance(error, Exception) and not self._sought_cluster and not self.planning:
+            list_ended(self.listing, self._options.get("cluster"), error)
 
     def takes_on(self, earlier: Pinned) -> bool:
         """Default budgets leave some memory free. An earlier run's plans may have that too."""

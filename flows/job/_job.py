@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -52,13 +51,13 @@ class Job:
         writes: bool = True,
     ) -> None:
         """A flow wants a `matrix` or rows. One that `peeks` reads some values to make its plan."""
-        self._started, self._call = time.perf_counter(), Call.among(options)
+        self._call = Call.among(options)
         planning = self._call is not None and self._call.planning
         self._flow, self.options, self._writes, self._stack = flow, options, writes, ExitStack()
         self._dependencies: list[object] = []
         self._digest: str | None = None
         self._resources = Resources(flow, options, planning, self._stack, self.notice)
-        self._notices: list[str] = []
+        self._listing = self._resources.listing
         piece = max(1 << 16, min((self._resources.memory or 1 << 30) // 32, PIECE_BYTES))
         saving = SaveOptions(lambda: self.context.executor.client, piece)
         self._inputs = Inputs(options, saving, self._stack, self.notice)
@@ -78,7 +77,7 @@ class Job:
                 self, self._resources, self._admission, sweeper, reader, self.output.durable
             )
             self.input = found = self._inputs.open_main(data, matrix, planning and not peeks)
-            self._resources.title += f" of {found.name if found.saved else found.path.name}"
+            self._listing.title += f" of {found.name if found.saved else found.path.name}"
             self._folders.check_apart(self.input.path)
             if isinstance(self.input.data, Graph):
                 self.depends_on([snapshot_chain(self.input.data)[-1][1].id])
@@ -180,8 +179,8 @@ class Job:
             raise InputError("a second input changed while it was being read. Run this again.")
 
     def notice(self, message: str) -> None:
-        if message not in self._notices:
-            self._notices.append(message)
+        if message not in self._listing.notices:
+            self._listing.notice(message)
             _log.warning("outcore: %s", message)
 
     def finish(self, kind: type[R], facts: Mapping[str, Any], source: Any = None) -> R:
@@ -189,7 +188,7 @@ class Job:
         context, style = self.context, self.input.csv_style
         built, to_store = context.store, self.output.format == ".zarr"
         if to_store:
-            self._admission.later_stages = None
+            self._admission.close()
         if source is None:
             context.start()
             if to_store:  # any other format is written from the store, which checks it
@@ -222,21 +221,22 @@ class Job:
 
     def report(self, facts: Mapping[str, Any]) -> Report:
         plan, executor = self._admission.plan(), self.context.executor
-        resumed = self.context.journal.units_resumed
+        resumed, timeline = self.context.journal.units_resumed, self._listing.timeline
         return Report(
             flow=self._flow,
-            seconds=time.perf_counter() - self._started,
+            seconds=timeline.seconds,
             device=plan.device,
             workers=plan.workers,
             planned_bytes=plan.planned_bytes,
-            peak_bytes=executor.peak[0],
+            peak_bytes=timeline.total.peak_bytes,
             planned_gpu_bytes=plan.planned_gpu_bytes,
-            peak_gpu_bytes=executor.peak[1],
+            peak_gpu_bytes=timeline.total.peak_gpu_bytes,
             exchanged_bytes=executor.exchanged,
             nccl_bytes=executor.exchanged_by_nccl,
             units=executor.units + resumed,
             units_resumed=resumed,
-            notices=tuple(self._notices),
+            notices=tuple(self._listing.notices),
+            stages=tuple(timeline.stages),
             facts=facts,
         )
 

@@ -16,6 +16,7 @@ from outcore.chunked import InputError, OutcoreError
 from outcore.clusters.exchange._rendezvous import HANDLER
 from outcore.clusters.executor._executor import Executor
 from outcore.clusters.executor._lease import leased
+from outcore.clusters.monitor import Timeline
 from tests.conftest import QUIET
 from tests.support import within
 
@@ -89,6 +90,7 @@ def test_workers_that_join_do_not_overfill_their_host(monkeypatch):
         executor = Executor(
             Client.current(),
             "sort",
+            Timeline(),
             device="cpu",
             workers=None,
             memory=1200 << 20,

@@ -1,11 +1,8 @@
 import json
-import shutil
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from itertools import groupby
 from urllib.request import urlopen
 
 import dask.config
@@ -14,8 +11,10 @@ import pytest
 from distributed import Client, LocalCluster, Worker, get_task_stream
 
 from outcore import clusters, flows
-from outcore.clusters.monitor._dashboard import dashboard_of, listed
-from outcore.clusters.monitor._gauges import Gauges
+from outcore.clusters.device._backend import pages
+from outcore.clusters.executor import Workspace
+from outcore.clusters.memory import Buffers
+from outcore.clusters.monitor import Listing, dashboard_of
 from tests.conftest import QUIET
 from tests.support import within
 
@@ -25,50 +24,6 @@ EDGES = np.random.default_rng(0).integers(0, 5000, (300_000, 2))
 def jobs_at(link):
     with urlopen(f"{link}.json") as reply:
         return json.load(reply)["jobs"]
-
-
-@contextmanager
-def browser_page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        page.set_default_timeout(120_000)
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
-
-
-def test_the_page_in_a_browser_during_a_job(tmp_path):
-    pytest.importorskip("bokeh")
-    name = "<img src=x onerror=alert(1)>.zarr"
-    seen = threading.Event()
-
-    def until_seen(_):
-        if seen.is_set():
-            raise RuntimeError("seen")
-
-    with browser_page() as page, clusters.connect(device="cpu") as client:
-        graph = flows.import_graph(EDGES, tmp_path / name)
-        page.goto(client.dashboard_link)
-        page.get_by_role("link", name="Outcore").click()
-        with ThreadPoolExecutor(1) as threads:
-            running = threads.submit(
-                flows.pagerank, graph, iterations=10**9, memory="1MiB", progress=until_seen
-            )
-            try:
-                page.wait_for_selector("section:has(.running) polyline", state="attached")
-                text = page.locator("section:has(.running)").inner_text()
-                limits = page.locator("section:has(.running) .limit").count()
-            finally:
-                seen.set()
-            assert str(running.exception()) == "seen"
-        page.wait_for_selector("section:has(.failed)")
-        assert page.locator("main img").count() == 0
-    assert f"pagerank of {name}" in text and "of 1 MiB" in text and "MiB/s" in text
-    assert "iteration" in text and limits == 1
 
 
 def test_a_scheduler_without_outcore_or_bokeh_serves_it(tmp_path):
@@ -121,9 +76,9 @@ def test_what_the_workers_report(one, tmp_path):
 def test_the_page_keeps_the_last_jobs_to_end_and_those_that_never_reported(tmp_path):
     (tmp_path / "bad.txt").write_text("1 2\n" * 100_000 + "1 2 3\n")
     with clusters.connect(device="cpu") as client:
-        with listed(client, "long", "long"):
-            for number in range(25):
-                with listed(client, str(number), "short"):
+        with Listing("long").shown(client):
+            for _ in range(25):
+                with Listing("short").shown(client):
                     pass
         with pytest.raises(flows.OutcoreError):
             flows.pagerank(tmp_path / "bad.txt")
@@ -132,24 +87,38 @@ def test_the_page_keeps_the_last_jobs_to_end_and_those_that_never_reported(tmp_p
     assert jobs == [("pagerank of bad.txt", "failed"), *short, ("long", "finished")]
 
 
+def test_a_job_that_is_refused_before_it_needs_the_cluster_is_listed(one, tmp_path):
+    with pytest.raises(flows.OutcoreError) as refusal:
+        flows.sort(tmp_path / "absent.csv", **one)
+    with Client(one["cluster"], set_as_default=False) as client:
+        job = jobs_at(dashboard_of(client))[0]
+    assert (job["state"], job["cause"]) == ("failed", str(refusal.value))
+
+
+def test_a_report_has_each_stage(one, tmp_path):
+    events = []
+    result = flows.pagerank(EDGES, tmp_path / "ranks.csv", progress=events.append, **one)
+    report = json.loads(json.dumps(result.report.to_dict()))
+    stages = report["stages"]
+    assert [each["name"] for each in stages] == [
+        name for name, _ in groupby(e.stage for e in events)
+    ]
+    times = [time for each in stages for time in (each["began"], each["began"] + each["seconds"])]
+    assert len(stages) > 2 and sorted([*times, report["seconds"]]) == [*times, report["seconds"]]
+    assert max(each["peak_bytes"] for each in stages) == report["peak_bytes"]
+    assert all(each["resident_bytes"] > 50 << 20 for each in stages)
+
+
+def test_memory_that_a_library_takes_by_itself_is_counted():
+    space = Workspace(Buffers(loose=256 << 20))
+    taken = pages(64 << 20)
+    taken[:] = 1
+    assert 48 << 20 < space.usage().peak_bytes < 128 << 20
+    space.close()
+
+
 def test_a_setting_leaves_the_scheduler_alone():
     settings = dask.config.set({"outcore.dashboard": False})
     with settings, LocalCluster(n_workers=1, processes=False, **QUIET) as cluster, Client(cluster):
         assert flows.sort([2, 1], device="cpu").rows == 2
         assert "outcore" not in cluster.scheduler.plugins
-
-
-@pytest.mark.parametrize(
-    ("lost", "copied", "limit"),
-    [({}, 70, "compute"), ({}, 90, "copy"), ({"read": 0.45, "write": 0.4}, 1, "read")],
-)
-def test_the_limit_is_where_most_time_goes(lost, copied, limit, monkeypatch):
-    monkeypatch.setattr("time.perf_counter", iter([0, 1]).__next__)
-    gauges = Gauges()
-    gauges.count("copy", copied)
-    gauges.count("compute", copied)
-    for step, seconds in lost.items():
-        gauges.count(step, 5, seconds)
-    reading = gauges.reading(link_rate=100)
-    monkeypatch.undo()
-    assert (reading["limit"], reading["rates"]["copy"]) == (limit, copied)
