@@ -23,7 +23,7 @@ from ._metadata import (
 from ._npy import NpyArray, NpyField, write_npy
 from ._once import Once
 from ._range_writer import Stitched
-from ._raw import staging_bytes
+from ._raw import pooled, staging_bytes
 from ._sources import (
     BATCH_BYTES,
     Ones,
@@ -80,6 +80,7 @@ __all__ = [
     "markers_in",
     "numbers_among",
     "open_plain",
+    "pooled",
     "read_all",
     "read_layout",
     "read_metadata",

@@ -1,8 +1,10 @@
 """Rectangles of a row-major array in a file, read without mapping the file or holding it."""
 
+import math
 from io import RawIOBase
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import StoreError
 from ._sources import spans
@@ -13,6 +15,15 @@ _WORTH_A_SEEK = 16 << 10  # bytes between two rows' wanted parts
 def staging_bytes(nbytes: int) -> int:
     """The size of the buffer that a read of `nbytes` goes through when it cannot go straight."""
     return min(max(nbytes, 32 << 10), 1 << 20)
+
+
+def pooled(shape: tuple[int, ...], dtype: np.dtype | type = np.uint8) -> np.ndarray:
+    """An empty array for brief use, from PyArrow's pool, which reuses what was just freed.
+
+    In a Dask worker `malloc` maps new pages for each, which are several times slower to fill.
+    """
+    memory = pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, memory)
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:
@@ -53,7 +64,7 @@ def read_rectangle(
         read_exactly(file, out)
         return
 
-    staging = np.empty(max(1, staging_bytes(out.nbytes) // size), dtype)
+    staging = pooled((max(1, staging_bytes(out.nbytes) // size),), dtype)
     if width <= len(staging) and (width - columns) * size <= _WORTH_A_SEEK:
         file.seek(offset)
         for start, stop in spans(0, rows, len(staging) // width):

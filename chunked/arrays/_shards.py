@@ -15,7 +15,7 @@ import numpy as np
 
 from ..fs import open_raw
 from ._chunk_files import Unsound, damaged, declared_bytes, decode, decompress, without_checksum
-from ._raw import as_bytes, read_exactly, read_rectangle, staging_bytes
+from ._raw import as_bytes, pooled, read_exactly, read_rectangle, staging_bytes
 from ._sources import as_2d, ceil_div
 from ._zarr import ChunkedArray, Index, overlaps
 
@@ -135,22 +135,27 @@ class ShardedArray:
             read_rectangle(file, listed[0][0], width, stored, out, top, left)
             return
 
-        whole = out.shape == (down * height, across * width)
-        straight = whole and across == 1 and out.dtype == stored and out.flags.c_contiguous
-        if straight and order == list(range(down)):
+        whole, in_order = (
+            out.shape == (down * height, across * width),
+            order == list(range(len(listed))),
+        )
+        if whole and in_order and across == 1 and out.dtype == stored and out.flags.c_contiguous:
             self._read_chunks(file, listed, as_bytes(out))
             return
-        chunks = np.empty((len(order), height, width), stored)
-        self._read_chunks(file, [listed[place] for place in order], as_bytes(chunks))
-        if len(listed) == 1:
-            out[...] = chunks[0, top : top + out.shape[0], left : left + out.shape[1]]
-            return
-        block = out if whole else np.empty((down * height, across * width), stored)
-        if len(order) < len(listed):
-            block[...] = self.shards.fill
-        rows, columns = np.divmod(order, across)
-        block.reshape(down, height, across, width)[rows, :, columns] = chunks  # a view, always
-        if not whole:
+        chunks = pooled((len(listed), height, width), stored)
+        self._read_chunks(file, [listed[place] for place in order], as_bytes(chunks[: len(order)]))
+        if not in_order:
+            if len(order) < len(listed):
+                chunks[len(order)] = self.shards.fill
+            picks = np.full(len(listed), len(order))
+            picks[order] = range(len(order))
+            # Indexing by an array would hold Python's lock, and mode "raise" would copy twice.
+            chunks = np.take(chunks, picks, 0, pooled(chunks.shape, stored), "clip")
+        laid_out = chunks.reshape(down, across, height, width).transpose(0, 2, 1, 3)
+        if whole:
+            out.reshape(laid_out.shape)[...] = laid_out  # splitting an axis never copies
+        else:
+            block = laid_out.reshape(down * height, across * width)
             out[...] = block[top : top + out.shape[0], left : left + out.shape[1]]
 
     def _in_file_order(self, extents: list[list[int]], body: range) -> list[int]:
@@ -170,7 +175,7 @@ class ShardedArray:
         if self._is_bare:
             _read_extents(file, extents, out)
             return
-        packed = np.empty(sum(size for _, size in extents), np.uint8)
+        packed = pooled((sum(size for _, size in extents),))
         _read_extents(file, extents, packed)
         frames, rest = [], packed.data
         for _, size in extents:

@@ -25,7 +25,7 @@ from ..errors import InputError, StoreError
 from ..fs import advise, map_file, open_raw, replacing
 from ._chunk_files import Unsound, check_chunk, damaged, decode, padded, read_checked
 from ._metadata import damaged_metadata, intact, read_layout, write_array
-from ._raw import as_bytes, read_rectangle, staging_bytes
+from ._raw import as_bytes, pooled, read_exactly, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
 
 CHUNK_BYTES = 16 << 20  # what writers aim for
@@ -233,7 +233,7 @@ class ChunkedArray:
             if index not in self._checked.good:
                 # The disk would be idle while this chunk's other parts come from the cache.
                 advise(self.chunk_path((index[0] + 1, index[1])), "WILLNEED")
-                self._read_checked(file, index, np.empty(step, np.uint8))
+                self._read_checked(file, index, pooled((step,)))
 
     def _read_checked(self, file: RawIOBase, index: Index, buffer: np.ndarray) -> None:
         if not read_checked(file, self.chunk_bytes, buffer):
@@ -243,10 +243,12 @@ class ChunkedArray:
     def _read_compressed(
         self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index
     ) -> None:
-        stored = memoryview(file.readall())
-        chunk = part if self._is_whole(part) else np.empty(self.grain, self.stored)
+        stored = pooled((file.seek(0, os.SEEK_END),))
+        file.seek(0)
+        read_exactly(file, stored)
+        chunk = part if self._is_whole(part) else pooled(self.grain, self.stored)
         try:
-            decode(stored, self.compressor, self.checksum, as_bytes(chunk))
+            decode(stored.data, self.compressor, self.checksum, as_bytes(chunk))
         except Unsound as fault:
             raise self._damaged(index, str(fault)) from None
         if chunk is not part:

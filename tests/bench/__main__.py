@@ -21,6 +21,7 @@ NAMES += ["faults", "network", "scaling", "projection", "tls"]
 NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates", "files")]
 NAMES += [f"sort-{name}" for name in ("cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
+NAMES += ["cov-sharded"]
 NAMES += ["cov-spearman"]
 
 

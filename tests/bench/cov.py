@@ -17,7 +17,7 @@ from tests.support import to_host
 
 
 def run(bench, compressed=False):
-    rows, columns = bench.pick((65_536, 32_768), (16_384, 8192), (2048, 1024))
+    rows, columns = shape(bench)
     source, check = sample(bench, rows, columns)
     out = bench.folder / "cov.zarr"
     if compressed:
@@ -42,6 +42,10 @@ def run(bench, compressed=False):
     verdict(ours, min(seconds), "dask.array")
 
 
+def shape(bench):
+    return bench.pick((65_536, 32_768), (16_384, 8192), (2048, 1024))
+
+
 def sample(bench, rows, columns, folder=None):
     """A stored float32 input, and a function that checks entries of its covariance in float64."""
     print(f"covariance of {rows:,} x {columns:,} float32")
@@ -58,7 +62,7 @@ def sample(bench, rows, columns, folder=None):
     bench.free_device()
     os.sync()  # so that nothing is timed while the system writes the input out
 
-    def check(path):
+    def check(path, limit=1e-5):
         matrix = open_plain(path)
 
         def row(index):
@@ -71,7 +75,7 @@ def sample(bench, rows, columns, folder=None):
             np.abs(np.stack(in_threads(row, picked)) - expected) / np.outer(scale, scale)
         ).max()
         print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
-        assert error < 1e-5
+        assert error < limit
 
     return source, check
 

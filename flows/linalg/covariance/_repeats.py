@@ -15,7 +15,7 @@ import numpy as np
 from ....chunked import InputError
 from ....chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
 from ....clusters.executor import Workspace
-from ....clusters.memory import Budget, Buffers, Stage
+from ....clusters.memory import Budget, Buffers, Ring, Stage
 from ...core import Context, Input
 from ...io import Overlap, RowDigest, compare, hash_numbers
 from ._start import EarlierResult
@@ -40,7 +40,7 @@ def plan_counting(
     context: Context, source: Source, earlier: EarlierResult | None, lasting: bool
 ) -> DigestPlan | None:
     """None where there is nothing to compare with, and the result is not `lasting` for `start`."""
-    rows, columns = source.shape
+    (rows, columns), (height, width) = source.shape, source.grain
     if not earlier:
         if not lasting:
             return None
@@ -50,9 +50,14 @@ def plan_counting(
 
     def planner(budget: Budget) -> DigestPlan | None:
         for block in _BLOCKS:
-            block = max(1, min(block, rows * columns))
-            loose = _VALUE_BYTES * block + source.overhead(block * source.dtype.itemsize)
-            stage = Stage("digest rows", 1, Buffers(loose=loose), read_bytes)
+            # A thread takes its share of the values, but no less than its rows of one chunk.
+            share = max(rows * columns // budget.threads, min(rows, height) * width, _BLOCKS[-1])
+            block = max(1, min(block, share, rows * columns))
+            each = _VALUE_BYTES * block + source.overhead(block * source.dtype.itemsize)
+            threads = max(1, min(budget.threads, budget.host_room // (2 * each)))
+            stage = Stage(
+                "digest rows", 1, Buffers(inbound=Ring(threads), loose=threads * each), read_bytes
+            )
             if budget.holds(stage.buffers):
                 return DigestPlan(source, rows, block, (stage,))
         return None
@@ -99,10 +104,18 @@ def _hashes(plan: DigestPlan, space: Workspace) -> Iterator[np.ndarray]:
     tall = max(min(source.grain[0], plan.rows), plan.block // columns, 1)
     height = whole_grains(min(tall, plan.block), source.grain[0])
     width = whole_grains(max(1, plan.block // height), source.grain[1])
+    strips = list(spans(0, columns, width))
+
+    def hash_block(corners: tuple[int, int, int, int], _: np.ndarray) -> np.ndarray:
+        top, bottom, left, right = corners
+        source.read(values := np.empty((bottom - top, right - left), source.dtype), top, left)
+        return hash_numbers(values, left)
+
+    blocks = ((*band, *strip) for band in spans(0, plan.rows, height) for strip in strips)
+    hashed = space.pipeline.map(hash_block, blocks)
     for top, bottom in spans(0, plan.rows, height):
         hashes = np.zeros(bottom - top, np.uint64)
-        for left, right in spans(0, columns, width):
-            source.read(values := np.empty((bottom - top, right - left), source.dtype), top, left)
-            hashes += hash_numbers(values, left)
+        for _ in strips:
+            hashes += next(hashed)
         space.progress(bottom / plan.rows)
         yield hashes

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorstore
 import zarr
@@ -84,11 +85,12 @@ def test_what_tensorstore_writes(codecs, tmp_path):
 
 @pytest.mark.parametrize("codecs", ["raw", "checked", "zstd"])
 @pytest.mark.parametrize("chunks", [(16, 16), (256, 128)])
-def test_a_read_keeps_to_its_overhead(codecs, chunks, tmp_path):
+def test_a_read_keeps_to_its_overhead(codecs, chunks, tmp_path, monkeypatch):
     values = np.random.default_rng(0).integers(0, 1 << 62, (256, 256))
     source = open_plain(sharded(tmp_path, values, chunks, (256, 256), codecs))
     out = np.empty((201, 201), "float64")
     source.read(out, 3, 3)  # so that nothing is imported below
+    monkeypatch.setattr(pa, "allocate_buffer", bytearray)  # which is traced
     tracemalloc.start()
     source.read(out, 3, 3)
     peak = tracemalloc.get_traced_memory()[1]
