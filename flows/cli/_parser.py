@@ -57,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
         of_edges = own.add_argument_group("options of an edge list")
         shared = own.add_argument_group("common options")
         if spec.has_output:
-            formats = ".zarr, .parquet, .csv, .npy, or DIR/ for Parquet parts"
+            formats = ".zarr, .parquet, .csv, .jsonl, .arrow, .npy, or DIR/ for Parquet parts"
             own.add_argument("-o", "--out", metavar="OUT", help=formats, required=spec.needs_output)
         if spec.writes:
             shared.add_argument("--plan", action="store_true", help="show the plan, and stop")

@@ -6,7 +6,8 @@ another, and their stages share one plan, one progress bar and one journal.
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import truediv
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -72,7 +73,7 @@ class Context:
     @property
     def scratch(self) -> Path:
         """A folder that lasts until the job has finished, across any restarts."""
-        return self.folders.scratch.joinpath(*self._own)
+        return reduce(truediv, self._own, self.folders.scratch)  # an S3 path has no `joinpath`
 
     def apart(self, name: str) -> "Context":
         """This context with a scratch folder of its own, to call an operation a second time."""

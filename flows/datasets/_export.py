@@ -37,8 +37,8 @@ def import_matrix(
     data : path, array, frame or result
         A 2-D array, or a table, which contributes its numeric columns.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     **options
         Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
 
@@ -77,8 +77,8 @@ def export(
     data : path, array, frame or result
         What to write.
     out : path
-        Its name decides the format: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet
-        parts.
+        Its name decides the format: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or
+        `name/` for Parquet parts.
     **options
         Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
 

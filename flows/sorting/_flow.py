@@ -66,8 +66,8 @@ def sort(
     data : path, array, frame or result
         A 1-D array, a matrix or a table.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     by : str, int or list, optional
         The key columns, most significant first. A single column needs none. A key written as
         "name:desc" or "name:asc" has its own direction.

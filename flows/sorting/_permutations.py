@@ -42,8 +42,8 @@ def invert(data: object, out: PathLike | None = None, **options: Unpack[Options]
     data : path, array or result
         One integer column with each row number once.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     **options
         Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
 
@@ -87,8 +87,8 @@ def take(
     permutation : path, array or result
         One integer column with each row number once, such as `sort(argsort=True)` gives.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     **options
         Those of every flow, such as `memory`, `device` and `overwrite`. See `flows.Options`.
 

@@ -114,6 +114,7 @@ def _parsed(place: TextPosition, block: bytearray, schema: pa.Schema, others: An
         if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
             raise place.not_text() from None
         cause = re.sub(r"\s*in row \d+", "", first_line(error)).rstrip(".")
+        cause = "it is not a JSON object" if re.search("[A-Z]_[A-Z]+:", cause) else cause
         where = place.named(_first_bad_line(block, schema, others))
         if "changed from object to array" in cause and block.lstrip().startswith(b"["):
             raise InputError(

@@ -37,8 +37,8 @@ def components(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
         `attributes`, a table to join on, and those of every flow: see `flows.Options`.

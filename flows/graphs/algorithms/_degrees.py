@@ -41,8 +41,8 @@ def degrees(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     distribution : bool, default=False
         Count the vertices of each degree instead.
     **options

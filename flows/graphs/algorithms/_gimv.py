@@ -96,8 +96,8 @@ def gimv(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     combine2 : {"times", "plus", "min", "max", "and", "value"}, default="times"
         "and" gives the value, or 0 if the weight is 0. "value" ignores the weight.
     combine_all : {"plus", "times", "min", "max", "or", "and"}, default="plus"

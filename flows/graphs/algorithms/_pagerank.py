@@ -116,8 +116,8 @@ def pagerank(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     damping : float, default=0.85
         From 0 to below 1.
     tol : float, optional

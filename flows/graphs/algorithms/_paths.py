@@ -36,8 +36,8 @@ def bfs(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     source : int or str
         The id of the vertex to start from.
     **options
@@ -77,8 +77,8 @@ def sssp(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     source : int or str
         The id of the vertex to start from.
     **options

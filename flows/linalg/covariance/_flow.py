@@ -116,8 +116,8 @@ def cov(
     data : path, array, frame or result
         A matrix, or a table, which contributes its numeric columns.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     corr : bool, default=False
         Give correlations. A constant variable's are NaN.
     method : {"pearson", "spearman"}, default="pearson"
