@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from .datasets import export, import_matrix, info, open, verify
     from .graphs import Csr, EdgeBlock, GraphResult, Padded, import_graph
     from .graphs.algorithms import bfs, components, degrees, diameter, gimv, pagerank, sssp
+    from .graphs.algorithms.centrality import centrality
+    from .graphs.algorithms.cohesion import cores, triangles
     from .graphs.algorithms.coloring import check_coloring, color, independent_set
+    from .graphs.algorithms.communities import communities
+    from .graphs.subgraphs import subgraph
     from .graphs.update import compact, update
     from .job import plan
     from .linalg import cov
@@ -40,10 +44,13 @@ _HOMES = {
     "TableResult": ".results",
     "VertexResult": ".results",
     "bfs": ".graphs.algorithms",
+    "centrality": ".graphs.algorithms.centrality",
     "check_coloring": ".graphs.algorithms.coloring",
     "color": ".graphs.algorithms.coloring",
+    "communities": ".graphs.algorithms.communities",
     "compact": ".graphs.update",
     "components": ".graphs.algorithms",
+    "cores": ".graphs.algorithms.cohesion",
     "cov": ".linalg",
     "degrees": ".graphs.algorithms",
     "demo": ".showcase",
@@ -62,7 +69,9 @@ _HOMES = {
     "serve": ".batch",
     "sort": ".sorting",
     "sssp": ".graphs.algorithms",
+    "subgraph": ".graphs.subgraphs",
     "take": ".sorting",
+    "triangles": ".graphs.algorithms.cohesion",
     "update": ".graphs.update",
     "verify": ".datasets",
 }
@@ -84,10 +93,13 @@ __all__ = [
     "VertexOptions",
     "VertexResult",
     "bfs",
+    "centrality",
     "check_coloring",
     "color",
+    "communities",
     "compact",
     "components",
+    "cores",
     "cov",
     "degrees",
     "demo",
@@ -106,7 +118,9 @@ __all__ = [
     "serve",
     "sort",
     "sssp",
+    "subgraph",
     "take",
+    "triangles",
     "update",
     "verify",
 ]

@@ -54,8 +54,12 @@ def test_a_wide_table_becomes_a_ranked_network(device, tmp_path):
         pd.read_csv(tmp_path / f"{name}.csv", index_col=0).iloc[:, 0]
         for name in ("groups", "colors", "hubs")
     )
-    parts = networkx.connected_components(graph)
-    assert groups.to_dict() == {name: min(part) for part in parts for name in part}
+    parts = {label: set(names) for label, names in groups.groupby(groups).groups.items()}
+    assert all(label == min(part) for label, part in parts.items())
+    assert all(networkx.is_connected(graph.subgraph(part)) for part in parts.values())
+    louvain = networkx.community.louvain_communities(graph, seed=0)
+    found, peer = (networkx.community.modularity(graph, each) for each in (parts.values(), louvain))
+    assert found > 0.99 * peer
     assert all(colors[a] != colors[b] for a, b in graph.edges)
     assert hubs.to_dict() == pytest.approx(networkx.pagerank(graph, tol=1e-12, max_iter=999), 1e-5)
     assert hubs.is_monotonic_decreasing

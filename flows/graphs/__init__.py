@@ -1,7 +1,7 @@
 """Flows on graphs. Here are `import_graph`, `GraphResult`, and the operations' `OpenGraph`.
 
 It uses `sorting`, `job` and all below them. Its folders, lowest first, are `engine`, `build`,
-`deltas`, `algorithms` and `update`.
+`deltas`, `rows`, `algorithms`, and then `subgraphs` and `update`.
 """
 
 from ._graph_result import GraphResult

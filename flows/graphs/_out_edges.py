@@ -63,6 +63,18 @@ def out_edges(opened: OpenGraph, by_row: bool = False) -> Adjacency:
     return edges
 
 
+def in_edges_by_row(opened: OpenGraph) -> Adjacency:
+    """The in-edges, with at most one layer beside the base: the deltas', turned round twice."""
+    edges, context = in_edges(opened.graph), opened.context
+    if not has_deltas(opened.graph):
+        return edges
+    inserted = edges.only(base=False)
+    for name in ("turned", "turned-back"):
+        records, folder = records_of(inserted), context.scratch / name
+        inserted = write_adjacency(context, records, folder, opened.graph.vertices, False)
+    return edges.only(base=True).inserting(inserted)
+
+
 @contextmanager
 def build_out_edges(graph: Graph) -> Iterator[Adjacency]:
     """Outside any flow. If the store cannot keep them, they last only as long as the block."""

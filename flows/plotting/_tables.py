@@ -1,6 +1,7 @@
 """The plot that suits each flow's table. Each reads the table in batches, and holds only counts."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..results import TableResult, VertexResult, tally
 from ._axes import axes_or_new, name_ticks, plain, whole_ticks
 
 _TOP, _BINS = 15, 60
+_RANKINGS = ["pagerank"], ["harmonic"], ["betweenness"], ["eigenvector"], ["hub", "authority"]
 _LARGEST = 1e300  # beyond it, an axis overflows
 
 
@@ -22,8 +24,8 @@ def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
     if column is not None and str(column) not in names:
         raise InputError(f"this result has no column {column!r}. It has {listing(names)}.")
     if isinstance(result, VertexResult):
-        if facts.get("flow") == "pagerank" or names == ["vertex", "pagerank"]:
-            return _pagerank(result, ax, result._column(column))
+        if facts.get("flow") in ("pagerank", "centrality") or names[1:] in _RANKINGS:
+            return _top_vertices(result, ax, result._column(column))
         if column is None and (own := _OF_VERTICES.get(tuple(names[1:]))):
             return own(result, ax)
     if column is None and names == ["degree", "in_count", "out_count"]:
@@ -40,7 +42,7 @@ def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
     return _histogram(result, ax, str(column))
 
 
-def _pagerank(result: VertexResult, ax: Any, column: str) -> Any:
+def _top_vertices(result: VertexResult, ax: Any, column: str) -> Any:
     residuals = result.facts.get("residuals")
     ax, *beside = axes_or_new(ax, 2 if residuals else 1)
     top = result.top(_TOP, column)
@@ -85,10 +87,10 @@ def _hops(result: VertexResult, ax: Any) -> Any:
     return ax
 
 
-def _components(result: VertexResult, ax: Any) -> Any:
-    (ax,), (_, sizes) = axes_or_new(ax), tally(result._values("component"))
+def _group_sizes(column: str, plural: str, result: VertexResult, ax: Any) -> Any:
+    (ax,), (_, sizes) = axes_or_new(ax), tally(result._values(column))
     ax.plot(*np.unique(sizes, return_counts=True), "o", markersize=5)
-    ax.set(title="component sizes", xlabel="vertices", ylabel="components")
+    ax.set(title=f"{column} sizes", xlabel="vertices", ylabel=plural)
     _log_axes(ax)
     return ax
 
@@ -149,6 +151,8 @@ def _has_numbers(kind: pa.DataType) -> bool:
 _OF_VERTICES: dict[tuple[str, ...], Callable[[VertexResult, Any], Any]] = {
     ("in_degree", "out_degree"): _vertex_degrees,
     ("radius",): _hops,
-    ("component",): _components,
+    ("component",): partial(_group_sizes, "component", "components"),
+    ("community",): partial(_group_sizes, "community", "communities"),
+    ("in_degree", "out_degree", "in_weight", "out_weight"): _vertex_degrees,
     ("color",): _colors,
 }

@@ -31,6 +31,8 @@ from ...chunked.stores import carried_metadata, table_columns
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
+# Columns of labels, and the flows that make them.
+_GROUPINGS = {"component": "components", "community": "communities"}
 
 
 class WrittenTable(NamedTuple):
@@ -220,8 +222,8 @@ class VertexResult(TableResult):
     def top(self, k: int = 10, column: str | None = None) -> list[tuple[Any, Any]]:
         """The `k` largest values of a column, by default the first, as (vertex, value) pairs.
 
-        Ties go to the smaller id, and nulls are left out. Of components and colors, whose labels
-        have no size, it gives the largest groups, as (label, number of vertices).
+        Ties go to the smaller id, and nulls are left out. Of components, communities and colors,
+        whose labels have no size, it gives the largest groups, as (label, size).
         """
         if not isinstance(k, Integral) or k < 0:
             raise InputError(f"top({k!r}) will not do. Give a number of vertices, then a column.")
@@ -250,13 +252,14 @@ class VertexResult(TableResult):
             return repr(self)
         top = self.top(_SHOWN_ROWS)
         if self._of_labels:
-            return grid(f"the largest {column}s of {self.rows:,} vertices", [column, "size"], top)
+            title = f"the largest {_GROUPINGS[column]} of {self.rows:,} vertices"
+            return grid(title, [column, "size"], top)
         return grid(f"top {len(top)} of {self.rows:,} vertices", self.schema.names, top)
 
     @property
     def _of_labels(self) -> bool:
-        known = self.facts.get("flow", "components")  # only Zarr keeps it
-        return known == "components" and self.schema.names[:2] == ["vertex", "component"]
+        flow = _GROUPINGS.get(self.schema.names[1])
+        return flow is not None and self.facts.get("flow", flow) == flow  # only Zarr keeps it
 
     def _column(self, name: object) -> str:
         names = self.schema.names[1:]

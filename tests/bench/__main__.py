@@ -18,7 +18,7 @@ NAMES = [
     "kernels",
 ]
 NAMES += ["faults", "network", "scaling", "projection", "tls"]
-NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates", "files")]
+NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates", "files", "mining")]
 NAMES += [f"sort-{name}" for name in ("events", "cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 NAMES += ["cov-parquet", "cov-sharded", "cov-spearman"]

@@ -1,4 +1,4 @@
-"""Degrees. Import has counted them, so no edge is read unless the graph has deltas."""
+"""Degrees. Import has counted them, so no edge is read but for deltas or weights."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
 from ..build import Degrees
-from ..engine import Engine, Vector, Workload
+from ..engine import Engine, GimvStep, Vector, Workload
 
 _SIDES = ("in", "out")
 _COPIES = 8  # of a band, as it is tallied
@@ -32,9 +32,10 @@ def degrees(
     out: PathLike | None = None,
     *,
     distribution: Annotated[bool, Switch("count the vertices of each degree instead")] = False,
+    weighted: Annotated[bool, Switch("add up their weights too", from_defaults=False)] = False,
     **options: Unpack[VertexOptions],
 ) -> TableResult:
-    """Count each vertex's edges in and out, whatever their weights.
+    """Count each vertex's edges in and out.
 
     Parameters
     ----------
@@ -45,6 +46,8 @@ def degrees(
         Parquet parts. By default, scratch that goes when the result does.
     distribution : bool, default=False
         Count the vertices of each degree instead.
+    weighted : bool, default=False
+        Add up those edges' weights too, as `in_weight` and `out_weight`.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
         `attributes`, a table to join on, and those of every flow: see `flows.Options`.
@@ -63,7 +66,9 @@ def degrees(
     """
     if distribution and options.get("attributes") is not None:
         raise InputError("--attributes needs a row for each vertex. Leave out --distribution.")
-    with GraphJob("degrees", data, out, options) as job:
+    if distribution and weighted:
+        raise InputError("--distribution counts whole degrees. Leave out --weighted.")
+    with GraphJob("degrees", data, out, options, weights_count=weighted) as job:
         opened = job.opened
         graph = opened.graph
         if distribution:
@@ -73,13 +78,23 @@ def degrees(
         no_edges = replace(in_edges(graph), partitions=())
         workload = Workload("degrees", graph.vertices, no_edges, vectors, whole=True)
         outputs = [OutputColumn(f"{side}_degree", "int64", f"{side}_degrees") for side in _SIDES]
+        if opened.uses_weights(weighted):
+            vectors += tuple(Vector(f"{side}_weights", "float64") for side in _SIDES)
+            workload = replace(workload, edges=in_edges(graph), vectors=vectors, once=True)
+            outputs += (OutputColumn(f"{s}_weight", "float64", f"{s}_weights") for s in _SIDES)
         opened.mine([workload], partial(_load, opened.degrees), outputs)
         return job.finish_vertices({})
 
 
 def _load(degrees: Degrees, engine: Engine) -> None:
-    for vector in engine.plan.workload.vectors:
-        engine.vectors.load(vector.name, degrees.of(vector.name))
+    names = [vector.name for vector in engine.plan.workload.vectors]
+    if "in_weights" in names:  # the only one that a store lacks
+        names.remove("in_weights")
+        engine.vectors.fill("out_weights", 1)
+        step = GimvStep("times", "plus", "float64", engine.edges.weights)
+        engine.multiply(step, "out_weights", "in_weights")
+    for name in names:
+        engine.vectors.load(name, degrees.of(name))
 
 
 def _write_distribution(opened: OpenGraph) -> None:

@@ -19,12 +19,15 @@ import numpy as np
 
 from ....chunked import InputError
 from ....chunked.arrays import Source, View
-from ....chunked.stores.graph import in_edges
+from ....chunked.stores.graph import Adjacency, in_edges
 from ....clusters.memory import Buffer
 from ...results import VertexResult
 from ...spec import Data, FloatType, Names, Number, PathLike, Switch, VertexOptions, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
+from .._open_graph import OpenGraph
+from .._out_edges import out_edges
+from ..build import count_degrees
 from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
@@ -103,6 +106,7 @@ def pagerank(
     weighted: Annotated[
         bool | None, Switch("use the graph's weights (default: if it has any)", negatable=True)
     ] = None,
+    reverse: Annotated[bool, Switch("walk against the edges", from_defaults=False)] = False,
     dtype: Annotated[Any, FloatType("default: float64")] = None,
     **options: Unpack[VertexOptions],
 ) -> VertexResult:
@@ -136,6 +140,8 @@ def pagerank(
         Earlier ranks to begin from, joined on the ids.
     weighted : bool, optional
         Whether to use the graph's weights. By default, if it has any.
+    reverse : bool, default=False
+        Walk against the edges, as if each had been turned round.
     dtype : {"float64", "float32"}, optional
         The ranks' type. By default, float64.
     **options
@@ -165,10 +171,7 @@ def pagerank(
         job.depends_on(seed_file(personalize))
         opened = job.opened
         graph = opened.graph
-        edges, degrees = in_edges(graph).unweighted(), opened.degrees.of("out_degrees")
-        if opened.uses_weights(weighted):
-            opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
-            edges, degrees = in_edges(graph), _InRange(opened.degrees.of("out_weights"), real)
+        edges, degrees = _walked(opened, opened.uses_weights(weighted), reverse, real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(opened, sets, option) if sets else None
         fill = 0 if sets else 1 / graph.vertices
@@ -207,6 +210,25 @@ def pagerank(
             )
         facts = {"damping": damping, "iterations": len(residuals), "converged": converged}
         return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
+
+
+def _walked(
+    opened: OpenGraph, weighted: bool, reverse: bool, real: str
+) -> tuple[Adjacency, Source]:
+    """The edges by where they lead a walk, and the total weight of each vertex's ways out."""
+    if weighted:
+        opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
+    graph, context = opened.graph, opened.context
+    reverse = reverse and not graph.undirected
+    edges = out_edges(opened) if reverse else in_edges(graph)
+    if not weighted:
+        return edges.unweighted(), opened.degrees.of("in_degrees" if reverse else "out_degrees")
+    if reverse:  # a store has no totals of the weights in
+        folder = context.scratch / "reversed"
+        degrees = count_degrees(context, edges, graph.vertices, folder, opened.base_of(edges))
+    else:
+        degrees = opened.degrees
+    return edges, _InRange(degrees.of("out_weights"), real)
 
 
 def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:

@@ -13,11 +13,11 @@ from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.stores.graph import edge_weights, graph_origin, snapshot_chain
 from ...results import VertexResult
-from ...spec import Name, PathLike, VertexOptions, flow
+from ...spec import Name, PathLike, Switch, VertexOptions, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
 from .._open_graph import OpenGraph
-from .._out_edges import out_edges
+from .._out_edges import in_edges_by_row, out_edges
 from .frontier import UNREACHED, gpu_patience, search, search_workloads
 
 
@@ -27,6 +27,7 @@ def bfs(
     out: PathLike | None = None,
     *,
     source: Annotated[int | str, Name("the vertex to start from", "ID")],
+    reverse: Annotated[bool, Switch("go against the edges", from_defaults=False)] = False,
     **options: Unpack[VertexOptions],
 ) -> VertexResult:
     """Count the fewest edges from one vertex to each other.
@@ -40,6 +41,8 @@ def bfs(
         Parquet parts. By default, scratch that goes when the result does.
     source : int or str
         The id of the vertex to start from.
+    reverse : bool, default=False
+        Go against the edges, and so count them from each vertex to `source`.
     **options
         How rows become edges, such as `undirected` and `weight`: see `flows.GraphOptions`. Also
         `attributes`, a table to join on, and those of every flow: see `flows.Options`.
@@ -57,7 +60,7 @@ def bfs(
     {'vertex': [1, 2, 3, 4], 'distance': [0, 1, 2, None]}
     """
     with GraphJob("bfs", data, out, options) as job:
-        return job.finish_vertices(_distances(job.opened, "bfs", source, False, "int64"))
+        return job.finish_vertices(_distances(job.opened, "bfs", source, False, "int64", reverse))
 
 
 @flow("the least total weight from one vertex to each other")
@@ -134,15 +137,18 @@ def _refuse_unread_weights(opened: OpenGraph) -> None:
 
 
 def _distances(
-    opened: OpenGraph, flow: str, source: object, weighted: bool, dtype: str
+    opened: OpenGraph, flow: str, source: object, weighted: bool, dtype: str, reverse: bool = False
 ) -> dict[str, int]:
     graph, (first,) = opened.graph, opened.numbers_of([source], "--source").tolist()
-    edges = out_edges(opened, by_row=True)
+    reverse = reverse and not graph.undirected
+    edges = in_edges_by_row(opened) if reverse else out_edges(opened, by_row=True)
     edges = edges if weighted else edges.unweighted()
     choices = search_workloads(flow, graph.vertices, edges, opened.context.budget)
     weights = edge_weights(graph)
     reach = weights.typical if weighted and weights else 0
-    lengths = ChunkedArray.open(snapshot_chain(graph)[0][0] / "out_degrees")
+    lengths = ChunkedArray.open(
+        snapshot_chain(graph)[0][0] / f"{'in' if reverse else 'out'}_degrees"
+    )
     solve = partial(search, lengths, first, reach or math.inf)
     output = OutputColumn(
         "distance", dtype, "distances", null=UNREACHED[choices[0].vectors[0].dtype]

@@ -1,0 +1,8 @@
+"""Centralities: by shortest paths, by counters, and by a leading eigenvector.
+
+It uses `rows` and `engine`.
+"""
+
+from ._flow import centrality
+
+__all__ = ["centrality"]
