@@ -10,10 +10,16 @@ from ._key_bits import ordering
 from ._plan import block_rows
 from ._radix_cpu import radix_sort
 
+# NumPy sorts, or orders, so few integers in a few milliseconds, and needs no compiling.
+_FEW_TO_SORT, _FEW_TO_ORDER = 1 << 18, 1 << 15
+
 
 def sort_values(
     values: np.ndarray, spare: np.ndarray, descending: bool, work: np.ndarray
 ) -> np.ndarray:
+    if values.dtype.kind in "iu" and not descending and len(values) <= _FEW_TO_SORT:
+        values.sort()
+        return values
     none = np.empty(0, np.uint32)
     radix_sort((_words(values), none), (_words(spare), none), ordering(values.dtype, descending))
     return values
@@ -23,6 +29,9 @@ def order(keys: Sequence[tuple[np.ndarray, bool]], work: np.ndarray) -> np.ndarr
     rows = len(keys[0][0])
     words = work[: 16 * rows].view(np.uint64).reshape(2, rows)
     permutation, spare = work[16 * rows : 24 * rows].view(np.uint32).reshape(2, rows)
+    if rows <= _FEW_TO_ORDER and all(values.dtype.kind in "iu" for values, _ in keys):
+        permutation[:] = np.lexsort([~values if down else values for values, down in keys[::-1]])
+        return permutation
     for start, stop in spans(0, rows, block_rows(rows)):
         permutation[start:stop] = np.arange(start, stop)
     for values, descending in reversed(keys):

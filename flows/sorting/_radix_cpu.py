@@ -85,7 +85,7 @@ def _key(word: Any, order: Ordering) -> Any:
     return (bits ^ (sign | sign - np.uint64(1)) if bits > sign else bits | sign) ^ flip
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, _nrt=False)
 def _extremes(words: np.ndarray, start: int, stop: int, order: Ordering) -> tuple[Any, Any]:
     low = high = _key(words[start], order)
     for place in range(np.uint64(start), np.uint64(stop)):
@@ -94,7 +94,7 @@ def _extremes(words: np.ndarray, start: int, stop: int, order: Ordering) -> tupl
     return low, high
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, _nrt=False)
 def _count(
     words: np.ndarray,
     start: int,
@@ -108,7 +108,7 @@ def _count(
         counts[_key(words[place], order) - low >> shift] += 1
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, _nrt=False)
 def _move(
     source: Side,
     target: Side,
@@ -130,7 +130,7 @@ def _move(
             positions_out[to] = positions[place]
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, _nrt=False)
 def _insert(source: Side, front: Side, start: int, stop: int, order: Ordering) -> None:
     """An insertion sort into `front`, which may be the source."""
     (words, positions), (words_out, positions_out) = source, front
@@ -148,13 +148,26 @@ def _insert(source: Side, front: Side, start: int, stop: int, order: Ordering) -
             positions_out[to] = position
 
 
-@numba.njit(nogil=True, cache=True)
 def _finish(front: Side, back: Side, order: Ordering, stretches: np.ndarray) -> None:
     """Sort each (start, stop, whether it is in `back`) into `front`."""
-    waiting = [(stretch[0], stretch[1], stretch[2]) for stretch in stretches]
-    places = np.empty(1 << _BITS, np.int64)
-    while waiting:
-        start, stop, moved = waiting.pop()
+    waiting = np.empty((12 << _BITS, 3), np.int64)  # a stack: each spread takes six bits or more
+    _finish_each(front, back, order, stretches, waiting, np.empty(1 << _BITS, np.int64))
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _finish_each(
+    front: Side,
+    back: Side,
+    order: Ordering,
+    stretches: np.ndarray,
+    waiting: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    taken = depth = 0
+    while depth or taken < len(stretches):
+        own = waiting[depth - 1] if depth else stretches[taken]
+        start, stop, moved = own[0], own[1], own[2]
+        taken, depth = (taken, depth - 1) if depth else (taken + 1, 0)
         source, target = (back, front) if moved else (front, back)
         low = high = np.uint64(0)
         if stop - start > _FEW:
@@ -164,19 +177,21 @@ def _finish(front: Side, back: Side, order: Ordering, stretches: np.ndarray) -> 
             continue
         bits = min(_BITS, 65 - leading_zeros(stop - start))
         shift = np.uint64(max(0, 64 - np.int64(leading_zeros(high - low)) - bits))
-        buckets = places[: (high - low >> shift) + np.uint64(1)]
-        buckets[:] = 0
-        _count(source[0], start, stop, order, low, shift, buckets)
+        buckets = np.int64(high - low >> shift) + 1
+        for bucket in range(buckets):
+            places[bucket] = 0
+        _count(source[0], start, stop, order, low, shift, places)
+        total = start
+        for bucket in range(buckets):
+            places[bucket], total = total, total + places[bucket]
+        _move(source, target, start, stop, order, low, shift, places)
         # Small buckets that lie together are finished together: none reaches into another.
-        first = total = start
-        few = [(start, start)]
-        for bucket, size in enumerate(buckets):
-            buckets[bucket], total = total, total + size
-            if size > _FEW and shift:
-                waiting.append((total - size, total, 1 - moved))
-                few.append((first, total - size))
-                first = total
-        few.append((first, stop))
-        _move(source, target, start, stop, order, low, shift, buckets)
-        for first, last in few:
-            _insert(target, front, first, last, order)
+        first = begin = start
+        for bucket in range(buckets):
+            end = places[bucket]
+            if end - begin > _FEW and shift:
+                _insert(target, front, first, begin, order)
+                waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = begin, end, 1 - moved
+                first, depth = end, depth + 1
+            begin = end
+        _insert(target, front, first, stop, order)

@@ -87,7 +87,7 @@ def _recipes() -> tuple[np.ndarray, np.ndarray]:
 _SHUFFLES, _LENGTHS = _recipes()
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
     """Put a group's 512 gaps in the uint32 `out`. A row's sources are their running totals."""
     headers, planes, _, gaps, _ = parts
@@ -100,7 +100,7 @@ def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
             at += _LENGTHS[code]
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=True)
 def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> np.ndarray:
     """The targets of a group's rows. Row `r` is its edges `bounds[r]` to `bounds[r + 1]`."""
     headers, planes, targets, _, _ = parts

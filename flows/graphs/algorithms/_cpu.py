@@ -21,7 +21,6 @@ from ....chunked.stores.graph import (
 TOP_RANK, TALLY_BITS = 36, 48
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc"}, error_model="numpy")
 def update_ranks(
     ranks: np.ndarray,
     degrees: np.ndarray,
@@ -30,16 +29,32 @@ def update_ranks(
     shares: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    if ranks.shape[1] == 1:  # the compiler vectorises this one
-        flat_ranks, flat_shares = ranks.reshape(-1), shares.reshape(-1)
-        change = dangling = 0.0
-        for vertex in range(len(degrees)):
-            moved, stuck = _update_rank(
-                flat_ranks, degrees[vertex], scale, base, flat_shares, vertex
-            )
-            change, dangling = change + moved, dangling + stuck
-        totals[0, 0], totals[1, 0] = totals[0, 0] + change, totals[1, 0] + dangling
-        return
+    if ranks.shape[1] == 1:
+        totals[:, 0] += _update_column(ranks.reshape(-1), degrees, scale, base, shares.reshape(-1))
+    else:
+        _update_rows(ranks, degrees, scale, base, shares, totals)
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc"}, error_model="numpy")
+def _update_column(
+    ranks: np.ndarray, degrees: np.ndarray, scale: float, base: float, shares: np.ndarray
+) -> tuple[float, float]:
+    change = dangling = 0.0
+    for vertex in range(len(degrees)):  # the compiler vectorises this
+        moved, stuck = _update_rank(ranks, degrees[vertex], scale, base, shares, vertex)
+        change, dangling = change + moved, dangling + stuck
+    return change, dangling
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc"}, error_model="numpy")
+def _update_rows(
+    ranks: np.ndarray,
+    degrees: np.ndarray,
+    scale: float,
+    base: float,
+    shares: np.ndarray,
+    totals: np.ndarray,
+) -> None:
     for vertex, degree in enumerate(degrees):
         for column in range(ranks.shape[1]):
             moved, stuck = _update_rank(ranks[vertex], degree, scale, base, shares[vertex], column)

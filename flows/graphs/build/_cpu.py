@@ -43,10 +43,13 @@ def count_edges(
     values = packed[partition.nbytes :].view(weights) if weights else np.empty(0, np.float32)
     sums = np.empty(0) if out_weights is None else out_weights
     parts = partition.sections(packed)
-    _count_edges(parts, partition.edges, values, in_degrees, out_degrees, sums, loops)
+    # The first vertices are the busiest, and threads would fight over their cache lines.
+    own = np.zeros(min(len(out_degrees), partition.edges // 32), np.uint32)
+    scratch = own, np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    _count_edges(parts, partition.edges, values, in_degrees, out_degrees, sums, loops, *scratch)
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True, cache=True, _nrt=False)
 def _count_edges(
     parts: Sections,
     edges: int,
@@ -55,10 +58,11 @@ def _count_edges(
     out_degrees: np.ndarray,
     out_weights: np.ndarray,
     loops: np.ndarray,
+    own: np.ndarray,
+    gaps: np.ndarray,
+    bounds: np.ndarray,
 ) -> None:
-    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
-    # The first vertices are the busiest, and threads would fight over their cache lines.
-    own, found = np.zeros(min(len(out_degrees), edges // 32), np.uint32), 0
+    found = 0
     for group in range(len(parts[0])):
         decode_gaps(parts, group, gaps)
         for row, target in enumerate(decode_rows(parts, group, edges, bounds)):
