@@ -1,5 +1,7 @@
 """Memory on a worker that outlasts a stage, and may outlast its job: a graph's partitions."""
 
+from collections.abc import Sequence
+
 from ..memory import Budget, Buffers
 from ._choice import backend_for
 
@@ -10,6 +12,7 @@ class Cache:
     def __init__(self, buffers: Buffers) -> None:
         assert buffers.kept
         self.buffers, self.filled = Buffers(buffers.device, kept=buffers.kept), ""
+        self.parts: Sequence[object] = ()  # what lies in its memory on the device, in order
         self.changes: tuple[str, ...] = ()  # those that tasks have made to them since, in order
         self.lasting = buffers.kept.lasting
         self._backend = backend_for(buffers.device)

@@ -105,7 +105,7 @@ def _stacked(graph: Graph, find: Find) -> Adjacency | None:
     if not (folder := find(last, origin, partial(_reverse_deltas, base))):
         return None
     removals = removals_of(folder)
-    return base.removing(removals, origin).inserting(Adjacency.open(folder))
+    return base.removing(removals, origin).inserting(Adjacency.open(folder), origin)
 
 
 def _reverse_base(opened: OpenGraph, folder: Path, origin: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from importlib import import_module
 from itertools import pairwise
 
@@ -27,11 +28,29 @@ class Peer:
         self.rows, self.sources = (keys >> 32).astype("int32"), keys.astype("int32")
         self.degrees = xp.bincount(self.sources, minlength=len(self.ids)).astype("float32")
 
+    def by_degree(self):
+        """The same graph with its busiest vertices first, as outcore numbers them."""
+        xp, peer = self.xp, copy(self)
+        order = xp.argsort(
+            -self.degrees.astype("int64") - xp.bincount(self.rows, minlength=len(self.ids))
+        )
+        numbers = xp.argsort(order)
+        keys = numbers[self.rows] << 32 | numbers[self.sources]
+        keys.sort()
+        peer.rows, peer.sources = (keys >> 32).astype("int32"), keys.astype("int32")
+        peer.ids, peer.degrees = self.ids[to_host(order)], self.degrees[order]
+        return peer
+
+    def astype(self, dtype):
+        peer = copy(self)
+        peer.degrees = self.degrees.astype(dtype)
+        return peer
+
     def whole(self):
         """A function that multiplies by the matrix, all of which is on the device."""
         xp, size = self.xp, len(self.ids)
         offsets = xp.searchsorted(self.rows, xp.arange(size + 1, dtype="int32")).astype("int32")
-        parts = xp.ones(len(self.rows), "float32"), self.sources, offsets
+        parts = xp.ones(len(self.rows), self.degrees.dtype), self.sources, offsets
         matrix = self.sparse.csr_matrix(parts, shape=(size, size))
         matrix.has_canonical_format = True
         return matrix.__matmul__
@@ -72,8 +91,8 @@ class Peer:
 
     def pagerank(self, multiply):
         xp, size = self.xp, len(self.ids)
-        ranks, parts = xp.full(size, 1 / size, "float32"), xp.maximum(self.degrees, 1)
-        stuck = (self.degrees == 0).astype("float32")
+        ranks, parts = xp.full_like(self.degrees, 1 / size), xp.maximum(self.degrees, 1)
+        stuck = (self.degrees == 0).astype(ranks.dtype)
         for _ in range(ITERATIONS):
             dangling = float((ranks * stuck).sum())
             ranks = DAMPING * multiply(ranks / parts) + (1 - DAMPING + DAMPING * dangling) / size

@@ -1,6 +1,7 @@
 """Durable batches of half deletions and half insertions, and PageRank on the deltas.
 
 The same then runs on a graph with no hubs, beside adjacency lists that stay in GPU memory.
+`--only` chooses whether `start` and those `layouts` run too.
 """
 
 import os
@@ -17,6 +18,7 @@ from tests.bench.harness import remove, save, timed
 from tests.support import to_host
 
 BATCHES, ITERATIONS = 10, 20
+TARGET = 15  # million updates a second
 
 
 def run(bench):
@@ -25,6 +27,8 @@ def run(bench):
     with clusters.connect(device=bench.device):
         print(f"R-MAT scale {scale}, batches of {batch:,}")
         change(bench, xp.concatenate(list(rmat.pieces(xp, scale, 17))), 16 << scale, batch)
+        if not bench.wants("layouts"):
+            return
         print(f"uniform, 2^{scale - 2} vertices")
         edges = random.integers(0, 1 << scale - 2, (20 << scale - 2, 2), "uint32")
         change(bench, edges, 16 << scale - 2, batch)
@@ -68,11 +72,12 @@ def change(bench, edges, count, batch):
 
     before = flows.pagerank(graph, **options)
     update(steps[0])
-    warm, cold = flows.pagerank(graph, start=before, **options), flows.pagerank(graph, **options)
-    assert np.abs(warm.to_numpy()["pagerank"] - cold.to_numpy()["pagerank"]).sum() < 1e-6
-    for label, each in ("warm", warm), ("cold", cold):
-        took = each.report.seconds
-        print(f"  after 0.1%, {label}: {each.facts['iterations']} iterations, {took:.2f} s")
+    if bench.wants("start"):
+        race_warm_start(graph, before, options)
+    if bench.wants("start") and bench.device == "gpu":
+        streaming = {"gpu_memory": 48 * graph.vertices + (200 << 20)}
+        race_warm_start(graph, before, options | streaming)
+        flows.pagerank(graph, iterations=1, **options)  # the graph is back on the card
 
     seconds, with_deltas = [], None
     for step in steps[1:]:
@@ -81,7 +86,8 @@ def change(bench, edges, count, batch):
             with_deltas, _ = iteration(f"{share:.1%} in deltas")
     print(f"  updates: {', '.join(f'{each:.3f}' for each in seconds)} s")
     print(
-        f"  {batch / statistics.mean(seconds) / 1e6:.1f} M updates/s; importing again instead, "
+        f"  {batch / statistics.mean(seconds) / 1e6:.1f} M updates/s (target on a GPU: {TARGET}); "
+        f"importing again instead, "
         f"{batch / rebuild / 1e6:.2f} M"
     )
     assert not int((keys_of(xp, graph.to_csr("in", **options)) != expected).sum())
@@ -95,6 +101,24 @@ def change(bench, edges, count, batch):
     except BudgetError as error:
         print(f"  {error}")
     bench.free_device()
+
+
+def race_warm_start(graph, before, options):
+    """The target is to be quicker than a cold start. Each has the best of five calls, in turn."""
+    turns = [
+        [flows.pagerank(graph, start=start, **options) for start in (before, None)]
+        for _ in range(5)
+    ]
+    warm, cold = (
+        min(side, key=lambda each: each.report.seconds) for side in zip(*turns, strict=True)
+    )
+    assert np.abs(warm.to_numpy()["pagerank"] - cold.to_numpy()["pagerank"]).sum() < 1e-6
+    for label, each in ("warm", warm), ("cold", cold):
+        facts = each.report.facts
+        print(
+            f"  after 0.1%, {label}: {facts['iterations']} iterations with {facts['streamed']:.0%} "
+            f"streamed, {each.report.seconds:.3f} s"
+        )
 
 
 def reference(xp, edges, steps):

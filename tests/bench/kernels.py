@@ -43,6 +43,7 @@ def run(bench):
             flows.components(each, **small)
             flows.pagerank(each, restart_sets=[[0], [1], [2]], iterations=2, **options)
             flows.pagerank(each, dtype="float32", iterations=2, **options)
+        flows.pagerank(changed, start=flows.pagerank(graph, **options), iterations=2, **options)
         flows.open(graph).to_csr(device="gpu")
         for method in "greedy", "luby", "hash":
             flows.check_coloring(graph, flows.color(graph, method=method, **options), **options)

@@ -1,7 +1,10 @@
 """Import, twenty PageRank iterations and components on R-MAT, beside CSR in CuPy or SciPy.
 
 On a GPU, PageRank runs with the whole graph on the card, then under 1 GiB, and then from the disk.
+`--only` chooses among `import`, `resident`, `streamed`, `components` and `cold`.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +16,12 @@ from tests.bench.csr import ITERATIONS, Peer
 from tests.bench.harness import evict, in_threads, read_file, remove, save, stage_times, timed
 from tests.support import to_host
 
+TARGETS = {
+    ("gpu", "resident"): "105 G edges/s in float32, and ahead of cuSPARSE on ids ordered by degree",
+    ("gpu", "streamed"): "27 G edges/s in float32",
+    ("cpu", "resident"): "2x SciPy in float64",
+}
+
 
 def run(bench):
     scale, xp, on_gpu = bench.pick(26, 21, 14), bench.xp, bench.device == "gpu"
@@ -22,62 +31,86 @@ def run(bench):
     bench.free_device()
     options = {"device": bench.device, "scratch": bench.folder}
 
-    def race(label, multiply, **keywords):
-        """Returns the seconds of one of our iterations."""
-        seconds, expected = timed(label, lambda: to_host(peer.pagerank(multiply)), runs=2)
-        products, _ = timed("  its products alone", lambda: multiply_often(multiply, peer), runs=2)
-        print(f"  {rate(seconds):.2f} G edges/s; its products alone {rate(products):.2f}")
-        for dtype in ("float64", "float32"):
-            keywords |= {"dtype": dtype, "iterations": ITERATIONS, **options}
-            results = [flows.pagerank(graph, **keywords) for _ in range(3)]
-            reports = [result.report.to_dict() for result in results]
-            ours = min(report["iteration_seconds"] for report in reports)
-            print(
-                f"  outcore, {dtype}: {rate(ours):.2f} G edges/s, {seconds / ours:.2f}x "
-                f"({products / ours:.2f}x its products); {reports[0]['streamed']:.0%} streamed; "
-                f"loading {', '.join(format(r['load_seconds'], '.2f') for r in reports)} s; "
-                f"whole call {reports[-1]['seconds']:.2f} s; L1 {check(results[-1], expected)}"
-            )
-        return ours / ITERATIONS, expected
-
-    def rate(seconds):
-        return graph.edges * ITERATIONS / seconds / 1e9
-
-    def check(result, expected):
-        found = result.to_arrow()
-        assert (found["vertex"].to_numpy() == peer.ids).all()
-        error = np.abs(found["pagerank"].to_numpy() - expected).sum(dtype="float64")
-        assert error < 1e-4
-        return f"{error:.0e}"
-
     with clusters.connect(device=bench.device) as client:
         with stage_times() as progress:
             paths, own = (source.path, bench.folder / "graph.zarr"), {"progress": progress}
+            runs = 2 if bench.wants("import") else 1
             seconds, graph = timed(
-                "import", lambda: flows.import_graph(*paths, **own, **options), paths[1], runs=2
+                "import", lambda: flows.import_graph(*paths, **own, **options), paths[1], runs
             )
         remove(source.path)
         print(f"R-MAT scale {scale}: {graph}; {source.shape[0] / seconds / 1e6:.0f} M edges/s")
         assert graph.edges == len(peer.rows)
 
-        iteration, expected = race("cuSPARSE" if on_gpu else "SciPy", peer.whole())
-        if on_gpu:
-            options["gpu_memory"] = "1GiB"
-            iteration, _ = race("CuPy in blocks, 1 GiB", peer.in_blocks())
-        else:
-            race("SciPy on every core", peer.in_threads())
+        if bench.wants("resident"):
+            print(f"target: {TARGETS[bench.device, 'resident']}")
+            library, ordered = "cuSPARSE" if on_gpu else "SciPy", peer.by_degree()
+            for dtype in ("float32", "float64"):
+                plain, best = peer.astype(dtype), ordered.astype(dtype)
+                rivals = {library: (plain, Peer.whole), f"{library} by degree": (best, Peer.whole)}
+                if not on_gpu:
+                    rivals["SciPy by degree, on every core"] = best, Peer.in_threads
+                race(bench, graph, rivals, options | {"dtype": dtype})
+            del ordered, best, rivals
 
-        results = [flows.components(graph, **options) for _ in range(3)]
-        assert (results[-1].to_arrow()["component"].to_numpy() == peer.components()).all()
-        reports = [result.report.to_dict() for result in results]
-        ours = min(report["load_seconds"] + report["iteration_seconds"] for report in reports)
-        print(
-            f"components: {ours:.3f} s with loading, {ours / iteration:.1f} iterations' time; "
-            f"whole call {min(report['seconds'] for report in reports):.2f} s"
-        )
-        if on_gpu:
-            check(cold(client, graph, options), expected)
+        options |= {"gpu_memory": "1GiB"} if on_gpu else {}
+        if on_gpu and bench.wants("streamed"):
+            print(f"in 1 GiB; target: {TARGETS['gpu', 'streamed']}")
+            rivals = {"CuPy on pinned blocks": (peer, Peer.in_blocks)}
+            race(bench, graph, rivals, options | {"dtype": "float32"})
+
+        if bench.wants("components"):
+            results = [flows.components(graph, **options) for _ in range(3)]
+            assert (results[-1].to_arrow()["component"].to_numpy() == peer.components()).all()
+            reports = [result.report.to_dict() for result in results]
+            ours = min(report["load_seconds"] + report["iteration_seconds"] for report in reports)
+            whole = min(report["seconds"] for report in reports)
+            print(f"components: {ours:.3f} s with loading; whole call {whole:.2f} s")
+        if on_gpu and bench.wants("cold"):
+            check(cold(client, graph, options), peer, to_host(peer.pagerank(peer.whole())))
     print("All the answers are right.")
+
+
+def race(bench, graph, rivals, options):
+    """`rivals` has each peer by name, with the method that makes its product."""
+
+    def rate(seconds):
+        return f"{graph.edges * ITERATIONS / seconds / 1e9:.2f} G edges/s"
+
+    bench.free_device()
+    results = [flows.pagerank(graph, iterations=ITERATIONS, **options) for _ in range(3)]
+    reports = [result.report.to_dict() for result in results]
+    ours = min(report["iteration_seconds"] for report in reports)
+    print(
+        f"outcore, {options['dtype']}: {rate(ours)}; {reports[0]['streamed']:.0%} streamed; "
+        f"loading {', '.join(format(report['load_seconds'], '.2f') for report in reports)} s; "
+        f"whole call {reports[-1]['seconds']:.2f} s"
+    )
+    for name, (peer, method) in rivals.items():
+        multiply = method(peer)
+        seconds, expected = timed(f"  {name}", partial(finished, peer, multiply), runs=2)
+        products, _ = timed("  its products", partial(multiply_often, multiply, peer), runs=2)
+        print(
+            f"  {rate(seconds)}: {seconds / ours:.2f}x; its products alone {rate(products)}: "
+            f"{products / ours:.2f}x; L1 {check(results[-1], peer, to_host(expected)):.0e}"
+        )
+
+
+def check(result, peer, expected):
+    found = result.to_arrow()
+    ids, own = peer.xp.asarray(peer.ids), found["pagerank"].to_numpy()
+    order = to_host(peer.xp.argsort(ids))
+    assert (found["vertex"].to_numpy() == peer.ids[order]).all()
+    error = np.abs(own - expected[order]).sum(dtype="float64")
+    assert error < 1e-4
+    return error
+
+
+def finished(peer, multiply):
+    """The peer's ranks, left on its device as ours are until they are written."""
+    ranks = peer.pagerank(multiply)
+    float(ranks[0])  # waits for a GPU
+    return ranks
 
 
 def multiply_often(multiply, peer):

@@ -63,6 +63,7 @@ class Layer(NamedTuple):
     folder: Path
     weights: str | None  # their dtype on the disk
     since: int = 0  # the removals before this one are older than its edges
+    change: str = ""  # an id of the change that made it
 
 
 class Decoded(NamedTuple):
@@ -123,10 +124,10 @@ class Adjacency:
             listed.append(replace(partition, position=listed[-1].end if listed else 0))
         return replace(self, partitions=tuple(listed))
 
-    def inserting(self, delta: "Adjacency") -> "Adjacency":
+    def inserting(self, delta: "Adjacency", change: str) -> "Adjacency":
         added = [replace(partition, layer=len(self.layers)) for partition in delta.partitions]
         weights = self.weights and max(self.weights, delta.weights or "")
-        layers = *self.layers, delta.layers[0]._replace(since=len(self.removals))
+        layers = *self.layers, delta.layers[0]._replace(since=len(self.removals), change=change)
         return replace(self.listing(added), layers=layers, weights=weights)
 
     def removing(self, removals: Sequence[ChunkedArray], change: str) -> "Adjacency":
@@ -147,7 +148,7 @@ class Adjacency:
         return ChunkedArray(path / str(partition.number), shape, shape, np.dtype("uint8"))
 
     def weights_of(self, partition: Partition) -> ChunkedArray:
-        (folder, dtype, _), shape = self.layers[partition.layer], (partition.edges,)
+        (folder, dtype, *_), shape = self.layers[partition.layer], (partition.edges,)
         path = folder / "weights" / str(partition.number)
         return ChunkedArray(path, shape, shape, np.dtype(dtype))
 

@@ -260,7 +260,7 @@ def with_delta(graph: Graph, folder: Path) -> Graph:
         vertices = replace(vertices, lists=(*vertices.lists, open_list(folder)))
     edges = graph._in.removing(numbered(folder / "removed", delta.removed), delta.id)
     for layer in range(delta.inserted):
-        edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)))
+        edges = edges.inserting(Adjacency.open(folder / "inserted" / str(layer)), delta.id)
     chain = *graph._chain, (folder, delta)
     return replace(graph, snapshot=graph.snapshot + 1, _chain=chain, _vertices=vertices, _in=edges)
 

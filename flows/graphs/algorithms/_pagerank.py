@@ -11,7 +11,7 @@ long run now and then takes the mean of the old ranks and the new, which has the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Unpack
 
@@ -33,7 +33,8 @@ from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
 from ._seed_files import seed_file
-from ._start_vector import StartSpec, join_result
+from ._start_vector import StartSpec
+from ._warm_start import JoinedRanks, RanksToJoin, warm_start
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
 _PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
@@ -50,7 +51,7 @@ class _PageRankProblem:
     tol: float  # 0 to run exactly `limit` iterations
     limit: int | None  # the user's
     restarts: VectorEntries | None
-    start: Source | None
+    start: JoinedRanks | RanksToJoin | None = None
 
     @property
     def needed(self) -> int:
@@ -174,13 +175,10 @@ def pagerank(
         edges, degrees = _walked(opened, opened.uses_weights(weighted), reverse, real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(opened, sets, option) if sets else None
-        fill = 0 if sets else 1 / graph.vertices
-        wanted = StartSpec("--start", names, fill, real, ranks=True)
-        earlier = None if start is None else join_result(opened, start, wanted)
 
         step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = tolerance if iterations is None else 0.0
-        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts, earlier)
+        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
         workload = Workload(
             "pagerank",
@@ -193,6 +191,12 @@ def pagerank(
             unpacks=len(names) == 1 and problem.most_iterations >= _WORTH_UNPACKING,
             traded=("ranks",),
         )
+        if start is not None:
+            wanted = StartSpec(
+                "--start", names, 0 if sets else 1 / graph.vertices, real, ranks=True
+            )
+            earlier, workload = warm_start(opened, start, wanted, workload)
+            problem = replace(problem, start=earlier)
         outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
         residuals = opened.mine([workload], partial(_solve, problem), outputs)
 
@@ -270,7 +274,7 @@ def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
         engine.checkpoint.restore("shares")
     else:
         if problem.start:
-            vectors.load("ranks", problem.start)
+            problem.start.load(engine, "ranks")
         residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
     engine.space.gauges.residuals = residuals
 

@@ -34,16 +34,37 @@ class StartSpec(NamedTuple):
     ranks: bool = False  # whether to scale each column to sum to 1
 
 
+class EarlierResult(NamedTuple):
+    table: Table  # `vertex`, and the columns that are wanted
+    name: str  # in messages
+    wanted: StartSpec
+
+    def listed_twice(self, vertex: object) -> InputError:
+        where = f"{self.wanted.option}: {self.name}"
+        return InputError(f"{where} lists vertex {vertex!r} twice. Give it one row.")
+
+    def no_vertex(self) -> InputError:
+        cause = f"none of the ids in {self.name} is a vertex of this graph"
+        return InputError(f"{self.wanted.option}: {cause}.")
+
+    def not_ranks(self) -> InputError:
+        where = f"{self.wanted.option}: {self.name}"
+        return InputError(f"{where} has ranks that are negative, not finite, or all 0.")
+
+
 def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedArray:
     """An earlier result's columns by vertex number, with the rows end to end.
 
     Ids that are no longer vertices are passed over.
     """
-    context = opened.context
-    option, names, _, dtype, _ = wanted
+    return join_on_host(opened, open_result(opened, start, wanted))
+
+
+def open_result(opened: OpenGraph, start: object, wanted: StartSpec) -> EarlierResult:
+    option, names = wanted.option, wanted.names
     if (given := as_mapping(start, option)) is not None:
         start = _saved(opened, given, names or ["value"], option)
-    graph, (data, name) = opened.graph, context.open(start)
+    data, name = opened.context.open(start)
     name = name if given is None else "the mapping"
     if (
         isinstance(data, Matrix)
@@ -64,8 +85,13 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
     table = Table(tuple(columns[each] for each in ("vertex", *names)))
     if not all(map(is_number, table.schema.types[1:])):
         raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
+    return EarlierResult(table, name, wanted)
 
-    nbytes = graph.vertices * (1 + len(names) * np.dtype(dtype).itemsize)
+
+def join_on_host(opened: OpenGraph, earlier: EarlierResult) -> ChunkedArray:
+    context, graph, table = opened.context, opened.graph, earlier.table
+    width, dtype = len(table.schema) - 1, np.dtype(earlier.wanted.dtype)
+    nbytes = graph.vertices * (1 + width * dtype.itemsize)
 
     def planner(budget: Budget) -> OneStage | None:
         batch = max(4 << 10, min((budget.host_room - nbytes) // (2 * COPIES), 16 << 20))
@@ -76,8 +102,8 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
     stage = context.admit(planner).stage
     batch, path = (stage.buffers.loose - nbytes) // COPIES, context.scratch / "start"
     if context.planning:
-        return ChunkedArray.new(path, (graph.vertices * len(names),), (1,), np.dtype(dtype))
-    return context.run(stage, [partial(_join, graph, table, name, wanted, batch, path)])[0]
+        return ChunkedArray.new(path, (graph.vertices * width,), (1,), dtype)
+    return context.run(stage, [partial(_join, graph, earlier, batch, path)])[0]
 
 
 def _saved(opened: OpenGraph, given: dict[Any, Any], names: Sequence[str], option: str) -> Path:
@@ -99,15 +125,9 @@ def _stored(opened: OpenGraph, data: Stream, names: Sequence[str]) -> Table:
 
 
 def _join(
-    graph: Graph,
-    table: Table,
-    name: str,
-    wanted: StartSpec,
-    batch_bytes: int,
-    path: Path,
-    space: Workspace,
+    graph: Graph, earlier: EarlierResult, batch_bytes: int, path: Path, space: Workspace
 ) -> ChunkedArray:
-    option, _, fill, dtype, ranks = wanted
+    table, name, (option, _, fill, dtype, ranks) = earlier
     width, done, seen = len(table.schema) - 1, 0, np.zeros(graph.vertices, bool)
     values = pages(graph.vertices * width * np.dtype(dtype).itemsize).view(dtype).reshape(-1, width)
     values.fill(fill)
@@ -127,17 +147,16 @@ def _join(
             ) from None
         found = np.sort(numbers[numbers >= 0])
         if len(twice := found[seen[found] | (found == np.roll(found, 1)) & (len(found) > 1)]):
-            vertex = ids[int((numbers == twice[0]).argmax())].as_py()
-            raise InputError(f"{option}: {name} lists vertex {vertex!r} twice. Give it one row.")
+            raise earlier.listed_twice(ids[int((numbers == twice[0]).argmax())].as_py())
         seen[found] = True
         for place, column in enumerate(columns):
             given = (numbers >= 0) & to_numpy(column.is_valid())
             values[numbers[given], place] = to_numpy(column)[given]
     if not seen.any():
-        raise InputError(f"{option}: none of the ids in {name} is a vertex of this graph.")
+        raise earlier.no_vertex()
     if ranks:
         totals = values.sum(axis=0, dtype=np.float64)
         if not (values.min() >= 0 and np.isfinite(totals).all() and totals.all()):
-            raise InputError(f"{option}: {name} has ranks that are negative, not finite, or all 0.")
+            raise earlier.not_ranks()
         values /= totals.astype(dtype)
     return save_array(path, values.reshape(-1))

@@ -7,6 +7,7 @@ from ._batches import read_batch
 from ._columns import settle_first_row
 from ._delta import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
 from ._edge_lookup import find_reversed
+from ._kernels import update_kernels
 
 __all__ = [
     "NEW_ID_BYTES",
@@ -17,4 +18,5 @@ __all__ = [
     "find_reversed",
     "read_batch",
     "settle_first_row",
+    "update_kernels",
 ]

@@ -6,7 +6,7 @@ It uses `core`, and nothing else of `graphs`.
 from ._driver import admit_engine, run_engine
 from ._engine import Engine
 from ._kernels import engine_kernels
-from ._plan import EnginePlan
+from ._plan import EnginePlan, fits_device
 from ._unpacked import REMOVED
 from ._vectors import load_all, load_into
 from ._workload import GimvStep, Vector, Workload
@@ -20,6 +20,7 @@ __all__ = [
     "Workload",
     "admit_engine",
     "engine_kernels",
+    "fits_device",
     "load_all",
     "load_into",
     "run_engine",

@@ -104,6 +104,24 @@ def gather(values: np.ndarray, column: int, numbers: np.ndarray, out: np.ndarray
         out[index] = values[vertex, column]
 
 
+@numba.njit(nogil=True, cache=True)
+def scatter(values: np.ndarray, numbers: np.ndarray, out: np.ndarray, column: int) -> None:
+    for index in range(len(numbers)):
+        if numbers[index] != 0xFFFFFFFF:
+            out[numbers[index], column] = values[index]
+
+
+@numba.njit(nogil=True, cache=True)
+def mask_edges(positions: np.ndarray, table: np.ndarray, memory: np.ndarray) -> None:
+    row = 0
+    for position in positions:
+        while row + 1 < len(table) and table[row + 1, 0] <= position:
+            row += 1
+        if table[row, 0] <= position < table[row, 1]:
+            edge = position - table[row, 0]
+            memory[table[row, 2] + (edge >> 3)] |= 1 << (edge & 7)
+
+
 @numba.njit(inline="always")
 def _combine2(code: int, weight: Any, value: Any) -> Any:
     kind = type(value)

@@ -13,10 +13,10 @@ import numpy as np
 from ....chunked.stores.graph import Partition
 from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
-from ....clusters.memory import aligned
 from ....clusters.resume import Checkpoints, SavedState
 from ._checkpoint import Checkpoint
 from ._exchange import VectorExchange
+from ._kept import keep
 from ._kernels import engine_kernels
 from ._plan import EnginePlan
 from ._unpacked import UnpackedEdges
@@ -24,7 +24,7 @@ from ._vectors import Vectors
 from ._workload import GimvStep
 
 Block = tuple[Partition, Array | Load]
-_BYTE, _MASK_BYTES = np.dtype("uint8"), 8 << 20
+_BYTE = np.dtype("uint8")
 
 
 class Engine:
@@ -38,7 +38,9 @@ class Engine:
         self.rank = self.exchange.rank
         self.checkpoint = Checkpoint(self.vectors, None if self.rank else checkpoints, saved)
         self._share, self.kernels = plan.shares[self.rank], engine_kernels(space.device)
-        self.kept = self._keep()  # each one's bytes, on the device or pinned
+        self.kept = keep(
+            self.edges, self._share, self.rank, space
+        )  # each one's bytes, on the device or pinned
         self._blocks: list[Block] = [
             (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions
         ]
@@ -97,69 +99,5 @@ class Engine:
         self.space.gauges.count("compute", self._resident_bytes)
         self.exchange.combine(sums, step.ufunc)
 
-    def _keep(self) -> dict[Partition, Array]:
-        cache, edges, pipeline = self.space.cache, self.edges, self.space.pipeline
-        resident = [partition for partition in self._share.within("device") if not partition.layer]
-        deltas, pinned = self._share.within("device")[len(resident) :], self._share.within("pinned")
-        kept = self._places(deltas, self.space.arrays["deltas"], edges.size)
-        self._bring(deltas, kept)
-        if cache is None:
-            return kept
-
-        def room(partition: Partition) -> int:
-            return edges.mask_start(partition) + partition.mask_bytes
-
-        kept |= self._places(resident, cache.device, room) | self._places(
-            pinned, cache.pinned, room
-        )
-        content, masked = f"share {self.rank}", len(cache.changes)
-        filled, cache.filled = cache.filled, ""
-        if filled != content:
-            self._bring(resident, kept)
-            list(pipeline.map(lambda p, _: edges.read(p, kept[p]), pinned))
-            cache.changes = edges.removers
-        elif edges.removers and edges.removers != cache.changes:  # the masks are another snapshot's
-            since = masked if edges.removers[:masked] == cache.changes else 0
-            self._bring_masks(resident, kept, since)
-            read = edges.add_to_mask if since else edges.read_mask
-            masks = [(p.position, kept[p][edges.mask_start(p) :], since) for p in pinned]
-            list(pipeline.map(lambda mask, _: read(*mask), masks))
-            cache.changes = edges.removers
-        cache.filled = content
-        return kept
-
-    def _bring(self, partitions: list[Partition], places: dict[Partition, Array]) -> None:
-        arriving = self.space.pipeline.feed(map(self._load, partitions))
-        for packed, partition in zip(arriving, partitions, strict=True):
-            places[partition][...] = packed
-
-    def _bring_masks(
-        self, partitions: list[Partition], places: dict[Partition, Array], since: int
-    ) -> None:
-        """Many at a time, since each load must look through all the removals."""
-        most, runs = min(self.space.buffers.inbound.size, _MASK_BYTES), []
-        for partition in partitions:
-            if runs and partition.end - runs[-1][0].position <= 8 * most:
-                runs[-1].append(partition)
-            else:
-                runs.append([partition])
-        spans = [(run[0].position, (run[-1].end - run[0].position) // 8) for run in runs]
-        read = partial(self.edges.read_mask, since=since)
-        loads = (Load((n,), _BYTE, partial(read, first)) for first, n in spans)
-        for masks, run in zip(self.space.pipeline.feed(loads), runs, strict=True):
-            for each in run:
-                own = masks[(each.position - run[0].position) // 8 :][: each.mask_bytes]
-                mask = places[each][self.edges.mask_start(each) :]
-                self.xp.bitwise_or(own, mask if since else own, out=mask)
-
     def _load(self, partition: Partition) -> Load:
         return Load((self.edges.size(partition),), _BYTE, partial(self.edges.read, partition))
-
-    def _places(
-        self, partitions: list[Partition], memory: Array, room: Callable[[Partition], int]
-    ) -> dict[Partition, Array]:
-        places, start = {}, 0
-        for partition in partitions:
-            places[partition] = memory[start : start + self.edges.size(partition)]
-            start += aligned(room(partition))
-        return places

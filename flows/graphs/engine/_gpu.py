@@ -12,7 +12,7 @@ from ....chunked.stores.graph import Partition
 from ....clusters.device import Array
 from ....clusters.device.cuda import C_TYPES, kernel
 from ._workload import COMBINE2, COMBINE_ALL, GimvStep
-from .cuda import BLOCK, layout_of, over_edges, weight_macros
+from .cuda import BLOCK, layout_of, over_edges, over_items, weight_macros
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _MOST_GRID_ROWS = 65_535
@@ -69,6 +69,16 @@ def gather(values: Array, column: int, numbers: Array, out: Array) -> None:
     )
 
 
+def scatter(values: Array, numbers: Array, out: Array, column: int) -> None:
+    launch = kernel(_SOURCE, "scatter", VALUE=C_TYPES[out.dtype.name])
+    given = values, int(values.itemsize == 8), numbers, len(numbers)
+    launch(ceil_div(len(numbers), BLOCK), BLOCK, *given, out, out.shape[1], column)
+
+
+def mask_edges(positions: Array, table: Array, memory: Array) -> None:
+    over_items(_SOURCE, "mask_edges", len(positions), positions, table, len(table), memory)
+
+
 @cache
 def _multiplier(step: GimvStep, rows: bool) -> Callable[..., None]:
     bytewise = step.dtype == "uint8"  # four to a word, and only their maximum
@@ -78,5 +88,6 @@ def _multiplier(step: GimvStep, rows: bool) -> Callable[..., None]:
         VALUE=C_TYPES["uint32" if bytewise else step.dtype],
         COMBINE2=str(COMBINE2.index(step.combine2)),
         COMBINE_ALL=str(len(COMBINE_ALL) if bytewise else COMBINE_ALL.index(step.combine_all)),
+        CACHED_BYTES=str(cupy.cuda.Device().attributes["L2CacheSize"] * 2 // 5),
         **weight_macros(step.weights),
     )

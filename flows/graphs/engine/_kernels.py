@@ -46,6 +46,15 @@ class EngineKernels(Protocol):
     def gather(self, values: Array, column: int, numbers: Array, out: Array) -> None:
         """Put `values[numbers, column]` in `out`."""
 
+    def scatter(self, values: Array, numbers: Array, out: Array, column: int) -> None:
+        """Put the floats `values` in `out[numbers, column]`, unless a number is all ones."""
+
+    def mask_edges(self, positions: Array, table: Array, memory: Array) -> None:
+        """Set the bits of the edges at these ascending positions, if `table` has their partitions.
+
+        Its rows ascend: a partition's first position, its end, and its mask's place in `memory`.
+        """
+
 
 def engine_kernels(device: Device) -> EngineKernels:
     if device == "cpu":

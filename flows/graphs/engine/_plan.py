@@ -10,7 +10,7 @@ import numpy as np
 
 from ....chunked.arrays import ceil_div, staging_bytes
 from ....chunked.display import Rectangle, Tiling
-from ....chunked.stores.graph import GROUP, Partition, packed_bound
+from ....chunked.stores.graph import GROUP, Adjacency, Partition, packed_bound
 from ....clusters.memory import (
     ALIGNMENT,
     Budget,
@@ -173,9 +173,8 @@ def plan_tiers(
         buffers = replace(buffers, nccl=True)
     buffers = _with_room(workload, buffers, budget)
 
-    # A place in the cache has room for a mask, so that the base can stay as edges are removed.
     parts = _dealt(edges.only(base=True).partitions, workers)
-    sizes = [[aligned(edges.mask_start(p) + p.mask_bytes) for p in part] for part in parts]
+    sizes = [[place_bytes(edges, p) for p in part] for part in parts]
     need = max(map(sum, sizes))
     on_host, on_device = _spare(buffers, budget)
     resident, pinned = min(need, on_device), 0
@@ -191,21 +190,33 @@ def plan_tiers(
         )
         for wanted in ("device", "pinned")
     )
+    # With memory to spare, the cache has room for later deltas, so that they too are read once.
+    for_deltas = aligned(need // 4)
+    if not (
+        base
+        and resident == need
+        and 8 * need <= budget.device_room
+        and need + for_deltas <= on_device
+    ):
+        for_deltas = 0
     if resident or pinned:
         content = fingerprint(str(edges.folder), base, edges.weights, tiers)
-        buffers = replace(buffers, kept=CacheSpec(content, resident, pinned, base is not None))
+        kept = CacheSpec(content, resident + for_deltas, pinned, base is not None)
+        buffers = replace(buffers, kept=kept)
 
     # Deltas never displace the base: they stay only if it all does, and there is room left.
     deltas = shares(edges.only(base=False).partitions, workers)
-    nbytes = max(sum(aligned(edges.size(p)) for p in part) for part in deltas)
-    stay = not workload.sparse and resident == need and need + nbytes <= on_device
-    delta_buffer = Buffer("deltas", (nbytes if stay else 0,), "uint8")
+    nbytes = max(sum(place_bytes(edges, p) for p in part) for part in deltas)
+    beside_cache = nbytes if nbytes > for_deltas else 0
+    left = on_device - need - for_deltas - beside_cache
+    stay = not workload.sparse and resident == need and left >= 0
+    delta_buffer = Buffer("deltas", (beside_cache if stay else 0,), "uint8")
     most_edges = max(
         sum(p.edges for p in (*part, *more)) for part, more in zip(parts, deltas, strict=True)
     )
     sources = Buffer("sources", (most_edges + AHEAD,), "uint32")
     unpacks = workload.unpacks and budget.device == "cpu" and stay and window is None
-    if unpacks and need + nbytes + aligned(sources.nbytes) <= on_device:
+    if unpacks and aligned(sources.nbytes) <= left:
         buffers = replace(buffers, arrays=(*buffers.arrays, sources))
     buffers = replace(buffers, arrays=(*buffers.arrays, delta_buffer))
     dealt = tuple(
@@ -213,6 +224,16 @@ def plan_tiers(
         for part, more, own in zip(parts, deltas, tiers, strict=True)
     )
     return EnginePlan(workload, dealt, buffers, window, piece, base, budget)
+
+
+def fits_device(workload: Workload, budget: Budget) -> bool:
+    """Whether its vectors can be whole on the device, beside its arrays."""
+    return attempt(partial(plan_tiers, workload, None, None), budget) is not None
+
+
+def place_bytes(edges: Adjacency, partition: Partition) -> int:
+    """A partition that stays has room for a mask, so that it can stay as edges are removed."""
+    return aligned(edges.mask_start(partition) + partition.mask_bytes)
 
 
 def plan_grid(workload: Workload, budget: Budget, slices: int = 1) -> GridPlan | None:
@@ -251,9 +272,11 @@ def _fit_buffers(
     pinned = sum(aligned(vector.nbytes) for vector in vectors) if window else 0
     # Short pieces stay in a CPU's cache; long ones keep a GPU busy.
     longest = 1 << 16 if budget.device == "cpu" else 1 << 23
-    piece = min(
-        on_device, longest, max(256, budget.device_room // 16 // max(1, workload.temporaries))
-    )
+    # Where a GPU streams edges, each byte that is saved here is one less to copy in each pass.
+    edge_bytes = sum(map(workload.edges.size, workload.edges.partitions))
+    streams = budget.device == "gpu" and edge_bytes > budget.device_room
+    room = budget.device_room // (128 if streams else 16)
+    piece = min(on_device, longest, max(256, room // max(1, workload.temporaries)))
 
     widest = max([8 * workload.vertices, *(each.nbytes for each in vectors or workload.arrays)])
     outbound = replace(budget.less(budget.host_room * 2 // 3).ring(widest), depth=2)
@@ -265,7 +288,7 @@ def _fit_buffers(
         fixed += (workers + 1) * outbound.size
     temporaries = workload.loose_on_device + piece * workload.temporaries
     for slots in range(min(budget.threads, 16) + 1, 1, -1):
-        inbound = Ring(slots, size, depth=min(slots, 3))
+        inbound = Ring(slots, size, depth=2 if streams else min(slots, 3))
         loose = fixed + max(slots, outbound.slots) * each
         buffers = Buffers(budget.device, inbound, outbound, arrays, pinned, loose, temporaries)
         if budget.holds(buffers) and (slots <= 3 or slots * (size + each) <= budget.host_room // 3):
@@ -316,5 +339,8 @@ def _tiers(sizes: Sequence[int], resident: int, pinned: int) -> tuple[Tier, ...]
         spent = 0
         for index, so_far in zip(rest, reached, strict=True):
             if (spent + sizes[index]) * reached[-1] <= room * so_far:
+                tiers[index], spent = tier, spent + sizes[index]
+        for index in rest:  # and then any that fit in what is left
+            if tiers[index] == "disk" and spent + sizes[index] <= room:
                 tiers[index], spent = tier, spent + sizes[index]
     return tuple(tiers)

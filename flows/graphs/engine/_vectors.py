@@ -140,14 +140,18 @@ def load_into(space: Workspace, array: Array, source: Source, row: int = 0) -> N
 
 
 def load_all(space: Workspace, pairs: Iterable[tuple[Array, Source]], row: int = 0) -> None:
-    """`load_into` for several arrays, all read at once."""
-    pieces = [
-        (array[a - row : b - row], Load.of(source, (b - a,), a, dtype=array.dtype))
-        for array, source in pairs
-        for a, b in spans(row, row + len(array), _step(space, source, array))
-    ]
-    arriving = space.pipeline.feed(load for _, load in pieces)
-    for piece, (place, _) in zip(arriving, pieces, strict=True):
+    """`load_into` for several arrays, all read at once.
+
+    Values of another type are converted on the device, so that readers only copy whole chunks.
+    """
+    straight, converted = [], []
+    for array, source in pairs:
+        for start, stop in spans(row, row + len(array), _step(space, source, array)):
+            load, place = Load.of(source, (stop - start,), start), array[start - row : stop - row]
+            (straight if load.dtype == array.dtype else converted).append((load, place))
+    space.pipeline.wait(space.pipeline.load((load.fill, place) for load, place in straight))
+    arriving = space.pipeline.feed(load for load, _ in converted)
+    for piece, (_, place) in zip(arriving, converted, strict=True):
         place[...] = piece
 
 

@@ -10,6 +10,10 @@
 #define COMBINE_ALL 0
 #endif
 
+#ifndef CACHED_BYTES  // of the values, that the L2 cache can keep
+#define CACHED_BYTES (16 << 20)
+#endif
+
 typedef VALUE Value;
 template <int BYTES> struct Unsigned { typedef unsigned Type; };
 template <> struct Unsigned<8> { typedef unsigned long long Type; };
@@ -68,6 +72,12 @@ __device__ void combine_into(Value* total, Value value) {
     }
 }
 
+// The busiest vertices come first. The others' values are seldom read twice, and must not push
+// theirs out of the cache.
+__device__ Value value_of(const Value* values, unsigned source) {
+    return source < CACHED_BYTES / sizeof(Value) ? __ldg(values + source) : __ldcs(values + source);
+}
+
 #define VECTORS \
     const Value *__restrict__ values, Index first_source, Value *sums, Index first_target, Index width
 
@@ -79,18 +89,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
     if (first_edge >= edges) return;
     Group group(EDGES, first_edge / GROUP);
     const int lane = group.lane;
-    values -= first_source;
     sums -= first_target;
 
     // All the gathers are issued before any is needed, so that their latencies overlap.
     Value gathered[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-        const unsigned source = group.next_source(step);
+        const unsigned source = group.next_source(step) - unsigned(first_source);
         const int edge = 32 * step + lane;
         gathered[step] = identity();
         if (edge < group.size && !(group.removed >> step & 1))
-            gathered[step] = combine2(weight_of(packed, nbytes, first_edge + edge), values[source]);
+            gathered[step] = combine2(weight_of(packed, nbytes, first_edge + edge), value_of(values, source));
     }
 
     // Most edges of a skewed graph are in rows that fill whole groups, and these need no scan.
@@ -175,4 +184,25 @@ extern "C" __global__ void gather(const Value* values, Index width, Index column
                                   const unsigned* numbers, Index count, Value* out) {
     const Index i = thread_number();
     if (i < count) out[i] = values[numbers[i] * width + column];
+}
+
+extern "C" __global__ void scatter(const void* values, Index doubles, const unsigned* numbers,
+                                   Index count, Value* out, Index width, Index column) {
+    const Index i = thread_number();
+    if (i >= count || numbers[i] == ALL) return;
+    out[numbers[i] * width + column] =
+        doubles ? static_cast<const double*>(values)[i] : static_cast<const float*>(values)[i];
+}
+
+struct Masked { Index first, end, mask; };
+
+extern "C" __global__ void mask_edges(Index count, const Index* positions, const Masked* table,
+                                      Index rows, unsigned* memory) {
+    if (thread_number() >= count) return;
+    const Index position = positions[thread_number()];
+    for (; rows > 1; rows -= rows / 2)
+        if (table[rows / 2].first <= position) table += rows / 2;
+    if (position < table->first || position >= table->end) return;
+    const Index edge = position - table->first;
+    atomicOr(memory + table->mask / 4 + edge / 32, 1u << edge % 32);
 }

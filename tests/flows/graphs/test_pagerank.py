@@ -1,6 +1,7 @@
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -148,6 +149,27 @@ def test_a_start_is_joined_on_the_ids(suffix, one, tmp_path):
         flows.pagerank([[1, 2]], start=earlier, **one)
     with pytest.raises(InputError, match="with the columns"):
         flows.pagerank([[1, 2]], start=flows.degrees([[1, 2]], **one), **one)
+
+
+@pytest.mark.parametrize("ids", ["int64", "int32"])  # joined on the device, and on the host
+def test_a_start_may_be_in_any_order_and_must_hold_ranks(ids, one):
+    graph = flows.import_graph([[1, 5], [5, 9]], **one)
+    graph = flows.update(graph, insert=[[9, 3], [3, 1]], compact_at=9, **one)
+
+    def step(vertices, ranks):
+        start = pa.table(
+            {"vertex": np.array(vertices, ids), "pagerank": np.array(ranks, "float32")}
+        )
+        return flows.pagerank(graph, start=start, iterations=1, **one).to_numpy()["pagerank"]
+
+    # 5 has no rank, so it begins with a quarter. Each vertex gets that of the one before it.
+    before = np.array([0.5, 2, 0.25, 0.25]) / 3
+    np.testing.assert_allclose(step([9, 7, 3, 1], [2, 8, 0.5, 0.25]), 0.0375 + 0.85 * before)
+    with pytest.raises(InputError, match="lists vertex 3 twice"):
+        step([3, 1, 3], [1, 1, 1])
+    for ranks in [1, -1, 1, 1], [1, np.inf, 1, 1], [0, 0, 0, 0]:
+        with pytest.raises(InputError, match="negative, not finite, or all 0"):
+            step([1, 3, 5, 9], ranks)
 
 
 def test_the_residuals_are_kept(one, tmp_path):

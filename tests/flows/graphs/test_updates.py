@@ -131,6 +131,25 @@ def test_the_base_stays_cached_and_is_never_stale(one, tmp_path):
         model.check_pagerank(graph, history[number], one | {"snapshot": number})
 
 
+def test_small_deltas_stay_cached_too_and_a_diverged_copy_is_not_taken_for_them(one, tmp_path):
+    edges = np.random.default_rng(0).integers(0, 3000, (30_000, 2)).tolist()
+    store = flows.import_graph(edges[:29_000], tmp_path / "g.zarr", **one).path
+    shutil.copytree(store, tmp_path / "copy.zarr")
+    for first in (29_000, 29_500):
+        (state := Model(False, True)).update(edges[:29_000])
+        history = [state.networkx()]
+        for start in range(first, first + 180, 60):  # each deletes from the base and the last delta
+            insert, delete = edges[start : start + 60], edges[start - 30 : start] + edges[:start:97]
+            flows.update(store, insert=insert, delete=delete, **NEVER, **one)
+            state.update(insert, delete)
+            history.append(state.networkx())
+        (store / "snapshots/1/inserted/0/0/c/0").unlink()
+        for number in (3, 2, 3, 1):
+            model.check_pagerank(store, history[number], one | {"snapshot": number})
+        shutil.rmtree(store)
+        shutil.copytree(tmp_path / "copy.zarr", store)
+
+
 def test_a_running_job_keeps_its_snapshot(one, tmp_path):
     graph, updates = flows.import_graph([[0, 1], [1, 2]], tmp_path / "g.zarr", **one), []
 
