@@ -11,25 +11,28 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
+from ..arrays import ceil_div, spans
 from ..columns import leaves_of
 from ..errors import BudgetError, InputError, first_line
 from ._card_types import decoded_on_card
 from ._stream import Stream, gathered
-from .parquet import ParquetFiles, Part, opened, pages_are_sound
+from .parquet import ParquetFiles, ParquetFormat, Part, opened, pages_are_sound
 
 try:
     plc: Any = import_module("pylibcudf")
     rmm: Any = import_module("rmm")
     _Stream: Any = import_module("rmm.pylibrmm.stream").Stream
+    _copy_to_host: Any = import_module("rmm.pylibrmm.device_buffer").copy_ptr_to_host
 except Exception as error:  # a mismatch of its many libraries may raise anything
     raise InputError(
         f"cuDF did not load ({first_line(error)}). Install outcore's cudf extra on every worker, "
         "or pass --reader arrow."
     ) from None
 
-_GROUP_ROWS = 1 << 20
+_GROUP_ROWS, _PAGE_ROWS = 1 << 20, 1 << 17
 
 
 class Card:
@@ -129,19 +132,91 @@ class Card:
         self.stream.synchronize()
         return table
 
-    def to_arrow(self, table: Any, schema: pa.Schema) -> pa.Table:
-        return table.to_arrow(list(map(_arrow_names, schema)), stream=self.stream).cast(schema)
+    def to_arrow(self, table: Any, schema: pa.Schema, staging: np.ndarray) -> pa.RecordBatch:
+        """A table that is no slice of another, by way of `staging`, which should be pinned.
 
-    def to_parquet(self, table: Any, schema: pa.Schema) -> pa.Buffer:
-        """A file in the host's memory, whose row groups fit among those that PyArrow writes."""
-        described, sink = plc.io.types.TableInputMetadata(table), io.BytesIO()
-        for column, field in zip(described.column_metadata, schema, strict=True):
+        cuDF's own method copies to pageable memory, which takes longer than PyArrow decodes.
+        """
+        own = zip(table.columns(), schema.types, strict=True)
+        return pa.record_batch([self._array(*each, staging) for each in own], schema=schema)
+
+    def _array(self, column: Any, kind: pa.DataType, staging: np.ndarray) -> pa.Array:
+        def fetched(span: Any, nbytes: int) -> pa.Buffer:
+            values = np.frombuffer(buffer := pa.allocate_buffer(nbytes), np.uint8)
+            for start, stop in spans(0, nbytes, len(staging)):
+                _copy_to_host(span.ptr + start, staging[: stop - start], self.stream)
+                self.stream.synchronize()
+                values[start:stop] = staging[: stop - start]
+            return buffer
+
+        rows, children = column.size(), None
+        if not rows:
+            return pa.nulls(0, kind)
+        assert not column.offset()
+        buffers = [fetched(column.null_mask(), ceil_div(rows, 8)) if column.null_count() else None]
+        if pa.types.is_struct(kind):
+            members = zip(column.children(), kind, strict=True)
+            children = [self._array(member, field.type, staging) for member, field in members]
+        elif kind == pa.bool_():
+            flags = np.frombuffer(fetched(column.data(), rows), np.uint8)
+            buffers.append(pa.py_buffer(np.packbits(flags, bitorder="little")))
+        elif pa.types.is_primitive(kind):
+            buffers.append(fetched(column.data(), rows * kind.byte_width))
+        else:
+            width = 8 if column.child(0).type().id() == plc.TypeId.INT64 else 4
+            offsets = np.frombuffer(
+                fetched(column.child(0).data(), (rows + 1) * width), f"i{width}"
+            )
+            is_large = pa.types.is_large_list(kind) or pa.types.is_large_string(kind)
+            if not is_large and offsets[-1] >= 1 << 31:
+                raise MemoryError("one column of a batch has more than 2 GiB of text")
+            buffers.append(pa.py_buffer(offsets.astype("i8" if is_large else "i4", copy=False)))
+            if kind.num_fields:
+                children = [self._array(column.child(1), kind.value_type, staging)]
+            else:
+                buffers.append(fetched(column.data(), int(offsets[-1])))
+        return pa.Array.from_buffers(kind, rows, buffers, children=children)
+
+    def to_parquet(self, table: Any, format: ParquetFormat, sample: pa.Table) -> pa.Buffer:
+        """A file in the host's memory, whose row groups fit among those that PyArrow writes.
+
+        Its encodings are those that the format would choose for the `sample`.
+        """
+        kinds, (coded, codecs) = plc.io.types, format.choices(sample)
+        described = kinds.TableInputMetadata(table)
+        for column, field in zip(described.column_metadata, format.schema, strict=True):
             _describe(column, field)
+            column.set_skip_compression(codecs.get(field.name) == "none")
+            if not field.type.num_fields and field.name not in coded:
+                column.set_encoding(kinds.ColumnEncoding.PLAIN)
+        sink = _Sink(sum(column.device_buffer_size() for column in table.columns()))
         builder = plc.io.parquet.ParquetWriterOptions.builder(plc.io.SinkInfo([sink]), table)
-        builder = builder.metadata(described).compression(plc.io.types.CompressionType.SNAPPY)
-        builder = builder.stats_level(plc.io.types.StatisticsFreq.STATISTICS_ROWGROUP)
-        plc.io.parquet.write_parquet(builder.row_group_size_rows(_GROUP_ROWS).build(), self.stream)
-        return pa.py_buffer(sink.getbuffer())
+        builder = builder.metadata(described).compression(kinds.CompressionType.SNAPPY)
+        options = builder.stats_level(kinds.StatisticsFreq.STATISTICS_ROWGROUP).build()
+        options.set_row_group_size_rows(_GROUP_ROWS)
+        options.set_max_page_size_rows(_PAGE_ROWS)
+        plc.io.parquet.write_parquet(options, self.stream)
+        return format.completed(sink.written)
+
+
+class _Sink(io.RawIOBase):
+    """A file in memory. Unlike `BytesIO`, it lets other threads run while it copies."""
+
+    def __init__(self, likely_bytes: int) -> None:
+        self._room = np.frombuffer(pa.allocate_buffer(likely_bytes), np.uint8)
+        self.written = self._room[:0]
+
+    def write(self, data: Any) -> int:
+        start, stop = len(self.written), len(self.written) + len(data)
+        if stop > len(self._room):
+            self._room = np.frombuffer(pa.allocate_buffer(stop + stop // 4), np.uint8)
+            self._room[:start] = self.written
+        self.written = self._room[:stop]
+        self.written[start:] = np.frombuffer(data, np.uint8)
+        return len(data)
+
+    def tell(self) -> int:
+        return len(self.written)
 
 
 def _leaves_in(stored: pa.Schema, wanted: pa.Schema) -> Sequence[int]:
@@ -161,14 +236,6 @@ def _type_on_card(kind: pa.DataType) -> Any:
         return plc.TypeId.STRUCT if pa.types.is_struct(kind) else plc.TypeId.LIST
     kind = pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind
     return plc.DataType.from_arrow(pa.string() if kind == pa.large_string() else kind).id()
-
-
-def _arrow_names(field: pa.Field) -> Any:
-    """To cuDF, a list's members are its second child, after its offsets."""
-    members = [_arrow_names(field.type.field(place)) for place in range(field.type.num_fields)]
-    if members and not pa.types.is_struct(field.type):
-        members.insert(0, plc.interop.ColumnMetadata("offsets"))
-    return plc.interop.ColumnMetadata(field.name, children_meta=members)
 
 
 def _describe(column: Any, field: pa.Field) -> None:

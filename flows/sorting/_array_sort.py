@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, RowNumbers, spans, unchecked
 from ...chunked.columns import Column
-from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.stores import Network, column_groups, finish_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
@@ -24,8 +23,6 @@ from ._plan import SortPlan, plan_sort
 from ._records import Records, SortKey
 from ._sources import columns_in_place
 from .tables import STORED, Outcome, Request, index_order
-
-_MOST_COLUMNS = 16  # each is a file of every run, and a transfer of every piece
 
 
 @dataclass(frozen=True)
@@ -53,10 +50,8 @@ class ArraySort:
     def of(cls, context: Context, input: Input, request: Request) -> "ArraySort | None":
         """None if the request or the input needs the sort of tables."""
         names = request.names_read
-        if request.drops_rows or len(names) > _MOST_COLUMNS:
+        if request.drops_rows:
             return None
-        if isinstance(input.data, ParquetFiles) and input.data.lost_orders & request.keys.keys():
-            return None  # which refuses them
         found = columns_in_place(context, input.data, names)
         if found is None or not found[0][0].rows:
             return None

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...chunked import InputError
 from ...chunked.errors import listing
+from ...chunked.formats import Dataset
 from ...clusters.memory import Budget
 from ..core import Context, Input
 from ..io import carry, check_writable, columns_named, data_columns
@@ -23,6 +24,7 @@ from ._sources import check_rows
 from .tables import Outcome, Request, TableSort, is_sortable
 
 By = str | int | Sequence[str | int] | None
+_MOST_ARRAYS = 16  # each is a file of every run, and a transfer of every piece
 _SUFFIXES = {"asc": False, "desc": True}
 
 
@@ -124,9 +126,18 @@ def sort(
         request = Request(directions, tuple(kept), argsort, unique, distinct, limit, compress)
         named, collapses = by is not None, unique or distinct > 0
         job.input = carry(job.input, context.format, list(directions), named, collapses)
-        own = ArraySort.of(context, job.input, request)
-        own = own or TableSort(context, job.input, source, request)
+        own = choose_sort(context, job.input, source, request)
         return finish(job, own.run(context, admit_sort(context, own, own.plan), "sort"))
+
+
+def choose_sort(
+    context: Context, input: Input, source: Dataset, request: Request
+) -> ArraySort | TableSort:
+    """Many columns go as arrays only where the budget cannot decode them side by side."""
+    table = TableSort(context, input, source, request)
+    if len(request.names_read) > _MOST_ARRAYS and table.plan(context.budget):
+        return table
+    return ArraySort.of(context, input, request) or table
 
 
 def admit_sort(

@@ -23,14 +23,13 @@ from ..io import as_table, carry, data_columns
 from ..job import Job
 from ..results import TableResult
 from ..spec import Data, Options, PathLike, flow
-from ._array_sort import ArraySort
 from ._driver import sort_into
-from ._flow import admit_sort, finish
+from ._flow import admit_sort, choose_sort, finish
 from ._output import finished, new_arrays, targets_of
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 from ._sources import check_rows, columns_in_place
-from .tables import Outcome, Request, TableSort, as_stream
+from .tables import Outcome, Request, as_stream
 
 
 @flow()
@@ -121,7 +120,7 @@ def _take_rows(context: Context, input: Input, permutation: object) -> Outcome:
     name = "the permutation" if name == "the array" else name
     records = _permutation(context, name, order)
     request = Request({}, tuple(input.data.schema.names), places=RowNumbers((records.rows,)))
-    sort = ArraySort.of(context, input, request) or TableSort(context, input, input.data, request)
+    sort = choose_sort(context, input, input.data, request)
 
     def planner(budget: Budget) -> _TakePlan | None:
         first, second = _plan_inversion(records, budget), sort.plan(budget)

@@ -35,6 +35,7 @@ from ._sizes import PAGE_BYTES, Sizes, parsed_footer_bytes
 from ._skipping import groups_to_read
 
 _LARGE_FOOTER = 16 << 20
+_BAND = 8  # columns
 
 
 class Part(NamedTuple):
@@ -145,7 +146,23 @@ class ParquetFiles(TypedStream):
 
     @property
     def overhead(self) -> int:
-        return self.sizes.footer + sum(self.sizes.readers[name] for name in self.stored.names)
+        return self.sizes.footer + min(self._readers_bytes, self._whole_group_bytes or 1 << 62)
+
+    @cached_property
+    def _readers_bytes(self) -> int:
+        return sum(self.sizes.readers[name] for name in self.stored.names)
+
+    @cached_property
+    def _whole_group_bytes(self) -> int:
+        """What it takes to decode each row group whole, in bands of columns. 0 if that is no gain.
+
+        It is a gain where many columns of numbers each have a page or two.
+        """
+        if len(self.stored) <= _BAND or not all(map(pa.types.is_primitive, self.stored.types)):
+            return 0
+        band = _BAND * max(self.sizes.readers[name] for name in self.stored.names)
+        whole = self.indivisible_bytes + band
+        return whole if 2 * whole < self._readers_bytes else 0
 
     @property
     def indivisible_bytes(self) -> int:
@@ -203,6 +220,10 @@ class ParquetFiles(TypedStream):
         rows = max(1, nbytes // max(self.row_bytes, 8 * len(self.stored)))
         repeated = _repeated_text(footer, groups, self.stored)
         with opened(part.path, footer, repeated, self.int96_unit) as file:
+            if self._whole_group_bytes:
+                for group in groups:
+                    yield from _whole_group(file, group, self.stored.names, rows)
+                return
             # PyArrow cannot join the dictionaries of two row groups inside a nested column.
             nested = any(kind.num_fields for kind in self.stored.types)
             for some in ([group] for group in groups) if nested else [groups]:
@@ -211,6 +232,24 @@ class ParquetFiles(TypedStream):
 
     def _completed(self, batch: pa.RecordBatch, part: Part, row: int) -> pa.RecordBatch:
         return self.finished(batch, part.path, part.keys, part.labels and part.labels[row:])
+
+
+def _whole_group(
+    file: Any, group: int, names: Sequence[str], rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Its batches, which are copies, so that none keeps the rest alive."""
+    length, columns = file.metadata.row_group(group).num_rows, dict[str, pa.Array]()
+    for start in range(0, len(names) if length else 0, _BAND):
+        band = file.read_row_group(group, names[start : start + _BAND], use_threads=False)
+        for name, column in zip(band.schema.names, band.columns, strict=True):
+            columns[name] = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    whole = (
+        pa.record_batch(columns)
+        if columns
+        else pa.record_batch([np.arange(length)], [""]).select([])
+    )
+    for start in range(0, length, rows):
+        yield pa.concat_batches([whole[start : start + rows]])
 
 
 def _stretches(groups: Sequence[int], group_rows: Sequence[int], rows: int) -> Iterator[range]:

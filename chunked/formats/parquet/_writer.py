@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...columns import is_number, is_text, leaves_of, to_numpy, without_views
 from .._file_format import Block, FileFormat, Placed
+from ._completion import completed
 from ._footers import MAGIC, block_of, trailer_of
 
 _GROUP_ROWS = 1 << 20
@@ -38,14 +41,10 @@ class ParquetFormat(FileFormat):
         """A whole file that holds the table."""
         if not table.schema.equals(self._stored):
             table = table.cast(self._stored)
-        samples = [column.chunk(0) for column in table.slice(0, _SAMPLE_ROWS).columns if column]
-        leaves = list(zip(self._leaves, samples, strict=False))
-        codecs = {}
-        for paths, sample in () if self.compression else leaves:
-            codecs |= dict.fromkeys(paths, "snappy" if _shrinks(sample) else "none")
+        coded, codecs = self.choices(table)
         order = [(name, "descending" if down else "ascending") for name, down in self.sorted_by]
         settings: dict[str, Any] = {
-            "use_dictionary": [path for own in leaves for path in _worth_a_dictionary(*own)],
+            "use_dictionary": coded,
             "compression": self.compression or codecs,
             "sorting_columns": pq.SortingColumn.from_ordering(self._stored, order)
             if order
@@ -58,6 +57,21 @@ class ParquetFormat(FileFormat):
         with pq.ParquetWriter(sink, self._stored, **settings) as writer:
             writer.write_table(table, row_group_size=_GROUP_ROWS)
         return sink.getvalue()
+
+    def choices(self, table: pa.Table) -> tuple[list[str], dict[str, str]]:
+        """For rows like these: the paths that get a dictionary, and by default each one's codec."""
+        samples = [column.chunk(0) for column in table.slice(0, _SAMPLE_ROWS).columns if column]
+        leaves, codecs = list(zip(self._leaves, samples, strict=False)), {}
+        for paths, sample in () if self.compression else leaves:
+            codecs |= dict.fromkeys(paths, "snappy" if _shrinks(sample) else "none")
+        return [path for own in leaves for path in _worth_a_dictionary(*own)], codecs
+
+    def completed(self, file: np.ndarray) -> pa.Buffer:
+        """cuDF's file of some rows, with the checksums and the order that ours have."""
+        firsts = dict(
+            zip(self.schema.names, accumulate(map(len, self._leaves), initial=0), strict=False)
+        )
+        return completed(file, [(firsts[name], descending) for name, descending in self.sorted_by])
 
     @cached_property
     def _stored(self) -> pa.Schema:

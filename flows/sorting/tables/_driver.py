@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ....chunked.columns import is_number, is_text, value_type
-from ....chunked.formats import Dataset, Stream
+from ....chunked.formats import Dataset, Stream, decoded_on_card, exact_on_card
+from ....chunked.fs import PARTS
 from ....clusters.memory import Budget, shares
 from ...core import Context, Extent, Input
-from ...io import finish_target, table_target
+from ...io import finish_target, table_target, wants_cudf
 from ._blocks import Block, Run, paths_of
 from ._columns import InputColumns
 from ._cuts import Share, share_out
@@ -27,12 +28,14 @@ from ._units import Merged, Units
 T = TypeVar("T")
 
 _LONG_PIECE = 8  # runs: a piece that has more saves checkpoints
+_WORTH_CUDF = 256 << 20  # bytes, which the cores sort in the time that it takes to load
 
 
 class TableSort:
     def __init__(self, context: Context, input: Input, source: Dataset, request: Request) -> None:
-        self.request, self._style, self._format = request, input.csv_style, context.format
+        self.request, self._style = request, input.csv_style
         self._columns = InputColumns(input, source, request)
+        self._context = context
 
     @property
     def schema(self) -> pa.Schema:
@@ -53,16 +56,25 @@ class TableSort:
         keys = data.select(list(request.keys)).nbytes if request.keys else 8 * extent.rows
         keys += (4 + len(request.keys)) * extent.rows
         twice = 0 < request.distinct < len(request.keys)
+        is_large = data.nbytes >= _WORTH_CUDF or self._context.reader == "cudf"
+        cudf = wants_cudf(self._context) and is_large and not request.drops_rows
         size = TableSize(
             read=data.nbytes + ROW_BYTES * extent.rows,
             keyed=extent.nbytes + (2 * keys if twice else keys) + ROW_BYTES * extent.rows,
             written=extent.nbytes,
-            format=self._format,
+            format=self._context.format,
             columns=len(data.schema) + 2,
             overhead=data.overhead + (request.places.overhead(0) if request.places else 0),
-            copies=6 if twice else 4,
             limited=request.limit is not None,
             surveys=self._columns.needs_survey,
+            card_decodes=cudf
+            and bool(request.keys)
+            and not request.argsort
+            and decoded_on_card(data),
+            card_encodes=cudf
+            and self._context.format in (".parquet", PARTS)
+            and exact_on_card(self.schema),
+            group_bytes=data.indivisible_bytes,
         )
         return plan_table_sort(size, budget)
 
@@ -88,7 +100,7 @@ class TableSort:
         context.start()
         while True:
             try:
-                return attempt(self._columns.data.pieces(plan.run_bytes * 3 // 4))
+                return attempt(self._columns.data.pieces(plan.piece_bytes))
             except StartAgain as again:
                 context.sweeper.discard([context.scratch / f"runs-{self._columns.name}"])
                 self._columns.learn(again)
@@ -102,7 +114,7 @@ class TableSort:
         firsts = accumulate(found.rows or (stream.rows or 0 for stream in streams), initial=0)
         pieces = list(map(Piece, streams, firsts))
         for number, piece in enumerate(pieces):
-            if not plan.held_bytes and piece.stream.nbytes > _LONG_PIECE * plan.run_bytes:
+            if not plan.held_bytes and piece.stream.nbytes > _LONG_PIECE * plan.piece_bytes:
                 pieces[number] = piece._replace(checkpoints=context.checkpoints(f"{name}-{number}"))
 
         if plan.merge is None:

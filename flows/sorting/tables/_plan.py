@@ -2,20 +2,29 @@
 
 from dataclasses import dataclass
 from math import isqrt
+from typing import NamedTuple
 
 from ....chunked.arrays import ceil_div
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, unit_count
 from ...core import Encoding, plan_encoding
 from ._kernels import work_bytes
 
-_GOOD_BYTES, _MOST_BYTES = 48 << 20, 512 << 20  # of a run, and of a range
+_GOOD_BYTES, _MOST_BYTES = 64 << 20, 512 << 20  # of a run
 _FAIR_BYTES = 4 << 20  # fewer threads are better than shorter runs than this
+_SPARE_BYTES = 160 << 20  # a thread that has this much leaves some of the rest for held runs
 _SLICE_BYTES = 256 << 10  # of one run in one range, so that Python's work for it is little
 _DECODE_BYTES, _DECODE_COPIES = 16 << 20, 6
-_RANGE_COPIES = 3  # beside the encoder's: its slices joined, and the arrays that sort them
+_RANGE_COPIES = 2  # beside the encoder's: its slices joined, and the arrays that sort them
 _WINDOWS = 4  # one being cut, one being sorted, the loaders', and a block of each run
 _COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a thread's batches
 _ENTRY_BYTES = 200  # of a block, in the list of them
+_SMALL_BYTES = 256 << 10  # that even the smallest input is given
+
+_CARD_BYTES = 192 << 20  # in a batch: each call of cuDF's takes milliseconds, however short
+_CARD_COPIES, _CARD_HOST_COPIES = 4, 3
+_DECODERS, _ENCODERS = 8, 4
+_RANGES_ON_CARD = 5  # in the time that a core takes for one
+_STAGING_BYTES, _LEAST_POOL = 8 << 20, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -28,14 +37,36 @@ class TableSize:
     format: str  # the output's
     columns: int
     overhead: int  # of a thread that decodes
-    copies: int  # of a run's rows, while it is sorted
     limited: bool
     surveys: bool  # whether some columns must be read before the sort
+    card_decodes: bool = False  # whether cuDF may
+    card_encodes: bool = False
+    group_bytes: int = 0  # the most that cuDF would decode at once
+
+    @property
+    def plenty(self) -> int:
+        """More than the runs can need, even if the estimate is low."""
+        return 2 * self.keyed + _SMALL_BYTES
+
+    @property
+    def copies(self) -> int:
+        """Of a run's decoded rows: those, the keyed ones, the sorted ones, and the next batch."""
+        return 2 + min(6, ceil_div(3 * self.keyed, 2 * max(1, self.read)))
+
+
+class CardPlan(NamedTuple):
+    pool_bytes: int
+    decoders: int  # threads that make runs on the card
+    batch_bytes: int
+    most_bytes: int  # in a batch, which is at least a row group
+    encoders: int  # threads that may encode on it at once
+    ranges: int  # that one takes at a time
 
 
 @dataclass(frozen=True)
 class TablePlan:
     threads: int  # that make runs
+    piece_bytes: int
     decode_bytes: int  # in a batch of the input
     run_bytes: int
     held_bytes: int  # of runs that stay in RAM
@@ -45,6 +76,7 @@ class TablePlan:
     longest_row: int
     memory: int  # the budget
     encoding: Encoding
+    card: CardPlan | None
     survey: Stage
     surveys: bool  # whether it is sure to run
     first: Stage  # the only one, if there is no `merge`
@@ -56,75 +88,136 @@ class TablePlan:
         return tuple(filter(None, [survey, self.first, self.merge]))
 
 
+class _Making(NamedTuple):
+    threads: int
+    run_bytes: int
+    memory: int
+
+
+class _Merging(NamedTuple):
+    window_bytes: int
+    block_bytes: int
+    range_bytes: int
+    encoding: Encoding
+    memory: int
+
+
 def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
     """A short sort on one worker is one task, whose runs need not leave its memory."""
-    room = budget.host_room - (64 << 10)
-    overhead = size.overhead + _COLUMN_BYTES * size.columns
+    uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
+    pinned = min(_DECODERS * _STAGING_BYTES, budget.host_room // 32) if uses_cudf else 0
+    room = budget.host_room - pinned - (64 << 10)
     # A unit takes about as long with any number of threads.
     units = unit_count(2 * size.read // max(2, budget.threads), budget.on_cpu())
     alone = units == 1 or size.read <= min(room // 8, _FAIR_BYTES)
     one_task = alone and (size.limited or size.keyed <= 4 * room)
 
-    good = min(max(_GOOD_BYTES, isqrt(size.read * _SLICE_BYTES)), _MOST_BYTES)
-    good = min(good, max(size.read // (budget.workers * budget.threads), _FAIR_BYTES))
-    good = min(good, 2 * size.keyed + (256 << 10))
-    copies = size.copies + 2  # with those of a batch that is being decoded
-    fair = overhead + copies * min(good, _FAIR_BYTES)
-    threads = max(1, min(budget.threads, size.read >> 20, 3 * room // (4 * fair)))
     held = 0
     if one_task or size.limited:
-        spare = room - threads * (overhead + 2 * copies * good)
-        held = min(max(spare, (room - threads * overhead) // 4, 0), 2 * size.keyed + (256 << 10))
+        threads = max(1, min(budget.threads, size.read >> 20))
+        each = min(_SPARE_BYTES, 16 * ceil_div(size.plenty, threads))
+        spare = room - threads * (size.overhead + each)
+        least = (room - size.overhead) // 4 if size.limited else 0
+        held = min(max(spare // 2, spare - threads * 4 * each, least, 0), size.plenty)
     room -= held
-
-    run_bytes = min(good, (room // threads - overhead) // copies)
-    decode_bytes = min(_DECODE_BYTES, 2 * run_bytes // _DECODE_COPIES)
-    window = min(2 * room // (5 * _WINDOWS), 2 * size.keyed + (256 << 10))
-    sorting = room - _WINDOWS * window
-    encoding = plan_encoding(2 * sorting // 3, threads, size.columns, size.written, size.format)
-    if encoding is None or run_bytes < max(16 << 10, 256 * size.columns):
-        return None
-    range_bytes = min(encoding.batch_bytes, sorting // (3 * _RANGE_COPIES * encoding.threads))
-
-    # Small enough that one merge can take every run, as far as that leaves them worth a file.
-    runs = ceil_div(size.read + 1, run_bytes)
-    least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 8))
-    block_bytes = min(max(window // (2 * runs), least), window // 4, _FAIR_BYTES)
-    if block_bytes < least:
+    making = _plan_making(size, room, budget)
+    for_card = room // 4 if uses_cudf and size.card_encodes else 0
+    merging = making and _plan_merging(size, room - for_card, making.run_bytes, budget)
+    if making is None or merging is None:
         return None
 
-    making = threads * (overhead + copies * run_bytes)
-    merging = encoding.memory + _RANGE_COPIES * encoding.threads * range_bytes + _WINDOWS * window
-    arrays = ()
+    arrays, card, working = (), None, max(making.memory, merging.memory)
     if budget.device == "gpu":
-        most = max(run_bytes, range_bytes)
-        arrays = (
-            Buffer("work", (min(work_bytes(most // 24, most), budget.device_room // 2),), "uint8"),
-        )
-    buffers = Buffers(budget.device, arrays=arrays, loose=held + max(making, merging) + (64 << 10))
+        most = max(making.run_bytes, merging.range_bytes)
+        work = min(work_bytes(most // 24, most), budget.device_room // 4)
+        arrays = (Buffer("work", (work,), "uint8"),)
+        if uses_cudf:
+            on_device = budget.device_room - work - (1 << 10)
+            card, on_host = _plan_card(size, room, for_card, on_device, making, merging)
+            working = max(working, on_host)
+    buffers = Buffers(
+        budget.device,
+        arrays=arrays,
+        pinned=pinned if card else 0,
+        loose=held + working + (60 << 10),
+        loose_on_device=card.pool_bytes if card else 0,
+    )
     if not budget.holds(buffers):
         return None
 
-    survey = Stage("read keys", 1, Buffers(loose=making))
     if one_task:
-        stored = max(0, size.keyed - held) if not size.limited else 0
+        stored = 0 if size.limited else max(0, size.keyed - held)
         first, merge = Stage("sort", 1, buffers, size.read + stored, stored + size.written), None
     else:
         first = Stage("sort runs", units, buffers, size.read, size.keyed)
         merge = Stage("sort merge", 1 if size.limited else units, buffers, size.keyed, size.written)
     return TablePlan(
-        threads=threads,
-        decode_bytes=decode_bytes,
-        run_bytes=run_bytes,
+        threads=making.threads,
+        piece_bytes=card.batch_bytes if card and card.decoders else making.run_bytes * 3 // 4,
+        decode_bytes=min(_DECODE_BYTES, making.run_bytes // _DECODE_COPIES),
+        run_bytes=making.run_bytes,
         held_bytes=held,
-        block_bytes=block_bytes,
-        window_bytes=window,
-        range_bytes=range_bytes,
-        longest_row=budget.host_room // (8 * max(4, threads)),
+        block_bytes=merging.block_bytes,
+        window_bytes=merging.window_bytes,
+        range_bytes=merging.range_bytes,
+        longest_row=budget.host_room // (8 * max(4, making.threads)),
         memory=budget.memory,
-        encoding=encoding,
-        survey=survey,
+        encoding=merging.encoding,
+        card=card,
+        survey=Stage("read keys", 1, Buffers(loose=making.memory)),
         surveys=size.surveys,
         first=first,
         merge=merge,
     )
+
+
+def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
+    good = min(max(_GOOD_BYTES, isqrt(size.read * _SLICE_BYTES)), _MOST_BYTES, size.plenty)
+    good = min(good, max(size.read // (budget.workers * budget.threads), _FAIR_BYTES))
+    overhead = size.overhead + _COLUMN_BYTES * size.columns
+    fair = overhead + size.copies * min(good, _FAIR_BYTES)
+    threads = max(1, min(budget.threads, size.read >> 20, room // fair))
+    run_bytes = min(good, (room // threads - overhead) // size.copies)
+    if run_bytes < max(16 << 10, 256 * size.columns):
+        return None
+    return _Making(threads, run_bytes, threads * (overhead + size.copies * run_bytes))
+
+
+def _plan_merging(size: TableSize, room: int, run_bytes: int, budget: Budget) -> _Merging | None:
+    runs = ceil_div(size.read + 1, run_bytes)
+    window = min(max(room // 24, 4 * runs * _SLICE_BYTES), room // 10, size.plenty)
+    # Small enough that one merge can take every run, as far as that leaves them worth a file.
+    least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 8))
+    block_bytes = min(max(window // (2 * runs), least), window // 4, _FAIR_BYTES)
+
+    room -= _WINDOWS * window
+    nbytes = max(size.written, _SMALL_BYTES)
+    encoding = plan_encoding(3 * room // 4, budget.threads, size.columns, nbytes, size.format)
+    if encoding is None or block_bytes < least:
+        return None
+    weight = encoding.batch_bytes * min(size.keyed, 2 * nbytes) // nbytes  # of a batch, keyed
+    most = (room - encoding.memory) // (_RANGE_COPIES * encoding.threads)
+    range_bytes = min(max(weight, encoding.batch_bytes), most)
+    memory = _WINDOWS * window + encoding.memory + _RANGE_COPIES * encoding.threads * range_bytes
+    return _Merging(window, block_bytes, range_bytes, encoding, memory)
+
+
+def _plan_card(
+    size: TableSize, room: int, for_card: int, on_device: int, making: _Making, merging: _Merging
+) -> tuple[CardPlan | None, int]:
+    """With the host's memory that the threads then take. None if the card has too little."""
+    fitting = min(on_device // _CARD_COPIES, room // _CARD_HOST_COPIES)  # of all the lanes' batches
+    batch = min(_CARD_BYTES, fitting // (2 * _DECODERS), size.plenty)
+    most = batch + max(batch // 2, min(size.group_bytes, 2 * batch))
+    decoders = min(_DECODERS, making.threads, fitting // max(1, most)) if size.card_decodes else 0
+
+    encoders = min(_ENCODERS, ceil_div(merging.encoding.threads, 4)) if size.card_encodes else 0
+    fitting = min(on_device // _CARD_COPIES, for_card // _CARD_HOST_COPIES)
+    ranges = min(_RANGES_ON_CARD, fitting // max(1, encoders * merging.range_bytes))
+    encoders = encoders if ranges else 0
+    decoding, encoding = decoders * most, encoders * ranges * merging.range_bytes
+    pool = min(on_device, 2 * _CARD_COPIES * max(decoding, encoding) + _LEAST_POOL)
+    if pool < _LEAST_POOL or not (decoders or encoders):
+        return None, 0
+    on_host = max(_CARD_HOST_COPIES * decoding, merging.memory + _CARD_HOST_COPIES * encoding)
+    return CardPlan(pool, decoders, batch, most, encoders, ranges), on_host

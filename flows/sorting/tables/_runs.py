@@ -36,8 +36,9 @@ def make_runs(sorter: Sorter, pieces: Sequence[Piece], keep: bool, part: float =
     This is that `part` of the task's work.
     """
     maker = _RunMaker(sorter, part / max(1, sum(piece.stream.nbytes for piece in pieces)))
-    threads = max(1, min(sorter.plan.threads, len(pieces)))
-    if sorter.plan.threads >= 2 * threads:  # the idle ones help to decode
+    decoders = sorter.plan.card.decoders if sorter.card and sorter.plan.card else 0
+    threads = max(1, min(decoders or sorter.plan.threads, len(pieces)))
+    if not decoders and sorter.plan.threads >= 2 * threads:  # the idle ones help to decode
         each = sorter.plan.threads // threads
         pieces = [piece._replace(stream=replace(piece.stream, threads=each)) for piece in pieces]
     with starting_again():
@@ -79,8 +80,16 @@ class _RunMaker:
         mark, row, earlier = saved.state if saved else (None, piece.first_row, [])
         with self._lock:
             self.runs |= {(number, index): run for index, run in enumerate(earlier)}
-        made = len(earlier)
-        for place, batches in self._gathered(piece, mark):
+        made, passed = len(earlier), 0
+        if self._sorter.card and self._plan.card and self._plan.card.decoders and not saved:
+            for batch in self._sorter.card.sorted_batches(piece.stream):
+                self._count(batch)
+                self._add_run((number, made), self._recipe.keyed(batch, row))
+                made, passed = made + 1, passed + len(batch)
+                del batch
+            if passed == piece.stream.rows:
+                return
+        for place, batches in self._gathered(piece, mark, passed):
             if piece.checkpoints and made and place is not None and piece.checkpoints.due:
                 runs = [self.runs[number, index] for index in range(made)]
                 with piece.checkpoints.saving(_Reached(place, row, runs)):
@@ -89,11 +98,15 @@ class _RunMaker:
             self._add_run((number, made), self._sorted(batches, row))
             row, made = row + rows, made + 1
 
-    def _gathered(self, piece: Piece, mark: Any) -> Iterator[tuple[Any, list[pa.RecordBatch]]]:
-        """The batches of each run, with the mark of the first."""
+    def _gathered(
+        self, piece: Piece, mark: Any, passed: int
+    ) -> Iterator[tuple[Any, list[pa.RecordBatch]]]:
+        """The batches of each run, with the mark of the first. So many rows are done already."""
         plan, stream = self._plan, piece.stream
         start, batches, total, scale = None, [], 0, None
         for place, decoded in stream.marked(plan.decode_bytes * stream.threads, mark):
+            if passed:
+                place, decoded, passed = None, decoded[passed:], max(0, passed - len(decoded))
             self._count(decoded)
             decoded = carried(decoded)
             scale = scale or Scale(decoded.schema)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,18 +43,21 @@ class Units:
 
     def sort_whole(self, pieces: Sequence[Piece], output: Any, space: Workspace) -> Whole:
         sorter = self._sorter(space)
-        runs = make_runs(sorter, pieces, keep=True, part=0.5)
-        made, merges = len(runs), int(len(runs) > 1)
-        while len(groups := groups_to_merge(runs, self.plan)) > 1:
-            runs, merges = [], merges + 1
-            for group in groups:
-                runs.append(merge_into_run(sorter, group))
-                self._remove(group)
-        (share,) = share_out(runs, 1)
-        return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
+        with sorter.with_cudf():
+            runs = make_runs(sorter, pieces, keep=True, part=0.5)
+            made, merges = len(runs), int(len(runs) > 1)
+            while len(groups := groups_to_merge(runs, self.plan)) > 1:
+                runs, merges = [], merges + 1
+                for group in groups:
+                    runs.append(merge_into_run(sorter, group))
+                    self._remove(group)
+            (share,) = share_out(runs, 1)
+            return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 
     def make_runs(self, pieces: Sequence[Piece], space: Workspace) -> list[Run]:
-        return make_runs(self._sorter(space), pieces, keep=False)
+        sorter = self._sorter(space)
+        with sorter.with_cudf():
+            return make_runs(sorter, pieces, keep=False)
 
     def merge_group(self, runs: Sequence[Run], space: Workspace) -> Run:
         return merge_into_run(self._sorter(space), runs)
@@ -61,7 +65,9 @@ class Units:
     def merge_share(
         self, share: Share, output: Any, number: int, writer: Any, last: bool, space: Workspace
     ) -> Merged:
-        return _write(self._sorter(space), share, output, number, writer, last, 0)
+        sorter = self._sorter(space)
+        with sorter.with_cudf():
+            return _write(sorter, share, output, number, writer, last, 0)
 
     def _remove(self, runs: Sequence[Run]) -> None:
         """Only for runs that this very task has made."""
@@ -88,13 +94,25 @@ def _write(
         lengths.append(len(batch))
         return batch
 
+    def on_card(card: Any, several: list[Slices]) -> pa.Buffer | pa.Table:
+        file = card.encoded(list(chain(*several)), output.format)
+        if file is None:
+            return pa.Table.from_batches(list(map(finished, several)))
+        lengths.append(sum(map(len, chain(*several))))
+        several.clear()
+        return file
+
     if isinstance(output, StoreOutput):
         writer = output.write(counted(result_batches(sorter, share, before)), earlier, last)
         return Merged(writer, sum(lengths))
     with output.writer(number, sorter.plan.encoding, sorter.space) as writer:
         if sorter.recipe.limit is None:
-            for slices in ranges_of(sorter, share, before):
-                writer.write_later(lambda slices=slices: finished(slices))
+            ranges, card = ranges_of(sorter, share, before), sorter.card
+            for slices in ranges:
+                if card and output.takes_parquet and (more := card.take_encoder()):
+                    writer.write_later(partial(on_card, card, [slices, *islice(ranges, more - 1)]))
+                else:
+                    writer.write_later(partial(finished, slices))
         else:  # where the result ends is known only once the ranges before it are sorted
             for batch in counted(result_batches(sorter, share, before)):
                 writer.write(batch)

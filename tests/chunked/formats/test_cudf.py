@@ -15,13 +15,14 @@ from outcore.chunked.formats import (
     exact_on_card,
     open_dataset,
 )
-from outcore.chunked.formats.parquet import block_of, pages_are_sound
+from outcore.chunked.formats.parquet import ParquetFormat, block_of, pages_are_sound
 from tests.chunked.kinds import FLAT, OPAQUE, PLAIN
 
 NESTED = {name: OPAQUE[name] for name in ("list", "deep", "long")}
 NESTED["struct"] = pa.array([None, {"x": 1.5, "tags": ["a"]}, {"x": None, "tags": None}])
 REQUIRED = pa.field("id", pa.uint32(), False), pa.array([1, 2, 2**31], pa.uint32())
 TABLE = pa.table(PLAIN | NESTED).append_column(*REQUIRED)
+STAGING = np.empty(1 << 16, "uint8")
 LARGE = pa.table({"k": np.arange(2_000_000), "t": np.arange(2_000_000) % 7})
 
 
@@ -34,8 +35,8 @@ def Card():
 
 
 def loaded(card, stream, nbytes=1 << 20):
-    tables = [card.to_arrow(table, stream.schema) for table in card.tables(stream, nbytes)]
-    return pa.concat_tables(tables)
+    tables = [card.to_arrow(table, stream.schema, STAGING) for table in card.tables(stream, nbytes)]
+    return pa.Table.from_batches(tables)
 
 
 def damaged(path):
@@ -63,13 +64,29 @@ def test_pages_are_checked_for_cudf(tmp_path):
     assert pages_are_sound(path, footer, [0], [1])
 
 
+def test_a_file_gains_checksums_and_its_order():
+    table = pa.concat_tables([TABLE] * 300)
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, row_group_size=500, max_rows_per_page=100)
+    format = ParquetFormat(table.schema, sorted_by=(("id", True),))
+    content = bytearray(format.completed(np.frombuffer(sink.getvalue(), "uint8")))
+    file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+    assert file.read() == table
+    last = file.metadata.num_columns - 1
+    assert file.metadata.row_group(1).sorting_columns == (pq.SortingColumn(last, True),)
+    chunk = file.metadata.row_group(1).column(last)
+    content[chunk.dictionary_page_offset + chunk.total_compressed_size - 1] ^= 1
+    with pytest.raises(OSError, match="CRC"):
+        pq.read_table(pa.BufferReader(content), page_checksum_verification=True)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("codec", ["snappy", "zstd", "gzip"])
 def test_the_card_decodes_what_pyarrow_does(Card, codec, tmp_path, monkeypatch):
     pq.write_table(TABLE, path := tmp_path / "t[1].parquet", row_group_size=2, compression=codec)
     stream = open_dataset(path).select(TABLE.column_names[::-1])
     with Card(256 << 20) as card:
-        uploaded = card.to_arrow(card.from_arrow(TABLE[1:]), TABLE.schema)
+        uploaded = pa.table(card.to_arrow(card.from_arrow(TABLE[1:]), TABLE.schema, STAGING))
         monkeypatch.delattr(Card, "from_arrow")  # so that nothing is left to PyArrow
         assert loaded(card, stream) == TABLE.select(stream.schema.names)
     assert uploaded == TABLE[1:]
@@ -104,7 +121,7 @@ def test_a_large_row_group_comes_in_chunks_and_the_pool_is_a_limit(Card, tmp_pat
 def test_row_groups_of_the_card_and_of_the_cores_share_a_file(Card, tmp_path):
     format = OutputOptions(".parquet").file_format(TABLE.schema, None)
     with Card(256 << 20) as card:
-        ours = block_of(card.to_parquet(card.from_arrow(TABLE), TABLE.schema))
+        ours = block_of(card.to_parquet(card.from_arrow(TABLE), format, TABLE))
     file = TableFile(tmp_path / "t.parquet", format)
     for block in ours, format.encode(TABLE), ours:
         file.place_of(block, 0).write(block.data)

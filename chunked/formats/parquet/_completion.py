@@ -1,0 +1,85 @@
+"""Adding to a Parquet file what cuDF's writer leaves out: page checksums, and sorting columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from fastcrc.crc32 import iso_hdlc as crc32
+
+from ._footers import MAGIC
+from ._thrift import FALSE, I32, I64, LIST, STRUCT, TRUE, Cursor, Struct, signed, struct_bytes
+
+# The ids of fields in parquet.thrift.
+_ROW_GROUPS = 4  # FileMetaData
+_COLUMNS, _SORTING, _GROUP_OFFSET, _GROUP_STORED = 1, 4, 5, 6  # RowGroup
+_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk
+_PLAIN_SIZE, _CHUNK_STORED, _DATA_OFFSET, _DICTIONARY_OFFSET = 6, 7, 9, 11  # ColumnMetaData
+_PAGE_STORED = 3  # PageHeader. The checksum is the next
+
+_HEADER_BYTES = 256  # that are looked at first
+
+
+def completed(file: np.ndarray, sorted_by: Sequence[tuple[int, bool]]) -> pa.Buffer:
+    """A copy of a file that has neither, nor any page index. `sorted_by` has leaves' numbers."""
+    footer_start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
+    footer = Cursor(file[footer_start:-8].tobytes()).struct()
+    pieces, size = list[Any]([MAGIC]), len(MAGIC)
+    for group in footer[_ROW_GROUPS][1][1]:
+        first = size
+        for chunk in group[_COLUMNS][1][1]:
+            size = _move_chunk(file, chunk[_CHUNK_METADATA][1], pieces, size)
+            chunk[_CHUNK_OFFSET] = I64, 0
+        group[_GROUP_OFFSET], group[_GROUP_STORED] = (I64, first), (I64, size - first)
+        if sorted_by:
+            keys = [
+                {1: (I32, leaf), 2: (TRUE if descending else FALSE, None), 3: (FALSE, None)}
+                for leaf, descending in sorted_by
+            ]
+            group[_SORTING] = LIST, (STRUCT, keys)
+    trailer = struct_bytes(footer)
+    pieces.append(trailer + len(trailer).to_bytes(4, "little") + MAGIC)
+    whole = pa.allocate_buffer(size + len(pieces[-1]))
+    arrays = [np.frombuffer(piece, np.uint8) for piece in pieces]
+    np.concatenate(arrays, out=np.frombuffer(whole, np.uint8))
+    return whole
+
+
+def _move_chunk(file: np.ndarray, metadata: Struct, pieces: list[Any], size: int) -> int:
+    """Add a column's pages to `pieces`, which have `size` bytes so far. Returns the new size."""
+    offsets = {
+        metadata[field][1]: field
+        for field in (_DATA_OFFSET, _DICTIONARY_OFFSET)
+        if field in metadata and metadata[field][1]
+    }
+    place, first, stored = min(offsets), size, metadata[_CHUNK_STORED][1]
+    end = place + stored
+    while place < end:
+        if place in offsets:
+            metadata[offsets[place]] = I64, size
+        header, length, page = _checked_page(file[place:end])
+        pieces += header, page
+        place, size = place + length + len(page), size + len(header) + len(page)
+    metadata[_CHUNK_STORED] = I64, size - first
+    metadata[_PLAIN_SIZE] = I64, metadata[_PLAIN_SIZE][1] + size - first - stored
+    return size
+
+
+def _checked_page(rest: np.ndarray, looked_at: int = _HEADER_BYTES) -> tuple[bytes, int, Any]:
+    """The next page's header with a checksum, the length of its old one, and its bytes."""
+    cursor, stored, after = Cursor(rest[:looked_at].tobytes()), 0, 0
+    try:
+        for field, kind, _ in cursor.fields():
+            if field == _PAGE_STORED:
+                stored, after = cursor.integer(), cursor.place
+            else:
+                cursor.skip(kind)
+    except IndexError:  # it has long statistics
+        if looked_at >= len(rest):
+            raise
+        return _checked_page(rest, 16 * looked_at)
+    old, page = cursor.data[: cursor.place], rest[cursor.place : cursor.place + stored]
+    checksum = (crc32(page.data) + 2**31) % 2**32 - 2**31
+    # A field's first byte says how far its id is from the last one's, and the next is now nearer.
+    added = bytes([1 << 4 | I32]) + signed(checksum) + bytes([old[after] - (1 << 4)])
+    return old[:after] + added + old[after + 1 :], len(old), page
