@@ -72,7 +72,8 @@ def in_edges_by_row(opened: OpenGraph) -> Adjacency:
     for name in ("turned", "turned-back"):
         records, folder = records_of(inserted), context.scratch / name
         inserted = write_adjacency(context, records, folder, opened.graph.vertices, False)
-    return edges.only(base=True).inserting(inserted)
+    change = f"{snapshot_chain(opened.graph)[-1][1].id} by row"
+    return edges.only(base=True).inserting(inserted, change)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ VERTEX_BYTES = {"leiden": 87, "triangles": 40, "cores": 20, "strong": 33}
 
 def run(bench):
     xp, scale = bench.xp, bench.pick(24, 19, 12)
-    edges = bench.pick(625_000_000, 10_000_000, 100_000)  # a fifth of them are repeats
+    edges = bench.pick(625_000_000, 5_000_000, 100_000)  # a fifth of them are repeats
     with clusters.connect(device=bench.device):
         if bench.wants("leiden outcore"):
             leiden(bench, stored(bench, planted.pieces(xp, edges), undirected=True))

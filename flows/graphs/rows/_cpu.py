@@ -129,7 +129,7 @@ def deposit_rows(tables: Tables, groups: np.ndarray, block: RowBlock) -> None:
 
 
 @numba.njit(forceinline=True)
-def _claim(keys: np.ndarray, base: int, capacity: int, nodes: int, key: Any) -> int:
+def _claim(keys: np.ndarray, base: int, capacity: int, nodes: int, key: Any) -> Any:
     """The key's slot in a table that other threads are filling too."""
     slot = base + np.int64(slot_for(key, capacity, nodes))
     while True:

@@ -85,19 +85,20 @@ class Rows:
         self,
         work: Callable[[RowBlock], object],
         wanted: Callable[[int, int], bool] | None = None,
-        threads: int | None = None,
+        lanes: int | None = None,
     ) -> None:
         """`work(block)` for all this worker's rows, in several threads at once on the CPU.
 
-        Of those on the disk, it reads only the stretches that are `wanted(first, last)`.
+        Of those on the disk, it reads only the stretches that are `wanted(first, last)`. Work
+        that needs no tables may say in how many `lanes` the CPU takes a block.
         """
         for stretch in self.stretches:
             if stretch.pool:
-                self._apply(work, self._block(stretch, stretch.entries), threads)
+                self._apply(work, self._block(stretch, stretch.entries), lanes)
         on_disk = [each for each in self.stretches if not each.pool]
         on_disk = [each for each in on_disk if not wanted or wanted(each.first, each.last)]
         for stretch, entries in self._read(on_disk) if on_disk else ():
-            self._apply(work, self._block(stretch, entries), threads)
+            self._apply(work, self._block(stretch, entries), lanes)
 
     def held(self, stop: int) -> Iterator[RowBlock]:
         """The rows before `stop`, from the last, in blocks on the device that are as large as the
@@ -163,12 +164,13 @@ class Rows:
         return RowBlock(*rows, self.depot.keys, self.depot.sums, queue)
 
     def _apply(
-        self, work: Callable[[RowBlock], object], block: RowBlock, threads: int | None
+        self, work: Callable[[RowBlock], object], block: RowBlock, lanes: int | None
     ) -> None:
         engine = self.depot.engine
-        tables = len(block.keys) // max(1, min(self.nodes, block.longest + block.longest // 2))
-        lanes = threads or min(tables, 1 + len(block.entries) // _WORDS_A_THREAD)
-        lanes = min(lanes, engine.plan.budget.threads)
+        if lanes is None:
+            tables = len(block.keys) // max(1, min(self.nodes, block.longest + block.longest // 2))
+            busy = 1 + len(block.entries) // _WORDS_A_THREAD
+            lanes = min(tables, busy, engine.plan.budget.threads)
         if lanes == 1 or engine.space.device == "gpu":
             work(block)
             return

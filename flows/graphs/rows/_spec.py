@@ -41,6 +41,7 @@ class RoomLayout:
     good_slots: int
     width: int  # of the widest rows
     rows: int  # their bytes, if all stay
+    sure: int  # bytes that are never given to the tables
 
     @property
     def slot_bytes(self) -> int:
@@ -55,7 +56,8 @@ class RoomLayout:
         """Where rows must stream, larger tables mean fewer passes."""
         if room >= self.most:
             return self.good_slots
-        return max(self.least_slots, min(room // 2 // self.slot_bytes, 1 << 30) // 64 * 64)
+        slots = min((room - self.sure) // 2 // self.slot_bytes, 1 << 30)
+        return max(self.least_slots, slots // 64 * 64)
 
 
 def row_workload(
@@ -84,8 +86,8 @@ def row_workload(
     entries = edges // 2 + 1 if halved else edges
     share = min(entries, edges // workers + spec.longest)
     nbytes = 4 * share * (spec.width + contracted_width)
-    layout = RoomLayout(least, good, max(spec.width, contracted_width), nbytes)
     sure = 0 if contracted_width else 4 * min(share, _ENTRIES_A_VERTEX * vertices)
+    layout = RoomLayout(least, good, max(spec.width, contracted_width), nbytes, sure)
 
     own = [
         Buffer("starts", (2 if contracted_width else 1, vertices + 1), "int64"),

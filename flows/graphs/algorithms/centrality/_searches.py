@@ -92,10 +92,11 @@ def _search(
 
     def take(level: int, kernel: Callable[..., None]) -> None:
         frontier = state.visits[ends[level] : ends[level + 1]]
-        threads = min(len(sources), 1 + len(frontier) // _VISITS_A_THREAD)
+        busy = 1 + len(frontier) // _VISITS_A_THREAD
+        lanes = min(len(sources), busy, engine.plan.budget.threads)
         wanted = partial(_reaches, frontier, engine.vertices)
-        rows.visit(partial(kernel, state, frontier, level), wanted, threads)
-        if level % 256 == 0 or threads > 1:
+        rows.visit(partial(kernel, state, frontier, level), wanted, lanes)
+        if level % 256 == 0 or busy > 1:
             engine.space.progress(progress, f"level {level}")
 
     ends = [0]  # of each level's visits

@@ -110,6 +110,8 @@ class _Space:
         self.arrays[image] /= self.problem.scale
 
     def settled(self, error: float) -> bool:
+        if not math.isfinite(error):
+            raise InputError(f"{self.problem.kind} centrality overflows. Scale the weights.")
         if error > _TOL and self.products >= self._limit:
             raise InputError(
                 f"{self.problem.kind} centrality has not settled after {self.products:,} passes: "

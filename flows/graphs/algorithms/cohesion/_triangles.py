@@ -24,6 +24,7 @@ from ._cpu import FILTER_BYTES
 from ._kernels import cohesion_kernels
 
 _COUNTS = "triangles", "links", "degrees"
+_WORDS_A_LANE, _MOST_LANES = 1 << 15, 256  # between lanes, a CPU can be stopped
 
 
 @flow("each vertex's triangles and clustering coefficient")
@@ -68,7 +69,7 @@ def triangles(
         vectors = [Vector("triangles", "int64"), Vector("links", "int64")]
         vectors += [Vector("degrees", "uint32"), Vector("clustering", "float64")]
         longest = min(spec.longest, math.isqrt(spec.edges) + 1)
-        loose = budget.threads * (longest + 8) * FILTER_BYTES
+        loose = (budget.threads + 1) * (longest + 8) * FILTER_BYTES
         workload, layout = row_workload(
             "triangles", spec, budget, vectors, traded=_COUNTS, loose=loose, halved=True
         )
@@ -93,7 +94,8 @@ def _solve(spec: RowSpec, layout: RoomLayout, engine: Engine) -> tuple[int, floa
 
     with rows.everyones() as whole:
         for held in whole.held(rest):
-            rows.visit(partial(kernels.count_triangles, *counts, held))
+            lanes = 1 + min(len(held.entries) // _WORDS_A_LANE, _MOST_LANES)
+            rows.visit(partial(kernels.count_triangles, *counts, held), lanes=lanes)
             space.progress(1 - int(rows.starts[held.first]) / max(1, int(rows.starts[-1])))
             if held.first and not rows.shared:
                 engine.checkpoint.offer(held.first, *_COUNTS)

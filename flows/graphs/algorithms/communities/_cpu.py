@@ -14,7 +14,7 @@ _ANY = 2.0**61  # no total is more
 
 
 @numba.njit(forceinline=True)
-def _hash(node: Any, salt: int) -> int:
+def _hash(node: Any, salt: int) -> Any:
     return np.int64(mix_bits(np.uint64(salt) + np.uint64(node)) >> np.uint64(1))
 
 
