@@ -5,6 +5,7 @@ It may use `fs`.
 
 from ._append import Appender, chunks_for
 from ._chunk_files import check_chunk, checksum_of
+from ._codes import Bfloat16, Coding, coding_of
 from ._conventions import decoded
 from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
 from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
@@ -35,19 +36,25 @@ from ._sources import (
     spans,
     whole_grains,
 )
+from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
-from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
+from ._views import ColumnOf, Joined, KeptRows, Layers, Picked, Transposed, View
 from ._zarr import ChunkedArray, Index, save_array, unchecked
 
 __all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
+    "MOST_COLUMNS",
     "Appender",
+    "Bfloat16",
     "ChunkedArray",
+    "Coding",
     "ColumnOf",
+    "CsrArray",
     "Filled",
     "Index",
     "Joined",
+    "KeptRows",
     "Layers",
     "NpyArray",
     "NpyField",
@@ -57,6 +64,7 @@ __all__ = [
     "Present",
     "RowNumbers",
     "Source",
+    "SparseBand",
     "Stitched",
     "Tiled",
     "Transposed",
@@ -72,6 +80,7 @@ __all__ = [
     "check_chunk",
     "checksum_of",
     "chunks_for",
+    "coding_of",
     "damaged_metadata",
     "decoded",
     "intact",
@@ -82,6 +91,7 @@ __all__ = [
     "read_layout",
     "read_metadata",
     "save_array",
+    "scatter",
     "spans",
     "staging_bytes",
     "unchecked",

@@ -42,7 +42,7 @@ def decoded(
         ]
         single = np.result_type(stored.dtype, *given) == np.float32
         dtype = np.result_type(stored.dtype, np.float32 if single else np.float64)
-        source = _Unpacked(source, 1 if scale is None else scale, offset or 0, dtype)
+        source = Unpacked(source, 1 if scale is None else scale, offset or 0, dtype)
     if times := as_times(name, source, text("units"), text("calendar"), text("dtype")):
         return WithGaps(times, (NOT_A_TIME,)), times.type
     return source, None
@@ -75,14 +75,14 @@ def _with_sign(source: Source, dtype: np.dtype, markers: list[Any]) -> Source:
     netCDF 3 has only signed integers. A marker may be written with either sign.
     """
     if not isinstance(source, WithGaps):
-        return with_markers(_Reinterpreted(source, dtype), markers)
+        return with_markers(Reinterpreted(source, dtype), markers)
     same_bits = tuple(marker.view(dtype) for marker in source.markers)
-    gaps = WithGaps(_Reinterpreted(source.source, dtype), same_bits, source.mask)
+    gaps = WithGaps(Reinterpreted(source.source, dtype), same_bits, source.mask)
     return with_markers(gaps, markers)
 
 
 @dataclass(frozen=True)
-class _Reinterpreted(View):
+class Reinterpreted(View):
     """The same bits as another type."""
 
     target: np.dtype
@@ -101,7 +101,7 @@ class _Reinterpreted(View):
 
 
 @dataclass(frozen=True)
-class _Unpacked(View):
+class Unpacked(View):
     """Packed values, with their scale and offset applied."""
 
     scale: float
