@@ -38,10 +38,13 @@ from ._sources import (
 )
 from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
-from ._views import ColumnOf, Joined, KeptRows, Layers, Picked, Transposed, View
+from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
 from ._zarr import ChunkedArray, Index, save_array, unchecked
+from ._kept_rows import KeptRows, RowMask
+from ._views import transposed
+from ._flattened import Flattened, Sliced
 
-__all__ = [
+__all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask", 
     "BATCH_BYTES",
     "CHECKSUMS",
     "MOST_COLUMNS",
@@ -54,7 +57,6 @@ __all__ = [
     "Filled",
     "Index",
     "Joined",
-    "KeptRows",
     "Layers",
     "NpyArray",
     "NpyField",

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ._sources import Source, as_2d, spans, whole_grains
+from ._sources import Source, as_2d, spans
 from ._zarr import ChunkedArray
 
 
@@ -65,6 +65,10 @@ class Transposed(View):
         self.source.read(out.T, column, row)
 
 
+def transposed(source: Source) -> Source:
+    return source.source if isinstance(source, Transposed) else Transposed(source)
+
+
 @dataclass(frozen=True)
 class Picked(View):
     """Some columns of a source, in any order."""
@@ -88,32 +92,6 @@ class Picked(View):
                 band = np.empty((stop - start, right - left), out.dtype)
                 self.source.read(band, row + start, left)
                 out[start:stop, places] = band[:, wanted[places] - left]
-
-
-@dataclass(frozen=True)
-class KeptRows(View):
-    """Some rows of a 2-D source, in their order."""
-
-    rows: Source  # their numbers
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.rows.shape[0], self.source.shape[1]
-
-    def overhead(self, nbytes: int) -> int:
-        return 4 * nbytes + max(self.source.overhead(nbytes), self.rows.overhead(nbytes))
-
-    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        if not out.size:
-            return
-        self.rows.read(wanted := np.empty(len(out), np.int64), row)
-        step, done = whole_grains(len(out), self.grain[0]), 0
-        while done < len(out):
-            top = int(wanted[done])
-            stop = int(np.searchsorted(wanted, (top // step + 1) * step))
-            band = np.empty((int(wanted[stop - 1]) + 1 - top, *out.shape[1:]), out.dtype)
-            self.source.read(band, top, column)
-            out[done:stop], done = band[wanted[done:stop] - top], stop
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class PanelKernels(Protocol):
     def standardize(
         self, piece: Array, shifts: Array, scales: Array, fill: bool, out: Array
     ) -> None:
-        """`(piece - shifts) * scales`, in float64, into a part of a panel. With `fill`, NaN is 0."""
+        """`(piece - shifts) * scales`, in float64, into part of a panel. With `fill`, NaN is 0."""
 
 
 def panel_kernels(device: Device) -> PanelKernels:

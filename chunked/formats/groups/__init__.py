@@ -1,0 +1,19 @@
+"""Files that hold named arrays: HDF5, NetCDF-4 and Zarr groups, and AnnData and VCF Zarr in them.
+
+It may use the modules of `formats` that open nothing, and every folder below that.
+"""
+
+from ._anndata import arrow_column, unique_names
+from ._dispatch import open_node
+from ._fields import observation_axis, open_npy_field
+from ._nodes import Node, hdf5_file_of
+
+__all__ = [
+    "Node",
+    "arrow_column",
+    "hdf5_file_of",
+    "observation_axis",
+    "open_node",
+    "open_npy_field",
+    "unique_names",
+]

@@ -1,0 +1,167 @@
+"""Arrays with named dimensions, as xarray and NetCDF write them, as observations x variables."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import Flattened, NpyArray, Source, check_array, decoded, read_all, transposed
+from ...columns import Column
+from ...errors import InputError, listing
+from ...stores import Coordinate, Grid, Matrix, Name, Observations, Table, text_of
+from .._arrays import of_array
+from . import _genotypes as genotypes
+from ._nodes import Description, Node
+
+
+def observation_axis(
+    name: object, shape: Sequence[int], dimensions: Sequence[str] | None, wanted: str | None
+) -> int:
+    """The dimension that `--observations` names or numbers. With two, the default is the first."""
+    known = [*(dimensions or map(str, range(len(shape))))]
+    if wanted is None and len(shape) > 2:
+        raise InputError(
+            f"{name} has shape {tuple(shape)}. Say which dimension holds the observations with "
+            f"--observations: {listing(known)}."
+        )
+    if wanted is None:
+        return 0
+    if wanted in known:
+        return known.index(wanted)
+    if wanted in map(str, range(-len(shape), len(shape))):
+        return int(wanted) % len(shape)
+    raise InputError(f"--observations: {name} has no dimension {wanted!r}, only {listing(known)}.")
+
+
+def open_field(node: Node, described: Description, wanted: str | None) -> Matrix | Table:
+    shape, dimensions = described.shape or (), described.dimensions
+    if node.last_name == genotypes.CALLS and len(shape) == 3:
+        return _open_genotypes(node, shape, wanted)
+    axis = observation_axis(node, shape, dimensions, wanted)
+    source = transposed(node.source()) if (len(shape), axis) == (2, 1) else node.source(axis)
+    data = of_array(str(node), source, described.attributes)
+    if not isinstance(data, Matrix):
+        return data
+    if dimensions is None:
+        return replace(data, grid=_unnamed_grid(shape, axis))
+    coordinates = [*dimensions, *described.text("coordinates").split()]
+    labels = {name: name for name in dimensions}
+    return _annotated(data, node, dict(zip(dimensions, shape, strict=True)), axis, coordinates, labels)
+
+
+def _open_genotypes(node: Node, shape: Sequence[int], wanted: str | None) -> Matrix:
+    sizes = dict(zip(genotypes.DIMENSIONS[:2], shape, strict=False))
+    if wanted not in sizes:
+        raise InputError(
+            f"{node} is variants by samples. Pass --observations samples to compare variants, as "
+            "for linkage or PCA, or --observations variants to compare samples."
+        )
+    source, axis = genotypes.dosages(node.source(), shape[2]), list(sizes).index(wanted)
+    matrix = Matrix(transposed(source) if axis else source)
+    return _annotated(matrix, node, sizes, axis, genotypes.COORDINATES, genotypes.LABELS)
+
+
+def _annotated(
+    matrix: Matrix,
+    node: Node,
+    sizes: Mapping[str, int],
+    axis: int,
+    coordinates: Sequence[str],
+    labels: Mapping[str, str],
+) -> Matrix:
+    """With what the arrays beside it say. `labels` gives the one that labels each dimension."""
+    group, rows = node.parent, list(sizes)[axis]
+    beside = {name: (group / name).describe() for name in group.members()} if node.name else {}
+
+    def lies_along(name: str, allowed: Sequence[str]) -> bool:
+        own = beside[name].dimensions if name in beside else None
+        if not own or not set(own) <= set(allowed):
+            return False
+        return beside[name].shape == tuple(sizes[each] for each in own)
+
+    others = [name for name in sizes if name != rows]
+    found = {
+        name: Coordinate.of(name, each.dimensions or (), _values(group / name, each), each.attributes)
+        for name in coordinates
+        if lies_along(name, others)
+        for each in [beside[name]]
+    }
+    grid = Grid(others, [sizes[name] for name in others], list(found.values()))
+    naming = found.get(labels[others[0]]) if len(others) == 1 else None
+    columns = tuple(name for name in beside if lies_along(name, [rows]))
+    index = labels[rows] if labels[rows] in columns else None
+    observations = Observations(columns, index, partial(_column, group)) if columns else None
+    return replace(matrix, names=naming and _names(naming), grid=grid, _observations=observations)
+
+
+def _names(coordinate: Coordinate) -> tuple[Name, ...] | None:
+    """None where its values cannot tell the variables apart, or are counts of time."""
+    values = coordinate.values
+    if len(set(values)) < len(values) or " since " in coordinate.attributes.get("units", ""):
+        return None
+    whole = np.dtype(coordinate.dtype).kind in "iu"
+    return tuple(values if whole else map(str, np.array(values, coordinate.dtype)))
+
+
+def _values(node: Node, described: Description) -> np.ndarray:
+    """A coordinate, unpacked. Its times are left to xarray, which knows every calendar."""
+    values = node.read()
+    if values.dtype.kind not in "iuf":
+        return values
+    attributes = {key: value for key, value in described.attributes.items() if key != "units"}
+    return read_all(decoded(str(node), node.source(), attributes)[0])
+
+
+def _column(group: Node, name: str) -> pa.Array:
+    node = group / name
+    described, values = node.describe(), node.read()
+    if values.dtype.kind not in "biuf":
+        return pa.array(map(text_of, values.tolist()), pa.large_string())
+    try:
+        source, kind = decoded(str(node), node.source(), described.attributes)
+    except InputError:  # a model's calendar has dates that no timestamp holds, so they stay counts
+        return pa.array(values)
+    return Column.of(name, source, kind).read(0, len(values))
+
+
+def _unnamed_grid(shape: Sequence[int], axis: int) -> Grid | None:
+    others = [each for each in range(len(shape)) if each != axis]
+    names = [f"dim_{each}" for each in others]  # as xarray calls them
+    return Grid(names, [shape[each] for each in others]) if len(others) > 1 else None
+
+
+def open_npy_field(array: NpyArray, name: str, wanted: str | None) -> Matrix:
+    """A `.npy` file of two or more dimensions."""
+    sizes = array.shape
+    axis = observation_axis(name, sizes, None, wanted)
+    shape = sizes[axis], math.prod(sizes[:axis] + sizes[axis + 1 :])
+    check_array(name, shape, array.dtype)
+    source: Source
+    if len(sizes) == 2:
+        source = transposed(array) if axis else array
+    elif array.fortran or 0 < axis < len(sizes) - 1:
+        source = Flattened(_MappedNpy(array.path), sizes, (1,) * len(sizes), array.dtype, axis)
+    elif axis:
+        source = transposed(replace(array, shape=shape[::-1]))
+    else:
+        source = replace(array, shape=shape)
+    return Matrix(source, grid=_unnamed_grid(sizes, axis))
+
+
+@dataclass(frozen=True)
+class _MappedNpy:
+    """Each slice is taken from a new mapping, so that the pages it touches are let go."""
+
+    path: Path
+
+    @contextmanager
+    def opened(self) -> Iterator["_MappedNpy"]:
+        yield self
+
+    def __getitem__(self, where: tuple[slice, ...]) -> np.ndarray:
+        return np.array(np.load(self.path, mmap_mode="r")[where])

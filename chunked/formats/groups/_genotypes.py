@@ -1,0 +1,53 @@
+"""VCF Zarr's calls as dosages: how many of each call's alleles are not the reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Source, View, as_2d, with_markers
+
+CALLS = "call_genotype"  # variants x samples x ploidy
+DIMENSIONS = "variants", "samples", "ploidy"
+LABELS = {"variants": "variant_id", "samples": "sample_id"}
+COORDINATES = "variant_contig", "variant_position", *LABELS.values()
+_MISSING, _PADDING = -1, -2
+
+
+def dosages(calls: Source, ploidy: int) -> Source:
+    """Variants x samples, from `calls` with their last two dimensions flattened."""
+    return with_markers(_Dosages(calls, ploidy), [_MISSING])
+
+
+@dataclass(frozen=True)
+class _Dosages(View):
+    """A call is missing if any of its alleles is, or if it has none."""
+
+    ploidy: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], self.source.shape[1] // self.ploidy
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype("int8")
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        return self.source.grain[0], max(1, self.source.grain[1] // self.ploidy)
+
+    def overhead(self, nbytes: int) -> int:
+        stored = nbytes * self.ploidy * self.source.dtype.itemsize
+        return stored + 4 * nbytes + self.source.overhead(stored)
+
+    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+        out = as_2d(out)
+        calls = np.empty((len(out), out.shape[1] * self.ploidy), self.source.dtype)
+        self.source.read(calls, row, column * self.ploidy)
+        counts, missing = np.zeros(out.shape, "int8"), calls[:, :: self.ploidy] == _PADDING
+        for allele in range(self.ploidy):
+            alleles = np.ascontiguousarray(calls[:, allele :: self.ploidy])
+            counts += alleles > 0
+            missing |= alleles == _MISSING
+        counts[missing] = _MISSING
+        out[...] = counts
