@@ -24,8 +24,9 @@ from ._overrides import as_declared
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, past_rows
 from ._time_text import formatted_times, parse_times
+from ._entries import SparseEntries
 
-__all__ = [
+__all__ = ["SparseEntries", 
     "NULLS",
     "NUMBER_TYPES",
     "Dataset",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import as_2d
+from ..arrays import CsrArray, Source, Transposed, as_2d, spans
 from ..columns import to_numpy
 from ..errors import InputError
 from ..stores import Network
@@ -37,11 +37,36 @@ class Entries(Stream):
             wanted = [pa.array(columns[field.name], field.type) for field in self.schema]
             yield pa.record_batch(wanted, self.schema.names)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.network.shape or (len(self.network.vertices),) * 2
+
+    @property
+    def value_dtype(self) -> np.dtype:
+        """Of its matrix."""
+        return np.dtype("float32" if self.schema.types[-1] == pa.float32() else "float64")
+
+    @property
+    @abstractmethod
+    def most_entries(self) -> int:
+        """A bound on those that `triples` gives."""
+
+    def triples(self, nbytes: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Its matrix's rows, columns and values, numbered from 0 and with any mirrored half."""
+        first = int(self.network.vertices[0])
+        for rows, columns, *given in self._arrays(nbytes):
+            rows, columns = rows - first, columns - first
+            values = given[0] if given else np.ones(len(rows))
+            yield rows, columns, values
+            if self.network.undirected:
+                beside = rows != columns
+                yield columns[beside], rows[beside], values[beside]
+
     def _first_outside(self, rows: np.ndarray, columns: np.ndarray) -> tuple[int, str] | None:
         """The place of the first entry that the declared size has no room for, and the cause."""
         vertices = self.network.vertices
         assert isinstance(vertices, range)
-        height, width = self.network.shape or (len(vertices), len(vertices))
+        height, width = self.shape
         low = vertices.start
         outside = (rows < low) | (rows >= low + height) | (columns < low) | (columns >= low + width)
         if not outside.any():
@@ -77,36 +102,71 @@ def check_count(name: object, declared: int, found: int, what: str) -> None:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class SparseEntries(Entries):
+    """Those of a matrix in compressed rows, or of its transpose."""
+
+    array: CsrArray
+    turned: bool
+
+    @classmethod
+    def of(cls, source: Source) -> "SparseEntries":
+        array = source.source if isinstance(source, Transposed) else source
+        assert isinstance(array, CsrArray)
+        height, width = source.shape
+        described = declared(array.name, (height, width), 0, array.dtype.name, False, True)
+        turned = array is not source
+        return cls(paths=(), rows=array.entries, array=array, turned=turned, **described)
+
+    @property
+    def most_entries(self) -> int:
+        return self.array.entries
+
+    @property
+    def overhead(self) -> int:
+        return self.array.arrays_overhead(1 << 16)
+
+    def _arrays(self, nbytes: int) -> Iterator[Sequence[np.ndarray]]:
+        array, step = self.array, max(1, nbytes // 24)
+        for top, bottom in spans(0, array.shape[0], step):
+            offsets = array.read_offsets(top, bottom)
+            for first, last in array.stretches(offsets, step):
+                indices, values = (np.empty(last - first, kind) for kind in ("int32", array.dtype))
+                array.read_entries(first, indices, values)
+                ends = top + rows_of_entries(offsets, first, last), indices.astype("int64")
+                yield *(ends[::-1] if self.turned else ends), values
+
+
+def rows_of_entries(offsets: np.ndarray, first: int, last: int) -> np.ndarray:
+    """The row of each entry from `first` up to `last`."""
+    top, bottom = np.searchsorted(offsets, [first, last - 1], "right") - 1
+    counts = np.diff(np.clip(offsets[top : bottom + 2], first, last))
+    return np.repeat(np.arange(top, bottom + 1), counts)
+
+
 @dataclass(frozen=True)
 class Dense:
-    """Entries as a 2-D source, with zeros between them. Every read is a pass over them all."""
+    """Entries as a 2-D source, until a flow has put them in order. Every read is a pass."""
 
-    entries: Any  # a stream or a table
-    network: Network
+    entries: Entries
     batch_bytes: int = 1 << 16
     grain = (1, 1)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.network.shape or ()
+        return self.entries.shape
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype("float32" if self.entries.schema.types[-1] == pa.float32() else "float64")
+        return self.entries.value_dtype
 
     def overhead(self, nbytes: int) -> int:
-        return 8 * self.batch_bytes
+        return 8 * self.batch_bytes + self.entries.overhead
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        out, first = as_2d(out), int(self.network.vertices[0])
+        out = as_2d(out)
         out.fill(0)
-        for batch in self.entries.batches(self.batch_bytes):
-            sources, targets, *values = map(to_numpy, batch.columns)
-            sides = [(sources, targets, True)]
-            if self.network.undirected:
-                sides.append((targets, sources, sources != targets))
-            for rows, columns, wanted in sides:
-                rows, columns = rows - first - row, columns - first - column
-                own = (rows >= 0) & (rows < len(out)) & (columns >= 0) & (columns < out.shape[1])
-                own &= wanted
-                np.add.at(out, (rows[own], columns[own]), values[0][own] if values else 1)
+        for rows, columns, values in self.entries.triples(self.batch_bytes):
+            rows, columns = rows - row, columns - column
+            own = (rows >= 0) & (rows < len(out)) & (columns >= 0) & (columns < out.shape[1])
+            np.add.at(out, (rows[own], columns[own]), values[own])

@@ -26,6 +26,10 @@ class _CoordinateFile(Entries):
     text: TextFile  # all that follows the size
     count: int  # of the entries, as declared
 
+    @property
+    def most_entries(self) -> int:
+        return 2 * self.count  # it may list one triangle
+
     def _listed(self, nbytes: int, ends: slice | None) -> Iterator[list[np.ndarray]]:
         """The text's columns. Those at `ends` must lie within the declared size."""
         text = replace(self.text, threads=self.threads, reader=self.reader)
@@ -72,6 +76,10 @@ class MatrixMarket(_CoordinateFile):
         return cls(
             paths=(path,), text=text, count=count, symmetry=symmetry, dense=dense, **described
         )
+
+    @property
+    def most_entries(self) -> int:
+        return self.count if self.symmetry == "general" else super().most_entries
 
     @property
     def overhead(self) -> int:

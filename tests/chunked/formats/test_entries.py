@@ -22,7 +22,7 @@ BANNER = "%%MatrixMarket matrix coordinate"
 
 def dense(path):
     entries = open_dataset(path)
-    return read_all(Dense(entries, entries.network, 512))
+    return read_all(Dense(entries, 512))
 
 
 def sparse(seed, shape):
