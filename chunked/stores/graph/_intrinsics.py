@@ -33,13 +33,14 @@ def count_ones(typing: Any, bits: Any) -> Any:
 
 
 @_intrinsic
-def pointer_to(typing: Any, address: Any) -> Any:
-    """An integer address as a pointer, for `numba.carray`."""
+def load_as(typing: Any, kind: Any, address: Any) -> Any:
+    """The number of this type that is at an integer address, which need not be aligned."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        pointer = context.get_value_type(kind.dtype).as_pointer()
+        return builder.load(builder.inttoptr(arguments[1], pointer), align=1)
 
-    return numba.types.voidptr(address), generate
+    return kind.dtype(kind, numba.int64), generate
 
 
 @_intrinsic
@@ -101,13 +102,18 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        number, pointer = ir.IntType(32), cgutils.voidptr_t
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        place = builder.bitcast(_element(context, builder, signature, arguments), pointer)
-        builder.call(function, [place, number(0), number(3), number(1)])  # to read, and to keep
+        place = _element(context, builder, signature, arguments)
+        _prefetch(builder, builder.bitcast(place, cgutils.voidptr_t))
 
     return numba.void(array, numba.int64), generate
+
+
+@_intrinsic
+def prefetch_address(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _prefetch(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t))
+
+    return numba.void(numba.int64), generate
 
 
 @_intrinsic
@@ -143,3 +149,10 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any, array: 
     """A pointer into the array that is this argument, at the index that is the next."""
     data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
     return builder.gep(data, [arguments[array + 1]])
+
+
+def _prefetch(builder: Any, place: Any) -> None:
+    number = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [place, number(0), number(3), number(1)])  # to read, and to keep

@@ -5,7 +5,7 @@ copy of the vectors, and they trade sums after each pass. So an algorithm reads 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
@@ -19,6 +19,7 @@ from ._checkpoint import Checkpoint
 from ._exchange import VectorExchange
 from ._kernels import engine_kernels
 from ._plan import EnginePlan
+from ._unpacked import UnpackedEdges
 from ._vectors import Vectors
 from ._workload import GimvStep
 
@@ -58,6 +59,13 @@ class Engine:
         for (row, column), blocks in tiles:
             self._tiles[row].append((slices[column], list(blocks)))
 
+    @cached_property
+    def unpacked(self) -> UnpackedEdges | None:
+        """This worker's edges with plain sources, if there is room. Steps must then add floats."""
+        if "sources" not in self.space.arrays:
+            return None
+        return UnpackedEdges(self.space.arrays["sources"], self._bundled, self.space.pipeline)
+
     def visit(
         self,
         work: Callable[[Partition, Array], object],
@@ -78,9 +86,13 @@ class Engine:
             into.fill(identity)
             for sources, blocks in tiles:
                 shown = vectors.show(values, sources)
-                arguments = step, shown, sources.start, into, targets.start
+                work = partial(
+                    self.kernels.multiply, step, shown, sources.start, into, targets.start
+                )
+                if self.unpacked:
+                    work = self.unpacked.adder(step, shown, into)
                 for some in self.kernels.apart(blocks):
-                    self.space.pipeline.apply(partial(self.kernels.multiply, *arguments), some)
+                    self.space.pipeline.apply(work, some)
             vectors.save(sums, targets)
         self.space.gauges.count("compute", self._resident_bytes)
         self.exchange.combine(sums, step.ufunc)
