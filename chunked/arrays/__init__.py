@@ -7,8 +7,10 @@ from ._append import Appender, chunks_for
 from ._chunk_files import check_chunk, checksum_of
 from ._codes import Bfloat16, Coding, coding_of
 from ._conventions import decoded
-from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
+from ._flattened import Flattened, Sliced
+from ._foreign_zarr import check_array, open_plain, zarr_attributes
 from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
+from ._kept_rows import KeptRows, RowMask
 from ._metadata import (
     CHECKSUMS,
     attributes_of,
@@ -38,13 +40,10 @@ from ._sources import (
 )
 from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
-from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
+from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View, transposed
 from ._zarr import ChunkedArray, Index, save_array, unchecked
-from ._kept_rows import KeptRows, RowMask
-from ._views import transposed
-from ._flattened import Flattened, Sliced
 
-__all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask", 
+__all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
     "MOST_COLUMNS",
@@ -55,8 +54,10 @@ __all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask",
     "ColumnOf",
     "CsrArray",
     "Filled",
+    "Flattened",
     "Index",
     "Joined",
+    "KeptRows",
     "Layers",
     "NpyArray",
     "NpyField",
@@ -64,7 +65,9 @@ __all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask",
     "Ones",
     "Picked",
     "Present",
+    "RowMask",
     "RowNumbers",
+    "Sliced",
     "Source",
     "SparseBand",
     "Stitched",
@@ -73,7 +76,6 @@ __all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask",
     "View",
     "WithGaps",
     "as_2d",
-    "attributes_at",
     "attributes_of",
     "ceil_div",
     "change_group",
@@ -96,6 +98,7 @@ __all__ = ["Flattened", "Sliced", "transposed", "KeptRows", "RowMask",
     "scatter",
     "spans",
     "staging_bytes",
+    "transposed",
     "unchecked",
     "whole_grains",
     "with_markers",

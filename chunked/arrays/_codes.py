@@ -11,8 +11,8 @@ import numpy as np
 
 from ._conventions import Reinterpreted, Unpacked
 from ._gaps import WithGaps
-from ._sources import Source, as_2d
 from ._kept_rows import KeptRows
+from ._sources import Source, as_2d
 from ._views import Picked, Transposed, View
 
 

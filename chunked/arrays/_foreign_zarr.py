@@ -19,7 +19,6 @@ from ._sources import Source, as_2d
 from ._zarr import MAX_CHUNK_BYTES, ChunkedArray, overlaps
 
 _CHUNKS_AT_ONCE = 64  # zarr-python keeps several objects for each chunk of a request
-_ANNDATA = "anndata", "csr_matrix", "csc_matrix"
 
 
 def open_plain(path: Path) -> Source:
@@ -28,22 +27,12 @@ def open_plain(path: Path) -> Source:
         return _stored(path, array)
 
 
-def attributes_at(path: Path) -> dict[str, Any]:
-    with _opened(path) as array:
-        return zarr_attributes(array)
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     import zarr
 
     try:
         array = zarr.open(str(path), mode="r")
-        if isinstance(array, zarr.Group) and array.attrs.get("encoding-type") in _ANNDATA:
-            raise InputError(
-                f"{path} is AnnData's, and is not read as a path. Open the store with "
-                "anndata.read_zarr, and pass its X."
-            )
         if isinstance(array, zarr.Group):
             inside = listing(sorted(array.keys())) or "nothing"
             raise InputError(

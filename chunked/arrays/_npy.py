@@ -29,7 +29,10 @@ class NpyArray:
 
     @classmethod
     def open(cls, path: Path, shape: tuple[int, ...] | None = None) -> "NpyArray":
-        """Read the file's header. With a `shape`, its values are seen in that shape instead."""
+        """Read the file's header. With a `shape`, its values are seen in that shape instead.
+
+        One of more than two dimensions must be given another shape before it is read.
+        """
         try:
             with open_buffered(path) as file:
                 own, fortran, dtype = _header_of(file)
@@ -42,8 +45,8 @@ class NpyArray:
             ) from None
         shape, records = shape or own, len(own) == 1 and dtype.names
         for part in [dtype[name] for name in records] if records else [dtype]:
-            check_array(str(path), shape, part)
-        return cls(path, shape, dtype, offset, fortran and min(own) > 1 and len(own) > 1)
+            check_array(str(path), shape[:2], part)
+        return cls(path, shape, dtype, offset, fortran and sum(n > 1 for n in own) > 1)
 
     @property
     def dtype(self) -> np.dtype:

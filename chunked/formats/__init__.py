@@ -1,9 +1,10 @@
 """Other programs' files: what a path holds, and streams of its rows.
 
-Text and Parquet have folders of their own. `cudf_reader` is a door too, since importing it loads
+Text, Parquet and the files that hold groups of arrays have folders of their own. `cudf_reader` is a door too, since importing it loads
 cuDF. It may use every other folder of `chunked`.
 """
 
+from ._arrays import of_array
 from ._cell_parsers import (
     as_given,
     checked_digits,
@@ -14,12 +15,12 @@ from ._cell_parsers import (
     without,
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
-from ._entries import Dense, Entries
+from ._entries import Dense, Entries, SparseEntries, is_sparse
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
 from ._npz import SparseNpz
-from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
+from ._open import Dataset, bytes_at, first_file, open_dataset
 from ._options import TextOptions
 from ._overrides import as_declared
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
@@ -27,9 +28,8 @@ from ._stream import Stream, gathered, past_rows
 from ._table_stream import TableStream
 from ._threads import in_order, read_ahead
 from ._time_text import formatted_times, parse_times
-from ._entries import SparseEntries
 
-__all__ = ["SparseEntries", 
+__all__ = [
     "NULLS",
     "NUMBER_TYPES",
     "Dataset",
@@ -37,6 +37,7 @@ __all__ = ["SparseEntries",
     "Entries",
     "Filter",
     "GivenType",
+    "SparseEntries",
     "SparseNpz",
     "Stream",
     "TableStream",
@@ -56,6 +57,7 @@ __all__ = ["SparseEntries",
     "is_figure",
     "is_glob",
     "is_numeral",
+    "is_sparse",
     "matches",
     "mostly_figures",
     "natural",

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import CsrArray, Source, Transposed, as_2d, spans
-from ..columns import to_numpy
+from ..arrays import CsrArray, KeptRows, Source, Transposed, as_2d, spans
 from ..errors import InputError
 from ..stores import Network
 from ..stores.graph import check_vertex_count
@@ -170,3 +169,9 @@ class Dense:
             rows, columns = rows - row, columns - column
             own = (rows >= 0) & (rows < len(out)) & (columns >= 0) & (columns < out.shape[1])
             np.add.at(out, (rows[own], columns[own]), values[own])
+
+
+def is_sparse(source: Source) -> bool:
+    while isinstance(source, KeptRows | Transposed):
+        source = source.source
+    return isinstance(source, CsrArray | Dense)

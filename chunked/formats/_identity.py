@@ -8,7 +8,7 @@ from typing import Any
 
 from ..fs import is_remote, is_zarr, stamp, statuses_under
 from ..stores import read_root
-from ._parts import parts_of, top_of
+from ._parts import holder_of, parts_of, top_of
 
 Listed = Iterable[tuple[str, Any]]  # files' names, with their statuses
 Stamps = Iterable[tuple[str, str]]  # their names, with what stands for their content
@@ -80,7 +80,7 @@ def _root_of(path: Path) -> dict[str, Any] | None:
 def _files_of(path: Path) -> Listed:
     if is_zarr(path):
         return statuses_under(path)
-    return ((str(file), file.stat()) for file in parts_of(path))
+    return ((str(file), file.stat()) for file in parts_of(holder_of(path)))
 
 
 def _stamped(files: Listed, stamp_of: Callable[[Any], str]) -> Stamps:

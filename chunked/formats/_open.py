@@ -1,15 +1,15 @@
 """Opening an input: finding its format, and returning a store or a stream."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ..arrays import ColumnOf, NpyArray, NpyField, Source, attributes_at, decoded, open_plain
+from ..arrays import NpyArray, NpyField
 from ..columns import Column
 from ..errors import InputError, StoreError, listing
 from ..fs import is_zarr, statuses_under
 from ..stores import Matrix, Table, read_root
 from ..stores.graph import Graph
+from ._arrays import of_array
 from ._graph_formats import refuse_graph_formats
 from ._lakes import refuse_lakes
 from ._market import Dimacs, MatrixMarket, dimacs_problem, is_matrix_market
@@ -17,9 +17,10 @@ from ._npz import SparseNpz
 from ._options import TextOptions
 from ._packed_list import PackedList
 from ._partitioned_text import open_text_parts
-from ._parts import is_glob, keys_of, matches, parts_of, top_of
+from ._parts import holder_of, is_glob, keys_of, matches, parts_of, top_of
 from ._recognition import NOT_READ, PARQUET, is_parquet, refuse_binary, refuse_by_name
 from ._stream import Stream
+from .groups import Node, hdf5_file_of, open_node, open_npy_field
 from .parquet import ParquetFiles
 from .text import suffix_of
 
@@ -38,13 +39,18 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
     if is_glob(path):
         if not (found := matches(path)):
             raise InputError(f"{path} matches no file. Check the path.")
-        alone = len(found) == 1 and (is_zarr(found[0]) or suffix_of(found[0]) in _WHOLE)
-        if alone:
+        if len(found) == 1 and (_has_arrays(found[0]) or suffix_of(found[0]) in _WHOLE):
             return open_dataset(found[0], text)
+        text.refuse_array_options(path)
         refuse_lakes(top_of(path), files := parts_of(path))
         return _open_parts(path, files, text)
+    if _has_arrays(path):
+        return _open_arrays(path, text)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_file() and suffix_of(path) == ".npy":
+        return _open_npy(path, text)
+    text.refuse_array_options(path)
     if path.is_dir():
         return _open_folder(path, text)
     if not path.is_file():
@@ -53,18 +59,38 @@ def open_dataset(path: Path, text: TextOptions | None = None) -> Dataset:
         return SparseNpz.open(path)
     if suffix == ".col":
         return Dimacs.open(path, text.encoding)
-    if suffix != ".npy":
-        is_text = suffix not in NOT_READ and not is_parquet(path)
-        if is_text:
-            refuse_binary(path, text.encoding)
-        if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
-            return MatrixMarket.open(path, text.encoding)
-        if is_text and dimacs_problem(path, text.encoding):
-            return Dimacs.open(path, text.encoding)
-        return _open_parts(path.parent, [path], text)
+    is_text = suffix not in NOT_READ and not is_parquet(path)
+    if is_text:
+        refuse_binary(path, text.encoding)
+    if suffix == ".mtx" or (is_text and is_matrix_market(path, text.encoding)):
+        return MatrixMarket.open(path, text.encoding)
+    if is_text and dimacs_problem(path, text.encoding):
+        return Dimacs.open(path, text.encoding)
+    return _open_parts(path.parent, [path], text)
+
+
+def _has_arrays(path: Path) -> bool:
+    """Whether it is another program's Zarr, an HDF5 file, or a name inside one."""
+    return not read_root(path) if is_zarr(path) else hdf5_file_of(path) is not None
+
+
+def _open_arrays(path: Path, text: TextOptions) -> Dataset:
+    node = Node.at(path)
+    if node.hdf5 or text.layer is not None or text.observations is not None:
+        return open_node(node, text)
+    described = node.describe()
+    if described.shape is None or len(described.shape) > 2:
+        return open_node(node, text)
+    return of_array(str(path), node.source(), described.attributes)
+
+
+def _open_npy(path: Path, text: TextOptions) -> Dataset:
     array = NpyArray.open(path)
+    text.refuse_array_options(path, observations=len(array.shape) > 1)
     if array.stored.names:
         return Table(tuple(Column.of(name, NpyField(array, name)) for name in array.stored.names))
+    if len(array.shape) > 1:
+        return open_npy_field(array, str(path), text.observations)
     return of_array(str(path), array, {})
 
 
@@ -73,8 +99,6 @@ def _open_folder(path: Path, text: TextOptions) -> Dataset:
         if root["kind"] not in _STORES:
             raise StoreError(f"{path} is a store of kind {root['kind']!r}. Upgrade outcore.")
         return _STORES[root["kind"]].open(path)
-    if is_zarr(path):
-        return of_array(str(path), open_plain(path), attributes_at(path))
     if path.suffix == ".partial":
         raise InputError(f"{path} is an unfinished result. Run its command again to finish it.")
     if path.suffix.lower() == ".zarr":
@@ -106,19 +130,10 @@ def _open_parts(path: Path, files: Sequence[Path], text: TextOptions) -> Stream:
     return open_text_parts(files, keys, text)
 
 
-def of_array(name: str, stored: Source, attributes: Mapping[str, Any]) -> Dataset:
-    """An array as a matrix or, if it has one dimension or holds times, as a table."""
-    array, kind = decoded(name, stored, attributes)
-    if len(array.shape) == 1:
-        return Table((Column.of("0", array, kind),))
-    if kind is None:
-        return Matrix(array)
-    return Table(tuple(Column.of(str(n), ColumnOf(array, n), kind) for n in range(array.shape[1])))
-
-
 def first_file(path: Path) -> Path | None:
     """One file of the input, which stands for it where a single file is needed."""
-    roots = (path / name for name in ("zarr.json", ".zarray"))
+    path = holder_of(path)
+    roots = (path / name for name in ("zarr.json", ".zarray", ".zgroup"))
     return next((root for root in roots if root.is_file()), None) or next(
         iter(parts_of(path)), None
     )
@@ -127,4 +142,4 @@ def first_file(path: Path) -> Path | None:
 def bytes_at(path: Path) -> int:
     if path.is_dir():
         return sum(status.st_size for _, status in statuses_under(path))
-    return sum(file.stat().st_size for file in parts_of(path))
+    return sum(file.stat().st_size for file in parts_of(holder_of(path)))

@@ -29,6 +29,20 @@ class TextOptions:
     na_values: tuple[str, ...] | None = None
     types: tuple[GivenType, ...] = ()
     where: tuple[Condition | bytes, ...] = ()
+    layer: str | None = None
+    observations: str | None = None
+
+    def refuse_array_options(
+        self, name: object, layer: bool = False, observations: bool = False
+    ) -> None:
+        """Raise if one was given that this input does not take."""
+        if self.layer is not None and not layer:
+            raise InputError(f"--layer is for AnnData and other groups, and {name} is not one.")
+        if self.observations is not None and not observations:
+            raise InputError(
+                f"--observations names an array's dimension, and {name} has none to name. To turn "
+                "it, pass --variables rows."
+            )
 
     @property
     def marks(self) -> str:
@@ -66,7 +80,13 @@ class TextOptions:
             na_values=None if missing is None else tuple(map(str, missing)),
             types=parse_given_types(options.get("types")),
             where=parse_conditions(options.get("where")),
+            layer=_name(options.get("layer")),
+            observations=_name(options.get("observations")),
         )
+
+
+def _name(given: object) -> str | None:
+    return None if given is None else str(given)
 
 
 def _lines(count: object, option: str) -> int | None:

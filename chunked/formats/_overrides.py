@@ -1,10 +1,15 @@
 """An opened input with the user's `--types`, `--na-values` and `--where`."""
 
-from ..arrays import with_markers
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ..arrays import KeptRows, RowMask, with_markers
+from ..columns import to_numpy
 from ..errors import InputError
-from ..stores import Matrix, Table, matrix_source
+from ..stores import Matrix, Observations, Table, matrix_observations, matrix_source, with_values
 from ._conversion import Conversion
-from ._entries import Entries
+from ._entries import Entries, is_sparse
 from ._filter import Filter, Spelling
 from ._open import Dataset
 from ._options import TextOptions
@@ -35,6 +40,8 @@ def _converted(name: str, data: Dataset, options: TextOptions) -> Dataset:
 
 
 def _filtered(name: str, data: Dataset, options: TextOptions) -> Dataset:
+    if isinstance(data, Matrix) and (observations := matrix_observations(data)):
+        return _kept_rows(name, data, observations, options)
     spelling = None
     if isinstance(data, TextFile):
         formats = {column: given.format for column, given in data.given.items()}
@@ -52,10 +59,27 @@ def _filtered(name: str, data: Dataset, options: TextOptions) -> Dataset:
     return data.filtered(where)
 
 
+def _kept_rows(name: str, matrix: Matrix, rows: Observations, options: TextOptions) -> Matrix:
+    """Only the columns that the conditions mention are read."""
+    said = b"\0".join(
+        each if isinstance(each, bytes) else each.column.encode() for each in options.where
+    )
+    columns = [
+        rows.read(column) if column.encode().lower() in said.lower() else pa.nulls(matrix.rows)
+        for column in rows.names
+    ]
+    batch = pa.record_batch(columns, list(rows.names))
+    kept = to_numpy(Filter.of(name, batch.schema, options.where).mask(batch))
+    values = KeptRows(matrix_source(matrix), RowMask.of(kept))
+    return replace(with_values(matrix, values), _observations=rows.filtered(kept))
+
+
 def _matrix(name: str, matrix: Matrix, options: TextOptions) -> Matrix:
     if options.types:
         raise InputError(f"--types is for tables, and {name} is an array of {matrix.dtype}.")
     if len(matrix.shape) == 3:
         raise InputError(f"--na-values: {name} is a matrix for each class. Export it first.")
+    if is_sparse(matrix_source(matrix)):
+        raise InputError(f"--na-values is for tables and dense arrays, and {name} is neither.")
     values = with_markers(matrix_source(matrix), options.na_values)
-    return matrix if values is matrix_source(matrix) else Matrix(values, matrix.names)
+    return matrix if values is matrix_source(matrix) else with_values(matrix, values)

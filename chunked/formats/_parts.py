@@ -36,6 +36,12 @@ def top_of(path: Path) -> Path:
     return next(filter(exists, (path, *path.parents)), Path())
 
 
+def holder_of(path: Path) -> Path:
+    """The file that a name inside one, such as `file.h5/name`, lies in. Otherwise the path."""
+    top = top_of(path)
+    return top if top.is_file() else path
+
+
 def matches(pattern: Path) -> Sequence[Path]:
     """The files and folders that a glob names, in natural order."""
     top = top_of(pattern)

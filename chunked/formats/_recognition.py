@@ -11,7 +11,9 @@ PARQUET = {".parquet", ".pq", ".parq"}
 # Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
 NOT_READ = {".json", ".jsonl", ".ndjson", ".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz"}
 NOT_READ |= {".xz", ".zip", ".7z", ".arrow", ".feather", ".orc", ".avro", ".pkl", ".pickle"}
-NOT_READ |= {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4", ".xls", ".xlsx", ".rds", ".rdata"}
+NOT_READ |= {".xls", ".xlsx", ".rds", ".rdata"}
+_HDF5 = {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4"}
+NOT_READ |= _HDF5  # as text
 
 _ADVICE = (
     "Save the data as Zarr, .npy, Parquet or delimited text, or load it in Python and pass the "
@@ -48,9 +50,13 @@ def is_parquet(path: Path) -> bool:
 
 
 def refuse_by_name(path: Path) -> None:
-    if (suffix := suffix_of(path)) in NOT_READ:
-        advice = "Open it with anndata, and pass its X." if suffix == ".h5ad" else _ADVICE
-        raise InputError(f"{path}: {suffix} files are not read. {advice}")
+    if (suffix := suffix_of(path)) in _HDF5:
+        raise InputError(
+            f"{path}: {suffix} files are read one at a time, and only if they are HDF5, which "
+            "NetCDF-3 is not. Open the data with xarray or anndata, and pass the object."
+        )
+    if suffix in NOT_READ:
+        raise InputError(f"{path}: {suffix} files are not read. {_ADVICE}")
 
 
 def refuse_binary(path: Path, encoding: str) -> None:

@@ -3,6 +3,7 @@
 It may use every folder of `chunked` but `formats`.
 """
 
+from ._annotations import Coordinate, Grid, Observations, text_of
 from ._concatenation import join_tables
 from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
 from ._matrix import (
@@ -13,13 +14,17 @@ from ._matrix import (
     bands,
     common_dtype,
     finish_matrix,
+    matrix_grids,
+    matrix_observations,
     matrix_schema,
     matrix_source,
     matrix_statistics,
     row_labels,
+    with_values,
 )
 from ._network import Network
 from ._order import FIRST_KEYS, Order
+from ._sparse_values import SPARSE_ARRAYS, finish_sparse_values
 from ._store import FORMAT_VERSION, read_root
 from ._table import (
     Stacked,
@@ -37,10 +42,14 @@ from ._table import (
 __all__ = [
     "FIRST_KEYS",
     "FORMAT_VERSION",
+    "SPARSE_ARRAYS",
+    "Coordinate",
+    "Grid",
     "Matrix",
     "MatrixWriter",
     "Name",
     "Network",
+    "Observations",
     "Order",
     "Stacked",
     "Stored",
@@ -56,8 +65,11 @@ __all__ = [
     "column_groups",
     "common_dtype",
     "finish_matrix",
+    "finish_sparse_values",
     "finish_table",
     "join_tables",
+    "matrix_grids",
+    "matrix_observations",
     "matrix_schema",
     "matrix_source",
     "matrix_statistics",
@@ -65,6 +77,8 @@ __all__ = [
     "row_labels",
     "table_columns",
     "table_order",
+    "text_of",
     "with_table_metadata",
+    "with_values",
     "write_table",
 ]

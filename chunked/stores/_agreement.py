@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import ChunkedArray, ceil_div, read_all, read_metadata, unchecked
+from ..arrays import ChunkedArray, Source, ceil_div, read_all, read_metadata, unchecked
 from ..columns import Column, parse_type, storage_of
 from ..fs import names_in
 from ._axes import axes_of, holds_labels
@@ -43,7 +43,7 @@ def require(agrees: object, disagreement: str) -> None:
 
 
 def check_matrix_shapes(
-    values: ChunkedArray,
+    values: Source,
     statistics: Mapping[str, ChunkedArray],
     names: Sequence[Any] | None,
     classes: Sequence[Any] | None,

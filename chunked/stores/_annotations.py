@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,9 +71,7 @@ class Grid:
         return cls(description["dimensions"], description["shape"], coordinates)
 
     def describe(self) -> dict[str, Any]:
-        return asdict(replace(self, coordinates=())) | {
-            "coordinates": [vars(each) for each in self.coordinates]
-        }
+        return vars(self) | {"coordinates": [vars(each) for each in self.coordinates]}
 
     def renamed(self, suffix: str) -> "Grid":
         """With a suffix on every name, so that an array can have the grid twice."""

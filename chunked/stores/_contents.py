@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..arrays import ChunkedArray, attributes_of, damaged_metadata, read_layout
+from ..arrays import ChunkedArray, CsrArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
 from ._axes import AxisLabels, axes_of
-from ._matrix import Matrix, matrix_statistics
+from ._matrix import Matrix, matrix_source, matrix_statistics
 from ._order import FIRST_KEYS
+from ._sparse_values import SPARSE_ARRAYS
 from ._store import read_root
 from ._table import Table, column_groups, table_columns, table_order
 from .graph import (
@@ -49,7 +50,9 @@ def arrays_of(store: Path) -> Iterator[Stored]:
 
 def _of_matrix(store: Path) -> Iterator[Stored]:
     matrix = Matrix.open(store)
-    for name in ("values", *matrix_statistics(matrix)):
+    sparse = isinstance(matrix_source(matrix), CsrArray)
+    values = [f"values/{name}" for name in SPARSE_ARRAYS] if sparse else ["values"]
+    for name in (*values, *matrix_statistics(matrix)):
         array = ChunkedArray.open(store / name)
         yield from map(array.layer, range(array.shape[0])) if len(array.shape) == 3 else [array]
     axes = axes_of(matrix.names, matrix.facts, matrix.classes, matrix.row_names)

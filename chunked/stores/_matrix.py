@@ -9,13 +9,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import BATCH_BYTES, Appender, ChunkedArray, Layers, Source, WithGaps, spans
+from ..arrays import (
+    BATCH_BYTES,
+    Appender,
+    ChunkedArray,
+    Layers,
+    Source,
+    WithGaps,
+    read_metadata,
+    spans,
+)
 from ..columns import value_type
 from ..display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, html_of, of_matrix
 from ..errors import InputError
 from ..fs import as_path
 from ._agreement import STATISTICS, check_matrix_shapes
+from ._annotations import Grid, Observations
 from ._axes import axes_of, name_axes, write_labels
+from ._sparse_values import open_sparse_values
 from ._store import opening, write_root
 
 Name = str | int
@@ -66,6 +77,9 @@ class Matrix:
     path: Path | None = None  # None unless it is a store
     classes: tuple[Any, ...] | None = None
     row_names: tuple[Name, ...] | None = None
+    _grid: Grid | None = None
+    _row_grid: Grid | None = None
+    _observations: Observations | None = field(default=None, compare=False)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
@@ -74,11 +88,14 @@ class Matrix:
         with opening(path, "matrix") as root:
             names, classes = (root[key] and tuple(root[key]) for key in ("names", "classes"))
             statistics = {name: ChunkedArray.open(path / name) for name in root["statistics"]}
-            array = ChunkedArray.open(path / "values")
+            opener = open_sparse_values if root.get("sparse") else ChunkedArray.open
+            array = opener(path / "values")
             row_names = tuple(root.get("row_names", ())) or None
             check_matrix_shapes(array, statistics, names, classes, row_names)
             stacked = {name: _stacked(each) for name, each in statistics.items()}
-            return cls(_stacked(array), names, root["facts"], stacked, path, classes, row_names)
+            described = names, root["facts"], stacked, path, classes, row_names
+            grid, row_grid = (Grid.parse(root.get(key)) for key in ("grid", "row_grid"))
+            return cls(_stacked(array), *described, grid, row_grid)
 
     def __repr__(self) -> str:
         return f"<Matrix of shape {self.shape}, {self.dtype}>"
@@ -133,8 +150,8 @@ class Matrix:
             row += len(band)
 
 
-def _stacked(array: ChunkedArray) -> Source:
-    return Layers(array) if len(array.shape) == 3 else array
+def _stacked(array: Source) -> Source:
+    return Layers(array) if isinstance(array, ChunkedArray) and len(array.shape) == 3 else array
 
 
 def row_labels(
@@ -152,6 +169,20 @@ def matrix_statistics(matrix: Matrix) -> Mapping[str, Source]:
 def matrix_source(matrix: Matrix) -> Source:
     """A matrix's values as a 2-D source."""
     return matrix._values
+
+
+def matrix_grids(matrix: Matrix) -> tuple[Grid | None, Grid | None]:
+    """The fields that were flattened into its rows, and into its columns."""
+    return matrix._row_grid, matrix._grid
+
+
+def matrix_observations(matrix: Matrix) -> Observations | None:
+    return matrix._observations
+
+
+def with_values(matrix: Matrix, values: Source) -> Matrix:
+    """Other values for the same variables. The result is not a store."""
+    return Matrix(values, matrix.names, _grid=matrix._grid, _observations=matrix._observations)
 
 
 def matrix_schema(
@@ -191,17 +222,26 @@ def finish_matrix(
     facts: Mapping[str, Any] | None = None,
     classes: Sequence[Any] | None = None,
     row_names: Sequence[Name] | None = None,
+    grid: Grid | None = None,
+    row_grid: Grid | None = None,
 ) -> None:
     """Make a store of the arrays that have been written under `path`."""
     statistics = [name for name in STATISTICS if (path / name / "zarr.json").is_file()]
-    name_axes(path / "values", ("class", "row", "column"))
+    sparse = read_metadata(path / "values")["node_type"] == "group"
+    if not sparse:
+        name_axes(path / "values", ("class", "row", "column"))
     for name in statistics:
         name_axes(path / name, STATISTICS[name])
     for axis, labels in axes_of(names, facts or {}, classes, row_names).items():
         write_labels(path / axis, labels)
     described = {"names": names, "classes": classes, "statistics": statistics}
-    if row_names:
-        described["row_names"] = row_names
+    optional = {
+        "row_names": row_names,
+        "sparse": sparse,
+        "grid": grid and grid.describe(),
+        "row_grid": row_grid and row_grid.describe(),
+    }
+    described |= {key: value for key, value in optional.items() if value}
     write_root(path, "matrix", **described, facts=dict(facts or {}))
 
 

@@ -9,6 +9,7 @@ from ._lanes import in_lanes
 from ._passthrough import carry
 from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
+from ._sparse_selection import Selection, select_entries
 from ._writer import admit_writing, counted, extent_of, npy_layout, write_output
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Decoding",
     "Overlap",
     "RowDigest",
+    "Selection",
     "admit_writing",
     "as_matrix",
     "as_table",
@@ -32,5 +34,6 @@ __all__ = [
     "looks_like_names",
     "npy_layout",
     "plan_decoding",
+    "select_entries",
     "write_output",
 ]

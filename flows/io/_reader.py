@@ -22,7 +22,7 @@ from ...chunked.columns import (
     value_type,
 )
 from ...chunked.errors import listing
-from ...chunked.formats import NULLS, Dataset, Dense, Stream, is_numeral, mostly_figures
+from ...chunked.formats import NULLS, Dataset, Stream, is_numeral, is_sparse, mostly_figures
 from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import (
@@ -33,12 +33,13 @@ from ...chunked.stores import (
     join_tables,
     matrix_source,
     table_columns,
+    with_values,
 )
 from ..core import Context, Input
 from ._column_bands import is_wide, store_bands
 from ._first_row import check_first_row
 from ._ingest import store
-from ._sparse_to_dense import densify
+from ._sparse import as_sparse
 
 ROW_NUMBERS = re.compile(
     r"|Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__|__null_dask_index__"
@@ -86,27 +87,19 @@ def as_matrix(
     into: Path | None = None,
     columns: Sequence[str] | None = None,
     but: Sequence[str] = (),
+    by_rows: bool = False,
 ) -> Matrix:
     """The input's `columns`, or else all that hold numbers `but` some, as a matrix.
 
-    A stream is stored in scratch, or in `into` if it is read by whole rows.
+    A stream is stored in scratch, or in `into` if it is read by whole rows. A sparse matrix's
+    source is a `CsrArray` or, if its variables are to be taken `by_rows`, the transpose of one.
     """
     data = input.data
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
         kind = "a graph" if isinstance(data, Graph) else "a matrix for each class"
         raise InputError(f"{input.name} is {kind}, and this needs one matrix or a table.")
-    if isinstance(data, Matrix) and isinstance(dense := matrix_source(data), Dense):
-        dense = replace(dense, entries=as_table(context, dense.entries))
-        data = Matrix(densify(context, dense, context.scratch / "dense"))
     if isinstance(data, Matrix):
-        if columns is None and not but:
-            return data
-        known = data.names or range(data.shape[1])
-        places = {str(name): place for place, name in enumerate(known) if str(name) not in but}
-        picked = tuple(places[name] for name in columns or places)
-        if not picked:
-            raise InputError(f"{input.name} has no column besides {listing(but)}.")
-        return Matrix(Picked(matrix_source(data), picked), tuple(known[place] for place in picked))
+        return _of_matrix(context, input, data, columns, but, by_rows)
     if isinstance(data, Table) and data.path is None and data.schema.names == ["0"]:
         raise InputError(
             f"{input.name} has shape ({data.rows},), and a matrix has two dimensions. "
@@ -145,6 +138,27 @@ def as_matrix(
     shape = rows, len(schema)
     values = ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype)
     return Matrix(values, names, path=paths[0])
+
+
+def _of_matrix(
+    context: Context,
+    input: Input,
+    matrix: Matrix,
+    columns: Sequence[str] | None,
+    but: Sequence[str],
+    by_rows: bool,
+) -> Matrix:
+    source, picked = matrix_source(matrix), None
+    if columns is not None or but:
+        known = matrix.names or range(matrix.shape[1])
+        places = {str(name): place for place, name in enumerate(known) if str(name) not in but}
+        picked = tuple(places[name] for name in columns or places)
+        if not picked:
+            raise InputError(f"{input.name} has no column besides {listing(but)}.")
+        matrix = replace(matrix, names=tuple(known[place] for place in picked), _grid=None)
+    if is_sparse(source):
+        return with_values(matrix, as_sparse(context, input.name, source, picked, by_rows))
+    return matrix if picked is None else with_values(matrix, Picked(source, picked))
 
 
 def as_table(context: Context, stream: Stream | Matrix, into: Path | None = None) -> Table:

@@ -17,12 +17,6 @@ from ._sparse_selection import Selection, select_entries
 _UNPACKING_BYTES = 128 << 10  # that are read at a time
 
 
-def is_sparse(source: Source) -> bool:
-    while isinstance(source, KeptRows | Transposed):
-        source = source.source
-    return isinstance(source, CsrArray | Dense)
-
-
 def as_sparse(
     context: Context, name: str, source: Source, columns: Sequence[int] | None, by_rows: bool
 ) -> Source:

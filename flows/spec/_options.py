@@ -53,8 +53,12 @@ class Options(TypedDict, total=False):
     na_values : list, optional
         The values that stand for a missing one, in place of the usual spellings.
     where : str, pyarrow.compute.Expression or list, optional
-        Read only a table's rows that meet these conditions, each "COL OP VALUE" or
-        "COL is [not] null".
+        Read only the rows of a table, or of an AnnData by its `obs`, that meet these conditions,
+        each "COL OP VALUE" or "COL is [not] null".
+    layer : str, optional
+        Which matrix of an AnnData to read, or which variable of a data set. By default, `X`.
+    observations : str or int, optional
+        The dimension of an array that holds the observations. The others are flattened, in order.
     reader : {"auto", "arrow", "cudf"}, default="auto"
         Whether cuDF decodes tables on the GPU. "auto" uses it where it is installed, and quicker.
     encoding : str, default="utf-8"
@@ -118,6 +122,10 @@ class Options(TypedDict, total=False):
     where: Annotated[
         object,
         Conditions("keep only these rows; repeat it for more", "'COL OP VALUE'", repeats=True),
+    ]
+    layer: Annotated[str | None, Name("an AnnData's layer, or a data set's variable", "NAME")]
+    observations: Annotated[
+        str | int | None, Name("the dimension of an array that holds them", "DIM")
     ]
     reader: Annotated[
         Literal["auto", "arrow", "cudf"],

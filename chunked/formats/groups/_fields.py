@@ -48,10 +48,12 @@ def open_field(node: Node, described: Description, wanted: str | None) -> Matrix
     if not isinstance(data, Matrix):
         return data
     if dimensions is None:
-        return replace(data, grid=_unnamed_grid(shape, axis))
+        return replace(data, _grid=_unnamed_grid(shape, axis))
     coordinates = [*dimensions, *described.text("coordinates").split()]
     labels = {name: name for name in dimensions}
-    return _annotated(data, node, dict(zip(dimensions, shape, strict=True)), axis, coordinates, labels)
+    return _annotated(
+        data, node, dict(zip(dimensions, shape, strict=True)), axis, coordinates, labels
+    )
 
 
 def _open_genotypes(node: Node, shape: Sequence[int], wanted: str | None) -> Matrix:
@@ -86,7 +88,9 @@ def _annotated(
 
     others = [name for name in sizes if name != rows]
     found = {
-        name: Coordinate.of(name, each.dimensions or (), _values(group / name, each), each.attributes)
+        name: Coordinate.of(
+            name, each.dimensions or (), _values(group / name, each), each.attributes
+        )
         for name in coordinates
         if lies_along(name, others)
         for each in [beside[name]]
@@ -96,7 +100,7 @@ def _annotated(
     columns = tuple(name for name in beside if lies_along(name, [rows]))
     index = labels[rows] if labels[rows] in columns else None
     observations = Observations(columns, index, partial(_column, group)) if columns else None
-    return replace(matrix, names=naming and _names(naming), grid=grid, _observations=observations)
+    return replace(matrix, names=naming and _names(naming), _grid=grid, _observations=observations)
 
 
 def _names(coordinate: Coordinate) -> tuple[Name, ...] | None:
@@ -150,7 +154,7 @@ def open_npy_field(array: NpyArray, name: str, wanted: str | None) -> Matrix:
         source = transposed(replace(array, shape=shape[::-1]))
     else:
         source = replace(array, shape=shape)
-    return Matrix(source, grid=_unnamed_grid(sizes, axis))
+    return Matrix(source, _grid=_unnamed_grid(sizes, axis))
 
 
 @dataclass(frozen=True)

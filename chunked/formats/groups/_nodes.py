@@ -86,7 +86,8 @@ class Node:
         except (OutcoreError, MemoryError):
             raise
         except Exception as error:  # each library and codec has its own types
-            raise InputError(f"{self} cannot be read: {first_line(error)}") from None
+            kind = "HDF5" if self.hdf5 else "Zarr"
+            raise InputError(f"{self} cannot be opened as {kind}: {first_line(error)}") from None
 
     def _in_hdf5(self, stack: ExitStack) -> Any:
         h5py = optional_library("h5py", self.root)

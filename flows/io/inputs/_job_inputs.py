@@ -96,7 +96,7 @@ def _as_dense(found: Location, opened: Dataset) -> Dataset:
         return opened
     if not opened.network.shape or not all(opened.network.shape):
         raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
-    return Matrix(Dense(opened, opened.network))
+    return Matrix(Dense(opened))
 
 
 def _listing_bytes(parts: Sequence[Path]) -> int:
