@@ -1,4 +1,4 @@
-"""An array of any number of dimensions as a matrix: one gives the rows, and the rest the columns."""
+"""An array of any number of dimensions as a matrix: one gives the rows, the rest the columns."""
 
 import math
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """Other programs' files: what a path holds, and streams of its rows.
 
-Text, Parquet and the files that hold groups of arrays have folders of their own. `cudf_reader` is a door too, since importing it loads
-cuDF. It may use every other folder of `chunked`.
+Text, Parquet and the files that hold groups of arrays have folders of their own. `cudf_reader` is a
+door too, since importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
 from ._arrays import of_array

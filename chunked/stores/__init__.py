@@ -3,7 +3,7 @@
 It may use every folder of `chunked` but `formats`.
 """
 
-from ._annotations import Coordinate, Grid, Observations, text_of
+from ._annotations import Coordinate, Grid, Observations, labelled, text_of
 from ._concatenation import join_tables
 from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
 from ._matrix import (
@@ -68,6 +68,7 @@ __all__ = [
     "finish_sparse_values",
     "finish_table",
     "join_tables",
+    "labelled",
     "matrix_grids",
     "matrix_observations",
     "matrix_schema",

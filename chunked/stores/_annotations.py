@@ -54,6 +54,14 @@ class Coordinate:
         kept = {key: text_of(attributes[key]) for key in _KEPT_ATTRIBUTES if key in attributes}
         return cls(name, list(dimensions), dtype, listed, kept)
 
+    def as_names(self) -> tuple[Any, ...] | None:
+        """None where its values cannot tell the variables apart, or are counts of time."""
+        values = self.values
+        if len(set(values)) < len(values) or " since " in self.attributes.get("units", ""):
+            return None
+        whole = np.dtype(self.dtype).kind in "iu"
+        return tuple(values if whole else map(str, np.array(values, self.dtype)))
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -70,6 +78,16 @@ class Grid:
         coordinates = [Coordinate(**each) for each in description["coordinates"]]
         return cls(description["dimensions"], description["shape"], coordinates)
 
+    @classmethod
+    def line(cls, dimension: str, size: int, labels: Sequence[Any] | None) -> "Grid":
+        """One dimension, with any labels."""
+        found = [Coordinate.of(dimension, [dimension], np.array(labels), {})] if labels else []
+        return cls([dimension], [size], found)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.dimensions, *(each.name for each in self.coordinates)}
+
     def describe(self) -> dict[str, Any]:
         return vars(self) | {"coordinates": [vars(each) for each in self.coordinates]}
 
@@ -81,15 +99,22 @@ class Grid:
         ]
         return Grid([name + suffix for name in self.dimensions], self.shape, coordinates)
 
-    def xarray_coordinates(self) -> Mapping[str, Any]:
-        import xarray
 
-        sizes, variables = dict(zip(self.dimensions, self.shape, strict=True)), {}
-        for each in self.coordinates:
-            values = np.array(each.values, each.dtype)
-            shape = [sizes[name] for name in each.dimensions]
-            variables[each.name] = each.dimensions, values.reshape(shape), dict(each.attributes)
-        return xarray.decode_cf(xarray.Dataset(coords=variables), decode_timedelta=False).coords
+def labelled(values: np.ndarray, grids: Sequence[Grid]) -> Any:
+    """An xarray `DataArray` of the values, whose axes are these grids, flattened."""
+    import xarray
+
+    sizes, coordinates, taken = {}, {}, set[str]()
+    for grid in grids:
+        while grid.names & taken:
+            grid = grid.renamed("_2")
+        taken |= grid.names
+        sizes |= zip(grid.dimensions, grid.shape, strict=True)
+        for each in grid.coordinates:
+            own = np.array(each.values, each.dtype).reshape([sizes[d] for d in each.dimensions])
+            coordinates[each.name] = each.dimensions, own, dict(each.attributes)
+    decoded = xarray.decode_cf(xarray.Dataset(coords=coordinates), decode_timedelta=False)
+    return xarray.DataArray(values.reshape(list(sizes.values())), decoded.coords, list(sizes))
 
 
 def text_of(value: Any) -> str:

@@ -173,7 +173,8 @@ def matrix_source(matrix: Matrix) -> Source:
 
 def matrix_grids(matrix: Matrix) -> tuple[Grid | None, Grid | None]:
     """The fields that were flattened into its rows, and into its columns."""
-    return matrix._row_grid, matrix._grid
+    square = matrix.facts.get("flow") == "cov" and "against" not in matrix.facts
+    return matrix._grid if square else matrix._row_grid, matrix._grid
 
 
 def matrix_observations(matrix: Matrix) -> Observations | None:

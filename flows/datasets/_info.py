@@ -4,10 +4,17 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from ...chunked import Graph, Matrix, Table
+from ...chunked.arrays import CsrArray, Transposed
 from ...chunked.columns import describe_type
 from ...chunked.errors import naming_disk_errors
 from ...chunked.formats import Stream, TextOptions, bytes_at
-from ...chunked.stores import read_root, table_order
+from ...chunked.stores import (
+    matrix_grids,
+    matrix_observations,
+    matrix_source,
+    read_root,
+    table_order,
+)
 from ...chunked.stores.graph import delta_share, in_edges, snapshot_chain
 from ...clusters.launch import client_for
 from ..core import facts_of
@@ -44,9 +51,12 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     """
     with ExitStack() as stack:
         where = options.get("cluster"), options.get("device", "auto"), options.get("workers")
-        saving = SaveOptions(lambda: stack.enter_context(client_for(*where)), describing=True)
+        text = TextOptions.parse(options)
+        saving = SaveOptions(
+            lambda: stack.enter_context(client_for(*where)), describing=True, text=text
+        )
         found = locate(data, options.get("scratch"), saving)
-    path, dataset = found.path, found.open(TextOptions.parse(options), options.get("snapshot"))
+    path, dataset = found.path, found.open(text, options.get("snapshot"))
     kind = {Matrix: "matrix", Graph: "graph"}.get(type(dataset), "table")
     description: dict[str, Any] = {"kind": kind}
     if path.is_dir() and (root := read_root(path)):
@@ -56,6 +66,7 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
         description["dtype"] = dataset.dtype.name
         description["names"] = dataset.names and list(dataset.names)
         description |= {"classes": list(dataset.classes)} if dataset.classes else {}
+        description |= _annotations(dataset)
     elif isinstance(dataset, Graph):
         description["duplicates"] = dataset.duplicates
         description["partitions"] = len(in_edges(dataset).partitions)
@@ -73,3 +84,15 @@ def info(data: object, **options: Unpack[Options]) -> dict[str, Any]:
     if found.saved:
         return description
     return description | {"bytes": bytes_at(path)}
+
+
+def _annotations(matrix: Matrix) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    source, (_, grid) = matrix_source(matrix), matrix_grids(matrix)
+    if isinstance(array := source.source if isinstance(source, Transposed) else source, CsrArray):
+        found["entries"] = array.entries
+    if grid and len(grid.shape) > 1:
+        found["dimensions"] = dict(zip(grid.dimensions, grid.shape, strict=True))
+    if observations := matrix_observations(matrix):
+        found["row_columns"] = list(observations.names)
+    return found

@@ -30,7 +30,7 @@ def as_sparse(
         rows = _in_rows(context, name, source, False)
         counts = (mask.count if mask else rows.shape[0],)
         selection = Selection(counts, mask and partial(_kept_class, mask), columns)
-        (source,) = select_entries(context, rows, selection)
+        ((source, _),) = select_entries(context, rows, selection)
     rows = _in_rows(context, name, source, by_rows)
     return Transposed(rows) if by_rows else rows
 

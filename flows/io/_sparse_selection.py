@@ -12,7 +12,15 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from ...chunked.arrays import ChunkedArray, CsrArray, Source, ceil_div, save_array, staging_bytes
+from ...chunked.arrays import (
+    ChunkedArray,
+    CsrArray,
+    Ones,
+    Source,
+    ceil_div,
+    save_array,
+    staging_bytes,
+)
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
 from ..core import Context, OneStage
@@ -27,6 +35,7 @@ class Selection:
     classify: Callable[[int, int], np.ndarray] | None = None  # a range's classes; -1 is none
     columns: Sequence[int] | None = None
     checked: np.ndarray | None = None  # the columns in which a NaN leaves its row out
+    carried: Source | None = None  # a float64 for each row, which goes with it
 
 
 @dataclass(frozen=True)
@@ -34,8 +43,10 @@ class _SelectionPlan(OneStage):
     most: int  # entries in a band
 
 
-def select_entries(context: Context, source: CsrArray, selection: Selection) -> list[CsrArray]:
-    """A matrix for each class."""
+def select_entries(
+    context: Context, source: CsrArray, selection: Selection
+) -> list[tuple[Source, Source | None]]:
+    """A `CsrArray` for each class, with its own part of what is carried."""
     rows, classes = source.shape[0], len(selection.counts)
     width = source.width if selection.columns is None else len(selection.columns)
 
@@ -54,7 +65,8 @@ def select_entries(context: Context, source: CsrArray, selection: Selection) -> 
     folder = context.scratch / context.journal.next_name("selected")
     if context.planning:  # each class is taken to be as dense as the whole
         sizes = [(count, int(source.density * count * width)) for count in selection.counts]
-        return [_stand_in(source, folder, *each, width) for each in sizes]
+        matrices = (_stand_in(source, folder, *each, width) for each in sizes)
+        return [(each, selection.carried and Ones(each.shape[:1])) for each in matrices]
 
     copy = partial(_copy_bands, source, selection, plan.most, folder)
     units = [partial(copy, share) for share in shares(range(rows), plan.stage.units)]
@@ -64,8 +76,10 @@ def select_entries(context: Context, source: CsrArray, selection: Selection) -> 
         for side, name in enumerate(("row table", "entry table"))
     )
     kinds = {"ends": np.dtype("int64"), "indices": np.dtype("int32"), "values": source.dtype}
+    if selection.carried:
+        kinds["carried"] = selection.carried.dtype
     files = [
-        _band_file(folder / name, band[0, -1], band[int(name != "ends"), -2], dtype)
+        _band_file(folder / name, band[0, -1], band[int(name in ("indices", "values")), -2], dtype)
         for band in (found if context.disturbed else ())
         for name, dtype in kinds.items()
     ]
@@ -79,7 +93,11 @@ def select_entries(context: Context, source: CsrArray, selection: Selection) -> 
             _ClassPart(folder / name, kinds[name], entry_table, index, (entries,))
             for name in ("indices", "values")
         )
-        matrices.append(CsrArray(source.name, _ClassOffsets(ends, indices), indices, values, width))
+        matrix = CsrArray(source.name, _ClassOffsets(ends, indices), indices, values, width)
+        carried = selection.carried and replace(
+            ends, folder=folder / "carried", dtype=kinds["carried"]
+        )
+        matrices.append((matrix, carried))
     return matrices
 
 
@@ -127,6 +145,10 @@ def _copy_bands(
         entry_starts, count = kept[0][row_starts], kept[0][-1]
         ends = kept[0][1:] - entry_starts[codes[order]]  # within their class
         arrays = {"ends": ends, "indices": kept[1][:count], "values": kept[2][:count]}
+        if selection.carried:
+            numbers = np.empty(len(band), selection.carried.dtype)
+            selection.carried.read(numbers, band.start)
+            arrays["carried"] = numbers[order]
         for name, array in arrays.items():
             if len(array):
                 _band_file(folder / name, band.start, len(array), array.dtype).write(array, 0)

@@ -15,7 +15,16 @@ from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matr
 from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
 from ...chunked.fs import is_zarr
-from ...chunked.stores import Name, matrix_schema, matrix_source, matrix_statistics, row_labels
+from ...chunked.stores import (
+    Grid,
+    Name,
+    labelled,
+    matrix_grids,
+    matrix_schema,
+    matrix_source,
+    matrix_statistics,
+    row_labels,
+)
 from ..spec import Options
 from ._result import Result, cudf_frame
 
@@ -30,7 +39,7 @@ class MatrixResult(Result):
     """A `Result` that is a matrix, or a stack with one matrix for each class.
 
     Index it with integers and slices to read a part, or by name with `sel`; or load it with
-    `to_numpy`, `to_pandas` or `to_cudf`. `to_dask` gives a lazy array.
+    `to_numpy`, `to_pandas`, `to_xarray` or `to_cudf`. `to_dask` gives a lazy array.
 
     Attributes
     ----------
@@ -70,6 +79,7 @@ class MatrixResult(Result):
     counts: np.ndarray | int | None = None
     row_names: tuple[Name, ...] | None = None
     _grain: tuple[int, int] = (1, 1)
+    _grids: tuple[Grid | None, Grid | None] = (None, None)  # of its rows, and of its columns
 
     @classmethod
     def _describe(cls, data: Matrix) -> dict[str, Any]:
@@ -79,6 +89,7 @@ class MatrixResult(Result):
             fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
         fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": matrix_source(data).grain}
         fields["row_names"] = row_labels(data.names, data.row_names, data.facts)
+        fields["_grids"] = matrix_grids(data)
         return fields | {"names": data.names, "classes": data.classes}
 
     @property
@@ -191,6 +202,40 @@ class MatrixResult(Result):
             )
         values = self.to_numpy().reshape(-1, len(names))
         return pandas.DataFrame(values, index=index, columns=names, copy=False)
+
+    def to_xarray(self, values: Any = None) -> Any:
+        """Load the matrix as a `DataArray`, with a field's variables in the field's shape.
+
+        Where the rows and the columns have a dimension in common, the columns' ends in `_2`.
+
+        Parameters
+        ----------
+        values : array, optional
+            Label these instead. Their last axis is the columns' variables, as in `means`.
+
+        Examples
+        --------
+        >>> import numpy as np, xarray as xr
+        >>> from outcore import flows
+        >>> field = xr.DataArray(np.arange(24.0).reshape(4, 2, 3), dims=("time", "y", "x"))
+        >>> result = flows.cov(field, observations="time")
+        >>> result.to_xarray().dims, result.to_xarray(result.means).shape
+        (('y', 'x', 'y_2', 'x_2'), (2, 3))
+        """
+        row_grid, grid = self._grids
+        columns = grid or Grid.line("column", self.shape[-1], self.names)
+        classes = [Grid.line("class", len(self.classes), self.classes)] if self.classes else []
+        if values is None:
+            rows = row_grid or Grid.line("row", self.shape[-2], self.row_names)
+            return labelled(self.to_numpy(), [*classes, rows, columns])
+        *leading, last = (values := np.asarray(values)).shape or (0,)
+        if last != self.shape[-1]:
+            raise InputError(
+                f"these values have shape {values.shape}, and the result has {self.shape[-1]:,} variables."
+            )
+        axes = [Grid.line(f"dim_{axis}", size, None) for axis, size in enumerate(leading)]
+        by_class = classes and leading == list(classes[0].shape)
+        return labelled(values, [*(classes if by_class else axes), columns])
 
     def to_cudf(self) -> Any:
         """`to_pandas()`, on the GPU."""

@@ -4,7 +4,7 @@ One pass copies the input to scratch with each chunk's rows in order of class. A
 list of short ranges, one in each row of chunks, and reads like any other matrix.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,12 +12,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...chunked.arrays import ChunkedArray, Source, View, ceil_div, chunks_for, save_array, spans
+from ...chunked.arrays import (
+    ChunkedArray,
+    CsrArray,
+    Source,
+    View,
+    ceil_div,
+    chunks_for,
+    coding_of,
+    save_array,
+    spans,
+)
 from ...chunked.columns import Column, places_in
 from ...clusters.device import view
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares, unit_count
 from ..core import Context, OneStage
+from ..io import Selection, select_entries
+from ._missing import columns_with_values
+
+_Test = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,15 +39,10 @@ class ClassRows(View):
     starts: Source  # for each class, and past the last: where it starts in each row of chunks
     index: int
     count: int
-    carried: Source | None = None  # a number for each of the source's rows
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.count, *self.source.shape[1:]
-
-    @property
-    def own_carried(self) -> "ClassRows | None":
-        return self.carried and ClassRows(self.carried, self.starts, self.index, self.count)
 
     @property
     def grain(self) -> tuple[int, int]:
@@ -74,12 +83,40 @@ def group_rows(
     counts: dict[Any, int],
     drop: bool,
     carried: Source | None = None,
-) -> list[ClassRows]:
+) -> list[tuple[Source, Source | None]]:
     """The rows of each class in `counts`. Rows with another label, or none, are left out.
 
-    `carried` has a float for each row, such as its weight, which goes with it.
+    So are those with a missing value, if `drop`; but a column that has no values does not count.
+    `carried` has a float for each row, such as its weight, and each class comes with its own.
     """
+    checked = columns_with_values(context, source) if drop else None
+    if checked is not None and not checked.any():
+        checked = ~checked
+    classify = labels and partial(_classes_of, labels, list(counts))
+    selection = Selection(list(counts.values()), classify, None, checked, carried)
+    if isinstance(source, CsrArray):
+        return select_entries(context, source, selection)
+    if (coding := coding_of(source)) and coding.size == 256:  # they stay an eighth of the size
+        gaps = np.isnan(coding.table(source.dtype))
+        groups = _group_dense(context, coding.codes, selection, partial(_is_gap, gaps))
+        return [(coding.decode(codes), own) for codes, own in groups]
+    return _group_dense(context, source, selection, np.isnan)
+
+
+def _classes_of(labels: Column, classes: Sequence[Any], start: int, stop: int) -> np.ndarray:
+    found = plain_labels(labels.read(start, stop))
+    return places_in(found, pa.array(classes, found.type))
+
+
+def _is_gap(gaps: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return gaps[codes.view(np.uint8)]
+
+
+def _group_dense(
+    context: Context, source: Source, selection: Selection, is_missing: _Test
+) -> list[tuple[Source, Source | None]]:
     (rows, columns), size = source.shape, source.dtype.itemsize
+    counts, carried = selection.counts, selection.carried
 
     def planner(budget: Budget) -> OneStage | None:
         ring = budget.on_cpu().ring(rows * columns * size, lambda n: source.overhead(n) + 2 * n)
@@ -100,33 +137,40 @@ def group_rows(
     grouped = ChunkedArray.new(folder / "rows", source.shape, chunks, source.dtype)
     moved = carried and ChunkedArray.new(folder / "carried", (rows,), chunks[:1], carried.dtype)
     if context.planning:  # the rows that will be dropped are not known yet
-        return [ClassRows(grouped, grouped, 0, count, moved) for count in counts.values()]
+        return _classes(grouped, moved, grouped, counts)
 
     bands = shares(list(spans(0, rows, grouped.grain[0])), stage.units)
-    copy = partial(_group_bands, source, labels, list(counts), drop, grouped, carried, moved)
+    copy = partial(_group_bands, source, selection, is_missing, grouped, moved)
     starts = np.concatenate(context.run(stage, [partial(copy, share) for share in bands])).T
     context.check_built(folder, lambda: [grouped, moved] if moved else [grouped])
     table = save_array(folder / "starts", np.ascontiguousarray(starts))
     # Checking a whole chunk for each class's few rows of it would read the input once a class.
     grouped, table = replace(grouped, verify=False), replace(table, verify=False)
     sizes = np.diff(starts, axis=0).sum(axis=1).tolist()
-    moved = moved and replace(moved, verify=False)
-    return [ClassRows(grouped, table, index, size, moved) for index, size in enumerate(sizes)]
+    return _classes(grouped, moved and replace(moved, verify=False), table, sizes)
+
+
+def _classes(
+    grouped: Source, moved: Source | None, starts: Source, sizes: Sequence[int]
+) -> list[tuple[Source, Source | None]]:
+    return [
+        (ClassRows(grouped, starts, index, size), moved and ClassRows(moved, starts, index, size))
+        for index, size in enumerate(sizes)
+    ]
 
 
 def _group_bands(
     source: Source,
-    labels: Column | None,
-    classes: Sequence[Any],
-    drop: bool,
+    selection: Selection,
+    is_missing: _Test,
     grouped: ChunkedArray,
-    carried: Source | None,
     moved: ChunkedArray | None,
     bands: Sequence[tuple[int, int]],
     space: Workspace,
 ) -> np.ndarray:
     """For each band, the row where each class starts, and where the last ends."""
     strips = list(spans(0, source.shape[1], grouped.grain[1]))
+    classes, checked, carried = selection.counts, selection.checked, selection.carried
 
     def copy(band: tuple[int, int], slot: np.ndarray) -> np.ndarray:
         start, stop = band
@@ -137,12 +181,13 @@ def _group_bands(
             return values
 
         codes = np.zeros(stop - start, np.int32)
-        if labels:
-            found = plain_labels(labels.read(start, stop))
-            codes[:] = places_in(found, pa.array(classes, found.type))
+        if selection.classify:
+            codes[:] = selection.classify(start, stop)
         values = read(*strips[0])
-        for strip in strips if drop else ():
-            codes[np.isnan(values if len(strips) == 1 else read(*strip)).any(axis=1)] = -1
+        if checked is not None:
+            for left, right in strips:
+                missing = is_missing(values if len(strips) == 1 else read(left, right))
+                codes[(missing & checked[left:right]).any(axis=1)] = -1
         order = np.argsort(codes, kind="stable")
         for strip in strips:
             values = values if len(strips) == 1 else read(*strip)

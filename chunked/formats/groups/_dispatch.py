@@ -3,7 +3,7 @@
 from ...errors import InputError, listing
 from ...stores import Matrix, Table
 from .._options import TextOptions
-from . import _genotypes as genotypes
+from . import genotypes
 from ._anndata import is_anndata, layer_member, open_anndata, open_sparse, sparse_format
 from ._fields import open_field
 from ._nodes import Node

@@ -13,9 +13,9 @@ import pyarrow as pa
 from ...arrays import Flattened, NpyArray, Source, check_array, decoded, read_all, transposed
 from ...columns import Column
 from ...errors import InputError, listing
-from ...stores import Coordinate, Grid, Matrix, Name, Observations, Table, text_of
+from ...stores import Coordinate, Grid, Matrix, Observations, Table, text_of
 from .._arrays import of_array
-from . import _genotypes as genotypes
+from . import genotypes
 from ._nodes import Description, Node
 
 
@@ -48,7 +48,7 @@ def open_field(node: Node, described: Description, wanted: str | None) -> Matrix
     if not isinstance(data, Matrix):
         return data
     if dimensions is None:
-        return replace(data, _grid=_unnamed_grid(shape, axis))
+        return replace(data, _grid=unnamed_grid(shape, axis))
     coordinates = [*dimensions, *described.text("coordinates").split()]
     labels = {name: name for name in dimensions}
     return _annotated(
@@ -58,13 +58,8 @@ def open_field(node: Node, described: Description, wanted: str | None) -> Matrix
 
 def _open_genotypes(node: Node, shape: Sequence[int], wanted: str | None) -> Matrix:
     sizes = dict(zip(genotypes.DIMENSIONS[:2], shape, strict=False))
-    if wanted not in sizes:
-        raise InputError(
-            f"{node} is variants by samples. Pass --observations samples to compare variants, as "
-            "for linkage or PCA, or --observations variants to compare samples."
-        )
-    source, axis = genotypes.dosages(node.source(), shape[2]), list(sizes).index(wanted)
-    matrix = Matrix(transposed(source) if axis else source)
+    axis = genotypes.observation_axis(node, wanted)
+    matrix = Matrix(genotypes.dosages(node.source(), shape[2], axis))
     return _annotated(matrix, node, sizes, axis, genotypes.COORDINATES, genotypes.LABELS)
 
 
@@ -100,16 +95,9 @@ def _annotated(
     columns = tuple(name for name in beside if lies_along(name, [rows]))
     index = labels[rows] if labels[rows] in columns else None
     observations = Observations(columns, index, partial(_column, group)) if columns else None
-    return replace(matrix, names=naming and _names(naming), _grid=grid, _observations=observations)
-
-
-def _names(coordinate: Coordinate) -> tuple[Name, ...] | None:
-    """None where its values cannot tell the variables apart, or are counts of time."""
-    values = coordinate.values
-    if len(set(values)) < len(values) or " since " in coordinate.attributes.get("units", ""):
-        return None
-    whole = np.dtype(coordinate.dtype).kind in "iu"
-    return tuple(values if whole else map(str, np.array(values, coordinate.dtype)))
+    return replace(
+        matrix, names=naming and naming.as_names(), _grid=grid, _observations=observations
+    )
 
 
 def _values(node: Node, described: Description) -> np.ndarray:
@@ -133,7 +121,7 @@ def _column(group: Node, name: str) -> pa.Array:
     return Column.of(name, source, kind).read(0, len(values))
 
 
-def _unnamed_grid(shape: Sequence[int], axis: int) -> Grid | None:
+def unnamed_grid(shape: Sequence[int], axis: int) -> Grid | None:
     others = [each for each in range(len(shape)) if each != axis]
     names = [f"dim_{each}" for each in others]  # as xarray calls them
     return Grid(names, [shape[each] for each in others]) if len(others) > 1 else None
@@ -154,7 +142,7 @@ def open_npy_field(array: NpyArray, name: str, wanted: str | None) -> Matrix:
         source = transposed(replace(array, shape=shape[::-1]))
     else:
         source = replace(array, shape=shape)
-    return Matrix(source, _grid=_unnamed_grid(sizes, axis))
+    return Matrix(source, _grid=unnamed_grid(sizes, axis))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A group or an array of an HDF5 file or a Zarr tree. h5py and zarr-python treat them much alike."""
+"""A group or an array of an HDF5 file or a Zarr tree. h5py and zarr-python treat them alike."""
 
 import math
 import posixpath

@@ -13,6 +13,7 @@ from dask.delayed import delayed
 
 from ....chunked import InputError, Table
 from ....chunked.arrays import (
+    Bfloat16,
     NpyArray,
     Source,
     Tiled,
@@ -36,8 +37,9 @@ def save_array(array: Any, saving: SaveOptions, attributes: Mapping[str, Any]) -
     """Anything that has a `shape`, and whose slices NumPy or CuPy can take."""
     shape: tuple[int, ...] = tuple(array.shape or [])  # h5py's empty dataset has none
     check_array(_NAME, shape, np.dtype("int8"))
-    empty = _on_host(array[:0])
-    dtype = empty.dtype.newbyteorder("=")
+    empty = on_host(array[:0])
+    halved = is_bfloat16(empty)
+    dtype = np.dtype("uint16") if halved else empty.dtype.newbyteorder("=")
     check_array(_NAME, shape, dtype)
     step = max(1, saving.piece_bytes // (dtype.itemsize * math.prod(shape[1:])))
     chunks = getattr(array, "chunks", None)
@@ -48,13 +50,13 @@ def save_array(array: Any, saving: SaveOptions, attributes: Mapping[str, Any]) -
 
     def bands(mask: IO[bytes]) -> Iterator[np.ndarray]:
         for start, stop in spans(0, rows, step):
-            band = _on_host(array[start:stop])
+            band = on_host(array[start:stop])
             if band.shape != (stop - start, *shape[1:]):
                 raise InputError(f"{_NAME} has shape {shape}, and its slices do not.")
             if np.ma.is_masked(band):
                 mask.seek(start * width)
                 mask.write(np.ma.getmaskarray(band).tobytes())
-            yield np.asarray(band)
+            yield band.view(dtype) if halved else np.asarray(band)
 
     with replacing(path) as draft, replacing(mask_path) as marks, marks.open("wb") as mask:
         write_npy(draft, shape, dtype, bands(mask))
@@ -63,6 +65,8 @@ def save_array(array: Any, saving: SaveOptions, attributes: Mapping[str, Any]) -
             mask.truncate(rows * width)  # what was not written is false
     offset = path.stat().st_size - rows * width * dtype.itemsize
     values: Source = NpyArray(path, shape, dtype, offset, False)
+    if halved:
+        values = Bfloat16(values)
     if masked:
         values = WithGaps(values, mask=NpyArray(mask_path, shape, np.dtype("bool"), 0, False))
     nbytes = math.prod(shape) * (dtype.itemsize + masked)
@@ -146,7 +150,7 @@ def _save_block(
     block: Any, folder: Path, masks: Path, index: tuple[int, ...], dtype: np.dtype
 ) -> tuple[tuple[int, ...], bool]:
     """Returns its shape, and whether it has masked cells."""
-    values = np.asarray(block := _on_host(block))
+    values = np.asarray(block := on_host(block))
     declared = values.astype(dtype, copy=False)
     if declared is not values and not np.array_equal(declared, values, equal_nan=True):
         raise InputError(f"this Dask array declares {dtype}, and has a block of {values.dtype}.")
@@ -158,12 +162,17 @@ def _save_block(
     return values.shape, np.ma.is_masked(block)
 
 
+def is_bfloat16(array: np.ndarray) -> bool:
+    """NumPy has no such type of its own. JAX and TensorStore give that of ml_dtypes."""
+    return array.dtype.name == "bfloat16"
+
+
 def _has_mask(piece: Any) -> bool:
     """Whether it needs one to show what is missing. Floats have NaN."""
     return np.ma.isMaskedArray(piece) and piece.dtype.kind not in "fc"
 
 
-def _on_host(piece: Any) -> np.ndarray:
+def on_host(piece: Any) -> np.ndarray:
     piece = piece.data if hasattr(piece, "dims") else piece  # xarray's
     if hasattr(piece, "__cuda_array_interface__"):
         return import_module("cupy").asarray(piece).get()

@@ -80,7 +80,7 @@ class Inputs:
     def _open(
         self, data: object, saving: SaveOptions, text: TextOptions, snapshot: int | None
     ) -> tuple[Location, Dataset]:
-        found = locate(data, self._options.get("scratch"), saving)
+        found = locate(data, self._options.get("scratch"), replace(saving, text=text))
         self._stack.callback(found.release)
         self._found.append((found, identity(found.path)))
         opened = found.open(text, snapshot)

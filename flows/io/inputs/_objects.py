@@ -1,36 +1,36 @@
 """Which kind of object an input is. No library is imported that the user has not."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ....chunked import InputError, Matrix, OutcoreError, Table
+from ....chunked import InputError, OutcoreError
 from ....chunked.arrays import zarr_attributes
 from ....chunked.errors import first_line
-from ....chunked.stores import table_columns
 from ...core import SavedInput
-from ._arrays import save_array, save_dask_array, save_rows
+from ._arrays import is_bfloat16, save_rows
 from ._arrow import save_arrow, save_polars_query
+from ._cells import is_compressed, save_anndata, save_compressed
+from ._fields import save_dataset, save_field, save_xarray
 from ._frames import save_dask_frame, save_frame
 from ._networks import save_networkx, save_sparse
-from ._save_options import SaveOptions, is_from, names_of
+from ._save_options import SaveOptions, is_from
 
 
 def save(data: Any, saving: SaveOptions) -> SavedInput:
     if is_from(data, "xarray", "DataArray"):
-        return _save_xarray(data, saving)
+        return save_xarray(data, saving)
     if is_from(data, "xarray", "Dataset"):
-        raise InputError(
-            "an xarray Dataset is not read. Pass one of its variables, or to_dataframe()."
-        )
+        return save_dataset(data, saving)
     if is_from(data, "anndata", "AnnData", "Raw"):
-        raise InputError(
-            "an AnnData object is not read. Pass its X, one of its layers, or to_df()."
-        )
+        return save_anndata(data, saving, save)
+    if not _is_array(data) or (saving.as_matrix and is_compressed(data)):
+        saving.text.refuse_array_options(f"this {type(data).__name__}")
+    if saving.as_matrix and is_compressed(data):
+        return save_compressed(data, saving)
     if is_from(data, "dask.array", "Array"):
-        return save_dask_array(data, saving, {})
+        return save_field(data, saving, {})
     if is_from(data, "dask.dataframe", "DataFrame", "Series"):
         return save_dask_frame(data, saving)
     if any(is_from(data, library, "DataFrame", "Series") for library in ("pandas", "cudf")):
@@ -61,7 +61,7 @@ def _save_other(data: Any, saving: SaveOptions) -> SavedInput:
     if isinstance(data, list | tuple | range) or _has_text(data):
         return save_rows(data, saving)
     if hasattr(data, "shape") and hasattr(data, "__getitem__"):
-        return save_array(data, saving, _attributes_of(data))
+        return save_field(data, saving, _attributes_of(data))
     raise InputError(
         f"{type(data).__module__}.{type(data).__name__} is not read. Pass a path, a result, a list "
         "of rows, an array, a data frame, a sparse matrix or a NetworkX graph."
@@ -77,21 +77,11 @@ def _attributes_of(array: Any) -> Mapping[str, Any]:
 
 
 def _has_text(data: Any) -> bool:
-    return isinstance(data, np.ndarray) and data.dtype.kind in "UTMmOV"
+    return isinstance(data, np.ndarray) and data.dtype.kind in "UTMmOV" and not is_bfloat16(data)
 
 
-def _save_xarray(array: Any, saving: SaveOptions) -> SavedInput:
-    """Its coordinates name the variables. One that is backed by a file is read a band at a time."""
-    if array.dtype.kind in "UTMmO":
-        saved = save_rows(array.to_numpy(), saving)
-    elif array.chunks is not None:
-        saved = save_dask_array(array.data, saving, array.attrs)
-    else:
-        saved = save_array(array, saving, array.attrs)
-    name, data = saved.name, saved.data
-    labels = [array.indexes.get(dimension) for dimension in array.dims]
-    if isinstance(data, Matrix) and labels[1] is not None:
-        data = replace(data, names=names_of(labels[1], name, "columns"))
-    elif isinstance(data, Table) and array.ndim == 1 and array.name is not None:
-        data = Table((replace(table_columns(data)[0], name=str(array.name)),))
-    return saved._replace(data=data, row_labels=labels[0])
+def _is_array(data: Any) -> bool:
+    """Whether it is a dense array of numbers, and not a frame."""
+    others = "tocsr", "columns", "__arrow_c_stream__", "__arrow_c_array__"
+    is_other = any(hasattr(data, name) for name in others) or _has_text(data)
+    return hasattr(data, "shape") and not is_other

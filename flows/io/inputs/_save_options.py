@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from distributed import Client
 
 from ....chunked import InputError
+from ....chunked.formats import TextOptions
 from ....chunked.stores import Name
 
 PIECE_BYTES = 32 << 20  # the most that is converted at a time
@@ -23,6 +24,7 @@ class SaveOptions:
     as_matrix: bool = False  # whether the flow wants only numbers
     describing: bool = False  # whether its size and types are enough
     folder: Path = Path()
+    text: TextOptions = field(default_factory=TextOptions)  # what the user has said of it
 
 
 def is_from(data: object, module: str, *classes: str) -> bool:

@@ -33,7 +33,8 @@ def with_others(
             f"--against {other.name} has {rows:,} observations, and the input {own:,}."
         )
     source = Beside((others.source, samples.source))
-    return replace(samples, source=source, others=others.source.shape[1], other_names=others.names)
+    samples = replace(samples, other_names=others.names, other_grid=others.grid)
+    return replace(samples, source=source, others=others.source.shape[1])
 
 
 def _observation_labels(input: Input, by_rows: bool) -> list[str]:

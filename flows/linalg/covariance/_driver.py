@@ -170,10 +170,11 @@ def _rows(
     if classes or drop:
         found = samples.counts
         counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
-        sources = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
-        if dropped := sum(counts.values()) - sum(source.count for source in sources):
+        groups = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
+        sources = [source for source, _ in groups]
+        if dropped := sum(counts.values()) - sum(source.shape[0] for source in sources):
             context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
-        if logarithms := [each for source in sources if (each := source.own_carried)]:
+        if logarithms := [carried for _, carried in groups if carried]:
             largest = largest_of(context, logarithms)
     if not logarithms:
         return sources, None, earlier
@@ -317,9 +318,10 @@ def _finish(
         problem.pairs.write_metadata()
     problem.result().write_metadata()
     if samples.others:
-        finish_matrix(problem.store, samples.other_names, facts, classes, row_names=samples.names)
+        sides = samples.names, samples.other_grid, samples.grid
+        finish_matrix(problem.store, samples.other_names, facts, classes, *sides)
     else:
-        finish_matrix(problem.store, samples.names, facts, classes)
+        finish_matrix(problem.store, samples.names, facts, classes, grid=samples.grid)
 
 
 def _run(context: Context, input: Input, problem: CovProblem) -> None:

@@ -14,12 +14,23 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked.arrays import ColumnOf, Source, Transposed
-from ....chunked.columns import Column, index_columns, is_number, range_index
+from ....chunked.arrays import ColumnOf, Source, transposed
+from ....chunked.columns import Column, index_columns, is_number, is_text, range_index
+from ....chunked.errors import listing
 from ....chunked.formats import Dataset, Stream, TextOptions, open_dataset
 from ....chunked.formats.text import TextFile
 from ....chunked.fs import as_path
-from ....chunked.stores import Name, Stacked, matrix_source, table_columns, write_table
+from ....chunked.stores import (
+    Grid,
+    Name,
+    Observations,
+    Stacked,
+    matrix_grids,
+    matrix_observations,
+    matrix_source,
+    table_columns,
+    write_table,
+)
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Context, Input, OneStage
@@ -47,6 +58,15 @@ class RowValues:
     @classmethod
     def of(cls, input: Input, by: Any, data: object, option: str) -> "RowValues":
         named = isinstance(by, str | int | np.integer)
+        observations = _observations_of(input.data)
+        if named and observations:
+            if str(by) in observations.names:
+                return cls(option, str(by), values=plain_labels(observations.read(str(by))))
+            if str(by) not in column_names(input.data) and not as_path(str(by)).exists():
+                raise InputError(
+                    f"--{option}: the observations of {input.name} have no column {str(by)!r}. "
+                    f"They have {listing(observations.names)}."
+                )
         if named and (str(by) in column_names(input.data) or not as_path(str(by)).exists()):
             return cls(option, column=columns_named(input, [by], f"--{option}")[0])
         if isinstance(by, str | os.PathLike):
@@ -66,7 +86,20 @@ class RowValues:
             )
         if series is None:
             return cls(option, values=values)
-        return cls(option, values=values, keys=series.index, rows=row_index(data))
+        rearranged = observations and (input.text.where or input.text.observations)
+        return cls(
+            option, values=values, keys=series.index, rows=None if rearranged else row_index(data)
+        )
+
+
+def _observations_of(data: Dataset) -> Observations | None:
+    return matrix_observations(data) if isinstance(data, Matrix) else None
+
+
+def _observation_index(data: Dataset) -> pa.Array | None:
+    """The labels of a matrix's rows, such as AnnData's `obs_names`."""
+    observations = _observations_of(data)
+    return observations.read(observations.index) if observations and observations.index else None
 
 
 @dataclass(frozen=True)
@@ -78,6 +111,8 @@ class Samples:
     weights: Source | None = None
     others: int = 0  # the variables of `against`, which come first in the source
     other_names: tuple[Name, ...] | None = None
+    grid: Grid | None = None  # where the variables are a field's
+    other_grid: Grid | None = None
 
     @property
     def all_names(self) -> list[Name]:
@@ -106,22 +141,24 @@ def samples_of(
             raise InputError(
                 f"--{each.option} {each.column} must label the observations: {reason}."
             )
-        but.append(each.column)
+        if each.values is None:
+            but.append(each.column)
     naming = naming_column(input) if by_rows else None
-    matrix = as_matrix(context, input, columns=wanted, but=but if naming is None else [naming])
-    source, names = matrix_source(matrix), matrix.names
+    but = but if naming is None else [naming]
+    matrix = as_matrix(context, input, columns=wanted, but=but, by_rows=by_rows)
+    source, names, (_, grid) = matrix_source(matrix), matrix.names, matrix_grids(matrix)
     if by_rows:
-        given = (
-            _row_labels(input, naming)
-            if naming is not None
-            else input.saved and input.saved.row_labels
-        )
-        source = Transposed(source)
+        given = input.saved.row_labels if input.saved and not input.text.where else None
+        if naming is not None:
+            given = _row_labels(input, naming)
+        elif given is None and (index := _observation_index(input.data)) is not None:
+            given = index.to_pylist()
+        source, grid = transposed(source), None
         names = None if given is None else names_of(given, input.name, "rows")
         if source.shape[1] == 0:
             raise InputError(f"{input.name} has no rows, and so no variables.")
     names = None if not names or names == tuple(range(source.shape[1])) else names
-    samples = Samples(source, names)
+    samples = Samples(source, names, grid=grid)
     if weights:
         _, table = _row_table(context, input, matrix, weights, by_rows)
         if not is_number(kind := table.schema.types[0]):
@@ -180,6 +217,8 @@ def _labels_of_rows(input: Input, labels: RowValues) -> RowLabels | None:
     data, pandas = input.data, import_module("pandas")
     if labels.rows is not None:
         return RowLabels(labels.rows, declared=True)
+    if (index := _observation_index(data)) is not None:
+        return RowLabels(pandas.Index(index.to_pandas()), declared=True)
     if isinstance(data, Matrix | Graph):
         return None
     levels = data.index if isinstance(data, Stream) else index_columns(data.schema)
@@ -262,6 +301,8 @@ def _refuse_another_order(input: Input, labels: Matrix | Table | Stream, given: 
 
 def first_row_labels(data: Dataset) -> list[str]:
     """As text. Empty where it has none."""
+    if (index := _observation_index(data)) is not None and is_text(index.type):
+        return index[:COMPARED_ROWS].to_pylist()
     if isinstance(data, Matrix | Graph) or not (names := _label_columns(data)):
         return []
     batches = _one_column(data, names[0]).batches(_BATCH_BYTES)

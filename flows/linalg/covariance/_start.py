@@ -121,7 +121,10 @@ class EarlierResult:
             other_names, before = self._match(matrix.names, matrix.shape[-1], *ours, pairwise)
             places = [*before, *(None if place is None else others + place for place in places)]
             samples = replace(samples, others=len(before), other_names=other_names)
-        return replace(samples, source=rearranged(samples.source, places), names=names)
+        source = rearranged(samples.source, places)
+        if source is not samples.source:
+            samples = replace(samples, grid=None, other_grid=None)
+        return replace(samples, source=source, names=names)
 
     def _match(
         self,

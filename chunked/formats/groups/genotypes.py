@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Source, View, as_2d, with_markers
+from ...arrays import Source, Transposed, View, as_2d, with_markers
+from ...errors import InputError
 
 CALLS = "call_genotype"  # variants x samples x ploidy
 DIMENSIONS = "variants", "samples", "ploidy"
@@ -13,9 +14,20 @@ COORDINATES = "variant_contig", "variant_position", *LABELS.values()
 _MISSING, _PADDING = -1, -2
 
 
-def dosages(calls: Source, ploidy: int) -> Source:
-    """Variants x samples, from `calls` with their last two dimensions flattened."""
-    return with_markers(_Dosages(calls, ploidy), [_MISSING])
+def observation_axis(name: object, wanted: str | None) -> int:
+    """The dimension that `--observations` names. Either may be meant, so there is no default."""
+    if wanted not in DIMENSIONS[:2]:
+        raise InputError(
+            f"{name} is variants by samples. Pass --observations samples to compare variants, as "
+            "for linkage or PCA, or --observations variants to compare samples."
+        )
+    return DIMENSIONS.index(wanted)
+
+
+def dosages(calls: Source, ploidy: int, axis: int) -> Source:
+    """With the rows along `axis`, from `calls` whose last two dimensions are flattened."""
+    source = with_markers(_Dosages(calls, ploidy), [_MISSING])
+    return Transposed(source) if axis else source
 
 
 @dataclass(frozen=True)
@@ -49,5 +61,7 @@ class _Dosages(View):
             alleles = np.ascontiguousarray(calls[:, allele :: self.ploidy])
             counts += alleles > 0
             missing |= alleles == _MISSING
+            if alleles.dtype.kind == "f":  # xarray has masked them
+                missing |= np.isnan(alleles)
         counts[missing] = _MISSING
         out[...] = counts
