@@ -15,7 +15,7 @@ from ._cell_parsers import (
     without,
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
-from ._entries import Dense, Entries, SparseEntries, is_sparse
+from ._entries import Dense, Entries, SparseEntries, as_edges, is_sparse
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
@@ -43,6 +43,7 @@ __all__ = [
     "TableStream",
     "TextOptions",
     "as_declared",
+    "as_edges",
     "as_given",
     "bytes_at",
     "checked_digits",

@@ -3,17 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from ..arrays import CsrArray, KeptRows, Source, Transposed, as_2d, spans
 from ..errors import InputError
-from ..stores import Network
+from ..stores import Matrix, Network, matrix_source
 from ..stores.graph import check_vertex_count
 from ._stream import Stream
 
+T = TypeVar("T")
 _NAMES = "source", "target", "weight"
 
 
@@ -175,3 +176,12 @@ def is_sparse(source: Source) -> bool:
     while isinstance(source, KeptRows | Transposed):
         source = source.source
     return isinstance(source, CsrArray | Dense)
+
+
+def as_edges(name: str, data: T) -> T | Entries:
+    """A sparse matrix as its entries, which are a graph's edges. Anything else stays as it is."""
+    if not isinstance(data, Matrix) or not is_sparse(source := matrix_source(data)):
+        return data
+    if isinstance(source, KeptRows):
+        raise InputError(f"--where would number the rows of {name} anew, and not its columns.")
+    return SparseEntries.of(source)

@@ -1,9 +1,11 @@
 """One call of a graph flow: its input as a graph, and the commit of its values by vertex."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from ...chunked import Graph
+from ...chunked.formats import as_edges
 from ...chunked.stores import finish_table
 from ..job import Job
 from ..results import TableResult, VertexResult
@@ -27,6 +29,7 @@ class GraphJob(Job):
         """`weights_count` says that the flow's answer depends on any weights of the edges."""
         rules = cast(GraphOptions, {key: v for key, v in options.items() if key in OF_EDGES})
         super().__init__(flow, data, out, options, in_place=in_place)
+        self.input = replace(self.input, data=as_edges(self.input.name, self.input.data))
         self.opened = OpenGraph(self.context, self.input, rules, weights_count, self.output.path)
         self.depends_on(vertex_file(self.input.data))
 

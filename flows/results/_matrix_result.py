@@ -231,7 +231,7 @@ class MatrixResult(Result):
         *leading, last = (values := np.asarray(values)).shape or (0,)
         if last != self.shape[-1]:
             raise InputError(
-                f"these values have shape {values.shape}, and the result has {self.shape[-1]:,} variables."
+                f"values of shape {values.shape} do not end in {self.shape[-1]:,} variables."
             )
         axes = [Grid.line(f"dim_{axis}", size, None) for axis, size in enumerate(leading)]
         by_class = classes and leading == list(classes[0].shape)

@@ -56,20 +56,20 @@ def test_pieces_and_panels(make, device, tmp_path):
     plan = plan_pieces(source, budget)
     assert bool(plan.arrays) == (make is not plain)
     own = Buffer("panel", (97, COLUMNS), "float64"), Buffer("scaling", (2, COLUMNS), "float64")
-    with closing(Workspace(Buffers(device, plan.inbound, arrays=plan.arrays + own))) as space:
-        with space.backend.active():
-            height, _ = plan.cut(64, 20, ranges=2)
-            parts, found = [(source, range(5, 300)), (source, range(300, ROWS))], []
-            for piece in stream_pieces(space, plan, parts, [range(3, 23), range(30, 45)], height):
-                wanted = expected[np.ix_(piece.rows, piece.columns)]
-                np.testing.assert_array_equal(to_host(piece.values), wanted)
-                found += piece.rows
-            assert sorted(found) == sorted(2 * list(range(5, ROWS)))
+    space = Workspace(Buffers(device, plan.inbound, arrays=plan.arrays + own))
+    with closing(space), space.backend.active():
+        height, _ = plan.cut(64, 20, ranges=2)
+        parts, found = [(source, range(5, 300)), (source, range(300, ROWS))], []
+        for piece in stream_pieces(space, plan, parts, [range(3, 23), range(30, 45)], height):
+            wanted = expected[np.ix_(piece.rows, piece.columns)]
+            np.testing.assert_array_equal(to_host(piece.values), wanted)
+            found += piece.rows
+        assert sorted(found) == sorted(2 * list(range(5, ROWS)))
 
-            shifts, scales = space.arrays["scaling"]
-            shifts[:], scales[:] = 1, 2
-            rows, panel = range(5, ROWS), space.arrays["panel"]
-            panels = stream_panels(space, plan, source, rows, panel, shifts, scales, True)
-            stacked = np.concatenate([to_host(values) for _, values in panels])
+        shifts, scales = space.arrays["scaling"]
+        shifts[:], scales[:] = 1, 2
+        rows, panel = range(5, ROWS), space.arrays["panel"]
+        panels = stream_panels(space, plan, source, rows, panel, shifts, scales, True)
+        stacked = np.concatenate([to_host(values) for _, values in panels])
     wanted = 2 * (expected[5:].astype("float64") - 1)
     np.testing.assert_array_equal(stacked, np.where(np.isnan(wanted), 0, wanted))
