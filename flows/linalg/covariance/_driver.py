@@ -14,6 +14,7 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
+from ....clusters.memory import Device
 from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
@@ -31,8 +32,13 @@ from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
 from ._weights import Weights, largest_of, log_weights, weigh
+from .sums import method_for
 
 _NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
+_METHODS = {
+    "integers": "The integers are multiplied exactly.",
+    "sparse": "Only the entries are multiplied, and none of the zeros.",
+}
 
 
 def covariance(
@@ -70,7 +76,7 @@ def covariance(
     if request.spearman:
         sources = rank_columns(context, sources)
     measure = _measure(context, request, sources, weights, samples.others, earlier)
-    shape = _shape(request, samples, sources, measure, weights, earlier)
+    shape = _shape(context.budget.device, request, samples, sources, measure, weights, earlier)
     try:
         counting = plan_counting(context, samples.source, earlier, lasting)
     except BudgetError:  # the tiles need more still, so their refusal names a budget for both
@@ -211,6 +217,7 @@ def _measure(
 
 
 def _shape(
+    device: Device,
     request: Request,
     samples: Samples,
     sources: Sequence[Source],
@@ -223,13 +230,16 @@ def _shape(
     single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
     result = request.dtype or np.dtype("float32" if single else "float64")
     expanded = measure.expand(sources[0], 0)
-    exact = request.pairwise or expanded.shape[1] < _NARROW
+    narrow = expanded.shape[1] < _NARROW
+    products = np.dtype("float64") if request.pairwise or narrow else result
+    plain = narrow or weights or request.pooled
+    method = None if plain else method_for(expanded, products, device)
     edges = request.edges if request.shrinkage is None else None  # else they come from a matrix
     return Shape(
         source=expanded,
         counts=tuple(source.shape[0] for source in sources),
         pooled=request.pooled,
-        dtype=np.dtype("float64") if exact else result,
+        dtype=np.dtype("float64") if method else products,
         result=np.result_type(result, "complex64") if given.kind == "c" else result,
         expansion=measure.expansion,
         merged=earlier is not None,
@@ -237,6 +247,7 @@ def _shape(
         rereads=request.pairwise,
         against=samples.others * measure.expansion,
         weighted=weights is not None,
+        method=method,
     )
 
 
@@ -260,6 +271,8 @@ def _admit(
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
         f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
     )
+    if shape.method:
+        context.remark(_METHODS[shape.method])
     if request.edges:
         context.describe_later_stages(
             "The edges are then gathered and sorted, in up to three times their bytes."
