@@ -4,7 +4,7 @@ It may use `fs`.
 """
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
-from ._chunk_files import check_chunk, checksum_of
+from ._chunk_files import check_chunk, checksum_of, joined_checksum
 from ._codes import Bfloat16, Coding, coding_of
 from ._conventions import decoded
 from ._flattened import Flattened, Sliced
@@ -89,6 +89,7 @@ __all__ = [
     "damaged_metadata",
     "decoded",
     "intact",
+    "joined_checksum",
     "markers_in",
     "numbers_among",
     "open_plain",

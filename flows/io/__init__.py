@@ -10,7 +10,17 @@ from ._passthrough import carry
 from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
 from ._sparse_selection import Selection, select_entries
-from ._writer import admit_writing, counted, extent_of, npy_layout, write_output
+from ._table_writer import TableTarget, UnitWriter
+from ._writer import (
+    admit_writing,
+    check_writable,
+    counted,
+    extent_of,
+    finish_target,
+    npy_layout,
+    table_target,
+    write_output,
+)
 
 __all__ = [
     "ROW_NUMBERS",
@@ -18,16 +28,20 @@ __all__ = [
     "Overlap",
     "RowDigest",
     "Selection",
+    "TableTarget",
+    "UnitWriter",
     "admit_writing",
     "as_matrix",
     "as_table",
     "carry",
+    "check_writable",
     "column_names",
     "columns_named",
     "compare",
     "counted",
     "data_columns",
     "extent_of",
+    "finish_target",
     "hash_numbers",
     "hash_texts",
     "in_lanes",
@@ -35,5 +49,6 @@ __all__ = [
     "npy_layout",
     "plan_decoding",
     "select_entries",
+    "table_target",
     "write_output",
 ]

@@ -32,6 +32,7 @@ from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
 from ._weights import Weights, largest_of, log_weights, weigh
+from ._whole_numbers import whole_centres
 from .sums import method_for
 
 _NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
@@ -206,14 +207,19 @@ def _measure(
     if not request.pairwise:
         return (Complex if sources[0].dtype.kind == "c" else Measure)(*common)
     variables = range(sources[0].shape[1])
-    centres = np.zeros((len(sources), len(variables)))
-    if request.center:
-        centres = find_centres(context, sources)
+    wide = (2 + request.corr) * len(variables) >= _NARROW
+    centres = None
+    if wide and not weights:
+        centres = whole_centres(context, sources, request.corr, request.center)
+    exact = centres is not None
+    if centres is None:
+        shape = len(sources), len(variables)
+        centres = find_centres(context, sources) if request.center else np.zeros(shape)
     for index, own in enumerate(centres):  # a variable with no new values keeps its old centre
         sides = variables[:others], variables[others:]
         old = np.concatenate([earlier.centres(index, side) for side in sides]) if earlier else 0
         np.copyto(own, old, where=np.isnan(own))
-    return Pairwise(*common, centres, request.min_periods, weights and weights.sources)
+    return Pairwise(*common, centres, request.min_periods, weights and weights.sources, exact)
 
 
 def _shape(

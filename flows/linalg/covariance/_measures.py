@@ -12,6 +12,7 @@ import numpy as np
 from ....chunked.arrays import Source, View
 from ._moments import Moments
 from ._pair_moments import COUNT, DOWN_MEAN, DOWN_SQUARES, FIELDS, MEAN_WEIGHT, WEIGHT
+from ._whole_numbers import masked_integers
 
 Statistics = dict[str, np.ndarray]
 
@@ -127,6 +128,7 @@ class Pairwise(Measure):
     centres: np.ndarray  # for each class and variable
     min_periods: int
     weights: tuple[Source, ...] | None  # for each class
+    exact: bool = False  # whether the columns are int8, so that no sum is rounded
 
     @property
     def centred(self) -> bool:
@@ -146,6 +148,8 @@ class Pairwise(Measure):
         return 2 + self.corr + 2 * self.weighted
 
     def expand(self, source: Source, matrix: int) -> Source:
+        if self.exact:
+            return masked_integers(source, self.centres[matrix], self.corr)
         weights = self.weights[matrix] if self.weights else None
         return _Masked(source, self.expansion, self.centres[matrix], self.corr, weights)
 
@@ -163,7 +167,13 @@ class Pairwise(Measure):
             )
         sums = np.where(present, moments.count * moments.means[::step], 0)
         np.divide(sums, weights, fields[DOWN_MEAN], where=present)
-        fields[DOWN_SQUARES] = moments.squares[::step] - self.center * sums * fields[DOWN_MEAN]
+        squares, means = moments.squares[::step], fields[DOWN_MEAN]
+        if self.exact and self.center:  # moving to the nearest whole number is exact
+            sums, moves = np.rint(sums), np.rint(means)
+            moved = sums - weights * moves
+            squares, sums = squares - moves * (sums + moved), moved
+            means = moved / np.maximum(weights, 1)
+        fields[DOWN_SQUARES] = squares - self.center * sums * means
         return singles
 
     def statistics_of(self, singles: np.ndarray, centres: np.ndarray) -> Statistics:

@@ -16,6 +16,7 @@ from ._terms import DEPTH_STEP
 # With products of up to 2^14, float32 is exact for 2^10 rows, and int32 for under 2^17.
 _DEPTH = {"cpu": 1 << 10, "gpu": 1 << 14}
 _TYPES = {"cpu": ("float32", "float32"), "gpu": ("int8", "int32")}  # the panel's, and its sums'
+_PIECE_STEP = 6  # columns, so that a pairwise variable's two or three stay together
 _PRODUCT_COLUMNS = {"cpu": 2048, "gpu": 8192}
 
 
@@ -28,19 +29,19 @@ class IntegerPlan:
     @classmethod
     def of(cls, source: Source, rows: int, side: int, width: int, budget: Budget) -> "IntegerPlan":
         pieces, (operand, result) = plan_pieces(source, budget, rows), _TYPES[budget.device]
-        depth = budget.device_room // 8 // (width * np.dtype(operand).itemsize)
-        depth = min(depth // DEPTH_STEP, ceil_div(rows, DEPTH_STEP))
-        depth = min(max(1, depth) * DEPTH_STEP, _DEPTH[budget.device])
         room = max(1, budget.device_room // 16 // (4 * side * side))
         threads = min(budget.threads, room) if budget.device == "cpu" else 1
+        packed = threads * 4 * (side + 384) if budget.device == "cpu" else 0  # by BLAS, for a row
+        depth = budget.device_room // 8 // (width * np.dtype(operand).itemsize + packed)
+        depth = min(depth // DEPTH_STEP, ceil_div(rows, DEPTH_STEP))
+        depth = min(max(1, depth) * DEPTH_STEP, _DEPTH[budget.device])
         run = max(1, min(_PRODUCT_COLUMNS[budget.device] // side, width // side, room // threads))
         arrays = (
             Buffer("panel", (depth, width), operand),
             Buffer("work", (threads, side, run * side), result),
             Buffer("totals", (TOTALS, width), "float64"),
         )
-        packing = threads * 4 * (side + 384) * min(depth, 512) if budget.device == "cpu" else 0
-        return cls(pieces, arrays, pieces.loose + packing + 64 * width)
+        return cls(pieces, arrays, pieces.loose + packed * min(depth, 512) + 64 * width)
 
     @property
     def inbound(self) -> Ring:
@@ -61,7 +62,8 @@ class IntegerPlan:
         products = sum_kernels(space.device).make_integer_products(
             panel, space.arrays["work"], totals
         )
-        height, across = self.pieces.cut(len(panel), max(map(len, block.columns)))
+        span = max(map(len, block.columns))
+        height, across = self.pieces.cut(len(panel), span, step=_PIECE_STEP)
         columns = [
             range(*span) for each in block.columns for span in spans(each.start, each.stop, across)
         ]
