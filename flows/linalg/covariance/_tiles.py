@@ -204,7 +204,7 @@ class _PanelBlock(_TileBlock):
         room = self._space.arrays["weights"]
         for top, bottom in spans(rows.start, rows.stop, len(room)):
             self._problem.weights.sources[index].read(values := np.empty(bottom - top), top)
-            backend.wait(backend.upload(values, room[: len(values)], after=backend.mark()))
+            backend.wait(backend.copy_in(values, room[: len(values)], after=backend.mark()))
             for start, stop in spans(top, bottom, height):
                 own = slice(start - top, stop - top)
                 total, heaviest = float(values[own].sum()), int(values[own].argmax())
