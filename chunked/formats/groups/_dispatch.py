@@ -59,7 +59,7 @@ def _only_array(group: Node, options: TextOptions) -> str:
     """The one array that could be meant: coordinates and their bounds do not count."""
     if (group / genotypes.CALLS).exists():
         return genotypes.CALLS
-    members = {name: (group / name).describe() for name in group.members()}
+    members = group.described_members()
     helpers = {
         name
         for each in members.values()

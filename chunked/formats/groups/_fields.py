@@ -73,7 +73,7 @@ def _annotated(
 ) -> Matrix:
     """With what the arrays beside it say. `labels` gives the one that labels each dimension."""
     group, rows = node.parent, list(sizes)[axis]
-    beside = {name: (group / name).describe() for name in group.members()} if node.name else {}
+    beside = group.described_members() if node.name else {}
 
     def lies_along(name: str, allowed: Sequence[str]) -> bool:
         own = beside[name].dimensions if name in beside else None

@@ -120,6 +120,16 @@ class Node:
         with self.opened() as group:
             return sorted(group.keys())
 
+    def described_members(self) -> dict[str, Description]:
+        """One that cannot be opened is taken for a group, so that the others can still be read."""
+        found = {}
+        for name in self.members():
+            try:
+                found[name] = (self / name).describe()
+            except InputError:
+                found[name] = Description({})
+        return found
+
     def describe(self) -> Description:
         with self.opened() as found:
             if not hasattr(found, "shape"):

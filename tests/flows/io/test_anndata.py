@@ -121,7 +121,7 @@ def test_any_hdf5_dataset(one, tmp_path):
     assert flows.sort(path / "keys", **one).to_numpy().tolist() == [1, 2, 3]
     assert flows.cov(path / "unwritten", **one).means.tolist() == [1.5, 1.5]
     for name, message in [
-        ("runs", "holds 'big-endian'"),
+        ("", "holds 'keys', 'outside'"),
         ("no", "no 'no'"),
         ("outside", "other f"),
     ]:

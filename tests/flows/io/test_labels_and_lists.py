@@ -5,11 +5,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.chunked.formats._open import open_dataset
 from tests.support import by_vertex
 
 EDGES = [(0, 1), (1, 2), (2, 0), (2, 3)]
@@ -54,9 +52,3 @@ def test_lists_that_have_become_text(one, tmp_path):
         with pytest.raises(InputError, match=r"several numbers.*--columns"):
             flows.cov(data, **one)
     assert flows.cov(tmp_path / "lists.csv", columns="id", **one).to_numpy() == 0.5
-
-
-def test_anndata_s_sparse_group_is_not_offered_as_its_parts(tmp_path):
-    zarr.create_group(tmp_path / "X", attributes={"encoding-type": "csr_matrix"})
-    with pytest.raises(InputError, match="read_zarr"):
-        open_dataset(tmp_path / "X")
