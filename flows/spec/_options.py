@@ -206,4 +206,6 @@ class VertexOptions(GraphOptions, total=False):
     {'vertex': [1, 2], 'component': [1, 1], 'name': [None, 'Bo']}
     """
 
-    attributes: Annotated[object, Data("a table to join on to the result, by its first column")]
+    attributes: Annotated[
+        object, Data("a table to join on to the result, by its first column", from_defaults=False)
+    ]

@@ -87,9 +87,7 @@ def gzipped(bench):
         "auto_detect = false, columns = {'s': 'BIGINT', 't': 'BIGINT'})"
     )
     with database(bench) as (duckdb, name):
-        seconds, found = timed(
-            f"{name}, only reading", lambda: duckdb.sql(query).fetchone(), runs=2
-        )
+        seconds, found = timed(f"{name}, only reading", lambda: duckdb.sql(query).fetchone())
     assert found == (total,)
     race(bench, flows.pagerank, source, "out.csv", check, seconds, "DuckDB's reading")
 
@@ -122,7 +120,7 @@ def race(bench, flow, source, name, check, peer_seconds, peer):
         with stage_times() as progress:
             options = {"device": bench.device, "progress": progress}
             options |= {"reader": reader} if reader else {}
-            seconds, _ = timed(label, partial(flow, source, out, **options), out, runs=3)
+            seconds, _ = timed(label, partial(flow, source, out, **options), out, runs=2)
         check(out)
         remove(out)
         verdict(seconds, peer_seconds, peer)

@@ -19,6 +19,7 @@ from ....chunked.arrays import ChunkedArray, Once, Source, as_2d, read_all, stag
 from ...sorting import sort_kernels
 from ..ids import Census, Dictionary
 
+CODE = np.dtype("uint32")
 _OPEN_BLOCKS = 64
 _OPEN_MAPS = 2
 

@@ -20,6 +20,16 @@ class Ids(NamedTuple):
     def rows(self) -> int:
         return len(self.offsets) - 1 if len(self.offsets) else len(self.values) // 8
 
+    def part(self, start: int, stop: int) -> "Ids":
+        if len(self.offsets):
+            return Ids(self.values, self.offsets[start : stop + 1])
+        return Ids(self.values[8 * start : 8 * stop], self.offsets)
+
+    def nbytes_of(self, start: int, stop: int) -> int:
+        if len(self.offsets):
+            return int(self.offsets[stop]) - int(self.offsets[start])
+        return 8 * (stop - start)
+
 
 class TableArrays(NamedTuple):
     slots: Array  # uint64

@@ -73,11 +73,7 @@ class IdTable:
         table = self._arrays()
 
         def some(start: int, stop: int) -> None:
-            if len(ids.offsets):
-                part = Ids(ids.values, ids.offsets[start : stop + 1])
-            else:
-                part = Ids(ids.values[8 * start : 8 * stop], ids.offsets)
-            self._kernels.intern(table, part, codes[start * stride :], stride)
+            self._kernels.intern(table, ids.part(start, stop), codes[start * stride :], stride)
 
         self._spread(some, ids.rows)
 
@@ -141,16 +137,19 @@ class IdTable:
         return Dictionary(self.folder, ids, counts, self._copy("places", table.counts[:count]))
 
     def _copy(self, name: str, values: Array) -> ChunkedArray:
-        def fill(row: int, out: Array) -> None:
-            out[...] = values[row : row + len(out)]
-
-        return self._emit(name, len(values), values.dtype, fill)
+        array = self._array(name, len(values), values.dtype)
+        chunks = spans(0, len(values), array.chunks[0])
+        self._space.pipeline.store((values[a:b], partial(array.write, row=a)) for a, b in chunks)
+        return array
 
     def _emit(self, name: str, length: int, dtype: np.dtype, fill: Fill) -> ChunkedArray:
-        chunk = self._space.buffers.outbound.size // dtype.itemsize
-        array = ChunkedArray.new(self.folder / name, (length,), (chunk,), dtype)
-        for start, stop in spans(0, length, chunk):
+        array = self._array(name, length, dtype)
+        for start, stop in spans(0, length, array.chunks[0]):
             write = partial(array.write, row=start)
             with self._space.pipeline.emit((stop - start,), dtype, write) as out:
                 fill(start, out)
         return array
+
+    def _array(self, name: str, length: int, dtype: np.dtype) -> ChunkedArray:
+        chunk = self._space.buffers.outbound.size // dtype.itemsize
+        return ChunkedArray.new(self.folder / name, (length,), (chunk,), dtype)

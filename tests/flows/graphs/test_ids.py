@@ -15,7 +15,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.flows.graphs.build import _reader
+from outcore.flows.graphs.build import _coder
 from outcore.flows.graphs.ids import _plan
 from tests.support import within
 
@@ -102,15 +102,15 @@ def test_reading_resumes_from_its_checkpoint(one, tmp_path, monkeypatch):
         pytest.skip("its worker is another process")
     edges = [(f"v{n % 500}", f"v{n % 701}") for n in range(5000)]
     pq.write_table(table_of(edges, pa.string()), tmp_path / "e.parquet", 1000)
-    code, coded = _reader._Coder._code, []
+    code, coded = _coder._Coder._code, []
 
-    def fail_once(self, block, columns):
+    def fail_once(self, block, *rest):
         coded.append(block.rows)
         if len(coded) == 3:
             raise OSError(28, os.strerror(28))
-        code(self, block, columns)
+        code(self, block, *rest)
 
-    monkeypatch.setattr(_reader._Coder, "_code", fail_once)
+    monkeypatch.setattr(_coder._Coder, "_code", fail_once)
     paths, options = (tmp_path / "e.parquet", tmp_path / "g.zarr"), within("1MiB", one)
     with dask.config.set({"outcore.checkpoint": 0}), pytest.raises(Exception, match="space"):
         flows.import_graph(*paths, **options)
@@ -118,6 +118,24 @@ def test_reading_resumes_from_its_checkpoint(one, tmp_path, monkeypatch):
     assert sum(coded) == len(edges) + coded[2]
     assert rows_of(graph) == sorted(edges)
     check_vertices(graph, edges)
+
+
+@pytest.mark.parametrize("kind", [pa.int32(), pa.int64(), pa.string()], ids=str)
+def test_cudf_reads_the_same_edges(kind, one, tmp_path):
+    pytest.importorskip("pylibcudf")
+    if one["device"] == "cpu":
+        pytest.skip("cuDF needs a GPU")
+    ends = np.random.default_rng(0).integers(-500, 500, (2, 50_000))
+    columns = {"w": np.arange(50_000, dtype="float32"), "target": ends[0], "source": ends[1]}
+    table = pa.table(columns).cast(pa.schema({"w": pa.float32(), "target": kind, "source": kind}))
+    pq.write_table(table, tmp_path / "e.parquet", 7000)
+    options = {"weight": "w", "reader": "cudf", "gpu_memory": "1GiB", **one}
+    graph = flows.import_graph(tmp_path / "e.parquet", **options)
+    assert rows_of(graph) == sorted(zip(*table.select([2, 1, 0]).to_pydict().values(), strict=True))
+    gap = pa.table({"w": [1], "target": [None], "source": [1]}).cast(table.schema)
+    pq.write_table(pa.concat_tables([table, gap]), tmp_path / "e.parquet", 7000)
+    with pytest.raises(InputError, match="edge 50,001 has no id in column 'target'"):
+        flows.import_graph(tmp_path / "e.parquet", **options)
 
 
 @pytest.mark.parametrize("name", KINDS)
