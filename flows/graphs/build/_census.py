@@ -105,8 +105,7 @@ def _count(
                 ids = space.arrays["ids"][: len(ids)]
             table.make_room(len(ids), ids.nbytes)
             table.intern(Ids(ids.view(np.uint8), codes[:0].view(np.int32)), codes)
-        table.save()
-        return table.saved
+        return table.dictionaries()
 
 
 def _plan_numbering(vertices: int, labels: Column | None, budget: Budget) -> OneStage | None:

@@ -130,10 +130,9 @@ class _Coder:
         self._lengths = {piece: self._coded[piece] for piece in earlier.finished}
 
     def save(self) -> Share:
-        self._table.save()
         finished = [piece for piece, rows in [*self._lengths.items()] if rows == self._coded[piece]]
         blocks = np.array(self._blocks, np.int64).reshape(-1, len(Block._fields))
-        return Share(blocks, [*self._table.saved], finished, [*self._gaps])
+        return Share(blocks, self._table.dictionaries(), finished, [*self._gaps])
 
     def code(self, pieces: Mapping[int, Piece], checkpoints: Checkpoints) -> None:
         left = [index for index in pieces if index not in self._lengths]

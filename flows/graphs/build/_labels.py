@@ -1,5 +1,6 @@
 """Text ids that suggest that an edge list was not read as its writer meant."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from ....chunked import InputError, Table
 from ....chunked.arrays import spans
-from ....chunked.columns import Column, matching, places_in
+from ....chunked.columns import Column, matching
 from ....chunked.formats.text import TextFile
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
@@ -95,8 +96,10 @@ def _kinds_of(
     """Searching is slow, so each kind is first ruled out if that is cheap."""
     first, last = labels[0].as_py(), labels[-1].as_py()
     for kind, cells in refused._asdict().items():
-        if inside := [cell for cell in cells if first <= cell <= last]:
-            yield kind, labels.filter(places_in(labels, pa.array(inside, labels.type)) >= 0)
+        for cell in (cell for cell in cells if first <= cell <= last):
+            place = bisect_left(labels, cell, key=lambda label: label.as_py())
+            if labels[place].as_py() == cell:
+                yield kind, labels[place:]
     if not from_text:
         return
     if len(words := matching(labels[:16], _WORD)) or len(words := matching(labels, _WORD)):

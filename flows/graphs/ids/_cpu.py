@@ -158,13 +158,24 @@ def _word(values: np.ndarray, start: int, left: int) -> Any:
 
 
 @numba.njit(forceinline=True, _nrt=False)
-def _hash(values: np.ndarray, start: int, length: int) -> Any:
-    mixed = np.uint64(length) * _SECOND
-    for done in range(0, length, 8):
-        mixed = (mixed ^ _word(values, start + done, length - done)) * _FIRST
-        mixed ^= mixed >> _HALF
-    mixed *= _SECOND
+def _hash(values: np.ndarray, offsets: np.ndarray, row: int) -> Any:
+    if len(offsets) == 0:
+        mixed = load_word(values, 8 * row) * _FIRST
+    else:
+        start, left = np.int64(offsets[row]), np.int64(offsets[row + 1] - offsets[row])
+        mixed = np.uint64(left) * _SECOND
+        while left > 0:
+            mixed = (mixed ^ mixed >> _HALF ^ _word(values, start, left)) * _FIRST
+            start, left = start + 8, left - 8
+    mixed = (mixed ^ mixed >> _HALF) * _SECOND
     return mixed ^ mixed >> _HALF
+
+
+@numba.njit(forceinline=True, _nrt=False)
+def _are_same(known: np.ndarray, at: int, values: np.ndarray, start: int, left: int) -> bool:
+    while left > 0 and _word(known, at, left) == _word(values, start, left):
+        at, start, left = at + 8, start + 8, left - 8
+    return left <= 0
 
 
 @numba.njit(forceinline=True, _nrt=False)
@@ -192,9 +203,7 @@ def _intern(
     for first in range(0, rows, _BLOCK):
         many, likely = min(_BLOCK, rows - first), 0
         for each in range(many):
-            row = first + each
-            start = 8 * row if fixed else offsets[row]
-            block[0, each] = _hash(values, start, 8 if fixed else offsets[row + 1] - start) & mask
+            block[0, each] = _hash(values, offsets, first + each) & mask
             prefetch(slots, _home(block[0, each], size))
         for each in range(many):
             slot, tag = _home(block[0, each], size), block[0, each] & _LOW
@@ -236,11 +245,12 @@ def _intern(
                     continue
                 if seen & ~_LOW == tag:
                     code = np.int64(seen & _LOW) - 1
-                    at = 8 * code if fixed else known_offsets[code]
-                    same = fixed or known_offsets[code + 1] - at == length
-                    for done in range(0, length if same else 0, 8):
-                        left = length - done
-                        same &= _word(known, at + done, left) == _word(values, start + done, left)
+                    if fixed:
+                        same = load_word(known, 8 * code) == load_word(values, start)
+                    else:
+                        at = known_offsets[code]
+                        same = known_offsets[code + 1] - at == length
+                        same = same and _are_same(known, at, values, start, length)
                     if same:
                         break
                 slot = slot + 1 if slot + 1 < size else 0
@@ -264,13 +274,11 @@ def _index(
     stop: int,
     hashes: np.ndarray,
 ) -> None:
-    fixed, size = len(offsets) == 0, len(slots)
+    size = len(slots)
     for first in range(start, stop, _BLOCK):
         many = min(_BLOCK, stop - first)
         for each in range(many):
-            code = first + each
-            at = 8 * code if fixed else offsets[code]
-            hashes[each] = _hash(known, at, 8 if fixed else offsets[code + 1] - at) & mask
+            hashes[each] = _hash(known, offsets, first + each) & mask
             prefetch(slots, _home(hashes[each], size))
         for each in range(many):
             slot, entry = _home(hashes[each], size), hashes[each] << _HALF

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ....chunked.arrays import ChunkedArray, ceil_div, spans
 from ....chunked.columns import Column
+from ....chunked.fs import remove
 from ....clusters.device import Array
 from ....clusters.executor import Workspace
 from ...sorting import sort_kernels
@@ -30,7 +31,7 @@ Fill = Callable[[int, Array], object]  # puts an array's values, from a row on, 
 class Dictionary:
     """What a table held."""
 
-    folder: Path
+    folder: Path  # the table's, for whatever is written in its codes
     ids: Column  # ascending
     counts: ChunkedArray  # how often each came
     places: ChunkedArray  # by code, each one's place among `ids`
@@ -59,7 +60,8 @@ class IdTable:
         if is_full() or is_crowded():
             self._measure()
         if is_full() or self._seen + count > _MOST_COUNTED:
-            self.save()
+            self.saved = self.dictionaries()
+            self._clear()
         if is_crowded():
             self._size = min(5 * (self._count + count), 3 * plan.capacity)
             (table := self._arrays()).slots.fill(0)
@@ -77,20 +79,27 @@ class IdTable:
 
         self._spread(some, ids.rows)
 
-    def save(self) -> None:
-        """Add the table to `saved` unless it is empty, and start again."""
+    def dictionaries(self) -> list[Dictionary]:
+        """Those that are `saved`, and the table as it is now. Its codes stay as they are.
+
+        The copy that this writes lasts until it has been called twice more.
+        """
         self._measure()
-        if self._count:
-            self.saved.append(self._write())
-            self._space.pipeline.drain()
-        self._clear()
+        if not self._count:
+            return [*self.saved]
+        self._copies += 1
+        remove(self.folder / str(self._copies - 2))
+        written = self._write()
+        self._space.pipeline.drain()
+        self._size = 0  # sorting has overwritten the slots
+        return [*self.saved, written]
 
     def close(self) -> None:
         self._threads.shutdown()
 
     def _clear(self) -> None:
         self.folder = self._parent / uuid.uuid4().hex[:12]
-        self._count = self._bytes = self._seen = self._size = 0
+        self._count = self._bytes = self._seen = self._size = self._copies = 0
         self._space.arrays["id totals"].fill(0)
 
     def _measure(self) -> None:
@@ -133,8 +142,8 @@ class IdTable:
             order = sorter.order([(values, False)], work)
             ids = Column("vertex", kind, gathered("values", values))
         counts = gathered("counts", table.counts)
-        self._kernels.invert(order, table.counts)
-        return Dictionary(self.folder, ids, counts, self._copy("places", table.counts[:count]))
+        self._kernels.invert(order, inverse := work[: 4 * count].view(np.uint32))
+        return Dictionary(self.folder, ids, counts, self._copy("places", inverse))
 
     def _copy(self, name: str, values: Array) -> ChunkedArray:
         array = self._array(name, len(values), values.dtype)
@@ -152,4 +161,4 @@ class IdTable:
 
     def _array(self, name: str, length: int, dtype: np.dtype) -> ChunkedArray:
         chunk = self._space.buffers.outbound.size // dtype.itemsize
-        return ChunkedArray.new(self.folder / name, (length,), (chunk,), dtype)
+        return ChunkedArray.new(self.folder / str(self._copies) / name, (length,), (chunk,), dtype)
