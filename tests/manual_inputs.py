@@ -50,6 +50,7 @@ def write_files(folder):
         "gone.csv": gone,
         "logs/2026-01/a.csv.gz": EVENTS,
         "new.csv": new,
+        "pages.csv": pd.DataFrame({"id": [3, 30], "title": ["Home", "News"]}),
         "removed/1.csv": gone,
         "roads.csv": pd.DataFrame(roads),
         "today.parquet": pd.DataFrame(TODAY).rename(columns=str),

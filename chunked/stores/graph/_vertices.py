@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -171,8 +172,12 @@ def open_list(folder: Path) -> Listed:
 def save_numbers(folder: Path, numbers: np.ndarray, threads: int = 1) -> ChunkedArray:
     """Write `numbers` and their inverse, `places`."""
     places = np.empty_like(numbers)
-    for start, stop in spans(0, len(numbers), _PIECE):
-        places[numbers[start:stop]] = np.arange(start, stop)
+
+    def invert(span: tuple[int, int]) -> None:
+        places[numbers[slice(*span)]] = np.arange(*span, dtype=places.dtype)
+
+    with ThreadPoolExecutor(threads) as pool:  # with temporaries of a byte for each vertex
+        list(pool.map(invert, spans(0, len(numbers), max(_PIECE, len(numbers) // (12 * threads)))))
     save_array(folder / "places", places, threads)
     return save_array(folder / "numbers", numbers, threads)
 

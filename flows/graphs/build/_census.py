@@ -4,10 +4,13 @@ Busy vertices get neighbouring numbers, so that their values share cache lines a
 them are short.
 """
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -93,7 +96,7 @@ def _plan_counting(edges: Edges, budget: Budget) -> _CountPlan | None:
 
 
 def _count(
-    edges: Edges, plan: _CountPlan, starts: range, folder: Path, space: Workspace
+    edges: Edges, plan: _CountPlan, starts: Sequence[int], folder: Path, space: Workspace
 ) -> list[Dictionary]:
     (count,), codes = edges.shape, space.arrays["codes"]
     loads = (Load.of(edges, (min(plan.piece, count - start),), start) for start in starts)
@@ -109,7 +112,7 @@ def _count(
 
 
 def _plan_numbering(vertices: int, labels: Column | None, budget: Budget) -> OneStage | None:
-    held = 8 * vertices + 4 * min(vertices, 1 << 16) + 32 * min(vertices, 1 << 14)
+    held = 9 * vertices + 4 * min(vertices, 1 << 16) + 32 * min(vertices, 1 << 14)
     text = labels.values.shape[0] if labels else 0
     ring = budget.on_cpu().less(held).ring(max(8 * vertices, text), staging_bytes)
     buffers = Buffers(
@@ -122,22 +125,28 @@ def _plan_numbering(vertices: int, labels: Column | None, budget: Budget) -> One
 def _number_vertices(
     census: Census, labels: Column | None, store: Path, space: Workspace
 ) -> tuple[Source, Source]:
-    vertices, ring = census.ids.rows, space.buffers.inbound
-    ids = _copy(RowNumbers((vertices,)) if labels else census.ids.values, store / "ids", space)
-    if labels:
-        folder = store / "labels"
-        arrays = {n: _copy(each, folder / "vertex" / n, space) for n, each in labels.arrays.items()}
-        finish_table(folder, [replace(labels, **arrays)])
+    vertices, threads = census.ids.rows, space.buffers.inbound.slots
     counts = pages(4 * vertices, dense=True).view(np.uint32)
-    pieces = spans(0, vertices, census.counts.grain[0])
-    list(
-        space.pipeline.map(
-            lambda span, _: census.counts.read(counts[slice(*span)], span[0]), pieces
-        )
-    )
-    space.progress(0.5, holding=2 * counts.nbytes)
-    number_by_counts(counts)
-    return ids, save_numbers(store, counts, ring.slots)
+
+    def read(span: tuple[int, int], _: np.ndarray) -> None:
+        census.counts.read(counts[slice(*span)], span[0])
+
+    def number() -> Source:
+        number_by_counts(counts)
+        return save_numbers(store, counts, threads)
+
+    list(space.pipeline.map(read, spans(0, vertices, census.counts.grain[0])))
+    space.progress(0.2, holding=2 * counts.nbytes)
+    with ThreadPoolExecutor(1) as thread:
+        numbers = thread.submit(number)
+        ids = _copy(RowNumbers((vertices,)) if labels else census.ids.values, store / "ids", space)
+        if labels:
+            folder = store / "labels" / labels.name
+            arrays: dict[str, Any] = {
+                name: _copy(each, folder / name, space) for name, each in labels.arrays.items()
+            }
+            finish_table(folder.parent, [replace(labels, **arrays)])
+        return ids, numbers.result()
 
 
 def _copy(source: Source, path: Path, space: Workspace) -> ChunkedArray:

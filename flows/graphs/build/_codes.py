@@ -7,6 +7,7 @@ id, to a place among all the ids, or to a vertex number.
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -14,8 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from dask.system import CPU_COUNT
 
-from ....chunked.arrays import ChunkedArray, Once, Source, as_2d, read_all, staging_bytes
+from ....chunked.arrays import ChunkedArray, Once, Source, as_2d, read_all, spans, staging_bytes
 from ...sorting import sort_kernels
 from ..ids import Census, Dictionary
 
@@ -130,14 +132,27 @@ class Translation:
 
     def map_of(self, dictionary: int) -> np.ndarray:
         """By code."""
-        gather = sort_kernels("cpu").gather
-        values = np.empty(self.values[dictionary].shape, self.dtype)
-        self.values[dictionary].read(values, 0)
-        if self.lookup:
-            gather(self._lookup.get(partial(read_all, self.lookup)), values, values)
-        places = read_all(self.dictionaries[dictionary].places)
-        gather(values, places, out := places if self.dtype == places.dtype else values.copy())
-        return out
+        gather, places = sort_kernels("cpu").gather, self.dictionaries[dictionary].places
+        lookup = self._lookup.get(partial(read_all, self.lookup)) if self.lookup else None
+        in_order, by_code = (np.empty(places.shape, self.dtype) for _ in range(2))
+
+        def read(start: int, stop: int) -> None:
+            self.values[dictionary].read(own := in_order[start:stop], start)
+            if lookup is not None:
+                gather(lookup, own, own)
+
+        def arrange(start: int, stop: int) -> None:
+            own = by_code[start:stop]
+            places.read(wanted := own if own.itemsize == 4 else np.empty(len(own), CODE), start)
+            gather(in_order, wanted, own)
+
+        # The readers of edges are all waiting for this, so their cores are free.
+        with ThreadPoolExecutor(max(1, min(CPU_COUNT, len(by_code) >> 20))) as threads:
+            for step in read, arrange:
+                list(
+                    threads.map(step, *zip(*spans(0, len(by_code), places.chunks[0]), strict=True))
+                )
+        return by_code
 
     def apply(self, dictionary: int, codes: np.ndarray, out: np.ndarray) -> None:
         with self._cache.get(_MapCache).using(self, dictionary) as values:

@@ -61,19 +61,16 @@ def edges_of(
                 "--target-column."
             )
     known = id_type_of(graph) if graph and vertex_index(graph).labels else None
-    data = id_columns(input.name, data, names, weight, known)
-    for attempt in count():  # until the ids need no other type
-        kinds = [data.schema.field(name).type for name in names]
-        kind = known or id_type(kinds) or pa.int64()
-        declared = _declared(
-            context, input, vertices, network, kind, scratch / f"vertices-{attempt}"
-        )
+    edges, attempts = id_columns(input.name, data, names, weight, known), count()
+    while not isinstance(edges, Edges):  # text is read again if its ids turn out to be words
+        data = edges
+        kind = known or id_type([data.schema.field(name).type for name in names]) or pa.int64()
+        folder = scratch / f"vertices-{next(attempts)}"
+        declared = _declared(context, input, vertices, network, kind, folder)
         if declared and not known:
             kind = id_type([kind, declared.arrow_field.type]) or kind
         listed = EdgeList(input.name, data, tuple(names), weight, declared, kind)
-        if isinstance(edges := _opened(context, input, listed, scratch / "codes"), Edges):
-            break
-        data = edges
+        edges = _opened(context, input, listed, scratch / "codes")
     for notice in data.notices if isinstance(data, TextFile) else ():
         context.notice(notice)
     edges = replace(edges, named=tuple(names), among=tuple(data_columns(input.data)))

@@ -74,7 +74,7 @@ class _LookedUp:
         lookup, dtype = self._lookup.get(partial(_build, self.ids, self.numbers)), self.edges.dtype
         ends = out.view(dtype) if dtype.itemsize == 4 else np.empty(out.shape, dtype)
         self.edges.read_pairs(ends, row)
-        _renumber(ends.reshape(-1), *lookup, out.reshape(-1))
+        _renumber(ends.reshape(-1), out.reshape(-1), *lookup)
 
 
 @dataclass(frozen=True)
@@ -146,12 +146,12 @@ def _index(ids: np.ndarray, lowest: int, shift: int, table: np.ndarray) -> None:
 @numba.njit(nogil=True, cache=True)
 def _renumber(
     values: np.ndarray,
+    out: np.ndarray,
     table: np.ndarray,
     lowest: int,
     shift: int,
     ids: np.ndarray,
     numbers: np.ndarray,
-    out: np.ndarray,
 ) -> None:
     # The limits matter only if the input changes under us, which the job reports at its end.
     last = np.uint64(len(table) - 1 - (len(ids) > 0))

@@ -2,16 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ....chunked import InputError, Table
-from ....chunked.arrays import spans
+from ....chunked.arrays import spans, unchecked
 from ....chunked.columns import Column, matching
 from ....chunked.formats.text import TextFile
+from ....chunked.stores.graph import label_at
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage
 from ...core import Context, Input, OneStage
@@ -34,16 +36,17 @@ class InvalidIds(NamedTuple):
 
 def check_labels(context: Context, input: Input, labels: Column, refused: InvalidIds) -> None:
     """The `labels` are in order."""
-    from_text = isinstance(input.data, TextFile)
-    stage = context.admit(partial(_plan_survey, labels)).stage
-    (kinds,) = context.run(stage, [partial(_survey, labels, refused, from_text)])
-    if "header" in kinds:
+    if _first_among(labels, refused.header) is not None:
         raise header_in_doubt(input.name, refused.header)
-    if "missing" in kinds:
+    if (missing := _first_among(labels, refused.missing)) is not None:
         raise InputError(
-            f"{input.name} has the id {kinds['missing']!r}, which stands for a missing one. Remove "
+            f"{input.name} has the id {missing!r}, which stands for a missing one. Remove "
             "its rows or, if it is a real id, say which are missing with --na-values ('' for none)."
         )
+    if not isinstance(input.data, TextFile):
+        return
+    stage = context.admit(partial(_plan_survey, labels)).stage
+    (kinds,) = context.run(stage, [partial(_survey, labels)])
     if "float" in kinds and "word" not in kinds:
         raise InputError(
             f"{input.name} has the id {kinds['float']!r}, which has been through a float and may "
@@ -61,6 +64,16 @@ def check_labels(context: Context, input: Input, labels: Column, refused: Invali
         )
 
 
+def _first_among(labels: Column, cells: Sequence[str]) -> str | None:
+    """A binary search, which reads only a few bytes of each chunk."""
+    arrays: dict[str, Any] = {name: unchecked(array) for name, array in labels.arrays.items()}
+    label, rows = cache(partial(label_at, replace(labels, **arrays))), range(labels.rows)
+    inside = (cell for cell in sorted(cells) if label(0) <= cell <= label(rows[-1]))
+    return next(
+        (cell for cell in inside if label(bisect_left(rows, cell, key=label)) == cell), None
+    )
+
+
 def _plan_survey(labels: Column, budget: Budget) -> OneStage | None:
     def overhead(nbytes: int) -> int:
         return _COPIES * nbytes + labels.values.overhead(nbytes)
@@ -71,14 +84,14 @@ def _plan_survey(labels: Column, budget: Budget) -> OneStage | None:
     return OneStage(Stage("check ids", 1, buffers, nbytes)) if budget.holds(buffers) else None
 
 
-def _survey(labels: Column, refused: InvalidIds, from_text: bool, space: Workspace) -> Kinds:
+def _survey(labels: Column, space: Workspace) -> Kinds:
     nbytes = space.buffers.inbound.size
 
     def look(span: tuple[int, int], _: np.ndarray) -> list[tuple[str, str]]:
         return [
             (kind, found[0].as_py()[:40])
             for batch in Table((labels,)).batches(nbytes, range(*span))
-            for kind, found in _kinds_of(batch[0], refused, from_text)
+            for kind, found in _kinds_of(batch[0])
             if len(found)
         ]
 
@@ -90,23 +103,13 @@ def _survey(labels: Column, refused: InvalidIds, from_text: bool, space: Workspa
     return kinds
 
 
-def _kinds_of(
-    labels: pa.Array, refused: InvalidIds, from_text: bool
-) -> Iterator[tuple[str, pa.Array]]:
+def _kinds_of(labels: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     """Searching is slow, so each kind is first ruled out if that is cheap."""
-    first, last = labels[0].as_py(), labels[-1].as_py()
-    for kind, cells in refused._asdict().items():
-        for cell in (cell for cell in cells if first <= cell <= last):
-            place = bisect_left(labels, cell, key=lambda label: label.as_py())
-            if labels[place].as_py() == cell:
-                yield kind, labels[place:]
-    if not from_text:
-        return
     if len(words := matching(labels[:16], _WORD)) or len(words := matching(labels, _WORD)):
         yield "word", words
     else:
         yield "float", matching(labels, _FLOAT)
-    if first < "&":
+    if labels[0].as_py() < "&":
         yield "remark", matching(labels, "^[#%]+ ")
     if id_bytes(labels).min(initial=255) <= ord("\r"):
         yield "broken", matching(labels, r"[\r\n]")

@@ -4,6 +4,7 @@ The entries are sorted by their lower end, their higher end, and their side of t
 brings mirrors together. One pass then keeps, for each pair of ends, the entries of one side.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -79,7 +80,7 @@ def without_mirrors(context: Context, edges: Edges, folder: Path, compare: bool)
     return replace(edges, table=table, columns=(0, 1), weights=weighed, coded=None)
 
 
-def _plan_pass(columns: list[Source], budget: Budget) -> _MirrorPlan | None:
+def _plan_pass(columns: Sequence[Source], budget: Budget) -> _MirrorPlan | None:
     (rows,) = columns[0].shape
     step = max(1, min(rows, budget.host_room // (2 * _ENTRY_BYTES), _MOST_ENTRIES))
     buffers = Buffers(loose=_ENTRY_BYTES * step + max(each.overhead(8 * step) for each in columns))
@@ -89,7 +90,12 @@ def _plan_pass(columns: list[Source], budget: Budget) -> _MirrorPlan | None:
 
 
 def _keep_one_side(
-    edges: Edges, columns: list[Source], compare: bool, step: int, folder: Path, space: Workspace
+    edges: Edges,
+    columns: Sequence[Source],
+    compare: bool,
+    step: int,
+    folder: Path,
+    space: Workspace,
 ) -> tuple[ChunkedArray, ChunkedArray]:
     table = Appender(folder / "ends", edges.dtype, (2,))
     kept_weights = Appender(folder / "weights", np.dtype("float64"))

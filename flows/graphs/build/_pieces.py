@@ -1,6 +1,6 @@
 """An edge list as pieces that threads decode side by side, into batches of ids and weights."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import InputError, Matrix, Table
-from ....chunked.arrays import ceil_div, spans
+from ....chunked.arrays import Source, ceil_div, spans
 from ....chunked.columns import Column, storage_of, to_numpy, value_type
 from ....chunked.formats import Stream
 from ....chunked.stores import matrix_source, table_columns
@@ -93,7 +93,7 @@ class EdgeList:
         return pieces
 
 
-def _arrays(data: Table | Matrix) -> list:
+def _arrays(data: Table | Matrix) -> list[Source]:
     if isinstance(data, Matrix):
         return [matrix_source(data)]
     return [array for column in table_columns(data) for array in column.arrays.values()]
@@ -146,7 +146,7 @@ def id_bytes(ids: pa.Array) -> np.ndarray:
 
 def side_by_side(iterators: Iterable[Iterator[T]], threads: int) -> Generator[T, None, None]:
     """All their items, as they come. Each thread takes one iterator to its end."""
-    waiting, running = iter(iterators), dict[Future[Sequence[T]], Iterator[T]]()
+    waiting, running = iter(iterators), dict[Future[list[T]], Iterator[T]]()
 
     def advance(iterator: Iterator[T]) -> None:
         running[pool.submit(list, islice(iterator, 1))] = iterator

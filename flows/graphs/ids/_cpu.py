@@ -28,6 +28,10 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)  # as a slot's code, `_LOW` i
 _BYTE_BITS, _ONE = np.uint64(36), np.uint64(1)
 _FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
+# Nothing here allocates, so no array needs its references counted.
+_njit: Any = numba.njit
+_kernel, _inlined = _njit(nogil=True, cache=True, _nrt=False), _njit(forceinline=True, _nrt=False)
+
 
 def intern(table: TableArrays, ids: Ids, codes: np.ndarray, stride: int) -> None:
     room = np.empty((2, _BLOCK), np.uint64), np.zeros(_BUSIEST, np.uint32)
@@ -92,14 +96,14 @@ def _spell(
         place, at = place + 1, end
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _same_up_to(values: np.ndarray, one: int, other: int, same: int, most: int) -> int:
     while same < most and values[np.uint64(one + same)] == values[np.uint64(other + same)]:
         same += 1
     return same
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _make_words(
     values: np.ndarray, offsets: np.ndarray, words: np.ndarray, rows: np.ndarray
 ) -> int:
@@ -117,7 +121,7 @@ def _make_words(
     return shared
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _merge_pairs(
     values: np.ndarray,
     offsets: np.ndarray,
@@ -150,14 +154,14 @@ def _merge_pairs(
             left, right = left + 1 - takes_right, right + takes_right
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _word(values: np.ndarray, start: int, left: int) -> Any:
     """Eight bytes, or the `left` that an id still has."""
     word = load_word(values, start)
     return word if left >= 8 else word & (_ONE << np.uint64(8 * left)) - _ONE
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _hash(values: np.ndarray, offsets: np.ndarray, row: int) -> Any:
     if len(offsets) == 0:
         mixed = load_word(values, 8 * row) * _FIRST
@@ -171,19 +175,19 @@ def _hash(values: np.ndarray, offsets: np.ndarray, row: int) -> Any:
     return mixed ^ mixed >> _HALF
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _are_same(known: np.ndarray, at: int, values: np.ndarray, start: int, left: int) -> bool:
     while left > 0 and _word(known, at, left) == _word(values, start, left):
         at, start, left = at + 8, start + 8, left - 8
     return left <= 0
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _home(hashed: Any, slots: int) -> Any:
     return np.int64((hashed >> _HALF) * np.uint64(slots) >> _HALF)
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _intern(
     slots: np.ndarray,
     known: np.ndarray,
@@ -264,7 +268,7 @@ def _intern(
             atomic_add(counts, code, own_counts[code])
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _index(
     slots: np.ndarray,
     known: np.ndarray,
