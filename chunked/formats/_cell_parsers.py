@@ -3,10 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from ..arrays import markers_in, numbers_among
 from ..columns import (
+    bytes_of,
     computed,
     is_number,
     is_text,
@@ -98,9 +100,22 @@ def parsed(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
 def whole_numbers(cells: pa.Array, kind: pa.DataType, decimal: str) -> pa.Array:
     """Parse cells as `kind`, and raise if that would lose a digit of any."""
     numbers = parsed(cells, kind, decimal)
+    if _are_short_and_plain(cells):
+        return numbers
     if matches(cells, f"^({CODE})$").true_count:
         raise pa.ArrowInvalid("a code")
     return checked_digits(with_point(cells, decimal), numbers)
+
+
+def _are_short_and_plain(numerals: pa.Array) -> bool:
+    """Whether none has a letter, a plus, a leading zero or 16 digits. Patterns are far slower."""
+    offsets, data = bytes_of(numerals.cast(pa.large_string()))
+    text, lengths = data[offsets[0] : offsets[-1]], np.diff(offsets)
+    if not len(text) or text.min() < ord(",") or text.max() > ord("9") or lengths.max() > 15:
+        return False
+    first = offsets[:-1] + (data.take(offsets[:-1], mode="clip") == ord("-"))
+    zeros = first[(data.take(first, mode="clip") == ord("0")) & (first + 1 < offsets[1:])]
+    return not (data[zeros + 1] >= ord("0")).any()
 
 
 def checked_digits(cells: pa.Array, numbers: pa.Array) -> pa.Array:

@@ -24,6 +24,7 @@ from ...columns import (
     value_type,
 )
 from ...errors import InputError
+from ._joining import joined
 
 TEXT = pa.large_string()
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
@@ -105,10 +106,12 @@ def as_json(name: str, values: pa.Array) -> pa.Array:
     elif pa.types.is_floating(kind):
         spelled = _floats(values)
     elif json_type(kind) == pa.string():
-        spelled = joined('"', _escaped(as_cells(name, values).cast(TEXT)), '"')
+        spelled = joined('"', _escaped(as_cells(name, values).cast(TEXT).fill_null("")), '"')
     else:
         spelled = values.cast(TEXT)
-    return null_where(spelled, values.is_null()).fill_null("null") if values.null_count else spelled
+    if not values.null_count:
+        return spelled
+    return null_where(spelled, values.is_null()).fill_null("null")
 
 
 def objects(names: list[str], members: list[pa.Array], rows: int, end: str = "") -> pa.Array:
@@ -117,14 +120,6 @@ def objects(names: list[str], members: list[pa.Array], rows: int, end: str = "")
     for name, member in zip(names, members, strict=True):
         pieces += ("," if pieces else "{") + json.dumps(name, ensure_ascii=False) + ":", member
     return joined(*pieces, "}" + end) if pieces else pa.repeat(pa.scalar("{}" + end, TEXT), rows)
-
-
-def joined(*pieces: Any, between: str = "") -> pa.Array:
-    """Cells of text end to end. A piece may be one string for all the rows."""
-    typed = [
-        pa.scalar(each, TEXT) if isinstance(each, str) else each for each in (*pieces, between)
-    ]
-    return computed("binary_join_element_wise", *typed)
 
 
 def text_of(cells: pa.Array) -> np.ndarray:

@@ -17,6 +17,7 @@ import pyarrow.csv as csv
 
 from ...columns import computed
 from ...errors import InputError
+from ...fs import is_remote
 from .._cell_parsers import (
     converted,
     first_refused,
@@ -211,7 +212,7 @@ class TextFile(Stream):
             return
         # A cell of one digit takes two characters here, and eight bytes once it is parsed.
         size = max(1, nbytes // (4 * self.threads))
-        starts, direct = self.starts, self.threads > 1
+        starts, direct = self.starts, self.threads > 1 or not is_remote(self.starts[0].path)
 
         def units() -> Iterator[tuple[TextPosition, Block | int]]:
             for start in starts:

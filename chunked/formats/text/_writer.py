@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as csv
 
-from ...columns import bytes_of, computed, matches, replaced
+from ...columns import bytes_of, computed, matches, null_where, replaced
 from .._file_format import Block, FileFormat, Placed
-from ._spelling import TEXT, as_cells, as_json, joined, objects, text_of, with_replaced
+from ._joining import joined
+from ._spelling import TEXT, as_cells, as_json, objects, text_of, with_replaced
 
 _FORMULA = r"('*[=+\-@\t\r])"  # what a spreadsheet would run, and what looks escaped already
 _SIGNED = r"^[-+](?i:[\d.,]*\d[\d.,]*(e[-+]?\d+)?%?|inf|infinity|nan)$"  # a number is no formula
@@ -53,12 +53,7 @@ class CsvFormat(FileFormat):
             columns = [columns[0].cast(TEXT).fill_null("")]
         ends_in_nulls = bool(len(table)) and not any(each[-1:].drop_null() for each in columns)
         columns = [each[:-1] for each in columns] if ends_in_nulls else columns
-        if any(bare := [name in self.style.numerals for name in names]):
-            text = _lines(columns, bare)
-        else:
-            sink, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=False)
-            csv.write_csv(pa.record_batch(columns, names), sink, options)
-            text = sink.getvalue()
+        text = _lines(columns, [name in self.style.numerals for name in names])
         return Block(_compressed(text, self.compression), ends_in_nulls, escaped)
 
     def after(self, note: bool) -> bytes:
@@ -114,10 +109,7 @@ def _escaped(cells: pa.Array) -> pa.Array:
 
 
 def _lines(columns: list[pa.Array], bare: list[bool]) -> np.ndarray:
-    """Format rows as lines of CSV.
-
-    PyArrow's writer quotes all text. Here a `bare` column has quotes only where it must.
-    """
+    """Format rows as lines of CSV. Text has quotes; in a `bare` column, only where it must."""
     pieces: list[Any] = [""]  # cells, with the text that all rows have between them
     for column, is_bare in zip(columns, bare, strict=True):
         cells, quote = column.cast(TEXT), ""
@@ -142,7 +134,7 @@ def _quoted_where_needed(cells: pa.Array) -> pa.Array:
 
 
 def _quoted(cells: pa.Array) -> pa.Array:
-    return joined('"', _doubled(cells), '"')
+    return null_where(joined('"', _doubled(cells.fill_null("")), '"'), cells.is_null())
 
 
 def _doubled(cells: pa.Array) -> pa.Array:
