@@ -65,6 +65,7 @@ class Executor:
         self._timeline = timeline
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._in_flight: set[_RunningTask] = set()
+        self._finished: list[Future] = []  # that Dask has yet to be told to forget
         self._events: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
         self._meter = Meter(client, self.job, flow, subscriber, self._events.put)
         self._polled = time.monotonic()
@@ -150,6 +151,7 @@ class Executor:
 
     def end(self, job: str) -> None:
         """Stop a job's tasks and free its memory: this one's, or a dead one's."""
+        self._forget_finished()
         with suppress(OutcoreError):  # the scheduler is gone
             if self.client.status == "running":
                 members = list(self.pool.members)
@@ -187,6 +189,7 @@ class Executor:
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
+        self._forget_finished()
         running = _RunningTask(unit, address, future, self.pool.submit(_fetch(future)))
         self._in_flight.add(running)
         running.fetch.add_done_callback(lambda _: self._events.put(running))
@@ -233,7 +236,15 @@ class Executor:
     def _release(self, running: _RunningTask) -> None:
         """Have Dask forget the task. One that is still running stops when it sees that."""
         self._in_flight.discard(running)
-        running.future.release()
+        if running.fetch.done():
+            self._finished.append(running.future)
+        else:
+            running.future.release()
+
+    def _forget_finished(self) -> None:
+        """Dask pauses for 10 ms after each message, so these go behind the next task's."""
+        while self._finished:
+            self._finished.pop().release()
 
 
 async def _fetch(future: Future) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -10,8 +11,8 @@ from distributed import Client, LocalCluster
 from numcodecs import Zstd
 
 from outcore import clusters, flows
-from outcore.chunked.arrays._foreign_zarr import open_plain
-from tests.bench.harness import in_threads, remove, save, stage_times, timed, verdict
+from outcore.chunked.arrays import ChunkedArray, ceil_div, chunks_for, open_plain, spans
+from tests.bench.harness import in_threads, remove, stage_times, timed, verdict
 from tests.conftest import QUIET
 from tests.support import to_host
 
@@ -49,35 +50,42 @@ def shape(bench):
 def sample(bench, rows, columns, folder=None):
     """A stored float32 input, and a function that checks entries of its covariance in float64."""
     print(f"covariance of {rows:,} x {columns:,} float32")
-    xp = bench.xp
-    values = xp.empty((rows, columns), "float32")
-    random = xp.random.default_rng(0)
-    for part in xp.array_split(values, 16):
-        part[...] = random.standard_normal(part.shape, "float32")
-        part += part[:, :1] + 10
-    source = save((folder or bench.folder) / "x.zarr", values)
+    xp, dtype = bench.xp, np.dtype("float32")
+    path, chunks = (folder or bench.folder) / "x.zarr", chunks_for((columns,), dtype)
+    source = ChunkedArray.new(path, (rows, columns), chunks, dtype)
     picked = np.sort(np.random.default_rng(0).choice(columns, 128, replace=False))
-    expected = to_host(xp.cov(values[:, xp.asarray(picked)].astype("float64").T))
-    del values, part
+    random, kept, (height, width) = xp.random.default_rng(0), [], source.grain
+
+    def write(top, band, corner):
+        row, column = corner[0] * height, corner[1] * width
+        source.write(to_host(band[row : row + height, column : column + width]), top + row, column)
+
+    for top, bottom in spans(0, rows, height * max(1, 16 // source.grid[1])):
+        band = random.standard_normal((bottom - top, columns), dtype)
+        band += band[:, :1] + 10
+        kept.append(band[:, xp.asarray(picked)])
+        corners = np.ndindex(ceil_div(len(band), height), source.grid[1])
+        in_threads(partial(write, top, band), corners)
+    source.write_metadata()
+    expected = to_host(xp.cov(xp.concatenate(kept).astype("float64").T))
+    del band, kept
     bench.free_device()
     os.sync()  # so that nothing is timed while the system writes the input out
+    return source, partial(check_entries, picked, expected)
 
-    def check(path, limit=1e-5):
-        matrix = open_plain(path)
 
-        def row(index):
-            values = np.empty((1, columns), "float32")
-            matrix.read(values, index)
-            return values[0, picked]
+def check_entries(picked, expected, path, limit=1e-5):
+    matrix = open_plain(path)
 
-        scale = np.sqrt(np.diag(expected))
-        error = (
-            np.abs(np.stack(in_threads(row, picked)) - expected) / np.outer(scale, scale)
-        ).max()
-        print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
-        assert error < limit
+    def row(index):
+        values = np.empty((1, matrix.shape[1]), "float32")
+        matrix.read(values, index)
+        return values[0, picked]
 
-    return source, check
+    found, scale = np.stack(in_threads(row, picked)), np.sqrt(np.diag(expected))
+    error = (np.abs(found - expected) / np.outer(scale, scale)).max()
+    print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
+    assert error < limit
 
 
 def strip_checksums(array, codecs=()):
