@@ -25,8 +25,7 @@ from ._metadata import (
 )
 from ._npy import NpyArray, NpyField, write_npy
 from ._once import Once
-from ._range_writer import Stitched
-from ._raw import staging_bytes
+from ._raw import pooled, staging_bytes
 from ._sources import (
     BATCH_BYTES,
     Ones,
@@ -71,7 +70,6 @@ __all__ = [
     "Sliced",
     "Source",
     "SparseBand",
-    "Stitched",
     "Tiled",
     "Transposed",
     "View",
@@ -93,6 +91,7 @@ __all__ = [
     "markers_in",
     "numbers_among",
     "open_plain",
+    "pooled",
     "read_all",
     "read_layout",
     "read_metadata",

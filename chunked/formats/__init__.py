@@ -5,6 +5,7 @@ too, since importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
 from ._arrays import of_array
+from ._card_types import decoded_on_card, exact_on_card
 from ._cell_parsers import (
     as_given,
     checked_digits,
@@ -59,6 +60,8 @@ __all__ = [
     "checksum",
     "content_digest",
     "could_match",
+    "decoded_on_card",
+    "exact_on_card",
     "first_file",
     "first_refused",
     "formatted_times",

@@ -22,7 +22,7 @@ from distributed import CancelledError, Client, Future, KilledWorker
 from ...chunked import OutcoreError
 from ..exchange import NcclFailed, Rendezvous, WorkerLost
 from ..memory import Stage
-from ..monitor import Meter, Progress, StageLabel, is_wanted
+from ..monitor import Meter, Progress, StageLabel, Timeline, is_wanted
 from ._lease import leased
 from ._survey import budget_for
 from ._task import Task
@@ -52,6 +52,7 @@ class Executor:
         self,
         client: Client,
         flow: str,
+        timeline: Timeline,
         *,
         device: str,
         workers: int | None,
@@ -60,13 +61,14 @@ class Executor:
         notice: Callable[[str], None],
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
-        self.client, self.job, self._serial = client, uuid.uuid4().hex[:12], count()
+        self.client, self.job, self._serial = client, timeline.job, count()
+        self._timeline = timeline
         self._reports, self._stages = subscriber is not None or is_wanted(), count()
         self._in_flight: set[_RunningTask] = set()
+        self._finished: list[Future] = []  # that Dask has yet to be told to forget
         self._events: SimpleQueue[_RunningTask | dict[str, Any]] = SimpleQueue()  # or a report
         self._meter = Meter(client, self.job, flow, subscriber, self._events.put)
         self._polled = time.monotonic()
-        self.peak = 0, 0  # the most that a worker has held on its host and on its GPU
         self.units = self.exchanged = self.exchanged_by_nccl = 0
         self._notice, self._nccl_failures = notice, dict[tuple[str, ...], str]()
 
@@ -149,6 +151,7 @@ class Executor:
 
     def end(self, job: str) -> None:
         """Stop a job's tasks and free its memory: this one's, or a dead one's."""
+        self._forget_finished()
         with suppress(OutcoreError):  # the scheduler is gone
             if self.client.status == "running":
                 members = list(self.pool.members)
@@ -158,8 +161,9 @@ class Executor:
     def _running(self, stage: Stage, units: int, done: Collection[int]) -> Iterator[None]:
         self._label = StageLabel(self.job, stage.name, next(self._stages), units, len(done))
         try:
-            self._meter.begin(self._label, done)
-            yield
+            with self._timeline.stage(stage.name):
+                self._meter.begin(self._label, done)
+                yield
         finally:
             for running in list(self._in_flight):
                 self._release(running)
@@ -185,6 +189,7 @@ class Executor:
         future = self.client.submit(
             lambda: pickle.loads(pickled[0])(pickled[1]), key=key, workers=[address]
         )
+        self._forget_finished()
         running = _RunningTask(unit, address, future, self.pool.submit(_fetch(future)))
         self._in_flight.add(running)
         running.fetch.add_done_callback(lambda _: self._events.put(running))
@@ -210,7 +215,7 @@ class Executor:
             if not running.fetch.done():
                 raise WorkerLost(running.address, "it left the cluster")
             outcome = running.fetch.result()
-            self.peak = max(self.peak[0], outcome.peak[0]), max(self.peak[1], outcome.peak[1])
+            self._timeline.add(outcome.usage)
             value = outcome.unwrap()
         except KilledWorker:
             self.pool.remove(running.address, "it died")
@@ -231,7 +236,15 @@ class Executor:
     def _release(self, running: _RunningTask) -> None:
         """Have Dask forget the task. One that is still running stops when it sees that."""
         self._in_flight.discard(running)
-        running.future.release()
+        if running.fetch.done():
+            self._finished.append(running.future)
+        else:
+            running.future.release()
+
+    def _forget_finished(self) -> None:
+        """Dask pauses for 10 ms after each message, so these go behind the next task's."""
+        while self._finished:
+            self._finished.pop().release()
 
 
 async def _fetch(future: Future) -> Any:

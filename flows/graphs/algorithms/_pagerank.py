@@ -11,7 +11,7 @@ long run now and then takes the mean of the old ranks and the new, which has the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Unpack
 
@@ -19,18 +19,22 @@ import numpy as np
 
 from ....chunked import InputError
 from ....chunked.arrays import Source, View
-from ....chunked.stores.graph import in_edges
+from ....chunked.stores.graph import Adjacency, in_edges
 from ....clusters.memory import Buffer
 from ...results import VertexResult
 from ...spec import Data, FloatType, Names, Number, PathLike, Switch, VertexOptions, Whole, flow
 from .._columns import OutputColumn
 from .._job import GraphJob
+from .._open_graph import OpenGraph
+from .._out_edges import out_edges
+from ..build import count_degrees
 from ..engine import Engine, GimvStep, Vector, Workload
 from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
 from ._seed_files import seed_file
-from ._start_vector import StartSpec, join_result
+from ._start_vector import StartSpec
+from ._warm_start import JoinedRanks, RanksToJoin, warm_start
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
 _PATIENCE = 1000  # iterations without a new least change, after which only rounding is left
@@ -47,7 +51,7 @@ class _PageRankProblem:
     tol: float  # 0 to run exactly `limit` iterations
     limit: int | None  # the user's
     restarts: VectorEntries | None
-    start: Source | None
+    start: JoinedRanks | RanksToJoin | None = None
 
     @property
     def needed(self) -> int:
@@ -103,6 +107,7 @@ def pagerank(
     weighted: Annotated[
         bool | None, Switch("use the graph's weights (default: if it has any)", negatable=True)
     ] = None,
+    reverse: Annotated[bool, Switch("walk against the edges", from_defaults=False)] = False,
     dtype: Annotated[Any, FloatType("default: float64")] = None,
     **options: Unpack[VertexOptions],
 ) -> VertexResult:
@@ -116,8 +121,8 @@ def pagerank(
     data : path, GraphResult or edge list
         A Graph store, or anything that `import_graph` takes, which is imported into scratch first.
     out : path, optional
-        Where to write: `.zarr`, `.parquet`, `.csv`, `.npy`, or `name/` for Parquet parts. By
-        default, scratch that goes when the result does.
+        Where to write: `.zarr`, `.parquet`, `.csv`, `.jsonl`, `.arrow`, `.npy`, or `name/` for
+        Parquet parts. By default, scratch that goes when the result does.
     damping : float, default=0.85
         From 0 to below 1.
     tol : float, optional
@@ -136,6 +141,8 @@ def pagerank(
         Earlier ranks to begin from, joined on the ids.
     weighted : bool, optional
         Whether to use the graph's weights. By default, if it has any.
+    reverse : bool, default=False
+        Walk against the edges, as if each had been turned round.
     dtype : {"float64", "float32"}, optional
         The ranks' type. By default, float64.
     **options
@@ -165,19 +172,13 @@ def pagerank(
         job.depends_on(seed_file(personalize))
         opened = job.opened
         graph = opened.graph
-        edges, degrees = in_edges(graph).unweighted(), opened.degrees.of("out_degrees")
-        if opened.uses_weights(weighted):
-            opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
-            edges, degrees = in_edges(graph), _InRange(opened.degrees.of("out_weights"), real)
+        edges, degrees = _walked(opened, opened.uses_weights(weighted), reverse, real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(opened, sets, option) if sets else None
-        fill = 0 if sets else 1 / graph.vertices
-        wanted = StartSpec("--start", names, fill, real, ranks=True)
-        earlier = None if start is None else join_result(opened, start, wanted)
 
         step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = tolerance if iterations is None else 0.0
-        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts, earlier)
+        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
         workload = Workload(
             "pagerank",
@@ -190,6 +191,12 @@ def pagerank(
             unpacks=len(names) == 1 and problem.most_iterations >= _WORTH_UNPACKING,
             traded=("ranks",),
         )
+        if start is not None:
+            wanted = StartSpec(
+                "--start", names, 0 if sets else 1 / graph.vertices, real, ranks=True
+            )
+            earlier, workload = warm_start(opened, start, wanted, workload)
+            problem = replace(problem, start=earlier)
         outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
         residuals = opened.mine([workload], partial(_solve, problem), outputs)
 
@@ -207,6 +214,25 @@ def pagerank(
             )
         facts = {"damping": damping, "iterations": len(residuals), "converged": converged}
         return job.finish_vertices(facts | {"residual": residuals[-1], "residuals": residuals})
+
+
+def _walked(
+    opened: OpenGraph, weighted: bool, reverse: bool, real: str
+) -> tuple[Adjacency, Source]:
+    """The edges by where they lead a walk, and the total weight of each vertex's ways out."""
+    if weighted:
+        opened.refuse_negative_weights("PageRank cannot use it; --no-weighted ignores weights.")
+    graph, context = opened.graph, opened.context
+    reverse = reverse and not graph.undirected
+    edges = out_edges(opened) if reverse else in_edges(graph)
+    if not weighted:
+        return edges.unweighted(), opened.degrees.of("in_degrees" if reverse else "out_degrees")
+    if reverse:  # a store has no totals of the weights in
+        folder = context.scratch / "reversed"
+        degrees = count_degrees(context, edges, graph.vertices, folder, opened.base_of(edges))
+    else:
+        degrees = opened.degrees
+    return edges, _InRange(degrees.of("out_weights"), real)
 
 
 def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
@@ -248,7 +274,7 @@ def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
         engine.checkpoint.restore("shares")
     else:
         if problem.start:
-            vectors.load("ranks", problem.start)
+            problem.start.load(engine, "ranks")
         residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
     engine.space.gauges.residuals = residuals
 
