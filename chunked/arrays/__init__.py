@@ -5,9 +5,12 @@ It may use `fs`.
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
 from ._chunk_files import check_chunk, checksum_of, joined_checksum
+from ._codes import Bfloat16, Coding, coding_of
 from ._conventions import decoded
-from ._foreign_zarr import attributes_at, check_array, open_plain, zarr_attributes
+from ._flattened import Flattened, Sliced
+from ._foreign_zarr import check_array, open_plain, zarr_attributes
 from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
+from ._kept_rows import KeptRows, RowMask
 from ._metadata import (
     CHECKSUMS,
     attributes_of,
@@ -34,20 +37,27 @@ from ._sources import (
     spans,
     whole_grains,
 )
+from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
-from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View
+from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View, transposed
 from ._zarr import ChunkedArray, Index, save_array, unchecked
 
 __all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
     "COMPRESSED_CHUNK_BYTES",
+    "MOST_COLUMNS",
     "Appender",
+    "Bfloat16",
     "ChunkedArray",
+    "Coding",
     "ColumnOf",
+    "CsrArray",
     "Filled",
+    "Flattened",
     "Index",
     "Joined",
+    "KeptRows",
     "Layers",
     "NpyArray",
     "NpyField",
@@ -55,14 +65,16 @@ __all__ = [
     "Ones",
     "Picked",
     "Present",
+    "RowMask",
     "RowNumbers",
+    "Sliced",
     "Source",
+    "SparseBand",
     "Tiled",
     "Transposed",
     "View",
     "WithGaps",
     "as_2d",
-    "attributes_at",
     "attributes_of",
     "ceil_div",
     "change_group",
@@ -71,6 +83,7 @@ __all__ = [
     "check_chunk",
     "checksum_of",
     "chunks_for",
+    "coding_of",
     "damaged_metadata",
     "decoded",
     "intact",
@@ -83,8 +96,10 @@ __all__ = [
     "read_layout",
     "read_metadata",
     "save_array",
+    "scatter",
     "spans",
     "staging_bytes",
+    "transposed",
     "unchecked",
     "whole_grains",
     "with_markers",

@@ -9,6 +9,7 @@ from ._lanes import in_lanes
 from ._passthrough import carry
 from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
+from ._sparse_selection import Selection, select_entries
 from ._table_writer import TableTarget, UnitWriter
 from ._writer import (
     admit_writing,
@@ -26,6 +27,7 @@ __all__ = [
     "Decoding",
     "Overlap",
     "RowDigest",
+    "Selection",
     "TableTarget",
     "UnitWriter",
     "admit_writing",
@@ -46,6 +48,7 @@ __all__ = [
     "looks_like_names",
     "npy_layout",
     "plan_decoding",
+    "select_entries",
     "table_target",
     "wants_cudf",
     "write_output",

@@ -14,6 +14,7 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
+from ....clusters.memory import Device
 from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
@@ -31,8 +32,14 @@ from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
 from ._weights import Weights, largest_of, log_weights, weigh
+from ._whole_numbers import whole_centres
+from .sums import method_for
 
 _NARROW = 64  # with fewer columns, products cost less than reading, so they are float64
+_METHODS = {
+    "integers": "The integers are multiplied exactly.",
+    "sparse": "Only the entries are multiplied, and none of the zeros.",
+}
 
 
 def covariance(
@@ -70,7 +77,7 @@ def covariance(
     if request.spearman:
         sources = rank_columns(context, sources)
     measure = _measure(context, request, sources, weights, samples.others, earlier)
-    shape = _shape(request, samples, sources, measure, weights, earlier)
+    shape = _shape(context.budget.device, request, samples, sources, measure, weights, earlier)
     try:
         counting = plan_counting(context, samples.source, earlier, lasting)
     except BudgetError:  # the tiles need more still, so their refusal names a budget for both
@@ -170,10 +177,11 @@ def _rows(
     if classes or drop:
         found = samples.counts
         counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
-        sources = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
-        if dropped := sum(counts.values()) - sum(source.count for source in sources):
+        groups = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
+        sources = [source for source, _ in groups]
+        if dropped := sum(counts.values()) - sum(source.shape[0] for source in sources):
             context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
-        if logarithms := [each for source in sources if (each := source.own_carried)]:
+        if logarithms := [carried for _, carried in groups if carried]:
             largest = largest_of(context, logarithms)
     if not logarithms:
         return sources, None, earlier
@@ -199,17 +207,23 @@ def _measure(
     if not request.pairwise:
         return (Complex if sources[0].dtype.kind == "c" else Measure)(*common)
     variables = range(sources[0].shape[1])
-    centres = np.zeros((len(sources), len(variables)))
-    if request.center:
-        centres = find_centres(context, sources)
+    wide = (2 + request.corr) * len(variables) >= _NARROW
+    centres = None
+    if wide and not weights:
+        centres = whole_centres(context, sources, request.corr, request.center)
+    exact = centres is not None
+    if centres is None:
+        shape = len(sources), len(variables)
+        centres = find_centres(context, sources) if request.center else np.zeros(shape)
     for index, own in enumerate(centres):  # a variable with no new values keeps its old centre
         sides = variables[:others], variables[others:]
         old = np.concatenate([earlier.centres(index, side) for side in sides]) if earlier else 0
         np.copyto(own, old, where=np.isnan(own))
-    return Pairwise(*common, centres, request.min_periods, weights and weights.sources)
+    return Pairwise(*common, centres, request.min_periods, weights and weights.sources, exact)
 
 
 def _shape(
+    device: Device,
     request: Request,
     samples: Samples,
     sources: Sequence[Source],
@@ -222,13 +236,16 @@ def _shape(
     single = all(dtype.name in ("float32", "complex64") for dtype in dtypes)
     result = request.dtype or np.dtype("float32" if single else "float64")
     expanded = measure.expand(sources[0], 0)
-    exact = request.pairwise or expanded.shape[1] < _NARROW
+    narrow = expanded.shape[1] < _NARROW
+    products = np.dtype("float64") if request.pairwise or narrow else result
+    plain = narrow or weights or request.pooled
+    method = None if plain else method_for(expanded, products, device)
     edges = request.edges if request.shrinkage is None else None  # else they come from a matrix
     return Shape(
         source=expanded,
         counts=tuple(source.shape[0] for source in sources),
         pooled=request.pooled,
-        dtype=np.dtype("float64") if exact else result,
+        dtype=np.dtype("float64") if method else products,
         result=np.result_type(result, "complex64") if given.kind == "c" else result,
         expansion=measure.expansion,
         merged=earlier is not None,
@@ -236,6 +253,7 @@ def _shape(
         rereads=request.pairwise,
         against=samples.others * measure.expansion,
         weighted=weights is not None,
+        method=method,
     )
 
 
@@ -259,6 +277,8 @@ def _admit(
         f"{variables:,} variables and {sum(shape.counts):,} observations, in tiles of {side:,} x "
         f"{side:,}. Passes over the input: {plan.passes:,}. Parts of the rows: {len(plan.parts):,}."
     )
+    if shape.method:
+        context.remark(_METHODS[shape.method])
     if request.edges:
         context.describe_later_stages(
             "The edges are then gathered and sorted, in up to three times their bytes."
@@ -317,9 +337,10 @@ def _finish(
         problem.pairs.write_metadata()
     problem.result().write_metadata()
     if samples.others:
-        finish_matrix(problem.store, samples.other_names, facts, classes, row_names=samples.names)
+        sides = samples.names, samples.other_grid, samples.grid
+        finish_matrix(problem.store, samples.other_names, facts, classes, *sides)
     else:
-        finish_matrix(problem.store, samples.names, facts, classes)
+        finish_matrix(problem.store, samples.names, facts, classes, grid=samples.grid)
 
 
 def _run(context: Context, input: Input, problem: CovProblem) -> None:
