@@ -21,9 +21,9 @@ def _hash(node: Any, salt: int) -> Any:
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def choose(state: Labelling, turn: Turn, block: RowBlock) -> None:
     labels, communities, volumes, totals, active, woken, _, moves, count = state
-    rule, penalty, salt, number, turns = turn
+    rule, penalty, unit, wakes, salt, number, turns = turn
     starts, entries, first, last, width, _, keys, sums, _, lane, lanes = block
-    nodes = len(starts) - 1
+    nodes, gains = len(starts) - 1, 0
     for node in range(last - 1 - lane, first - 1, -lanes):
         if _hash(node, salt) & turns - 1 != number or not active[node]:
             continue
@@ -66,10 +66,12 @@ def choose(state: Labelling, turn: Turn, block: RowBlock) -> None:
             place, spare = atomic_add(count, 0, 1), 2 * (gain - staying) / cost if cost else _ANY
             moves[place, 0] = node << 32 | best
             moves[place, 1] = totals[best] + volumes[node] + np.int64(min(spare, _ANY))
-            for word in range(start, start + width * length if rule != REFINE else start, width):
+            gains += np.int64((gain - staying) / unit)
+            for word in range(start, start + width * length if wakes else start, width):
                 neighbour = entries[np.uint64(word)]
                 if rule == SPREAD or labels[neighbour] != best:
                     woken[neighbour] = 1
+    atomic_add(count, 1, gains)
 
 
 @numba.njit(nogil=True, cache=True)

@@ -5,15 +5,14 @@ from pathlib import Path
 from .....clusters.device import Array
 from ...engine.cuda import over_items
 from ...rows import RowBlock
-from ...rows.cuda import over_rows
+from ...rows.cuda import over_rows, over_rows_with_tables
 from ._state import SPREAD, Labelling, Turn
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 
 
 def choose(state: Labelling, turn: Turn, block: RowBlock) -> None:
-    tables = block.keys, block.sums, len(block.starts) - 1
-    over_rows(_SOURCE, "choose", block, *tables, *state, *turn, tables=True)
+    over_rows_with_tables(_SOURCE, "choose", block, *state, *turn)
 
 
 def apply(state: Labelling, rule: int, moves: Array) -> None:

@@ -12,7 +12,7 @@ from ._state import Labelling, Turn
 class CommunityKernels(Protocol):
     def choose(self, state: Labelling, turn: Turn, block: RowBlock) -> None:
         """List a move for each active node of this turn that is better off with another label, and
-        wake its neighbours. No label changes.
+        if the turn `wakes`, wake its neighbours. No label changes.
 
         Ties go to the smallest label. A node that is best off alone looks for an unused one. In
         refining, no node joins one that could leave in the same turn.

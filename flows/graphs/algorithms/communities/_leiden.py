@@ -18,7 +18,7 @@ from ._search import CommunityProblem, Search
 from ._state import MOVE, REFINE
 
 _TURNS, _MOST_SWEEPS = 4, 20
-_SETTLED = 0.02  # moving ends once no more than this share of the nodes moves in a sweep
+_SETTLED = 3e-4  # moving ends after a sweep that gains no more modularity than this
 _MOST_TRIES = 8  # at refining, since two nodes that share a turn cannot join
 
 
@@ -90,8 +90,10 @@ def _move(search: Search, rows: Rows, step: _Step) -> None:
         within = 1 - 0.6 ** (step.level + sweep / _MOST_SWEEPS)
         note = f"level {step.level + 1}, {rows.nodes:,} nodes"
         engine.space.progress((step.iteration + within) / search.problem.iterations, note)
-        moved = search.sweep(rows, MOVE, _TURNS, step.iteration, step.level, sweep)
-        if moved <= _SETTLED * rows.nodes:
+        # In the first sweeps from single vertices, nearly all would be woken.
+        wakes = step.iteration > 0 or step.level > 0 or sweep > 1
+        done = search.sweep(rows, MOVE, _TURNS, wakes, step.iteration, step.level, sweep)
+        if not done.moves or (wakes and done.gain <= _SETTLED):
             break
 
 
@@ -102,7 +104,7 @@ def _refine(search: Search, rows: Rows, step: _Step) -> bool:
     arrays["totals"][: rows.nodes] = arrays["volumes"][: rows.nodes]
     arrays["active"].fill(1)
     occasions = ((step.iteration, step.level, attempt) for attempt in range(_MOST_TRIES))
-    return any(search.sweep(rows, REFINE, _TURNS, *occasion) for occasion in occasions)
+    return any(search.sweep(rows, REFINE, _TURNS, False, *each).moves for each in occasions)
 
 
 def _number_parts(search: Search, nodes: int) -> int:

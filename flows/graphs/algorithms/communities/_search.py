@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,9 @@ VECTORS = (
     Vector("moves", "int64", 2),
     *(Vector(name, "uint8") for name in ("active", "woken")),
 )
-ARRAYS = Buffer("count", (1,), "int64"), TREE_TOTALS
+ARRAYS = Buffer("count", (2,), "int64"), TREE_TOTALS
 TRADED = "moves", "woken", "volumes"
+_GAIN_UNIT = 2.0**-48
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,13 @@ class CommunityProblem:
     resolution: float
     iterations: int
     seed: int
+
+
+class Sweep(NamedTuple):
+    moves: int  # that nodes chose
+    gain: (
+        float  # in modularity, had each been the only one; over the resolution, if that is above 1
+    )
 
 
 class Search:
@@ -55,34 +64,39 @@ class Search:
         self.volume = int(volumes.sum())
         return rows
 
-    def sweep(self, rows: Rows, rule: int, turns: int, *occasion: object) -> int:
-        """Let each active node choose once, in one of so many turns. Returns how many would move.
+    def sweep(self, rows: Rows, rule: int, turns: int, wakes: bool, *occasion: object) -> Sweep:
+        """Let each active node choose once, in one of so many turns.
 
-        The seed and the `occasion` decide who has which turn.
+        The seed and the `occasion` decide who has which turn. If it `wakes`, only those near a move
+        are active afterwards. Otherwise all are, but in refining.
         """
         arrays, exchange = self.arrays, self.engine.exchange
         labels = arrays["parts" if rule == REFINE else "communities"]
         names = "communities", "volumes", "totals", "active", "woken", "lengths", "moves", "count"
         state = Labelling(labels, *(arrays[name] for name in names))
         salt = Random(f"{self.problem.seed} {rule} {occasion}").getrandbits(62)
-        penalty, moved = self.problem.resolution / self.volume if self.volume else 0.0, 0
-        state.woken[: rows.nodes].fill(0)
+        penalty = self.problem.resolution / self.volume if self.volume else 0.0
+        unit = _GAIN_UNIT * max(1, self.problem.resolution) * (self.volume / 2 or rows.nodes)
+        state.woken[: rows.nodes].fill(not wakes)
         state.firsts[: rows.nodes].fill(EMPTY)
+        moved = gained = 0
         for number in range(turns):
             state.count.fill(0)
-            choose = partial(self.kernels.choose, state, Turn(rule, penalty, salt, number, turns))
+            turn = Turn(rule, penalty, unit, int(wakes), salt, number, turns)
+            choose = partial(self.kernels.choose, state, turn)
             rows.visit(choose, lambda first, last: bool(state.active[first:last].any()))
-            words, end = state.moves.reshape(-1), 2 * int(state.count[0])
+            count, gain = state.count.tolist()
+            words, end = state.moves.reshape(-1), 2 * count
             for theirs in exchange.lists(words[:end]) if rows.shared else ():
                 words[end : end + len(theirs)] = theirs
                 end += len(theirs)
             self.kernels.apply(state, rule, state.moves[: end // 2])
-            moved += end // 2
+            moved, gained = moved + end // 2, gained + gain
         if rule != REFINE:
-            if rows.shared:
+            if rows.shared and wakes:
                 exchange.combine("woken", np.maximum)
             state.active[: rows.nodes] = state.woken[: rows.nodes]
-        return moved
+        return Sweep(moved, _GAIN_UNIT * (exchange.total(gained) if rows.shared else gained))
 
     def add_totals(self, labels: Array, nodes: int) -> Array:
         """Give each label the total of its nodes' volumes."""

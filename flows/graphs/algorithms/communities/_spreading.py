@@ -35,7 +35,7 @@ def spread_labels(
 
     rows = search.room.gather(votes)
     space.arrays["active"].fill(1)
-    while done < problem.iterations and search.sweep(rows, SPREAD, 1):
+    while done < problem.iterations and search.sweep(rows, SPREAD, 1, True).moves:
         done += 1
         engine.checkpoint.offer(done, "communities")
         space.progress(done / problem.iterations, f"round {done}")

@@ -21,7 +21,7 @@ class Labelling(NamedTuple):
     woken: Array  # whether it is to choose in the next sweep
     firsts: Array  # for each label, the first node that would move to it, or EMPTY
     moves: Array  # rows of (a node << 32 | its new label, the most total that it can bear there)
-    count: Array  # of the moves
+    count: Array  # of the moves, and the total of their gains, in `unit`s
 
 
 class Turn(NamedTuple):
@@ -29,6 +29,8 @@ class Turn(NamedTuple):
 
     rule: int
     penalty: float  # the resolution over the graph's total volume
+    unit: float  # of weight, to which gains are rounded down
+    wakes: int  # 1 if a node that would move wakes its neighbours
     salt: int
     number: int
     turns: int  # a power of two

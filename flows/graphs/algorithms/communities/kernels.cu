@@ -28,15 +28,16 @@ __device__ double gain_of(Sum weight, double cost, Index total) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    choose(ROWS, unsigned* spare_keys, Sum* spare_sums, Index nodes,
+    choose(ROWS, unsigned* spare_keys, Sum* spare_sums, Index spare_slots, Index nodes,
            const unsigned* __restrict__ labels, const unsigned* __restrict__ communities,
            const Index* __restrict__ volumes, const Index* __restrict__ totals,
            const unsigned char* __restrict__ active, unsigned char* woken, unsigned* firsts, Move* moves,
-           Bits* count, Index rule, double penalty, Index salt, Index number, Index turns) {
+           Bits* count, Index rule, double penalty, double unit, Index wakes, Index salt, Index number, Index turns) {
     __shared__ unsigned shared_keys[SHARED_SLOTS];
     __shared__ Sum shared_sums[SHARED_SLOTS];
     const auto hash = [&](unsigned node) { return Index(mix_bits(salt + node) >> 1); };
     const auto chooses = [&](unsigned node) { return (hash(node) & turns - 1) == number && active[node]; };
+    Bits gains = 0;
 
     const auto decide = [&](Team team, Row row, unsigned* keys, Sum* sums, unsigned capacity) {
         const unsigned node = row.node, own = labels[node], community = communities[node];
@@ -86,8 +87,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             if (team.rank == 0) {
                 const double spare = cost ? min(2 * __dsub_rn(best.gain, staying) / cost, ANY) : ANY;
                 moves[atomicAdd(count, 1)] = {best.label, node, totals[best.label] + volume + Index(spare)};
+                gains += Index(__dsub_rn(best.gain, staying) / unit);
             }
-            for (Index entry = team.rank; rule != REFINE && entry < row.length; entry += team.size) {
+            for (Index entry = team.rank; wakes && entry < row.length; entry += team.size) {
                 const unsigned neighbour = row.neighbour(entry);
                 if (rule == SPREAD || labels[neighbour] != best.label) woken[neighbour] = 1;
             }
@@ -96,14 +98,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     };
 
     for_each_row(OWN_ROWS, chooses, [&](Team team, Row row) {
-        const unsigned least = capacity_for(row.length, nodes), room = team.size * (SHARED_SLOTS / THREADS);
-        if (least <= room) {  // a sparser table has shorter searches
-            const unsigned capacity = min(min(Index(room), nodes), 2 * Index(row.length));
-            return decide(team, row, team.part(shared_keys), team.part(shared_sums), capacity);
-        }
-        const Index base = Index(blockIdx.x) * capacity_for(longest, nodes);
-        decide(team, row, spare_keys + base, spare_sums + base, least);
+        // A sparser table has shorter searches.
+        const Index room = team.size * (SHARED_SLOTS / THREADS), length = row.length;
+        if (capacity_for(length, nodes) <= room)
+            return decide(team, row, team.part(shared_keys), team.part(shared_sums),
+                          min(min(room, nodes), 2 * length));
+        const Index base = blockIdx.x * spare_slots;
+        decide(team, row, spare_keys + base, spare_sums + base, min(spare_slots, 3 * length));
     });
+    gains = Team(32).sum(gains);
+    if (gains && threadIdx.x % 32 == 0) atomicAdd(count + 1, gains);
 }
 
 // Its steps: add up what each label would get, decide, and move.
