@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..errors import StoreError
 from ._sources import spans
 
-_WORTH_A_SEEK = 16 << 10  # bytes between two rows' wanted parts
+_WORTH_A_SEEK = 32 << 10  # bytes between two rows' wanted parts; most of its cost is Python's lock
 
 
 def staging_bytes(nbytes: int) -> int:

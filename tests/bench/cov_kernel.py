@@ -67,9 +67,9 @@ class Tiles:
             xp.empty((rows + 1, columns), values.dtype),
             xp.empty((7, columns)),
         )
-        self.products = _gpu.GpuProducts(
-            self.moments, xp.empty((1, 1, 1), values.dtype), SIDE, True
-        )
+        halves = xp.empty((self.strips * (values.itemsize == 4), 4 * (rows + 1), SIDE), "float16")
+        work = xp.empty((1, 1, 1), values.dtype)
+        self.products = _gpu.make_products(self.moments, work, halves, SIDE)
 
     def run(self):
         self.tiles.fill(0)
@@ -77,7 +77,7 @@ class Tiles:
         self.kernels.centre(self.values, self.values[0], self.moments, 0, True, self.panel)
         self.products.prepare(self.panel, False)
         rows = [self.tiles[i * (i + 1) // 2 :][: i + 1] for i in range(self.strips)]
-        groups = [(i, j, row[j : j + 2]) for i, row in enumerate(rows) for j in range(0, i + 1, 2)]
+        groups = [(i, 0, row) for i, row in enumerate(rows)]
         list(self.products.add(self.panel, groups))
 
     def corner(self):

@@ -12,9 +12,22 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from ....chunked.arrays import ceil_div, spans
 from ....clusters.device import single_threaded_blas
-from ._panel import ADDED, FACTORS, MEANS, RATIOS, SCALES, SQUARES, SUMS, Group, RowWeights
-from ._plan import SUM_ROWS
+from ._panel import (
+    ADDED,
+    FACTORS,
+    MEANS,
+    RATIOS,
+    SCALES,
+    SQUARES,
+    SUM_ROWS,
+    SUMS,
+    Group,
+    RowWeights,
+)
+
+_THREAD_COLUMNS, _THREAD_VALUES = 64, 1 << 17  # the least that a thread is started to centre
 
 
 def centre(
@@ -25,14 +38,38 @@ def centre(
     centred: bool,
     panel: np.ndarray,
     weights: RowWeights | None = None,
+    threads: int = 1,
 ) -> None:
-    means, squares, sums, added = (moments[row] for row in (MEANS, SQUARES, SUMS, ADDED))
     each, total = (weights.values, weights.total) if weights else (np.empty(0), float(len(piece)))
-    _centre(piece, each, total, shifts, means, squares, sums, added, float(seen), centred, panel)
+
+    def centre_strip(span: tuple[int, int]) -> None:
+        at = slice(*span)
+        statistics = (moments[row, at] for row in (MEANS, SQUARES, SUMS, ADDED))
+        _centre(
+            piece,
+            at.start,
+            each,
+            total,
+            shifts[at],
+            *statistics,
+            float(seen),
+            centred,
+            panel[:, at],
+        )
+
+    columns = piece.shape[1]
+    width = max(ceil_div(columns, threads), _THREAD_COLUMNS, _THREAD_VALUES // len(piece))
+    first, *others = spans(0, columns, width)
+    with ThreadPoolExecutor(threads, "outcore") as pool:
+        centring = pool.map(centre_strip, others)
+        centre_strip(first)
+        list(centring)
 
 
 class CpuProducts:
-    def __init__(self, moments: np.ndarray, work: np.ndarray, side: int, tensor: bool) -> None:
+    def __init__(
+        self, moments: np.ndarray, work: np.ndarray, halves: np.ndarray, side: int
+    ) -> None:
         self._moments, self._work, self._side = moments, work, side
 
     def prepare(self, panel: np.ndarray, corr: bool) -> None:
@@ -122,6 +159,7 @@ def _compiled_offset(value: Any, shift: Any) -> Any:
 @numba.njit(nogil=True, cache=True)
 def _centre(
     piece: np.ndarray,
+    left: int,
     weights: np.ndarray,
     total: float,
     shifts: np.ndarray,
@@ -133,22 +171,23 @@ def _centre(
     centred: bool,
     panel: np.ndarray,
 ) -> None:
-    rows, columns = piece.shape
+    """`centre`, of as many columns from `left` on as the other arrays have."""
+    rows, columns = len(piece), len(shifts)
     short = np.zeros(columns)  # even in float64, a long sum of like values drifts
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
-            weight = weights[row] if len(weights) else 1.0
+            values, weight = piece[row, left:], weights[row] if len(weights) else 1.0
             for column in range(columns):
-                short[column] += weight * _offset(piece[row, column], shifts[column])
+                short[column] += weight * _offset(values[column], shifts[column])
         for column in range(columns):
             sums[column], short[column] = sums[column] + short[column], 0
     for column in range(columns):
         sums[column] /= total if total else 1.0
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
-            root = math.sqrt(weights[row]) if len(weights) else 1.0
+            values, root = piece[row, left:], math.sqrt(weights[row]) if len(weights) else 1.0
             for column in range(columns):
-                deviation = _offset(piece[row, column], shifts[column]) - centred * sums[column]
+                deviation = _offset(values[column], shifts[column]) - centred * sums[column]
                 deviation *= root
                 panel[row, column] = deviation
                 short[column] += deviation * deviation

@@ -22,12 +22,13 @@ from ._edge_table import check_room, write_edges
 from ._measures import Complex, Measure, Pairwise
 from ._merge import merge, unmerged
 from ._pair_store import PairStore
-from ._plan import CovLayout, CovPlan, Shape, plan_cov
+from ._plan import CovLayout, CovPlan, plan_cov
 from ._problem import CovProblem
 from ._ranks import rank_columns
 from ._repeats import count_once, keep_digests, plan_counting
 from ._request import Request
 from ._samples import Samples
+from ._shape import Shape
 from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
@@ -97,7 +98,6 @@ def covariance(
         measure=measure,
         plan=plan,
         layered=bool(classes) and not request.pooled,
-        tensor=request.tensor,
         edges=request.edges,
         earlier=earlier,
         store=pieces.folder / "statistics" if request.edges else store,
@@ -252,6 +252,7 @@ def _shape(
         edges=edges and (edges.top or 0),
         rereads=request.pairwise,
         against=samples.others * measure.expansion,
+        tensor=request.tensor,
         weighted=weights is not None,
         method=method,
     )

@@ -12,7 +12,7 @@ from ._panel import Group, RowWeights
 class PanelProducts(Protocol):
     """Sums `panel.T @ panel` into tiles. The panel is strips, each as wide as a tile.
 
-    Each column is scaled so that its squares sum to just under 2^30. So no tile overflows or
+    Each column is scaled so that its squares sum to between 2^20 and 2^30. So no tile overflows or
     underflows, whatever the data's units.
     """
 
@@ -39,17 +39,18 @@ class CovarianceKernels(Protocol):
         centred: bool,
         panel: Array,
         weights: RowWeights | None = None,
+        threads: int = 1,
     ) -> None:
         """Add a piece's rows to the `seen` rows' moments, and to `panel` less their own mean.
 
         `panel` has one row more than the piece. That row is Chan's correction, so that `panel.T @
         panel` is just what the piece adds to the co-moments. Unless `centred`, the squares and the
         panel are about the shifts instead. With `weights`, each of those sums is weighted, and
-        `seen` is the earlier rows' weight.
+        `seen` is the earlier rows' weight. A CPU shares the columns among `threads`.
         """
 
-    def make_products(self, moments: Array, work: Array, side: int, tensor: bool) -> PanelProducts:
-        """Start a sum of products. With `tensor`, a GPU may use its tensor cores."""
+    def make_products(self, moments: Array, work: Array, halves: Array, side: int) -> PanelProducts:
+        """Start a sum of products. A GPU uses its tensor cores unless `halves` is empty."""
         ...
 
     def finish(

@@ -6,6 +6,8 @@ from ....clusters.device import Array
 
 Group = tuple[int, int, Array]  # a strip, another, and the tiles of the first by the other and on
 
+SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
+
 MEANS = 0  # of the rows so far, less the column's shift
 SQUARES = 1  # their summed squared deviations
 SUMS, ADDED = 2, 3  # zeros, in which to add up one piece's values and squares

@@ -6,72 +6,23 @@ divided by rows, which costs a set of partial tiles for each part. The plan take
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
-from ....chunked.arrays import Source, ceil_div, spans
+from ....chunked.arrays import ceil_div, spans
 from ....chunked.display import Rectangle, Tiling
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
-from ..panels import PiecePlan, plan_pieces, stored_bytes
-from .sums import IntegerPlan, Method, SparsePlan, plan_sums, row_seconds
+from ..panels import stored_bytes
+from ._panel_plan import PanelPlan, plan_panels, widened
+from ._shape import LARGEST_TILE, Shape, triangle
+from .sums import IntegerPlan, SparsePlan, plan_sums, row_seconds
 
-SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
-_LARGEST_TILE = 2048
-_PANEL_ROWS = {"cpu": SUM_ROWS, "gpu": 4 * SUM_ROWS}
-_WORK_BYTES = 32 << 20  # of products that should stay in a GPU's cache
 _CLASS_BYTES = 6 << 10  # the Python objects that describe a class, in a task and in its copies
 _FLOPS = {"cpu": 5e10, "gpu": 5e13}  # rough rates, which only have to rank plans
 _READ_RATE, _WRITE_RATE, _TASK_SECONDS = 2e9, 1e9, 0.02
 _UNIT_SECONDS = {"cpu": 4, "gpu": 20}  # the most that a kill should lose
-
-
-@dataclass(frozen=True)
-class Shape:
-    """All that a plan depends on, besides the budget."""
-
-    source: Source  # any class's rows, as the real columns that are multiplied
-    counts: tuple[int, ...]  # each class's rows
-    pooled: bool
-    dtype: np.dtype  # of the products
-    result: np.dtype
-    expansion: int = 1  # columns that are multiplied for each variable
-    merged: bool = False  # whether an earlier result is added
-    edges: int | None = None  # in place of a matrix: how many for each variable, or 0 if unknown
-    rereads: bool = False  # whether a thread that finishes a tile may read its variables again
-    against: int = 0  # if any, the first columns: tiles are then of all the others by these
-    weighted: bool = False
-    method: Method | None = None  # of summing, where that is not by centred panels
-
-    @property
-    def columns(self) -> int:
-        return self.source.shape[1]
-
-    @property
-    def result_shape(self) -> tuple[int, int]:
-        """Of each matrix."""
-        rows = (self.columns - self.against) // self.expansion
-        return rows, self.against // self.expansion or rows
-
-    def strips(self, tile: int) -> tuple[int, int]:
-        """How many the tiles have down, and across."""
-        down = ceil_div(self.columns - self.against, tile)
-        return down, ceil_div(self.against, tile) or down
-
-    def blocks(self, tile: int, block: int) -> int:
-        """How many blocks cover the tiles."""
-        down, across = (ceil_div(strips, block) for strips in self.strips(tile))
-        return down * across if self.against else _triangle(down)
-
-    def passes(self, tile: int, block: int) -> int:
-        return ceil_div(self.strips(tile)[1], block)
-
-    @property
-    def matrices(self) -> list[range]:
-        """The classes that go into each matrix of the result."""
-        classes = range(len(self.counts))
-        return [classes] if self.pooled else [classes[index : index + 1] for index in classes]
 
 
 @dataclass(frozen=True)
@@ -101,20 +52,6 @@ class Unit:
     @property
     def tiles(self) -> list[tuple[int, int]]:
         return [(i, j) for i in self.down for j in self.across if j <= i]
-
-
-@dataclass(frozen=True)
-class PanelPlan:
-    """Summing by centred panels, which suits any input."""
-
-    pieces: PiecePlan
-    piece: tuple[int, int]  # the rows and columns of one
-    arrays: tuple[Buffer, ...]
-    loose: int
-
-    @property
-    def inbound(self) -> Ring:
-        return self.pieces.inbound
 
 
 @dataclass(frozen=True)
@@ -213,17 +150,13 @@ def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan 
 
 def _tile_side(shape: Shape, budget: Budget) -> int:
     room = min(budget.device_room // 32, budget.host_room // 32, 2 * budget.slot)
-    largest = min(_LARGEST_TILE, power_of_two_below(math.isqrt(room // shape.dtype.itemsize)))
+    largest = min(LARGEST_TILE, power_of_two_below(math.isqrt(room // shape.dtype.itemsize)))
     columns = max(shape.against, shape.columns - shape.against)
     if shape.against:  # tiles are square, and most of a large one would be empty
         largest = min(largest, max(256, shape.columns - columns))
     step = math.lcm(16, shape.expansion)  # tensor cores need 16, and a variable stays in one tile
     even = ceil_div(columns, ceil_div(columns, max(step, largest // step * step)))
     return columns if columns <= step else ceil_div(even, step) * step
-
-
-def _triangle(side: int) -> int:
-    return side * (side + 1) // 2
 
 
 def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
@@ -279,10 +212,10 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
     (strips, across), blocks = shape.strips(tile), shape.blocks(tile, block)
     buffers, summing = _buffers(shape, tile, block, partials > 0, budget)
     if not shape.method:
-        spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
+        spare = budget.spare_on_device(widened(buffers, block, budget)) * 3 // 4
         deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
         buffers, summing = deeper if budget.holds(deeper[0]) else (buffers, summing)
-        buffers = _widened(buffers, block, budget)
+        buffers = widened(buffers, block, budget)
     parts, passes = _parts(shape, layout), shape.passes(tile, block)
     seconds = _seconds(shape, passes, budget) / blocks
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
@@ -319,20 +252,23 @@ def _buffers(
 ) -> tuple[Buffers, PanelPlan | IntegerPlan | SparsePlan]:
     down, across = (min(block, strips) for strips in shape.strips(tile))
     whole = not shape.against and shape.passes(tile, block) == 1
-    tiles = _triangle(down) if whole else down * across
+    tiles = triangle(down) if whole else down * across
     width = tile * (down if whole else down + across)
+
+    # Tiles leave as the result's values, or else in float64 for the host to go on with. With room
+    # to spare, a GPU multiplies a row of tiles while the row before, and its mirror, wait to leave.
+    folded = shape.expansion > 1
+    leaving = max(tile * tile * (8 if partial or folded else shape.result.itemsize), 4096)
+    waiting = min(2 * across, spare // 4 // leaving) if budget.device == "gpu" else 0
     if shape.method:
         summing = plan_sums(shape.method, shape.source, max(1, *shape.counts), tile, width, budget)
     else:
-        summing = _plan_panels(shape, tile, block, tiles, width, budget, spare)
+        summing = plan_panels(shape, tile, block, tiles, width, budget, spare - waiting * leaving)
     inbound = summing.inbound
-
-    # Tiles leave as the result's values, or else in float64 for the host to go on with.
-    folded = shape.expansion > 1
-    leaving = tile * tile * (8 if partial or folded else shape.result.itemsize)
     writing = (7 * leaving if folded else 0) + 2048 * tile
-    writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
-    outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
+    room = max(inbound.slots * inbound.size, budget.host_room // 16)
+    writers = min(room // (leaving + writing), inbound.slots, 2 * tiles)
+    outbound = Ring(max(2, writers), leaving, depth=waiting + (3 if writers > 2 else 2))
 
     loose = summing.loose + outbound.slots * writing + _CLASS_BYTES * len(shape.counts) + 64 * width
     if shape.rereads:  # writers read only once the readers are done, and take over their memory
@@ -343,62 +279,3 @@ def _buffers(
         Buffer("moments", (7, width), "float64"),
     )
     return Buffers(budget.device, inbound, outbound, arrays, loose=loose), summing
-
-
-def _plan_panels(
-    shape: Shape, tile: int, block: int, tiles: int, width: int, budget: Budget, spare: int
-) -> PanelPlan:
-    size, gpu, rows = shape.dtype.itemsize, budget.device == "gpu", max(1, *shape.counts)
-    pieces = plan_pieces(shape.source, budget, rows)
-
-    # One panel fills while the other is multiplied. They take a fifth of the device, and any spare.
-    span = min(shape.columns, block * tile)
-    depth = max(_PANEL_ROWS[budget.device], (4 if gpu else 1) * pieces.capacity // span)
-    depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
-    height, across = pieces.cut(depth, span, ceil_div(width, block * tile), shape.expansion)
-    weights = 0  # that are read at a time, which takes as much again twice
-    if shape.weighted:
-        height = min(height, pieces.inbound.size // 32)
-        weights = min(pieces.inbound.size // 32 // height, ceil_div(rows, height)) * height
-    depth = max(1, depth // height) * (height + 1)
-
-    sums = min(
-        depth // SHORT_SUM, min(_WORK_BYTES, budget.device_room // 16) // (tile * tile * size)
-    )
-    threads = min(budget.threads, max(2, budget.device_room // (16 * tile * tile * size)))
-    if gpu:
-        products = sums if sums >= 4 else 0
-    elif tiles > threads:
-        products = threads
-    else:
-        products = 1
-    packing = 0 if gpu else products * _packed(tile, tile, depth) * size
-    arrays = (
-        Buffer("panels", (2, depth, width), shape.dtype.name),
-        Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
-        Buffer("shifts", (width,), pieces.dtype.name),
-        Buffer("weights", (weights,), "float64"),
-        *pieces.arrays,
-    )
-    return PanelPlan(pieces, (height, across), arrays, pieces.loose + packing + 32 * weights)
-
-
-def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
-    """A CPU's products span several small tiles, while that leaves two for each thread."""
-    tiles, panels, work, *rest = buffers.arrays
-    threads, side, _ = work.shape
-    if budget.device == "gpu":
-        return buffers
-    for most in range(min(block, _LARGEST_TILE // side, tiles.shape[0] // (2 * threads)), 1, -1):
-        width = side * ceil_div(block, ceil_div(block, most))
-        arrays = tiles, panels, replace(work, shape=(threads, side, width)), *rest
-        more = _packed(side, width, panels.shape[1]) - _packed(side, side, panels.shape[1])
-        loose = buffers.loose + threads * more * np.dtype(work.dtype).itemsize
-        if budget.holds(wider := replace(buffers, arrays=arrays, loose=loose)):
-            return wider
-    return buffers
-
-
-def _packed(height: int, width: int, depth: int) -> int:
-    """The values that BLAS copies for itself in one product."""
-    return (height + min(width, 384)) * min(depth, 512)

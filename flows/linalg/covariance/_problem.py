@@ -15,7 +15,8 @@ from ._moments import Moments
 from ._pair_moments import join_pairs, pair_values
 from ._pair_store import PairStore
 from ._pairs import SecondPass, pair_moments
-from ._plan import CovPlan, RowPart, Shape
+from ._plan import CovPlan, RowPart
+from ._shape import Shape
 from ._start import EarlierResult
 from ._weights import Weights, WeightSum
 
@@ -31,7 +32,6 @@ class CovProblem:
     measure: Measure
     plan: CovPlan
     layered: bool  # whether the result has an axis of classes
-    tensor: bool
     edges: EdgeRule | None
     earlier: EarlierResult | None
     store: Path  # for the variables' statistics

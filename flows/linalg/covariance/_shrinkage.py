@@ -21,8 +21,9 @@ from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
 from ...core import Context
-from ._plan import CovPlan, Shape
+from ._plan import CovPlan
 from ._problem import CovProblem
+from ._shape import Shape
 
 MatrixTile = tuple[int, int, int]  # a matrix, and a tile's two strips
 RowRange = tuple[int, int, range]  # a matrix, one of its classes, and some rows of that

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from ..panels import stream_pieces
 from ._kernels import covariance_kernels
 from ._moments import Moments
 from ._panel import FACTORS, MEANS, SQUARES, RowWeights
-from ._plan import PanelPlan, RowPart, Unit
+from ._panel_plan import PanelPlan
+from ._plan import RowPart, Unit
 from ._problem import CovProblem, Tile
 from .sums import Block
-
-_TILES_AT_ONCE = 2  # as many full tiles as stay in a GPU's cache
 
 
 def compute_tiles(
@@ -150,48 +148,54 @@ class _PanelBlock(_TileBlock):
 
         arrays, width = space.arrays, len(self._slots) * self._side
         self._tiles = arrays["tiles"][: len(tiles)]
-        self._shifts, self._panels = arrays["shifts"], [p[:, :width] for p in arrays["panels"]]
+        self._shifts, self._panel = arrays["shifts"], arrays["panel"][:, :width]
         self._tiles.fill(0)
         self._shifts.fill(0)
         for strip in (each[-1] for each in self._sides):  # which may be narrow
-            for panel in self._panels:
-                panel[:, self._place(strip).stop : (self._slots[strip] + 1) * self._side] = 0
+            self._panel[:, self._place(strip).stop : (self._slots[strip] + 1) * self._side] = 0
         self._products = self._kernels.make_products(
-            self._moments, arrays["work"], self._side, problem.tensor
+            self._moments, arrays["work"], arrays["halves"], self._side
         )
         self._groups = list(self._neighbours())
 
     def run(self, progress: Callable[[float], None]) -> None:
-        """While a panel fills, the one before is multiplied, a few tiles after each piece."""
+        """Rows are multiplied soon after they arrive, but for a whole panel of the last.
+
+        Those are added to a row of tiles at a time, which is written while the next is finished.
+        """
         problem, segments, height = self._problem, self._part.segments, self._plan.piece[0]
         parts = [(self._source(index), rows) for index, rows in segments]
         pieces = stream_pieces(self._space, self._plan.pieces, parts, list(self._pieces), height)
-        depth, total = len(self._panels[0]), sum(len(rows) for _, rows in segments)
-        pace = ceil_div(len(self._groups), depth // (height + 1) * len(self._pieces))
-        pending: Iterator[range] = iter(())
+        depth, total = len(self._panel), sum(len(rows) for _, rows in segments)
+        # The rows that have yet to go through the panel. It has one more for each band.
+        coming = total + sum(
+            ceil_div(rows.stop, height) - rows.start // height for _, rows in segments
+        )
         filled, seen, centred = 0, 0, problem.measure.centred
         for segment, (index, rows) in enumerate(segments):
             self._moments[MEANS].fill(0)
             weight = 0.0  # of the segment's rows so far
             for band, weights in self._bands(index, rows):
-                if filled + len(band) + 1 > depth:
-                    pending, filled = self._multiply(pending, filled), 0
-                panel = self._panels[0][filled : filled + len(band) + 1]
+                due = filled >= self._plan.rows and coming > depth
+                if due or filled + len(band) + 1 > depth:
+                    _exhaust(self._multiply(filled))
+                    filled, coming = 0, coming - filled
+                panel = self._panel[filled : filled + len(band) + 1]
                 for place in self._pieces.values():
                     piece = next(pieces).values
                     if centred and not weight:  # so that a constant column is exactly 0
                         self._shifts[place] = piece[weights.heaviest if weights else 0]
                     statistics = self._shifts[place], self._moments[:, place], weight
-                    self._kernels.centre(piece, *statistics, centred, panel[:, place], weights)
-                    _exhaust(islice(pending, pace))
+                    self._kernels.centre(
+                        piece, *statistics, centred, panel[:, place], weights, self._plan.threads
+                    )
                 filled, seen = filled + len(panel), seen + len(band)
                 weight += weights.total if weights else len(band)
                 progress(seen / total)
             moments = self._fetch_moments(weight)
             self._save_moments(segment, moments)
-        next(pieces, None)  # ends the feed, which frees the last piece's slot
 
-        for group in self._multiply(pending, filled):  # each tile leaves as soon as it is whole
+        for group in self._multiply(filled):
             for index in group:
                 self._emit(self._names[index], self._tiles[index], moments, partial(progress, 1))  # pyright: ignore[reportPossiblyUnboundVariable]
 
@@ -211,18 +215,17 @@ class _PanelBlock(_TileBlock):
                 yield range(start, stop), RowWeights(room[own], total, heaviest)
 
     def _neighbours(self) -> Iterator[range]:
+        """The runs of tiles that lie side by side in a row."""
         start = 0
         for index, (i, j) in enumerate([*self._names, (-1, -1)]):
             first = self._names[start]
-            if index - start == _TILES_AT_ONCE or (i, j) != (first[0], first[1] + index - start):
+            if (i, j) != (first[0], first[1] + index - start):
                 yield range(start, index)
                 start = index
 
-    def _multiply(self, earlier: Iterator[range], rows: int) -> Iterator[range]:
-        """Finish the earlier panel and turn to this one. Each step adds it to a group of tiles."""
-        _exhaust(earlier)
-        panel = self._panels[0][:rows]
-        self._panels.reverse()
+    def _multiply(self, rows: int) -> Iterator[range]:
+        """Each step adds so many rows of the panel to a group of tiles."""
+        panel = self._panel[:rows]
         self._products.prepare(panel, self._corr)
 
         groups = []

@@ -1,4 +1,4 @@
-// Covariance kernels. _kernels.py says what each computes; cuBLAS does the products.
+// Covariance kernels. _kernels.py says what each computes; products.cu has those around the products.
 
 #ifndef RAW
 #define RAW float   // the input's type, or the output's
@@ -69,84 +69,6 @@ extern "C" __global__ void merge_means(double total, Index columns, double seen,
     squares[at.column] += added[at.column] + correction * correction;
     means[at.column] += step * share;
     sums[at.column] = added[at.column] = 0;
-}
-
-extern "C" __global__ void update_scales(Index columns, Index corr, const double* squares,
-                                         double* scales, double* ratios, double* factors) {
-    const Place at(columns);
-    if (at.row > 0) return;
-    const double square = squares[at.column], before = scales[at.column];
-    double scale = square * 0;  // 0 for a constant column, and NaN for one that is not finite
-    if (square > 0 && scale == 0) {
-        int exponent;
-        frexp(square, &exponent);
-        scale = ldexp(1.0, 15 - ((exponent + 1) >> 1));
-    }
-    const double plain = scale != 0 ? 1 / scale : 0;
-    scales[at.column] = scale;
-    ratios[at.column] = before != 0 ? scale / before : 0;
-    factors[at.column] = corr ? plain / sqrt(square) : plain;
-}
-
-extern "C" __global__ void scale_panel(REAL* panel, Index rows, Index columns, Index pitch,
-                                       const double* scales) {
-    const Place at(columns);
-    if (at.row < rows) panel[at.row * pitch + at.column] *= scales[at.column];
-}
-
-__device__ inline unsigned short to_half(float value) {
-    unsigned short half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
-}
-
-__device__ inline float from_half(unsigned short half) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-    return value;
-}
-
-// Scales the panel and splits each value into two float16s, in place: a strip's row of `side`
-// floats becomes its high halves and then its low halves. One block takes one such row.
-extern "C" __global__ void split_panel(float* panel, Index strips, Index side, Index pitch,
-                                       const double* scales) {
-    constexpr int THREADS = 256, ITEMS = 8;  // so a side may be up to 2,048
-    const Index first = blockIdx.x % strips * side;
-    float* row = panel + blockIdx.x / strips * pitch + first;
-    float values[ITEMS];
-#pragma unroll
-    for (int item = 0; item < ITEMS; item++) {
-        const int column = item * THREADS + threadIdx.x;
-        if (column < side) values[item] = row[column] * scales[first + column];
-    }
-    __syncthreads();
-    unsigned short* halves = reinterpret_cast<unsigned short*>(row);
-#pragma unroll
-    for (int item = 0; item < ITEMS; item++) {
-        const int column = item * THREADS + threadIdx.x;
-        if (column >= side) break;
-        const unsigned short high = to_half(values[item]);
-        halves[column] = high;
-        halves[side + column] = to_half(values[item] - from_half(high));
-    }
-}
-
-// Brings `count` tiles, side by side, to the new scales.
-extern "C" __global__ void rescale_tiles(REAL* tiles, Index count, Index side, const double* down,
-                                         const double* across) {
-    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, width = side, row = i / width;
-    if (row >= count * side) return;
-    const double ratio = down[row % width] * across[row / width * width + i % width];
-    if (ratio != 1) tiles[i] *= ratio;
-}
-
-extern "C" __global__ void add_products(const REAL* products, Index count, Index size, REAL* tile) {
-    const Index i = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (i >= size) return;
-    double sum = tile[i];
-#pragma unroll 8
-    for (Index each = 0; each < count; each++) sum += products[each * size + i];
-    tile[i] = sum;
 }
 
 enum Side { BELOW, ABOVE, DIAGONAL };

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from outcore.chunked.arrays._append import chunks_for
 from outcore.chunked.arrays._zarr import ChunkedArray
 from outcore.clusters.memory._budget import Budget, attempt
-from outcore.flows.linalg.covariance._plan import Shape, plan_cov
+from outcore.flows.linalg.covariance._plan import plan_cov
+from outcore.flows.linalg.covariance._shape import Shape
 
 GIB, FLOAT32 = 1 << 30, np.dtype("float32")
 
