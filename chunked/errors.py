@@ -76,6 +76,10 @@ class OutputError(OutcoreError):
     """
 
 
+class AlreadyRunning(OutputError):
+    """Another run of a batch flow holds its lock."""
+
+
 class BudgetError(OutcoreError):
     """The job does not fit its memory budget, or another process has taken that memory.
 

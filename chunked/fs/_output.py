@@ -54,11 +54,19 @@ class Output:
     _LEFT: frozenset[str] = frozenset()  # names in `partial` that may outlast its lock
 
     def __init__(
-        self, name: str, overwrite: bool = False, durable: bool = False, in_place: bool = False
+        self,
+        name: str,
+        overwrite: bool = False,
+        durable: bool = False,
+        in_place: bool = False,
+        format: str | None = None,
     ) -> None:
-        """`in_place` is for a store that will be added to, and so needs only the lock."""
+        """`in_place` is for a store that will be added to, and so needs only the lock.
+
+        A `format` is for an output that we do not write ourselves, and whose name may be any.
+        """
         self.path, self._in_place = as_path(name), in_place
-        self.format = format_of(name)
+        self.format = format_of(name) if format is None else format
         self.partial = as_path(f"{self.path}.partial")
         self._lock_file, self._replaced = self.partial / "outcore.lock", self.partial / "replaced"
         self._overwrite, self._durable = overwrite, durable

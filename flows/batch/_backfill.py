@@ -10,10 +10,10 @@ from ...chunked.formats import portable_identity
 from ...chunked.fs import is_remote
 from ...chunked.stores.graph import choose, numbers_in
 from ._contents import digest_of
-from ._file import FlowFile
+from ._file import PYTHON, FlowFile
 from ._history import AppliedBatch, history_of, is_graph
 from ._ledger import Ledger
-from ._steps import Step, place_of
+from ._steps import Step, StepPath, place_of
 
 
 def latest_date(file: FlowFile, date: datetime.date, ledger: Ledger) -> str | None:
@@ -38,7 +38,22 @@ def note_snapshot(store: Path, date: str, ledger: Ledger) -> None:
 
 def as_of(step: Step, date: str, ledger: Ledger) -> Step:
     """The step, with the snapshot that its graph had on this date."""
-    graph = step.reads["input"]
+    if step.command != PYTHON:
+        return _at_snapshot(step, step.reads["input"], date, ledger)
+    for place in step.reads.values():
+        if _at_snapshot(step, place, date, ledger).snapshot not in (None, _newest(place)):
+            raise InputError(
+                f"{place.name} has changed since {date}, and a function would read it as it is "
+                "now. Export it to a path with {date} in an earlier step, and read that."
+            )
+    return step
+
+
+def _newest(place: StepPath) -> int | None:
+    return choose(place.path, None) if is_graph(place.path) else None
+
+
+def _at_snapshot(step: Step, graph: StepPath, date: str, ledger: Ledger) -> Step:
     if not step.dated or graph.dated or "snapshot" in step.options or not is_graph(graph.path):
         return step
     seen = ledger.snapshots.get(str(portable_identity(graph.path)), {})

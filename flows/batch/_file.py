@@ -16,7 +16,8 @@ from ...chunked.errors import first_line
 from ...chunked.fs import as_path, is_remote
 from ..spec import COMMON, WHERE, Option, PathLike, Switch, commands, whole_number
 
-_STEP_COMMANDS = [name for name, spec in commands().items() if spec.is_job]
+PYTHON = "python"  # a step that calls a function of the user's own
+_STEP_COMMANDS = [*(name for name, spec in commands().items() if spec.is_job), PYTHON]
 _TOP = "schedule", "timezone", "retries", "retry-delay", "defaults", "steps"
 PERMITS = {  # keys that steps have, and their commands do not
     "import-graph": ["forget_updates"],
@@ -71,7 +72,35 @@ class FlowFile:
         return moment.astimezone(zone).date()
 
 
+class _Call(Option):
+    """A function, as `module:function`."""
+
+    def from_file(self, value: Any) -> Any:
+        fits = type(value) is str and re.fullmatch(r"\w+(\.\w+)*:\w+", value)
+        return self._expect(bool(fits), 'written like "module:function"', value)
+
+
+class _Arguments(Option):
+    """Keywords for a function."""
+
+    def from_file(self, value: Any) -> Any:
+        return self._expect(type(value) is dict, "a table, such as {days = 7}", value)
+
+
+class _Paths(Option):
+    """One path, or a list of them."""
+
+    def from_file(self, value: Any) -> Any:
+        return [
+            Option.from_file(self, each) for each in (value if type(value) is list else [value])
+        ]
+
+
 def flags_of(command: str) -> dict[str, Option]:
+    if command == PYTHON:
+        call = _Call(name="call", required=True, from_defaults=False)
+        own = {"call": call, "arguments": _Arguments(name="arguments", from_defaults=False)}
+        return own | {name: COMMON[name] for name in (*WHERE, "overwrite")}
     permits = {key: Switch(name=key) for key in PERMITS.get(command, ())}
     return commands()[command].flags | permits
 
@@ -95,12 +124,16 @@ def _entry(
             hint = _closest(str(command), _STEP_COMMANDS) or f"Choose {', '.join(_STEP_COMMANDS)}."
             raise InputError(f"{command!r} is not a command that a step can run. {hint}")
         flags = flags_of(command)
-        paths = ["input", "out"] if commands()[command].has_output else ["input"]
+        paths = (
+            ["input", "out"] if command == PYTHON or commands()[command].has_output else ["input"]
+        )
         own = [_key(each) for each in flags if each != "cluster"]
         if "cluster" in table:
             raise InputError("all steps run on one cluster, so put `cluster` in [defaults].")
         _refuse_unknown(table, ["run", *paths, *own], command)
         flags |= {path: Option(name=path) for path in paths}
+        if command == PYTHON:
+            flags["input"] = _Paths(name="input")
         inherited = _inherited(flags)
         keys = {key: value for key, value in defaults.items() if key in inherited} | table
         given = {key.replace("-", "_"): value for key, value in keys.items()}

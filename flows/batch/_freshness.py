@@ -52,7 +52,7 @@ def recipe_of(step: Step) -> str:
 
 def _digest(step: Step, inputs: dict[str, Any]) -> str:
     options = {key: value for key, value in step.options.items() if key not in _NO_EFFECT}
-    described = json.dumps([step.command, options, inputs], sort_keys=True)
+    described = json.dumps([step.command, options, inputs], sort_keys=True, default=str)
     return hashlib.sha256(described.encode()).hexdigest()
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import locket
 
 from ...chunked import OutputError, StoreError
+from ...chunked.errors import AlreadyRunning
 from ...chunked.fs import as_path, replacing, sync
 from ..io import RowDigest
 
@@ -40,7 +41,7 @@ class Ledger:
             try:
                 stack.enter_context(locket.lock_file(str(self.folder / "lock"), timeout=0))
             except locket.LockError:
-                raise OutputError(
+                raise AlreadyRunning(
                     f"another run of {self._file} is under way. Wait for it to end."
                 ) from None
             self.load()

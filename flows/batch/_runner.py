@@ -2,18 +2,20 @@
 
 import datetime
 import logging
+import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, Any, Unpack
+from functools import cache, partial
+from typing import Annotated, Any, NamedTuple, Unpack
 
 from ...chunked import InputError, OutcoreError
-from ...chunked.errors import naming_disk_errors
-from ...clusters.launch import client_kept
-from ..spec import WHERE, Option, Options, PathLike, Switch, flow
+from ...chunked.errors import listing, naming_disk_errors
+from ...clusters.launch import client_kept, list_ended
+from ...clusters.monitor import Listing
+from ..spec import WHERE, Names, Option, Options, PathLike, Switch, flow
 from ._backfill import latest_date
 from ._file import FlowFile
 from ._ledger import Ledger, write_durably
@@ -25,6 +27,29 @@ from ._steps import Step, steps_of
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]
 
 
+class Selection(NamedTuple):
+    """The steps that a run is asked for."""
+
+    left_out: frozenset[str] = frozenset()
+    forced: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, file: FlowFile, only: Any, force: Any) -> "Selection":
+        commands = {entry.name: entry.command for entry in file.entries}
+        taken, forced = (frozenset([n] if isinstance(n, str) else n or ()) for n in (only, force))
+        for name in sorted(taken | forced):
+            if name not in commands:
+                raise InputError(
+                    f"{file.path} has no step {name!r}. It has {listing([*commands])}."
+                )
+            if name in forced and commands[name] == "update":
+                raise InputError(
+                    f"--force {name}: an update applies each batch once. To apply them all again, "
+                    "force the step that imports the graph."
+                )
+        return cls(frozenset(commands.keys() - taken - forced if taken else ()), forced)
+
+
 @flow("run the steps of a batch flow that are out of date", reads="flow file", is_job=False)
 def run(
     path: PathLike,
@@ -33,6 +58,14 @@ def run(
         datetime.date | str | None, Option("for {date} in its paths (default: today)", "YYYY-MM-DD")
     ] = None,
     dry_run: Annotated[bool, Switch("check the file, and say which steps would run")] = False,
+    only: Annotated[
+        str | Sequence[str] | None,
+        Names("take no other step; repeat it for more", "STEP", repeats=True),
+    ] = None,
+    force: Annotated[
+        str | Sequence[str] | None,
+        Names("run this step even if it is up to date; repeat it for more", "STEP", repeats=True),
+    ] = None,
     say: Callable[[str], object] = lambda line: None,
     **options: Unpack[Options],
 ) -> BatchReport:
@@ -47,8 +80,12 @@ def run(
         What `{date}` in a path stands for. By default, today.
     dry_run : bool, default=False
         Only check the file, and say which steps are due.
+    only : str or list of str, optional
+        Take only these steps. They read what the others last wrote.
+    force : str or list of str, optional
+        Run these steps even if they are up to date.
     say : callable, optional
-        It gets a line of text for each step.
+        It gets a line of text as each step starts, and one for how it went.
     **options
         Where to run, such as `device`, `cluster` and `memory`, in place of what the file says. See
         `flows.Options`.
@@ -75,7 +112,9 @@ def run(
     {'order': 'skipped'}
     """
     file = read_flow(path, options)
-    return run_file(file, _parsed(date) if date else None, dry_run, say)
+    return run_file(
+        file, _parsed(date) if date else None, dry_run, say, Selection.of(file, only, force)
+    )
 
 
 def read_flow(path: PathLike, options: Options) -> FlowFile:
@@ -91,6 +130,7 @@ def run_file(
     date: datetime.date | None,
     dry_run: bool,
     say: Callable[[str], object],
+    selection: Selection,
     attempt: Attempt = lambda step, work: bool(work and work()),
     scheduled: datetime.datetime | None = None,
 ) -> BatchReport:
@@ -98,6 +138,7 @@ def run_file(
     now, began = datetime.datetime.now(datetime.UTC), time.perf_counter()
     day = date or file.date_at(scheduled or now)
     steps, ledger = steps_of(file, day), Ledger(file.path)
+    taken = [step for step in steps if step.name not in selection.left_out]
     record = ledger.folder / f"{now:%Y-%m-%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:4]}.json"
     report = BatchReport(file.path, day.isoformat(), now.isoformat(timespec="seconds"), record)
 
@@ -105,11 +146,11 @@ def run_file(
         if date:
             ledger.latest = latest_date(file, date, ledger)
         backfill = bool(date and ledger.latest and report.date < ledger.latest)
-        return BatchRun(steps, report.date, backfill, ledger)
+        return BatchRun(steps, report.date, backfill, ledger, selection.forced)
 
     if dry_run:
         ledger.load()
-        return replace(report, record=None, finished=True, steps=_foreseen(this_run()))
+        return replace(report, record=None, finished=True, steps=_foreseen(taken, this_run()))
 
     def noted(finished: bool = False) -> BatchReport:
         so_far = replace(report, seconds=time.perf_counter() - began, finished=finished)
@@ -117,21 +158,27 @@ def run_file(
         return so_far
 
     with ledger.locked(), ExitStack() as cluster:
-        run, connect = this_run(), partial(_connect, steps, cluster)
+        run, connect = this_run(), partial(_connect, taken, cluster)
         try:
-            for step in steps:
+            for step in taken:
                 noted()
-                say(_attempt(step, report, attempt, partial(_work, step, run, connect, report)))
+                work = partial(_work, step, run, connect, say, report)
+                say(_attempt(step, report, attempt, work))
         except KeyboardInterrupt:
             noted()
             raise
+        if failures := [f"{name}: {error}" for name, error in report.errors.items()]:
+            address = taken[0].options.get("cluster")
+            list_ended(
+                Listing(f"run of {file.path.name}"), address, InputError("\n".join(failures))
+            )
         return noted(finished=True)
 
 
 def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[], bool]) -> str:
     """Returns a line that says how it went."""
     began = time.perf_counter()
-    if unmade := [name for name in step.needs if report.steps[name] in ("failed", "blocked")]:
+    if unmade := [name for name in step.needs if report.steps.get(name) in ("failed", "blocked")]:
         attempt(step, None)
         report.steps[step.name] = "blocked"
         return f"{step.name}: blocked by {', '.join(unmade)}"
@@ -152,10 +199,42 @@ def _attempt(step: Step, report: BatchReport, attempt: Attempt, work: Callable[[
 
 
 @naming_disk_errors()
-def _work(step: Step, run: BatchRun, connect: Callable[[], None], report: BatchReport) -> bool:
-    for each in take(step, run, connect):
-        report.reports.setdefault(step.name, []).append(each)
+def _work(
+    step: Step,
+    run: BatchRun,
+    connect: Callable[[], None],
+    say: Callable[[str], object],
+    report: BatchReport,
+) -> bool:
+    @cache
+    def start() -> None:
+        say(f"{step.name}: started")
+        connect()
+
+    with _named_in_notices(step.name):
+        for each in take(step, run, start):
+            reports = report.reports.setdefault(step.name, [])
+            if each:
+                reports.append(each)
     return step.name in report.reports
+
+
+@contextmanager
+def _named_in_notices(name: str) -> Iterator[None]:
+    """Put a step's name on what this thread logs."""
+    log, thread = logging.getLogger("outcore"), threading.get_ident()
+
+    def add_name(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            text = record.getMessage().removeprefix("outcore: ")
+            record.msg, record.args = f"outcore: {name}: {text}", None
+        return True
+
+    log.addFilter(add_name)
+    try:
+        yield
+    finally:
+        log.removeFilter(add_name)
 
 
 def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
@@ -169,12 +248,12 @@ def _connect(steps: Sequence[Step], stack: ExitStack) -> None:
         stack.enter_context(client_kept(device, max(filter(None, asked("workers")), default=None)))
 
 
-def _foreseen(run: BatchRun) -> dict[str, Status]:
+def _foreseen(steps: Sequence[Step], run: BatchRun) -> dict[str, Status]:
     found: dict[str, Status] = {}
-    for step in run.steps:
+    for step in steps:
         found[step.name] = "due"
         with suppress(InputError):  # such as an input that is not there yet
-            if all(found[name] == "skipped" for name in step.needs) and not has_work(step, run):
+            if "due" not in map(found.get, step.needs) and not has_work(step, run):
                 found[step.name] = "skipped"
     return found
 

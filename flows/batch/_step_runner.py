@@ -1,6 +1,6 @@
 """Taking one step: the call of its flow, and what the ledger learns from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +14,10 @@ from ...chunked.fs import OWN, is_zarr
 from ..core import Report
 from ._backfill import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes
+from ._file import PYTHON
 from ._freshness import is_due, origin_of, recipe_of
 from ._ledger import Ledger
+from ._python import call_function
 from ._replay import history_key, importer_of, owed_changes, prepare_import, remember
 from ._steps import Step, StepPath
 
@@ -28,18 +30,18 @@ class BatchRun:
     date: str
     backfill: bool  # whether the flow has run for a later date
     ledger: Ledger
+    forced: Collection[str] = ()  # steps that run even if they are up to date
 
 
 def has_work(step: Step, run: BatchRun) -> bool:
     if step.command == "update":
         return next(_changes(step, run), None) is not None
-    step = as_of(step, run.date, run.ledger) if run.backfill else step
-    return _is_due(step, run)
+    return _is_due(as_of(step, run.date, run.ledger) if run.backfill else step, run)
 
 
-def take(step: Step, run: BatchRun, connect: Callable[[], None]) -> Iterator[Report]:
-    """Yields the report of each call that it makes: none, if the step is up to date."""
-    ledger, source = run.ledger, step.reads["input"].path
+def take(step: Step, run: BatchRun, connect: Callable[[], None]) -> Iterator[Report | None]:
+    """Yields for each call that it makes, with a flow's report: never, if it is up to date."""
+    ledger = run.ledger
     if run.backfill:
         step = as_of(step, run.date, ledger)
 
@@ -58,13 +60,13 @@ def take(step: Step, run: BatchRun, connect: Callable[[], None]) -> Iterator[Rep
         pass
     elif step.out is None:
         begin()
-        outcome = _flow(step)(str(source), **step.options)
+        outcome = _flow(step)(str(step.reads["input"].path), **step.options)
         ledger.steps[step.name] = {"recipe": recipe_of(step)}  # as it has left its input
         yield getattr(outcome, "report", outcome)
     else:
         yield _write(step, step.out, run, begin)
-    if not run.backfill:
-        note_snapshot(source, run.date, ledger)
+    if not run.backfill and "input" in step.reads:
+        note_snapshot(step.reads["input"].path, run.date, ledger)
     if ledger.changed:
         ledger.save()
 
@@ -73,7 +75,7 @@ def _is_due(step: Step, run: BatchRun) -> bool:
     """A backfill does not put an earlier date's result where the latest is."""
     if run.backfill and step.latest and step.out and step.out.path.exists():
         return False
-    return is_due(step, run.ledger)
+    return step.name in run.forced or is_due(step, run.ledger)
 
 
 def _changes(step: Step, run: BatchRun) -> Iterator[tuple[Change, Step]]:
@@ -84,7 +86,7 @@ def _changes(step: Step, run: BatchRun) -> Iterator[tuple[Change, Step]]:
         yield change, step
 
 
-def _write(step: Step, place: StepPath, run: BatchRun, begin: Callable[[], None]) -> Report:
+def _write(step: Step, place: StepPath, run: BatchRun, begin: Callable[[], None]) -> Report | None:
     ledger, out, name = run.ledger, place.path, place.name
     if not step.options.get("overwrite") and not _may_replace(place, ledger):
         raise OutputError(
@@ -127,7 +129,9 @@ def _file_bytes(path: Path) -> int | None:
     return None if is_zarr(path) else bytes_at(path)
 
 
-def _call(step: Step, out: str, last: Path) -> Report:
+def _call(step: Step, out: str, last: Path) -> Report | None:
+    if step.command == PYTHON:
+        return call_function(step)
     reads = {key: str(place.path) for key, place in step.reads.items()}
     own = {**step.options, "overwrite": OWN, "durable": True}
     if step.snapshot is not None:

@@ -5,7 +5,7 @@ import graphlib
 import os
 import re
 import string
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import combinations
@@ -16,8 +16,9 @@ from ...chunked import InputError
 from ...chunked.formats import could_match
 from ...chunked.fs import PARTS, as_path, format_of, is_remote, is_within
 from ..spec import NameOrFile, Option, commands
-from ._file import PERMITS, Entry, FlowFile, flags_of, naming
+from ._file import PERMITS, PYTHON, Entry, FlowFile, flags_of, naming
 
+CODE = "code"  # among what a Python step reads: its module, if that lies beside the flow's file
 _DATA_SUFFIXES = ".npy", ".zarr", ".parquet", ".csv", ".tsv", ".txt", ".gz", ".bz2", ".zst"
 _DATA_SUFFIXES += ".jsonl", ".ndjson", ".arrow", ".feather"
 
@@ -58,7 +59,7 @@ class Step:
 
     @property
     def in_place(self) -> bool:
-        return commands()[self.command].in_place
+        return self.command != PYTHON and commands()[self.command].in_place
 
     def could_name(self, key: str, name: str) -> bool:
         """Whether its path for `key` could stand for this file, on some date."""
@@ -139,6 +140,8 @@ def _step(entry: Entry, folder: Path, date: datetime.date, outputs: Collection[A
     with naming(f"step {entry.name}"):
         options, flags = dict(entry.options), flags_of(entry.command)
         out = options.pop("out", None)
+        if entry.command == PYTHON:
+            return _python_step(entry.name, options, located(out), located)
         if warm := entry.command == "pagerank" and options.get("start") == out:
             del options["start"]
         if options.get("scratch"):
@@ -153,6 +156,19 @@ def _step(entry: Entry, folder: Path, date: datetime.date, outputs: Collection[A
         permits = frozenset(k for k in PERMITS.get(entry.command, ()) if options.pop(k, False))
         written = out and located(out)
         return Step(entry.name, entry.command, options, reads, written, slash, warm, permits)
+
+
+def _python_step(
+    name: str, options: dict[str, Any], out: StepPath, located: Callable[[str], StepPath]
+) -> Step:
+    if is_remote(out.path):
+        raise InputError("a Python step's `out` must be local. Export it in a later step.")
+    inputs = enumerate(options.pop("input"))
+    reads = {f"input {number}" if number else "input": located(path) for number, path in inputs}
+    module = options["call"].partition(":")[0].replace(".", "/")
+    if (code := located(f"{module}.py")).path.is_file():
+        reads[CODE] = code
+    return Step(name, PYTHON, options, reads, out, False, False, frozenset())
 
 
 def _names_a_file(option: Option, value: object) -> bool:

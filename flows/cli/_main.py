@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ from ... import flows
 from ._parser import build_parser
 
 _STOPPING_SECONDS = 15
+_TRY_LATER = 75  # EX_TEMPFAIL
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with _starting() if argv is None else nullcontext():
         arguments = vars(build_parser().parse_args(argv))
         from ...chunked import OutcoreError
+        from ...chunked.errors import AlreadyRunning
 
         getattr(flows, arguments["command"].replace("-", "_"))  # imports it
 
@@ -39,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except (OutcoreError, OSError) as error:
         _complain(str(error), error)
-        return 1
+        return _TRY_LATER if isinstance(error, AlreadyRunning) else 1
     except KeyboardInterrupt as interrupt:
         _complain("interrupted.", interrupt)
         return 130
@@ -98,7 +100,8 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
         function(**arguments)
         facts, view = {}, None
     elif command == "run":
-        view = function(say=lambda line: _print(_printable(line), aside=True), **arguments)
+        with _log_with_times() as say:
+            view = function(say=say, **arguments)
         facts, view = view.to_dict(), view if "dry_run" in arguments else None
     elif command == "info":
         facts = function(**arguments)
@@ -120,6 +123,18 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
     elif view is not None:
         _print(str(view))
     return int(command == "run" and not facts["ok"])
+
+
+@contextmanager
+def _log_with_times() -> Iterator[Callable[[str], None]]:
+    """Print notices, and the lines given to the function that this yields, after the time."""
+    log, handler = logging.getLogger("outcore"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    log.addHandler(handler)
+    try:
+        yield lambda line: handler.emit(logging.makeLogRecord({"msg": _printable(line)}))
+    finally:
+        log.removeHandler(handler)
 
 
 def _summary(report: dict[str, Any], out: str | None) -> str:

@@ -96,7 +96,7 @@ def test_a_failure_keeps_its_output_and_blocks_only_its_dependants(flow, home, o
     assert main(words) == 1
     printed = capsys.readouterr()
     assert list(json.loads(printed.out)["steps"].values()) == ["failed", *["blocked"] * 2, "ran"]
-    assert re.search(r"sorted: failed: .*keys.npy.*\ncounts: blocked by sorted", printed.err)
+    assert re.search(r"sorted: failed: .*keys.npy.*\n\S+ counts: blocked by sorted", printed.err)
     assert flows.open(home / "sorted").to_numpy().tolist() == [1, 3]
 
 
