@@ -13,8 +13,16 @@ from ._html import (
     card,
     chunk_tiling,
 )
-from ._plain_text import cell, grid, printable, rows_of, show_size
-from ._previews import Preview, html_of, of_matrix, of_rows, plain_facts
+from ._plain_text import cells, grid, printable, rows_of, show_size
+from ._previews import (
+    Preview,
+    html_of,
+    of_matrix,
+    of_rows,
+    plain_facts,
+    shown_columns,
+    spelled_order,
+)
 
 __all__ = [
     "MOST_BLOCKS",
@@ -25,7 +33,7 @@ __all__ = [
     "Rectangle",
     "Tiling",
     "card",
-    "cell",
+    "cells",
     "chunk_tiling",
     "grid",
     "html_of",
@@ -35,4 +43,6 @@ __all__ = [
     "printable",
     "rows_of",
     "show_size",
+    "shown_columns",
+    "spelled_order",
 ]

@@ -9,7 +9,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 from ..arrays import ceil_div
-from ._plain_text import cell, printable
+from ._plain_text import figure, lines_of, printable
 
 SHOWN_ROWS, SHOWN_COLUMNS = 5, 8
 MOST_BLOCKS = 400  # in a picture
@@ -105,11 +105,12 @@ def _picture(tiling: Tiling) -> str:
 
 
 def _table(rows: PreviewRows) -> str:
-    def line(tag: str, values: Sequence[Any]) -> str:
+    def line(tag: str, values: Sequence[str]) -> str:
         style = 'style="text-align:right;padding:1px 8px;white-space:pre"'
-        return f"<tr>{''.join(f'<{tag} {style}>{_text(cell(v))}</{tag}>' for v in values)}</tr>"
+        return f"<tr>{''.join(f'<{tag} {style}>{_text(v)}</{tag}>' for v in values)}</tr>"
 
-    head, body = line("th", rows.header), "".join(line("td", each) for each in rows.cells)
+    header, *lines = lines_of(rows.header, list(rows.cells))
+    head, body = line("th", header), "".join(line("td", each) for each in lines)
     table = (
         f'<table style="margin:0;font:inherit"><thead>{head}</thead><tbody>{body}</tbody></table>'
     )
@@ -125,7 +126,7 @@ def _figure(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.4g}" if type(value) is float else str(value)
+    return figure(value, 4) if type(value) is float else str(value)
 
 
 def _text(text: str) -> str:

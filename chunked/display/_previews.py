@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from ..arrays import ceil_div
 from ._html import SHOWN_COLUMNS, SHOWN_ROWS, PreviewRows, Tiling, card, chunk_tiling
-from ._plain_text import rows_of, show_size
+from ._plain_text import figure, rows_of, show_size
+
+SortKeys = Sequence[tuple[str, bool]]  # each column that a table is sorted by, and if it descends
 
 
 class Preview(NamedTuple):
@@ -54,10 +56,23 @@ def of_matrix(
     return Preview(facts, tiling, PreviewRows(["", *header], cells, caption))
 
 
-def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int) -> Preview:
-    head = head.slice(0, SHOWN_ROWS).select(range(min(SHOWN_COLUMNS, head.num_columns)))
+def shown_columns(names: Sequence[str], order: SortKeys, most: int) -> list[int]:
+    """The places of any keys and of the first other columns, from left to right."""
+    keys = dict(order)
+    return sorted(sorted(range(len(names)), key=lambda place: names[place] not in keys)[:most])
+
+
+def spelled_order(order: SortKeys) -> str:
+    """As `--by` takes it."""
+    return ", ".join(f"{name}:desc" if descending else name for name, descending in order)
+
+
+def of_rows(head: pa.RecordBatch | pa.Table, rows: int, columns: int, order: SortKeys) -> Preview:
+    head = head.slice(0, SHOWN_ROWS).select(shown_columns(head.schema.names, order, SHOWN_COLUMNS))
     caption = "" if head.shape == (rows, columns) else "the first rows"
-    facts = {"rows": rows, "columns": columns}
+    facts: dict[str, Any] = {"rows": rows, "columns": columns}
+    if order:
+        facts["order"] = spelled_order(order)
     return Preview(facts, None, PreviewRows(head.schema.names, rows_of(head), caption))
 
 
@@ -66,6 +81,8 @@ def _by(sizes: Sequence[int]) -> str:
 
 
 def _rounded(values: np.ndarray) -> list[list[Any]]:
-    if values.dtype.kind not in "fc":
-        return values.tolist()
-    return [[f"{value:.5g}" for value in row] for row in values.tolist()]
+    if values.dtype.kind == "c":
+        return [[f"{value:.5g}" for value in row] for row in values.tolist()]
+    if values.dtype.kind == "f":
+        return [[figure(value, 5) for value in row] for row in values.tolist()]
+    return values.tolist()

@@ -24,7 +24,16 @@ from ..columns import (
     parse_metadata,
     parse_type,
 )
-from ..display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, chunk_tiling, html_of, of_rows, show_size
+from ..display import (
+    SHOWN_COLUMNS,
+    SHOWN_ROWS,
+    Preview,
+    chunk_tiling,
+    html_of,
+    of_rows,
+    show_size,
+    shown_columns,
+)
 from ..errors import InputError
 from ..fs import as_path
 from ._agreement import check_column_lengths, check_order
@@ -88,19 +97,21 @@ class Table:
     def _repr_html_(self) -> str:
         return html_of("Table", self.path, self._preview(), self.facts)
 
+    @property
+    def _keys(self) -> tuple[tuple[str, bool], ...]:
+        return self._order.keys if self._order else ()
+
     def _first_rows(self, rows: int, columns: int) -> pa.RecordBatch:
-        narrow = Table(self._columns[:columns])
+        places = shown_columns([column.name for column in self._columns], self._keys, columns)
+        narrow = Table(tuple(self._columns[place] for place in places))
         return narrow._batch(0, min(rows, self.rows), narrow.schema)
 
     def _preview(self) -> Preview:
         head, columns = self._first_rows(SHOWN_ROWS, SHOWN_COLUMNS), self._columns
-        facts, _, rows = of_rows(head, self.rows, len(columns))
+        facts, _, rows = of_rows(head, self.rows, len(columns), self._keys)
         arrays = [array for column in columns for array in column.arrays.values()]
         facts["bytes"] = show_size(sum(each.shape[0] * each.dtype.itemsize for each in arrays))
         facts["chunks"] = sum(ceil_div(each.shape[0], each.grain[0]) for each in arrays)
-        if self._order:
-            keys = (f"{name}:desc" if down else name for name, down in self._order.keys)
-            facts["order"] = ", ".join(keys)
         height = (columns[0].offsets or columns[0].values).grain[0]
         tiling = chunk_tiling((self.rows, len(columns)), (height, 1), "chunks of each column")
         return Preview(facts, tiling, rows)

@@ -1,10 +1,12 @@
 """Getting axes to draw on, and putting the user's names there as they are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...chunked import InputError
-from ...chunked.display import cell
+from ...chunked.display import cells
+
+TOP = 15  # bars
 
 
 def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:
@@ -23,13 +25,25 @@ def axes_or_new(ax: Any, panels: int = 1) -> list[Any]:
 
 
 def plain(name: Any) -> str:
+    return _labels([name])[0]
+
+
+def _labels(names: Iterable[Any]) -> list[str]:
     """Matplotlib would typeset what lies between dollar signs."""
-    return cell(name).replace("$", r"\$")
+    return [each.replace("$", r"\$") for each in cells(list(names))]
 
 
 def name_ticks(axis: Any, names: Iterable[Any], **style: Any) -> None:
-    labels = list(map(plain, names))
+    labels = _labels(names)
     axis.set_ticks(range(len(labels)), labels, **style)
+
+
+def named_bars(ax: Any, pairs: Sequence[tuple[Any, float]]) -> None:
+    """A bar for each name and value, from the top down."""
+    ax.barh(range(len(pairs)), [value for _, value in pairs])
+    name_ticks(ax.yaxis, (name for name, _ in pairs))
+    ax.invert_yaxis()
+    ax.locator_params(axis="x", nbins=5)
 
 
 def whole_ticks(axis: Any) -> None:

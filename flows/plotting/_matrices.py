@@ -55,6 +55,7 @@ def heat_map(result: MatrixResult, ax: Any, cells: int, label: Any, options: Opt
             name_ticks(axis, names, rotation=90 if axis is ax.xaxis else 0, fontsize="small")
         else:
             whole_ticks(axis)
-    if classes:
-        ax.set_title(f"class {plain(classes[layer])}")
+    title = f"{what}, {height:,} x {width:,}" if square else f"{height:,} x {width:,} matrix"
+    ax.set_title(f"{title}, class {plain(classes[layer])}" if classes else title)
+    ax.set(xlabel="variable" if square else "column", ylabel="variable" if square else "row")
     return ax

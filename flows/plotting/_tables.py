@@ -1,19 +1,16 @@
 """The plot that suits each flow's table. Each reads the table in batches, and holds only counts."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.columns import is_number, to_numpy
+from ...chunked.columns import to_numpy
 from ...chunked.errors import listing
-from ..results import TableResult, VertexResult, tally
-from ._axes import axes_or_new, name_ticks, plain, whole_ticks
-
-_TOP, _BINS = 15, 60
-_LARGEST = 1e300  # beyond it, an axis overflows
+from ..results import TableResult, VertexResult, order_of, tally
+from ._axes import TOP, axes_or_new, named_bars, plain, whole_ticks
+from ._histograms import BINS, commonest, has_histogram, has_numbers, histogram
 
 
 def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
@@ -29,25 +26,27 @@ def plot_table(result: TableResult, ax: Any, column: str | None) -> Any:
     if column is None and names == ["degree", "in_count", "out_count"]:
         degrees, *counts = (to_numpy(each.combine_chunks()) for each in result.to_arrow().columns)
         return _degrees({"in": (degrees, counts[0]), "out": (degrees, counts[1])}, ax)
+    key = next((name for name, _ in order_of(result)[:1]), None)
+    if key and column in (None, key):
+        counted = names == [*dict(order_of(result)), "count"]  # each stands for so many rows
+        plot = histogram if has_histogram(result.schema.field(key).type) else commonest
+        return plot(result, ax, key, "count" if counted else None)
     if column is None:
-        numbers = [field.name for field in result.schema if _has_numbers(field.type)]
+        numbers = [field.name for field in result.schema if has_numbers(field.type)]
+        numbers = numbers or [field.name for field in result.schema if has_histogram(field.type)]
         values = [name for name in numbers if name not in ("vertex", "source", "target")]
         if not numbers:
-            raise InputError("this result has no column of numbers, so there is nothing to plot.")
+            raise InputError("this result has no numbers or times, so there is nothing to plot.")
         column = (values or numbers)[0]
         if names == [column, "count"] == numbers:  # each key stands for so many rows
-            return _histogram(result, ax, names[0], "count")
-    return _histogram(result, ax, str(column))
+            return histogram(result, ax, names[0], "count")
+    return histogram(result, ax, str(column))
 
 
 def _pagerank(result: VertexResult, ax: Any, column: str) -> Any:
     residuals = result.facts.get("residuals")
     ax, *beside = axes_or_new(ax, 2 if residuals else 1)
-    top = result.top(_TOP, column)
-    ax.barh(range(len(top)), [value for _, value in top])
-    name_ticks(ax.yaxis, (vertex for vertex, _ in top))
-    ax.invert_yaxis()
-    ax.locator_params(axis="x", nbins=5)
+    named_bars(ax, result.top(TOP, column))
     ax.set(title="top vertices", xlabel=plain(column))
     for other in beside:
         other.plot(np.arange(len(residuals or ())) + 1, residuals, marker=".")
@@ -75,7 +74,7 @@ def _vertex_degrees(result: VertexResult, ax: Any) -> Any:
 
 def _hops(result: VertexResult, ax: Any) -> Any:
     if "pairs" not in result.facts:
-        return _histogram(result, ax, "radius")
+        return histogram(result, ax, "radius")
     (ax,), effective = axes_or_new(ax), result.facts["effective_diameter"]
     ax.plot(result.facts["pairs"], marker="o")
     ax.axvline(effective, color="gray", linestyle=":", label=f"effective diameter {effective:.2f}")
@@ -100,7 +99,7 @@ def _log_axes(ax: Any) -> None:
 
 def _colors(result: VertexResult, ax: Any) -> Any:
     (ax,), (colors, sizes) = axes_or_new(ax), tally(result._values("color"))
-    if len(colors) > _BINS:
+    if len(colors) > BINS:
         ax.stairs(sizes, np.append(colors, colors[-1] + 1) - 0.5, fill=True)
     else:
         ax.bar(colors, sizes)
@@ -109,41 +108,6 @@ def _colors(result: VertexResult, ax: Any) -> Any:
     ax.set_yscale("log" if skewed else "linear")
     whole_ticks(ax.xaxis)
     return ax
-
-
-def _histogram(result: TableResult, ax: Any, column: str, weights: str | None = None) -> Any:
-    if not _has_numbers(kind := result.schema.field(column).type):
-        raise InputError(f"column {column!r} holds {kind}, and a histogram needs numbers.")
-
-    def bands() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        for batch in result.batches():
-            values = to_numpy(batch[column].cast(pa.float64(), safe=False))
-            known = to_numpy(batch[column].is_valid()) & (np.abs(values) < _LARGEST)
-            if known.any():
-                yield values[known], to_numpy(batch[weights])[known] if weights else None
-
-    seen = [(each.min(), each.max(), (each % 1).any(), len(each)) for each, _ in bands()]
-    lows, highs, fractions, lengths = np.array(seen or [(0, 0, 0, 0)]).T
-    low, high = lows.min(), highs.max()
-    if whole := not fractions.any() and max(-low, high) < 2**50:  # as many integers in each bin
-        step = np.ceil((high - low + 1) / _BINS)
-        edges = np.arange(low - 0.5, high + step, step)
-    else:
-        margin = max(abs(low) * 1e-9, 1e-300) if high - low <= abs(low) * 1e-9 else 0.0
-        edges = np.linspace(low - margin, high + margin, _BINS + 1)
-    parts = (np.histogram(values, edges, weights=counts)[0] for values, counts in bands())
-    (ax,) = axes_or_new(ax)
-    ax.stairs(sum(parts, np.zeros(len(edges) - 1, int)), edges, fill=True)
-    ax.set(xlabel=plain(column), ylabel="vertices" if isinstance(result, VertexResult) else "rows")
-    if left_out := result.rows - int(lengths.sum()):
-        ax.set_title(f"without {left_out:,} that are null or out of range")
-    if whole:
-        whole_ticks(ax.xaxis)
-    return ax
-
-
-def _has_numbers(kind: pa.DataType) -> bool:
-    return is_number(kind) or pa.types.is_decimal(kind)
 
 
 _OF_VERTICES: dict[tuple[str, ...], Callable[[VertexResult, Any], Any]] = {

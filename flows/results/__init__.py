@@ -5,7 +5,7 @@ It uses `core` and `spec`. Only `save` and `plot` reach higher, and only when th
 
 from ._matrix_result import MatrixResult
 from ._result import Result, result_at
-from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, tally
+from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, order_of, tally
 
 __all__ = [
     "ColorResult",
@@ -14,6 +14,7 @@ __all__ = [
     "TableResult",
     "VertexResult",
     "WrittenTable",
+    "order_of",
     "result_at",
     "tally",
 ]

@@ -22,12 +22,12 @@ from ...chunked.columns import (
     to_numpy,
     value_type,
 )
-from ...chunked.display import Preview, grid, of_rows, rows_of, show_size
+from ...chunked.display import Preview, grid, of_rows, rows_of, show_size, shown_columns
 from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
 from ...chunked.formats.text import UNFILLED, TextFile, read_back_as, widening
 from ...chunked.fs import is_zarr
-from ...chunked.stores import carried_metadata, table_columns
+from ...chunked.stores import carried_metadata, table_columns, table_order
 from ._result import Result, cudf_frame
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 10, 6
@@ -174,9 +174,9 @@ class TableResult(Result):
         return plot_table(self, ax, column)
 
     def __repr__(self) -> str:
-        head, columns = self._head(), len(self._schema)
-        head = head.slice(0, _SHOWN_ROWS).select(range(min(columns, _SHOWN_COLUMNS)))
-        title = f"{self.rows:,} rows"
+        head, columns, order = self._head(), len(self._schema), order_of(self)
+        places = shown_columns(head.schema.names, order, _SHOWN_COLUMNS)
+        head, title = head.slice(0, _SHOWN_ROWS).select(places), f"{self.rows:,} rows"
         if head.shape != (self.rows, columns):
             noun = "column" if columns == 1 else "columns"
             title += f" of {columns:,} {noun}, the first few"
@@ -185,7 +185,7 @@ class TableResult(Result):
     def _preview(self) -> Preview:
         if store := self._store():
             return store._preview()
-        preview = of_rows(self._head(), self.rows, len(self._schema))
+        preview = of_rows(self._head(), self.rows, len(self._schema), order_of(self))
         if self.path.is_file():
             preview.facts["bytes"] = show_size(self.path.stat().st_size)
         return preview
@@ -199,6 +199,15 @@ class TableResult(Result):
             return store._first_rows(_SHOWN_ROWS, _SHOWN_COLUMNS)
         batches = self._batches(self._schema, max(4096, 256 * len(self._schema)))
         return next(batches, self._schema.empty_table())
+
+
+def order_of(result: TableResult) -> list[tuple[str, bool]]:
+    """The columns that a result is sorted by, and whether each descends."""
+    if result.report and (keys := result.report.facts.get("order")):
+        return [(key["column"], key["descending"]) for key in keys]
+    data = open_dataset(result.path) if is_zarr(result.path) else None
+    order = table_order(data) if isinstance(data, Table) else None
+    return list(order.keys) if order else []
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

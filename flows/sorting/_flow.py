@@ -6,6 +6,8 @@ as arrays, and any other table as Arrow batches with encoded keys.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Annotated, Any, Unpack
 
 import numpy as np
@@ -126,7 +128,10 @@ def sort(
         job.input = carry(job.input, context.format, list(directions), named, collapses)
         own = ArraySort.of(context, job.input, request)
         own = own or TableSort(context, job.input, source, request)
-        return finish(job, own.run(context, admit_sort(context, own, own.plan), "sort"))
+        outcome = own.run(context, admit_sort(context, own, own.plan), "sort")
+        keys = () if argsort else takewhile(kept.__contains__, directions)
+        order = [{"column": name, "descending": directions[name]} for name in keys]
+        return finish(job, replace(outcome, facts={**outcome.facts, "order": order}))
 
 
 def admit_sort(

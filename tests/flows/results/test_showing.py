@@ -164,3 +164,43 @@ def test_awkward_results(one, drawn, tmp_path):
     counts = drawn(flows.sort([5, 7, 7, 7], unique=True, **one)).patches[0].get_data().values
     assert counts.tolist() == [1, 0, 3]
     assert "without 2" in drawn(flows.sort([np.nan, 1.7e308, 1], **one)).get_title()
+
+
+@on_cpu
+@pytest.mark.parametrize("out", ["out.parquet", "out.zarr", "out.csv"])
+def test_a_sorted_result_shows_its_key(out, one, tmp_path, drawn, monkeypatch):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({f"x{number}": np.arange(3000) for number in range(10)})
+    frame["user"] = [f"user {number}" for number in random.zipf(1.5, 3000) % 97]
+    frame["time"] = pd.Timestamp("2026-03-01") + pd.to_timedelta(random.random(3000) * 9, "D")
+    by_time = flows.sort(frame, tmp_path / out, by="time:desc", **one)
+    assert "time:desc" in text_of(by_time) and "time" in repr(by_time).splitlines()[1]
+    counts, edges, _ = (ax := drawn(by_time)).patches[0].get_data()
+    assert ax.get_xlabel() == "time" and "Mar" in ax.get_xticklabels()[0].get_text()
+    days = (frame["time"] - pd.Timestamp(0)) / pd.Timedelta("1D")
+    assert np.abs(counts - np.histogram(days, edges)[0]).sum() <= 2
+
+    by_user = flows.sort(frame, tmp_path / out, by="user", overwrite=True, **one)
+    batches = by_user.to_arrow().to_batches(100)
+    monkeypatch.setattr(type(by_user), "batches", lambda self: batches)
+    ax, expected = drawn(by_user), frame["user"].value_counts()
+    bars = {
+        t.get_text(): b.get_width() for t, b in zip(ax.get_yticklabels(), ax.patches, strict=True)
+    }
+    assert bars == expected[list(bars)].to_dict() and [*bars.values()] == [*expected[:15]]
+
+
+@on_cpu
+def test_long_ids_and_large_amounts_stay_apart(one, drawn):
+    ids = [f"https://example.org/customers/{n}/orders/recent/summary/index.html" for n in (17, 18)]
+    ranks = flows.pagerank([ids], **one)
+    labels = [label.get_text() for label in drawn(ranks).get_yticklabels()]
+    for shown in (text_of(ranks), str(ranks), " ".join(labels)):
+        assert "/17/" in shown and "/18/" in shown
+    amounts = flows.sort([99999999.99, 0.1 + 0.2], **one)
+    assert "99999999.99" in text_of(amounts) and repr(amounts).split()[-2:] == [
+        "0.3",
+        "99999999.99",
+    ]
+    ax = drawn(flows.cov(np.eye(3), corr=True, **one))
+    assert (ax.get_title(), ax.get_xlabel()) == ("correlation, 3 x 3", "variable")
