@@ -93,7 +93,7 @@ def apply(change: UpdateRequest, engine: Engine) -> UpdateCounts:
         remove(change.folder / name)
     graph, finder, numbering = change.graph, EdgeFinder(engine), _Numbering(change, engine)
     arrays, gone, hits = partial(ScratchArrays, pipeline=engine.space.pipeline), 0, 0
-    removals, deleted = arrays(change.folder / "removed"), arrays(change.folder / "deleted")
+    removals, deleted = (arrays(change.folder / n, durable=True) for n in ("removed", "deleted"))
 
     def once_each(stored: int, loops: int) -> int:
         return (stored + loops) // 2 if graph.undirected else stored

@@ -1,6 +1,7 @@
 """Finding edges by their keys: sorted keys are merged with the partitions that it spans."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -46,14 +47,16 @@ def lookup_workload(
 class ScratchArrays(list[ChunkedArray]):
     """Arrays of one chunk, numbered from 0 in a folder. They are there once the pipeline drains."""
 
-    def __init__(self, folder: Path, pipeline: Pipeline) -> None:
-        self._folder, self._pipeline = folder, pipeline
+    def __init__(self, folder: Path, pipeline: Pipeline, durable: bool = False) -> None:
+        """Those that are `durable` start for the disk at once, and so are flushed sooner."""
+        self._folder, self._pipeline, self._durable = folder, pipeline, durable
 
     def save(self, values: Array) -> None:
         if not self:
             write_group(self._folder)
         path = self._folder / str(len(self))
-        self.append(ChunkedArray.new(path, values.shape, values.shape, values.dtype))
+        array = ChunkedArray.new(path, values.shape, values.shape, values.dtype)
+        self.append(replace(array, durable=self._durable))
         self._pipeline.hand_over(values, partial(write_whole, self[-1]))
 
 
