@@ -1,5 +1,7 @@
 """`import_matrix` and `export`: the same values in another format, in one or two passes."""
 
+import math
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -7,10 +9,19 @@ from typing import Unpack
 import numpy as np
 
 from ...chunked import Graph, InputError, Matrix, StoreError, Table
-from ...chunked.arrays import ChunkedArray, Source, ceil_div, chunks_for
+from ...chunked.arrays import ChunkedArray, CsrArray, Source, ceil_div, chunks_for
 from ...chunked.formats import Stream, bytes_at
 from ...chunked.fs import copy_files
-from ...chunked.stores import arrays_of, arrays_of_graph, finish_matrix, matrix_source, write_table
+from ...chunked.stores import (
+    SPARSE_ARRAYS,
+    arrays_of,
+    arrays_of_graph,
+    finish_matrix,
+    finish_sparse_values,
+    matrix_grids,
+    matrix_source,
+    write_table,
+)
 from ...chunked.stores.graph import record_newest
 from ...clusters.device import view
 from ...clusters.executor import Workspace
@@ -30,7 +41,8 @@ def import_matrix(
 ) -> MatrixResult:
     """Store a matrix in the chunks that flows read fastest.
 
-    This pays off for text, Parquet or compressed input that is read more than once.
+    This pays off for text, Parquet or compressed input that is read more than once. A sparse
+    matrix stays sparse, and variables keep their names and coordinates.
 
     Parameters
     ----------
@@ -111,7 +123,7 @@ def export(
         elif to_store and source.path:
             _copy_store(context, job.input, source.path)
         elif to_store and isinstance(source, Matrix):
-            _rechunk(context, source)
+            _rechunk(context, as_matrix(context, job.input))
         elif to_store and isinstance(source, Table):
             plan = context.admit(
                 partial(plan_writing, format=".zarr", extent=extent_of(source)), last=True
@@ -122,39 +134,62 @@ def export(
 
 
 def _rechunk(context: Context, matrix: Matrix) -> None:
-    source = matrix_source(matrix)
-    nbytes = source.shape[0] * source.shape[1] * source.dtype.itemsize
+    source, folder = matrix_source(matrix), context.store / "values"
+    if isinstance(source, CsrArray):
+        arrays = source.offsets, source.indices, source.values
+        _copy_arrays(context, dict(zip(map(folder.joinpath, SPARSE_ARRAYS), arrays, strict=True)))
+        finish_sparse_values(folder, source.shape)
+    else:
+        _copy_arrays(context, {folder: source})
+    finish_matrix(context.store, matrix.names, grid=matrix_grids(matrix)[1])
+
+
+def _copy_arrays(context: Context, sources: Mapping[Path, Source]) -> None:
+    nbytes = sum(math.prod(each.shape) * each.dtype.itemsize for each in sources.values())
+    row = max(
+        math.prod(chunks_for(each.shape[1:], each.dtype)[1:]) * each.dtype.itemsize
+        for each in sources.values()
+    )
+
+    def overhead(size: int) -> int:
+        return max(each.overhead(size) for each in sources.values())
 
     def planner(budget: Budget) -> OneStage | None:
-        ring = budget.on_cpu().ring(nbytes, source.overhead)
-        row = chunks_for(source.shape[1:], source.dtype)[1] * source.dtype.itemsize
-        buffers = Buffers(inbound=ring, loose=ring.slots * source.overhead(ring.size))
+        ring = budget.on_cpu().ring(nbytes, overhead)
+        buffers = Buffers(inbound=ring, loose=ring.slots * overhead(ring.size))
         units = max(1, min(unit_count(nbytes, budget.on_cpu()), ceil_div(nbytes, ring.size)))
         stage = Stage("copy chunks", units, buffers, nbytes, nbytes)
         return OneStage(stage) if row <= ring.size and budget.holds(buffers) else None
 
     (stage,) = context.admit(planner, last=True).stages
-    chunks = chunks_for(source.shape[1:], source.dtype, stage.buffers.inbound.size)
-    target = ChunkedArray.new(context.store / "values", source.shape, chunks, source.dtype)
-    every = range(target.grid[0] * target.grid[1])
-    shares = [every[unit :: stage.units] for unit in range(stage.units)]
-    context.run(stage, [partial(_copy_chunks, source, target, share) for share in shares])
-    target.write_metadata()
-    finish_matrix(context.store, matrix.names)
+    pairs = []
+    for path, source in sources.items():
+        chunks = chunks_for(source.shape[1:], source.dtype, stage.buffers.inbound.size)
+        pairs.append((source, ChunkedArray.new(path, source.shape, chunks, source.dtype)))
+    units = [partial(_copy_chunks, pairs, unit, stage.units) for unit in range(stage.units)]
+    context.run(stage, units)
+    for _, target in pairs:
+        target.write_metadata()
 
 
-def _copy_chunks(source: Source, target: ChunkedArray, chunks: range, space: Workspace) -> None:
-    def copy(chunk: int, slot: np.ndarray) -> None:
+def _copy_chunks(
+    pairs: Sequence[tuple[Source, ChunkedArray]], unit: int, units: int, space: Workspace
+) -> None:
+    """Every `units`th chunk of each target."""
+
+    def copy(source: Source, target: ChunkedArray, chunk: int, slot: np.ndarray) -> None:
         corner = np.multiply(divmod(chunk, target.grid[1]), target.grain).tolist()
-        shape = np.minimum(target.grain, np.subtract(target.shape, corner)).tolist()
-        values = view(slot, tuple(shape), target.dtype)
+        sides = zip(target.chunks, target.shape, corner, strict=False)
+        values = view(slot, tuple(min(most, size - at) for most, size, at in sides), target.dtype)
         source.read(values, *corner)
         target.write(values, *corner)
         space.gauges.count("read", values.nbytes)
         space.gauges.count("write", values.nbytes)
 
-    for done, _ in enumerate(space.pipeline.map(copy, chunks)):
-        space.progress(done / len(chunks))
+    for number, (source, target) in enumerate(pairs):
+        chunks = range(unit, math.prod(target.grid), units)
+        for done, _ in enumerate(space.pipeline.map(partial(copy, source, target), chunks)):
+            space.progress((number + done / len(chunks)) / len(pairs))
 
 
 def _copy_table(table: Table, batch_bytes: int, path: Path, space: Workspace) -> None:

@@ -11,9 +11,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....chunked.arrays import Source, ceil_div, spans, whole_grains
+from ....chunked.arrays import Source, ceil_div, spans
 from ....chunked.display import Rectangle, Tiling
 from ....clusters.memory import Budget, Buffer, Buffers, Ring, Stage, power_of_two_below
+from ..panels import PiecePlan, plan_pieces, stored_bytes
+from .sums import IntegerPlan, Method, SparsePlan, plan_sums, row_seconds
 
 SUM_ROWS, SHORT_SUM = 4096, 256  # rows in one product, and in one of a GPU's float32 products
 _LARGEST_TILE = 2048
@@ -40,6 +42,7 @@ class Shape:
     rereads: bool = False  # whether a thread that finishes a tile may read its variables again
     against: int = 0  # if any, the first columns: tiles are then of all the others by these
     weighted: bool = False
+    method: Method | None = None  # of summing, where that is not by centred panels
 
     @property
     def columns(self) -> int:
@@ -101,13 +104,27 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class PanelPlan:
+    """Summing by centred panels, which suits any input."""
+
+    pieces: PiecePlan
+    piece: tuple[int, int]  # the rows and columns of one
+    arrays: tuple[Buffer, ...]
+    loose: int
+
+    @property
+    def inbound(self) -> Ring:
+        return self.pieces.inbound
+
+
+@dataclass(frozen=True)
 class CovPlan:
     columns: int
     layout: CovLayout
     parts: tuple[RowPart, ...]
     parts_in_unit: int
     block: int  # tiles along a block's side
-    piece: tuple[int, int]  # the rows and columns of one read
+    summing: PanelPlan | IntegerPlan | SparsePlan
     stages: tuple[Stage, ...]  # the tiles, and their merging
     against: int = 0  # as in `Shape`. The strips start anew after these columns
 
@@ -168,11 +185,6 @@ class CovPlan:
             yield from (Unit(range(*parts), *block) for block in self._blocks(self.block))
 
 
-def raw_dtype(dtype: np.dtype) -> np.dtype:
-    """The dtype that the kernels are given for an input of this one."""
-    return np.dtype({"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name))
-
-
 def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan | None:
     """With a `layout`, the plan keeps to it."""
     tile = layout.tile if layout else _tile_side(shape, budget)
@@ -216,7 +228,9 @@ def _triangle(side: int) -> int:
 
 def _seconds(shape: Shape, passes: int, budget: Budget) -> float:
     values = max(1, sum(shape.counts)) * shape.columns
-    reading = passes * values * shape.source.dtype.itemsize / _READ_RATE
+    reading = passes * values * stored_bytes(shape.source) / _READ_RATE
+    if shape.method:
+        return reading + sum(shape.counts) * row_seconds(shape.method, shape.source, budget.device)
     return reading + values * (2 * shape.against or shape.columns) / _FLOPS[budget.device]
 
 
@@ -263,11 +277,12 @@ def _parts(shape: Shape, layout: CovLayout) -> tuple[RowPart, ...]:
 def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPlan | None:
     tile, partials = layout.tile, _partial_bytes(shape, layout)
     (strips, across), blocks = shape.strips(tile), shape.blocks(tile, block)
-    buffers, piece = _buffers(shape, tile, block, partials > 0, budget)
-    spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
-    deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
-    buffers, piece = deeper if budget.holds(deeper[0]) else (buffers, piece)
-    buffers = _widened(buffers, block, budget)
+    buffers, summing = _buffers(shape, tile, block, partials > 0, budget)
+    if not shape.method:
+        spare = budget.spare_on_device(_widened(buffers, block, budget)) * 3 // 4
+        deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
+        buffers, summing = deeper if budget.holds(deeper[0]) else (buffers, summing)
+        buffers = _widened(buffers, block, budget)
     parts, passes = _parts(shape, layout), shape.passes(tile, block)
     seconds = _seconds(shape, passes, budget) / blocks
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))
@@ -277,7 +292,7 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
     result = len(shape.matrices) * math.prod(shape.result_shape) * shape.result.itemsize
     if shape.edges is not None:  # each tile keeps its own best, in 16 bytes each
         result = 16 * shape.result_shape[0] * across * min(shape.edges, tile)
-    read = passes * sum(shape.counts) * shape.columns * shape.source.dtype.itemsize
+    read = round(passes * sum(shape.counts) * shape.columns * stored_bytes(shape.source))
     units = blocks * ceil_div(len(parts), together)
     multiply = Stage("cov tiles", units, buffers, read, partials or result)
 
@@ -295,25 +310,22 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
     if not (budget.holds(buffers) and budget.holds(merging)):
         return None
     return CovPlan(
-        shape.columns, layout, parts, together, block, piece, (multiply, merge), shape.against
+        shape.columns, layout, parts, together, block, summing, (multiply, merge), shape.against
     )
 
 
 def _buffers(
     shape: Shape, tile: int, block: int, partial: bool, budget: Budget, spare: int = 0
-) -> tuple[Buffers, tuple[int, int]]:
-    source, columns, size, gpu = (
-        shape.source,
-        shape.columns,
-        shape.dtype.itemsize,
-        budget.device == "gpu",
-    )
-    rows, raw = max(1, *shape.counts), raw_dtype(source.dtype)
+) -> tuple[Buffers, PanelPlan | IntegerPlan | SparsePlan]:
     down, across = (min(block, strips) for strips in shape.strips(tile))
     whole = not shape.against and shape.passes(tile, block) == 1
     tiles = _triangle(down) if whole else down * across
     width = tile * (down if whole else down + across)
-    inbound = budget.ring(rows * columns * raw.itemsize, source.overhead)
+    if shape.method:
+        summing = plan_sums(shape.method, shape.source, max(1, *shape.counts), tile, width, budget)
+    else:
+        summing = _plan_panels(shape, tile, block, tiles, width, budget, spare)
+    inbound = summing.inbound
 
     # Tiles leave as the result's values, or else in float64 for the host to go on with.
     folded = shape.expansion > 1
@@ -322,13 +334,32 @@ def _buffers(
     writers = min(inbound.slots * inbound.size // (leaving + writing), inbound.slots, 2 * tiles)
     outbound = Ring(max(2, writers), max(leaving, 4096), depth=3 if writers > 2 else 2)
 
+    loose = summing.loose + outbound.slots * writing + _CLASS_BYTES * len(shape.counts) + 64 * width
+    if shape.rereads:  # writers read only once the readers are done, and take over their memory
+        loose += max(0, outbound.slots - inbound.slots) * shape.source.overhead(inbound.size)
+    arrays = (
+        Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
+        *summing.arrays,
+        Buffer("moments", (7, width), "float64"),
+    )
+    return Buffers(budget.device, inbound, outbound, arrays, loose=loose), summing
+
+
+def _plan_panels(
+    shape: Shape, tile: int, block: int, tiles: int, width: int, budget: Budget, spare: int
+) -> PanelPlan:
+    size, gpu, rows = shape.dtype.itemsize, budget.device == "gpu", max(1, *shape.counts)
+    pieces = plan_pieces(shape.source, budget, rows)
+
     # One panel fills while the other is multiplied. They take a fifth of the device, and any spare.
-    slot, span = inbound.size // raw.itemsize, min(columns, block * tile)
-    depth = max(_PANEL_ROWS[budget.device], (4 if gpu else 1) * slot // span)
+    span = min(shape.columns, block * tile)
+    depth = max(_PANEL_ROWS[budget.device], (4 if gpu else 1) * pieces.capacity // span)
     depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // (2 * width * size)))
-    height, across = _piece(source.grain, span, depth, slot, shape.expansion)
-    if shape.weighted:  # a band's weights take one slot, and as much again twice to be read
-        height = min(height, inbound.size // 32)
+    height, across = pieces.cut(depth, span, ceil_div(width, block * tile), shape.expansion)
+    weights = 0  # that are read at a time, which takes as much again twice
+    if shape.weighted:
+        height = min(height, pieces.inbound.size // 32)
+        weights = min(pieces.inbound.size // 32 // height, ceil_div(rows, height)) * height
     depth = max(1, depth // height) * (height + 1)
 
     sums = min(
@@ -342,22 +373,14 @@ def _buffers(
     else:
         products = 1
     packing = 0 if gpu else products * _packed(tile, tile, depth) * size
-    # Writers read only once the readers are done, so they take over the readers' memory.
-    readers = max(inbound.slots, outbound.slots) if shape.rereads else inbound.slots
-    loose = readers * source.overhead(inbound.size) + outbound.slots * writing + packing
-    loose += _CLASS_BYTES * len(shape.counts) + (
-        inbound.slots * 24 * height if shape.weighted else 0
-    )
     arrays = (
-        Buffer("tiles", (tiles, tile, tile), shape.dtype.name),
         Buffer("panels", (2, depth, width), shape.dtype.name),
         Buffer("work", (products, tile, tile) if products else (1, 1, 1), shape.dtype.name),
-        Buffer("shifts", (width,), raw.name),
-        Buffer("moments", (7, width), "float64"),
-        Buffer("weights", (height if shape.weighted else 0,), "float64"),
+        Buffer("shifts", (width,), pieces.dtype.name),
+        Buffer("weights", (weights,), "float64"),
+        *pieces.arrays,
     )
-    buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose + 64 * width)
-    return buffers, (height, across)
+    return PanelPlan(pieces, (height, across), arrays, pieces.loose + packing + 32 * weights)
 
 
 def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
@@ -379,11 +402,3 @@ def _widened(buffers: Buffers, block: int, budget: Budget) -> Buffers:
 def _packed(height: int, width: int, depth: int) -> int:
     """The values that BLAS copies for itself in one product."""
     return (height + min(width, 384)) * min(depth, 512)
-
-
-def _piece(grain: tuple[int, int], span: int, depth: int, slot: int, step: int) -> tuple[int, int]:
-    """The largest read of up to `depth` x `span`, and `slot` values, that follows the grain."""
-    height, width = grain
-    across = max(min(width, slot // min(depth, 32)), slot // depth // width * width)
-    across = max(step, min(across, span) // step * step)
-    return whole_grains(min(depth, slot // across), height), across

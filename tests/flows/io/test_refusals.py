@@ -3,7 +3,6 @@
 import os
 import pickle
 import sys
-import types
 
 import h5py
 import numpy as np
@@ -42,7 +41,12 @@ def test_binary_files(tmp_path):
         h5py.File(tmp_path / name, "w").close()
     (tmp_path / "a.p").write_bytes(pickle.dumps(np.eye(2)))
     np.arange(500.0).tofile(tmp_path / "a.bin")
-    for name, cause in {"h5ad": "anndata", "he5": "HDF5", "p": "pickle", "bin": "binary"}.items():
+    for name, cause in {
+        "h5ad": "holds nothing",
+        "he5": "HDF5",
+        "p": "pickle",
+        "bin": "binary",
+    }.items():
         with pytest.raises(InputError, match=cause):
             flows.info(tmp_path / f"a.{name}")
     (tmp_path / "wide.csv").write_text("a,b\n1,2\n", "utf-16-le")
@@ -69,7 +73,7 @@ def test_a_deep_folder(tmp_path):
             os.rmdir(folder)
 
 
-def test_objects_that_are_no_arrays(tmp_path, monkeypatch):
+def test_objects_that_are_no_arrays(tmp_path):
     class Annotated:
         shape = 3, 2
 
@@ -77,10 +81,6 @@ def test_objects_that_are_no_arrays(tmp_path, monkeypatch):
             raise KeyError(rows)
 
     with pytest.raises(InputError, match="this Annotated cannot be read"):
-        flows.info(Annotated())
-    library = types.SimpleNamespace(AnnData=Annotated, Raw=Annotated)
-    monkeypatch.setitem(sys.modules, "anndata", library)
-    with pytest.raises(InputError, match="Pass its X"):
         flows.info(Annotated())
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for dataset in (file.create_dataset("none", dtype="f"), file.create_dataset("one", data=1)):
