@@ -158,6 +158,13 @@ def cases(bench):
         )
         return folder / "in.parquet"
 
+    def long_ids(nbytes):
+        """A path, whose ids are also the first column of its attributes."""
+        names = pa.array([f"{n * 7919:0200x}" for n in range(nbytes // 200)])
+        for name, columns in {"in": [names[1:], names[:-1]], "notes": [names, names]}.items():
+            pq.write_table(pa.table(columns, ["source", "target"]), folder / f"{name}.parquet")
+        return folder / "in.parquet", names
+
     def weighted(values):
         weights = [np.random.default_rng(0).random(len(values))]
         pyarrow.csv.write_csv(table(values).append_column("w", weights), folder / "in.csv")
@@ -210,6 +217,8 @@ def cases(bench):
         yield "sort --compress", ["sort", "--compress", "out.zarr"], keys(ours), check_sort
         yield "sort, Parquet to parts", ["sort", "out/"], keys(parquet), check_sort
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
+        joined = ["components", "--attributes", folder / "notes.parquet", "out.zarr"]
+        yield "components, long ids and attributes", joined, long_ids, check_count
         yield "pagerank, text ids", ["pagerank", "out.zarr"], edges(labelled), check_count
         yield (
             "sssp, CSV",

@@ -63,13 +63,12 @@ def test_ids_whose_hashes_collide_stay_apart(bits, text, one, monkeypatch):
     check_vertices(graph, edges)
 
 
-def test_ids_that_outgrow_the_budget(three, tmp_path):
+def test_ids_that_outgrow_the_budget(three):
     random = np.random.default_rng(0)
-    ids = [f"https://example.com/{n * 7919 % 10007:x}/" + "x" * (n % 700) for n in range(9000)]
-    edges = [(ids[a], ids[b]) for a, b in random.integers(0, len(ids), (7000, 2))]
-    (tmp_path / "e.csv").write_text("source,target\n" + "".join(f"{a},{b}\n" for a, b in edges))
+    ids = [f"https://example.com/{n * 7919 % 10007:x}/" + "x" * (n % 2500) for n in range(2500)]
+    edges = [(ids[a], ids[b]) for a, b in random.integers(0, len(ids), (1600, 2))]
     options = within("2MiB", three)
-    graph = flows.import_graph(tmp_path / "e.csv", **options)
+    graph = flows.import_graph(table_of(edges, pa.string()), **options)
     assert sum(map(len, graph.ids())) > 2 << 20
     assert rows_of(graph) == sorted(set(edges))
     check_vertices(graph, edges)
