@@ -65,6 +65,10 @@ class Transposed(View):
         self.source.read(out.T, column, row)
 
 
+def transposed(source: Source) -> Source:
+    return source.source if isinstance(source, Transposed) else Transposed(source)
+
+
 @dataclass(frozen=True)
 class Picked(View):
     """Some columns of a source, in any order."""

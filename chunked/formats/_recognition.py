@@ -13,9 +13,9 @@ _TYPED |= dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines")
 # Hive gives its files no extension. Parquet's magic number is followed by a page's header.
 _MAGIC = {b"PAR1\x15": "Parquet", b"ARROW1\0": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
 # Read as delimited text, the first kinds would give a wrong answer, and the rest a wrong message.
-NOT_READ = {".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz"}
-NOT_READ |= {".xz", ".zip", ".7z", ".orc", ".avro", ".pkl", ".pickle"}
-NOT_READ |= {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4", ".xls", ".xlsx", ".rds", ".rdata"}
+_HDF5 = {".h5", ".hdf5", ".h5ad", ".loom", ".nc", ".nc4"}
+NOT_READ = {".xml", ".graphml", ".gml", ".gexf", ".tar", ".tgz", ".xz", ".zip", ".7z", ".orc"}
+NOT_READ |= {".avro", ".pkl", ".pickle", ".xls", ".xlsx", ".rds", ".rdata", *_HDF5}
 
 _ADVICE = (
     "Save the data as Zarr, .npy, Parquet or delimited text, or load it in Python and pass the "
@@ -54,9 +54,13 @@ def typed_format(path: Path) -> str | None:
 
 
 def refuse_by_name(path: Path) -> None:
-    if (suffix := suffix_of(path)) in NOT_READ:
-        advice = "Open it with anndata, and pass its X." if suffix == ".h5ad" else _ADVICE
-        raise InputError(f"{path}: {suffix} files are not read. {advice}")
+    if (suffix := suffix_of(path)) in _HDF5:
+        raise InputError(
+            f"{path}: {suffix} files are read one at a time, and only if they are HDF5, which "
+            "NetCDF-3 is not. Open the data with xarray or anndata, and pass the object."
+        )
+    if suffix in NOT_READ:
+        raise InputError(f"{path}: {suffix} files are not read. {_ADVICE}")
 
 
 def refuse_binary(path: Path, encoding: str) -> None:

@@ -72,7 +72,8 @@ def in_edges_by_row(opened: OpenGraph) -> Adjacency:
     for name in ("turned", "turned-back"):
         records, folder = records_of(inserted), context.scratch / name
         inserted = write_adjacency(context, records, folder, opened.graph.vertices, False)
-    return edges.only(base=True).inserting(inserted)
+    change = f"{snapshot_chain(opened.graph)[-1][1].id} by row"
+    return edges.only(base=True).inserting(inserted, change)
 
 
 @contextmanager
@@ -105,7 +106,7 @@ def _stacked(graph: Graph, find: Find) -> Adjacency | None:
     if not (folder := find(last, origin, partial(_reverse_deltas, base))):
         return None
     removals = removals_of(folder)
-    return base.removing(removals, origin).inserting(Adjacency.open(folder))
+    return base.removing(removals, origin).inserting(Adjacency.open(folder), origin)
 
 
 def _reverse_base(opened: OpenGraph, folder: Path, origin: str) -> None:

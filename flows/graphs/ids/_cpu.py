@@ -28,6 +28,10 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)  # as a slot's code, `_LOW` i
 _BYTE_BITS, _ONE = np.uint64(36), np.uint64(1)
 _FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
+# Nothing here allocates, so no array needs its references counted.
+_njit: Any = numba.njit
+_kernel, _inlined = _njit(nogil=True, cache=True, _nrt=False), _njit(forceinline=True, _nrt=False)
+
 
 def intern(table: TableArrays, ids: Ids, codes: np.ndarray, stride: int) -> None:
     room = np.empty((2, _BLOCK), np.uint64), np.zeros(_BUSIEST, np.uint32)
@@ -92,14 +96,14 @@ def _spell(
         place, at = place + 1, end
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _same_up_to(values: np.ndarray, one: int, other: int, same: int, most: int) -> int:
     while same < most and values[np.uint64(one + same)] == values[np.uint64(other + same)]:
         same += 1
     return same
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _make_words(
     values: np.ndarray, offsets: np.ndarray, words: np.ndarray, rows: np.ndarray
 ) -> int:
@@ -117,7 +121,7 @@ def _make_words(
     return shared
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _merge_pairs(
     values: np.ndarray,
     offsets: np.ndarray,
@@ -150,29 +154,40 @@ def _merge_pairs(
             left, right = left + 1 - takes_right, right + takes_right
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
 def _word(values: np.ndarray, start: int, left: int) -> Any:
     """Eight bytes, or the `left` that an id still has."""
     word = load_word(values, start)
     return word if left >= 8 else word & (_ONE << np.uint64(8 * left)) - _ONE
 
 
-@numba.njit(forceinline=True, _nrt=False)
-def _hash(values: np.ndarray, start: int, length: int) -> Any:
-    mixed = np.uint64(length) * _SECOND
-    for done in range(0, length, 8):
-        mixed = (mixed ^ _word(values, start + done, length - done)) * _FIRST
-        mixed ^= mixed >> _HALF
-    mixed *= _SECOND
+@_inlined
+def _hash(values: np.ndarray, offsets: np.ndarray, row: int) -> Any:
+    if len(offsets) == 0:
+        mixed = load_word(values, 8 * row) * _FIRST
+    else:
+        start, left = np.int64(offsets[row]), np.int64(offsets[row + 1] - offsets[row])
+        mixed = np.uint64(left) * _SECOND
+        while left > 0:
+            mixed = (mixed ^ mixed >> _HALF ^ _word(values, start, left)) * _FIRST
+            start, left = start + 8, left - 8
+    mixed = (mixed ^ mixed >> _HALF) * _SECOND
     return mixed ^ mixed >> _HALF
 
 
-@numba.njit(forceinline=True, _nrt=False)
+@_inlined
+def _are_same(known: np.ndarray, at: int, values: np.ndarray, start: int, left: int) -> bool:
+    while left > 0 and _word(known, at, left) == _word(values, start, left):
+        at, start, left = at + 8, start + 8, left - 8
+    return left <= 0
+
+
+@_inlined
 def _home(hashed: Any, slots: int) -> Any:
     return np.int64((hashed >> _HALF) * np.uint64(slots) >> _HALF)
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _intern(
     slots: np.ndarray,
     known: np.ndarray,
@@ -192,9 +207,7 @@ def _intern(
     for first in range(0, rows, _BLOCK):
         many, likely = min(_BLOCK, rows - first), 0
         for each in range(many):
-            row = first + each
-            start = 8 * row if fixed else offsets[row]
-            block[0, each] = _hash(values, start, 8 if fixed else offsets[row + 1] - start) & mask
+            block[0, each] = _hash(values, offsets, first + each) & mask
             prefetch(slots, _home(block[0, each], size))
         for each in range(many):
             slot, tag = _home(block[0, each], size), block[0, each] & _LOW
@@ -236,11 +249,12 @@ def _intern(
                     continue
                 if seen & ~_LOW == tag:
                     code = np.int64(seen & _LOW) - 1
-                    at = 8 * code if fixed else known_offsets[code]
-                    same = fixed or known_offsets[code + 1] - at == length
-                    for done in range(0, length if same else 0, 8):
-                        left = length - done
-                        same &= _word(known, at + done, left) == _word(values, start + done, left)
+                    if fixed:
+                        same = load_word(known, 8 * code) == load_word(values, start)
+                    else:
+                        at = known_offsets[code]
+                        same = known_offsets[code + 1] - at == length
+                        same = same and _are_same(known, at, values, start, length)
                     if same:
                         break
                 slot = slot + 1 if slot + 1 < size else 0
@@ -254,7 +268,7 @@ def _intern(
             atomic_add(counts, code, own_counts[code])
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@_kernel
 def _index(
     slots: np.ndarray,
     known: np.ndarray,
@@ -264,13 +278,11 @@ def _index(
     stop: int,
     hashes: np.ndarray,
 ) -> None:
-    fixed, size = len(offsets) == 0, len(slots)
+    size = len(slots)
     for first in range(start, stop, _BLOCK):
         many = min(_BLOCK, stop - first)
         for each in range(many):
-            code = first + each
-            at = 8 * code if fixed else offsets[code]
-            hashes[each] = _hash(known, at, 8 if fixed else offsets[code + 1] - at) & mask
+            hashes[each] = _hash(known, offsets, first + each) & mask
             prefetch(slots, _home(hashes[each], size))
         for each in range(many):
             slot, entry = _home(hashes[each], size), hashes[each] << _HALF

@@ -74,7 +74,7 @@ def pair_moments(
     down, across = (np.sqrt(each.squares[:: measure.expansion]) for each in strips)
     moments = np.zeros((FIELDS, len(down), len(across)))
     doubtful = np.zeros(moments.shape[1:], bool)
-    kind = measure.expansion, measure.corr, measure.weighted, measure.center
+    kind = measure.expansion, measure.corr, measure.weighted, measure.center, measure.exact
     _from_sums(sums, *kind, down, across, most, moments, doubtful)
 
     pairs = _list_pairs(moments, np.tril(doubtful) if diagonal else doubtful, measure.corr)
@@ -140,6 +140,7 @@ def _from_sums(
     corr: bool,
     weighted: bool,
     center: bool,
+    exact: bool,
     down_norms: np.ndarray,
     across_norms: np.ndarray,
     most: float,
@@ -167,12 +168,21 @@ def _from_sums(
             moments[ACROSS_MEAN, row, column] = y / weight
             if center and count == 1:
                 continue
-            if not center:
-                x = y = 0.0
-            of_means = x * y / weight
-            moments[PRODUCTS, row, column] = products = sums[top, left] - of_means
+            products, x_squares, y_squares = sums[top, left], 0.0, 0.0
             if corr:
                 x_squares, y_squares = sums[top + 2, left + 1], sums[top + 1, left + 2]
+            if not center:
+                x = y = 0.0
+            elif exact:  # so is moving to the nearest whole numbers, after which nothing cancels
+                x_move, y_move = np.rint(x / weight), np.rint(y / weight)
+                x_moved, y_moved = x - weight * x_move, y - weight * y_move
+                products -= x_move * y + y_move * x_moved
+                x_squares -= x_move * (x + x_moved)
+                y_squares -= y_move * (y + y_moved)
+                x, y = x_moved, y_moved
+            of_means = x * y / weight
+            moments[PRODUCTS, row, column] = products = products - of_means
+            if corr:
                 moments[DOWN_SQUARES, row, column] = x_spread = x_squares - x * x / weight
                 moments[ACROSS_SQUARES, row, column] = y_spread = y_squares - y * y / weight
                 sound = x_squares <= most * x_spread and y_squares <= most * y_spread
@@ -180,7 +190,7 @@ def _from_sums(
                 crossed = abs(x) * across_norms[column] + abs(y) * down_norms[row]
                 bound = abs(of_means) + crossed / math.sqrt(weight)
                 sound = bound <= most * abs(products) < np.inf
-            doubtful[row, column] = center and not sound
+            doubtful[row, column] = center and not (sound or exact)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
