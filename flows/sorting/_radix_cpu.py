@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from dask.system import CPU_COUNT
 
-from ...chunked.stores.graph import leading_zeros
+from ...chunked.stores.graph import leading_zeros, lean_kernel
 from ._key_bits import Ordering
 
 _BITS, _FEW = 11, 24
@@ -85,7 +85,7 @@ def _key(word: Any, order: Ordering) -> Any:
     return (bits ^ (sign | sign - np.uint64(1)) if bits > sign else bits | sign) ^ flip
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _extremes(words: np.ndarray, start: int, stop: int, order: Ordering) -> tuple[Any, Any]:
     low = high = _key(words[start], order)
     for place in range(np.uint64(start), np.uint64(stop)):
@@ -94,7 +94,7 @@ def _extremes(words: np.ndarray, start: int, stop: int, order: Ordering) -> tupl
     return low, high
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _count(
     words: np.ndarray,
     start: int,
@@ -108,7 +108,7 @@ def _count(
         counts[_key(words[place], order) - low >> shift] += 1
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _move(
     source: Side,
     target: Side,
@@ -130,7 +130,7 @@ def _move(
             positions_out[to] = positions[place]
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _insert(source: Side, front: Side, start: int, stop: int, order: Ordering) -> None:
     """An insertion sort into `front`, which may be the source."""
     (words, positions), (words_out, positions_out) = source, front
@@ -154,7 +154,7 @@ def _finish(front: Side, back: Side, order: Ordering, stretches: np.ndarray) -> 
     _finish_each(front, back, order, stretches, waiting, np.empty(1 << _BITS, np.int64))
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _finish_each(
     front: Side,
     back: Side,

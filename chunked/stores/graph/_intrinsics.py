@@ -1,4 +1,4 @@
-"""Processor instructions that Numba has no names for. They work only inside compiled functions."""
+"""Processor instructions that Numba has no names for, and ways to compile code that uses them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _intrinsic: Callable[..., Any] = intrinsic
+_njit: Callable[..., Any] = numba.njit
+
+# Decorators for code that makes no arrays. With no references to count, it is quicker to compile
+# and to call. A helper can be called only from a kernel.
+lean_kernel = _njit(nogil=True, cache=True, _nrt=False)
+lean_helper = _njit(forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+# For a helper that returns a view, which a lean kernel may then call.
+view_helper = _njit(cache=True, no_cpython_wrapper=True, _nrt=True)
 
 
 @_intrinsic

@@ -7,7 +7,7 @@ Sources are stored as gaps of one to four bytes, and every 512th edge is a resta
 import numba
 import numpy as np
 
-from ._intrinsics import shuffle_bytes, trailing_zeros
+from ._intrinsics import lean_kernel, shuffle_bytes, trailing_zeros, view_helper
 
 ENCODING = "gap512"
 GROUP = 512  # edges
@@ -87,7 +87,7 @@ def _recipes() -> tuple[np.ndarray, np.ndarray]:
 _SHUFFLES, _LENGTHS = _recipes()
 
 
-@numba.njit(cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+@lean_kernel
 def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
     """Put a group's 512 gaps in the uint32 `out`. A row's sources are their running totals."""
     headers, planes, _, gaps, _ = parts
@@ -100,7 +100,7 @@ def decode_gaps(parts: Sections, group: int, out: np.ndarray) -> None:
             at += _LENGTHS[code]
 
 
-@numba.njit(cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=True)
+@view_helper
 def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> np.ndarray:
     """The targets of a group's rows. Row `r` is its edges `bounds[r]` to `bounds[r + 1]`."""
     headers, planes, targets, _, _ = parts

@@ -11,6 +11,7 @@ from ....chunked.stores.graph import (
     decode_gaps,
     decode_rows,
     is_removed,
+    lean_kernel,
 )
 from ....chunked.stores.graph import pack as pack_edges
 
@@ -49,7 +50,7 @@ def count_edges(
     _count_edges(parts, partition.edges, values, in_degrees, out_degrees, sums, loops, *scratch)
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def _count_edges(
     parts: Sections,
     edges: int,

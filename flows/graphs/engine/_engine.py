@@ -66,7 +66,8 @@ class Engine:
         """This worker's edges with plain sources, if there is room. Steps must then add floats."""
         if "sources" not in self.space.arrays:
             return None
-        return UnpackedEdges(self.space.arrays["sources"], self._bundled, self.space.pipeline)
+        blocks = [(partition, self.kept[partition]) for partition in self._share.partitions]
+        return UnpackedEdges(self.space.arrays["sources"], blocks, self.space.pipeline)
 
     def visit(
         self,

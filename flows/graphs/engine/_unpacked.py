@@ -20,7 +20,7 @@ from ....chunked.stores.graph import (
     is_removed,
     prefetch,
 )
-from ....clusters.device import Pipeline
+from ....clusters.device import Array, Pipeline
 from ._workload import GimvStep
 
 REMOVED = 0xFFFFFFFF  # in place of the source of an edge that an update has removed
@@ -33,10 +33,11 @@ class UnpackedEdges:
     def __init__(
         self,
         sources: np.ndarray,
-        blocks: Sequence[tuple[Partition, np.ndarray]],
+        blocks: Sequence[tuple[Partition, Array]],
         pipeline: Pipeline,
     ) -> None:
-        self.sources, self._own, start = sources, {}, 0
+        self.sources, start = sources, 0
+        self._own: dict[Partition, tuple[Sections, np.ndarray]] = {}
         for partition, packed in blocks:
             self._own[partition] = partition.sections(packed), sources[start:]
             start += partition.edges

@@ -8,7 +8,6 @@ prefetches for the next step.
 from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
 
 from .....chunked.stores.graph import (
@@ -17,6 +16,8 @@ from .....chunked.stores.graph import (
     PLANE_WORDS,
     Partition,
     count_ones,
+    lean_helper,
+    lean_kernel,
     load_as,
     prefetch,
     prefetch_address,
@@ -54,10 +55,6 @@ _VERTEX, _START, _STOP, _HEADER, _PLANES, _WEIGHTS, _MASK, _GAPS, _FIELDS = rang
 # type. Without weights, that is None.
 _Scratch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
 
-# These kernels allocate nothing, and counting references to arrays would cost more than a round.
-_kernel = numba.njit(nogil=True, cache=True, _nrt=False)
-_inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False)
-
 
 def select(weights: str, state: SearchState) -> None:
     _select(state)
@@ -88,7 +85,7 @@ def _scratch(weights: str | None, state: SearchState) -> _Scratch:
     )
 
 
-@_kernel
+@lean_kernel
 def _rounds(
     state: SearchState,
     stretches: np.ndarray,
@@ -109,7 +106,7 @@ def _rounds(
         _end_round(state.counts, state.limits)
 
 
-@_kernel
+@lean_kernel
 def _select(state: SearchState) -> None:
     counts = state.counts
     frontier = state.odd_queue if counts[ROUNDS] & 1 else state.even_queue
@@ -124,7 +121,7 @@ def _select(state: SearchState) -> None:
             counts[NEAR] += 1
 
 
-@_kernel
+@lean_kernel
 def _end_round(counts: np.ndarray, limits: np.ndarray) -> None:
     few = 4 * counts[NEAR] < counts[SIZE]
     if counts[MOVED] and few:  # the last move was too short
@@ -137,7 +134,7 @@ def _end_round(counts: np.ndarray, limits: np.ndarray) -> None:
     counts[QUEUED] = counts[NEAR] = counts[LACKING] = 0
 
 
-@_kernel
+@lean_kernel
 def _follow(
     state: SearchState,
     stretches: np.ndarray,
@@ -202,7 +199,7 @@ def _follow(
                 filled = 0
 
 
-@_inlined
+@lean_helper
 def _partition_of(table: np.ndarray, edge: int) -> int:
     """A binary search with no branch to mispredict."""
     index, size = np.uint64(0), np.uint64(len(table))
@@ -213,7 +210,7 @@ def _partition_of(table: np.ndarray, edge: int) -> int:
     return np.int64(index)  # pyright: ignore[reportReturnType]
 
 
-@_inlined
+@lean_helper
 def _bytes_before(planes: int, edge: int) -> int:
     """The length of the gaps of a group's edges before this one."""
     total = edge
@@ -225,7 +222,7 @@ def _bytes_before(planes: int, edge: int) -> int:
     return total
 
 
-@_inlined
+@lean_helper
 def _decode(
     stretch: np.ndarray,
     distances: np.ndarray,
@@ -253,7 +250,7 @@ def _decode(
     return filled
 
 
-@_inlined
+@lean_helper
 def _offer(
     state: SearchState, vertices: np.ndarray, offers: np.ndarray, count: int, unreached: float
 ) -> None:

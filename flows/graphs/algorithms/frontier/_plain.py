@@ -1,9 +1,8 @@
 """Breadth-first search on a CPU that has unpacked the edges: the usual loop, with prefetches."""
 
-import numba
 import numpy as np
 
-from .....chunked.stores.graph import prefetch
+from .....chunked.stores.graph import lean_kernel, prefetch
 from ...engine import REMOVED
 from ._state import REACHED, ROUNDS, SIZE, VERTICES_A_CALL, SearchState
 
@@ -11,7 +10,7 @@ _UNREACHED = 0xFFFFFFFF
 _AHEAD = 8  # vertices of the frontier between a prefetch and its use
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+@lean_kernel
 def plain_levels(state: SearchState, neighbours: np.ndarray) -> None:
     """Run many rounds. `neighbours` has the rows end to end, as `state.ends` counts them."""
     distances, ends, counts = state.distances, state.ends, state.counts
