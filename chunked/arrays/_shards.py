@@ -20,7 +20,7 @@ from ._sources import as_2d, ceil_div
 from ._zarr import ChunkedArray, Index, overlaps
 
 _ABSENT = 2**64 - 1  # the offset and the size of a chunk that was left out
-_SMALLEST_BATCH, _LARGEST_BATCH = 16 << 10, 2 << 20  # bytes, which stay in a core's cache
+_SMALLEST_BATCH, _LARGEST_BATCH = 16 << 10, 4 << 20  # bytes, few enough to stay in the cache
 _MOST_CHUNKS = 256  # in a batch
 
 

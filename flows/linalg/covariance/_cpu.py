@@ -44,18 +44,9 @@ def centre(
 
     def centre_strip(span: tuple[int, int]) -> None:
         at = slice(*span)
-        statistics = (moments[row, at] for row in (MEANS, SQUARES, SUMS, ADDED))
-        _centre(
-            piece,
-            at.start,
-            each,
-            total,
-            shifts[at],
-            *statistics,
-            float(seen),
-            centred,
-            panel[:, at],
-        )
+        means, squares, sums, added = (moments[row, at] for row in (MEANS, SQUARES, SUMS, ADDED))
+        statistics = shifts[at], means, squares, sums, added, float(seen)
+        _centre(piece, at.start, each, total, *statistics, centred, panel[:, at])
 
     columns = piece.shape[1]
     width = max(ceil_div(columns, threads), _THREAD_COLUMNS, _THREAD_VALUES // len(piece))

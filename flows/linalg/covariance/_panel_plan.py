@@ -30,8 +30,10 @@ class PanelPlan:
 def plan_panels(
     shape: Shape, tile: int, block: int, tiles: int, width: int, budget: Budget, spare: int
 ) -> PanelPlan:
-    """The panel and what goes with it take a fifth of the device, and the `spare` bytes."""
+    """The panel and what goes with it take a share of the device, and the `spare` bytes."""
     size, gpu, rows = shape.dtype.itemsize, budget.device == "gpu", max(1, *shape.counts)
+    if gpu:  # with a reader on every core, the thread that queues kernels would leave the card idle
+        budget = replace(budget, threads=budget.threads - budget.threads // 5)
     pieces, span = plan_pieces(shape.source, budget, rows), min(shape.columns, block * tile)
     tensor = gpu and shape.tensor and shape.dtype == np.float32 and tile % 16 == 0
     # A GPU's ring is deep enough for the next panel's pieces to arrive while one is multiplied.
@@ -44,7 +46,8 @@ def plan_panels(
     else:
         usual = max(SUM_ROWS, pieces.capacity // span)
     depth = max(usual, _LAST_GPU_ROWS) if gpu else usual
-    depth = max(1, min(depth, rows, (budget.device_room // 5 + spare) // row_bytes))
+    share = budget.device_room // (5 if block > 1 else 10)  # a lone tile is the last resort
+    depth = max(1, min(depth, rows, (share + spare) // row_bytes))
     tallest = min(depth, max(usual, SUM_ROWS, pieces.grain[0]))
     height, across = pieces.cut(tallest, span, ceil_div(width, block * tile), shape.expansion)
     weights = 0  # that are read at a time, which takes as much again twice

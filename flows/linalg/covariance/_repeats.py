@@ -13,7 +13,15 @@ from pathlib import Path
 import numpy as np
 
 from ....chunked import InputError
-from ....chunked.arrays import Source, attributes_of, change_group, spans, whole_grains
+from ....chunked.arrays import (
+    ChunkedArray,
+    Source,
+    attributes_of,
+    change_group,
+    spans,
+    unchecked,
+    whole_grains,
+)
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage
 from ...core import Context, Input
@@ -45,6 +53,8 @@ def plan_counting(
         if not lasting:
             return None
         rows = min(rows, max(_FIRST_ROWS, _FIRST_VALUES // columns))
+        if isinstance(source, ChunkedArray):  # the tiles will read its chunks whole, and check them
+            source = unchecked(source)
 
     read_bytes = rows * columns * source.dtype.itemsize if earlier else 0  # a glance is no pass
 

@@ -156,7 +156,7 @@ class _PanelBlock(_TileBlock):
         self._products = self._kernels.make_products(
             self._moments, arrays["work"], arrays["halves"], self._side
         )
-        self._groups = list(self._neighbours())
+        self._groups = list(self._neighbours())[::-1]  # so that the last to be written is short
 
     def run(self, progress: Callable[[float], None]) -> None:
         """Rows are multiplied soon after they arrive, but for a whole panel of the last.
