@@ -88,12 +88,16 @@ def race(bench, graph, rivals, options):
     )
     for name, (peer, method) in rivals.items():
         multiply = method(peer)
-        seconds, expected = timed(f"  {name}", partial(finished, peer, multiply), runs=2)
-        products, _ = timed("  its products", partial(multiply_often, multiply, peer), runs=2)
-        print(
-            f"  {rate(seconds)}: {seconds / ours:.2f}x; its products alone {rate(products)}: "
-            f"{products / ours:.2f}x; L1 {check(results[-1], peer, to_host(expected)):.0e}"
+        in_memory = method is not Peer.in_blocks  # which is long, and waits only for the link
+        multiply(peer.degrees)
+        seconds, expected = timed(
+            f"  {name}", partial(finished, peer, multiply), runs=1 + in_memory
         )
+        error = check(results[-1], peer, to_host(expected))
+        print(f"  {rate(seconds)}: {seconds / ours:.2f}x; L1 {error:.0e}")
+        if in_memory:
+            products, _ = timed("  its products", partial(multiply_often, multiply, peer), runs=2)
+            print(f"  {rate(products)}: {products / ours:.2f}x")
 
 
 def check(result, peer, expected):

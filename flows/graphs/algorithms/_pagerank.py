@@ -46,7 +46,6 @@ _WIDEST_DEGREE = {"float64": 1e200, "float32": 1e20}  # beyond it, shares would 
 @dataclass(frozen=True)
 class _PageRankProblem:
     step: GimvStep
-    degrees: Source
     damping: float
     tol: float  # 0 to run exactly `limit` iterations
     limit: int | None  # the user's
@@ -178,13 +177,13 @@ def pagerank(
 
         step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = tolerance if iterations is None else 0.0
-        problem = _PageRankProblem(step, degrees, damping, stop_at, limit, restarts)
+        problem = _PageRankProblem(step, damping, stop_at, limit, restarts)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
         workload = Workload(
             "pagerank",
             graph.vertices,
             edges,
-            (*vectors, Vector("degrees", real)),
+            (*vectors, Vector("degrees", real, source=degrees)),
             (Buffer("totals", (2, len(names)), "float64"),),
             temporaries=16,
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
@@ -266,7 +265,6 @@ def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
         change, dangling = update(0.5, [each / 2 for each in restarting])
         return 2 * change, dangling
 
-    vectors.load("degrees", problem.degrees)
     vectors.fill("shares", 0)
     vectors.fill("ranks", 0)
     if engine.checkpoint.state:

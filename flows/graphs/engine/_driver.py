@@ -21,7 +21,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class EngineRun(Generic[T]):
     value: T
-    load_seconds: float  # bringing in the partitions that stay
+    load_seconds: float  # bringing in the partitions that stay, and any vectors that have a source
     seconds: float  # the algorithm, less what it does only on the first worker
     written: Any = None
 
@@ -90,6 +90,7 @@ def _work(
 ) -> EngineRun[T]:
     started = time.perf_counter()
     engine = Engine(plan, space, checkpoints, saved)
+    space.backend.wait(space.backend.mark())
     loaded = time.perf_counter()
     value = solve(engine)
     space.backend.wait(space.backend.mark())

@@ -41,6 +41,9 @@ class Engine:
         self.kept = keep(
             self.edges, self._share, self.rank, space
         )  # each one's bytes, on the device or pinned
+        for vector in plan.workload.vectors:
+            if vector.source:
+                self.vectors.load(vector.name, vector.source)
         self._blocks: list[Block] = [
             (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions
         ]

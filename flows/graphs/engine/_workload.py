@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ....chunked.arrays import Source
 from ....chunked.stores.graph import Adjacency
 from ....clusters.memory import Buffer
 
@@ -20,6 +21,7 @@ class Vector:
     name: str
     dtype: str
     width: int | None = None
+    source: Source | None = None  # its values, which are loaded with the partitions
 
     @property
     def row_bytes(self) -> int:
