@@ -1,9 +1,10 @@
 """Other programs' files: what a path holds, and streams of its rows.
 
-Text, Parquet and Arrow IPC have folders of their own. `cudf_reader` is a door too, since
-importing it loads cuDF. It may use every other folder of `chunked`.
+Text, Parquet, Arrow IPC and groups of arrays have folders of their own. `cudf_reader` is a door
+too, since importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
+from ._arrays import of_array
 from ._card_types import decoded_on_card, exact_on_card
 from ._cell_parsers import (
     as_given,
@@ -15,13 +16,13 @@ from ._cell_parsers import (
     without,
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
-from ._entries import Dense, Entries
+from ._entries import Dense, Entries, SparseEntries, as_edges, is_sparse
 from ._file_format import Block, FileFormat
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
 from ._npz import SparseNpz
-from ._open import Dataset, bytes_at, first_file, of_array, open_dataset
+from ._open import Dataset, bytes_at, first_file, open_dataset
 from ._options import TextOptions
 from ._output_formats import OutputOptions
 from ._overrides import as_declared
@@ -44,6 +45,7 @@ __all__ = [
     "Filter",
     "GivenType",
     "OutputOptions",
+    "SparseEntries",
     "SparseNpz",
     "Stream",
     "TableFile",
@@ -51,6 +53,7 @@ __all__ = [
     "TextOptions",
     "Written",
     "as_declared",
+    "as_edges",
     "as_given",
     "bytes_at",
     "checked_digits",
@@ -68,6 +71,7 @@ __all__ = [
     "is_figure",
     "is_glob",
     "is_numeral",
+    "is_sparse",
     "matches",
     "mostly_figures",
     "natural",

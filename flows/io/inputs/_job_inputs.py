@@ -7,7 +7,16 @@ from itertools import groupby
 from pathlib import Path
 
 from ....chunked import Graph, InputError, Matrix
-from ....chunked.formats import Dataset, Dense, Entries, Stream, TextOptions, first_file, identity
+from ....chunked.formats import (
+    Dataset,
+    Dense,
+    Entries,
+    Stream,
+    TextOptions,
+    as_edges,
+    first_file,
+    identity,
+)
 from ....chunked.formats.text import CsvStyle
 from ....clusters.executor import SharedFile
 from ...core import Input
@@ -54,7 +63,8 @@ class Inputs:
 
     def open_second(self, data: object, text: TextOptions | None) -> tuple[Location, Dataset]:
         text = text or TextOptions(self.text.encoding, raw_text=self.text.raw_text)
-        return self._open(data, self._saving, text, None)
+        found, opened = self._open(data, self._saving, text, None)
+        return found, as_edges(found.name, opened)
 
     def open_matrix(self, data: object) -> Input:
         """A second input whose numbers are wanted. Only the encoding applies to its text."""
@@ -80,7 +90,7 @@ class Inputs:
     def _open(
         self, data: object, saving: SaveOptions, text: TextOptions, snapshot: int | None
     ) -> tuple[Location, Dataset]:
-        found = locate(data, self._options.get("scratch"), saving)
+        found = locate(data, self._options.get("scratch"), replace(saving, text=text))
         self._stack.callback(found.release)
         self._found.append((found, identity(found.path)))
         opened = found.open(text, snapshot)
@@ -96,7 +106,7 @@ def _as_dense(found: Location, opened: Dataset) -> Dataset:
         return opened
     if not opened.network.shape or not all(opened.network.shape):
         raise InputError(f"{found.name} is a graph or is empty, and this needs a matrix.")
-    return Matrix(Dense(opened, opened.network))
+    return Matrix(Dense(opened))
 
 
 def _listing_bytes(parts: Sequence[Path]) -> int:
