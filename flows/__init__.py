@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from .graphs.algorithms.coloring import check_coloring, color, independent_set
     from .graphs.update import compact, update
     from .job import plan
-    from .linalg import cov
-    from .results import ColorResult, MatrixResult, Result, TableResult, VertexResult
+    from .linalg import classify, cov, pca, solve, transform
+    from .results import ColorResult, MatrixResult, PcaResult, Result, TableResult, VertexResult
     from .showcase import demo
     from .sorting import invert, sort, take
     from .spec import GraphOptions, Options, VertexOptions
@@ -35,12 +35,14 @@ _HOMES = {
     "Options": ".spec",
     "OutcoreError": "..chunked",
     "Padded": ".graphs",
+    "PcaResult": ".results",
     "Report": ".core",
     "Result": ".results",
     "TableResult": ".results",
     "VertexResult": ".results",
     "bfs": ".graphs.algorithms",
     "check_coloring": ".graphs.algorithms.coloring",
+    "classify": ".linalg",
     "color": ".graphs.algorithms.coloring",
     "compact": ".graphs.update",
     "components": ".graphs.algorithms",
@@ -57,12 +59,15 @@ _HOMES = {
     "invert": ".sorting",
     "open": ".datasets",
     "pagerank": ".graphs.algorithms",
+    "pca": ".linalg",
     "plan": ".job",
     "run": ".batch",
     "serve": ".batch",
+    "solve": ".linalg",
     "sort": ".sorting",
     "sssp": ".graphs.algorithms",
     "take": ".sorting",
+    "transform": ".linalg",
     "update": ".graphs.update",
     "verify": ".datasets",
 }
@@ -78,6 +83,7 @@ __all__ = [
     "Options",
     "OutcoreError",
     "Padded",
+    "PcaResult",
     "Report",
     "Result",
     "TableResult",
@@ -85,6 +91,7 @@ __all__ = [
     "VertexResult",
     "bfs",
     "check_coloring",
+    "classify",
     "color",
     "compact",
     "components",
@@ -101,12 +108,15 @@ __all__ = [
     "invert",
     "open",
     "pagerank",
+    "pca",
     "plan",
     "run",
     "serve",
+    "solve",
     "sort",
     "sssp",
     "take",
+    "transform",
     "update",
     "verify",
 ]

@@ -93,6 +93,19 @@ def with_index_column(schema: pa.Schema, name: str | None) -> pa.Schema:
     return with_notes(schema.append(field), notes)
 
 
+def with_index(schema: pa.Schema, labels: pa.Schema) -> pa.Schema:
+    """The schema after some columns of row labels, which pandas will take for its index."""
+    fields, entries = [], []
+    for field in labels:
+        name = None if not field.name or field.name.startswith("__index_level_") else field.name
+        while field.name in schema.names:
+            field = field.with_name(f"{field.name}_")
+        fields.append(field)
+        entries.append(note_of(field, name, "object"))
+    notes = {"index_columns": [f.name for f in fields], "column_indexes": [], "columns": entries}
+    return with_notes(pa.schema([*fields, *schema]), notes)
+
+
 def note_of(field: pa.Field, name: str | None, dtype: str) -> dict[str, Any]:
     """The entry for a column, or for a level of the index, that had this name and dtype."""
     kind, logical, details = field.type, "object", None

@@ -26,6 +26,9 @@ STATISTICS = {
     **dict.fromkeys(_OF_VARIABLES.split(), ("class", "column")),
     **{f"row_{name}": ("class", "row") for name in _OF_VARIABLES.split()},
     **{f"pair_{name}": ("class", "row", "column") for name in _OF_PAIRS.split()},
+    "scales": ("column",),
+    **dict.fromkeys(("explained_variance", "explained_variance_ratio", "residuals"), ("row",)),
+    "first_scores": ("sample", "score"),
 }
 
 
@@ -60,7 +63,8 @@ def check_matrix_shapes(
     require(not row_names or len(row_names) == shape[-2], f"its rows' names do not fit {shape}")
     sizes = {"class": layers, "row": shape[-2], "column": shape[-1]}
     for name, array in statistics.items():
-        expected = tuple(sizes[axis] for axis in STATISTICS[name])
+        own = dict(zip(STATISTICS[name], array.shape, strict=False)) | sizes
+        expected = tuple(own.get(axis) for axis in STATISTICS[name])
         fits = array.shape in (expected, expected[1:])
         require(fits, f"{name} has the shape {array.shape}, and values {shape}")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..arrays import ChunkedArray, CsrArray, attributes_of, damaged_metadata, read_layout
 from ..errors import InputError, StoreError
 from ._axes import AxisLabels, axes_of
-from ._matrix import Matrix, matrix_source, matrix_statistics
+from ._matrix import Matrix, matrix_labels, matrix_source, matrix_statistics
 from ._order import FIRST_KEYS
 from ._sparse_values import SPARSE_ARRAYS
 from ._store import read_root
@@ -55,6 +55,8 @@ def _of_matrix(store: Path) -> Iterator[Stored]:
     for name in (*values, *matrix_statistics(matrix)):
         array = ChunkedArray.open(store / name)
         yield from map(array.layer, range(array.shape[0])) if len(array.shape) == 3 else [array]
+    if matrix_labels(matrix) is not None:
+        yield from _of_table(store / "labels")
     axes = axes_of(matrix.names, matrix.facts, matrix.classes, matrix.row_names)
     for axis, labels in axes.items():
         layout, _ = read_layout(store / axis)

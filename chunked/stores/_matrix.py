@@ -19,15 +19,16 @@ from ..arrays import (
     read_metadata,
     spans,
 )
-from ..columns import value_type
+from ..columns import value_type, with_index
 from ..display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, html_of, of_matrix
 from ..errors import InputError
 from ..fs import as_path
-from ._agreement import STATISTICS, check_matrix_shapes
+from ._agreement import STATISTICS, check_matrix_shapes, require
 from ._annotations import Grid, Observations
 from ._axes import axes_of, name_axes, write_labels
 from ._sparse_values import open_sparse_values
 from ._store import opening, write_root
+from ._table import Table, table_rows
 
 Name = str | int
 
@@ -55,7 +56,7 @@ class Matrix:
     classes : tuple or None
         The class of each matrix, if the store holds several.
     schema : pyarrow.Schema
-        The columns that `batches` gives.
+        The columns that `batches` gives, any row labels first.
     facts : mapping
         What the flow that wrote the store recorded in it.
 
@@ -80,6 +81,7 @@ class Matrix:
     _grid: Grid | None = None
     _row_grid: Grid | None = None
     _observations: Observations | None = field(default=None, compare=False)
+    _labels: Table | None = None  # of its rows, where those are observations
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Matrix":
@@ -95,7 +97,11 @@ class Matrix:
             stacked = {name: _stacked(each) for name, each in statistics.items()}
             described = names, root["facts"], stacked, path, classes, row_names
             grid, row_grid = (Grid.parse(root.get(key)) for key in ("grid", "row_grid"))
-            return cls(_stacked(array), *described, grid, row_grid)
+            labels = Table.open(path / "labels") if root.get("labels") else None
+            require(
+                labels is None or labels.rows == array.shape[0], "its labels do not fit its rows"
+            )
+            return cls(_stacked(array), *described, grid, row_grid, None, labels)
 
     def __repr__(self) -> str:
         return f"<Matrix of shape {self.shape}, {self.dtype}>"
@@ -125,7 +131,8 @@ class Matrix:
     @property
     def schema(self) -> pa.Schema:
         dtype = self._gaps.source.dtype if self._gaps else self.dtype
-        return matrix_schema(self.shape, dtype, self.names, self.classes)
+        schema = matrix_schema(self.shape, dtype, self.names, self.classes)
+        return schema if self._labels is None else with_index(schema, self._labels.schema)
 
     @property
     def _gaps(self) -> WithGaps | None:
@@ -138,6 +145,9 @@ class Matrix:
     ) -> Iterator[pa.RecordBatch]:
         """The rows in order, about `nbytes` at a time."""
         schema, row = self.schema, rows.start if rows else 0
+        if self._labels is not None:  # which are taken to be about 32 bytes each
+            own = self.shape[1] * self.dtype.itemsize
+            nbytes = nbytes * own // (own + 32 * len(self._labels.schema))
         for band in bands(self._gaps.source if self._gaps else self._values, nbytes, rows):
             columns = list(np.ascontiguousarray(band.T))
             if self._gaps:
@@ -146,6 +156,8 @@ class Matrix:
             if len(self.shape) == 3:
                 layers = np.arange(row, row + len(band)) // self.shape[1]
                 columns.insert(0, pa.array(self.classes, schema.types[0]).take(layers))
+            if self._labels is not None:
+                columns[:0] = table_rows(self._labels, row, row + len(band)).columns
             yield pa.record_batch(columns, schema=schema)
             row += len(band)
 
@@ -175,6 +187,11 @@ def matrix_grids(matrix: Matrix) -> tuple[Grid | None, Grid | None]:
     """The fields that were flattened into its rows, and into its columns."""
     square = matrix.facts.get("flow") == "cov" and "against" not in matrix.facts
     return matrix._grid if square else matrix._row_grid, matrix._grid
+
+
+def matrix_labels(matrix: Matrix) -> Table | None:
+    """The labels that a store keeps for its rows, as `transform` writes them."""
+    return matrix._labels
 
 
 def matrix_observations(matrix: Matrix) -> Observations | None:
@@ -226,7 +243,7 @@ def finish_matrix(
     grid: Grid | None = None,
     row_grid: Grid | None = None,
 ) -> None:
-    """Make a store of the arrays that have been written under `path`."""
+    """Make a store of the arrays that have been written under `path`, and any table of `labels`."""
     statistics = [name for name in STATISTICS if (path / name / "zarr.json").is_file()]
     sparse = read_metadata(path / "values")["node_type"] == "group"
     if not sparse:
@@ -239,6 +256,7 @@ def finish_matrix(
     optional = {
         "row_names": row_names,
         "sparse": sparse,
+        "labels": (path / "labels" / "zarr.json").is_file(),
         "grid": grid and grid.describe(),
         "row_grid": row_grid and row_grid.describe(),
     }

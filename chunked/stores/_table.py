@@ -172,6 +172,11 @@ def table_order(table: Table) -> Order | None:
     return table._order
 
 
+def table_rows(table: Table, start: int, stop: int) -> pa.RecordBatch:
+    """A range of a table's rows, as one batch."""
+    return table._batch(start, stop, table.schema)
+
+
 def table_columns(table: Table) -> tuple[Column, ...]:
     """A table's columns, whose arrays can be read in any order."""
     return table._columns

@@ -12,6 +12,7 @@ from ._planning import OneStage, PlanningDone
 from ._report import Report, facts_of
 from ._resources import Resources
 from ._sweeper import Sweeper
+from ._together import run_together
 from ._write_plan import (
     COPIES,
     PART_BYTES,
@@ -45,4 +46,5 @@ __all__ = [
     "plan_encoding",
     "plan_joining",
     "plan_writing",
+    "run_together",
 ]

@@ -6,7 +6,7 @@ from ...chunked.formats import Entries, open_dataset
 from ...chunked.formats.text import JsonLines, TextFile
 from ...chunked.fs import as_path
 from ..graphs import GraphResult
-from ..results import ColorResult, MatrixResult, TableResult, VertexResult, result_at
+from ..results import ColorResult, MatrixResult, PcaResult, TableResult, VertexResult, result_at
 from ..spec import PathLike
 
 
@@ -15,7 +15,9 @@ def kind_of(data: Matrix | Table | Graph) -> type[MatrixResult | TableResult]:
         if data.facts.get("flow") == "color":
             return ColorResult
         return VertexResult if "vertices" in data.facts and len(data.schema) > 1 else TableResult
-    return MatrixResult if isinstance(data, Matrix) else GraphResult
+    if isinstance(data, Matrix):
+        return PcaResult if data.facts.get("flow") == "pca" else MatrixResult
+    return GraphResult
 
 
 @naming_disk_errors()

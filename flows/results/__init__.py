@@ -4,12 +4,14 @@ It uses `core` and `spec`. Only `save` and `plot` reach higher, and only when th
 """
 
 from ._matrix_result import MatrixResult
+from ._pca_result import PcaResult
 from ._result import Result, result_at
 from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, tally
 
 __all__ = [
     "ColorResult",
     "MatrixResult",
+    "PcaResult",
     "Result",
     "TableResult",
     "VertexResult",

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...chunked import InputError, Matrix
 from ...chunked.arrays import BATCH_BYTES, NpyArray, read_all, spans
-from ...chunked.columns import to_array
+from ...chunked.columns import to_array, with_index
 from ...chunked.display import SHOWN_COLUMNS, SHOWN_ROWS, Preview, grid, of_matrix
 from ...chunked.errors import listing
 from ...chunked.formats import open_dataset
@@ -20,6 +20,7 @@ from ...chunked.stores import (
     Name,
     labelled,
     matrix_grids,
+    matrix_labels,
     matrix_schema,
     matrix_source,
     matrix_statistics,
@@ -53,6 +54,8 @@ class MatrixResult(Result):
         The columns' names, if they have any.
     row_names : tuple or None
         The rows' names. In a covariance, they are the columns' unless it was made with `against`.
+    labels : pyarrow.Table or None
+        The rows' labels, where the rows are observations that had any. Reading this loads them.
     classes : tuple or None
         The classes of a covariance made with `by`, in sorted order.
     means, variances : ndarray or None
@@ -78,6 +81,7 @@ class MatrixResult(Result):
     variances: np.ndarray | None = None
     counts: np.ndarray | int | None = None
     row_names: tuple[Name, ...] | None = None
+    _labels: pa.Schema | None = None
     _grain: tuple[int, int] = (1, 1)
     _grids: tuple[Grid | None, Grid | None] = (None, None)  # of its rows, and of its columns
 
@@ -89,12 +93,32 @@ class MatrixResult(Result):
             fields["counts"] = fields["counts"][:, 0] if data.classes else int(fields["counts"][0])
         fields |= {"shape": data.shape, "dtype": data.dtype, "_grain": matrix_source(data).grain}
         fields["row_names"] = row_labels(data.names, data.row_names, data.facts)
+        fields["_labels"] = None if (labels := matrix_labels(data)) is None else labels.schema
         fields["_grids"] = matrix_grids(data)
         return fields | {"names": data.names, "classes": data.classes}
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def labels(self) -> pa.Table | None:
+        if self._labels is None or self.path.suffix.lower() == ".npy":
+            return None
+        schema = self._schema()
+        index = pa.schema(list(schema)[: len(self._labels)], schema.metadata)
+        if is_zarr(self.path) and (stored := matrix_labels(Matrix.open(self.path))) is not None:
+            batches = stored.batches()
+        else:
+            batches = self._read(schema)
+        parts = (pa.record_batch(each.columns[: len(index)], schema=index) for each in batches)
+        return pa.Table.from_batches(parts, index)
+
+    def _row_index(self) -> Any:
+        """What the rows are called, for pandas, or None."""
+        if (labels := self.labels) is not None:
+            return labels.to_pandas().index
+        return list(self.row_names) if self.row_names else None
 
     def __getitem__(self, where: Any) -> np.ndarray:
         """Integers and slices, as in NumPy. Little more than is returned is ever held."""
@@ -147,7 +171,7 @@ class MatrixResult(Result):
             raise InputError("this result has one matrix, so it takes no label.")
         asked = [
             (self.classes, label, "class"),
-            (self.row_names, row, "row"),
+            (self.row_names or (row is not None and _first_column(self.labels)), row, "row"),
             (self.names, column, "column"),
         ]
         asked = asked[-self.ndim :]
@@ -171,13 +195,17 @@ class MatrixResult(Result):
             return matrix_source(matrix).read
         return self._read_table
 
+    def _schema(self) -> pa.Schema:
+        """Its columns as a table."""
+        schema = matrix_schema(self.shape, self.dtype, self.names, self.classes)
+        return schema if self._labels is None else with_index(schema, self._labels)
+
     def _read_table(self, out: np.ndarray, row: int, column: int) -> None:
-        layered = self.ndim == 3
-        schema: pa.Schema = matrix_schema(self.shape, self.dtype, self.names, self.classes)
-        start = -row
+        schema, start = self._schema(), -row
+        first = len(schema) - self.shape[-1] + column
         for batch in self._read(schema):
             part = batch.slice(max(0, -start), len(out) - max(0, start))
-            part = part.select(range(layered + column, layered + column + out.shape[1]))
+            part = part.select(range(first, first + out.shape[1]))
             out[max(0, start) :][: len(part)] = to_array(part, out.shape[1:], self.dtype)
             start += len(batch)
             if start >= len(out):
@@ -195,7 +223,7 @@ class MatrixResult(Result):
         import pandas
 
         names: Any = list(self.names or range(self.shape[-1]))
-        index: Any = list(self.row_names) if self.row_names else None
+        index = self._row_index()
         if self.ndim == 3:
             index = pandas.MultiIndex.from_product(
                 [self.classes or (), index or range(self.shape[1])]
@@ -226,7 +254,9 @@ class MatrixResult(Result):
         columns = grid or Grid.line("column", self.shape[-1], self.names)
         classes = [Grid.line("class", len(self.classes), self.classes)] if self.classes else []
         if values is None:
-            rows = row_grid or Grid.line("row", self.shape[-2], self.row_names)
+            rows = row_grid or Grid.line(
+                "row", self.shape[-2], self.row_names or _first_column(self.labels)
+            )
             return labelled(self.to_numpy(), [*classes, rows, columns])
         *leading, last = (values := np.asarray(values)).shape or (0,)
         if last != self.shape[-1]:
@@ -280,6 +310,10 @@ class MatrixResult(Result):
         if corner.shape != self.shape[-2:]:
             title += ", its first corner"
         return grid(title, ["", *names], rows)
+
+
+def _first_column(labels: pa.Table | None) -> list[Any] | None:
+    return None if labels is None else labels.column(0).to_pylist()
 
 
 def _places(names: Sequence[Any], wanted: Any, axis: str) -> np.ndarray:

@@ -5,6 +5,7 @@
 
 from ._catalog import commands
 from ._kinds import (
+    Cells,
     Choice,
     ChoiceOrNumber,
     Data,
@@ -29,6 +30,7 @@ __all__ = [
     "OF_EDGES",
     "WHERE",
     "Call",
+    "Cells",
     "Choice",
     "ChoiceOrNumber",
     "Data",

@@ -19,7 +19,8 @@ from ._spec import FlowSpec, flow, spec_of
 # From the decorator to the bracket before the result's annotation, as ruff lays them out.
 _HEAD = re.compile(r'^@flow\(\s*".*?^def (\w+)\(.*?\)(?= -> )', re.MULTILINE | re.DOTALL)
 _ORDER = (  # in `--help`. Any others follow
-    "cov pagerank components bfs sssp diameter degrees color sort import-graph update compact "
+    "cov pca transform solve classify "
+    "pagerank components bfs sssp diameter degrees color sort import-graph update compact "
     "import-matrix export run serve info verify demo"
 )
 

@@ -86,6 +86,15 @@ CASES = {
     "cov": Case("cov", "wide.npy"),
     "cov-edges": Case("cov", "wide.npy", "out.parquet", {"corr": True, "top": 3}),
     "cov-classes": Case("cov", "table.csv", options={"by": "kind", "columns": "key,value"}),
+    "pca": Case("pca", "factors.npy", options={"components": 2, "tol": 1e-13}),
+    "transform": Case("transform", "factors.npy", files={"model": "pca.zarr"}),
+    "solve": Case("solve", "definite.npy", files={"rhs": "sides.npy"}),
+    "classify": Case(
+        "classify",
+        "table.parquet",
+        options={"probabilities": True},
+        files={"model": "classes.zarr"},
+    ),
     "sort": Case("sort", "keys.npy"),
     "sort-text": Case("sort", "table.csv", "out/", {"by": "name,key"}),
     "unique": Case("sort", "table.parquet", options={"by": "name", "unique": True}),
@@ -135,6 +144,7 @@ def make_inputs(folder, scale=1, **options):
     with pa.output_stream(folder / "table.csv.gz") as packed:
         pyarrow.csv.write_csv(table, packed)
     pyarrow.parquet.write_table(table, folder / "table.parquet", row_group_size=7000)
+    make_models(folder, scale, **options)
 
     def edges(count):
         ends = rng.integers(0, vertices, (2, count))
@@ -151,6 +161,21 @@ def make_inputs(folder, scale=1, **options):
     shutil.copytree(folder / "graph.zarr", folder / "changed.zarr")
     changes = {"insert": folder / "more.csv", "delete": listed[:500], "compact_at": 9}
     assert Graph.open(flows.update(folder / "changed.zarr", **changes, **options)).snapshot == 1
+
+
+def make_models(folder, scale, **options):
+    rng, (rows, columns) = np.random.default_rng(1), (300, 400) if scale >= 1 else (30, 9)
+    factors = rng.standard_normal((rows, 2)) * [9, 5] @ rng.standard_normal((2, columns))
+    np.save(folder / "factors.npy", factors + rng.standard_normal(factors.shape))
+    np.save(
+        folder / "definite.npy",
+        np.eye(columns) + 0.5 ** abs(np.subtract.outer(*[range(columns)] * 2)),
+    )
+    np.save(folder / "sides.npy", rng.standard_normal((columns, 3)))
+    flows.pca(folder / "factors.npy", folder / "pca.zarr", components=2, **options)
+    flows.cov(
+        folder / "table.parquet", folder / "classes.zarr", by="kind", columns="key,value", **options
+    )
 
 
 def assert_same(found, expected):

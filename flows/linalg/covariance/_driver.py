@@ -111,11 +111,11 @@ def covariance(
     facts = _facts(request, problem, observations, classes)
     if shrinking:
         plain = replace(problem, edges=None, values=pieces.folder / "plain", durable=False)
-        _run(context, input, plain)
+        _run(context, input, plain, last)
         found = shrink(context, shrinking, plain, problem)
         facts["shrinkage"] = found if problem.layered else found[0]
     else:
-        _run(context, input, problem)
+        _run(context, input, problem, last)
     _notice_too_few(context, problem, classes)
 
     if request.edges:
@@ -179,8 +179,9 @@ def _rows(
         counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
         groups = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
         sources = [source for source, _ in groups]
-        if dropped := sum(counts.values()) - sum(source.shape[0] for source in sources):
-            context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+        _notice_dropped(
+            context, sum(counts.values()) - sum(each.shape[0] for each in sources), rows
+        )
         if logarithms := [carried for _, carried in groups if carried]:
             largest = largest_of(context, logarithms)
     if not logarithms:
@@ -193,6 +194,19 @@ def _rows(
         context, logarithms, [max(largest)] * len(largest) if request.pooled else largest
     )
     return sources, weights, earlier and earlier.in_units(weights.exponents, age)
+
+
+def complete_rows(context: Context, source: Source) -> Source:
+    """The rows that have no missing value, in scratch. A column with no values does not count."""
+    rows = source.shape[0]
+    ((kept, _),) = group_rows(context, source, None, {None: rows}, True)
+    _notice_dropped(context, rows - kept.shape[0], rows)
+    return kept
+
+
+def _notice_dropped(context: Context, dropped: int, rows: int) -> None:
+    if dropped:
+        context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
 
 
 def _measure(
@@ -263,6 +277,10 @@ def _admit(
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
     pieces, (variables, columns) = context.journal.pieces, shape.result_shape
     saved = None if context.planning else pieces.layout()
+    if (
+        saved and saved.pop("store") != store.name
+    ):  # under another budget, its caller chose otherwise
+        saved = None
     rows, extent = len(shape.matrices) * variables, None
     if store == context.store and not request.edges:
         extent = Extent(rows, columns, rows * columns * shape.result.itemsize, matrix=True)
@@ -286,7 +304,7 @@ def _admit(
     if not context.planning and not saved:
         context.start()
         remove(store)
-        pieces.restart(asdict(plan.layout))
+        pieces.restart(asdict(plan.layout) | {"store": store.name})
     return plan, shrinking
 
 
@@ -343,13 +361,14 @@ def _finish(
         finish_matrix(problem.store, samples.names, facts, classes, grid=samples.grid)
 
 
-def _run(context: Context, input: Input, problem: CovProblem) -> None:
+def _run(context: Context, input: Input, problem: CovProblem, last: bool) -> None:
     """Tiles are recorded as pieces, so any budget and any device can go on from them."""
     multiply, merging = problem.plan.stages
     context.executor.run(multiply, _unfinished(context, problem))
     rows, count = unmerged(problem), merging.units
     units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
-    if undefined := sum(context.executor.run(merging, units)):
+    undefined = sum(context.executor.run(merging, units))
+    if undefined and last:  # any other operation says what becomes of them
         context.notice(
             f"{input.name} has missing or infinite values in {undefined:,} of its "
             f"{problem.variables:,} variables, whose results are NaN. See --missing."

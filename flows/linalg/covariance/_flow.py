@@ -42,9 +42,11 @@ def cov(
     *,
     corr: Annotated[bool, Switch("correlations instead")] = False,
     method: Annotated[
-        Literal["pearson", "spearman"], Choice("spearman correlates the ranks")
+        Literal["pearson", "spearman"], Choice("spearman correlates the ranks", from_defaults=False)
     ] = "pearson",
-    center: Annotated[bool, Switch("subtract the means (default: yes)", negatable=True)] = True,
+    center: Annotated[
+        bool, Switch("subtract the means (default: yes)", negatable=True, from_defaults=False)
+    ] = True,
     ddof: Annotated[int, Whole("divide by the rows less this")] = 1,
     variables: Annotated[
         Literal["columns", "rows"], Choice("the axis that holds the variables")
@@ -52,8 +54,12 @@ def cov(
     columns: Annotated[
         str | int | Sequence[str | int] | None, Names("use only these", "A,B")
     ] = None,
-    against: Annotated[Any, Data("pair each column with each of this input's", "OTHER")] = None,
-    weights: Annotated[Any, NameOrFile("the rows' weights: a column, or a file", "COL")] = None,
+    against: Annotated[
+        Any, Data("pair each column with each of this input's", "OTHER", from_defaults=False)
+    ] = None,
+    weights: Annotated[
+        Any, NameOrFile("the rows' weights: a column, or a file", "COL", from_defaults=False)
+    ] = None,
     halflife: Annotated[
         float | None,
         Number(
@@ -61,6 +67,7 @@ def cov(
             "N",
             accepts=lambda halflife: 0 < halflife < float("inf"),
             wanted="a number of rows above 0",
+            from_defaults=False,
         ),
     ] = None,
     shrinkage: Annotated[
@@ -70,6 +77,7 @@ def cov(
             "ledoit-wolf|oas|NUMBER",
             accepts=lambda weight: 0 <= weight <= 1,
             wanted="a number from 0 to 1",
+            from_defaults=False,
         ),
     ] = None,
     by: Annotated[Any, NameOrFile("a matrix for each class in this column, or file", "COL")] = None,
@@ -80,7 +88,12 @@ def cov(
         Literal["propagate", "drop", "pairwise"], Choice("what to do with missing values")
     ] = "propagate",
     min_periods: Annotated[
-        int | None, Whole("with --missing pairwise, NaN for a pair with fewer common rows", least=1)
+        int | None,
+        Whole(
+            "with --missing pairwise, NaN for a pair with fewer common rows",
+            least=1,
+            from_defaults=False,
+        ),
     ] = None,
     threshold: Annotated[
         float | None,

@@ -4,15 +4,19 @@ Values cross the link as they are stored, and are made dense there: sparse rows 
 codes of 8 or 16 bits are looked up. It uses `chunked` and `clusters` only.
 """
 
+from ._keeping import KeepingFeed, with_keeping
 from ._plan import PiecePlan, plan_pieces, stored_bytes
-from ._stream import Feed, Piece, stream_panels, stream_pieces
+from ._stream import Feed, Piece, fill_panel, stream_panels, stream_pieces
 
 __all__ = [
     "Feed",
+    "KeepingFeed",
     "Piece",
     "PiecePlan",
+    "fill_panel",
     "plan_pieces",
     "stored_bytes",
     "stream_panels",
     "stream_pieces",
+    "with_keeping",
 ]

@@ -21,4 +21,4 @@ def standardize(
     for row in range(piece.shape[0]):
         for column in range(piece.shape[1]):
             value = (np.float64(piece[row, column]) - shifts[column]) * scales[column]
-            out[row, column] = 0.0 if fill and value != value else value
+            out[row, column] = 0.0 if (fill and value != value) or not scales[column] else value

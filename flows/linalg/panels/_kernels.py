@@ -22,7 +22,10 @@ class PanelKernels(Protocol):
     def standardize(
         self, piece: Array, shifts: Array, scales: Array, fill: bool, out: Array
     ) -> None:
-        """`(piece - shifts) * scales`, in float64, into part of a panel. With `fill`, NaN is 0."""
+        """`(piece - shifts) * scales`, in float64, into part of a panel. With `fill`, NaN is 0.
+
+        A column whose scale is 0 is all 0, whatever it holds.
+        """
 
 
 def panel_kernels(device: Device) -> PanelKernels:

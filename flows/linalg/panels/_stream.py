@@ -77,6 +77,24 @@ def stream_panels(
             top = bottom
 
 
+def fill_panel(
+    space: Workspace,
+    plan: PiecePlan,
+    source: Source,
+    rows: range,
+    panel: Array,
+    shifts: Array,
+    scales: Array,
+) -> None:
+    """One panel of just these rows, for a caller that needs the inbound ring between panels."""
+    kernels, (height, across) = panel_kernels(space.device), plan.cut(*panel.shape)
+    columns = [range(*span) for span in spans(0, panel.shape[1], across)]
+    for piece in stream_pieces(space, plan, [(source, rows)], columns, height):
+        at = slice(piece.columns.start, piece.columns.stop)
+        place = panel[piece.rows.start - rows.start : piece.rows.stop - rows.start, at]
+        kernels.standardize(piece.values, shifts[at], scales[at], False, place)
+
+
 def _as_read(
     parts: Sequence[Part], columns: Sequence[range], height: int, dtype: np.dtype, feed: Feed
 ) -> Iterator[Piece]:

@@ -35,5 +35,5 @@ extern "C" __global__ void standardize(const GIVEN* piece, Index rows, Index col
     const unsigned i = thread_number(), row = i / unsigned(columns), column = i % unsigned(columns);
     if (row >= rows) return;
     const double value = (double(piece[i]) - shifts[column]) * scales[column];
-    out[row * pitch + column] = fill && isnan(value) ? 0 : value;
+    out[row * pitch + column] = (fill && isnan(value)) || scales[column] == 0 ? 0 : value;
 }

@@ -1,0 +1,131 @@
+"""Factoring and solving as operations: each is admitted, and then run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from ....chunked import InputError, Matrix
+from ....chunked.arrays import ChunkedArray, Source, spans
+from ....chunked.stores import Name, matrix_source
+from ....clusters.memory import shares
+from ...core import Context, Extent
+from ._blocks import Factoring, Pivots, factor_blocks
+from ._plan import BackwardPlan, FactorPlan, plan_backward, plan_factoring
+from ._substitution import backward
+
+FLOAT64 = np.dtype("float64")
+_REMEDY = "Make the covariance with --shrinkage, such as --shrinkage ledoit-wolf."
+
+
+@dataclass(frozen=True)
+class Definite:
+    """A matrix, or one for each class, that should be positive definite."""
+
+    name: str  # in messages
+    matrix: Matrix
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.matrix.shape[:-2])
+
+    @property
+    def tolerance(self) -> float:
+        """The error of a covariance's entries. A smaller pivot cannot be told from 0."""
+        return 1e-5 if self.matrix.dtype.kind == "f" and self.matrix.dtype.itemsize < 8 else 1e-12
+
+    def title(self, layer: int) -> str:
+        classes = self.matrix.classes if len(self.matrix.shape) == 3 else None
+        return f"class {classes[layer]!r} of {self.name}" if classes else self.name
+
+    def check_rank(self, layer: int, rows: int, means: int) -> None:
+        """Refuse a covariance that has too few rows for its variables, and was not shrunk."""
+        variables, shrinkage = self.matrix.shape[-1], self.matrix.facts.get("shrinkage", 0)
+        if rows - means < variables and not np.any(shrinkage):
+            raise InputError(
+                f"{self.title(layer)} is singular: it has {rows:,} rows for {variables:,} "
+                f"variables. {_REMEDY}"
+            )
+
+    def refuse(self, layer: int, variable: int, entry: float) -> NoReturn:
+        name: Name = self.matrix.names[variable] if self.matrix.names else variable
+        if not math.isfinite(entry):
+            raise InputError(
+                f"{self.title(layer)} has {entry} for the variable {name!r}. Make the covariance "
+                "without it, or see its --missing."
+            )
+        raise InputError(
+            f"{self.title(layer)} is singular or indefinite, from the variable {name!r} on. "
+            f"{_REMEDY}"
+        )
+
+
+class Factor(NamedTuple):
+    lower: ChunkedArray  # L. Only the chunks of its lower triangle exist
+    solved: ChunkedArray  # for each right-hand side b, a row: the y for which L y = b
+    log_determinant: float
+
+
+def admit_factoring(context: Context, given: Definite, rhs: Source | None = None) -> FactorPlan:
+    return context.admit(partial(plan_factoring, matrix_source(given.matrix), given.count, rhs))
+
+
+def factor(
+    context: Context, plan: FactorPlan, given: Definite, rhs: Source | None = None
+) -> list[Factor]:
+    """Each matrix's factor, in scratch. `rhs` has a row for each right-hand side."""
+    strips, source = plan.strips, matrix_source(given.matrix)
+    variables, chunks = strips.variables, (strips.side, strips.side)
+    context.check_space(given.count * 4 * variables * (variables + 2 * strips.sides), 0)
+    problems = []
+    for layer in range(given.count):
+        folder = context.scratch / "factors" / str(layer)
+        arrays = tuple(
+            ChunkedArray.new(folder / name, (rows, variables), chunks, FLOAT64)
+            for name, rows in [("lower", variables), ("solved", strips.sides)]
+        )
+        sources = (source, rhs) if rhs else (source,)
+        problems.append(Factoring(strips, sources, arrays, layer * variables, given.tolerance))
+
+    logarithms = [0.0] * given.count
+    for stage, blocks in zip(plan.stages, plan.rounds, strict=True):
+        work = [(problem, block) for problem in problems for block in blocks]
+        units = [partial(factor_blocks, share) for share in shares(work, stage.units)]
+        found: Sequence[Pivots] = [each for unit in context.run(stage, units) for each in unit]
+        for index, pivots in enumerate(found):
+            if pivots.failure:
+                given.refuse(index // len(blocks), *pivots.failure)
+            logarithms[index // len(blocks)] += pivots.log_determinant
+    return [
+        Factor(each.factor[0], each.factor[1], log)
+        for each, log in zip(problems, logarithms, strict=True)
+    ]
+
+
+def admit_solving(
+    context: Context, given: Definite, rhs: Source, result: Extent | None = None
+) -> tuple[FactorPlan, BackwardPlan]:
+    factoring = admit_factoring(context, given, rhs)
+    return factoring, context.admit(partial(plan_backward, factoring.strips), result)
+
+
+def solve_rows(
+    context: Context,
+    plans: tuple[FactorPlan, BackwardPlan],
+    given: Definite,
+    rhs: Source,
+    path: Path,
+) -> tuple[ChunkedArray, Factor]:
+    """For each row b of `rhs`, the x for which A x = b, as a column of an array at `path`."""
+    factoring, plan = plans
+    (found,) = factor(context, factoring, given, rhs)
+    out = ChunkedArray.new(path, rhs.shape[::-1], (plan.height, plan.batch), FLOAT64)
+    batches = (range(*span) for span in spans(0, rhs.shape[0], plan.batch))
+    units = [partial(backward, found.lower, found.solved, batch, out) for batch in batches]
+    context.run(plan.stages[0], units)
+    out.write_metadata()
+    return out, found

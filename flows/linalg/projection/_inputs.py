@@ -1,0 +1,69 @@
+"""A saved model, and an input's variables in the model's order."""
+
+from ....chunked import InputError, Matrix
+from ....chunked.arrays import Source
+from ....chunked.errors import listing
+from ....chunked.stores import matrix_grids
+from ...core import Context, Input
+from ...io import column_names
+from ..covariance import Samples, rearranged, samples_of
+
+
+def open_model(model: Input, flow: str) -> Matrix:
+    """The store of a result of this flow."""
+    found = model.data
+    if not isinstance(found, Matrix) or found.facts.get("flow") != flow:
+        raise InputError(f"--model {model.name} is not a result of {flow} that was saved as .zarr.")
+    if found.facts.get("method") == "spearman" or found.facts.get("ranks"):
+        raise InputError(f"--model {model.name} was made from ranks, which new rows do not have.")
+    return found
+
+
+def matching_samples(
+    context: Context, input: Input, by_rows: bool, model: Matrix, model_name: str
+) -> Source:
+    """The input's observations of the model's variables: by name if both have names."""
+    wanted = [str(name) for name in model.names or ()]
+    own = [] if by_rows else column_names(input.data)
+    picked = wanted and own != wanted and set(wanted) <= set(own)
+    samples = samples_of(context, input, by_rows, wanted if picked else None)
+    if samples.source.dtype.kind == "c":
+        raise InputError(f"{input.name} is complex, and --model {model_name} is for real numbers.")
+    if not samples.source.shape[0]:
+        raise InputError(f"{input.name} has no rows.")
+    _check_grids(input, samples, model, model_name)
+    if wanted and samples.names:
+        places = {str(name): place for place, name in enumerate(samples.names)}
+        if absent := [name for name in wanted if name not in places]:
+            raise InputError(
+                f"{input.name} lacks the variables {listing(absent)} of --model {model_name}."
+            )
+        return rearranged(samples.source, [places[name] for name in wanted])
+    if (count := samples.source.shape[1]) != model.shape[-1]:
+        raise InputError(
+            f"{input.name} has {count:,} variables, and --model {model_name} {model.shape[-1]:,}."
+        )
+    if wanted or samples.names:
+        unnamed = input.name if wanted else f"--model {model_name}"
+        context.notice(f"{unnamed} has no names for its variables, so they are matched in order.")
+    return samples.source
+
+
+def _check_grids(input: Input, samples: Samples, model: Matrix, model_name: str) -> None:
+    """A field's variables have no names, but they have places."""
+    own, theirs = samples.grid, matrix_grids(model)[1]
+    if not own or not theirs or (samples.names and model.names):
+        return
+    places = [
+        {each.name: list(each.values) for each in grid.coordinates if each.dimensions}
+        for grid in (own, theirs)
+    ]
+    moved = any(places[0][name] != places[1][name] for name in places[0].keys() & places[1].keys())
+    turned = set(own.dimensions) == set(theirs.dimensions) and list(own.dimensions) != list(
+        theirs.dimensions
+    )
+    if moved or turned or list(own.shape) != list(theirs.shape):
+        raise InputError(
+            f"{input.name} is on another grid than --model {model_name}. Give its dimensions the "
+            "same order and the same coordinates."
+        )

@@ -1,0 +1,222 @@
+"""Principal components by each method, against NumPy's SVD and scikit-learn; and their scores."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import xarray as xr
+from sklearn.decomposition import PCA
+
+from outcore import flows
+from outcore.chunked import InputError
+from outcore.flows.linalg.components import _driver
+from outcore.flows.linalg.components._plan import MethodChoice
+from tests.support import within
+
+NAN = np.nan
+
+
+def decaying(rows, columns, dtype="float64"):
+    random = np.random.default_rng(rows)
+    rank = min(rows, columns)
+    scores = random.standard_normal((rows, rank)) / np.arange(1, rank + 1)
+    return (scores @ random.standard_normal((rank, columns)) + 100).astype(dtype)
+
+
+@pytest.fixture
+def by(monkeypatch):
+    """Have the plan choose this method."""
+    return lambda method: monkeypatch.setattr(
+        _driver, "choose_method", lambda *_: MethodChoice(method, {method: 0})
+    )
+
+
+def check(result, values, tol=1e-6):
+    """`values` are centred and scaled. The residuals are measured anew, on their covariance."""
+    vectors, count = result.components.astype("float64"), len(result.residuals)
+    exact = np.linalg.svd(values, compute_uv=False) ** 2 / (len(values) - 1)
+    np.testing.assert_allclose(result.explained_variance, exact[:count], tol, 1e-12 * exact[0])
+    np.testing.assert_allclose(
+        result.explained_variance_ratio, exact[:count] / exact.sum(), tol, 1e-12
+    )
+    np.testing.assert_allclose(vectors @ vectors.T, np.eye(count), atol=tol / 100)
+    errors = vectors @ values.T @ values / (len(values) - 1) - exact[:count, None] * vectors
+    floor = np.sqrt(np.finfo(result.dtype).eps) * exact[0]
+    assert (np.linalg.norm(errors, axis=1) / np.maximum(exact[:count], floor)).max() < tol
+    assert result.residuals.max() < tol
+    assert (vectors.max(axis=1) >= -vectors.min(axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "dtype", "standardize", "center"),
+    [
+        ("covariance", "float32", True, True),
+        ("covariance", "float64", False, False),
+        ("gram", "float64", True, True),
+        ("gram", "float32", False, True),
+        ("krylov", "float32", False, True),
+        ("krylov", "float64", True, False),
+    ],
+)
+def test_each_method_streams_to_the_same_answer(method, dtype, standardize, center, by, three):
+    by(method)
+    values = decaying(350, 420, dtype)
+    options = {"standardize": standardize, "center": center, **within("3MiB", three)}
+    result = flows.pca(values, components=4, **options)
+    scaled = values - center * values.mean(axis=0, dtype="float64")
+    scaled /= np.sqrt((scaled**2).sum(axis=0) / 349) if standardize else 1
+    check(result, scaled, 1e-4 if dtype == "float32" else 1e-6)
+    assert (result.facts["method"], result.dtype) == (method, dtype)
+    scores = flows.transform(values, model=result, **within("1MiB", three))
+    np.testing.assert_allclose(scores, scaled @ result.components.T, atol=1e-4)
+
+
+def test_a_flat_spectrum_converges_among_several_workers(by, three):
+    by("krylov")
+    values = np.random.default_rng(0).standard_normal((1500, 200))
+    result = flows.pca(values, components=5, **within("2MiB", three))
+    check(result, values - values.mean(axis=0))
+    assert result.report.exchanged_bytes and result.facts["passes"] > 5
+
+
+@pytest.mark.parametrize("method", ["covariance", "gram", "krylov"])
+def test_more_components_than_the_rank(method, by, one):
+    by(method)
+    values = decaying(12, 3) @ decaying(3, 130) - 3e4
+    values[:, 7] = 0.7
+    check(flows.pca(values, components=12, **one), values - values.mean(axis=0))
+
+
+@pytest.mark.parametrize("method", ["covariance", "gram", "krylov"])
+def test_genotypes_take_missing_calls_as_the_mean(method, by, one):
+    by(method)
+    random = np.random.default_rng(0)
+    dosages = random.binomial(2, random.uniform(0.1, 0.9, (3, 200))[np.arange(90) % 3]).astype(
+        "int8"
+    )
+    dosages[random.random(dosages.shape) < 0.05], dosages[:, 3], dosages[:, 4] = -1, -1, 2
+    options = {"components": 2, "standardize": True, "na_values": -1, **one}
+    result = flows.pca(dosages, missing="mean", **options)
+    frame = pd.DataFrame(np.where(dosages < 0, NAN, dosages))
+    centred = (frame - frame.mean()).fillna(0)
+    scaled = (centred / centred.std()).fillna(0).to_numpy()
+    expected = PCA(2, svd_solver="full").fit(scaled)
+    assert np.isnan(result.components[:, 3]).all()
+    np.testing.assert_allclose(np.nan_to_num(result.components), expected.components_, atol=1e-5)
+    scores = flows.transform(dosages, model=result, na_values=-1, **one)
+    np.testing.assert_allclose(scores, expected.transform(scaled), atol=1e-4)
+    with pytest.raises(InputError, match="--missing mean"):
+        flows.pca(dosages, **options)
+
+
+@pytest.mark.parametrize("method", ["covariance", "krylov"])
+def test_sparse_input(method, by, one):
+    by(method)
+    counts = scipy.sparse.random(600, 150, 0.05, "csr", random_state=0)
+    result = flows.pca(counts, components=3, **within("2MiB", one))
+    centred = counts.toarray() - counts.toarray().mean(axis=0)
+    check(result, centred)
+    scores = flows.transform(counts, model=result, whiten=True, **one)
+    np.testing.assert_allclose(
+        scores, centred @ result.components.T / result.explained_variance**0.5
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "method"),
+    [
+        ((10**6, 300), "float32", "covariance"),
+        ((200, 10**5), "float64", "gram"),
+        ((50_000, 400_000), "int8", "krylov"),
+    ],
+)
+def test_the_plan_shows_its_choice(shape, dtype, method, one, tmp_path):
+    import zarr
+
+    zarr.create_array(tmp_path / "x", shape=shape, dtype=dtype, chunks=(200, 300))
+    plan = flows.plan(flows.pca, tmp_path / "x", **within("2GiB", one))
+    assert method in plan.remarks[0].lower().partition(":")[0]
+
+
+def test_a_covariance_gives_the_same_components(one, tmp_path):
+    values = decaying(200, 30)
+    covariance = flows.cov(np.c_[values, np.full(200, NAN)], **one)
+    result = flows.pca(covariance, tmp_path / "p.zarr", standardize=True, **one)
+    expected = flows.pca(values, standardize=True, **one)
+    np.testing.assert_allclose(result[:, :-1], expected, atol=1e-10)
+    scores = flows.transform(np.c_[values, np.full(200, NAN)], model=tmp_path / "p.zarr", **one)
+    np.testing.assert_allclose(scores, flows.transform(values, model=expected, **one), atol=1e-9)
+    with pytest.raises(InputError, match=r"Save it as \.zarr"):
+        flows.pca(flows.cov(values, tmp_path / "c.npy", **one), **one)
+
+
+def test_a_field_goes_back_to_its_shape(one):
+    values = decaying(40, 12).reshape(40, 3, 4)
+    values[:, 0, 0], values[5, 1, 1] = NAN, NAN
+    field = xr.DataArray(values, {"y": [5, 6, 7]}, ("time", "y", "x"))
+    result = flows.pca(field, components=2, observations="time", missing="drop", **one)
+    maps = result.to_xarray()
+    assert maps.dims[1:] == ("y", "x") and np.isnan(maps[:, 0, 0]).all()
+    expected = PCA(2).fit(np.delete(values, 5, 0).reshape(39, -1)[:, 1:])
+    np.testing.assert_allclose(maps.values.reshape(2, -1)[:, 1:], expected.components_, atol=1e-9)
+    with pytest.raises(InputError, match="another grid"):
+        flows.transform(field[:, ::-1], model=result, observations="time", **one)
+
+
+def test_penguins(shared, one, tmp_path):
+    columns = "bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g"
+    options = {"columns": columns, "missing": "drop", "standardize": True, **one}
+    flows.pca(shared / "tables" / "penguins.csv", tmp_path / "p.zarr", **options)
+    expected = [0.68843878, 0.19312919, 0.09130898, 0.02712305]
+    np.testing.assert_allclose(
+        flows.open(tmp_path / "p.zarr").explained_variance_ratio, expected, 1e-6
+    )
+
+
+@pytest.mark.parametrize("suffix", [".zarr", ".csv", ".parquet"])
+def test_scores_match_variables_by_name_and_keep_row_labels(suffix, one, tmp_path):
+    frame = pd.DataFrame(
+        decaying(50, 4), pd.Index([f"c{n}" for n in range(50)], name="cell"), list("abcd")
+    )
+    model, expected = flows.pca(frame, components=2, **one), PCA(2).fit(frame)
+    assert list(model.to_pandas().index) == ["PC1", "PC2"] and model.names == tuple("abcd")
+    scores = pd.DataFrame(expected.transform(frame), frame.index, ["PC1", "PC2"])
+    other = frame[list("dcab")].assign(extra=NAN)
+    other.loc["c7", "a"] = scores.loc["c7"] = NAN
+    result = flows.transform(other, tmp_path / f"s{suffix}", model=model, **one)
+    pd.testing.assert_frame_equal(result.to_pandas(), scores, check_index_type=False)
+    assert result.sel("c3", "PC2") == pytest.approx(scores.loc["c3", "PC2"])
+    assert "1 of the 50 rows" in result.report.notices[-1]
+    ordered = flows.sort(result, by="PC1", **one).to_arrow()
+    assert ordered["cell"][0].as_py() == scores.PC1.idxmin()
+    with pytest.raises(InputError, match="lacks the variables 'b'"):
+        flows.transform(other.drop(columns="b"), model=model, **one)
+
+
+def test_the_plot_has_the_scree_and_the_scores(one):
+    from matplotlib.figure import Figure
+
+    values = decaying(60, 5)
+    result, figure = flows.pca(values, **one), Figure()
+    scree = result.plot(figure.add_subplot())
+    np.testing.assert_allclose(scree.lines[0].get_ydata(), result.explained_variance_ratio)
+    points = figure.axes[1].collections[0].get_offsets()
+    np.testing.assert_allclose(points, PCA(2).fit_transform(values), atol=1e-9)
+    assert "5 principal components" in repr(result) and "PC1" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords", "message"),
+    [
+        (decaying(40, 5), {"tol": 1e-30}, "has not converged.*Raise --tol"),
+        (decaying(40, 5), {"components": 6}, "no more than 5"),
+        (np.ones((4, 3)), {}, "no variable that varies"),
+        (np.ones((1, 3)), {}, "too few rows"),
+        (np.eye(3) * 1j, {}, "complex"),
+        (np.array([[1, 2], [np.inf, 3], [4, 0]]), {"missing": "mean"}, "infinite values in '0'"),
+        (np.array([[1, NAN], [2, NAN], [NAN, 0], [NAN, 1]]), {"missing": "pairwise"}, "no common"),
+    ],
+)
+def test_what_has_no_components(values, keywords, message, one):
+    with pytest.raises(InputError, match=message):
+        flows.pca(values, **keywords, **one)
