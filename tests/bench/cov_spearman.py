@@ -9,8 +9,12 @@ from tests.bench.harness import stage_times, timed
 
 
 def run(bench):
-    rows, columns = bench.pick((65_536, 32_768), (16_384, 4096), (2048, 512))
-    source, _ = sample(bench, rows, columns)
+    source, _ = sample(bench, *bench.pick((65_536, 32_768), (16_384, 4096), (2048, 512)))
+    measure(bench, source)
+
+
+def measure(bench, source):
+    rows, columns = source.shape
     out, budget = bench.folder / "corr.zarr", bench.pick("8GiB", "1GiB", "16MiB")
     options = {"device": bench.device, "memory": budget, "gpu_memory": budget, "corr": True}
     seconds = {}

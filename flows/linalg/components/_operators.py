@@ -91,7 +91,7 @@ class SharedOperator:
 
     def __init__(self, own: Operator, peers: Peers, space: Workspace) -> None:
         self._own, self._peers, self._space = own, peers, space
-        self._piece = max(1 << 16, space.buffers.inbound.size)
+        self._piece = space.buffers.outbound.size
 
     def __call__(self, vectors: Array, images: Array) -> None:
         space = self._space

@@ -89,7 +89,7 @@ def _with_sizes(
     if not budget.holds(alone):
         return None
 
-    shared = replace(alone, loose=loose + 24 * block * variables + 4 * pieces.inbound.size)
+    shared = replace(alone, loose=loose + 24 * block * variables + 4 * outbound.size)
     worth = block < variables and nbytes > min(_WORTH_SHARING, budget.spare_on_device(alone))
     workers = min(rows, budget.workers) if worth and budget.holds(shared) else 1
     buffers = shared if workers > 1 else alone
