@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from .datasets import export, import_matrix, info, open, verify
     from .graphs import Csr, EdgeBlock, GraphResult, Padded, import_graph
     from .graphs.algorithms import bfs, components, degrees, diameter, gimv, pagerank, sssp
+    from .graphs.algorithms.centrality import centrality
+    from .graphs.algorithms.cohesion import cores, triangles
     from .graphs.algorithms.coloring import check_coloring, color, independent_set
+    from .graphs.algorithms.communities import communities
+    from .graphs.subgraphs import subgraph
     from .graphs.update import compact, update
     from .job import plan
     from .linalg import classify, cov, pca, solve, transform
@@ -41,11 +45,14 @@ _HOMES = {
     "TableResult": ".results",
     "VertexResult": ".results",
     "bfs": ".graphs.algorithms",
+    "centrality": ".graphs.algorithms.centrality",
     "check_coloring": ".graphs.algorithms.coloring",
     "classify": ".linalg",
     "color": ".graphs.algorithms.coloring",
+    "communities": ".graphs.algorithms.communities",
     "compact": ".graphs.update",
     "components": ".graphs.algorithms",
+    "cores": ".graphs.algorithms.cohesion",
     "cov": ".linalg",
     "degrees": ".graphs.algorithms",
     "demo": ".showcase",
@@ -66,8 +73,10 @@ _HOMES = {
     "solve": ".linalg",
     "sort": ".sorting",
     "sssp": ".graphs.algorithms",
+    "subgraph": ".graphs.subgraphs",
     "take": ".sorting",
     "transform": ".linalg",
+    "triangles": ".graphs.algorithms.cohesion",
     "update": ".graphs.update",
     "verify": ".datasets",
 }
@@ -90,11 +99,14 @@ __all__ = [
     "VertexOptions",
     "VertexResult",
     "bfs",
+    "centrality",
     "check_coloring",
     "classify",
     "color",
+    "communities",
     "compact",
     "components",
+    "cores",
     "cov",
     "degrees",
     "demo",
@@ -115,8 +127,10 @@ __all__ = [
     "solve",
     "sort",
     "sssp",
+    "subgraph",
     "take",
     "transform",
+    "triangles",
     "update",
     "verify",
 ]

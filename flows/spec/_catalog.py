@@ -20,7 +20,8 @@ from ._spec import FlowSpec, flow, spec_of
 _HEAD = re.compile(r'^@flow\(\s*".*?^def (\w+)\(.*?\)(?= -> )', re.MULTILINE | re.DOTALL)
 _ORDER = (  # in `--help`. Any others follow
     "cov pca transform solve classify "
-    "pagerank components bfs sssp diameter degrees color sort import-graph update compact "
+    "pagerank components communities centrality triangles cores bfs sssp diameter degrees "
+    "color sort import-graph subgraph update compact "
     "import-matrix export run serve info verify demo"
 )
 
