@@ -8,7 +8,7 @@ from ._audit import plan_audit
 from ._context import Context
 from ._folders import Folders, Temporary
 from ._input import Input, SavedInput
-from ._planning import OneStage, PlanningDone
+from ._planning import OneStage, PlanningDone, SeveralPlans
 from ._report import Report, facts_of
 from ._resources import Resources
 from ._sweeper import Sweeper
@@ -38,6 +38,7 @@ __all__ = [
     "Report",
     "Resources",
     "SavedInput",
+    "SeveralPlans",
     "Sweeper",
     "Temporary",
     "WritePlan",

@@ -9,7 +9,7 @@ from copy import copy
 from functools import cached_property, partial, reduce
 from operator import truediv
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ...chunked import BudgetError
 from ...chunked.errors import lost_work
@@ -20,7 +20,7 @@ from ...clusters.resume import Checkpoints, Journal
 from ._admission import Admission
 from ._audit import Checked, plan_audit
 from ._folders import Folders
-from ._planning import HasStages, PlanningDone
+from ._planning import HasStages, PlanningDone, SeveralPlans
 from ._resources import Resources
 from ._sweeper import Sweeper
 from ._write_plan import Extent, plan_writing
@@ -126,6 +126,12 @@ class Context:
         if pin:
             journal.pin(budget, stages)
         return own
+
+    def admit_all(
+        self, *planners: Callable[[Budget], HasStages | None] | None, result: Extent | None = None
+    ) -> tuple[Any, ...]:
+        """`admit` for several planners at once, so that a refusal names a budget for them all."""
+        return self.admit(partial(SeveralPlans.of, planners), result).plans
 
     def admit_result(self, result: Extent) -> None:
         """Plan to write a result that exists already in a format that is not Zarr, or refuse."""

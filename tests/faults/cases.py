@@ -91,7 +91,7 @@ CASES = {
     "solve": Case("solve", "definite.npy", files={"rhs": "sides.npy"}),
     "classify": Case(
         "classify",
-        "table.parquet",
+        "points.npy",
         options={"probabilities": True},
         files={"model": "classes.zarr"},
     ),
@@ -170,7 +170,7 @@ def make_inputs(folder, scale=1, **options):
 
 
 def make_models(folder, scale, **options):
-    rng, (rows, columns) = np.random.default_rng(1), (300, 400) if scale >= 1 else (30, 9)
+    rng, (rows, columns) = np.random.default_rng(1), (200, 300) if scale >= 1 else (30, 9)
     factors = rng.standard_normal((rows, 2)) * [9, 5] @ rng.standard_normal((2, columns))
     np.save(folder / "factors.npy", factors + rng.standard_normal(factors.shape))
     np.save(
@@ -179,9 +179,8 @@ def make_models(folder, scale, **options):
     )
     np.save(folder / "sides.npy", rng.standard_normal((columns, 3)))
     flows.pca(folder / "factors.npy", folder / "pca.zarr", components=2, **options)
-    flows.cov(
-        folder / "table.parquet", folder / "classes.zarr", by="kind", columns="key,value", **options
-    )
+    np.save(folder / "points.npy", points := rng.standard_normal((100 * rows, 3)))
+    flows.cov(points[:90], folder / "classes.zarr", by=["a", "b", "c"] * 30, **options)
 
 
 def assert_same(found, expected):

@@ -3,17 +3,18 @@
 It uses `dense`, `projection`, `job` and all below them.
 """
 
-from ._driver import Definite, Factor, admit_factoring, admit_solving, factor, solve_rows
+from ._driver import Definite, Factor, factor, solve_rows
 from ._flow import solve
+from ._plan import plan_factoring, plan_solving
 from ._substitution import forward, tile_loads
 
 __all__ = [
     "Definite",
     "Factor",
-    "admit_factoring",
-    "admit_solving",
     "factor",
     "forward",
+    "plan_factoring",
+    "plan_solving",
     "solve",
     "solve_rows",
     "tile_loads",

@@ -16,7 +16,7 @@ from ....chunked.arrays import ChunkedArray, Source
 from ....clusters.device import Array, Transfer
 from ....clusters.executor import Workspace
 from ..dense import dense_kernels
-from ._plan import Strips, TileBlock
+from ._plan import FactorBlock, Strips
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Pivots(NamedTuple):
     failure: tuple[int, float] | None = None  # the first variable with none, and its own entry
 
 
-def factor_blocks(work: Sequence[tuple[Factoring, TileBlock]], space: Workspace) -> list[Pivots]:
+def factor_blocks(work: Sequence[tuple[Factoring, FactorBlock]], space: Workspace) -> list[Pivots]:
     found = []
     for done, (problem, block) in enumerate(work):
         share = partial(_report, space, done, len(work))
@@ -52,7 +52,7 @@ def _report(space: Workspace, done: int, count: int, fraction: float) -> None:
     space.progress((done + fraction) / count)
 
 
-class _Column(NamedTuple):
+class _TileColumn(NamedTuple):
     """Some strips of one column of tiles, on the device."""
 
     strips: range
@@ -61,14 +61,14 @@ class _Column(NamedTuple):
 
 
 class _BlockFactorer:
-    def __init__(self, problem: Factoring, block: TileBlock, space: Workspace) -> None:
+    def __init__(self, problem: Factoring, block: FactorBlock, space: Workspace) -> None:
         self._problem, self._block, self._strips = problem, block, problem.strips
         self._pipeline, self._kernels = space.pipeline, dense_kernels(space.device)
         self._spare, self._diagonals = space.arrays["spare"], dict[int, np.ndarray]()
         room, size = space.arrays["tiles"], block.streamed * problem.strips.side**2
         self._sides = room[:size], room[size : 2 * size]
         self._next = self._read_finished(0)  # first, since the first products need all of it
-        self._own: dict[int, _Column] = {}
+        self._own: dict[int, _TileColumn] = {}
         room = room[2 * size :]
         for j in block.columns:
             self._own[j] = self._read_given(
@@ -98,7 +98,7 @@ class _BlockFactorer:
         self._pipeline.drain()
         return Pivots(total)
 
-    def _finish(self, k: int, across: _Column, own: _Column) -> Pivots:
+    def _finish(self, k: int, across: _TileColumn, own: _TileColumn) -> Pivots:
         """Turn one of the block's columns into the factor's, and start to write it."""
         corner, pivots = self._part(across, range(k, k + 1)), Pivots()
         if self._block.diagonal:
@@ -117,7 +117,7 @@ class _BlockFactorer:
         self._pipeline.store(writes)
         return pivots
 
-    def _read_finished(self, k: int) -> list[_Column]:
+    def _read_finished(self, k: int) -> list[_TileColumn]:
         """Start to read other units' tiles of column k: at the block's columns, and its rows."""
         rows, columns = self._block
         wanted = []
@@ -138,7 +138,7 @@ class _BlockFactorer:
             room = room[column.values.size :]
         return found
 
-    def _read_given(self, strips: range, j: int, room: Array) -> _Column:
+    def _read_given(self, strips: range, j: int, room: Array) -> _TileColumn:
         column = self._column(strips, j, room)
         reads = [(partial(self._read_tile, i, j), self._as_given(column, i)) for i in strips]
         column.arriving.extend(self._pipeline.load(reads))
@@ -150,14 +150,14 @@ class _BlockFactorer:
         if i == j:
             self._diagonals[i] = out.diagonal().astype("float64")
 
-    def _as_given(self, column: _Column, i: int) -> Array:
+    def _as_given(self, column: _TileColumn, i: int) -> Array:
         """Where a tile arrives. Float32 crosses the link as it is, into half of its place."""
         tile = self._part(column, range(i, i + 1))
         if self._problem.given[i >= self._strips.across].dtype != "float32":
             return tile
         return tile.reshape(-1).view("float32")[: tile.size].reshape(tile.shape)
 
-    def _arrived(self, j: int) -> _Column:
+    def _arrived(self, j: int) -> _TileColumn:
         """One of the block's own columns, once it is there and is float64."""
         column = self._own[j]
         self._pipeline.wait(column.arriving)
@@ -175,14 +175,14 @@ class _BlockFactorer:
             self._pipeline.wait(column.arriving)
         self._pipeline.drain()
 
-    def _column(self, strips: range, j: int, room: Array) -> _Column:
+    def _column(self, strips: range, j: int, room: Array) -> _TileColumn:
         rows, width = (
             self._strips.start(strips.stop) - self._strips.start(strips.start),
             self._strips.size(j),
         )
-        return _Column(strips, room[: rows * width].reshape(rows, width), [])
+        return _TileColumn(strips, room[: rows * width].reshape(rows, width), [])
 
-    def _part(self, column: _Column, strips: range) -> Array:
+    def _part(self, column: _TileColumn, strips: range) -> Array:
         top = self._strips.start(column.strips.start)
         start, stop = (self._strips.start(each) - top for each in (strips.start, strips.stop))
         return column.values[start:stop]

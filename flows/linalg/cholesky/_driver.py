@@ -1,4 +1,4 @@
-"""Factoring and solving as operations: each is admitted, and then run."""
+"""Factoring and solving as operations: each runs a plan that its caller has admitted."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from ....chunked import InputError, Matrix
 from ....chunked.arrays import ChunkedArray, Source, spans
 from ....chunked.stores import Name, matrix_source
 from ....clusters.memory import shares
-from ...core import Context, Extent
+from ...core import Context
 from ._blocks import Factoring, Pivots, factor_blocks
-from ._plan import BackwardPlan, FactorPlan, plan_backward, plan_factoring
+from ._plan import FactorPlan, SolvePlan
 from ._substitution import backward
 
 FLOAT64 = np.dtype("float64")
@@ -70,10 +70,6 @@ class Factor(NamedTuple):
     log_determinant: float
 
 
-def admit_factoring(context: Context, given: Definite, rhs: Source | None = None) -> FactorPlan:
-    return context.admit(partial(plan_factoring, matrix_source(given.matrix), given.count, rhs))
-
-
 def factor(
     context: Context, plan: FactorPlan, given: Definite, rhs: Source | None = None
 ) -> list[Factor]:
@@ -106,22 +102,15 @@ def factor(
     ]
 
 
-def admit_solving(
-    context: Context, given: Definite, rhs: Source, result: Extent | None = None
-) -> tuple[FactorPlan, BackwardPlan]:
-    factoring = admit_factoring(context, given, rhs)
-    return factoring, context.admit(partial(plan_backward, factoring.strips), result)
-
-
 def solve_rows(
     context: Context,
-    plans: tuple[FactorPlan, BackwardPlan],
+    plans: SolvePlan,
     given: Definite,
     rhs: Source,
     path: Path,
 ) -> tuple[ChunkedArray, Factor]:
     """For each row b of `rhs`, the x for which A x = b, as a column of an array at `path`."""
-    factoring, plan = plans
+    factoring, plan = plans.factoring, plans.backward
     (found,) = factor(context, factoring, given, rhs)
     out = ChunkedArray.new(path, rhs.shape[::-1], (plan.height, plan.batch), FLOAT64)
     batches = (range(*span) for span in spans(0, rhs.shape[0], plan.batch))

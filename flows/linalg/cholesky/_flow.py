@@ -5,6 +5,7 @@ substitutes forward as it goes. One more pass over the factor substitutes backwa
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, Unpack
 
 import numpy as np
@@ -29,8 +30,9 @@ from ...results import MatrixResult, TableResult
 from ...spec import Data, Options, PathLike, flow
 from ..covariance import rearranged
 from ..projection import observation_labels
-from ._driver import Definite, admit_solving, solve_rows
-from ._symmetry import admit_symmetry, check_symmetry
+from ._driver import Definite, solve_rows
+from ._plan import plan_solving
+from ._symmetry import check_symmetry, plan_symmetry
 
 
 @flow("solve a linear system whose matrix is a covariance")
@@ -76,15 +78,16 @@ def solve(
         rows, names, labels = _right_hand_sides(context.apart("rhs"), sides, vector, given)
         count, variables = rows.shape
 
-        checking = (
-            None if given.matrix.facts.get("flow") == "cov" else admit_symmetry(context, given)
+        source, ours = matrix_source(given.matrix), given.matrix.facts.get("flow") == "cov"
+        checking, plans = context.admit_all(
+            None if ours else partial(plan_symmetry, source),
+            partial(plan_solving, source, rows),
+            result=Extent(variables, count, 8 * variables * count, matrix=not vector),
         )
-        extent = Extent(variables, count, 8 * variables * count, matrix=not vector)
-        plans = admit_solving(context, given, rows, extent)
         context.start()
         _check_finite(rows, sides.name)
         if checking:
-            check_symmetry(context, checking, given)
+            check_symmetry(context, checking.stage, given)
         path = context.scratch / "solution" if vector else context.store / "values"
         solution, factor = solve_rows(context, plans, given, rows, path)
 

@@ -18,7 +18,7 @@ _FEWEST_TILES = 5  # one to finish, and two of the factor's in use while two mor
 _MOST_ON_CPU = 64  # tiles in a block, so that a kill loses little
 
 
-class TileBlock(NamedTuple):
+class FactorBlock(NamedTuple):
     """Ranges of strips. A block that starts on the diagonal has no tiles above it."""
 
     rows: range
@@ -73,7 +73,7 @@ class Strips:
 @dataclass(frozen=True)
 class FactorPlan:
     strips: Strips
-    rounds: tuple[tuple[TileBlock, ...], ...]  # each needs only those before it
+    rounds: tuple[tuple[FactorBlock, ...], ...]  # each needs only those before it
     stages: tuple[Stage, ...]  # one for each round
 
 
@@ -82,6 +82,23 @@ class BackwardPlan:
     batch: int  # right-hand sides on the device at a time
     height: int  # of the solution's chunks
     stages: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class SolvePlan:
+    factoring: FactorPlan
+    backward: BackwardPlan
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return *self.factoring.stages, *self.backward.stages
+
+
+def plan_solving(matrix: Source, rhs: Source, budget: Budget) -> SolvePlan | None:
+    """`rhs` has a row for each right-hand side."""
+    factoring = plan_factoring(matrix, 1, rhs, budget)
+    backward = factoring and _plan_backward(factoring.strips, budget)
+    return SolvePlan(factoring, backward) if factoring and backward else None
 
 
 def plan_factoring(
@@ -130,42 +147,44 @@ def plan_factoring(
     return FactorPlan(strips, rounds, tuple(stages)) if budget.holds(buffers) else None
 
 
-def _tiles(block: TileBlock) -> int:
+def _tiles(block: FactorBlock) -> int:
     return block.tiles
 
 
-def _read_again(block: TileBlock) -> int:
-    own = 0 if block.diagonal else TileBlock(block.columns, block.columns).tiles
+def _read_again(block: FactorBlock) -> int:
+    own = 0 if block.diagonal else FactorBlock(block.columns, block.columns).tiles
     return block.columns.start * block.streamed + own
 
 
-def _rounds(strips: Strips, most: int, alone: bool) -> tuple[tuple[TileBlock, ...], ...]:
+def _rounds(strips: Strips, most: int, alone: bool) -> tuple[tuple[FactorBlock, ...], ...]:
     """For each range of columns: the block on the diagonal, and then all those below it.
 
     A worker that is `alone` gives the first as many rows as fit, which saves reading it again.
     """
-    rounds: list[tuple[TileBlock, ...]] = []
+    rounds: list[tuple[FactorBlock, ...]] = []
     first = 0
     while first < strips.across:
-        rest = TileBlock(range(first, strips.down), range(first, strips.across))
+        rest = FactorBlock(range(first, strips.down), range(first, strips.across))
         if rest.room <= most:
             return (*rounds, (rest,))
         columns = rest.columns[: math.isqrt(most + 4) - 2]
         stop = columns.stop
         while (
-            alone and stop < strips.down and TileBlock(range(first, stop + 1), columns).room <= most
+            alone
+            and stop < strips.down
+            and FactorBlock(range(first, stop + 1), columns).room <= most
         ):
             stop += 1
-        rounds.append((TileBlock(range(first, stop), columns),))
+        rounds.append((FactorBlock(range(first, stop), columns),))
         height = (most - 2 * len(columns)) // (len(columns) + 2)
         below = [range(top, strips.down)[:height] for top in range(stop, strips.down, height)]
         if below:
-            rounds.append(tuple(TileBlock(rows, columns) for rows in below))
+            rounds.append(tuple(FactorBlock(rows, columns) for rows in below))
         first = columns.stop
     return tuple(rounds)
 
 
-def plan_backward(strips: Strips, budget: Budget) -> BackwardPlan | None:
+def _plan_backward(strips: Strips, budget: Budget) -> BackwardPlan | None:
     """Each unit streams the whole factor past a batch of right-hand sides."""
     variables, size = strips.variables, max(4096, 8 * strips.side**2)
     threads = max(1, min(budget.threads + 1, 16, budget.host_room // (8 * size)))

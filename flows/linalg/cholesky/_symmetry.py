@@ -17,19 +17,14 @@ from ._driver import Definite
 Span = tuple[int, int]
 
 
-def admit_symmetry(context: Context, given: Definite) -> Stage:
-    source = matrix_source(given.matrix)
+def plan_symmetry(source: Source, budget: Budget) -> OneStage | None:
     nbytes = math.prod(source.shape) * source.dtype.itemsize
-
-    def planner(budget: Budget) -> OneStage | None:
-        size = min(8 * source.shape[0] ** 2, 8 << 20, max(4096, budget.host_room // 32))
-        each = 5 * size + source.overhead(size)
-        threads = max(1, min(budget.threads, budget.host_room // (2 * each)))
-        buffers = Buffers(inbound=Ring(threads, size), loose=threads * each)
-        stage = Stage("check symmetry", unit_count(nbytes, budget.on_cpu()), buffers, nbytes)
-        return OneStage(stage) if budget.holds(buffers) else None
-
-    return context.admit(planner).stage
+    size = min(8 * source.shape[0] ** 2, 8 << 20, max(4096, budget.host_room // 32))
+    each = 5 * size + source.overhead(size)
+    threads = max(1, min(budget.threads, budget.host_room // (2 * each)))
+    buffers = Buffers(inbound=Ring(threads, size), loose=threads * each)
+    stage = Stage("check symmetry", unit_count(nbytes, budget.on_cpu()), buffers, nbytes)
+    return OneStage(stage) if budget.holds(buffers) else None
 
 
 def check_symmetry(context: Context, stage: Stage, given: Definite) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from ....chunked.arrays import ChunkedArray, spans
 from ....chunked.columns import with_index
 from ....chunked.stores import table_rows, write_table
 from ....clusters.executor import Workspace
-from ...core import Context, Extent, WritePlan, plan_writing
+from ...core import Extent
 from ...io import counted, extent_of
 
 
@@ -45,21 +44,14 @@ class Decisions:
             self.probabilities.write(odds / odds.sum(axis=1, keepdims=True), row)
 
 
-def admit_table(
-    context: Context, rows: int, classes: tuple[Any, ...], probabilities: bool, labels: Table | None
-) -> tuple[WritePlan, int]:
-    """Its plan, and the bytes of one of its rows."""
-    columns, longest = (
-        1 + probabilities * len(classes),
-        max(len(str(each).encode()) for each in classes),
-    )
-    nbytes = rows * (8 * columns + longest)
+def table_extent(
+    rows: int, classes: tuple[Any, ...], probabilities: bool, labels: Table | None
+) -> Extent:
+    columns = 1 + probabilities * len(classes)
+    nbytes = rows * (8 * columns + max(len(str(label).encode()) for label in classes))
     if labels is not None:
         columns, nbytes = columns + len(labels.schema), nbytes + extent_of(labels).nbytes
-    extent = Extent(rows, columns, nbytes)
-    return context.admit(
-        partial(plan_writing, format=".zarr", extent=extent), extent
-    ), nbytes // rows
+    return Extent(rows, columns, nbytes)
 
 
 def write_decisions(

@@ -4,19 +4,19 @@ With a covariance for each class (QDA), each is factored once and the rows are s
 factors. With a pooled one (LDA), one solve gives each class's weights, and the scores are linear.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
 from ....chunked.arrays import BATCH_BYTES, Source, Transposed
-from ....chunked.stores import bands
-from ...core import Context
+from ....chunked.stores import bands, matrix_source
+from ....clusters.memory import Budget
+from ...core import Context, SeveralPlans, plan_writing
 from ...job import Job
 from ...results import TableResult
 from ...spec import Cells, Choice, Data, Options, PathLike, Switch, flow
-from ..cholesky import admit_factoring, admit_solving, factor, solve_rows
+from ..cholesky import factor, plan_factoring, plan_solving, solve_rows
 from ..projection import (
     Deliver,
     LinearMap,
@@ -26,12 +26,9 @@ from ..projection import (
     plan_linear,
     project,
 )
-from ._decisions import Decisions, admit_table, write_decisions
+from ._decisions import Decisions, table_extent, write_decisions
 from ._model import Gaussians, gaussians_of
 from ._quadratic import plan_quadratic, score_quadratic
-
-# The rows in each delivery, and a function that scores all the rows and counts the undefined ones.
-Scoring = tuple[int, Callable[[Deliver], int]]
 
 
 @flow("each row's likeliest class, by QDA or LDA")
@@ -92,11 +89,16 @@ def classify(
         rows, classes = source.shape[0], gaussians.classes
         labels = observation_labels(context, job.input, by_rows, rows)
 
-        chunk, score = (_linear if gaussians.pooled else _quadratic)(context, source, gaussians)
-        writing, row_bytes = admit_table(context, rows, classes, probabilities, labels)
+        extent = table_extent(rows, classes, probabilities, labels)
+        scoring, writing = context.admit_all(
+            partial(_plan_scoring, source, gaussians),
+            partial(plan_writing, format=".zarr", extent=extent),
+            result=extent,
+        )
+        score, chunk = _linear if gaussians.pooled else _quadratic, scoring.plans[1].chunk
         columns = len(classes) if probabilities else None
         decisions = Decisions.new(context.scratch / "decisions", rows, chunk, columns)
-        if undefined := score(decisions.write):
+        if undefined := score(context, scoring, source, gaussians, decisions.write):
             context.notice(
                 f"{undefined:,} of the {rows:,} rows have a missing or infinite value, so no class."
             )
@@ -104,34 +106,43 @@ def classify(
         facts |= {"method": "lda" if gaussians.pooled else "qda"}
         table = decisions, classes, labels, {"flow": "classify", **facts}
         write = partial(
-            write_decisions, *table, max(1, writing.batch_bytes // row_bytes), context.store
+            write_decisions,
+            *table,
+            max(1, writing.batch_bytes * rows // extent.nbytes),
+            context.store,
         )
         context.run(writing.stages[0], [write])
         return job.finish(TableResult, facts)
 
 
-def _quadratic(context: Context, source: Source, model: Gaussians) -> Scoring:
-    factoring = admit_factoring(context, model.covariance)
-    plan = context.admit(partial(plan_quadratic, source, len(model.classes), factoring.strips.side))
+def _plan_scoring(source: Source, model: Gaussians, budget: Budget) -> SeveralPlans | None:
+    """The plan for the model's algebra, and the one for the rows."""
+    matrix, count = matrix_source(model.covariance.matrix), len(model.classes)
+    if model.pooled:
+        scoring = partial(plan_linear, "score rows", source, count, np.dtype("float64"))
+        return SeveralPlans.of([partial(plan_solving, matrix, model.means), scoring], budget)
+    factoring = plan_factoring(matrix, count, None, budget)
+    scoring = factoring and plan_quadratic(source, count, factoring.strips.side, budget)
+    return SeveralPlans((factoring, scoring)) if scoring else None
 
-    def score(deliver: Deliver) -> int:
-        factors = factor(context, factoring, model.covariance)
-        return score_quadratic(context, plan, source, model, factors, deliver)
 
-    return plan.chunk, score
+def _quadratic(
+    context: Context, plans: SeveralPlans, source: Source, model: Gaussians, deliver: Deliver
+) -> int:
+    factoring, scoring = plans.plans
+    factors = factor(context, factoring, model.covariance)
+    return score_quadratic(context, scoring, source, model, factors, deliver)
 
 
-def _linear(context: Context, source: Source, model: Gaussians) -> Scoring:
+def _linear(
+    context: Context, plans: SeveralPlans, source: Source, model: Gaussians, deliver: Deliver
+) -> int:
     """With A w = m for a class's mean m, its score is x·w - m·w / 2 and its log prior."""
-    solving, count = admit_solving(context, model.covariance, model.means), len(model.classes)
-    plan = context.admit(partial(plan_linear, "score rows", source, count, np.dtype("float64")))
-
-    def score(deliver: Deliver) -> int:
-        path = context.scratch / "weights"
-        weights, found = solve_rows(context, solving, model.covariance, model.means, path)
-        lengths = [np.square(band).sum(axis=1) for band in bands(found.solved, BATCH_BYTES // 16)]
-        offsets, ones = model.log_priors - np.concatenate(lengths) / 2, np.ones(len(model.centre))
-        mapping = LinearMap(Transposed(weights), model.centre, ones, False, offsets, np.ones(count))
-        return project(context, plan, source, mapping, deliver)
-
-    return plan.chunk, score
+    (solving, scoring), path = plans.plans, context.scratch / "weights"
+    weights, found = solve_rows(context, solving, model.covariance, model.means, path)
+    lengths = [np.square(band).sum(axis=1) for band in bands(found.solved, BATCH_BYTES // 16)]
+    offsets, ones = model.log_priors - np.concatenate(lengths) / 2, np.ones(len(model.centre))
+    mapping = LinearMap(
+        Transposed(weights), model.centre, ones, False, offsets, np.ones(len(offsets))
+    )
+    return project(context, scoring, source, mapping, deliver)

@@ -12,18 +12,18 @@ from ....chunked.arrays import ChunkedArray, Source, Transposed, save_array
 from ....chunked.errors import listing
 from ....chunked.stores import Grid, Name, finish_matrix, matrix_grids, matrix_source
 from ...core import Context, Extent, Input
-from ..covariance import Request, Samples, complete_rows, covariance
+from ..covariance import CovRequest, Samples, complete_rows, covariance
 from ..projection import LinearMap, plan_linear, project
+from ._choice import MethodChoice, choose_method, covariance_dtype
 from ._columns import ColumnMoments, Standardized, column_moments, plan_columns
 from ._eigen import EigenProblem, find_eigenvectors
 from ._first_scores import first_scores, plan_first_scores
 from ._krylov import Spectrum
 from ._operators import Covariance
-from ._plan import FLOAT64, EigenPlan, MethodChoice, choose_method, plan_eigen
+from ._plan import FLOAT64, EigenPlan, plan_eigen
 from ._scaling import Scaling
 
 _USUAL_COMPONENTS = 10
-_NARROW = 256  # with up to so many variables, float64 products cost little more than reading
 _METHODS = {
     "covariance": "By covariance: the passes that it takes, and then its eigenvectors.",
     "gram": "By the Gram matrix: the passes that it takes, one before it and two or more after.",
@@ -109,10 +109,8 @@ def pca_of_samples(
             f"{input.name} has too few rows: {source.shape[0]} to use, and pca needs 2."
         )
     settings = request.settled(input.name, min(source.shape), source.dtype)
-    filled = request.missing == "mean" and source.dtype.kind == "f"
-    only = "covariance" if request.missing == "pairwise" else None
     choice = context.admit(
-        partial(choose_method, source, settings.dtype, settings.wanted, filled, only)
+        partial(choose_method, source, settings.dtype, settings.wanted, request.missing)
     )
     _describe(context, choice)
 
@@ -146,11 +144,11 @@ def _by_covariance(context: Context, input: Input, settings: _Settings, samples:
         if ((moments.counts > 0) & (moments.counts < source.shape[0])).any():
             means = np.where(moments.counts > 0, moments.means, np.nan)
             source = Standardized(source, means, 0 * ones, ones, source.dtype)
-    wanted = Request(
+    wanted = CovRequest(
         corr=request.standardize,
         center=request.center,
         missing="pairwise" if request.missing == "pairwise" else "propagate",
-        dtype=FLOAT64 if source.shape[1] <= _NARROW else settings.dtype,
+        dtype=covariance_dtype(source, settings.dtype),
     )
     store = context.scratch / "covariance"
     facts = covariance(context, input, wanted, replace(samples, source=source), store)
@@ -208,7 +206,7 @@ def _from_gram(
 ) -> tuple[Source, int]:
     """Xᵀu for the eigenvectors u of XXᵀ, as rows; and the passes that this took."""
     (rows, variables), turned, store = data.shape, Transposed(data), context.scratch / "gram"
-    request = Request(center=False, ddof=0, dtype=settings.dtype)
+    request = CovRequest(center=False, ddof=0, dtype=settings.dtype)
     passes = covariance(context, input, request, Samples(turned, None), store)["passes"]
     gram, ones = matrix_source(Matrix.open(store)), np.ones(rows)
     problem = settings.problem(context, Covariance(gram, ones), ones > 0)

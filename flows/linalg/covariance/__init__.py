@@ -3,19 +3,20 @@
 It uses `sorting`, `job` and all below them.
 """
 
-from ._driver import complete_rows, covariance
+from ._driver import complete_rows, covariance, plan_plain
 from ._flow import cov
-from ._request import Request
+from ._request import CovRequest
 from ._samples import Samples, naming_column, samples_of
 from ._views import rearranged
 
 __all__ = [
-    "Request",
+    "CovRequest",
     "Samples",
     "complete_rows",
     "cov",
     "covariance",
     "naming_column",
+    "plan_plain",
     "rearranged",
     "samples_of",
 ]

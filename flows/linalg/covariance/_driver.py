@@ -14,7 +14,7 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
-from ....clusters.memory import Device
+from ....clusters.memory import Budget, Device
 from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
@@ -26,12 +26,12 @@ from ._plan import CovLayout, CovPlan, Shape, plan_cov
 from ._problem import CovProblem
 from ._ranks import rank_columns
 from ._repeats import count_once, keep_digests, plan_counting
-from ._request import Request
+from ._request import CovRequest
 from ._samples import Samples
 from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
-from ._weights import Weights, largest_of, log_weights, weigh
+from ._weights import ClassWeights, largest_of, log_weights, weigh
 from ._whole_numbers import whole_centres
 from .sums import method_for
 
@@ -45,7 +45,7 @@ _METHODS = {
 def covariance(
     context: Context,
     input: Input,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     store: Path,
     earlier: EarlierResult | None = None,
@@ -127,7 +127,7 @@ def covariance(
     return facts | {"passes": plan.passes}
 
 
-def _check(context: Context, input: Input, request: Request, samples: Samples) -> None:
+def _check(context: Context, input: Input, request: CovRequest, samples: Samples) -> None:
     format, is_complex = context.format, samples.source.dtype.kind == "c"
     if is_complex and (request.edges or request.pairwise):
         raise InputError(
@@ -159,11 +159,11 @@ def _classes(
 
 def _rows(
     context: Context,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     classes: Sequence[Any] | None,
     earlier: EarlierResult | None,
-) -> tuple[Sequence[Source], Weights | None, EarlierResult | None]:
+) -> tuple[Sequence[Source], ClassWeights | None, EarlierResult | None]:
     """Each class's rows and their weights, and the earlier result in the units of those."""
     rows, sources = samples.source.shape[0], [samples.source]
     logarithms, largest = [], []
@@ -211,9 +211,9 @@ def _notice_dropped(context: Context, dropped: int, rows: int) -> None:
 
 def _measure(
     context: Context,
-    request: Request,
+    request: CovRequest,
     sources: Sequence[Source],
-    weights: Weights | None,
+    weights: ClassWeights | None,
     others: int,
     earlier: EarlierResult | None,
 ) -> Measure:
@@ -238,11 +238,11 @@ def _measure(
 
 def _shape(
     device: Device,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     sources: Sequence[Source],
     measure: Measure,
-    weights: Weights | None,
+    weights: ClassWeights | None,
     earlier: EarlierResult | None,
 ) -> Shape:
     given = samples.source.dtype
@@ -271,8 +271,15 @@ def _shape(
     )
 
 
+def plan_plain(source: Source, dtype: np.dtype, budget: Budget) -> CovPlan | None:
+    """What a real source's covariance would take, for a caller that has other ways to go."""
+    request, measure = CovRequest(dtype=dtype), Measure(False, 1, True)
+    shape = _shape(budget.device, request, Samples(source, None), [source], measure, None, None)
+    return plan_cov(shape, None, budget)
+
+
 def _admit(
-    context: Context, request: Request, shape: Shape, store: Path
+    context: Context, request: CovRequest, shape: Shape, store: Path
 ) -> tuple[CovPlan, ShrinkPlan | None]:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
     pieces, (variables, columns) = context.journal.pieces, shape.result_shape
@@ -309,7 +316,7 @@ def _admit(
 
 
 def _facts(
-    request: Request, problem: CovProblem, observations: int, classes: Sequence[Any] | None
+    request: CovRequest, problem: CovProblem, observations: int, classes: Sequence[Any] | None
 ) -> dict[str, Any]:
     """The later ones are there only where they apply."""
     facts: dict[str, Any] = {

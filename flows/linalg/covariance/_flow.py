@@ -30,7 +30,7 @@ from ...spec import (
 from ._against import with_others
 from ._driver import covariance
 from ._edges import EdgeRule
-from ._request import Request
+from ._request import CovRequest
 from ._samples import RowValues, samples_of
 from ._start import EarlierResult
 
@@ -196,7 +196,7 @@ def cov(
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    request = Request(
+    request = CovRequest(
         corr=corr or method == "spearman",
         ddof=ddof,
         center=center,

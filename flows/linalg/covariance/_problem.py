@@ -17,7 +17,7 @@ from ._pair_store import PairStore
 from ._pairs import SecondPass, pair_moments
 from ._plan import CovPlan, RowPart, Shape
 from ._start import EarlierResult
-from ._weights import Weights, WeightSum
+from ._weights import ClassWeights, WeightSum
 
 Tile = tuple[int, int]
 FLOAT64 = np.dtype("float64")
@@ -26,7 +26,7 @@ FLOAT64 = np.dtype("float64")
 @dataclass(frozen=True)
 class CovProblem:
     sources: tuple[Source, ...]  # each class's rows
-    weights: Weights | None
+    weights: ClassWeights | None
     shape: Shape
     measure: Measure
     plan: CovPlan

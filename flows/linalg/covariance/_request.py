@@ -9,7 +9,7 @@ from ._edges import EdgeRule
 
 
 @dataclass(frozen=True)
-class Request:
+class CovRequest:
     """The options of `cov` that do not choose the data."""
 
     corr: bool = False

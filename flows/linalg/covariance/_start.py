@@ -17,7 +17,7 @@ from ._measures import Measure
 from ._moments import Moments
 from ._pair_moments import COUNT, DOWN_MEAN, DOWN_SQUARES, FIELDS, MEAN_WEIGHT, WEIGHT
 from ._pair_store import read_pairs
-from ._request import Request
+from ._request import CovRequest
 from ._samples import Samples
 from ._views import rearranged
 from ._weights import WeightSum
@@ -85,7 +85,7 @@ class EarlierResult:
     def weighted(self) -> bool:
         return "weights" in self.matrix.facts
 
-    def check(self, request: Request, samples: Samples) -> None:
+    def check(self, request: CovRequest, samples: Samples) -> None:
         matrix, facts, start = self.matrix, self.matrix.facts, f"--start {self.name}"
         if (matrix.dtype.kind == "c") != (samples.source.dtype.kind == "c"):
             raise InputError(f"{start} and the input must be both real or both complex.")

@@ -41,7 +41,7 @@ class WeightSum:
 
 
 @dataclass(frozen=True)
-class Weights:
+class ClassWeights:
     """For each class: its rows' weights, in units of 2 to the `exponent`, and their sum."""
 
     sources: tuple[Source, ...]
@@ -97,15 +97,15 @@ def largest_of(context: Context, logarithms: Sequence[Source]) -> list[float]:
     return context.run(stage, [partial(_largest, logarithms)])[0]
 
 
-def weigh(context: Context, logarithms: Sequence[Source], largest: Sequence[float]) -> Weights:
+def weigh(context: Context, logarithms: Sequence[Source], largest: Sequence[float]) -> ClassWeights:
     """Each class's weights, relative to one whose logarithm is given."""
     exponents = tuple(each if math.isfinite(each) else 0.0 for each in largest)
     sources = tuple(map(_Relative, logarithms, exponents))
     stage = context.admit(partial(_plan, "sum weights", logarithms)).stage
     if context.planning:
-        return Weights(sources, exponents, tuple(WeightSum(each.shape[0]) for each in sources))
+        return ClassWeights(sources, exponents, tuple(WeightSum(each.shape[0]) for each in sources))
     (sums,) = context.run(stage, [partial(_sums, sources)])
-    return Weights(sources, exponents, tuple(sums))
+    return ClassWeights(sources, exponents, tuple(sums))
 
 
 def _plan(name: str, logarithms: Sequence[Source], budget: Budget) -> OneStage | None:

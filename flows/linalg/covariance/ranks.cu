@@ -3,6 +3,8 @@
 
 #ifndef WORD
 #define WORD unsigned  // as wide as the values
+#endif
+#ifndef RANK
 #define RANK float
 #endif
 

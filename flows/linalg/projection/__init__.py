@@ -5,20 +5,17 @@ It uses `covariance`, `panels`, `dense`, `job` and all below them.
 
 from ._flow import transform
 from ._inputs import matching_samples, open_model
-from ._labels import admit_labels, observation_labels, store_labels
-from ._linear import Deliver, LinearMap, LinearPlan, chunk_shares, plan_linear, project
+from ._labels import observation_labels
+from ._linear import Deliver, LinearMap, chunk_shares, plan_linear, project
 
 __all__ = [
     "Deliver",
     "LinearMap",
-    "LinearPlan",
-    "admit_labels",
     "chunk_shares",
     "matching_samples",
     "observation_labels",
     "open_model",
     "plan_linear",
     "project",
-    "store_labels",
     "transform",
 ]

@@ -13,7 +13,7 @@ from ...job import Job
 from ...results import MatrixResult
 from ...spec import Choice, Data, Options, PathLike, Switch, flow
 from ._inputs import matching_samples, open_model
-from ._labels import admit_labels, observation_labels, store_labels
+from ._labels import observation_labels, plan_labels, store_labels
 from ._linear import LinearMap, plan_linear, project
 
 
@@ -73,10 +73,12 @@ def transform(
             np.dtype("float64") if wide else components.dtype,
             (source.shape[0], components.rows),
         )
-        copying = admit_labels(context, labels)
         extent = Extent(*shape, shape[0] * shape[1] * dtype.itemsize, matrix=True)
-        planner = partial(plan_linear, "project rows", source, components.rows, dtype)
-        plan = context.admit(planner, extent)
+        copying, plan = context.admit_all(
+            None if labels is None else partial(plan_labels, labels),
+            partial(plan_linear, "project rows", source, components.rows, dtype),
+            result=extent,
+        )
         context.check_space(0, extent.nbytes)
         store_labels(context, copying, labels)
         scores = ChunkedArray.new(context.store / "values", shape, (plan.chunk, shape[1]), dtype)

@@ -11,6 +11,7 @@ from ....chunked import Graph, Matrix, Table
 from ....chunked.formats import Stream
 from ....chunked.stores import matrix_labels, matrix_observations, table_columns, write_table
 from ....clusters.executor import Workspace
+from ....clusters.memory import Budget
 from ...core import Context, Input, WritePlan, plan_writing
 from ...io import as_table, column_names, counted, data_columns, extent_of
 from ..covariance import naming_column
@@ -70,10 +71,8 @@ def _stored(context: Context, table: pa.Table) -> Table:
     return Table.open(path)
 
 
-def admit_labels(context: Context, labels: Table | None) -> WritePlan | None:
-    if labels is None:
-        return None
-    return context.admit(partial(plan_writing, format=".zarr", extent=extent_of(labels)))
+def plan_labels(labels: Table, budget: Budget) -> WritePlan | None:
+    return plan_writing(budget, ".zarr", extent_of(labels))
 
 
 def store_labels(context: Context, plan: WritePlan | None, labels: Table | None) -> None:

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
+import zarr
 from sklearn.decomposition import PCA
 
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.linalg.components import _driver
-from outcore.flows.linalg.components._plan import MethodChoice
+from outcore.flows.linalg.components._choice import MethodChoice
 from tests.support import within
 
 NAN = np.nan
@@ -130,11 +131,9 @@ def test_sparse_input(method, by, one):
         ((50_000, 400_000), "int8", "krylov"),
     ],
 )
-def test_the_plan_shows_its_choice(shape, dtype, method, one, tmp_path):
-    import zarr
-
+def test_the_plan_shows_its_choice(shape, dtype, method, tmp_path):
     zarr.create_array(tmp_path / "x", shape=shape, dtype=dtype, chunks=(200, 300))
-    plan = flows.plan(flows.pca, tmp_path / "x", **within("2GiB", one))
+    plan = flows.plan(flows.pca, tmp_path / "x", memory="2GiB", device="cpu")
     assert method in plan.remarks[0].lower().partition(":")[0]
 
 
