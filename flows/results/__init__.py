@@ -6,7 +6,7 @@ It uses `core` and `spec`. Only `save` and `plot` reach higher, and only when th
 from ._matrix_result import MatrixResult
 from ._pca_result import PcaResult
 from ._result import Result, result_at
-from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, tally
+from ._table_results import ColorResult, TableResult, VertexResult, WrittenTable, order_of, tally
 
 __all__ = [
     "ColorResult",
@@ -16,6 +16,7 @@ __all__ = [
     "TableResult",
     "VertexResult",
     "WrittenTable",
+    "order_of",
     "result_at",
     "tally",
 ]
