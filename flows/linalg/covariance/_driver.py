@@ -14,7 +14,7 @@ from ....chunked.arrays import Source
 from ....chunked.errors import listing
 from ....chunked.fs import remove
 from ....chunked.stores import finish_matrix
-from ....clusters.memory import Device
+from ....clusters.memory import Budget, Device
 from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
@@ -26,13 +26,13 @@ from ._plan import CovLayout, CovPlan, plan_cov
 from ._problem import CovProblem
 from ._ranks import rank_columns
 from ._repeats import count_once, keep_digests, plan_counting
-from ._request import Request
+from ._request import CovRequest
 from ._samples import Samples
 from ._shape import Shape
 from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
 from ._start import EarlierResult
 from ._tiles import compute_tiles
-from ._weights import Weights, largest_of, log_weights, weigh
+from ._weights import ClassWeights, largest_of, log_weights, weigh
 from ._whole_numbers import whole_centres
 from .sums import method_for
 
@@ -46,7 +46,7 @@ _METHODS = {
 def covariance(
     context: Context,
     input: Input,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     store: Path,
     earlier: EarlierResult | None = None,
@@ -111,11 +111,11 @@ def covariance(
     facts = _facts(request, problem, observations, classes)
     if shrinking:
         plain = replace(problem, edges=None, values=pieces.folder / "plain", durable=False)
-        _run(context, input, plain)
+        _run(context, input, plain, last)
         found = shrink(context, shrinking, plain, problem)
         facts["shrinkage"] = found if problem.layered else found[0]
     else:
-        _run(context, input, problem)
+        _run(context, input, problem, last)
     _notice_too_few(context, problem, classes)
 
     if request.edges:
@@ -127,7 +127,7 @@ def covariance(
     return facts | {"passes": plan.passes}
 
 
-def _check(context: Context, input: Input, request: Request, samples: Samples) -> None:
+def _check(context: Context, input: Input, request: CovRequest, samples: Samples) -> None:
     format, is_complex = context.format, samples.source.dtype.kind == "c"
     if is_complex and (request.edges or request.pairwise):
         raise InputError(
@@ -159,11 +159,11 @@ def _classes(
 
 def _rows(
     context: Context,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     classes: Sequence[Any] | None,
     earlier: EarlierResult | None,
-) -> tuple[Sequence[Source], Weights | None, EarlierResult | None]:
+) -> tuple[Sequence[Source], ClassWeights | None, EarlierResult | None]:
     """Each class's rows and their weights, and the earlier result in the units of those."""
     rows, sources = samples.source.shape[0], [samples.source]
     logarithms, largest = [], []
@@ -179,8 +179,9 @@ def _rows(
         counts = {None: rows} if found is None else {label: found[label] for label in classes or ()}
         groups = group_rows(context, samples.source, samples.labels, counts, drop, *logarithms)
         sources = [source for source, _ in groups]
-        if dropped := sum(counts.values()) - sum(source.shape[0] for source in sources):
-            context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+        _notice_dropped(
+            context, sum(counts.values()) - sum(each.shape[0] for each in sources), rows
+        )
         if logarithms := [carried for _, carried in groups if carried]:
             largest = largest_of(context, logarithms)
     if not logarithms:
@@ -195,11 +196,24 @@ def _rows(
     return sources, weights, earlier and earlier.in_units(weights.exponents, age)
 
 
+def complete_rows(context: Context, source: Source) -> Source:
+    """The rows that have no missing value, in scratch. A column with no values does not count."""
+    rows = source.shape[0]
+    ((kept, _),) = group_rows(context, source, None, {None: rows}, True)
+    _notice_dropped(context, rows - kept.shape[0], rows)
+    return kept
+
+
+def _notice_dropped(context: Context, dropped: int, rows: int) -> None:
+    if dropped:
+        context.notice(f"dropped {dropped:,} of {rows:,} rows, which have a missing value.")
+
+
 def _measure(
     context: Context,
-    request: Request,
+    request: CovRequest,
     sources: Sequence[Source],
-    weights: Weights | None,
+    weights: ClassWeights | None,
     others: int,
     earlier: EarlierResult | None,
 ) -> Measure:
@@ -224,11 +238,11 @@ def _measure(
 
 def _shape(
     device: Device,
-    request: Request,
+    request: CovRequest,
     samples: Samples,
     sources: Sequence[Source],
     measure: Measure,
-    weights: Weights | None,
+    weights: ClassWeights | None,
     earlier: EarlierResult | None,
 ) -> Shape:
     given = samples.source.dtype
@@ -258,12 +272,23 @@ def _shape(
     )
 
 
+def plan_plain(source: Source, dtype: np.dtype, budget: Budget) -> CovPlan | None:
+    """What a real source's covariance would take, for a caller that has other ways to go."""
+    request, measure = CovRequest(dtype=dtype), Measure(False, 1, True)
+    shape = _shape(budget.device, request, Samples(source, None), [source], measure, None, None)
+    return plan_cov(shape, None, budget)
+
+
 def _admit(
-    context: Context, request: Request, shape: Shape, store: Path
+    context: Context, request: CovRequest, shape: Shape, store: Path
 ) -> tuple[CovPlan, ShrinkPlan | None]:
     """An interrupted run's tiles are kept, so the budget must hold tiles of their size."""
     pieces, (variables, columns) = context.journal.pieces, shape.result_shape
     saved = None if context.planning else pieces.layout()
+    if (
+        saved and saved.pop("store") != store.name
+    ):  # under another budget, its caller chose otherwise
+        saved = None
     rows, extent = len(shape.matrices) * variables, None
     if store == context.store and not request.edges:
         extent = Extent(rows, columns, rows * columns * shape.result.itemsize, matrix=True)
@@ -287,12 +312,12 @@ def _admit(
     if not context.planning and not saved:
         context.start()
         remove(store)
-        pieces.restart(asdict(plan.layout))
+        pieces.restart(asdict(plan.layout) | {"store": store.name})
     return plan, shrinking
 
 
 def _facts(
-    request: Request, problem: CovProblem, observations: int, classes: Sequence[Any] | None
+    request: CovRequest, problem: CovProblem, observations: int, classes: Sequence[Any] | None
 ) -> dict[str, Any]:
     """The later ones are there only where they apply."""
     facts: dict[str, Any] = {
@@ -344,13 +369,14 @@ def _finish(
         finish_matrix(problem.store, samples.names, facts, classes, grid=samples.grid)
 
 
-def _run(context: Context, input: Input, problem: CovProblem) -> None:
+def _run(context: Context, input: Input, problem: CovProblem, last: bool) -> None:
     """Tiles are recorded as pieces, so any budget and any device can go on from them."""
     multiply, merging = problem.plan.stages
     context.executor.run(multiply, _unfinished(context, problem))
     rows, count = unmerged(problem), merging.units
     units = [partial(merge, problem, rows[unit::count], unit == 0) for unit in range(count)]
-    if undefined := sum(context.executor.run(merging, units)):
+    undefined = sum(context.executor.run(merging, units))
+    if undefined and last:  # any other operation says what becomes of them
         context.notice(
             f"{input.name} has missing or infinite values in {undefined:,} of its "
             f"{problem.variables:,} variables, whose results are NaN. See --missing."
