@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from .graphs.subgraphs import subgraph
     from .graphs.update import compact, update
     from .job import plan
-    from .linalg import cov
-    from .results import ColorResult, MatrixResult, Result, TableResult, VertexResult
+    from .linalg import classify, cov, pca, solve, transform
+    from .results import ColorResult, MatrixResult, PcaResult, Result, TableResult, VertexResult
     from .showcase import demo
     from .sorting import invert, sort, take
     from .spec import GraphOptions, Options, VertexOptions
@@ -39,6 +39,7 @@ _HOMES = {
     "Options": ".spec",
     "OutcoreError": "..chunked",
     "Padded": ".graphs",
+    "PcaResult": ".results",
     "Report": ".core",
     "Result": ".results",
     "TableResult": ".results",
@@ -46,6 +47,7 @@ _HOMES = {
     "bfs": ".graphs.algorithms",
     "centrality": ".graphs.algorithms.centrality",
     "check_coloring": ".graphs.algorithms.coloring",
+    "classify": ".linalg",
     "color": ".graphs.algorithms.coloring",
     "communities": ".graphs.algorithms.communities",
     "compact": ".graphs.update",
@@ -64,13 +66,16 @@ _HOMES = {
     "invert": ".sorting",
     "open": ".datasets",
     "pagerank": ".graphs.algorithms",
+    "pca": ".linalg",
     "plan": ".job",
     "run": ".batch",
     "serve": ".batch",
+    "solve": ".linalg",
     "sort": ".sorting",
     "sssp": ".graphs.algorithms",
     "subgraph": ".graphs.subgraphs",
     "take": ".sorting",
+    "transform": ".linalg",
     "triangles": ".graphs.algorithms.cohesion",
     "update": ".graphs.update",
     "verify": ".datasets",
@@ -87,6 +92,7 @@ __all__ = [
     "Options",
     "OutcoreError",
     "Padded",
+    "PcaResult",
     "Report",
     "Result",
     "TableResult",
@@ -95,6 +101,7 @@ __all__ = [
     "bfs",
     "centrality",
     "check_coloring",
+    "classify",
     "color",
     "communities",
     "compact",
@@ -113,13 +120,16 @@ __all__ = [
     "invert",
     "open",
     "pagerank",
+    "pca",
     "plan",
     "run",
     "serve",
+    "solve",
     "sort",
     "sssp",
     "subgraph",
     "take",
+    "transform",
     "triangles",
     "update",
     "verify",

@@ -41,6 +41,9 @@ class Engine:
         self.kept = keep(
             self.edges, self._share, self.rank, space
         )  # each one's bytes, on the device or pinned
+        for vector in plan.workload.vectors:
+            if vector.source:
+                self.vectors.load(vector.name, vector.source)
         self._blocks: list[Block] = [
             (p, self.kept[p] if p in self.kept else self._load(p)) for p in self._share.partitions
         ]
@@ -66,7 +69,8 @@ class Engine:
         """This worker's edges with plain sources, if there is room. Steps must then add floats."""
         if "sources" not in self.space.arrays:
             return None
-        return UnpackedEdges(self.space.arrays["sources"], self._bundled, self.space.pipeline)
+        blocks = [(partition, self.kept[partition]) for partition in self._share.partitions]
+        return UnpackedEdges(self.space.arrays["sources"], blocks, self.space.pipeline)
 
     def visit(
         self,
