@@ -68,6 +68,7 @@ def _deposit_edges(
     mode, side, scale, degrees, loops = intake
     gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
     nodes, mask = len(places) - 1, parts[4]
+    plain = mode == APPEND and not len(mask) and not len(degrees)
     for group in range(len(parts[0])):
         targets = decode_rows(parts, group, edges, bounds)
         if targets[0] >= last or targets[-1] < first:
@@ -79,32 +80,40 @@ def _deposit_edges(
                 continue
             base, capacity = places[target] - places[first], places[target + 1] - places[target]
             source, kept = np.uint32(0), 0
-            for edge in range(bounds[row], bounds[row + 1]):
-                source, weight = np.uint32(source + gaps[edge]), np.int64(1)
-                if is_removed(mask, group, edge):
-                    continue
-                if len(singles):
-                    weight = np.int64(np.rint(np.float64(singles[GROUP * group + edge]) * scale))
-                elif len(doubles):
-                    weight = np.int64(np.rint(doubles[GROUP * group + edge] * scale))
-                if source == target:
-                    if len(loops):
-                        atomic_add(loops, target, weight)
-                    continue
-                if len(degrees) and (degrees[source], target) < (degrees[target], source):
-                    continue
-                if mode == APPEND:  # the gaps before this edge are spent
-                    gaps[kept], kept = source, kept + 1
-                    continue
-                slot = _claim(keys, base, capacity, nodes, source)
-                if mode == ADD:
-                    atomic_add(sums, slot, weight)
-                elif mode == MARK:  # all threads are on one side, so they set the same bit
-                    sums[slot] |= 1 << side
+            if plain:  # the gaps before an edge are spent, so the sources go there
+                for edge in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+                    gaps[np.uint64(kept)] = source = np.uint32(source + gaps[edge])
+                    kept += source != target
+                if len(loops) and kept < bounds[row + 1] - bounds[row]:
+                    atomic_add(loops, target, 1)
+            else:
+                for edge in range(bounds[row], bounds[row + 1]):
+                    source, weight = np.uint32(source + gaps[edge]), np.int64(1)
+                    if is_removed(mask, group, edge):
+                        continue
+                    place = GROUP * group + edge
+                    if len(singles):
+                        weight = np.int64(np.rint(np.float64(singles[place]) * scale))
+                    elif len(doubles):
+                        weight = np.int64(np.rint(doubles[place] * scale))
+                    if source == target:
+                        if len(loops):
+                            atomic_add(loops, target, weight)
+                        continue
+                    if len(degrees) and (degrees[source], target) < (degrees[target], source):
+                        continue
+                    if mode == APPEND:
+                        gaps[kept], kept = source, kept + 1
+                        continue
+                    slot = _claim(keys, base, capacity, nodes, source)
+                    if mode == ADD:
+                        atomic_add(sums, slot, weight)
+                    elif mode == MARK:  # all threads are on one side, so they set the same bit
+                        sums[slot] |= 1 << side
             if kept:
                 base += atomic_add(lengths, target, kept)
                 for index in range(kept):
-                    keys[base + index] = gaps[index]
+                    keys[np.uint64(base + index)] = gaps[np.uint64(index)]
 
 
 @numba.njit(nogil=True, cache=True)

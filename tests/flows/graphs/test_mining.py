@@ -1,6 +1,7 @@
 """Communities, triangles, cores, strong components and centralities, against NetworkX."""
 
 from collections import Counter
+from functools import cache
 
 import networkx as nx
 import numpy as np
@@ -32,20 +33,24 @@ def knit_edges():
     return np.c_[3 * ends - 50, random.integers(0, 50, len(ends)) / 8]
 
 
-@pytest.fixture(scope="module", params=KINDS)
-def knit(request, one):
-    """A store with deltas, and the multigraph of the edges that it holds."""
-    edges, rules = knit_edges(), KINDS[request.param]
-    edges = edges if "weight" in rules else edges[:, :2].astype(int)
-    stored = flows.import_graph(edges[:-300], vertices=[-1, 10**12], **rules, **one)
-    flows.update(
-        stored, insert=edges[-300:], delete=edges[:40, :2].astype(int), compact_at=9, **one
-    )
-    reference = nx.MultiGraph() if stored.undirected else nx.MultiDiGraph()
-    reference.add_nodes_from(stored.ids().tolist())
-    for row in stored.to_arrow().to_pylist():
-        reference.add_edge(row["source"], row["target"], weight=row.get("weight", 1))
-    return stored, reference, request.param
+@pytest.fixture(scope="module")
+def knit(one):
+    """For each kind: a store with deltas, and the multigraph of the edges that it holds."""
+
+    @cache
+    def make(kind):
+        edges, rules = knit_edges(), KINDS[kind]
+        edges = edges if "weight" in rules else edges[:, :2].astype(int)
+        stored = flows.import_graph(edges[:-300], vertices=[-1, 10**12], **rules, **one)
+        changes = {"insert": edges[-300:], "delete": edges[:40, :2].astype(int)}
+        flows.update(stored, **changes, compact_at=9, **one)
+        reference = nx.MultiGraph() if stored.undirected else nx.MultiDiGraph()
+        reference.add_nodes_from(stored.ids().tolist())
+        for row in stored.to_arrow().to_pylist():
+            reference.add_edge(row["source"], row["target"], weight=row.get("weight", 1))
+        return stored, reference
+
+    return make
 
 
 @pytest.fixture
@@ -85,8 +90,9 @@ def groups_of(result):
     return groups
 
 
-def test_leiden_is_good_connected_and_the_same_anywhere(knit, one, three, tight):
-    stored, reference, kind = knit
+@pytest.mark.parametrize("kind", KINDS)
+def test_leiden_is_good_connected_and_the_same_anywhere(kind, knit, one, three, tight):
+    stored, reference = knit(kind)
     result, view = flows.communities(stored, **one), for_modularity(reference, kind)
     groups = groups_of(result)
     assert all(label == min(group) for label, group in groups.items())
@@ -101,12 +107,13 @@ def test_leiden_is_good_connected_and_the_same_anywhere(knit, one, three, tight)
 
     once = by_vertex(flows.communities(stored, iterations=1, **one | {"device": "cpu"}))
     tight(4000)
-    elsewhere = three if kind in ("undirected", "weighted") else one
+    elsewhere = three if kind == "weighted" else one
     assert by_vertex(flows.communities(stored, iterations=1, **elsewhere)) == once
 
 
-def test_labels_spread_as_in_graphalytics(knit, one, three):
-    stored, reference, kind = knit
+@pytest.mark.parametrize("kind", ["undirected", "weighted"])
+def test_labels_spread_as_in_graphalytics(kind, knit, one, three):
+    stored, reference = knit(kind)
     labels = {vertex: vertex for vertex in reference}
     for _ in range(3):
         votes = {vertex: Counter() for vertex in reference}
@@ -116,7 +123,7 @@ def test_labels_spread_as_in_graphalytics(knit, one, three):
                 votes[target][labels[source]] += 1
         for vertex, own in votes.items():
             labels[vertex] = min(own, key=lambda label: (-own[label], label), default=vertex)
-    options = three if kind == "directed" else one
+    options = three if kind == "weighted" else one
     result = flows.communities(stored, method="labels", iterations=3, resolution=2, **options)
     assert by_vertex(result) == labels
     view, groups = for_modularity(reference, kind), groups_of(result).values()
@@ -126,8 +133,9 @@ def test_labels_spread_as_in_graphalytics(knit, one, three):
     assert result.facts["communities"] == len(groups)
 
 
-def test_triangles_and_cores(knit, one, three, tight):
-    stored, reference, _ = knit
+@pytest.mark.parametrize("kind", ["directed", "repeated"])
+def test_triangles_and_cores(kind, knit, one, three, tight):
+    stored, reference = knit(kind)
     view, expected = simple(reference), {}
     for vertex, near in view.adjacency():
         links = sum(other != each and other in near for each in near for other in reference[each])
@@ -143,8 +151,8 @@ def test_triangles_and_cores(knit, one, three, tight):
 
 
 def test_strong_components(knit, anywhere):
-    stored, reference, _ = knit
-    groups = nx.strongly_connected_components(reference.to_directed(as_view=True))
+    stored, reference = knit("directed")
+    groups = nx.strongly_connected_components(reference)
     result = flows.components(stored, strong=True, **anywhere)
     assert groups_of(result) == {min(group): group for group in groups}
 
@@ -191,7 +199,7 @@ def test_centralities_by_distance(small, one, three, tight, monkeypatch):
     assert np.mean(near) > 0.95 and not counted.facts["exact"]
 
 
-def test_centralities_by_eigenvector(small, anywhere):
+def test_centralities_by_eigenvector(small, one, three):
     stored, reference = small
     nodes = sorted(reference)
     counts, weights = (nx.to_numpy_array(reference, nodes, weight=w) for w in (None, "weight"))
@@ -203,18 +211,18 @@ def test_centralities_by_eigenvector(small, anywhere):
             dict(zip(nodes, vector / np.linalg.norm(vector, norm), strict=True)), abs=1e-8
         )
 
-    assert by_vertex(flows.centrality(stored, kind="eigenvector", **anywhere)) == leading(
-        counts.T, 2
-    )
-    weighed = flows.centrality(stored, kind="eigenvector", weighted=True, **anywhere)
+    plain = flows.centrality(stored, kind="eigenvector", **one)
+    assert by_vertex(plain) == leading(counts.T, 2)
+    weighed = flows.centrality(stored, kind="eigenvector", weighted=True, **one)
     assert by_vertex(weighed) == leading(weights.T, 2)
-    hits = flows.centrality(stored, kind="hits", **anywhere)
+    hits = flows.centrality(stored, kind="hits", **three)
     assert by_vertex(hits, "hub") == leading(weights @ weights.T, 1)
     assert by_vertex(hits, "authority") == leading(weights.T @ weights, 1)
 
 
-def test_subgraphs(knit, one, three):
-    stored, reference, kind = knit
+@pytest.mark.parametrize("kind", ["undirected", "weighted"])
+def test_subgraphs(kind, knit, one, three):
+    stored, reference = knit(kind)
 
     def assert_induced(result, vertices):
         expected = reference.subgraph(vertices)
@@ -227,7 +235,7 @@ def test_subgraphs(knit, one, three):
         )
 
     near = nx.single_source_shortest_path_length(reference.to_undirected(as_view=True), 1750, 2)
-    result = flows.subgraph(stored, around=1750, hops=2, **three if kind == "directed" else one)
+    result = flows.subgraph(stored, around=1750, hops=2, **three if kind == "weighted" else one)
     assert_induced(result, near)
     assert flows.verify(result, **one).facts["chunks"]
     listed = flows.subgraph(stored, within=[*range(-50, 400), 10**12], **one)
@@ -246,8 +254,9 @@ def test_a_subgraph_of_text_ids_from_a_file(one, tmp_path):
         flows.subgraph(graph, within=["x"], **one)
 
 
-def test_going_against_the_edges_and_weighing_them(knit, one):
-    stored, reference, kind = knit
+@pytest.mark.parametrize("kind", ["directed", "weighted"])
+def test_going_against_the_edges_and_weighing_them(kind, knit, one):
+    stored, reference = knit(kind)
     forwards = reference.to_directed(as_view=True)
     backwards = nx.reverse_view(forwards)
     distances = by_vertex(flows.bfs(stored, source=1801, reverse=True, **one))

@@ -7,6 +7,7 @@ from .....chunked.stores.graph import atomic_add, count_ones
 from ...rows import SHORT, RowBlock, weight_at
 
 _CHASED = 256  # vertices that wait to be chased; any more are left for the next sweep
+_STRIPE = 64  # vertices that a thread takes together, so that threads share few cache lines
 FILTER_BYTES = 96  # that a thread counting triangles takes, for each entry of the longest row
 
 
@@ -87,42 +88,57 @@ def count_triangles(
 def lower_cores(
     cores: np.ndarray, slack: np.ndarray, chase: bool, lowered: np.ndarray, block: RowBlock
 ) -> None:
+    """One scan of a row lists the neighbours that are not above the vertex: only they matter."""
     starts, entries, first, last = block.starts, block.entries, block.first, block.last
-    counts, waiting = block.keys, np.empty(_CHASED, np.uint32)
+    listed, counts, waiting = block.keys, block.sums, np.empty(_CHASED, np.uint32)
     falls = 0
-    for seed in range(last - 1 - block.lane, first - 1, -block.lanes):
-        if slack[seed] >= 0:
-            continue
-        waiting[0], depth = seed, 1
-        while depth:
-            depth -= 1
-            vertex = waiting[depth]
-            row = entries[starts[vertex] - starts[first] : starts[vertex + 1] - starts[first]]
-            old, support = cores[vertex], 0
-            slack[vertex] = 0
-            for index in range(len(row)):
-                support += cores[row[index]] >= old
-            if support >= old:
-                atomic_add(slack, vertex, support - old)
-                continue
-
-            for value in range(old + 1):
-                counts[value] = 0
-            for index in range(len(row)):
-                counts[min(cores[row[index]], old)] += 1
-            new, support = np.int64(old), np.int64(counts[old])
-            while support < new:
-                new -= 1
-                support += counts[new]
-            cores[vertex], falls = min(new, cores[vertex]), falls + 1
-            # Alone, a thread has seen all the neighbours as they are.
-            slack[vertex] = support - new if block.lanes == 1 else -1
-            for index in range(len(row)):
-                other = row[index]
-                if not new < cores[other] <= old or slack[other] < 0:
+    for top in range(last - _STRIPE * block.lane, first, -_STRIPE * block.lanes):
+        for seed in range(top - 1, max(first, top - _STRIPE) - 1, -1):
+            waiting[0], depth = seed, int(slack[seed] < 0)
+            while depth:
+                depth -= 1
+                vertex = waiting[depth]
+                start, stop = starts[vertex] - starts[first], starts[vertex + 1] - starts[first]
+                old, count, below = cores[vertex], np.uint64(0), 0
+                if chase and _is_supported(cores, entries, start, stop, old):
+                    slack[vertex] = 0
                     continue
-                spent = atomic_add(slack, other, -1) == 0
-                near = chase and spent and first <= other < last and depth < _CHASED
-                if near and starts[other + 1] - starts[other] <= SHORT:
-                    waiting[depth], depth = other, depth + 1
+                for entry in range(np.uint64(start), np.uint64(stop)):
+                    listed[count] = other = entries[entry]
+                    count += np.uint64(cores[other] <= old)
+                    below += cores[other] < old
+                new, support = np.int64(old), stop - start - below
+                if support < new:
+                    for value in range(old + 1):
+                        counts[value] = 0
+                    for index in range(count):
+                        counts[min(cores[listed[index]], old)] += 1
+                    support = stop - start - np.int64(count) + counts[old]
+                    while support < new:
+                        new -= 1
+                        support += counts[new]
+                slack[vertex] = support - new
+                if new == old:
+                    continue
+
+                cores[vertex], falls = min(new, cores[vertex]), falls + 1
+                for index in range(count):
+                    other = listed[index]
+                    if cores[other] <= new or slack[other] < 0:
+                        continue
+                    slack[other] -= 1
+                    near = chase and slack[other] < 0 and first <= other < last and depth < _CHASED
+                    if near and starts[other + 1] - starts[other] <= SHORT:
+                        waiting[depth], depth = other, depth + 1
     atomic_add(lowered, 0, falls)
+
+
+@numba.njit(forceinline=True)
+def _is_supported(cores: np.ndarray, entries: np.ndarray, start: int, stop: int, core: int) -> bool:
+    """Once few fall, most are. The busiest neighbours tend to come first, so this ends early."""
+    lacking = np.int64(core)
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        lacking -= cores[entries[entry]] >= core
+        if lacking <= 0:
+            return True
+    return False

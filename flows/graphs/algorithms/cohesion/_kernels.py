@@ -23,10 +23,10 @@ class CohesionKernels(Protocol):
     ) -> None:
         """Lower the estimate of each vertex with negative slack to its neighbours' h-index.
 
-        Slack is how many more neighbours than it needs are at or above a vertex's estimate. A
-        vertex that falls takes one from those it passes, and is itself looked at again. Races may
-        leave slack wrong, but never an estimate too low. With `chase`, short rows that lose their
-        slack are taken at once. `lowered[0]` counts the falls.
+        Slack is up to how many more neighbours than it needs are at or above a vertex's estimate.
+        A vertex that falls takes one from those it passes. Races may leave slack wrong, but never
+        an estimate too low. With `chase`, short rows that lose their slack are taken at once.
+        `lowered[0]` counts the falls.
         """
 
 
