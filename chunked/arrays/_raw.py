@@ -21,7 +21,10 @@ def pooled(shape: tuple[int, ...], dtype: np.dtype | type = np.uint8) -> np.ndar
     """An empty array for brief use, from PyArrow's pool, which reuses what was just freed.
 
     In a Dask worker `malloc` maps new pages for each, which are several times slower to fill.
+    A small budget has the system's pool, whose aligned blocks would fragment the heap.
     """
+    if pa.default_memory_pool().backend_name == "system":
+        return np.empty(shape, dtype)
     memory = pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize)
     return np.ndarray(shape, dtype, memory)
 
