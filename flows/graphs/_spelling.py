@@ -39,7 +39,7 @@ class Spelling:
 def plan_spelling(labels: Column, budget: Budget) -> Spelling | None:
     nbytes, threads = labels.values.shape[0] * labels.values.dtype.itemsize, min(budget.threads, 16)
     held = _VERTEX_BYTES * (labels.rows + 1)
-    room = min((budget.host_room - held) // 3, 2 * nbytes)
+    room = min((budget.host_room - held) // 6, 2 * nbytes)
     chunk = power_of_two_below(max(_LEAST_CHUNK, min(room // (4 * threads), _MOST_CHUNK)))
     window, threads = max(1, room // chunk) * chunk, max(1, min(threads, room // (32 << 10)))
     loose = held + 2 * window + threads * staging_bytes(chunk)

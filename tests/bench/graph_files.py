@@ -115,7 +115,8 @@ def small_import(bench):
 
 
 def race(bench, flow, source, name, check, peer_seconds, peer):
-    out, with_cudf = bench.folder / name, bench.device == "gpu" and find_spec("pylibcudf")
+    out, is_parquet = bench.folder / name, any(source.glob("*.parquet"))
+    with_cudf = is_parquet and bench.device == "gpu" and find_spec("pylibcudf")
     for label, reader in [("outcore", "arrow"), ("with cuDF", None)][: 2 if with_cudf else 1]:
         with stage_times() as progress:
             options = {"device": bench.device, "progress": progress}

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -146,6 +146,9 @@ def id_bytes(ids: pa.Array) -> np.ndarray:
 
 def side_by_side(iterators: Iterable[Iterator[T]], threads: int) -> Generator[T, None, None]:
     """All their items, as they come. Each thread takes one iterator to its end."""
+    if threads == 1:  # a new thread would keep memory of its own
+        yield from chain.from_iterable(iterators)
+        return
     waiting, running = iter(iterators), dict[Future[list[T]], Iterator[T]]()
 
     def advance(iterator: Iterator[T]) -> None:

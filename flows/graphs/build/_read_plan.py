@@ -18,6 +18,7 @@ from ._pieces import (
 
 _COPIES = 9  # of a batch, for each thread that decodes
 _LEAST_BATCH, _GOOD_BATCH, _CACHED_BATCH = 16 << 10, 256 << 10, 4 << 20
+_KEPT_BY_ARROW = 16 << 20  # what its allocator holds on to between batches
 _MOST_PIECE = 256 << 20
 _CUDF_THREADS, _CUDF_COPIES = 4, 5  # of a piece, for each thread
 _USUAL_LENGTH = 24  # of an id, where none can be seen beforehand
@@ -48,7 +49,8 @@ def plan_reading(edges: EdgeList, length: int, cudf: bool, budget: Budget) -> Re
     if edges.declared and are_too_many(edges.declared.values, budget):
         return None
     on_cpu, nbytes = budget.device == "cpu", edges.nbytes
-    room = budget.host_room // (3 if on_cpu else 2)
+    first = edges.overhead(0)  # which one thread takes, however little is left for the table
+    room = first + (budget.host_room - first) // (3 if on_cpu else 2)
     each = edges.overhead(_GOOD_BATCH) + (_COPIES + 3) * _GOOD_BATCH
     threads = max(1, min(budget.threads, 32, room // each, ceil_div(nbytes, _GOOD_BATCH)))
     slots = min(threads, 7) + 1
@@ -59,6 +61,7 @@ def plan_reading(edges: EdgeList, length: int, cudf: bool, budget: Budget) -> Re
     batch = min(size, _CACHED_BATCH) if on_cpu else size
     loose = threads * (edges.overhead(batch) + _COPIES * batch)
     loose += slots * (batch + staging_bytes(size))
+    loose += min(budget.host_room // 6, _KEPT_BY_ARROW)
     piece, pool = min(max(batch, nbytes // (8 * threads * budget.workers)), _MOST_PIECE), 0
     if cudf and not on_cpu:
         threads = min(threads, _CUDF_THREADS)
