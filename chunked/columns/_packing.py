@@ -91,6 +91,10 @@ def _unpack_nested(packed: pa.Array, kind: pa.DataType) -> pa.Array:
     else:
         large = pa.types.is_large_list(kind) or pa.types.is_large_list_view(kind)
         offsets = offsets if large else to_numpy(pa.array(offsets).cast(pa.int32()))
+        if pa.types.is_map(kind):
+            keys, items = unpack(members, kind.field(0).type).flatten()
+            mask = packed.is_null() if packed.null_count else None
+            return pa.MapArray.from_arrays(offsets, keys, items, kind, mask=mask)
         viewed = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
         buffers = [validity, offsets, np.diff(offsets)] if viewed else [validity, offsets]
         children = [unpack(members, kind.field(0).type)]

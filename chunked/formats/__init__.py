@@ -25,7 +25,7 @@ from ._npz import SparseNpz
 from ._open import Dataset, bytes_at, first_file, open_dataset
 from ._options import TextOptions
 from ._output_formats import OutputOptions
-from ._overrides import as_declared
+from ._overrides import as_declared, without_header
 from ._partitions import partitions
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, gathered, past_rows
@@ -88,4 +88,5 @@ __all__ = [
     "whole_numbers",
     "with_point",
     "without",
+    "without_header",
 ]

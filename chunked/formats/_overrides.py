@@ -15,13 +15,18 @@ from ._open import Dataset
 from ._options import TextOptions
 from ._table_stream import TableStream
 from ._typed import TypedStream
-from .text import TextFile
+from .text import TextFile, open_text
 
 
 def as_declared(name: str, data: Dataset, options: TextOptions) -> Dataset:
     if options.types or options.na_values:
         data = _converted(name, data, options)
     return _filtered(name, data, options) if options.where else data
+
+
+def without_header(name: str, text: TextFile, options: TextOptions) -> Dataset:
+    """The same files, opened again with their first row as data."""
+    return as_declared(name, open_text(text.paths, replace(options, header=False)), options)
 
 
 def _converted(name: str, data: Dataset, options: TextOptions) -> Dataset:

@@ -40,7 +40,7 @@ class Stream(ABC):
         """The most that one thread must decode alone. To stay busy, it needs room for that."""
         return 0
 
-    def pieces(self, nbytes: int) -> list[Self]:
+    def pieces(self, nbytes: int) -> Sequence[Self]:
         """Its rows in order, as streams of about `nbytes` that can each be read alone."""
         return [self]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def compare_rows(
     try:
         data = open_dataset(path, text)
         if graph:
-            data = settle_first_row(graph, data, text, str(path))
+            data = settle_first_row(graph, data, replace(text, where=()), str(path))
         while True:
             try:
                 return compare(_hashes(data, graph_origin(graph).columns if graph else ()), earlier)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked.arrays import ChunkedArray, Joined, ceil_div, spans
+from ...chunked.arrays import CHUNK_BYTES, ChunkedArray, Joined, ceil_div, spans
 from ...chunked.formats import gathered
 from ...chunked.formats.parquet import ParquetFiles, Part
 from ...chunked.stores import as_floats, common_dtype
@@ -21,9 +21,9 @@ from ..core import Context
 from ._lanes import Tell, in_lanes
 
 _WIDE = 512  # columns, beyond which whole rows are never read
-_WIDEST, _NARROW = 64, 16  # columns in a band: at the most, and before threads are given up
+_WIDEST, _NARROW = 256, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
-_BATCH_BYTES = 16 << 20
+_TRANSPOSED = 64  # columns at a time: more do not stay in the cache
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk
 _UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
@@ -83,7 +83,7 @@ def _plan_bands(
         return None
     width = ceil_div(columns, ceil_div(columns, width))
     fixed = files.sizes.footer + width * _reader_bytes(files)
-    tallest = max(1, min((room - fixed) // _COPIES, _BATCH_BYTES) // (8 * width))
+    tallest = min((room - fixed) // (_COPIES * 8), CHUNK_BYTES // dtype.itemsize) // width or 1
 
     pieces = []
     for part in files.parts:
@@ -119,12 +119,13 @@ def _copy_bands(files: ParquetFiles, piece: _Piece, bands: Sequence[range], tell
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
     for band, first, batch in files.by_columns(piece.part, bands, height):
-        values = as_floats(batch, array.dtype)
         chunk = room[: height * len(band)].reshape(height, -1)
-        for start, stop in spans(first, first + len(values), height):
-            top, own = start - start % height, values[start - first : stop - first]
-            if start > top or stop < min(top + height, rows):  # only part of a chunk
-                chunk[start - top : stop - top], own = own, chunk[: stop - top]
+        for start, stop in spans(first, first + len(batch), height):
+            top, own = start - start % height, batch[start - first : stop - first]
+            for left, right in spans(0, len(band), _TRANSPOSED):
+                values = as_floats(own.select(range(left, right)), array.dtype)
+                chunk[start - top : stop - top, left:right] = values
             if stop in (top + height, rows):
-                array.write(own, top, band.start)
-        tell((bands.index(band) + first / rows) / len(bands), 0, values.nbytes)
+                array.write(chunk[: stop - top], top, band.start)
+        done = (bands.index(band) + first / rows) / len(bands)
+        tell(done, 0, len(batch) * len(band) * room.itemsize)

@@ -85,7 +85,7 @@ def store(
     return paths, None
 
 
-def _pieces(stream: Rows, budget: Budget) -> list[Any]:
+def _pieces(stream: Rows, budget: Budget) -> Sequence[Any]:
     """About one for each thread, unless they would be small. Workers share even small parts."""
     if isinstance(stream, Matrix):
         return [stream]
@@ -106,7 +106,11 @@ def _plan_reading(stream: Rows, file_bytes: int, pieces: int, budget: Budget) ->
 
 
 def _read_pieces(
-    context: Context, plan: _StorePlan, pieces: list[Any], new_writer: NewWriter, paths: list[Path]
+    context: Context,
+    plan: _StorePlan,
+    pieces: Sequence[Any],
+    new_writer: NewWriter,
+    paths: list[Path],
 ) -> None:
     """A piece of text is read again if another has needed wider types."""
     context.start()

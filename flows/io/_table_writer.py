@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -28,7 +28,7 @@ from ...chunked.fs import PARTS
 from ...clusters.executor import Workspace
 from ..core import PART_BYTES, Encoding
 
-Rows = pa.RecordBatch | pa.Table | pa.Buffer  # the last is a whole Parquet file
+Rows: TypeAlias = pa.RecordBatch | pa.Table | pa.Buffer  # the last is a whole Parquet file
 
 _MOST_OPEN_CHUNKS = 1 << 14  # of columns, in the row groups of partitions that may yet grow
 

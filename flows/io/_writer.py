@@ -19,7 +19,6 @@ from ...chunked.fs import files_under, is_remote, replacing, sync
 from ...chunked.stores import Network, bands, matrix_source, table_columns
 from ...chunked.stores.graph import ADDED_BYTES, in_edges, vertex_index
 from ...clusters.executor import Workspace
-from ...clusters.memory import shares
 from ..core import Context, Encoding, Extent, WritePlan, plan_joining
 from ._table_writer import TableTarget
 
@@ -146,9 +145,10 @@ def write_output(
     categories = {column.name: column.categories for column in columns}
     target = table_target(context, data.schema, style, stage.units, (), categories)
     step = max(1, plan.batch_bytes * data.rows // max(1, extent_of(data).nbytes))
+    cuts = [data.rows * unit // stage.units for unit in range(stage.units + 1)]
     units = [
         partial(_write_rows, data, rows, step, target, unit, plan.encoding)
-        for unit, rows in enumerate(shares(range(data.rows), stage.units))
+        for unit, rows in enumerate(map(range, cuts, cuts[1:]))
     ]
     return finish_target(context, target, context.run(stage, units, name))
 

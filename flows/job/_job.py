@@ -76,7 +76,9 @@ class Job:
             self.context = Context(
                 self, self._resources, self._admission, sweeper, reader, self.output.durable
             )
-            self.input = found = self._inputs.open_main(data, matrix, planning and not peeks)
+            self.input = found = self._inputs.open_main(
+                data, matrix, planning and not peeks, in_place
+            )
             self._listing.title += f" of {found.name if found.saved else found.path.name}"
             self._folders.check_apart(self.input.path)
             if isinstance(self.input.data, Graph):

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
 from ....chunked import InputError
 from ....chunked.errors import listing
-from ....chunked.formats import Dataset, is_numeral
-from ....chunked.formats.text import TextFile, is_usual, open_text
+from ....chunked.formats import Dataset, is_numeral, without_header
+from ....chunked.formats.text import TextFile, is_usual
 from ...core import Input
 from ...io import data_columns, looks_like_names
 from ._ends import pairs_among, words_of
@@ -34,7 +33,7 @@ def settle_header(input: Input) -> tuple[Dataset, Sequence[str]]:
     if any(pair.directed and pair.sure for pair in pairs):
         return data, ()
     if set(names) & {*sources, *targets}:
-        return open_text(data.paths, replace(input.text, header=False)), ()
+        return without_header(input.name, data, input.text), ()
     if any(map(is_numeral, names)) or not (pairs or looks_like_names(data)):
         raise header_in_doubt(input.name, names)
     return data, names

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from ....chunked import Graph, InputError
 from ....chunked.errors import listing
-from ....chunked.formats import Dataset, TextOptions
-from ....chunked.formats.text import TextFile, is_usual, open_text
+from ....chunked.formats import Dataset, TextOptions, without_header
+from ....chunked.formats.text import TextFile, is_usual
 from ....chunked.stores.graph import edge_weights, graph_origin, vertex_index
 from ...io import data_columns, looks_like_names
 from ...spec import GraphOptions
@@ -34,7 +34,7 @@ def settle_first_row(graph: Graph, data: Dataset, text: TextOptions, name: str) 
     if is_usual(first) or sum(each.casefold() in known for each in data.names) >= 2:
         return replace(data, guessed=False)
     if vertex_index(graph).labels and (find_ids(graph, first) >= 0).any():
-        return open_text(data.paths, replace(text, header=False))
+        return without_header(name, data, text)
     if (vertex_index(graph).labels or not any(data.sample.values())) and not looks_like_names(data):
         raise header_in_doubt(name, first)
     return data

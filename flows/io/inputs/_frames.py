@@ -100,7 +100,8 @@ def _kind(column: Any, name: object) -> pa.DataType | None:
 
 def _as_arrow(column: Any, kind: pa.DataType | None) -> Any:
     if is_from(column, "cudf", "Series"):
-        return column.to_arrow()
+        unsaid = getattr(column.dtype, "ordered", False) is None  # as `astype("category")` has it
+        return (column.cat.as_unordered() if unsaid else column).to_arrow()
     pandas = import_module("pandas")
     if isinstance(column.dtype, pandas.SparseDtype):
         column = column.sparse.to_dense()

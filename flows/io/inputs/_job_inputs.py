@@ -49,13 +49,14 @@ class Inputs:
         """Of the objects' copies in scratch."""
         return sum(found.saved.nbytes for found, _ in self._found if found.saved)
 
-    def open_main(self, data: object, matrix: bool, describing: bool) -> Input:
+    def open_main(self, data: object, matrix: bool, describing: bool, in_place: bool) -> Input:
         """With `matrix`, the flow wants the input's numbers, and a sparse matrix's zeros too."""
         saving = replace(
             self._saving, as_matrix=matrix and not self.text.where, describing=describing
         )
         snapshot = self._options.get("snapshot", data.snapshot if isinstance(data, Graph) else None)
-        found, opened = self._open(data, saving, self.text, snapshot)
+        text = replace(self.text, where=()) if in_place else self.text  # that is for what is added
+        found, opened = self._open(data, saving, text, snapshot)
         opened = _as_dense(found, opened) if matrix else opened
         self.name, style = found.name, CsvStyle(self.text.raw_text)
         quotes_given = self._options.get("quotes") is not None

@@ -263,13 +263,15 @@ def test_results_go_to_cudf():
     assert flows.sort([2, 1], **cpu).to_cudf()["0"].to_arrow().to_pylist() == [1, 2]
     np.testing.assert_allclose(flows.cov(VALUES, **cpu).to_cudf().to_numpy(), np.cov(VALUES.T))
     columns = {"k": [2, None, 1], "t": ["b", None, "a"], "xs": [[1], None, [2, None]]}
-    frame = library.DataFrame(columns | {"s": [{"a": 1}, {"a": None}, {"a": 3}]})
-    frame["c"], frame["when"] = frame["t"].astype("category"), frame["k"].astype("datetime64[ms]")
+    columns["s"] = [{"a": 1}, {"a": None}, {"a": 3}]
+    frame = library.DataFrame(columns)
+    frame["t"] = frame["t"].astype("category")
+    expected = {name: [values[row] for row in (2, 0, 1)] for name, values in columns.items()}
     for data in frame, cudf("dask_cudf").from_cudf(frame, npartitions=2):
-        found = flows.sort(data, by="k", **cpu).to_cudf()
-        assert isinstance(found, library.DataFrame)
-        expected = frame.sort_values("k").to_arrow(preserve_index=False)
-        assert found.to_arrow(preserve_index=False).to_pydict() == expected.to_pydict()
+        result = flows.sort(data, by="k", **cpu)
+        assert result.to_arrow().to_pydict() == expected
+        assert isinstance(found := result.to_cudf(), library.DataFrame)
+        assert found.to_arrow(preserve_index=False).to_pydict() == expected
 
 
 def test_the_cudf_reader_is_never_a_silent_fallback(tmp_path):

@@ -120,7 +120,11 @@ def test_every_kind_of_flow_sees_only_those_rows(one, tmp_path):
     assert ordered.to_arrow()["w"].to_pylist() == [1.5, 9.5]
     matrix = flows.cov(path, columns="a,b", where="w is not null", **one).to_numpy()
     np.testing.assert_allclose(matrix, np.cov([[1, 3, 4], [2, 1, 1]]))
-    assert flows.import_graph(path, where="tag = y", **one).to_arrow().num_rows == 1
+    graph = flows.import_graph(path, tmp_path / "g.zarr", where="tag = y", **one)
+    assert (graph.edges, flows.update(graph, insert=path, where="a > 2", **one).edges) == (1, 3)
     assert Table.open(flows.export(ordered, tmp_path / "o.zarr", where="a > 9", **one)).rows == 0
+    words = text(tmp_path, "ann,bob\nbob,cy\ncy,ann\n", "words.csv")  # its first row is an edge
+    with pytest.raises(InputError, match="no column 'ann'"):
+        flows.import_graph(words, where="ann = bob", **one)
     with pytest.raises(InputError, match="--where is for tables"):
         flows.cov(np.eye(3), where="0 > 1", **one)
