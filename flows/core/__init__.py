@@ -8,10 +8,11 @@ from ._audit import plan_audit
 from ._context import Context
 from ._folders import Folders, Temporary
 from ._input import Input, SavedInput
-from ._planning import OneStage, PlanningDone
+from ._planning import OneStage, PlanningDone, SeveralPlans
 from ._report import Report, facts_of
 from ._resources import Resources
 from ._sweeper import Sweeper
+from ._together import run_together
 from ._write_plan import (
     COPIES,
     PART_BYTES,
@@ -37,6 +38,7 @@ __all__ = [
     "Report",
     "Resources",
     "SavedInput",
+    "SeveralPlans",
     "Sweeper",
     "Temporary",
     "WritePlan",
@@ -45,4 +47,5 @@ __all__ = [
     "plan_encoding",
     "plan_joining",
     "plan_writing",
+    "run_together",
 ]
