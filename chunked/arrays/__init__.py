@@ -40,11 +40,12 @@ from ._sources import (
 from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
 from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View, transposed
-from ._zarr import ChunkedArray, Index, save_array, unchecked
+from ._zarr import CHUNK_BYTES, ChunkedArray, Index, save_array, unchecked
 
 __all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
+    "CHUNK_BYTES",
     "COMPRESSED_CHUNK_BYTES",
     "MOST_COLUMNS",
     "Appender",

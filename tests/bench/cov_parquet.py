@@ -15,17 +15,15 @@ def run(bench):
     rows, columns = bench.pick((131_072, 4096), (65_536, 1024), (2048, 600))
     print(f"covariance of a Parquet file of {rows:,} x {columns:,} float32")
     path, out = bench.folder / "x.parquet", bench.folder / "cov.zarr"
-    race(bench, path, out, write(path, rows, columns))
+    check = write(path, rows, columns)
 
-
-def race(bench, path, out, check, runs=3):
     with clusters.connect(device=bench.device), stage_times() as progress:
         options = {"device": bench.device, "progress": progress}
-        ours, result = timed("outcore", lambda: flows.cov(path, out, **options), out, runs)
+        ours, result = timed("outcore", lambda: flows.cov(path, out, **options), out, runs=3)
     check(result.to_numpy())
     seconds = []
     for way in by_tensor, by_columns:
-        taken, matrix = timed(f"by hand, {way.__name__}", partial(way, bench, path), runs=runs)
+        taken, matrix = timed(f"by hand, {way.__name__}", partial(way, bench, path), runs=2)
         check(matrix)
         seconds.append(taken)
     verdict(ours, min(seconds), "PyArrow and arrays by hand")
