@@ -22,6 +22,7 @@ NAMES += [f"graph-{name}" for name in ("huge", "small", "grid", "updates", "file
 NAMES += [f"sort-{name}" for name in ("events", "cold", "parquet", "table", "huge", "kinds")]
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 NAMES += ["cov-parquet", "cov-sharded", "cov-spearman"]
+NAMES += ["cov-sparse", "cov-int8"]
 
 
 def main():
