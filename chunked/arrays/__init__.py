@@ -4,8 +4,9 @@ It may use `fs`.
 """
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
+from ._bfloat16 import Bfloat16, open_zarr
 from ._chunk_files import check_chunk, checksum_of, joined_checksum
-from ._codes import Bfloat16, Coding, coding_of
+from ._codes import Coding, coding_of
 from ._conventions import decoded
 from ._flattened import Flattened, Sliced
 from ._foreign_zarr import check_array, open_plain, zarr_attributes
@@ -91,6 +92,7 @@ __all__ = [
     "markers_in",
     "numbers_among",
     "open_plain",
+    "open_zarr",
     "pooled",
     "read_all",
     "read_layout",

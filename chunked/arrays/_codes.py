@@ -9,29 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ._bfloat16 import Bfloat16
 from ._conventions import Reinterpreted, Unpacked
 from ._gaps import WithGaps
 from ._kept_rows import KeptRows
 from ._sources import Source, as_2d
 from ._views import Picked, Transposed, View
-
-
-@dataclass(frozen=True)
-class Bfloat16(View):
-    """A source of uint16, which are the upper halves of float32 values."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype("float32")
-
-    def overhead(self, nbytes: int) -> int:
-        return nbytes + self.source.overhead(nbytes)
-
-    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        self.source.read(bits := np.empty(out.shape, np.uint32), row, column)
-        bits <<= 16
-        with np.errstate(invalid="ignore"):  # a signalling NaN
-            out[...] = bits.view(np.float32)
 
 
 @dataclass(frozen=True)

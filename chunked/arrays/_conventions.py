@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
+from ._bfloat16 import BFLOAT16, Bfloat16
 from ._gaps import WithGaps, with_markers
 from ._sources import Source
 from ._time_units import NOT_A_TIME, as_times
@@ -29,6 +30,8 @@ def decoded(
         values = _values_of(attributes, key)
         return values[0].strip() if len(values) == 1 and isinstance(values[0], str) else ""
 
+    if attributes.get(BFLOAT16):
+        source = Bfloat16(source)
     markers = [*_values_of(attributes, "_FillValue"), *_values_of(attributes, "missing_value")]
     source = with_markers(source, markers)
     signs = {("i", "true"): "u", ("u", "false"): "i"}

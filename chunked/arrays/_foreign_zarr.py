@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, StoreError, first_line, listing
+from ._bfloat16 import open_zarr
 from ._shards import ShardedArray, ShardIndex
 from ._sources import Source, as_2d
 from ._zarr import MAX_CHUNK_BYTES, ChunkedArray, overlaps
@@ -32,7 +33,7 @@ def _opened(path: Path) -> Iterator[Any]:
     import zarr
 
     try:
-        array = zarr.open(str(path), mode="r")
+        array = open_zarr(path)
         if isinstance(array, zarr.Group):
             inside = listing(sorted(array.keys())) or "nothing"
             raise InputError(
@@ -156,9 +157,7 @@ class LibraryArray:
 
     @cached_property
     def _array(self) -> Any:
-        import zarr
-
-        return zarr.open_array(str(self.path), mode="r")
+        return open_zarr(self.path)
 
     @property
     def _request(self) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ._raw import pooled
 from ._sources import whole_grains
 from ._views import View
 
@@ -64,6 +65,6 @@ class KeptRows(View):
         while done < len(out):
             top = int(wanted[done])
             stop = int(np.searchsorted(wanted, (top // step + 1) * step))
-            band = np.empty((int(wanted[stop - 1]) + 1 - top, *out.shape[1:]), out.dtype)
+            band = pooled((int(wanted[stop - 1]) + 1 - top, *out.shape[1:]), out.dtype)
             self.source.read(band, top, column)
             out[done:stop], done = band[wanted[done:stop] - top], stop

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from ..errors import InputError
+from ._raw import pooled
 from ._sources import Source, as_2d, spans, whole_grains
 
 MOST_COLUMNS = (1 << 31) - 1  # a column's number is an int32
@@ -95,8 +96,8 @@ class CsrArray:
             offsets, band = self.read_offsets(top, bottom), out[top - row : bottom - row]
             for first, last in self.stretches(offsets, step):
                 indices, values = (
-                    np.empty(last - first, "int32"),
-                    np.empty(last - first, self.dtype),
+                    pooled((last - first,), np.int32),
+                    pooled((last - first,), self.dtype),
                 )
                 self.read_entries(first, indices, values)
                 scatter(offsets, first, indices, values, column, band)
@@ -147,7 +148,7 @@ class CsrArray:
             self.read(row := np.empty((1, self.width), self.dtype), rows.start)
             indices = np.flatnonzero(row).astype("int32")
             return SparseBand(np.array([0, len(indices)]), indices, row[0, indices].astype(dtype))
-        band = SparseBand(offsets - first, np.empty(count, "int32"), np.empty(count, dtype))
+        band = SparseBand(offsets - first, pooled((count,), np.int32), pooled((count,), dtype))
         self.read_entries(first, band.indices, band.values)
         return band
 

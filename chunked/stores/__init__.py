@@ -6,6 +6,7 @@ It may use every folder of `chunked` but `formats`.
 from ._annotations import Coordinate, Grid, Observations, labelled, text_of
 from ._concatenation import join_tables
 from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
+from ._lists import item_type, list_lengths, list_values
 from ._matrix import (
     Matrix,
     MatrixWriter,
@@ -67,8 +68,11 @@ __all__ = [
     "finish_matrix",
     "finish_sparse_values",
     "finish_table",
+    "item_type",
     "join_tables",
     "labelled",
+    "list_lengths",
+    "list_values",
     "matrix_grids",
     "matrix_observations",
     "matrix_schema",

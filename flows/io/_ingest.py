@@ -18,7 +18,7 @@ from ...chunked.arrays import ceil_div
 from ...chunked.formats import Stream, past_rows
 from ...chunked.formats.text import TextFile, widening
 from ...chunked.fs import remove
-from ...chunked.stores import MatrixWriter, TableWriter
+from ...chunked.stores import MatrixWriter, TableWriter, item_type
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
 from ...clusters.resume import Checkpoints
@@ -101,6 +101,8 @@ def _plan_reading(stream: Rows, file_bytes: int, pieces: int, budget: Budget) ->
     if decoding is None:
         return None
     written = file_bytes if stream.rows is None else stream.rows * len(stream.schema) * 8
+    if any(map(item_type, stream.schema.types)):
+        written = max(written, file_bytes)
     buffers, units = Buffers(loose=decoding.memory), min(pieces, budget.workers)
     return _StorePlan(decoding, (Stage("read input", units, buffers, file_bytes, written),))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, InputError, Matrix, Table
@@ -22,14 +23,24 @@ from ...chunked.columns import (
     value_type,
 )
 from ...chunked.errors import listing
-from ...chunked.formats import NULLS, Dataset, Stream, is_numeral, is_sparse, mostly_figures
+from ...chunked.formats import (
+    NULLS,
+    Dataset,
+    Stream,
+    TableStream,
+    is_numeral,
+    is_sparse,
+    mostly_figures,
+)
 from ...chunked.formats.parquet import ParquetFiles
 from ...chunked.formats.text import TextFile
 from ...chunked.stores import (
     MatrixWriter,
+    Name,
     Stacked,
     TableWriter,
     common_dtype,
+    item_type,
     join_tables,
     matrix_source,
     table_columns,
@@ -37,6 +48,7 @@ from ...chunked.stores import (
 )
 from ..core import Context, Input
 from ._column_bands import is_wide, store_bands
+from ._embeddings import Embeddings
 from ._first_row import check_first_row
 from ._ingest import store
 from ._sparse import as_sparse
@@ -109,6 +121,11 @@ def as_matrix(
     if isinstance(data, TextFile):
         check_first_row(data, input.name, named=True, matrix=True)  # words alone fail below
     schema = _numeric_columns(context, input, data, columns, but)
+    if any(map(item_type, schema.types)):
+        stream = (TableStream.of(data) if isinstance(data, Table) else data).select(schema.names)
+        lists = Embeddings(input.name, stream)
+        stored = store(context, stream, lists.new_writer, into)
+        return _stored_matrix(*stored, lists.names, lists.width, lists.dtype)
     dtype, names = common_dtype(schema), tuple(schema.names)
     unnamed = column_names(data) == [str(place) for place in range(len(data.schema))]
     if unnamed or (
@@ -126,7 +143,18 @@ def as_matrix(
     if isinstance(stream, ParquetFiles) and is_wide(context, stream):
         return Matrix(store_bands(context, stream, context.scratch / "bands"), names)
     kept = None if names == tuple(range(len(names))) else names
-    paths, rows = store(context, stream, partial(MatrixWriter, kept), into)
+    stored = store(context, stream, partial(MatrixWriter, kept), into)
+    return _stored_matrix(*stored, names, len(schema), dtype)
+
+
+def _stored_matrix(
+    paths: Sequence[Path],
+    rows: int | None,
+    names: tuple[Name, ...] | None,
+    width: int,
+    dtype: np.dtype,
+) -> Matrix:
+    """The stores at `paths`, one below another. With a count of `rows`, they are only planned."""
     if rows is None:
         first, *later = map(Matrix.open, paths)
         whole = (
@@ -135,7 +163,7 @@ def as_matrix(
             else first
         )
         return replace(whole, names=names)
-    shape = rows, len(schema)
+    shape = rows, width
     values = ChunkedArray.new(paths[0], shape, chunks_for(shape[1:], dtype), dtype)
     return Matrix(values, names, path=paths[0])
 
@@ -185,7 +213,7 @@ def _numeric_columns(
     fields = [schema.field(name) for name in columns or data_columns(data) if name not in but]
     sample = sample_of(data, [field.name for field in fields if is_text(field.type)])
     for field in fields:
-        if is_number(field.type):
+        if is_number(field.type) or item_type(field.type):
             kept.append(field)
         elif pa.types.is_decimal(value_type(field.type)) or _meant_as_numbers(
             input, field.name, sample
@@ -193,8 +221,8 @@ def _numeric_columns(
             kept.append(field.with_type(pa.float64()))
         elif nests_numbers(field.type) or _lists_numbers(sample.get(field.name, ())):
             raise InputError(
-                f"{input.name} has several numbers in each cell of {field.name!r}, and such a "
-                "column is not read. Give each number a column, or leave it out with --columns."
+                f"{input.name} has several numbers in each cell of {field.name!r}, but not as a "
+                "list. Save them as lists in Parquet, or leave the column out with --columns."
             )
         elif columns:
             raise InputError(f"--columns: {input.name} has {field.type} in {field.name!r}.")

@@ -18,6 +18,7 @@ from ...chunked.arrays import (
     Ones,
     Source,
     ceil_div,
+    pooled,
     save_array,
     staging_bytes,
 )
@@ -138,7 +139,8 @@ def _copy_bands(
             missing = missing[selection.checked[indices[missing]]]
             codes[np.searchsorted(offsets, missing, "right") - 1] = -1
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-        kept = np.zeros(len(order) + 1, "int64"), np.empty_like(indices), np.empty_like(values)
+        room = (pooled(each.shape, each.dtype) for each in (indices, values))
+        kept = np.zeros(len(order) + 1, "int64"), *room
         _gather(offsets, indices, values, order, places, *kept)
 
         row_starts = np.searchsorted(codes[order], np.arange(classes + 1))

@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Flattened, NpyArray, Source, check_array, open_plain, zarr_attributes
+from ...arrays import (
+    Flattened,
+    NpyArray,
+    Source,
+    check_array,
+    open_plain,
+    open_zarr,
+    zarr_attributes,
+)
 from ...errors import InputError, OutcoreError, first_line
 from ...fs import is_remote, is_zarr, open_buffered, open_raw
 from ...stores import text_of
@@ -82,7 +90,7 @@ class Node:
         """The library's own object. Nothing stays open, so no file is left locked."""
         try:
             with ExitStack() as stack:
-                yield self._in_hdf5(stack) if self.hdf5 else self._in_zarr()
+                yield self._in_hdf5(stack) if self.hdf5 else open_zarr(self.root / self.name)
         except (OutcoreError, MemoryError):
             raise
         except Exception as error:  # each library and codec has its own types
@@ -99,14 +107,6 @@ class Node:
         if elsewhere or found.file.filename != file.filename:
             raise InputError(f"{self} keeps its values in other files. Name one of those.")
         return found
-
-    def _in_zarr(self) -> Any:
-        import zarr
-
-        path = self.root / self.name
-        if (path / ".zarray").is_file():
-            return zarr.open_array(str(path), mode="r")
-        return zarr.open(str(path), mode="r")
 
     def exists(self) -> bool:
         if ".." in self.name.split("/"):

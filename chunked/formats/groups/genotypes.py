@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Source, Transposed, View, as_2d, with_markers
+from ...arrays import Source, Transposed, View, as_2d, pooled, with_markers
 from ...errors import InputError
 
 CALLS = "call_genotype"  # variants x samples x ploidy
@@ -54,7 +54,7 @@ class _Dosages(View):
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
         out = as_2d(out)
-        calls = np.empty((len(out), out.shape[1] * self.ploidy), self.source.dtype)
+        calls = pooled((len(out), out.shape[1] * self.ploidy), self.source.dtype)
         self.source.read(calls, row, column * self.ploidy)
         counts, missing = np.zeros(out.shape, "int8"), calls[:, :: self.ploidy] == _PADDING
         for allele in range(self.ploidy):

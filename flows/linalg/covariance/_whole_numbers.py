@@ -11,7 +11,7 @@ from functools import partial
 import numba
 import numpy as np
 
-from ....chunked.arrays import Coding, Source, View, coding_of, spans
+from ....chunked.arrays import Coding, Source, View, coding_of, pooled, spans
 from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Stage, shares, unit_count
@@ -146,7 +146,7 @@ class _MaskedIntegers(View):
         return nbytes // self.expansion + self.source.overhead(nbytes // self.expansion)
 
     def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
-        codes = np.empty((len(out), out.shape[1] // self.expansion), self.source.dtype)
+        codes = pooled((len(out), out.shape[1] // self.expansion), self.source.dtype)
         self.source.read(codes, row, column // self.expansion)
         centres = self.centres[column // self.expansion :]
         _expand(codes.view(np.uint8), self.table, centres, self.expansion, out)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from .....chunked.arrays import CsrArray, Source, SparseBand
+from .....chunked.arrays import CsrArray, Source, SparseBand, pooled
 from .....clusters.device import Array, Load
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffer, Ring
@@ -114,7 +114,7 @@ class _BandReader:
         band: SparseBand = self.source.read_band(rows, np.dtype("float64"))
         size = len(band.values) + len(rows) * np.count_nonzero(self.shifts)
         starts, stops = np.zeros((2, len(self.shifts)), "int64")
-        columns = _Columns(starts, stops, np.empty(size, "int32"), np.empty(size))
+        columns = _Columns(starts, stops, pooled((size,), np.int32), pooled((size,), np.float64))
         _turn(*band, self.places, self.shifts, *columns)
         return columns
 
