@@ -61,11 +61,30 @@ def write_files(folder):
         write(folder / name, index=False)
 
 
+def _write_scientific_files():
+    import anndata
+    import scipy.sparse
+    import xarray as xr
+
+    counts = scipy.sparse.csr_matrix(np.rint(SAMPLES[:, :4] ** 2))
+    obs = pd.DataFrame({"cell_type": LABELS, "depth": range(60)}, [f"c{n}" for n in range(60)])
+    genes = pd.DataFrame(index=["CD3E", "LYZ", "NKG7", "MS4A1"])
+    extras = {"layers": {"counts": counts}, "obsm": {"X_pca": SAMPLES}}
+    anndata.AnnData(counts, obs, genes, **extras).write_h5ad("cells.h5ad")
+    axes = {"time": pd.date_range("2020-01-01", periods=60), "lat": [0, 10], "lon": [0, 100, 200]}
+    field = xr.DataArray(SAMPLES[:, :6].reshape(60, 2, 3), axes, name="sst")
+    field.to_netcdf("sst.nc", engine="h5netcdf")
+    calls = ("variants", "samples", "ploidy"), (SAMPLES > 0).astype("int8").reshape(8, 30, 2)
+    xr.Dataset({"call_genotype": calls}).to_zarr("calls.vcz", zarr_format=2)
+
+
 def make_stores(page):
     """What one page reads and does not make itself. Returns any names that its prose defines."""
     graphs = {"coloring": "mesh", "faults": "graph", "layouts": "web", "updates": "web"}
     if page in graphs:
         flows.import_graph(EDGES, f"{graphs[page]}.zarr")
+    if page == "matrices":
+        _write_scientific_files()
     if page == "outputs":
         flows.cov(PEOPLE, "cov.zarr")
     return {"graph": "edges.txt.gz"} if page == "gimv" else {}

@@ -20,7 +20,7 @@ DENSITY, CHUNK = 0.05, 250_000
 
 
 def run(bench):
-    period, repeats, genes = bench.pick((25_000, 52, 20_000), (10_000, 4, 8000), (500, 2, 1000))
+    period, repeats, genes = bench.pick((25_000, 52, 20_000), (5000, 4, 8000), (500, 2, 1000))
     print(f"covariance of {period * repeats:,} x {genes:,} float32 at {DENSITY:.0%}")
     block = cells(bench, period, genes)
     save(bench.folder / "cells.zarr", block, repeats)
