@@ -24,6 +24,7 @@ from ...errors import InputError, OutcoreError, first_line
 from ...fs import is_remote, is_zarr, open_buffered, open_raw
 from ...stores import text_of
 from .._parts import top_of
+from ._deflated import Deflated, is_deflated
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
@@ -162,7 +163,10 @@ class Node:
             if axis == 0 and not self.hdf5 and len(sizes) <= 2:
                 return open_plain(self.root / self.name)
             chunks = tuple(array.chunks or [1] * len(sizes))
-        return Flattened(self, sizes, chunks, stored.newbyteorder("="), axis)
+            deflated = self.hdf5 and _is_plain(array) and is_deflated(array)
+        return Flattened(
+            Deflated(self) if deflated else self, sizes, chunks, stored.newbyteorder("="), axis
+        )
 
 
 def _hdf5_dimensions(dataset: Any) -> list[str]:
@@ -177,6 +181,10 @@ def _raw_offset(dataset: Any) -> int | None:
 
     They are then read without h5py, which lets only one thread in at a time.
     """
-    plain = dataset.id.get_type() == import_module("h5py").h5t.py_create(dataset.dtype)
     whole = dataset.id.get_storage_size() == dataset.size * dataset.dtype.itemsize
-    return dataset.id.get_offset() if plain and whole else None
+    return dataset.id.get_offset() if _is_plain(dataset) and whole else None
+
+
+def _is_plain(dataset: Any) -> bool:
+    """Whether its values have the bits that NumPy gives them."""
+    return dataset.id.get_type() == import_module("h5py").h5t.py_create(dataset.dtype)

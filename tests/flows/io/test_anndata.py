@@ -111,7 +111,7 @@ def test_any_hdf5_dataset(one, tmp_path):
         file["runs/big-endian"], file["keys"] = COUNTS.astype(">f8"), [3, 1, 2]
         file.create_dataset("packed", data=COUNTS.astype("int16"), chunks=(7, 4), compression="lzf")
         file["packed"].attrs["scale_factor"] = 0.5
-        file.create_dataset("unwritten", (3, 2), "f8", fillvalue=1.5)
+        file.create_dataset("unwritten", (3, 2), "f8", fillvalue=1.5, compression="gzip")
         file["outside"] = h5py.ExternalLink(str(tmp_path / "b.h5"), "x")
     with h5py.File(tmp_path / "b.h5", "w") as file:
         file["x"] = COUNTS

@@ -14,7 +14,7 @@ Method = Literal["integers", "sparse"]
 # Rough seconds, which only have to rank the methods: for a product, and for a value or an entry.
 _DENSE = {"cpu": (1e-11, 2e-9), "gpu": (1.4e-14, 1e-11)}  # in float32; twice that in float64
 _INTEGERS = {"cpu": (1e-11, 1e-9), "gpu": (2.5e-15, 1e-11)}
-_SPARSE = {"cpu": (5e-10, 3e-8), "gpu": (2e-11, 4e-9)}
+_SPARSE = {"cpu": (5e-10, 3e-8), "gpu": (1.5e-11, 8e-9)}
 
 
 def method_for(source: Source, products: np.dtype, device: Device) -> Method | None:
