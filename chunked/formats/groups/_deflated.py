@@ -3,6 +3,7 @@
 h5py lets one thread in at a time, so it is asked only for the stored bytes.
 """
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Sliced, pooled, spans
+from ...arrays import Sliced, ceil_div, pooled, spans
 
 _DEFLATE, _SHUFFLE = 1, 2  # HDF5's numbers for its filters
 
 
 def is_deflated(dataset: Any) -> bool:
-    """Whether those two are its only filters."""
+    """Whether those two are its only filters, and every chunk has been written."""
     properties = dataset.id.get_create_plist()
     filters = [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
-    return filters in ([_DEFLATE], [_SHUFFLE, _DEFLATE])
+    if filters not in ([_DEFLATE], [_SHUFFLE, _DEFLATE]):
+        return False
+    return dataset.id.get_num_chunks() == math.prod(map(ceil_div, dataset.shape, dataset.chunks))
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,14 @@ class _Chunks:
         return out
 
     def _inflated(self, corner: tuple[int, ...]) -> np.ndarray | None:
-        """None for a chunk that was never written, or that a filter has passed over."""
-        try:
-            skipped, packed = self._dataset.id.read_direct_chunk(corner)
-        except (OSError, RuntimeError):
-            return None
+        """None for a chunk that a filter has passed over."""
+        skipped, packed = self._dataset.id.read_direct_chunk(corner)
         if skipped:
             return None
         size, inflater = self._dtype.itemsize, zlib.decompressobj()
-        stored = np.frombuffer(inflater.decompress(packed, size * np.prod(self._chunks) + 1), "u1")
+        stored = np.frombuffer(
+            inflater.decompress(packed, size * math.prod(self._chunks) + 1), "u1"
+        )
         if not inflater.eof:
             raise ValueError(f"its chunk at {corner} has the wrong size")
         if self._shuffled:

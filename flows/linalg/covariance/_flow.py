@@ -10,7 +10,10 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from ....chunked import InputError
+from ....chunked import InputError, Matrix
+from ....chunked.formats import Dataset, is_sparse
+from ....chunked.stores import matrix_source
+from ...core import Context
 from ...job import Job
 from ...results import MatrixResult, TableResult
 from ...spec import (
@@ -210,11 +213,20 @@ def cov(
             job.depends_on((each.option, each.column, each.values, each.keys), each.path)
         other = None if against is None else job.open_matrix(against)
         context, by_rows = job.context, variables == "rows"
+        if not request.edges and columns is None and not other:
+            _check_space(context, job.input.data, by_rows, request)
         samples = samples_of(context, job.input, by_rows, columns, labels, weighing)
         if other:
             samples = with_others(context, job.input, samples, other, by_rows)
         facts = covariance(context, job.input, request, samples, context.store, earlier)
         return job.finish(TableResult if request.edges else MatrixResult, facts)
+
+
+def _check_space(context: Context, data: Dataset, by_rows: bool, request: Request) -> None:
+    """A small sparse file may declare any size, so its result must fit before it is prepared."""
+    if isinstance(data, Matrix) and is_sparse(matrix_source(data)):
+        variables = data.shape[0 if by_rows else 1]
+        context.check_space(0, variables * variables * (request.dtype or data.dtype).itemsize)
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:

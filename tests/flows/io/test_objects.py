@@ -198,7 +198,7 @@ def test_a_matrixs_empty_columns_are_colored_and_its_extra_rows_are_not(one):
 
 
 def test_a_declared_size_that_cannot_fit_is_refused_before_any_work(one):
-    matrix = scipy.sparse.coo_array(([1.0], ([0], [1])), (4 * 10**9, 10**5))
+    matrix = scipy.sparse.coo_array(([1.0], ([0], [1])), (4 * 10**9, 10**8))
     with pytest.raises(BudgetError, match="needs at least"):
         flows.components(matrix, **within("64MiB", one))
     with pytest.raises(OutputError, match="this needs"):

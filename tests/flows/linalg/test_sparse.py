@@ -114,6 +114,28 @@ def test_a_plan_counts_entries_and_not_zeros(one, tmp_path):
     assert "none of the zeros" in str(plan)
 
 
+@pytest.mark.parametrize("form", ["coo", "int8"])
+def test_a_stopped_job_resumes(form, one, tmp_path):
+    values = np.random.default_rng(0).poisson(0.01, (400, 600)).astype("int8")
+    if form == "coo":
+        scipy.sparse.save_npz(path := tmp_path / "x.npz", scipy.sparse.coo_array(values))
+    else:
+        np.save(path := tmp_path / "x.npy", values)
+    labels, seen = np.arange(400) % 2, []
+
+    def interrupt(event):
+        seen.append(event.stage)
+        if event.stage == "cov tiles" and event.units_done >= 2:
+            raise KeyboardInterrupt
+
+    options = {"by": labels, **within("2MiB", one)}
+    with pytest.raises(KeyboardInterrupt):
+        flows.cov(path, tmp_path / "out.zarr", progress=interrupt, **options)
+    result = flows.cov(path, tmp_path / "out.zarr", **options)
+    assert result.report.units_resumed >= 2 + len(set(seen) - {"cov tiles", "digest rows"})
+    assert_covariance(result[1], values[1::2].astype("float64"))
+
+
 def test_damage_is_named(one, tmp_path):
     good = {"format": "csr", "shape": [2, 2], "data": [1.0], "indices": [1], "indptr": [0, 1, 1]}
     for change, message in [({"indices": [2]}, "index 2"), ({"indptr": [0, 3, 1]}, "ascend")]:
