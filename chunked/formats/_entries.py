@@ -39,7 +39,8 @@ class Entries(Stream):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.network.shape or (len(self.network.vertices),) * 2
+        vertices = len(self.network.vertices)
+        return self.network.shape or (vertices, vertices)
 
     @property
     def value_dtype(self) -> np.dtype:

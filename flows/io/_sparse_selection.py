@@ -7,6 +7,7 @@ of each band's files, and read like any others.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 
 import numba
@@ -23,7 +24,7 @@ from ...chunked.arrays import (
     staging_bytes,
 )
 from ...clusters.executor import Workspace
-from ...clusters.memory import Budget, Buffers, Ring, Stage, shares, unit_count
+from ...clusters.memory import Budget, Buffers, Ring, Stage, unit_count
 from ..core import Context, OneStage
 
 _ENTRY_BYTES = 24  # as it is read, and as it is written
@@ -70,7 +71,8 @@ def select_entries(
         return [(each, selection.carried and Ones(each.shape[:1])) for each in matrices]
 
     copy = partial(_copy_bands, source, selection, plan.most, folder)
-    units = [partial(copy, share) for share in shares(range(rows), plan.stage.units)]
+    cuts = [rows * unit // plan.stage.units for unit in range(plan.stage.units + 1)]
+    units = [partial(copy, range(*span)) for span in pairwise(cuts)]
     found = np.concatenate(context.run(plan.stage, units))  # bands x 2 x (classes + 2)
     row_table, entry_table = (
         replace(save_array(folder / name, np.ascontiguousarray(found[:, side].T)), verify=False)

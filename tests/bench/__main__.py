@@ -23,6 +23,7 @@ NAMES += [f"sort-{name}" for name in ("events", "cold", "parquet", "table", "hug
 NAMES += [f"cov-{name}" for name in ("zstd", "kernel", "accuracy", "wide", "tall", "cold", "numpy")]
 NAMES += ["cov-parquet", "cov-sharded", "cov-spearman"]
 NAMES += ["cov-sparse", "cov-int8"]
+NAMES += ["pca", "transform", "solve"]
 
 
 def main():

@@ -8,7 +8,7 @@ from ...arrays import Source, Transposed, View, as_2d, pooled, with_markers
 from ...errors import InputError
 
 CALLS = "call_genotype"  # variants x samples x ploidy
-DIMENSIONS = "variants", "samples", "ploidy"
+DIMENSIONS: tuple[str, ...] = "variants", "samples", "ploidy"
 LABELS = {"variants": "variant_id", "samples": "sample_id"}
 COORDINATES = "variant_contig", "variant_position", *LABELS.values()
 _MISSING, _PADDING = -1, -2
