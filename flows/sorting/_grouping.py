@@ -135,7 +135,9 @@ def _group_dense(
     height, width = chunks_for((columns,), source.dtype, stage.buffers.inbound.size)
     chunks = min(height, 1 << 16), width
     grouped = ChunkedArray.new(folder / "rows", source.shape, chunks, source.dtype)
-    moved = carried and ChunkedArray.new(folder / "carried", (rows,), chunks[:1], carried.dtype)
+    moved = None
+    if carried:
+        moved = ChunkedArray.new(folder / "carried", (rows,), chunks[:1], carried.dtype)
     if context.planning:  # the rows that will be dropped are not known yet
         return _classes(grouped, moved, grouped, counts)
 
