@@ -87,7 +87,7 @@ def gzipped(bench):
         "auto_detect = false, columns = {'s': 'BIGINT', 't': 'BIGINT'})"
     )
     with database(bench) as (duckdb, name):
-        seconds, found = timed(f"{name}, only reading", lambda: duckdb.sql(query).fetchone())
+        seconds, found = timed(f"{name}, only reading", lambda: duckdb.execute(query).fetchone())
     assert found == (total,)
     race(bench, flows.pagerank, source, "out.csv", check, seconds, "DuckDB's reading")
 
@@ -195,5 +195,5 @@ def duckdb_numbering(bench, source, vertices, rows, memory=None):
         duckdb.execute(f"CREATE VIEW edges AS FROM read_parquet('{source}/*.parquet')")
         seconds, _ = timed(name, lambda: duckdb.execute(query))
         totals = "SELECT count(*), max(greatest(source, target)) + 1 FROM numbered"
-        assert duckdb.sql(totals).fetchone() == (rows, vertices)
+        assert duckdb.execute(totals).fetchone() == (rows, vertices)
     return seconds
