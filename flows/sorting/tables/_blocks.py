@@ -16,7 +16,7 @@ from ....chunked import BudgetError
 from ....chunked.arrays import ceil_div
 from ....chunked.display import show_size
 from ....chunked.errors import lost_work
-from ....chunked.fs import open_native, replacing
+from ....chunked.fs import open_native, remove, replacing
 from ._plan import TablePlan
 from ._recipe import Recipe, Scale
 
@@ -50,6 +50,7 @@ class BlockFiles:
     """Stores and loads blocks, for any of a task's threads.
 
     Each task has a folder of its own, so that one which is run twice does not write over itself.
+    No other task needs a block that its own maker loads, which is therefore removed.
     """
 
     def __init__(self, folder: Path, recipe: Recipe, plan: TablePlan) -> None:
@@ -81,6 +82,8 @@ class BlockFiles:
             raise lost_work(path) from None
         if crc32c(memoryview(packed).cast("B")) != block.checksum:
             raise lost_work(path)
+        if block.name.startswith(self._own):
+            remove(path)
         return pa.ipc.read_record_batch(packed, self._schema)
 
     def _check_row(self, weight: int) -> None:

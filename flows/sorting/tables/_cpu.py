@@ -63,7 +63,7 @@ def _load_words(
     words: np.ndarray,
     start: int,
     stop: int,
-    depth: int,
+    depth: Any,
     mask: Any,
 ) -> int:
     """Give rows that agree up to `depth` their next bytes that differ.

@@ -114,7 +114,8 @@ class TableSort:
         firsts = accumulate(found.rows or (stream.rows or 0 for stream in streams), initial=0)
         pieces = list(map(Piece, streams, firsts))
         for number, piece in enumerate(pieces):
-            if not plan.held_bytes and piece.stream.nbytes > _LONG_PIECE * plan.piece_bytes:
+            is_long = piece.stream.nbytes > _LONG_PIECE * plan.piece_bytes
+            if is_long and plan.merge and not plan.held_bytes:
                 pieces[number] = piece._replace(checkpoints=context.checkpoints(f"{name}-{number}"))
 
         if plan.merge is None:

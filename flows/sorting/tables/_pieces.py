@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -66,7 +66,7 @@ class _MatrixRows(Stream):
     def overhead(self) -> int:
         return matrix_source(self.matrix).overhead(0) + 2 * self._row_bytes
 
-    def pieces(self, nbytes: int) -> list["_MatrixRows"]:
+    def pieces(self, nbytes: int) -> list[Self]:
         cuts = spans(self.first, self.first + self.rows, max(1, nbytes // self._row_bytes))
         return [replace(self, first=start, rows=stop - start) for start, stop in cuts] or [self]
 

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ....chunked.fs import remove
 from ....clusters.executor import Workspace
-from ._blocks import Run, paths_of
+from ._blocks import Run
 from ._cuts import Share, Slices, share_out
 from ._merge import groups_to_merge, merge_into_run, ranges_of, result_batches
 from ._pieces import Piece
@@ -47,10 +46,7 @@ class Units:
             runs = make_runs(sorter, pieces, keep=True, part=0.5)
             made, merges = len(runs), int(len(runs) > 1)
             while len(groups := groups_to_merge(runs, self.plan)) > 1:
-                runs, merges = [], merges + 1
-                for group in groups:
-                    runs.append(merge_into_run(sorter, group))
-                    self._remove(group)
+                runs, merges = [merge_into_run(sorter, group) for group in groups], merges + 1
             (share,) = share_out(runs, 1)
             return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 
@@ -68,11 +64,6 @@ class Units:
         sorter = self._sorter(space)
         with sorter.with_cudf():
             return _write(sorter, share, output, number, writer, last, 0)
-
-    def _remove(self, runs: Sequence[Run]) -> None:
-        """Only for runs that this very task has made."""
-        for path in paths_of(self.folder, chain(*runs)):
-            remove(path)
 
     def _sorter(self, space: Workspace) -> Sorter:
         return Sorter(self.recipe, self.plan, self.folder, space)
