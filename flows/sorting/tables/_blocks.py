@@ -1,6 +1,7 @@
 """A run: keyed rows in order, as blocks that are held in RAM or stored in scratch.
 
-A stored block is one file, with all its columns packed as an Arrow IPC message.
+A stored block has all its columns packed as one Arrow IPC message. A run's blocks lie in a few
+files, so that a long merge can free those that it has passed.
 """
 
 import uuid
@@ -10,15 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-from fastcrc.crc32 import iscsi as crc32c
 
 from ....chunked import BudgetError
 from ....chunked.arrays import ceil_div
 from ....chunked.display import show_size
 from ....chunked.errors import lost_work
-from ....chunked.fs import open_native, remove, replacing
+from ....chunked.formats import checksum, gathered
+from ....chunked.fs import open_native, replacing
 from ._plan import TablePlan
 from ._recipe import Recipe, Scale
+
+_FILES = 3  # or so, for a run
 
 
 class Held(NamedTuple):
@@ -31,6 +34,8 @@ class Stored(NamedTuple):
     first: bytes
     weight: int
     name: str  # of its file
+    offset: int
+    nbytes: int
     checksum: int
 
 
@@ -43,14 +48,13 @@ def first_key(batch: pa.RecordBatch) -> bytes:
 
 
 def paths_of(folder: Path, blocks: Iterable[Block]) -> list[Path]:
-    return [folder / block.name for block in blocks if isinstance(block, Stored)]
+    return [folder / name for name in {b.name for b in blocks if isinstance(b, Stored)}]
 
 
 class BlockFiles:
     """Stores and loads blocks, for any of a task's threads.
 
     Each task has a folder of its own, so that one which is run twice does not write over itself.
-    No other task needs a block that its own maker loads, which is therefore removed.
     """
 
     def __init__(self, folder: Path, recipe: Recipe, plan: TablePlan) -> None:
@@ -63,12 +67,16 @@ class BlockFiles:
 
     def store(self, batch: pa.RecordBatch) -> Run:
         run: Run = []
-        for rows, weight in self._scale.split(batch, self._plan.block_bytes):
-            self._check_row(weight if len(rows) == 1 else 0)
-            name, packed = f"{self._own}/{next(self._numbers)}", rows.serialize()
+        blocks = self._scale.split(batch, self._plan.block_bytes)
+        for some in gathered(blocks, lambda block: block[1], self._plan.run_bytes // _FILES):
+            name, offset = f"{self._own}/{next(self._numbers)}", 0
             with replacing(self._folder / name) as draft, draft.open("wb") as file:
-                file.write(packed)
-            run.append(Stored(first_key(rows), weight, name, crc32c(memoryview(packed).cast("B"))))
+                for rows, weight in some:
+                    self._check_row(weight if len(rows) == 1 else 0)
+                    file.write(packed := rows.serialize())
+                    place = name, offset, packed.size, checksum(packed)
+                    run.append(Stored(first_key(rows), weight, *place))
+                    offset += packed.size
         return run
 
     def load(self, block: Block) -> pa.RecordBatch:
@@ -77,13 +85,12 @@ class BlockFiles:
         path = self._folder / block.name
         try:
             with open_native(path) as file:
-                packed = file.read_buffer()
+                file.seek(block.offset)
+                packed = file.read_buffer(block.nbytes)
         except FileNotFoundError:
             raise lost_work(path) from None
-        if crc32c(memoryview(packed).cast("B")) != block.checksum:
+        if packed.size != block.nbytes or checksum(packed) != block.checksum:
             raise lost_work(path)
-        if block.name.startswith(self._own):
-            remove(path)
         return pa.ipc.read_record_batch(packed, self._schema)
 
     def _check_row(self, weight: int) -> None:

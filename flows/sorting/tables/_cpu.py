@@ -160,6 +160,8 @@ def _merge_sort(words: np.ndarray, start: int, stop: int, spare: np.ndarray) -> 
 def search_keys(
     offsets: np.ndarray,
     data: np.ndarray,
+    start: int,
+    stop: int,
     wanted_offsets: np.ndarray,
     wanted_data: np.ndarray,
     after_equal: np.ndarray,
@@ -167,7 +169,7 @@ def search_keys(
 ) -> None:
     """Put in `places` where each wanted key goes among sorted ones: before equal ones, or after."""
     for wanted in range(len(places)):
-        low, high = 0, len(offsets) - 1
+        low, high = start, stop
         length = wanted_offsets[wanted + 1] - wanted_offsets[wanted]
         while low < high:
             middle, passes = (low + high) // 2, after_equal[wanted]

@@ -20,8 +20,8 @@ import pyarrow as pa
 
 from ....chunked.formats import in_order
 from ._blocks import Block, Held, Run
-from ._cpu import order_keys, search_keys
-from ._gather import Bytes, take_bytes
+from ._cpu import search_keys
+from ._gather import Bytes
 from ._recipe import Scale
 
 Slices = list[pa.RecordBatch]  # each in order, and the earlier ones first among equal keys
@@ -49,6 +49,27 @@ class Share(NamedTuple):
         return sum(block.weight for _, block in self.blocks)
 
 
+class Rows(NamedTuple):
+    """Some rows of a block in memory. There are thousands, so its views are made only once."""
+
+    batch: pa.RecordBatch
+    keys: Bytes  # its last column
+    weight_before: Callable[[np.ndarray], np.ndarray]
+    start: int
+    stop: int
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch, scale: Scale) -> "Rows":
+        keys = Bytes.of(batch.column(batch.num_columns - 1))
+        return cls(batch, keys, scale.of_rows(batch), 0, len(batch))
+
+    def between(self, start: int, stop: int) -> "Rows":
+        return Rows(self.batch, self.keys, self.weight_before, start, stop)
+
+    def search(self, wanted: Bytes, after_equal: np.ndarray, places: np.ndarray) -> None:
+        search_keys(*self.keys, self.start, self.stop, *wanted, after_equal, places)
+
+
 def share_out(runs: Sequence[Run], count: int) -> list[Share]:
     """The merge of these runs as up to `count` shares of about one weight."""
     queue = sorted(
@@ -67,86 +88,92 @@ def share_out(runs: Sequence[Run], count: int) -> list[Share]:
 
 
 def windows(
-    share: Share, load: Callable[[Block], pa.RecordBatch], nbytes: int, collapses: bool
-) -> Iterator[Slices]:
+    share: Share, load: Callable[[Block], Rows], nbytes: int, collapses: bool
+) -> Iterator[list[Rows]]:
     """The share's rows in order, about `nbytes` of loaded blocks at a time."""
     blocks = [block for _, block in share.blocks]
     largest = max((block.weight for block in blocks if not isinstance(block, Held)), default=0)
     threads = max(1, min(_LOADERS, nbytes // (8 * largest))) if largest else 1
     bounds = [*(place for place, _ in share.blocks[1:]), share.stop]
-    waiting, fresh = dict[tuple[int, int], pa.RecordBatch](), 0
+    waiting, fresh = dict[tuple[int, int], Rows](), 0
 
-    def rows_before(bound: Place, own: tuple[int, int], batch: pa.RecordBatch) -> int:
-        after_equal = np.array([not collapses and own < bound[1:]])
-        return int(_search(batch, Bytes.single(bound.key), after_equal)[0])
+    def search_for(bound: Place | None) -> Callable[[tuple[int, int], Rows], int]:
+        """A function that finds the bound among a block's rows."""
+        if bound is None:
+            return lambda _, rows: rows.stop
+        wanted, after_equal, found = Bytes.listed([bound.key]), np.empty(1, bool), np.empty(1, int)
 
-    for number, batch in enumerate(in_order(load, blocks, threads)):
-        (place, block), bound = share.blocks[number], bounds[number]
+        def search(own: tuple[int, int], rows: Rows) -> int:
+            after_equal[0] = not collapses and own < bound[1:]
+            rows.search(wanted, after_equal, found)
+            return int(found[0])
+
+        return search
+
+    first_row = search_for(share.start)
+    for number, rows in enumerate(in_order(load, blocks, threads)):
+        place, block = share.blocks[number]
         if share.start and place.key <= share.start.key:
-            batch = batch[rows_before(share.start, place[1:], batch) :]
-        waiting[place[1:]] = batch
+            rows = rows.between(first_row(place[1:], rows), rows.stop)
+        waiting[place[1:]] = rows
         fresh += 0 if isinstance(block, Held) else block.weight
         if fresh < nbytes and number + 1 < len(blocks):
             continue
-        ready, fresh = [], 0
-        for own, batch in sorted(waiting.items()):
-            rows = rows_before(bound, own, batch) if bound and len(batch) else len(batch)
-            if rows:
-                ready.append(batch[:rows])
-            if rows < len(batch):
-                waiting[own] = batch[rows:]
-            else:
-                del waiting[own]
+        ready, fresh, last_row = [], 0, search_for(bounds[number])
+        for own in sorted(waiting):
+            stop = last_row(own, rows := waiting.pop(own))
+            if stop > rows.start:
+                ready.append(rows.between(rows.start, stop))
+            if stop < rows.stop:
+                waiting[own] = rows.between(stop, rows.stop)
         if ready:
             yield ready
 
 
-def ranges(slices: Slices, nbytes: int, collapses: bool) -> Iterator[tuple[Slices, int]]:
+def ranges(window: Sequence[Rows], nbytes: int, collapses: bool) -> Iterator[tuple[Slices, int]]:
     """The rows in order, as ranges of at most `nbytes`, each with its weight."""
-    scale, rows = Scale(slices[0].schema), sum(map(len, slices))
-    weight = sum(map(scale.of, slices))
-    if weight <= nbytes or rows == 1:
-        yield slices, weight
-        return
-    cuts = find_cuts(slices, min(rows, 1 + (weight + weight // 6) // nbytes), collapses)
-    weights = np.diff(sum(map(scale.before, slices, cuts))).tolist()
+    length = sum(rows.stop - rows.start for rows in window)
+    cuts = np.array([(rows.start, rows.stop) for rows in window])
+    (weight,) = weights = _weights(window, cuts)
+    if weight > nbytes and length > 1:
+        cuts = find_cuts(window, min(length, 1 + (weight + weight // 6) // nbytes), collapses)
+        weights = _weights(window, cuts)
     for (starts, stops), weight in zip(pairwise(cuts.T.tolist()), weights, strict=True):
-        spans = zip(slices, starts, stops, strict=True)
-        own = [batch.slice(start, stop - start) for batch, start, stop in spans if start < stop]
-        if weight > nbytes and sum(map(len, own)) < rows:
-            yield from ranges(own, nbytes, collapses)
+        own = [each for each in zip(window, starts, stops, strict=True) if each[1] < each[2]]
+        if weight > nbytes and sum(stops) - sum(starts) < length:
+            yield from ranges([rows.between(*span) for rows, *span in own], nbytes, collapses)
         elif own:
-            yield own, weight
+            yield [rows.batch.slice(start, stop - start) for rows, start, stop in own], weight
 
 
-def find_cuts(slices: Slices, count: int, collapses: bool) -> np.ndarray:
-    """For each slice, the rows at which `count` ranges of about as many rows start, and its end."""
-    firsts = np.array(list(accumulate(map(len, slices), initial=0)))
-    rows = int(firsts[-1])
+def find_cuts(window: Sequence[Rows], count: int, collapses: bool) -> np.ndarray:
+    """For each block, the rows at which `count` ranges of about as many rows start, and its end."""
+    firsts = list(accumulate((rows.stop - rows.start for rows in window), initial=0))
     # Enough to find a range's size within a few percent, and no more than one range has.
-    samples = min(rows, max(2 * count, min(count * (32 + 16 * isqrt(len(slices))), rows // count)))
-    strata = np.arange(samples + 1) * rows // samples
-    sampled = np.random.default_rng(0).integers(strata[:-1], strata[1:])
-    owners = np.searchsorted(firsts, sampled, "right") - 1
-    sampled = (sampled - firsts[owners]).astype(np.uint32)
-    by_slice = np.split(sampled, np.searchsorted(owners, np.arange(1, len(slices))))
-    keys = pa.concat_arrays(list(map(take_bytes, map(_last_column, slices), by_slice)))
+    enough = min(count * (16 + 10 * isqrt(len(window))), firsts[-1] // count)
+    samples = min(firsts[-1], max(2 * count, enough))
+    strata = np.arange(samples + 1) * firsts[-1] // samples
+    picked = np.random.default_rng(0).integers(strata[:-1], strata[1:])
+    owners = np.searchsorted(firsts, picked, "right") - 1
+    picked += np.array([rows.start for rows in window])[owners] - np.array(firsts)[owners]
+    views = [(rows.keys.offsets.data, rows.keys.data.data) for rows in window]
+    keys = []
+    for owner, row in zip(owners.tolist(), picked.tolist(), strict=True):
+        offsets, data = views[owner]
+        keys.append(data[offsets[row] : offsets[row + 1]].tobytes())
 
-    chosen = order_keys(Bytes.of(keys), None)[np.arange(1, count) * samples // count]
-    splitters, owners, sampled = Bytes.of(take_bytes(keys, chosen)), owners[chosen], sampled[chosen]
-    cuts = np.zeros((len(slices), count + 1), np.int64)
-    cuts[:, -1] = np.diff(firsts)
-    for number, batch in enumerate(slices):
-        cuts[number, 1:-1] = _search(batch, splitters, (owners > number) & (not collapses))
-    cuts[owners, np.arange(1, count)] = sampled
+    order = sorted(range(samples), key=keys.__getitem__)
+    chosen = [order[cut * samples // count] for cut in range(1, count)]
+    splitters, owners = Bytes.listed([keys[sample] for sample in chosen]), owners[chosen]
+    after_equal = (np.arange(len(window))[:, None] < owners) & (not collapses)
+    cuts = np.empty((len(window), count + 1), np.int64)
+    for rows, own, sides in zip(window, cuts, after_equal, strict=True):
+        own[0], own[-1] = rows.start, rows.stop
+        rows.search(splitters, sides, own[1:-1])
+    cuts[owners, np.arange(1, count)] = picked[chosen]
     return cuts
 
 
-def _search(batch: pa.RecordBatch, wanted: Bytes, after_equal: np.ndarray) -> np.ndarray:
-    places = np.empty(len(after_equal), np.int64)
-    search_keys(*Bytes.of(_last_column(batch)), *wanted, after_equal, places)
-    return places
-
-
-def _last_column(batch: pa.RecordBatch) -> pa.Array:
-    return batch.column(batch.num_columns - 1)
+def _weights(window: Sequence[Rows], cuts: np.ndarray) -> list[int]:
+    before = sum(rows.weight_before(own) for rows, own in zip(window, cuts, strict=True))
+    return np.diff(before).tolist()

@@ -1,6 +1,6 @@
 """Sorting a table into the job's result: the stages, and what is left to commit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain
@@ -14,7 +14,7 @@ from ....chunked.fs import PARTS
 from ....clusters.memory import Budget, shares
 from ...core import Context, Extent, Input
 from ...io import finish_target, table_target, wants_cudf
-from ._blocks import Block, Run, paths_of
+from ._blocks import Run, paths_of
 from ._columns import InputColumns
 from ._cuts import Share, share_out
 from ._merge import groups_to_merge
@@ -167,18 +167,16 @@ def _merge_levels(context: Context, units: Units, runs: list[Run]) -> tuple[list
 
 
 def _merge(context: Context, units: Units, planned: Sequence[Share], output: Any) -> list[Merged]:
-    """Write the result, and free each block once every share that reads it is done."""
+    """Write the result, and free each file of blocks once every share that reads it is done."""
     stage, unfinished = units.plan.merge, set(range(len(planned)))
     assert stage
 
-    def blocks_of(numbers: Iterable[int]) -> set[Block]:
-        return {block for number in numbers for _, block in planned[number].blocks}
+    files = [set(paths_of(units.folder, (block for _, block in each.blocks))) for each in planned]
 
     def free(finished: Sequence[int]) -> None:
         unfinished.difference_update(finished)
-        if unfinished and finished:
-            passed = blocks_of(finished) - blocks_of(unfinished)
-            context.sweeper.discard(paths_of(units.folder, passed))
+        for number in finished if unfinished else ():
+            context.sweeper.discard(files[number].difference(*(files[n] for n in unfinished)))
 
     if not isinstance(output, StoreOutput):
         merging = [

@@ -4,6 +4,8 @@ PyArrow gathers every type. Text is gathered here instead, several times as fast
 knows the rows to come can fetch them early.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numba
@@ -35,10 +37,10 @@ class Bytes(NamedTuple):
         return cls(offsets[array.offset : array.offset + len(array) + 1], _view(data, np.uint8))
 
     @classmethod
-    def single(cls, value: bytes) -> "Bytes":
-        """One row, as a binary column has it."""
-        offsets = np.array([0, len(value)], np.int32).tobytes()
-        return cls(np.frombuffer(offsets, np.int32), np.frombuffer(value, np.uint8))
+    def listed(cls, values: Sequence[bytes]) -> "Bytes":
+        """As a binary column would have them."""
+        offsets = np.array(list(accumulate(map(len, values), initial=0)), np.int32).tobytes()
+        return cls(np.frombuffer(offsets, np.int32), np.frombuffer(b"".join(values), np.uint8))
 
 
 def has_bytes(kind: pa.DataType) -> bool:

@@ -6,9 +6,10 @@ from functools import partial
 import pyarrow as pa
 
 from ....chunked.formats import in_order
-from ._blocks import Run, Stored
-from ._cuts import Share, Slices, ranges, share_out, windows
+from ._blocks import Block, Run, Stored
+from ._cuts import Rows, Share, Slices, ranges, share_out, windows
 from ._plan import TablePlan
+from ._recipe import Scale
 from ._sorter import Sorter
 
 
@@ -16,7 +17,12 @@ def ranges_of(sorter: Sorter, share: Share, before: float = 0) -> Iterator[Slice
     """The share's ranges in order. So much of the task's work came `before` them."""
     plan, collapses, done = sorter.plan, sorter.recipe.collapses, 0
     fraction_per_byte = (1 - before) / max(1, share.weight)
-    for window in windows(share, sorter.files.load, plan.window_bytes, collapses):
+    scale = Scale(sorter.recipe.keyed_schema)
+
+    def load(block: Block) -> Rows:
+        return Rows.of(sorter.files.load(block), scale)
+
+    for window in windows(share, load, plan.window_bytes, collapses):
         for slices, weight in ranges(window, plan.range_bytes, collapses):
             sorter.space.progress(before + done * fraction_per_byte)
             sorter.space.gauges.count("compute", weight)

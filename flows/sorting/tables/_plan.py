@@ -13,7 +13,7 @@ _GOOD_BYTES, _MOST_BYTES = 64 << 20, 512 << 20  # of a run
 _FAIR_BYTES = 4 << 20  # fewer threads are better than shorter runs than this
 _SPARE_BYTES = 160 << 20  # a thread that has this much leaves some of the rest for held runs
 _SLICE_BYTES = 256 << 10  # of one run in one range, so that Python's work for it is little
-_DECODE_BYTES, _DECODE_COPIES = 16 << 20, 6
+_DECODE_COPIES = 6
 _RANGE_COPIES = 2  # beside the encoder's: its slices joined, and the arrays that sort them
 _WINDOWS = 4  # one being cut, one being sorted, the loaders', and a block of each run
 _COLUMN_BYTES = 4 << 10  # PyArrow's objects for a column of a thread's batches
@@ -22,9 +22,9 @@ _SMALL_BYTES = 256 << 10  # that even the smallest input is given
 
 _CARD_BYTES = 192 << 20  # in a batch: each call of cuDF's takes milliseconds, however short
 _CARD_COPIES, _CARD_HOST_COPIES = 4, 3
-_DECODERS, _ENCODERS = 8, 4
-_RANGES_ON_CARD = 5  # in the time that a core takes for one
-_STAGING_BYTES, _LEAST_POOL = 8 << 20, 64 << 20
+_DECODERS, _ENCODERS = 16, 6
+_RANGES_ON_CARD = 3  # in about the time that a core takes for one
+_STAGING_BYTES, _LEAST_POOL = 4 << 20, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class TableSize:
         return 2 * self.keyed + _SMALL_BYTES
 
     @property
-    def copies(self) -> int:
+    def copies(self) -> float:
         """Of a run's decoded rows: those, the keyed ones, the sorted ones, and the next batch."""
-        return 2 + min(6, ceil_div(3 * self.keyed, 2 * max(1, self.read)))
+        return 1.5 + min(6, 1.5 * self.keyed / max(1, self.read))
 
 
 class CardPlan(NamedTuple):
@@ -90,6 +90,7 @@ class TablePlan:
 
 class _Making(NamedTuple):
     threads: int
+    decode_bytes: int
     run_bytes: int
     memory: int
 
@@ -154,7 +155,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
     return TablePlan(
         threads=making.threads,
         piece_bytes=card.batch_bytes if card and card.decoders else making.run_bytes * 3 // 4,
-        decode_bytes=min(_DECODE_BYTES, making.run_bytes // _DECODE_COPIES),
+        decode_bytes=making.decode_bytes,
         run_bytes=making.run_bytes,
         held_bytes=held,
         block_bytes=merging.block_bytes,
@@ -175,24 +176,31 @@ def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
     good = min(max(_GOOD_BYTES, isqrt(size.read * _SLICE_BYTES)), _MOST_BYTES, size.plenty)
     good = min(good, max(size.read // (budget.workers * budget.threads), _FAIR_BYTES))
     overhead = size.overhead + _COLUMN_BYTES * size.columns
-    fair = overhead + size.copies * min(good, _FAIR_BYTES)
+    fair = overhead + int(size.copies * min(good, _FAIR_BYTES))
     threads = max(1, min(budget.threads, size.read >> 20, room // fair))
-    run_bytes = min(good, (room // threads - overhead) // size.copies)
+    each = room // threads - overhead
+    run_bytes = min(good, int(each / size.copies))
     if run_bytes < max(16 << 10, 256 * size.columns):
         return None
-    return _Making(threads, run_bytes, threads * (overhead + size.copies * run_bytes))
+    # A run that is decoded as one batch need not be joined.
+    spare = min(each - int(size.copies * run_bytes), 4 * run_bytes)
+    decode_bytes = (run_bytes + spare) // _DECODE_COPIES
+    memory = threads * (overhead + int(size.copies * run_bytes) + spare)
+    return _Making(threads, decode_bytes, run_bytes, memory)
 
 
 def _plan_merging(size: TableSize, room: int, run_bytes: int, budget: Budget) -> _Merging | None:
     runs = ceil_div(size.read + 1, run_bytes)
-    window = min(max(room // 24, 4 * runs * _SLICE_BYTES), room // 10, size.plenty)
+    window = min(max(room // 24, 16 * runs * _SLICE_BYTES), room // 10, size.plenty)
     # Small enough that one merge can take every run, as far as that leaves them worth a file.
     least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 8))
-    block_bytes = min(max(window // (2 * runs), least), window // 4, _FAIR_BYTES)
+    block_bytes = min(max(3 * window // (4 * runs), least), window // 4, _FAIR_BYTES)
 
     room -= _WINDOWS * window
     nbytes = max(size.written, _SMALL_BYTES)
-    encoding = plan_encoding(3 * room // 4, budget.threads, size.columns, nbytes, size.format)
+    # Some threads wait for their turn to write, and some for the card.
+    threads = budget.threads + budget.threads // (2 if size.card_encodes else 8)
+    encoding = plan_encoding(3 * room // 4, threads, size.columns, nbytes, size.format)
     if encoding is None or block_bytes < least:
         return None
     weight = encoding.batch_bytes * min(size.keyed, 2 * nbytes) // nbytes  # of a batch, keyed

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ....chunked.arrays import Source
 from ....chunked.columns import Categories, computed, to_numpy
-from ._gather import Bytes, bytes_before, from_numpy, take_bytes, take_rows
+from ._gather import Bytes, bytes_before, from_numpy, has_bytes, take_bytes, take_rows
 from ._keys import encode_keys
 from ._types import carried_type, from_carried, to_carried
 
@@ -130,15 +130,25 @@ class Scale:
         self._row_bytes = ROW_BYTES + sum(kind.bit_width for kind in fixed.values()) // 8
         self._others = [place for place in range(len(schema)) if place not in fixed]
 
-    def before(self, batch: pa.RecordBatch, rows: np.ndarray) -> np.ndarray:
-        """The weight of the batch up to each of these rows."""
-        weights = self._row_bytes * rows
-        for place in self._others:
-            weights += bytes_before(batch.column(place), rows)
-        return weights
+    def of_rows(self, batch: pa.RecordBatch) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that gives the batch's weight before each of some rows, less a constant."""
+        columns = [batch.column(place) for place in self._others]
+        texts = [Bytes.of(column).offsets for column in columns if has_bytes(column.type)]
+        others = [column for column in columns if not has_bytes(column.type)]
+        row_bytes = self._row_bytes + sum(offsets.itemsize for offsets in texts)
+
+        def before(rows: np.ndarray) -> np.ndarray:
+            weights = row_bytes * rows
+            for offsets in texts:
+                weights += offsets[rows]
+            for column in others:
+                weights += bytes_before(column, rows)
+            return weights
+
+        return before
 
     def of(self, batch: pa.RecordBatch) -> int:
-        return int(self.before(batch, np.array([len(batch)]))[0])
+        return int(np.diff(self.of_rows(batch)(np.array([0, len(batch)])))[0])
 
     def split(self, batch: pa.RecordBatch, nbytes: int) -> list[tuple[pa.RecordBatch, int]]:
         """Slices that weigh at most `nbytes` or are single rows, each with its weight."""
@@ -147,7 +157,7 @@ class Scale:
             return [(batch, weight)]
         count = min(len(batch), 1 + (weight + weight // 16) // nbytes)
         cuts = np.arange(count + 1) * len(batch) // count
-        weights, slices = np.diff(self.before(batch, cuts)).tolist(), []
+        weights, slices = np.diff(self.of_rows(batch)(cuts)).tolist(), []
         for start, stop, own in zip(cuts[:-1].tolist(), cuts[1:].tolist(), weights, strict=True):
             part = batch[start:stop]
             slices += [(part, own)] if own <= nbytes else self.split(part, nbytes)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ....chunked.columns import computed
 from ._blocks import Held, Run, first_key
-from ._cuts import find_cuts
+from ._cuts import Rows, find_cuts
 from ._gather import take_rows
 from ._pieces import Piece, starting_again
 from ._recipe import Scale, carried
@@ -171,7 +171,8 @@ class _RunMaker:
         rows = sum(map(len, held.values()))
         if 2 * rows <= 3 * limit:
             return
-        cuts = find_cuts(list(held.values()), min(rows, 8 * rows // limit, 256), False)
+        window = [Rows.of(batch, self._scale) for batch in held.values()]
+        cuts = find_cuts(window, min(rows, 8 * rows // limit, 256), False)
         kept = cuts[:, np.searchsorted(cuts.sum(axis=0), limit)].tolist()
         lasts, self._held = [], 0
         for (place, batch), count in zip(held.items(), kept, strict=True):

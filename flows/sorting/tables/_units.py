@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ....chunked.fs import remove
 from ....clusters.executor import Workspace
-from ._blocks import Run
+from ._blocks import Run, paths_of
 from ._cuts import Share, Slices, share_out
 from ._merge import groups_to_merge, merge_into_run, ranges_of, result_batches
 from ._pieces import Piece
@@ -46,7 +47,11 @@ class Units:
             runs = make_runs(sorter, pieces, keep=True, part=0.5)
             made, merges = len(runs), int(len(runs) > 1)
             while len(groups := groups_to_merge(runs, self.plan)) > 1:
-                runs, merges = [merge_into_run(sorter, group) for group in groups], merges + 1
+                runs, merges = [], merges + 1
+                for group in groups:
+                    runs.append(merge_into_run(sorter, group))
+                    for path in paths_of(self.folder, chain(*group)):  # this task's own
+                        remove(path)
             (share,) = share_out(runs, 1)
             return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 

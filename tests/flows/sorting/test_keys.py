@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from outcore.flows.sorting import order_rows
 from outcore.flows.sorting.tables._blocks import Stored, first_key
-from outcore.flows.sorting.tables._cuts import ranges, share_out, windows
+from outcore.flows.sorting.tables._cuts import Rows, ranges, share_out, windows
 from outcore.flows.sorting.tables._gather import Bytes
 from outcore.flows.sorting.tables._kernels import key_kernels, work_bytes
 from outcore.flows.sorting.tables._keys import encode_keys
@@ -66,8 +66,8 @@ def test_a_merge_is_cut_into_bounded_ranges_in_order(count, distinct, collapses,
         columns = [keys, numbers, text, encode_keys([pa.array(keys)], [False])]
         batch, run = pa.record_batch(columns, list("abcd")), []
         for block, weight in Scale(batch.schema).split(batch, 600):
-            run.append(Stored(first_key(block), weight, len(batches), 0))
-            batches.append(block)
+            run.append(Stored(first_key(block), weight, len(batches), 0, 0, 0))
+            batches.append(Rows.of(block, Scale(batch.schema)))
         runs.append(run)
 
     merged = []

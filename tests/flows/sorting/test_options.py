@@ -66,7 +66,7 @@ def test_parquet_records_the_keys_that_it_has(columns, recorded, log, one, tmp_p
 
 @pytest.mark.parametrize("out", ["o.arrow", "o.zarr"])
 def test_any_type_comes_along(out, one, tmp_path):
-    numbers = np.random.default_rng(0).permutation(3000).tolist()
+    numbers = np.random.default_rng(0).permutation(6000).tolist()
 
     def column(cell, kind=None):
         return pa.array([cell(n) if n % 11 else None for n in numbers], kind)
