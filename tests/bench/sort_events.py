@@ -82,7 +82,12 @@ def outcore_sort(bench, name, source, out, keys, budget, reader):
     options = {"by": keys, "device": bench.device, "memory": budget, **reader}
     options |= {"gpu_memory": budget} if bench.device == "gpu" else {}
     with stage_times() as progress:
-        return timed(name, lambda: flows.sort(source, out, progress=progress, **options), out, 3)[0]
+        return timed(
+            name,
+            lambda: flows.sort(source, out, progress=progress, **options),
+            out,
+            runs_of(budget),
+        )[0]
 
 
 def duckdb_sort(bench, source, out, keys, budget):
@@ -92,9 +97,8 @@ def duckdb_sort(bench, source, out, keys, budget):
     settings = {"threads": os.cpu_count(), "temp_directory": str(bench.folder / "duckdb")}
     with duckdb.connect(config=settings | ({"memory_limit": budget} if budget else {})) as database:
         database.execute("SET enable_progress_bar = false")
-        runs = 1 if budget and bench.device == "gpu" else 2
         seconds, _ = timed(
-            f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs
+            f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs_of(budget)
         )
     print(f"  {out.stat().st_size / 1e6:.0f} MB")
     return seconds
@@ -107,6 +111,11 @@ def polars_sort(source, out, keys):
     version, seconds = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
     print(f"Polars {version.decode()}: {float(seconds):.2f} s", flush=True)
     return float(seconds)
+
+
+def runs_of(budget):
+    """The case of 4 GB is long, and follows one that has loaded everything."""
+    return 1 if budget == "4GB" else 2
 
 
 def pattern(source):

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from ....chunked.stores.graph import leading_zeros
-from ._gather import Bytes
+from ._gather import Bytes, multiples, pooled
 from ._intrinsics import load_word, prefetch
 
 _FEW = 16  # rows that insertion sorts
@@ -23,7 +23,7 @@ def order_keys(keys: Bytes, work: Any) -> np.ndarray:
     rows = len(keys.offsets) - 1
     mask = np.uint64((1 << rows.bit_length()) - 1)
     step = (64 - rows.bit_length()) // 8
-    words, spare = np.arange(rows, dtype=np.uint64), np.empty(min(rows, _MANY), np.uint64)
+    words, spare = multiples(1, rows, np.uint64), np.empty(min(rows, _MANY), np.uint64)
     outer = np.empty((len(spare), 2), np.int64)
     waiting, large = [(0, rows, 0)], np.empty((rows // _MANY, 3), np.int64)
     while waiting:
@@ -36,7 +36,7 @@ def order_keys(keys: Bytes, work: Any) -> np.ndarray:
             )
             waiting += large[:found].tolist()
     words &= mask
-    return words.astype(np.uint32)
+    return pooled(words, np.uint32)
 
 
 @numba.njit(forceinline=True)

@@ -54,6 +54,20 @@ def allocate(count: int, dtype: type) -> tuple[pa.Buffer, np.ndarray]:
     return buffer, np.frombuffer(buffer, dtype)
 
 
+def pooled(values: np.ndarray, dtype: type) -> np.ndarray:
+    """A copy in PyArrow's pool, which reuses its pages where NumPy would touch new ones."""
+    copy = allocate(len(values), dtype)[1]
+    np.copyto(copy, values, "unsafe")
+    return copy
+
+
+def multiples(step: int, count: int, dtype: type) -> np.ndarray:
+    """0, `step`, twice that and so on, in PyArrow's pool."""
+    values = allocate(count, dtype)[1]
+    values[0], values[1:] = 0, step
+    return np.cumsum(values, out=values)
+
+
 def from_numpy(values: np.ndarray) -> pa.Array:
     """Contiguous numbers as an Arrow array. `pa.array` would import pandas."""
     kind = pa.from_numpy_dtype(values.dtype)
@@ -74,7 +88,7 @@ def take_bytes(array: pa.Array, rows: np.ndarray) -> pa.Array:
         return pa.nulls(0, array.type)
     offsets, data = Bytes.of(array)
     ends_buffer, ends = allocate(len(rows) + 1, offsets.dtype.type)
-    starts = np.zeros(len(rows) + _AHEAD, offsets.dtype)
+    _, starts = allocate(len(rows) + _AHEAD, offsets.dtype.type)  # the last are only prefetched
     _gather_offsets(offsets, rows, starts, ends)
     data_buffer, out = allocate(int(ends[-1]) + STRIDE, np.uint8)
     _gather_data(data, starts, ends, out)

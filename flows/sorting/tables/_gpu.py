@@ -9,7 +9,7 @@ from ....chunked.arrays import ceil_div
 from ....clusters.device import Array
 from ....clusters.device.cuda import kernel
 from ....clusters.memory import aligned
-from ._gather import Bytes
+from ._gather import Bytes, allocate
 
 _SOURCE = Path(__file__).with_name("kernels.cu")
 _THREADS, _MERGED, _TILE = 256, 8, 2048
@@ -43,4 +43,4 @@ def order_keys(keys: Bytes, work: Array) -> np.ndarray:
     while width < rows:
         launch("merge_pairs", ceil_div(rows, _MERGED), width, *front, *back)
         front, back, width = back, front, 2 * width
-    return front[1].get()
+    return front[1].get(out=allocate(rows, np.uint32)[1])

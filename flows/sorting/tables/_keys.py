@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.columns import to_numpy, value_type
-from ._gather import Bytes, allocate, has_bytes
+from ._gather import Bytes, allocate, has_bytes, multiples, pooled
 from ._intrinsics import load_word, store_word
 
 
@@ -54,7 +54,7 @@ def encode_keys(arrays: Sequence[pa.Array], descending: Sequence[bool]) -> pa.Ar
     parts = [part for key in zip(arrays, descending, strict=True) for part in _parts(*key)]
     fixed = sum(part.width if isinstance(part, _Words) else 1 for part in parts)
     offsets_buffer, offsets = allocate(rows + 1, np.int32)
-    places = np.arange(0, fixed * (rows + 1), fixed)
+    places = multiples(fixed, rows + 1, np.int64)
     for part in parts:
         if isinstance(part, _Text):
             places += part.offsets
@@ -110,7 +110,7 @@ def _text(array: pa.Array, nulls: np.ndarray | None, descending: bool) -> _Text:
     own, escapes = data[offsets[0] : offsets[-1]], None
     if own.min(initial=2) < 2:
         escapes = np.searchsorted(np.flatnonzero(own < 2), offsets - offsets[0])
-    return _Text(offsets.astype(np.int64), data, escapes, descending)
+    return _Text(pooled(offsets, np.int64), data, escapes, descending)
 
 
 def _numbers(array: pa.Array, descending: bool) -> Iterator[_Words]:
@@ -130,7 +130,7 @@ def _numbers(array: pa.Array, descending: bool) -> Iterator[_Words]:
         return
     inverted = (1 << 8 * width) - 1 if descending else 0
     for word in reversed(range(count)):
-        yield _Words(values[:, word].astype(np.uint64), width, sign ^ inverted)
+        yield _Words(pooled(values[:, word], np.uint64), width, sign ^ inverted)
         sign = 0
 
 
