@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from ....chunked.arrays import Source, whole_grains
+from ....chunked.arrays import Source, pooled, whole_grains
 from ._measures import Pairwise
 from ._moments import Moments
 from ._pair_moments import (
@@ -72,7 +72,8 @@ def pair_moments(
     """A tile's, from the sums of the measure's columns, accurate enough for a result of `dtype`."""
     most, diagonal = _MOST_AMPLIFICATION[dtype.name], rereading.corner[0] == rereading.corner[1]
     down, across = (np.sqrt(each.squares[:: measure.expansion]) for each in strips)
-    moments = np.zeros((FIELDS, len(down), len(across)))
+    moments = pooled((FIELDS, len(down), len(across)), np.float64)
+    moments.fill(0)
     doubtful = np.zeros(moments.shape[1:], bool)
     kind = measure.expansion, measure.corr, measure.weighted, measure.center, measure.exact
     _from_sums(sums, *kind, down, across, most, moments, doubtful)

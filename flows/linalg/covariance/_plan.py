@@ -131,7 +131,7 @@ def plan_cov(shape: Shape, layout: CovLayout | None, budget: Budget) -> CovPlan 
         most -= 1
 
     # A float32 tile takes a few thousand additions; after that, sums go on in float64.
-    longest = rows if shape.dtype == np.float64 else 1 << (20 if tile > 1024 else 24)
+    longest = rows if shape.dtype == np.float64 else 1 << (21 if tile > 1024 else 24)
     seconds = _seconds(shape, 1, budget)
     wanted = math.ceil(seconds / _UNIT_SECONDS[budget.device] / budget.workers) * budget.workers
     candidates: list[tuple[int, CovLayout]] = []
@@ -261,12 +261,15 @@ def _buffers(
     leaving = max(tile * tile * (8 if partial or folded else shape.result.itemsize), 4096)
     waiting = min(2 * across, spare // 4 // leaving) if budget.device == "gpu" else 0
     if shape.method:
-        summing = plan_sums(shape.method, shape.source, max(1, *shape.counts), tile, width, budget)
+        rows = max(1, *shape.counts)
+        summing = plan_sums(shape.method, shape.source, rows, tile, width, shape.expansion, budget)
     else:
         summing = plan_panels(shape, tile, block, tiles, width, budget, spare - waiting * leaving)
     inbound = summing.inbound
     writing = (7 * leaving if folded else 0) + 2048 * tile
-    room = max(inbound.slots * inbound.size, budget.host_room // 16)
+    # It takes all the cores to fold tiles as fast as a GPU makes them.
+    share = 2 if folded and budget.device == "gpu" else 16
+    room = max(inbound.slots * inbound.size, budget.host_room // share)
     writers = min(room // (leaving + writing), inbound.slots, 2 * tiles)
     outbound = Ring(max(2, writers), leaving, depth=waiting + (3 if writers > 2 else 2))
 

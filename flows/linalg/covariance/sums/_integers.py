@@ -16,7 +16,6 @@ from ._terms import DEPTH_STEP
 # With products of up to 2^14, float32 is exact for 2^10 rows, and int32 for under 2^17.
 _DEPTH = {"cpu": 1 << 10, "gpu": 1 << 14}
 _TYPES = {"cpu": ("float32", "float32"), "gpu": ("int8", "int32")}  # the panel's, and its sums'
-_PIECE_STEP = 6  # columns, so that a pairwise variable's two or three stay together
 _PRODUCT_COLUMNS = {"cpu": 2048, "gpu": 8192}
 
 
@@ -25,9 +24,12 @@ class IntegerPlan:
     pieces: PiecePlan
     arrays: tuple[Buffer, ...]
     loose: int
+    step: int  # columns that are read together, as a pairwise variable's are
 
     @classmethod
-    def of(cls, source: Source, rows: int, side: int, width: int, budget: Budget) -> "IntegerPlan":
+    def of(
+        cls, source: Source, rows: int, side: int, width: int, step: int, budget: Budget
+    ) -> "IntegerPlan":
         pieces, (operand, result) = plan_pieces(source, budget, rows), _TYPES[budget.device]
         room = max(1, budget.device_room // 16 // (4 * side * side))
         threads = min(budget.threads, room) if budget.device == "cpu" else 1
@@ -41,7 +43,7 @@ class IntegerPlan:
             Buffer("work", (threads, side, run * side), result),
             Buffer("totals", (TOTALS, width), "float64"),
         )
-        return cls(pieces, arrays, pieces.loose + packed * min(depth, 512) + 64 * width)
+        return cls(pieces, arrays, pieces.loose + packed * min(depth, 512) + 64 * width, step)
 
     @property
     def inbound(self) -> Ring:
@@ -63,7 +65,7 @@ class IntegerPlan:
             panel, space.arrays["work"], totals
         )
         span = max(map(len, block.columns))
-        height, across = self.pieces.cut(len(panel), span, step=_PIECE_STEP)
+        height, across = self.pieces.cut(len(panel), span, step=self.step)
         columns = [
             range(*span) for each in block.columns for span in spans(each.start, each.stop, across)
         ]

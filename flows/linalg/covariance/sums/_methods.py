@@ -39,8 +39,9 @@ def _seconds(values: float, product: float, value: float) -> float:
 
 
 def plan_sums(
-    method: Method, source: Source, rows: int, side: int, width: int, budget: Budget
+    method: Method, source: Source, rows: int, side: int, width: int, step: int, budget: Budget
 ) -> IntegerPlan | SparsePlan:
     """For up to `rows` rows, and blocks whose strips of `side` columns are `width` in all."""
-    kind = IntegerPlan if method == "integers" else SparsePlan
-    return kind.of(source, rows, side, width, budget)
+    if method == "integers":
+        return IntegerPlan.of(source, rows, side, width, step, budget)
+    return SparsePlan.of(source, rows, width, budget)

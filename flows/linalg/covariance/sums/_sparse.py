@@ -36,7 +36,7 @@ class SparsePlan:
     loose: int
 
     @classmethod
-    def of(cls, source: Source, rows: int, side: int, width: int, budget: Budget) -> "SparsePlan":
+    def of(cls, source: Source, rows: int, width: int, budget: Budget) -> "SparsePlan":
         assert isinstance(source, CsrArray)
 
         def reading(nbytes: int) -> int:
