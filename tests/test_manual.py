@@ -100,6 +100,12 @@ def check_outputs(names):
     assert float(picked) == pytest.approx(inputs.PEOPLE.cov().loc["height", "weight"])
 
 
+def check_pca(names):
+    centred = inputs.SAMPLES - inputs.SAMPLES.mean(axis=0)
+    np.testing.assert_allclose(names["scores"], centred @ names["model"].components.T)
+    np.testing.assert_allclose(names["risk"][:] @ names["solution"].to_numpy(), 1)
+
+
 def check_sorting(names):
     events = inputs.EVENTS
     order, before_bob = np.argsort(events["time"].to_numpy()), sum(events["user"] == "ann")
@@ -123,6 +129,7 @@ CHECKS = {
     "graphs": check_graphs,
     "layouts": check_layouts,
     "outputs": check_outputs,
+    "pca": check_pca,
     "sorting": check_sorting,
     "updates": check_updates,
 }

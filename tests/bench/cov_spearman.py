@@ -13,7 +13,7 @@ def run(bench):
     measure(bench, source)
 
 
-def measure(bench, source):
+def measure(bench, source, runs=2):
     rows, columns = source.shape
     out, budget = bench.folder / "corr.zarr", bench.pick("8GiB", "1GiB", "16MiB")
     options = {"device": bench.device, "memory": budget, "gpu_memory": budget, "corr": True}
@@ -23,7 +23,7 @@ def measure(bench, source):
             with stage_times() as progress:
                 options |= {"method": method, "progress": progress}
                 work = lambda options=options: flows.cov(source.path, out, **options)  # noqa: E731
-                seconds[method], result = timed(method, work, out, runs=2)
+                seconds[method], result = timed(method, work, out, runs=runs)
 
     source.read(last := np.empty((rows, 32), "float32"), 0, columns - 32)
     error = np.abs(result[-32:, -32:] - spearmanr(last).statistic).max()

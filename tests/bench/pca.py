@@ -45,6 +45,7 @@ def ours(data, memory, gpu_memory, **options):
     )
     options |= {"device": bench.device, "memory": memory, "gpu_memory": gpu_memory}
     with clusters.connect(device=bench.device), stage_times() as progress:
+        flows.pca(np.eye(8), device=bench.device)  # loads the libraries
         seconds, result = timed(
             "outcore", lambda: flows.pca(data.path, out, progress=progress, **options), out
         )

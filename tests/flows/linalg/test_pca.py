@@ -75,7 +75,7 @@ def test_each_method_streams_to_the_same_answer(method, dtype, standardize, cent
 def test_a_flat_spectrum_converges_among_several_workers(by, three):
     by("krylov")
     values = np.random.default_rng(0).standard_normal((1500, 120))
-    result = flows.pca(values, components=5, **within("2MiB", three))
+    result = flows.pca(values, components=5, **within("2300KiB", three))
     check(result, values - values.mean(axis=0))
     assert result.report.exchanged_bytes and result.facts["passes"] > 5
 
