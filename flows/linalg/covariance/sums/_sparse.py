@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from .....chunked.arrays import CsrArray, Source, SparseBand
+from .....chunked.arrays import CsrArray, Source, pooled
 from .....clusters.device import Array, Load
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffer, Ring
@@ -74,7 +74,7 @@ class SparsePlan:
         if centred:
             reader = _BandReader(source, places, _find_shifts(space, reader, rows, capacity))
 
-        bands = source.bands(rows, capacity, 1 + np.count_nonzero(reader.shifts))
+        bands = source.bands(rows, capacity, 1 + reader.filled)
         ahead, behind = tee(_BandTerms(reader, band, block, capacity) for band in bands)
         sums, squares = np.zeros((2, block.width))
         kernels, work = sum_kernels(space.device), space.arrays["work"]
@@ -110,11 +110,15 @@ class _BandReader:
     places: np.ndarray  # of the source's columns in the block, or -1
     shifts: np.ndarray  # a column that has one is filled out
 
+    @property
+    def filled(self) -> int:
+        return int(np.count_nonzero(self.shifts))
+
     def read(self, rows: range) -> _Columns:
-        band: SparseBand = self.source.read_band(rows, np.dtype("float64"))
-        size = len(band.values) + len(rows) * np.count_nonzero(self.shifts)
+        band = self.source.read_band(rows, np.dtype("float64"))
+        size = len(band.values) + len(rows) * self.filled
         starts, stops = np.zeros((2, len(self.shifts)), "int64")
-        columns = _Columns(starts, stops, np.empty(size, "int32"), np.empty(size))
+        columns = _Columns(starts, stops, pooled((size,), np.int32), pooled((size,), np.float64))
         _turn(*band, self.places, self.shifts, *columns)
         return columns
 
