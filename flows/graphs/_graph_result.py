@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Unpack
+from uuid import UUID
 
 import numpy as np
 
@@ -23,7 +25,7 @@ class GraphResult(TableResult):
     """An imported graph. As a `TableResult`, it is its edges: `source`, `target`, any `weight`.
 
     Like its path, it stands for the store's newest snapshot. `to_csr`, `to_padded` and `partitions`
-    give its arrays, for your own code.
+    give its arrays, for your own code. NetworkX's functions take it as their graph.
 
     Attributes
     ----------
@@ -45,6 +47,8 @@ class GraphResult(TableResult):
     >>> graph.neighbors(30, "in")
     array([10, 20])
     """
+
+    __networkx_backend__ = "outcore"
 
     _undirected: bool
     _weighted: bool
@@ -80,6 +84,19 @@ class GraphResult(TableResult):
     @property
     def snapshot(self) -> int:
         return self._graph().snapshot
+
+    def is_directed(self) -> bool:
+        """As NetworkX asks it."""
+        return not self.undirected
+
+    def is_multigraph(self) -> bool:
+        """Whether it keeps repeated edges, as a weighted graph does by default."""
+        return self._graph().duplicates == "keep"
+
+    def __contains__(self, id: object) -> bool:
+        """Whether a vertex has this id."""
+        given = isinstance(id, Integral | str | bytes | UUID)
+        return given and bool(find_ids(self._graph(), [id])[0] >= 0)
 
     def ids(self, *, snapshot: int | None = None) -> np.ndarray:
         """The ids in ascending order. In every layout, a vertex is its place among these."""
