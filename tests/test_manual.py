@@ -132,7 +132,7 @@ CHECKS = {
 def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    Path("nightly.toml").write_text(dict(BLOCK.findall(PAGES["batch"]))["toml"])
+    Path("nightly.toml").write_text(dict(reversed(BLOCK.findall(PAGES["batch"])))["toml"])
     names = inputs.make_stores(page)
     for language, code in BLOCK.findall(PAGES[page]):
         if language == "python" and (device == "gpu" or not re.search('cupy|"gpu"', code)):

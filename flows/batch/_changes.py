@@ -76,7 +76,8 @@ def _pending(
             batch = AppliedBatch(0, role, name, digest_of(file, name, ledger), 0, day, step.name)
             if not is_applied(batch, history, ledger):
                 changes = turns[turn]
-                if not changes or changes[-1][-1][0].role == role:
+                # A retraction is an update of its own, since it may undo this turn's insertions.
+                if not changes or role in (changes[-1][-1][0].role, "retract"):
                     changes.append([])
                 changes[-1].append((batch, file))
     return [each for turn in sorted(turns, key=lambda t: natural(Path(t))) for each in turns[turn]]

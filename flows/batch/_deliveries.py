@@ -18,7 +18,8 @@ from ._history import AppliedBatch
 from ._ledger import Ledger
 from ._steps import Step
 
-_OPPOSITE = {"insert": "delete", "delete": "insert"}
+_OPPOSITE = {"insert": ("delete", "retract"), "delete": ("insert",), "retract": ("insert",)}
+_COUNTED = "insert", "retract"  # the roles in which a row that comes twice counts twice
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def new_part(
         taken = slice(start - rows, None) if start < rows else slice(0)
         return FilePart(replace(batch, start=start), file, batch.name, taken)
 
-    if batch.role == "insert" and graph.duplicates == "keep" and not insisting:
+    if batch.role in _COUNTED and graph.duplicates == "keep" and not insisting:
         for each in reversed(earlier):
             overlap = overlaps.get(each.digest, Overlap())
             rewritten = each.digest in last and overlap.shared
@@ -93,15 +94,25 @@ def refuse_parts_cut_anew(
     ledger: Ledger,
 ) -> None:
     """Judge a run's new files together, since each may be too small a part to show what it is."""
-    inserted = [(batch, file) for batch, file in files if batch.role == "insert"]
-    if len(inserted) < 2 or graph.duplicates != "keep" or "allow_repeats" in step.permits:
-        return
-    date = inserted[0][0].date
-    names = {e.digest: e.name for e in history if e.role == "insert" and e.date == date}
+    if graph.duplicates == "keep" and "allow_repeats" not in step.permits:
+        for role in _COUNTED:
+            if len(own := [(batch, file) for batch, file in files if batch.role == role]) > 1:
+                _refuse_parts(own, step, graph, history, ledger)
+
+
+def _refuse_parts(
+    files: Sequence[tuple[AppliedBatch, Path]],
+    step: Step,
+    graph: Graph,
+    history: Sequence[AppliedBatch],
+    ledger: Ledger,
+) -> None:
+    first = files[0][0]
+    names = {e.digest: e.name for e in history if (e.role, e.date) == (first.role, first.date)}
     if not names:
         return
     parts = defaultdict[str, list[tuple[AppliedBatch, Overlap]]](list)
-    for batch, file in inserted:
+    for batch, file in files:
         _, overlaps = read_rows(batch, file, step, graph, set(names), ledger)
         if not any(each.leading for each in overlaps.values()):  # it is not renamed, nor grown
             for digest, overlap in overlaps.items():
@@ -185,7 +196,7 @@ def _is_renamed(
         held = {original.digest, *ledger.renamed.get(f"{batch.role} {name}", ())}
         if name != batch.name and path.exists() and digest_of(path, name, ledger) in held:
             return False
-    opposite = (each for each in history if each.role == _OPPOSITE[batch.role])
+    opposite = (each for each in history if each.role in _OPPOSITE[batch.role])
     undoing = next((each for each in opposite if each.snapshot > original.snapshot), None)
     if undoing and not batch.date:
         raise InputError(
@@ -215,7 +226,7 @@ def _refuse_late(batch: AppliedBatch, step: Step, history: Sequence[AppliedBatch
     if not batch.date or "allow_late" in step.permits:
         return
     for each in history:
-        if each.role == _OPPOSITE[batch.role] and each.date and each.date > batch.date:
+        if each.role in _OPPOSITE[batch.role] and each.date and each.date > batch.date:
             raise InputError(
                 f"{batch.name} belongs before {each.name}, which is applied already, and could "
                 "undo it. To apply it now, give the step allow-late = true."

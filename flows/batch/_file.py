@@ -15,6 +15,7 @@ from ...chunked import InputError, OutcoreError
 from ...chunked.errors import first_line
 from ...chunked.fs import as_path, is_remote
 from ..spec import COMMON, WHERE, Option, PathLike, Switch, commands, whole_number
+from ._history import ROLES
 
 PYTHON = "python"  # a step that calls a function of the user's own
 _STEP_COMMANDS = [*(name for name, spec in commands().items() if spec.is_job), PYTHON]
@@ -141,8 +142,8 @@ def _entry(
         required = [*paths, *(key for key, flag in flags.items() if flag.required)]
         if missing := [key for key in required if key not in options]:
             raise InputError(f"{command} needs the key `{_key(missing[0])}`.")
-        if command == "update" and not options.keys() & {"insert", "delete", "vertices"}:
-            raise InputError("update needs `insert`, `delete` or `vertices`.")
+        if command == "update" and not options.keys() & set(ROLES):
+            raise InputError("update needs `insert`, `delete`, `retract` or `vertices`.")
         for key, value in overrides.items():
             if key == "scratch" and value is not None:  # relative to the caller, not to the file
                 value = str(as_path(value)).replace("{", "{{").replace("}", "}}")

@@ -12,7 +12,7 @@ from ...chunked.fs import is_zarr
 from ...chunked.stores.graph import Snapshot, choose, folder_of, numbers_in
 from ..graphs.update import BY_HAND
 
-ROLES = "delete", "vertices", "insert"  # in the order that one update applies them
+ROLES = "delete", "vertices", "insert", "retract"  # in the order that a step applies them
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class AppliedBatch:
     """A file that an `update` step applied, or an update that no step made."""
 
     snapshot: int
-    role: str  # insert, delete, vertices or BY_HAND
+    role: str  # one of ROLES, or BY_HAND
     name: str = ""
     digest: str = ""  # of the whole file
     start: int = 0  # the first row that was taken: a file that has grown gives only the new ones

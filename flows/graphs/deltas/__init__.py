@@ -8,6 +8,7 @@ from ._columns import settle_first_row
 from ._delta import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
 from ._edge_lookup import find_reversed
 from ._kernels import update_kernels
+from ._retraction import copies_left
 
 __all__ = [
     "NEW_ID_BYTES",
@@ -15,6 +16,7 @@ __all__ = [
     "UpdateRequest",
     "apply",
     "choices_of",
+    "copies_left",
     "find_reversed",
     "read_batch",
     "settle_first_row",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,7 @@ from .._open_graph import OpenGraph
 from ..build import Edges, edges_of, says_undirected, survey_weights, without_mirrors
 from ._columns import settle_first_row, with_columns
 
+Role = Literal["insert", "delete", "retract"]
 Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers
 
 
@@ -41,21 +43,22 @@ class EdgeBatch:
 
 
 def read_batch(
-    opened: OpenGraph, given: object, rows: slice, inserting: bool, folder: Path
+    opened: OpenGraph, given: object, rows: slice, role: Role, folder: Path
 ) -> EdgeBatch | None:
     """These `rows` of it, or None if there are none.
 
     New labels are written to `folder`, with all the old ones.
     """
     context = opened.context
-    graph, scratch = opened.graph, context.scratch / ("insert" if inserting else "delete")
+    graph, scratch = opened.graph, context.scratch / role
+    inserting, weighed = role == "insert", role != "delete"
     rules = opened.rules | {
         "undirected": graph.undirected,
         "vertices": opened.rules.get("vertices") if inserting else None,
     }
     if found := _open(opened, given):
         data, name = found
-        rules = with_columns(graph, rules, data, name, inserting)
+        rules = with_columns(graph, rules, data, name, weighed)
     elif rules.get("vertices") is None:
         return None
     else:
@@ -72,10 +75,10 @@ def read_batch(
     if not edges.shape[0]:
         return None
     if network and graph.undirected and not network.repeats:
-        edges = without_mirrors(context, edges, scratch / "mirrors", compare=inserting)
+        edges = without_mirrors(context, edges, scratch / "mirrors", compare=weighed)
     if edges.labels and not vertex_index(graph).labels:
         raise _other_ids(name, edges.labels, opened.input.name)
-    weights = survey_weights(context, edges) if inserting and edges.count else None
+    weights = survey_weights(context, edges) if weighed and edges.count else None
     if not edges.labels:
         return EdgeBatch(edges, vertex_index(graph).lists, weights)
     stage = context.admit(partial(_plan_matching, graph, edges.labels)).stage

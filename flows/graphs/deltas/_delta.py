@@ -40,7 +40,7 @@ _UNKNOWN = 0xFFFFFFFF
 class UpdateRequest:
     graph: Graph
     delete: EdgeBatch | None
-    insert: EdgeBatch | None
+    inserts: tuple[EdgeBatch, ...]  # only a graph that keeps repeats has more than one
     folder: Path  # the delta's
     scratch: Path
     most_new: int  # integer ids
@@ -60,11 +60,11 @@ class UpdateCounts(NamedTuple):
 
 
 def choices_of(change: UpdateRequest) -> list[Workload]:
-    graph, batches = change.graph, [each for each in (change.delete, change.insert) if each]
+    graph, batches = change.graph, [each for each in (change.delete, *change.inserts) if each]
     seeking = change.delete or graph.duplicates == "merge"
     edges = in_edges(graph).unweighted() if seeking else Adjacency(in_edges(graph).layers)
     known = max(sum(ids.shape[0] for ids, _ in batch.dictionary) for batch in batches)
-    weights = change.insert and change.insert.weights
+    weights = max((each.weights.dtype for each in change.inserts if each.weights), default=None)
     reading = 4 * max(batch.edges.overhead(0) for batch in batches)
     reading += sum(batch.edges.held for batch in batches)
 
@@ -74,7 +74,7 @@ def choices_of(change: UpdateRequest) -> list[Workload]:
         own = lookup_workload("update", graph.vertices, edges, keys, bool(weights))
         arrays = (
             *(Buffer("ids", (known,), "int64"), Buffer("numbers", (known,), "uint32")),
-            Buffer("weights", (keys if weights else 0,), weights.dtype if weights else "uint8"),
+            Buffer("weights", (keys if weights else 0,), weights or "uint8"),
             Buffer("headers", (2 * group_count(size) + 2,), "uint32"),
             Buffer("packed", (packed_bound(size),), "uint8"),
         )
@@ -115,8 +115,8 @@ def apply(change: UpdateRequest, engine: Engine) -> UpdateCounts:
             gone, hits = gone + count, hits + distinct
 
     earlier, layers, inserted = arrays(change.scratch / "inserted"), 0, 0
-    for keys, rows in numbering.pieces(change.insert, True) if change.insert else ():
-        assert change.insert
+    pieces = ((each, *piece) for each in change.inserts for piece in numbering.pieces(each, True))
+    for batch, keys, rows in pieces:
         finder.clear()
         if graph.duplicates == "merge":
             finder.find(keys := finder.distinct(keys))
@@ -126,13 +126,13 @@ def apply(change: UpdateRequest, engine: Engine) -> UpdateCounts:
             finder.sort(keys)
         weights, count = None, len(rows)
         if graph.weighted:
-            keys, weights = _sort_weighted(change.insert, rows, keys, finder, engine)
+            keys, weights = _sort_weighted(batch, rows, keys, finder, engine)
         else:
             keys, count = sifted(keys, 0)
         if len(keys):
             _pack(change, layers, keys, weights, numbering.vertices, engine)
             layers, inserted = layers + 1, inserted + count
-            if graph.duplicates == "merge" and rows.stop < change.insert.edges.count:
+            if graph.duplicates == "merge" and rows.stop < batch.edges.count:
                 earlier.save(keys)
     return UpdateCounts(
         inserted, gone, hits, numbering.save(), (layers, len(deleted), len(removals))

@@ -28,7 +28,15 @@ from ...spec import Data, GraphOptions, Number, Options, Whole, flow
 from .._graph_result import GraphResult
 from .._job import GraphJob
 from .._open_graph import OpenGraph, refuse_changes
-from ..deltas import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of, read_batch
+from ..deltas import (
+    NEW_ID_BYTES,
+    UpdateCounts,
+    UpdateRequest,
+    apply,
+    choices_of,
+    copies_left,
+    read_batch,
+)
 from ..engine import admit_engine, run_engine
 from ._compaction import write_base
 from ._weights import after_deleting, joined
@@ -44,7 +52,7 @@ class Delivery:
     snapshot: int  # the one that it expects the update to make
     batches: Mapping[str, str]  # for that snapshot to list, so no kill can leave them in doubt
     confirm: Callable[[], None]  # raises if a file is no longer as the flow found it
-    rows: Mapping[str, slice] = field(default_factory=dict)  # of `insert` or `delete`, if not all
+    rows: Mapping[str, slice] = field(default_factory=dict)  # of an edge list, if not all
 
 
 @flow("delete and insert edges in a graph store, as a new snapshot", reads="graph store")
@@ -53,6 +61,10 @@ def update(
     *,
     insert: Annotated[object, Data("an edge list", once=True)] = None,
     delete: Annotated[object, Data("an edge list, which goes first", once=True)] = None,
+    retract: Annotated[
+        object,
+        Data("an edge list, each row of which removes one copy", once=True, from_defaults=False),
+    ] = None,
     compact_at: Annotated[
         float,
         Number(
@@ -76,6 +88,9 @@ def update(
         An edge list, in any form that `import_graph` takes. A new id becomes a vertex.
     delete : path, array or frame, optional
         Another. Deleting an edge removes its repeats too, and leaves its ends as vertices.
+    retract : path, array or frame, optional
+        In place of `delete`, in a graph that keeps repeats: each row removes one copy of its edge,
+        with its weight. That undoes an earlier `insert` of those rows.
     compact_at : float, default=0.1
         Compact the snapshot once the changes since its base pass this share of the base's edges.
     **options
@@ -94,20 +109,27 @@ def update(
     >>> flows.update("web.zarr", insert=[(3, 4), (4, 1)], delete=[(1, 2)])
     graph of 4 vertices and 3 edges, at snapshot 1
     """
-    return update_once(data, insert, delete, compact_at, **options)
+    return update_once(data, insert, delete, retract, compact_at, **options)
 
 
 def update_once(
     data: object,
     insert: object,
     delete: object,
+    retract: object,
     compact_at: float,
     delivery: Delivery | None = None,
     **options: Unpack[GraphOptions],
 ) -> GraphResult:
     """`update`, for a user or for a batch flow, with arguments that its spec has checked."""
-    if insert is None and delete is None and options.get("vertices") is None:
-        raise InputError("update has nothing to do. Give --insert, --delete or --vertices.")
+    if all(each is None for each in (insert, delete, retract, options.get("vertices"))):
+        raise InputError(
+            "update has nothing to do. Give --insert, --delete, --retract or --vertices."
+        )
+    if delete is not None and retract is not None:
+        raise InputError(
+            "--delete and --retract could take the same copies. Give each its own update."
+        )
     with _InPlace("update", data, options) as job:
         context = job.context
         opened = job.opened
@@ -116,17 +138,27 @@ def update_once(
         delivery = delivery or Delivery(number, {f"{number} {BY_HAND}": ""}, lambda: None)
         if delivery.snapshot != number:
             raise OutputError(f"another run has just changed {job.input.name}. Run this again.")
-        removing = read_batch(
-            opened, delete, delivery.rows.get("delete", slice(None)), False, folder
-        )
-        adding = read_batch(opened, insert, delivery.rows.get("insert", slice(None)), True, folder)
+        role, given = ("delete", delete) if retract is None else ("retract", retract)
+        if role == "retract" and graph.duplicates != "keep":
+            raise InputError(
+                f"{job.input.name} merges repeats, so it cannot tell how often an edge came. Use "
+                "--delete, or import it with --duplicates keep."
+            )
+        removing = read_batch(opened, given, delivery.rows.get(role, slice(None)), role, folder)
+        rows = delivery.rows.get("insert", slice(None))
+        adding = read_batch(opened, insert, rows, "insert", folder)
+        left = copies_left(context, graph, removing) if removing and role == "retract" else None
         delivery.confirm()
         most_new = min(
             adding.edges.shape[0] if adding else 0, context.budget.host_room // 4 // NEW_ID_BYTES
         )
-        done = _apply(
-            opened, UpdateRequest(graph, removing, adding, folder, context.scratch, most_new)
-        )
+        inserts = tuple(filter(None, (left, adding)))
+        request = UpdateRequest(graph, removing, inserts, folder, context.scratch, most_new)
+        done = _apply(opened, request)
+        if role == "retract":  # the copies that were put back are no change
+            stayed = left.edges.count if left else 0
+            gone = done.deleted - stayed
+            done = done._replace(inserted=done.inserted - stayed, deleted=gone, hits=gone)
 
         listed = "added" if done.new_ids else None
         if (folder / "labels").is_dir():
@@ -208,7 +240,7 @@ def compact(
 
 def _apply(opened: OpenGraph, change: UpdateRequest) -> UpdateCounts:
     context = opened.context
-    if not (change.delete or change.insert):
+    if not (change.delete or change.inserts):
         context.start()
         return UpdateCounts(0, 0, 0, 0, (0, 0, 0))
     plan = admit_engine(context, choices_of(change), opened.base_of(in_edges(change.graph)))
