@@ -4,10 +4,9 @@ An edge is one uint64, `target << 32 | source`, so that sorting edges puts them 
 Sources are stored as gaps of one to four bytes, and every 512th edge is a restart point.
 """
 
-import numba
 import numpy as np
 
-from ._intrinsics import lean_kernel, shuffle_bytes, trailing_zeros, view_helper
+from ._intrinsics import lean_helper, lean_kernel, shuffle_bytes, trailing_zeros, view_helper
 
 ENCODING = "gap512"
 GROUP = 512  # edges
@@ -61,7 +60,8 @@ def pack(edges: np.ndarray, room: np.ndarray) -> tuple[np.ndarray, int]:
 def unpack(packed: np.ndarray, edges: int, rows: int, start: int, stop: int) -> np.ndarray:
     """Edges `start` to `stop` of a partition, as (source, target) rows."""
     out = np.empty((stop - start, 2), np.uint32)
-    _unpack(sections(packed, edges, rows), start, out)
+    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+    _unpack(sections(packed, edges, rows), start, out, gaps, bounds)
     return out
 
 
@@ -116,13 +116,13 @@ def decode_rows(parts: Sections, group: int, edges: int, bounds: np.ndarray) -> 
     return targets[first : first + count]
 
 
-@numba.njit(forceinline=True)
+@lean_helper
 def is_removed(mask: np.ndarray, group: int, edge: int) -> bool:
     place = GROUP * group + np.int64(edge)
     return len(mask) > 0 and mask[place >> 3] >> (place & 7) & 1 == 1
 
 
-@numba.njit(nogil=True, cache=True)
+@lean_kernel
 def decode_edges(
     parts: Sections, group: int, edges: int, bounds: np.ndarray, ends: np.ndarray
 ) -> int:
@@ -141,7 +141,7 @@ def decode_edges(
     return count
 
 
-@numba.njit(nogil=True, cache=True)
+@lean_kernel
 def _count_rows(edges: np.ndarray) -> int:
     rows = 1
     for index in range(1, len(edges)):
@@ -149,7 +149,7 @@ def _count_rows(edges: np.ndarray) -> int:
     return rows
 
 
-@numba.njit(nogil=True, cache=True)
+@lean_kernel
 def _pack(
     edges: np.ndarray,
     headers: np.ndarray,
@@ -178,9 +178,10 @@ def _pack(
     return at
 
 
-@numba.njit(nogil=True, cache=True)
-def _unpack(parts: Sections, start: int, out: np.ndarray) -> None:
-    gaps, bounds = np.empty(GROUP, np.uint32), np.empty(GROUP + 1, np.int64)
+@lean_kernel
+def _unpack(
+    parts: Sections, start: int, out: np.ndarray, gaps: np.ndarray, bounds: np.ndarray
+) -> None:
     stop = start + len(out)
     for group in range(start // GROUP, (stop + GROUP - 1) // GROUP):
         decode_gaps(parts, group, gaps)

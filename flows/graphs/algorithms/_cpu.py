@@ -13,6 +13,7 @@ from ....chunked.stores.graph import (
     decode_gaps,
     decode_rows,
     is_removed,
+    lean_helper,
     trailing_zeros,
 )
 
@@ -62,7 +63,7 @@ def _update_rows(
             totals[1, column] += stuck
 
 
-@numba.njit(forceinline=True)
+@lean_helper
 def _update_rank(
     ranks: np.ndarray, degree: float, scale: float, base: float, shares: np.ndarray, place: int
 ) -> tuple[float, float]:
@@ -112,7 +113,7 @@ def label_members(parents: np.ndarray, labels: np.ndarray) -> None:
         labels[vertex] = labels[_root(parents, vertex)]
 
 
-@numba.njit(forceinline=True)
+@lean_helper
 def _root(parents: np.ndarray, start: int) -> Any:
     vertex = np.uint32(start)
     while True:
@@ -124,7 +125,7 @@ def _root(parents: np.ndarray, start: int) -> Any:
         vertex = parent
 
 
-@numba.njit(forceinline=True)
+@lean_helper
 def _unite(parents: np.ndarray, first: Any, second: Any) -> None:
     one, other = _root(parents, first), _root(parents, second)
     while one != other:

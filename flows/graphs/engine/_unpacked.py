@@ -7,7 +7,6 @@ ahead can prefetch their values, and is half as quick again.
 from collections.abc import Sequence
 from functools import partial
 
-import numba
 import numpy as np
 
 from ....chunked.stores.graph import (
@@ -18,6 +17,7 @@ from ....chunked.stores.graph import (
     decode_gaps,
     decode_rows,
     is_removed,
+    lean_kernel,
     prefetch,
 )
 from ....clusters.device import Array, Pipeline
@@ -41,11 +41,14 @@ class UnpackedEdges:
         for partition, packed in blocks:
             self._own[partition] = partition.sections(packed), sources[start:]
             start += partition.edges
-        pipeline.apply(lambda partition, _: _unpack(*self._own[partition], partition.edges), blocks)
+        pipeline.apply(self._unpack, blocks)
 
     def adder(self, step: GimvStep, values: np.ndarray, sums: np.ndarray) -> partial[None]:
         """The kernel `multiply` for a step that adds single floats, weighted or not."""
         return partial(self._add, step.weights, values.reshape(-1), sums.reshape(-1))
+
+    def _unpack(self, partition: Partition, packed: np.ndarray) -> None:
+        _unpack_sources(*self._own[partition], partition.edges, np.empty(GROUP, np.uint32))
 
     def _add(
         self,
@@ -56,22 +59,23 @@ class UnpackedEdges:
         packed: np.ndarray,
     ) -> None:
         weights = packed[partition.nbytes :].view(weight_type) if weight_type else None
-        _add_rows(*self._own[partition], partition.edges, weights, values, sums)
+        bounds = np.empty(GROUP + 1, np.int64)
+        _add_rows(*self._own[partition], partition.edges, weights, values, sums, bounds)
 
 
-@numba.njit(nogil=True, cache=True)
-def _unpack(parts: Sections, sources: np.ndarray, edges: int) -> None:
-    gaps, planes, mask = np.empty(GROUP, np.uint32), parts[1], parts[4]
+@lean_kernel
+def _unpack_sources(parts: Sections, sources: np.ndarray, edges: int, gaps: np.ndarray) -> None:
+    planes, mask = parts[1], parts[4]
     for group in range(len(planes)):
         decode_gaps(parts, group, gaps)
         source, first = np.uint32(0), np.uint64(GROUP * group)
         for edge in range(np.uint64(min(GROUP, edges - GROUP * group))):
             starts = planes[group, np.uint64(32) + (edge >> np.uint64(5))] >> (edge & np.uint64(31))
             source = gaps[edge] if starts & np.uint64(1) else np.uint32(source + gaps[edge])
-            sources[first + edge] = REMOVED if is_removed(mask, group, edge) else source
+            sources[first + edge] = REMOVED if is_removed(mask, group, np.int64(edge)) else source
 
 
-@numba.njit(nogil=True, cache=True)
+@lean_kernel
 def _add_rows(
     parts: Sections,
     sources: np.ndarray,
@@ -79,8 +83,9 @@ def _add_rows(
     weights: np.ndarray | None,
     values: np.ndarray,
     sums: np.ndarray,
+    bounds: np.ndarray,
 ) -> None:
-    bounds, kind = np.empty(GROUP + 1, np.int64), values.dtype.type
+    kind = values.dtype.type
     first, last = parts[2][0], parts[2][-1]  # other threads' partitions may have these rows too
     for group in range(len(parts[0])):
         targets, start = decode_rows(parts, group, edges, bounds), GROUP * group
