@@ -11,11 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Flattened, NpyArray, Source, check_array, open_plain, zarr_attributes
+from ...arrays import (
+    Flattened,
+    NpyArray,
+    Source,
+    check_array,
+    open_plain,
+    open_zarr,
+    zarr_attributes,
+)
 from ...errors import InputError, OutcoreError, first_line
 from ...fs import is_remote, is_zarr, open_buffered, open_raw
 from ...stores import text_of
 from .._parts import top_of
+from ._deflated import Deflated, is_deflated
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
@@ -82,7 +91,7 @@ class Node:
         """The library's own object. Nothing stays open, so no file is left locked."""
         try:
             with ExitStack() as stack:
-                yield self._in_hdf5(stack) if self.hdf5 else self._in_zarr()
+                yield self._in_hdf5(stack) if self.hdf5 else open_zarr(self.root / self.name)
         except (OutcoreError, MemoryError):
             raise
         except Exception as error:  # each library and codec has its own types
@@ -99,14 +108,6 @@ class Node:
         if elsewhere or found.file.filename != file.filename:
             raise InputError(f"{self} keeps its values in other files. Name one of those.")
         return found
-
-    def _in_zarr(self) -> Any:
-        import zarr
-
-        path = self.root / self.name
-        if (path / ".zarray").is_file():
-            return zarr.open_array(str(path), mode="r")
-        return zarr.open(str(path), mode="r")
 
     def exists(self) -> bool:
         if ".." in self.name.split("/"):
@@ -162,7 +163,10 @@ class Node:
             if axis == 0 and not self.hdf5 and len(sizes) <= 2:
                 return open_plain(self.root / self.name)
             chunks = tuple(array.chunks or [1] * len(sizes))
-        return Flattened(self, sizes, chunks, stored.newbyteorder("="), axis)
+            deflated = self.hdf5 and _is_plain(array) and is_deflated(array)
+        return Flattened(
+            Deflated(self) if deflated else self, sizes, chunks, stored.newbyteorder("="), axis
+        )
 
 
 def _hdf5_dimensions(dataset: Any) -> list[str]:
@@ -177,6 +181,10 @@ def _raw_offset(dataset: Any) -> int | None:
 
     They are then read without h5py, which lets only one thread in at a time.
     """
-    plain = dataset.id.get_type() == import_module("h5py").h5t.py_create(dataset.dtype)
     whole = dataset.id.get_storage_size() == dataset.size * dataset.dtype.itemsize
-    return dataset.id.get_offset() if plain and whole else None
+    return dataset.id.get_offset() if _is_plain(dataset) and whole else None
+
+
+def _is_plain(dataset: Any) -> bool:
+    """Whether its values have the bits that NumPy gives them."""
+    return dataset.id.get_type() == import_module("h5py").h5t.py_create(dataset.dtype)
