@@ -1,5 +1,7 @@
 """Covariance of a wide Parquet file of float32, beside PyArrow and CuPy (or NumPy) by hand."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,7 +23,7 @@ def run(bench):
     check(result.to_numpy())
     seconds = []
     for way in by_tensor, by_columns:
-        taken, matrix = timed(f"by hand, {way.__name__}", lambda: way(bench, path), runs=2)  # noqa: B023
+        taken, matrix = timed(f"by hand, {way.__name__}", partial(way, bench, path), runs=2)
         check(matrix)
         seconds.append(taken)
     verdict(ours, min(seconds), "PyArrow and arrays by hand")
