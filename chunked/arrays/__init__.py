@@ -4,8 +4,9 @@ It may use `fs`.
 """
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
+from ._bfloat16 import Bfloat16, open_zarr
 from ._chunk_files import check_chunk, checksum_of, joined_checksum
-from ._codes import Bfloat16, Coding, coding_of
+from ._codes import Coding, coding_of
 from ._conventions import decoded
 from ._flattened import Flattened, Sliced
 from ._foreign_zarr import check_array, open_plain, zarr_attributes
@@ -40,11 +41,12 @@ from ._sources import (
 from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
 from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View, transposed
-from ._zarr import ChunkedArray, Index, save_array, unchecked
+from ._zarr import CHUNK_BYTES, ChunkedArray, Index, save_array, unchecked
 
 __all__ = [
     "BATCH_BYTES",
     "CHECKSUMS",
+    "CHUNK_BYTES",
     "COMPRESSED_CHUNK_BYTES",
     "MOST_COLUMNS",
     "Appender",
@@ -91,6 +93,7 @@ __all__ = [
     "markers_in",
     "numbers_among",
     "open_plain",
+    "open_zarr",
     "pooled",
     "read_all",
     "read_layout",

@@ -6,6 +6,7 @@ It may use every folder of `chunked` but `formats`.
 from ._annotations import Coordinate, Grid, Observations, labelled, text_of
 from ._concatenation import join_tables
 from ._contents import Stored, arrays_of, arrays_of_edges, arrays_of_graph, arrays_of_snapshot
+from ._lists import item_type, list_lengths, list_values
 from ._matrix import (
     Matrix,
     MatrixWriter,
@@ -15,6 +16,7 @@ from ._matrix import (
     common_dtype,
     finish_matrix,
     matrix_grids,
+    matrix_labels,
     matrix_observations,
     matrix_schema,
     matrix_source,
@@ -35,6 +37,7 @@ from ._table import (
     finish_table,
     table_columns,
     table_order,
+    table_rows,
     with_table_metadata,
     write_table,
 )
@@ -67,9 +70,13 @@ __all__ = [
     "finish_matrix",
     "finish_sparse_values",
     "finish_table",
+    "item_type",
     "join_tables",
     "labelled",
+    "list_lengths",
+    "list_values",
     "matrix_grids",
+    "matrix_labels",
     "matrix_observations",
     "matrix_schema",
     "matrix_source",
@@ -78,6 +85,7 @@ __all__ = [
     "row_labels",
     "table_columns",
     "table_order",
+    "table_rows",
     "text_of",
     "with_table_metadata",
     "with_values",

@@ -9,8 +9,12 @@ from tests.bench.harness import stage_times, timed
 
 
 def run(bench):
-    rows, columns = bench.pick((65_536, 32_768), (16_384, 4096), (2048, 512))
-    source, _ = sample(bench, rows, columns)
+    source, _ = sample(bench, *bench.pick((65_536, 32_768), (16_384, 4096), (2048, 512)))
+    measure(bench, source)
+
+
+def measure(bench, source, runs=2):
+    rows, columns = source.shape
     out, budget = bench.folder / "corr.zarr", bench.pick("8GiB", "1GiB", "16MiB")
     options = {"device": bench.device, "memory": budget, "gpu_memory": budget, "corr": True}
     seconds = {}
@@ -19,7 +23,7 @@ def run(bench):
             with stage_times() as progress:
                 options |= {"method": method, "progress": progress}
                 work = lambda options=options: flows.cov(source.path, out, **options)  # noqa: E731
-                seconds[method], result = timed(method, work, out, runs=2)
+                seconds[method], result = timed(method, work, out, runs=runs)
 
     source.read(last := np.empty((rows, 32), "float32"), 0, columns - 32)
     error = np.abs(result[-32:, -32:] - spearmanr(last).statistic).max()

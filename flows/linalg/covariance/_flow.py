@@ -10,7 +10,10 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from ....chunked import InputError
+from ....chunked import InputError, Matrix
+from ....chunked.formats import Dataset, is_sparse
+from ....chunked.stores import matrix_source
+from ...core import Context
 from ...job import Job
 from ...results import MatrixResult, TableResult
 from ...spec import (
@@ -30,7 +33,7 @@ from ...spec import (
 from ._against import with_others
 from ._driver import covariance
 from ._edges import EdgeRule
-from ._request import Request
+from ._request import CovRequest
 from ._samples import RowValues, samples_of
 from ._start import EarlierResult
 
@@ -42,9 +45,11 @@ def cov(
     *,
     corr: Annotated[bool, Switch("correlations instead")] = False,
     method: Annotated[
-        Literal["pearson", "spearman"], Choice("spearman correlates the ranks")
+        Literal["pearson", "spearman"], Choice("spearman correlates the ranks", from_defaults=False)
     ] = "pearson",
-    center: Annotated[bool, Switch("subtract the means (default: yes)", negatable=True)] = True,
+    center: Annotated[
+        bool, Switch("subtract the means (default: yes)", negatable=True, from_defaults=False)
+    ] = True,
     ddof: Annotated[int, Whole("divide by the rows less this")] = 1,
     variables: Annotated[
         Literal["columns", "rows"], Choice("the axis that holds the variables")
@@ -52,8 +57,12 @@ def cov(
     columns: Annotated[
         str | int | Sequence[str | int] | None, Names("use only these", "A,B")
     ] = None,
-    against: Annotated[Any, Data("pair each column with each of this input's", "OTHER")] = None,
-    weights: Annotated[Any, NameOrFile("the rows' weights: a column, or a file", "COL")] = None,
+    against: Annotated[
+        Any, Data("pair each column with each of this input's", "OTHER", from_defaults=False)
+    ] = None,
+    weights: Annotated[
+        Any, NameOrFile("the rows' weights: a column, or a file", "COL", from_defaults=False)
+    ] = None,
     halflife: Annotated[
         float | None,
         Number(
@@ -61,6 +70,7 @@ def cov(
             "N",
             accepts=lambda halflife: 0 < halflife < float("inf"),
             wanted="a number of rows above 0",
+            from_defaults=False,
         ),
     ] = None,
     shrinkage: Annotated[
@@ -70,6 +80,7 @@ def cov(
             "ledoit-wolf|oas|NUMBER",
             accepts=lambda weight: 0 <= weight <= 1,
             wanted="a number from 0 to 1",
+            from_defaults=False,
         ),
     ] = None,
     by: Annotated[Any, NameOrFile("a matrix for each class in this column, or file", "COL")] = None,
@@ -80,7 +91,12 @@ def cov(
         Literal["propagate", "drop", "pairwise"], Choice("what to do with missing values")
     ] = "propagate",
     min_periods: Annotated[
-        int | None, Whole("with --missing pairwise, NaN for a pair with fewer common rows", least=1)
+        int | None,
+        Whole(
+            "with --missing pairwise, NaN for a pair with fewer common rows",
+            least=1,
+            from_defaults=False,
+        ),
     ] = None,
     threshold: Annotated[
         float | None,
@@ -183,7 +199,7 @@ def cov(
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    request = Request(
+    request = CovRequest(
         corr=corr or method == "spearman",
         ddof=ddof,
         center=center,
@@ -210,11 +226,20 @@ def cov(
             job.depends_on((each.option, each.column, each.values, each.keys), each.path)
         other = None if against is None else job.open_matrix(against)
         context, by_rows = job.context, variables == "rows"
+        if not request.edges and columns is None and not other:
+            _check_space(context, job.input.data, by_rows, request)
         samples = samples_of(context, job.input, by_rows, columns, labels, weighing)
         if other:
             samples = with_others(context, job.input, samples, other, by_rows)
         facts = covariance(context, job.input, request, samples, context.store, earlier)
         return job.finish(TableResult if request.edges else MatrixResult, facts)
+
+
+def _check_space(context: Context, data: Dataset, by_rows: bool, request: CovRequest) -> None:
+    """A small sparse file may declare any size, so its result must fit before it is prepared."""
+    if isinstance(data, Matrix) and is_sparse(matrix_source(data)):
+        variables = data.shape[0 if by_rows else 1]
+        context.check_space(0, variables * variables * (request.dtype or data.dtype).itemsize)
 
 
 def _edge_rule(threshold: float | None, top: int | None, sign: str) -> EdgeRule | None:

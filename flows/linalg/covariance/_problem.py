@@ -15,9 +15,10 @@ from ._moments import Moments
 from ._pair_moments import join_pairs, pair_values
 from ._pair_store import PairStore
 from ._pairs import SecondPass, pair_moments
-from ._plan import CovPlan, RowPart, Shape
+from ._plan import CovPlan, RowPart
+from ._shape import Shape
 from ._start import EarlierResult
-from ._weights import Weights, WeightSum
+from ._weights import ClassWeights, WeightSum
 
 Tile = tuple[int, int]
 FLOAT64 = np.dtype("float64")
@@ -26,12 +27,11 @@ FLOAT64 = np.dtype("float64")
 @dataclass(frozen=True)
 class CovProblem:
     sources: tuple[Source, ...]  # each class's rows
-    weights: Weights | None
+    weights: ClassWeights | None
     shape: Shape
     measure: Measure
     plan: CovPlan
     layered: bool  # whether the result has an axis of classes
-    tensor: bool
     edges: EdgeRule | None
     earlier: EarlierResult | None
     store: Path  # for the variables' statistics
