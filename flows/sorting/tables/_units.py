@@ -50,7 +50,8 @@ class Units:
                 runs, merges = [], merges + 1
                 for group in groups:
                     runs.append(merge_into_run(sorter, group))
-                    self._remove(group)
+                    for path in paths_of(self.folder, chain(*group)):  # this task's own
+                        remove(path)
             (share,) = share_out(runs, 1)
             return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 
@@ -68,11 +69,6 @@ class Units:
         sorter = self._sorter(space)
         with sorter.with_cudf():
             return _write(sorter, share, output, number, writer, last, 0)
-
-    def _remove(self, runs: Sequence[Run]) -> None:
-        """Only for runs that this very task has made."""
-        for path in paths_of(self.folder, chain(*runs)):
-            remove(path)
 
     def _sorter(self, space: Workspace) -> Sorter:
         return Sorter(self.recipe, self.plan, self.folder, space)
