@@ -18,6 +18,7 @@ from ...clusters.device import pages
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage, power_of_two_below
 from ..core import Context
+from .ids import id_kernels
 
 _VERTEX_BYTES = 20  # a place, a label's offset, and its offset in the output
 _LEAST_CHUNK, _MOST_CHUNK = 4 << 10, 8 << 20
@@ -71,7 +72,7 @@ def _spell(plan: Spelling, column: Column, folder: Path, space: Workspace) -> Co
         offsets = load(labels.offsets, np.empty(labels.rows + 1, np.int64))
     else:
         offsets = np.arange(0, dtype.itemsize * (labels.rows + 1), dtype.itemsize)
-    _measure(offsets, places, starts := np.empty(len(places) + 1, np.int64))
+    id_kernels("cpu").measure(offsets, places, starts := np.empty(len(places) + 1, np.int64))
     values = new("values", int(starts[-1]) // dtype.itemsize, dtype)
     known, out, loaded = pages(plan.window, dense=True), pages(plan.window, dense=True), None
 
@@ -93,14 +94,6 @@ def _spell(plan: Spelling, column: Column, folder: Path, space: Workspace) -> Co
         return replace(labels, name=column.name, values=values)
     save(written := new("offsets", len(starts), starts.dtype), starts)
     return replace(labels, name=column.name, values=values, offsets=written)
-
-
-@numba.njit(nogil=True, cache=True)
-def _measure(offsets: np.ndarray, places: np.ndarray, starts: np.ndarray) -> None:
-    starts[0] = total = 0
-    for row in range(len(places)):
-        total += offsets[places[row] + 1] - offsets[places[row]]
-        starts[row + 1] = total
 
 
 @numba.njit(nogil=True, cache=True)

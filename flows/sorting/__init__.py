@@ -10,7 +10,7 @@ from ._flow import sort
 from ._grouping import group_rows, plain_labels
 from ._kernels import sort_kernels
 from ._permutations import invert, take
-from ._plan import SortPlan, plan_sorter, work_bytes
+from ._plan import SortPlan, work_bytes
 from ._records import Records, SortKey
 from .tables import order_rows
 
@@ -24,7 +24,6 @@ __all__ = [
     "invert",
     "order_rows",
     "plain_labels",
-    "plan_sorter",
     "sort",
     "sort_and_consume",
     "sort_batches",

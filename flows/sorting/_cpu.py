@@ -46,13 +46,11 @@ def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
 
 
 @numba.njit(nogil=True, cache=True)
-def distinct(values: np.ndarray, out: np.ndarray, starts: np.ndarray, work: np.ndarray) -> int:
+def distinct(values: np.ndarray, out: np.ndarray, work: np.ndarray) -> int:
     kept = 0
     for index in range(len(values)):
         if index == 0 or values[index] != values[index - 1]:
             out[kept] = values[index]
-            if len(starts):
-                starts[kept] = index
             kept += 1
     return kept
 

@@ -39,14 +39,14 @@ def gather(values: Array, positions: Array, out: Array) -> None:
     _kernel("gather", values)(blocks, _THREADS, values, positions, len(out), out)
 
 
-def distinct(values: Array, out: Array, starts: Array, work: Array) -> int:
+def distinct(values: Array, out: Array, work: Array) -> int:
     rows, blocks = len(values), radix_blocks(len(values))
     table = work[256 : table_bytes(rows)].view(np.uint32)
     total, counts, spread = table[:1], table[256:], (values, rows, ceil_div(rows, blocks))
     _kernel("count_distinct", values, False)(blocks, _THREADS, *spread, counts)
     _kernel("scan_counts", values, False)(1, _THREADS, counts, blocks, total)
     keep = _kernel("keep_distinct", values, False)
-    keep(blocks, _THREADS, *spread, counts, out, starts, len(starts))
+    keep(blocks, _THREADS, *spread, counts, out)
     return int(total.get()[0])
 
 

@@ -24,11 +24,8 @@ class SortKernels(Protocol):
     def gather(self, values: Array, positions: Array, out: Array) -> None:
         """Put `values[positions]` in `out`."""
 
-    def distinct(self, values: Array, out: Array, starts: Array, work: Array) -> int:
-        """Put each of the sorted integers once in `out`, and return how many there are.
-
-        Unless the uint32 `starts` is empty, it gets the place where each first appears.
-        """
+    def distinct(self, values: Array, out: Array, work: Array) -> int:
+        """Put each of the sorted integers once in `out`, and return how many there are."""
         ...
 
 

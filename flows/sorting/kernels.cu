@@ -188,8 +188,7 @@ extern "C" __global__ void count_distinct(const Word* values, Index count, Index
 }
 
 extern "C" __global__ void keep_distinct(const Word* values, Index count, Index span,
-                                         const unsigned* counts, Word* out, unsigned* starts,
-                                         Index with_starts) {
+                                         const unsigned* counts, Word* out) {
     const Index stop = min(count, (blockIdx.x + 1) * span);
     unsigned next = counts[blockIdx.x], total;
     for (Index start = blockIdx.x * span; start < stop; start += THREADS) {
@@ -197,7 +196,6 @@ extern "C" __global__ void keep_distinct(const Word* values, Index count, Index 
         const bool first = is_first(values, i, stop);
         const unsigned place = next + scan_block(first, &total);
         if (first) out[place] = values[i];
-        if (first && with_starts) starts[place] = i;
         next += total;
     }
 }

@@ -108,7 +108,7 @@ class _Packer:
             if self.merge:  # with the key before it, which an earlier batch has kept
                 before = min(start, 1)
                 some, keys = keys[start - before : stop], done.spare[0]
-                start, stop = before, sorter.distinct(some, keys, headers[:0], space.arrays["work"])
+                start, stop = before, sorter.distinct(some, keys, space.arrays["work"])
 
             def key_at(place: int) -> int:
                 return int(keys[place if order is None else int(order[place])])

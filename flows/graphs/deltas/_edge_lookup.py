@@ -71,9 +71,7 @@ class EdgeFinder:
     def distinct(self, keys: Array) -> Array:
         spare, work = self._arrays["spare"][: len(keys)], self._arrays["work"]
         spare[...] = self.sort(keys)
-        return keys[
-            : self._sorter.distinct(spare, keys, self._arrays["counts"][:0].view("uint32"), work)
-        ]
+        return keys[: self._sorter.distinct(spare, keys, work)]
 
     def sort(self, values: Array) -> Array:
         spare = self._arrays["spare"][: len(values)]

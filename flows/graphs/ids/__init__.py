@@ -6,6 +6,7 @@ It uses `sorting` and `core`.
 """
 
 from ._arrays import Ids
+from ._kernels import id_kernels
 from ._merge import Census, merge_dictionaries
 from ._plan import TablePlan, plan_table
 from ._table import Dictionary, IdTable
@@ -19,6 +20,7 @@ __all__ = [
     "TablePlan",
     "as_ids",
     "describe_ids",
+    "id_kernels",
     "id_type",
     "is_bytes",
     "merge_dictionaries",

@@ -75,10 +75,7 @@ def test_distinct(device, dtype):
     kernels, xp = import_module(f"outcore.flows.sorting._{device}"), array_module(device)
     for rows in (1, 257, 200_001):
         values = np.sort(awkward(dtype, rows))
-        out, starts = xp.empty(rows, dtype), xp.empty(rows, "uint32")
+        out = xp.empty(rows, dtype)
         work = xp.empty(work_bytes(device, rows, alone=True), "uint8")
-        count = kernels.distinct(xp.array(values), out, starts, work)
-        for found, expected in zip(
-            (out, starts), np.unique(values, return_index=True), strict=True
-        ):
-            np.testing.assert_array_equal(to_host(found[:count]), expected)
+        count = kernels.distinct(xp.array(values), out, work)
+        np.testing.assert_array_equal(to_host(out[:count]), np.unique(values))
