@@ -17,7 +17,7 @@ from ._cell_parsers import (
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
 from ._entries import Dense, Entries, SparseEntries, as_edges, is_sparse
-from ._file_format import Block, FileFormat
+from ._file_format import EncodedBlock, FileFormat
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
@@ -37,9 +37,9 @@ from ._time_text import formatted_times, parse_times
 __all__ = [
     "NULLS",
     "NUMBER_TYPES",
-    "Block",
     "Dataset",
     "Dense",
+    "EncodedBlock",
     "Entries",
     "FileFormat",
     "Filter",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 
-class Block(NamedTuple):
+class EncodedBlock(NamedTuple):
     data: Any  # bytes, or a buffer
     note: Any = None  # made of plain values, so that a journal can hold it
     escaped: bool = False  # whether any text had to be
@@ -26,7 +26,7 @@ class FileFormat(ABC):
     schema: pa.Schema
 
     @abstractmethod
-    def encode(self, table: pa.Table) -> Block: ...
+    def encode(self, table: pa.Table) -> EncodedBlock: ...
 
     def header(self) -> bytes:
         return b""

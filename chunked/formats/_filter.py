@@ -18,7 +18,7 @@ from ._conditions import Condition
 
 
 @dataclass(frozen=True)
-class Spelling:
+class TextSpelling:
     """How a text file writes its values, for the columns that reach a filter as text."""
 
     nulls: tuple[str, ...] = NULLS  # among numbers
@@ -35,7 +35,7 @@ class Filter:
     schema: pa.Schema  # the columns that it looks at
     conditions: tuple[Condition, ...]
     expressions: tuple[Any, ...]  # PyArrow's
-    spelling: Spelling | None = None  # for a text file
+    spelling: TextSpelling | None = None  # for a text file
 
     @classmethod
     def of(
@@ -43,7 +43,7 @@ class Filter:
         name: str,
         schema: pa.Schema,
         where: Sequence[Condition | bytes],
-        spelling: Spelling | None = None,
+        spelling: TextSpelling | None = None,
     ) -> "Filter":
         """Raises `InputError` for a condition that does not suit a table of this schema."""
         conditions = [_named(each, name, schema) for each in where if isinstance(each, Condition)]
@@ -109,7 +109,7 @@ class Filter:
 
     def _typed(self, name: str, values: pa.Array, kind: pa.DataType) -> pa.Array:
         """The values as `kind`. A flow may read a text file's column as it likes, or as text."""
-        spelling = self.spelling or Spelling()
+        spelling = self.spelling or TextSpelling()
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         if is_text(kind):

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..stores import Matrix, Observations, Table, matrix_observations, matrix_source, with_values
 from ._conversion import Conversion
 from ._entries import Entries, is_sparse
-from ._filter import Filter, Spelling
+from ._filter import Filter, TextSpelling
 from ._open import Dataset
 from ._options import TextOptions
 from ._table_stream import TableStream
@@ -50,7 +50,7 @@ def _filtered(name: str, data: Dataset, options: TextOptions) -> Dataset:
     spelling = None
     if isinstance(data, TextFile):
         formats = {column: given.format for column, given in data.given.items()}
-        spelling = Spelling(data.nulls, options.na_values or (), data.dialect.decimal, formats)
+        spelling = TextSpelling(data.nulls, options.na_values or (), data.dialect.decimal, formats)
     elif isinstance(data, Table):
         data = TableStream.of(data)
     elif not isinstance(data, TypedStream):

@@ -11,7 +11,7 @@ from fastcrc.crc32 import iscsi as crc32c
 from ..arrays import checksum_of, joined_checksum
 from ..errors import lost_work
 from ..fs import draft_of, naming, open_raw, settle, start_flushing
-from ._file_format import Block, FileFormat, Placed
+from ._file_format import EncodedBlock, FileFormat, Placed
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Written:
             raise lost_work(self.path)
 
 
-class Place(NamedTuple):
+class Landing(NamedTuple):
     """Where some bytes belong. Any thread may put them there."""
 
     draft: Path
@@ -51,7 +51,7 @@ class Place(NamedTuple):
         with open_raw(source.path) as file:
             offset = file.seek(span.start)
             while offset < span.stop and (data := file.read(min(room, span.stop - offset))):
-                Place(self.draft, self.offset + offset).write(data)
+                Landing(self.draft, self.offset + offset).write(data)
                 offset += len(data)
 
 
@@ -70,10 +70,10 @@ class TableFile:
             self._draft.touch()
         self._append(format.header() if whole else b"")
 
-    def place_of(self, block: Block, checksum: int) -> Place:
+    def place_of(self, block: EncodedBlock, checksum: int) -> Landing:
         return self._reserve(len(block.data), checksum, [(0, block.note)], block.escaped)
 
-    def place_of_all(self, blocks: Written) -> Place:
+    def place_of_all(self, blocks: Written) -> Landing:
         return self._reserve(blocks.chunk_bytes, blocks.checksum, blocks.blocks, blocks.escaped)
 
     def end(self) -> None:
@@ -91,10 +91,12 @@ class TableFile:
     def discard(self) -> None:
         self._draft.unlink(missing_ok=True)
 
-    def _reserve(self, size: int, checksum: int, blocks: Sequence[Placed], escaped: bool) -> Place:
+    def _reserve(
+        self, size: int, checksum: int, blocks: Sequence[Placed], escaped: bool
+    ) -> Landing:
         if self._blocks and blocks:
             self._append(self._format.after(self._blocks[-1][1]))
-        place = Place(self._draft, self.size)
+        place = Landing(self._draft, self.size)
         self._blocks += ((self.size + offset, note) for offset, note in blocks)
         self._checksum = joined_checksum(self._checksum, checksum, size)
         self.size, self._escaped = self.size + size, self._escaped or escaped
@@ -102,5 +104,5 @@ class TableFile:
 
     def _append(self, data: bytes) -> None:
         if data:
-            Place(self._draft, self.size).write(data)
+            Landing(self._draft, self.size).write(data)
             self.size, self._checksum = self.size + len(data), crc32c(data, self._checksum)

@@ -19,7 +19,7 @@ from ..columns import leaves_of
 from ..errors import BudgetError, InputError, first_line
 from ._card_types import decoded_on_card
 from ._stream import Stream, gathered
-from .parquet import ParquetFiles, ParquetFormat, Part, opened, pages_are_sound
+from .parquet import ParquetFiles, ParquetFormat, ParquetPart, opened, pages_are_sound
 
 try:
     plc: Any = import_module("pylibcudf")
@@ -96,7 +96,7 @@ class Card:
                         self.from_arrow(b) for _, b in piece.only([own]).marked(nbytes, mark)
                     )
 
-    def _decoded(self, part: Part, files: ParquetFiles, nbytes: int) -> Iterator[Any]:
+    def _decoded(self, part: ParquetPart, files: ParquetFiles, nbytes: int) -> Iterator[Any]:
         """The part's rows, or as many of them as cuDF can give."""
         parquet, names = plc.io.parquet, files.schema.names
         builder = parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([str(part.path)]))

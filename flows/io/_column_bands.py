@@ -13,7 +13,7 @@ import numpy as np
 
 from ...chunked.arrays import CHUNK_BYTES, ChunkedArray, Joined, ceil_div, spans
 from ...chunked.formats import gathered
-from ...chunked.formats.parquet import ParquetFiles, Part
+from ...chunked.formats.parquet import ParquetFiles, ParquetPart
 from ...chunked.stores import as_floats, common_dtype
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
@@ -29,17 +29,17 @@ _UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Stripe:
     """Some row groups of one part, which become one array with a chunk column for each band."""
 
-    part: Part
+    part: ParquetPart
     array: ChunkedArray
 
 
 @dataclass(frozen=True)
 class _BandPlan:
-    units: list[Sequence[tuple[_Piece, Sequence[range]]]]  # for each thread's turn, some bands
-    pieces: list[_Piece]
+    units: list[Sequence[tuple[_Stripe, Sequence[range]]]]  # for each thread's turn, some bands
+    pieces: list[_Stripe]
     threads: int
     stages: tuple[Stage]
 
@@ -91,7 +91,7 @@ def _plan_bands(
         for groups in gathered(filled, part.group_rows.__getitem__, _UNIT_BYTES // (8 * width)):
             own, path = part._replace(groups=groups), folder / str(len(pieces))
             chunks = ceil_div(own.rows, ceil_div(own.rows, tallest)), width
-            pieces.append(_Piece(own, ChunkedArray.new(path, (own.rows, columns), chunks, dtype)))
+            pieces.append(_Stripe(own, ChunkedArray.new(path, (own.rows, columns), chunks, dtype)))
     turns, bands = [], [range(*span) for span in spans(0, columns, width)]
     for piece in pieces:
         count = ceil_div(8 * piece.array.shape[0] * columns, _UNIT_BYTES)
@@ -108,14 +108,14 @@ def _plan_bands(
 
 def _copy_unit(
     files: ParquetFiles,
-    turns: Sequence[tuple[_Piece, Sequence[range]]],
+    turns: Sequence[tuple[_Stripe, Sequence[range]]],
     threads: int,
     space: Workspace,
 ) -> None:
     in_lanes(lambda turn, tell: _copy_bands(files, *turn, tell), turns, threads, space)
 
 
-def _copy_bands(files: ParquetFiles, piece: _Piece, bands: Sequence[range], tell: Tell) -> None:
+def _copy_bands(files: ParquetFiles, piece: _Stripe, bands: Sequence[range], tell: Tell) -> None:
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
     for band, first, batch in files.by_columns(piece.part, bands, height):

@@ -39,7 +39,7 @@ class _StorePlan:
     stages: tuple[Stage]
 
 
-class _Share(NamedTuple):
+class _PieceToStore(NamedTuple):
     """A piece of the input, and where it goes."""
 
     rows: Rows
@@ -119,7 +119,9 @@ def _read_pieces(
     (stage,), schemas, waiting = plan.stages, {}, list(range(len(pieces)))
     while waiting:
         name = context.journal.next_name("read")
-        own = [_Share(pieces[n], paths[n], context.checkpoints(f"{name}-{n}")) for n in waiting]
+        own = [
+            _PieceToStore(pieces[n], paths[n], context.checkpoints(f"{name}-{n}")) for n in waiting
+        ]
         dealt = filter(None, shares(own, stage.units))
         units = [partial(_read_shares, some, plan.decoding, new_writer) for some in dealt]
         states = (state for unit in context.run(stage, units) for state in unit)
@@ -135,11 +137,11 @@ def _read_pieces(
 
 
 def _read_shares(
-    some: Sequence[_Share], decoding: Decoding, new_writer: NewWriter, space: Workspace
+    some: Sequence[_PieceToStore], decoding: Decoding, new_writer: NewWriter, space: Workspace
 ) -> list[_ReadState]:
     lanes = min(len(some), decoding.threads)
 
-    def read(share: _Share, tell: Tell) -> _ReadState:
+    def read(share: _PieceToStore, tell: Tell) -> _ReadState:
         rows, path, checkpoints = share
         if isinstance(rows, Stream):
             rows = replace(rows, threads=decoding.threads // lanes)

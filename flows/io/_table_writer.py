@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ...chunked.arrays import ceil_div, spans
 from ...chunked.formats import (
-    Block,
+    EncodedBlock,
     FileFormat,
     OutputOptions,
     TableFile,
@@ -140,7 +140,7 @@ class UnitWriter:
             place.write(block.data)
         return sum(len(block.data) for _, block, _ in blocks)
 
-    def _encoded(self, rows: Rows) -> Iterator[tuple[str, Block]]:
+    def _encoded(self, rows: Rows) -> Iterator[tuple[str, EncodedBlock]]:
         """Blocks, each with the folder of its partition."""
         if isinstance(rows, pa.Buffer):
             yield "", block_of(rows)

@@ -169,6 +169,7 @@ def test_a_store_is_never_replaced_and_a_file_only_when_asked(place, three):
 @pytest.mark.parametrize("out", ["out.zarr", "out/"])
 def test_half_a_commit_never_opens(out, inputs, place, three, monkeypatch):
     copy, paths = _s3.S3Path.copy_to, (f"{inputs}/keys.npy", f"{place}/{out}")
+    three = three | ({"part_size": "1MB"} if out == "out/" else {})
 
     def dying(source, target):
         if target.name == "part-00000.parquet" or target == place / out / "zarr.json":

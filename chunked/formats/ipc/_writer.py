@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns import Categories, recast, value_type, with_leaves
-from .._file_format import Block, FileFormat, Placed
+from .._file_format import EncodedBlock, FileFormat, Placed
 
 _END_OF_STREAM = 8  # bytes, between the last batch and the footer
 _TAIL = 10  # bytes after the footer: its length, and the magic number
@@ -30,11 +30,11 @@ class ArrowFormat(FileFormat):
         file = self._file_of([self._no_rows])
         return file[: _entries(file)[0]["offset"][0]].to_pybytes()
 
-    def encode(self, table: pa.Table) -> Block:
+    def encode(self, table: pa.Table) -> EncodedBlock:
         columns = (column.combine_chunks() for column in table.columns)
         file = self._file_of([self._conformed(list(columns))])
         ((start, metadata, _, body),) = _entries(file)[0].tolist()
-        return Block(file[start : start + metadata + body], (metadata, body))
+        return EncodedBlock(file[start : start + metadata + body], (metadata, body))
 
     def trailer(self, blocks: Sequence[Placed]) -> bytes:
         """That of a file of as many empty batches, with our own in their place."""

@@ -6,14 +6,14 @@ It may use all that `formats` has and uses, but not `text`.
 from ._checksums import pages_are_sound
 from ._file import opened, spelled
 from ._footers import block_of
-from ._reader import ParquetFiles, Part
+from ._reader import ParquetFiles, ParquetPart
 from ._row_groups import RowGroups
 from ._writer import ParquetFormat
 
 __all__ = [
     "ParquetFiles",
     "ParquetFormat",
-    "Part",
+    "ParquetPart",
     "RowGroups",
     "block_of",
     "opened",

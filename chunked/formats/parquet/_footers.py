@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...fs import MAKER
-from .._file_format import Block, Placed
+from .._file_format import EncodedBlock, Placed
 from ._thrift import Cursor, list_of_structs, natural, varint
 
 MAGIC = b"PAR1"
@@ -19,7 +19,7 @@ _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk. Those after it locate page
 _PAGE_OFFSETS = 9, 10, 11, 14  # ColumnMetaData
 
 
-class _RowGroups(NamedTuple):
+class _GroupsNote(NamedTuple):
     """Their part of a footer, cut at each offset."""
 
     groups: int
@@ -28,7 +28,7 @@ class _RowGroups(NamedTuple):
     offsets: list[int]  # from the start of their block
 
 
-def block_of(file: Any) -> Block:
+def block_of(file: Any) -> EncodedBlock:
     """The pages of a whole Parquet file in memory, with a note of its row groups."""
     whole = memoryview(file).cast("B")
     pages_end = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
@@ -48,8 +48,8 @@ def block_of(file: Any) -> Block:
                         offsets.append(offset - len(MAGIC))
                     done = cursor.place
             between[-1] += cursor.data[done : cursor.place]
-            note = _RowGroups(groups, rows, between, offsets)
-            return Block(whole[len(MAGIC) : pages_end], note)
+            note = _GroupsNote(groups, rows, between, offsets)
+            return EncodedBlock(whole[len(MAGIC) : pages_end], note)
     raise ValueError("this Parquet footer has no row groups")
 
 
@@ -117,6 +117,6 @@ def trailer_of(empty: bytes, blocks: Sequence[Placed]) -> bytes:
     return footer + len(footer).to_bytes(4, "little") + MAGIC
 
 
-def _moved(groups: _RowGroups, start: int) -> bytes:
+def _moved(groups: _GroupsNote, start: int) -> bytes:
     offsets = [*(natural(start + offset) for offset in groups.offsets), b""]
     return b"".join(map(bytes.__add__, groups.between, offsets))

@@ -38,7 +38,7 @@ _LARGE_FOOTER = 16 << 20
 _BAND = 8  # columns
 
 
-class Part(NamedTuple):
+class ParquetPart(NamedTuple):
     """One file, and which of its row groups are read."""
 
     path: Path
@@ -56,7 +56,7 @@ class Part(NamedTuple):
 class ParquetFiles(TypedStream):
     """One or more Parquet files as a stream. Threads and pieces each take whole row groups."""
 
-    parts: Sequence[Part]
+    parts: Sequence[ParquetPart]
     sizes: Sizes
     largest_group: int  # rows
     lost_orders: frozenset[str] = frozenset()  # ordered categories that a part has as plain values
@@ -71,7 +71,7 @@ class ParquetFiles(TypedStream):
         """
         first, schema, sizes, notices = None, None, Sizes(), []
         ordered, lost, held = set[str](), set[str](), Counter[str]()
-        parts, ranges = PackedList[Part](), PackedList[Any]()
+        parts, ranges = PackedList[ParquetPart](), PackedList[Any]()
         empty, int96 = PackedList[tuple[int, Path, Keys]](), PackedList[tuple[Path, list[str]]]()
         for path, own in zip(paths, keys, strict=True):
             with opened(path) as file:
@@ -89,7 +89,9 @@ class ParquetFiles(TypedStream):
                 sizes.add(file, found)
                 groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
                 own = {name: value for name, value in own.items() if name not in found.names}
-                parts.append(Part(path, own, tuple(g.num_rows for g in groups), range(len(groups))))
+                parts.append(
+                    ParquetPart(path, own, tuple(g.num_rows for g in groups), range(len(groups)))
+                )
                 notices = notices or [*_doubts_of_footer(path, parsed_footer_bytes(file), groups)]
         if schema is None:
             _, path, own = max(empty, key=lambda each: each[0])
@@ -125,13 +127,13 @@ class ParquetFiles(TypedStream):
         changed = {*self.int96, *(self.conversion.changes if self.conversion else ())}
         unchanged = set(where.schema.names) - changed
 
-        def narrowed(part: Part) -> Part:
+        def narrowed(part: ParquetPart) -> ParquetPart:
             kept = groups_to_read(part.path, part.keys, where, unchanged)
             return part if kept is None else part._replace(groups=sorted(kept & set(part.groups)))
 
         return super().filtered(where).only(map(narrowed, self.parts))
 
-    def only(self, parts: Iterable[Part]) -> "ParquetFiles":
+    def only(self, parts: Iterable[ParquetPart]) -> "ParquetFiles":
         parts = PackedList(parts)
         rows = None if self.where else sum(part.rows for part in parts)
         return replace(self, parts=parts, paths=PackedList(p.path for p in parts), rows=rows)
@@ -183,7 +185,7 @@ class ParquetFiles(TypedStream):
         share = max(1, nbytes // (self.threads * self.row_bytes))
 
         def read(
-            number: int, part: Part, footer: Any, groups: range, nbytes: int
+            number: int, part: ParquetPart, footer: Any, groups: range, nbytes: int
         ) -> Iterator[tuple[Any, pa.RecordBatch]]:
             above = sum(part.group_rows[: groups.start])
             batches = self._decoded(part, footer, groups, nbytes)
@@ -203,7 +205,7 @@ class ParquetFiles(TypedStream):
         return read_ahead(readers(), self.threads, nbytes)
 
     def by_columns(
-        self, part: Part, bands: Iterable[range], rows: int
+        self, part: ParquetPart, bands: Iterable[range], rows: int
     ) -> Iterator[tuple[range, int, pa.RecordBatch]]:
         """Each band of columns in turn, down a part's row groups, with its row among them."""
         above = sum(part.group_rows[: part.groups[0]])
@@ -215,7 +217,7 @@ class ParquetFiles(TypedStream):
                     yield band, row, own._completed(batch, part, above + row)
 
     def _decoded(
-        self, part: Part, footer: Any, groups: range, nbytes: int
+        self, part: ParquetPart, footer: Any, groups: range, nbytes: int
     ) -> Iterator[pa.RecordBatch]:
         rows = max(1, nbytes // max(self.row_bytes, 8 * len(self.stored)))
         repeated = _repeated_text(footer, groups, self.stored)
@@ -230,7 +232,7 @@ class ParquetFiles(TypedStream):
                 for batch in file.iter_batches(rows, some, self.stored.names, use_threads=False):
                     yield from _cut_by_text(batch, nbytes)
 
-    def _completed(self, batch: pa.RecordBatch, part: Part, row: int) -> pa.RecordBatch:
+    def _completed(self, batch: pa.RecordBatch, part: ParquetPart, row: int) -> pa.RecordBatch:
         return self.finished(batch, part.path, part.keys, part.labels and part.labels[row:])
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...columns import is_number, is_text, leaves_of, to_numpy, without_views
-from .._file_format import Block, FileFormat, Placed
+from .._file_format import EncodedBlock, FileFormat, Placed
 from ._completion import completed
 from ._footers import MAGIC, block_of, trailer_of
 
@@ -31,7 +31,7 @@ class ParquetFormat(FileFormat):
     def header(self) -> bytes:
         return MAGIC
 
-    def encode(self, table: pa.Table) -> Block:
+    def encode(self, table: pa.Table) -> EncodedBlock:
         return block_of(self.file_of(table))
 
     def trailer(self, blocks: Sequence[Placed]) -> bytes:

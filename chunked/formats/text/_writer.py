@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns import bytes_of, computed, matches, null_where, replaced
-from .._file_format import Block, FileFormat, Placed
+from .._file_format import EncodedBlock, FileFormat, Placed
 from ._joining import joined
 from ._spelling import TEXT, as_cells, as_json, objects, text_of, with_replaced
 
@@ -44,7 +44,7 @@ class CsvFormat(FileFormat):
         cells = _quoted(names if self.style.raw_text else _escaped(names))
         return bytes(_compressed(",".join(cells.to_pylist()).encode() + b"\n", self.compression))
 
-    def encode(self, table: pa.Table) -> Block:
+    def encode(self, table: pa.Table) -> EncodedBlock:
         names, raw = self.schema.names, self.style.raw_text
         plain = list(map(as_cells, names, (column.combine_chunks() for column in table.columns)))
         columns = [_escaped(each) if each.type == TEXT and not raw else each for each in plain]
@@ -54,7 +54,7 @@ class CsvFormat(FileFormat):
         ends_in_nulls = bool(len(table)) and not any(each[-1:].drop_null() for each in columns)
         columns = [each[:-1] for each in columns] if ends_in_nulls else columns
         text = _lines(columns, [name in self.style.numerals for name in names])
-        return Block(_compressed(text, self.compression), ends_in_nulls, escaped)
+        return EncodedBlock(_compressed(text, self.compression), ends_in_nulls, escaped)
 
     def after(self, note: bool) -> bytes:
         return self._null_row(b"") if note else b""
@@ -76,10 +76,10 @@ class JsonFormat(FileFormat):
     def header(self) -> bytes:
         return bytes(_compressed(b"", self.compression))  # or a file with no rows would be damaged
 
-    def encode(self, table: pa.Table) -> Block:
+    def encode(self, table: pa.Table) -> EncodedBlock:
         names, columns = self.schema.names, (column.combine_chunks() for column in table.columns)
         lines = objects(names, list(map(as_json, names, columns)), len(table), "\n")
-        return Block(_compressed(text_of(lines), self.compression))
+        return EncodedBlock(_compressed(text_of(lines), self.compression))
 
 
 def unescaped(cells: pa.Array) -> pa.Array:
