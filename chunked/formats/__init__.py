@@ -17,7 +17,7 @@ from ._cell_parsers import (
 )
 from ._cells import NULLS, NUMBER_TYPES, is_figure, is_numeral, mostly_figures
 from ._entries import Dense, Entries, SparseEntries, as_edges, is_sparse
-from ._file_format import Block, FileFormat
+from ._file_format import EncodedBlock, FileFormat
 from ._filter import Filter
 from ._given_types import GivenType
 from ._identity import content_digest, identity, portable_identity
@@ -25,7 +25,7 @@ from ._npz import SparseNpz
 from ._open import Dataset, bytes_at, first_file, open_dataset
 from ._options import TextOptions
 from ._output_formats import OutputOptions
-from ._overrides import as_declared
+from ._overrides import as_declared, without_header
 from ._partitions import partitions
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, gathered, past_rows
@@ -37,9 +37,9 @@ from ._time_text import formatted_times, parse_times
 __all__ = [
     "NULLS",
     "NUMBER_TYPES",
-    "Block",
     "Dataset",
     "Dense",
+    "EncodedBlock",
     "Entries",
     "FileFormat",
     "Filter",
@@ -88,4 +88,5 @@ __all__ = [
     "whole_numbers",
     "with_point",
     "without",
+    "without_header",
 ]

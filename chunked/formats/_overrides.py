@@ -10,18 +10,23 @@ from ..errors import InputError
 from ..stores import Matrix, Observations, Table, matrix_observations, matrix_source, with_values
 from ._conversion import Conversion
 from ._entries import Entries, is_sparse
-from ._filter import Filter, Spelling
+from ._filter import Filter, TextSpelling
 from ._open import Dataset
 from ._options import TextOptions
 from ._table_stream import TableStream
 from ._typed import TypedStream
-from .text import TextFile
+from .text import TextFile, open_text
 
 
 def as_declared(name: str, data: Dataset, options: TextOptions) -> Dataset:
     if options.types or options.na_values:
         data = _converted(name, data, options)
     return _filtered(name, data, options) if options.where else data
+
+
+def without_header(name: str, text: TextFile, options: TextOptions) -> Dataset:
+    """The same files, opened again with their first row as data."""
+    return as_declared(name, open_text(text.paths, replace(options, header=False)), options)
 
 
 def _converted(name: str, data: Dataset, options: TextOptions) -> Dataset:
@@ -45,7 +50,7 @@ def _filtered(name: str, data: Dataset, options: TextOptions) -> Dataset:
     spelling = None
     if isinstance(data, TextFile):
         formats = {column: given.format for column, given in data.given.items()}
-        spelling = Spelling(data.nulls, options.na_values or (), data.dialect.decimal, formats)
+        spelling = TextSpelling(data.nulls, options.na_values or (), data.dialect.decimal, formats)
     elif isinstance(data, Table):
         data = TableStream.of(data)
     elif not isinstance(data, TypedStream):

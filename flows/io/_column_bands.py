@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked.arrays import ChunkedArray, Joined, ceil_div, spans
+from ...chunked.arrays import CHUNK_BYTES, ChunkedArray, Joined, ceil_div, spans
 from ...chunked.formats import gathered
-from ...chunked.formats.parquet import ParquetFiles, Part
+from ...chunked.formats.parquet import ParquetFiles, ParquetPart
 from ...chunked.stores import as_floats, common_dtype
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Stage, shares
@@ -21,25 +21,25 @@ from ..core import Context
 from ._lanes import Tell, in_lanes
 
 _WIDE = 512  # columns, beyond which whole rows are never read
-_WIDEST, _NARROW = 64, 16  # columns in a band: at the most, and before threads are given up
+_WIDEST, _NARROW = 256, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
-_BATCH_BYTES = 16 << 20
+_TRANSPOSED = 64  # columns at a time: more do not stay in the cache
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk
 _UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Stripe:
     """Some row groups of one part, which become one array with a chunk column for each band."""
 
-    part: Part
+    part: ParquetPart
     array: ChunkedArray
 
 
 @dataclass(frozen=True)
 class _BandPlan:
-    units: list[Sequence[tuple[_Piece, Sequence[range]]]]  # for each thread's turn, some bands
-    pieces: list[_Piece]
+    units: list[Sequence[tuple[_Stripe, Sequence[range]]]]  # for each thread's turn, some bands
+    pieces: list[_Stripe]
     threads: int
     stages: tuple[Stage]
 
@@ -83,7 +83,7 @@ def _plan_bands(
         return None
     width = ceil_div(columns, ceil_div(columns, width))
     fixed = files.sizes.footer + width * _reader_bytes(files)
-    tallest = max(1, min((room - fixed) // _COPIES, _BATCH_BYTES) // (8 * width))
+    tallest = min((room - fixed) // (_COPIES * 8), CHUNK_BYTES // dtype.itemsize) // width or 1
 
     pieces = []
     for part in files.parts:
@@ -91,7 +91,7 @@ def _plan_bands(
         for groups in gathered(filled, part.group_rows.__getitem__, _UNIT_BYTES // (8 * width)):
             own, path = part._replace(groups=groups), folder / str(len(pieces))
             chunks = ceil_div(own.rows, ceil_div(own.rows, tallest)), width
-            pieces.append(_Piece(own, ChunkedArray.new(path, (own.rows, columns), chunks, dtype)))
+            pieces.append(_Stripe(own, ChunkedArray.new(path, (own.rows, columns), chunks, dtype)))
     turns, bands = [], [range(*span) for span in spans(0, columns, width)]
     for piece in pieces:
         count = ceil_div(8 * piece.array.shape[0] * columns, _UNIT_BYTES)
@@ -108,23 +108,24 @@ def _plan_bands(
 
 def _copy_unit(
     files: ParquetFiles,
-    turns: Sequence[tuple[_Piece, Sequence[range]]],
+    turns: Sequence[tuple[_Stripe, Sequence[range]]],
     threads: int,
     space: Workspace,
 ) -> None:
     in_lanes(lambda turn, tell: _copy_bands(files, *turn, tell), turns, threads, space)
 
 
-def _copy_bands(files: ParquetFiles, piece: _Piece, bands: Sequence[range], tell: Tell) -> None:
+def _copy_bands(files: ParquetFiles, piece: _Stripe, bands: Sequence[range], tell: Tell) -> None:
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
     for band, first, batch in files.by_columns(piece.part, bands, height):
-        values = as_floats(batch, array.dtype)
         chunk = room[: height * len(band)].reshape(height, -1)
-        for start, stop in spans(first, first + len(values), height):
-            top, own = start - start % height, values[start - first : stop - first]
-            if start > top or stop < min(top + height, rows):  # only part of a chunk
-                chunk[start - top : stop - top], own = own, chunk[: stop - top]
+        for start, stop in spans(first, first + len(batch), height):
+            top, own = start - start % height, batch[start - first : stop - first]
+            for left, right in spans(0, len(band), _TRANSPOSED):
+                values = as_floats(own.select(range(left, right)), array.dtype)
+                chunk[start - top : stop - top, left:right] = values
             if stop in (top + height, rows):
-                array.write(own, top, band.start)
-        tell((bands.index(band) + first / rows) / len(bands), 0, values.nbytes)
+                array.write(chunk[: stop - top], top, band.start)
+        done = (bands.index(band) + first / rows) / len(bands)
+        tell(done, 0, len(batch) * len(band) * room.itemsize)

@@ -91,10 +91,10 @@ def _annotated(matrix: Matrix, array: Any, axis: int, labels: Any) -> Matrix:
         if each.dims and rows not in each.dims
     ]
     grid = Grid(list(map(str, others)), [array.sizes[name] for name in others], coordinates)
-    names = None
-    if len(others) == 1 and (naming := labels[1 - axis]) in array.indexes:
+    naming = labels[1 - axis] if len(others) == 1 else None
+    if naming in array.indexes:
         names = names_of(array.indexes[naming], _NAME, "columns")
-    elif len(others) == 1:
+    else:
         names = next((each.as_names() for each in coordinates if each.name == naming), None)
 
     columns = {str(name): each for name, each in array.coords.items() if each.dims == (rows,)}

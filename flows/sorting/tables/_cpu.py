@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from ....chunked.stores.graph import leading_zeros
-from ._gather import Bytes
+from ._gather import Bytes, multiples, pooled
 from ._intrinsics import load_word, prefetch
 
 _FEW = 16  # rows that insertion sorts
@@ -23,7 +23,7 @@ def order_keys(keys: Bytes, work: Any) -> np.ndarray:
     rows = len(keys.offsets) - 1
     mask = np.uint64((1 << rows.bit_length()) - 1)
     step = (64 - rows.bit_length()) // 8
-    words, spare = np.arange(rows, dtype=np.uint64), np.empty(min(rows, _MANY), np.uint64)
+    words, spare = multiples(1, rows, np.uint64), np.empty(min(rows, _MANY), np.uint64)
     outer = np.empty((len(spare), 2), np.int64)
     waiting, large = [(0, rows, 0)], np.empty((rows // _MANY, 3), np.int64)
     while waiting:
@@ -36,7 +36,7 @@ def order_keys(keys: Bytes, work: Any) -> np.ndarray:
             )
             waiting += large[:found].tolist()
     words &= mask
-    return words.astype(np.uint32)
+    return pooled(words, np.uint32)
 
 
 @numba.njit(forceinline=True)
@@ -63,7 +63,7 @@ def _load_words(
     words: np.ndarray,
     start: int,
     stop: int,
-    depth: int,
+    depth: Any,
     mask: Any,
 ) -> int:
     """Give rows that agree up to `depth` their next bytes that differ.
@@ -160,6 +160,8 @@ def _merge_sort(words: np.ndarray, start: int, stop: int, spare: np.ndarray) -> 
 def search_keys(
     offsets: np.ndarray,
     data: np.ndarray,
+    start: int,
+    stop: int,
     wanted_offsets: np.ndarray,
     wanted_data: np.ndarray,
     after_equal: np.ndarray,
@@ -167,7 +169,7 @@ def search_keys(
 ) -> None:
     """Put in `places` where each wanted key goes among sorted ones: before equal ones, or after."""
     for wanted in range(len(places)):
-        low, high = 0, len(offsets) - 1
+        low, high = start, stop
         length = wanted_offsets[wanted + 1] - wanted_offsets[wanted]
         while low < high:
             middle, passes = (low + high) // 2, after_equal[wanted]

@@ -4,6 +4,8 @@ PyArrow gathers every type. Text is gathered here instead, several times as fast
 knows the rows to come can fetch them early.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numba
@@ -35,10 +37,10 @@ class Bytes(NamedTuple):
         return cls(offsets[array.offset : array.offset + len(array) + 1], _view(data, np.uint8))
 
     @classmethod
-    def single(cls, value: bytes) -> "Bytes":
-        """One row, as a binary column has it."""
-        offsets = np.array([0, len(value)], np.int32).tobytes()
-        return cls(np.frombuffer(offsets, np.int32), np.frombuffer(value, np.uint8))
+    def listed(cls, values: Sequence[bytes]) -> "Bytes":
+        """As a binary column would have them."""
+        offsets = np.array(list(accumulate(map(len, values), initial=0)), np.int32).tobytes()
+        return cls(np.frombuffer(offsets, np.int32), np.frombuffer(b"".join(values), np.uint8))
 
 
 def has_bytes(kind: pa.DataType) -> bool:
@@ -50,6 +52,20 @@ def allocate(count: int, dtype: type) -> tuple[pa.Buffer, np.ndarray]:
     """A buffer from PyArrow's pool, and a view to fill it by."""
     buffer = pa.allocate_buffer(count * np.dtype(dtype).itemsize)
     return buffer, np.frombuffer(buffer, dtype)
+
+
+def pooled(values: np.ndarray, dtype: type) -> np.ndarray:
+    """A copy in PyArrow's pool, which reuses its pages where NumPy would touch new ones."""
+    copy = allocate(len(values), dtype)[1]
+    np.copyto(copy, values, "unsafe")
+    return copy
+
+
+def multiples(step: int, count: int, dtype: type) -> np.ndarray:
+    """0, `step`, twice that and so on, in PyArrow's pool."""
+    values = allocate(count, dtype)[1]
+    values[0], values[1:] = 0, step
+    return np.cumsum(values, out=values)
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:
@@ -72,7 +88,7 @@ def take_bytes(array: pa.Array, rows: np.ndarray) -> pa.Array:
         return pa.nulls(0, array.type)
     offsets, data = Bytes.of(array)
     ends_buffer, ends = allocate(len(rows) + 1, offsets.dtype.type)
-    starts = np.zeros(len(rows) + _AHEAD, offsets.dtype)
+    _, starts = allocate(len(rows) + _AHEAD, offsets.dtype.type)  # the last are only prefetched
     _gather_offsets(offsets, rows, starts, ends)
     data_buffer, out = allocate(int(ends[-1]) + STRIDE, np.uint8)
     _gather_data(data, starts, ends, out)
