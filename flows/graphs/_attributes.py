@@ -77,7 +77,7 @@ class Attributes:
 def open_attributes(context: Context, input: Input, given: object) -> AttributeFile:
     """This reads only the table's first rows, so that a mistake is found before any work."""
     listing = open_listing(context, given, _OPTION, input.text, spaces=False)
-    data, name, key, columns = keyed_by_index(listing)
+    data, name, key, columns = keyed_by_index(listing, _OPTION)
     if not columns:
         raise InputError(f"{_OPTION}: {name} has no column beside its ids, which are in {key!r}.")
     style = input.csv_style
@@ -105,8 +105,7 @@ def admit_attributes(context: Context, file: AttributeFile, graph: Graph) -> Att
         table = as_table(context, table, context.scratch / "attributes" / "input")
     found = {column.name: column for column in table_columns(table)}
     key, columns = found[file.key], tuple(found[name] for name in file.columns)
-    held = ADDED_BYTES * vertex_index(graph).added
-    plan = context.admit(partial(_plan_join, Table((key, *columns)), held))
+    plan = context.admit(partial(_plan_join, Table((key, *columns)), graph))
     return Attributes(file.name, key, columns, id_type_of(graph), file.style, plan)
 
 
@@ -121,14 +120,18 @@ def join_attributes(
     return context.run(attributes.plan.stages[0], [work])[0]
 
 
-def _plan_join(table: Table, held: int, budget: Budget) -> _JoinPlan | None:
-    extent = extent_of(table)
+def _plan_join(table: Table, graph: Graph, budget: Budget) -> _JoinPlan | None:
+    extent, held = extent_of(table), ADDED_BYTES * vertex_index(graph).added
+    ids = vertex_index(graph).column
+    whole = (
+        extent.nbytes + 8 * ids.rows * extent.columns + (ids.values.shape[0] if ids.offsets else 0)
+    )
     room = budget.host_room - held
     writers = _COLUMN_BYTES * extent.columns
     fan_out = max(2, min(_FAN_OUT, room // (8 * writers)))
     room -= fan_out * writers
     threads = max(1, min(budget.threads, 16, room // ((_COPIES + 2) * _GOOD_RANGE) - 1))
-    size = min(room // ((_COPIES + 2) * (threads + 1)), _MOST_RANGE)
+    size = min(room // ((_COPIES + 2) * (threads + 1)), whole, _MOST_RANGE)
     size = max(size, _LEAST_RANGE, 64 * extent.columns)
     each = _COPIES * size + max(extent.overhead(size), staging_bytes(size))
     buffers = Buffers(inbound=Ring(threads), loose=held + fan_out * writers + (threads + 1) * each)

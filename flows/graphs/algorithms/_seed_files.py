@@ -34,7 +34,7 @@ def read_seeds(opened: OpenGraph, path: PathLike, option: str) -> tuple[np.ndarr
     listed = open_listing(
         opened.context, path, option, opened.input.text, kind != pa.large_string()
     )
-    data, name, key, others = keyed_by_index(listed)
+    data, name, key, others = keyed_by_index(listed, option)
     name = f"{option}: {name}"
     if len(others) > 1 or not all(is_number(data.schema.field(each).type) for each in others):
         raise InputError(

@@ -60,9 +60,13 @@ def header_in_doubt(name: str, cells: Sequence[str]) -> InputError:
     )
 
 
+def names_ids(column: str) -> bool:
+    return is_usual([column]) or words_of(column)[-1:] == ["id"]
+
+
 def has_header(vertices: TextFile, name: str) -> bool:
     """Whether a list of vertices starts with names. No option says, so any doubt needs an edit."""
-    if is_usual(vertices.names[:1]) or words_of(vertices.names[0])[-1:] == ["id"]:
+    if names_ids(vertices.names[0]):
         return True
     several = len(vertices.names) > 1
     if looks_like_names(vertices) == several:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ....chunked import Graph, InputError, Matrix, Table
-from ....chunked.columns import computed, index_columns, is_text, to_numpy, value_type
+from ....chunked.columns import computed, is_text, to_numpy, value_type
 from ....chunked.formats import Stream, TextOptions
 from ....chunked.formats.text import TextFile, open_text
 from ...core import Context
 from ...io import ROW_NUMBERS, column_names, data_columns
 from ..ids import as_ids, describe_ids, stored_type
-from ._header import has_header
+from ._header import has_header, names_ids
 
 
 class Listing(NamedTuple):
@@ -36,19 +36,21 @@ def open_listing(
     return Listing(data, name, key, others)
 
 
-def keyed_by_index(listing: Listing) -> Listing:
-    """A frame's index comes before its columns, unless it may only number its rows."""
-    data = listing.data
-    levels = () if isinstance(data, Matrix) else index_columns(data.schema)
-    if len(levels) != 1 or (index := levels[0]) == listing.key:
+def keyed_by_index(listing: Listing, option: str) -> Listing:
+    """A frame's index comes before its columns. One of integers and no name may only count rows."""
+    data, name, key, others = listing
+    labels = [each for each in column_names(data) if each not in (key, *others)]
+    if len(labels) != 1:
         return listing
-    if (
-        ROW_NUMBERS.fullmatch(index)
-        and listing.others
-        and not is_text(data.schema.field(index).type)
-    ):
-        return listing
-    return listing._replace(key=index, others=[listing.key, *listing.others])
+    (index,) = labels
+    if ROW_NUMBERS.fullmatch(index) and not is_text(data.schema.field(index).type):
+        if names_ids(key):
+            return listing
+        raise InputError(
+            f"{option}: the ids in {name} could be its row labels, which have no name, or {key!r}. "
+            "Name the one that they are `id`."
+        )
+    return Listing(data, name, index, [key, *others])
 
 
 def as_spelled(data: TextFile) -> TextFile:

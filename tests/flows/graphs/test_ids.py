@@ -175,6 +175,9 @@ def test_uint64_stays_int64_while_it_fits(one, tmp_path):
         flows.update(graph, insert=large, **one)
     with pytest.raises(InputError, match=r"the id -1, .* fit in uint64"):
         flows.import_graph(large, vertices=[-1], **one)
+    (tmp_path / "e.csv").write_text(f"s,t\n1,{2**64 - 1}\n")
+    typed = flows.import_graph(tmp_path / "e.csv", types={"t": "uint64"}, **one)
+    assert rows_of(typed) == [(1, 2**64 - 1)]
     flows.components(large, tmp_path / "c.npy", vertices=[0], **one)
     assert np.load(tmp_path / "c.npy").tolist() == [[0, 0], [1, 1], [2**64 - 1, 1]]
 

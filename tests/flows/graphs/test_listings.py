@@ -79,6 +79,7 @@ def test_a_frame_is_joined_by_its_index_if_that_is_named(graph, one):
         ("attributes", "id,pagerank\n1,2\n", "column 'pagerank', and so has the result"),
         ("attributes", "name,id\nann,1\n", "the id 'ann', and this graph's ids are integers"),
         ("attributes", "id,name\n8,a\n", "none of the ids"),
+        ("attributes", ",age,score\n1,2,3\n4,1,5\n", "could be its row labels, .* or 'age'"),
         ("attributes", "id\n1\n", "no column beside its ids"),
         ("personalize", "1\n8\n", "'8', which is no vertex"),
         ("personalize", "id,w\n1,1\n1,2\n", "lists a vertex twice"),
