@@ -9,13 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
 from ...chunked.arrays import ceil_div, spans
 from ...chunked.formats import (
-    Block,
+    EncodedBlock,
     FileFormat,
     OutputOptions,
     TableFile,
@@ -28,7 +28,7 @@ from ...chunked.fs import PARTS
 from ...clusters.executor import Workspace
 from ..core import PART_BYTES, Encoding
 
-Rows = pa.RecordBatch | pa.Table | pa.Buffer  # the last is a whole Parquet file
+Rows: TypeAlias = pa.RecordBatch | pa.Table | pa.Buffer  # the last is a whole Parquet file
 
 _MOST_OPEN_CHUNKS = 1 << 14  # of columns, in the row groups of partitions that may yet grow
 
@@ -140,7 +140,7 @@ class UnitWriter:
             place.write(block.data)
         return sum(len(block.data) for _, block, _ in blocks)
 
-    def _encoded(self, rows: Rows) -> Iterator[tuple[str, Block]]:
+    def _encoded(self, rows: Rows) -> Iterator[tuple[str, EncodedBlock]]:
         """Blocks, each with the folder of its partition."""
         if isinstance(rows, pa.Buffer):
             yield "", block_of(rows)

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
 from ....chunked import InputError
 from ....chunked.errors import listing
-from ....chunked.formats import Dataset, is_numeral
-from ....chunked.formats.text import TextFile, is_usual, open_text
+from ....chunked.formats import Dataset, is_numeral, without_header
+from ....chunked.formats.text import TextFile, is_usual
 from ...core import Input
 from ...io import data_columns, looks_like_names
 from ._ends import pairs_among, words_of
@@ -34,7 +33,7 @@ def settle_header(input: Input) -> tuple[Dataset, Sequence[str]]:
     if any(pair.directed and pair.sure for pair in pairs):
         return data, ()
     if set(names) & {*sources, *targets}:
-        return open_text(data.paths, replace(input.text, header=False)), ()
+        return without_header(input.name, data, input.text), ()
     if any(map(is_numeral, names)) or not (pairs or looks_like_names(data)):
         raise header_in_doubt(input.name, names)
     return data, names
@@ -61,9 +60,13 @@ def header_in_doubt(name: str, cells: Sequence[str]) -> InputError:
     )
 
 
+def names_ids(column: str) -> bool:
+    return is_usual([column]) or words_of(column)[-1:] == ["id"]
+
+
 def has_header(vertices: TextFile, name: str) -> bool:
     """Whether a list of vertices starts with names. No option says, so any doubt needs an edit."""
-    if is_usual(vertices.names[:1]) or words_of(vertices.names[0])[-1:] == ["id"]:
+    if names_ids(vertices.names[0]):
         return True
     several = len(vertices.names) > 1
     if looks_like_names(vertices) == several:

@@ -80,5 +80,5 @@ class Totals:
                 totals[row, place] = piece
         for down, tiles in block.rows_of_tiles():
             for across, tile in enumerate(tiles):
-                strips = (totals[:, each * side : (each + 1) * side] for each in (down, across))
-                kernels.centre_tile(tile, *strips, self.rows, centred)
+                own, other = (totals[:, each * side : (each + 1) * side] for each in (down, across))
+                kernels.centre_tile(tile, own, other, self.rows, centred)
