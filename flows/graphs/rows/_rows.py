@@ -12,12 +12,13 @@ import numpy as np
 
 from ....chunked.arrays import ChunkedArray, ceil_div, spans
 from ....chunked.fs import remove
-from ....clusters.device import Array, Load
+from ....clusters.device import Array
 from ..engine import Engine, load_all
 from ._blocks import RowBlock
 from ._pool import Pool
 
 _WORDS_A_THREAD = 1 << 15  # fewer are done before another thread has woken
+_GOOD_CHUNK = 1 << 20
 
 
 class Stretch(NamedTuple):
@@ -50,7 +51,10 @@ class Depot:
     on_device: Pool
 
     def file_of(self, stretch: Stretch) -> ChunkedArray:
-        chunks = ceil_div(4 * stretch.words, self.engine.space.buffers.outbound.size)
+        """It has a chunk for each reader, if those are not too small."""
+        buffers, nbytes = self.engine.space.buffers, 4 * stretch.words
+        chunks = min(buffers.inbound.slots, ceil_div(nbytes, _GOOD_CHUNK))
+        chunks = max(chunks, ceil_div(nbytes, buffers.outbound.size))
         layout = (stretch.words,), (ceil_div(stretch.words, chunks),), np.dtype("uint32")
         return ChunkedArray.new(self.folder / stretch.name, *layout)
 
@@ -92,13 +96,14 @@ class Rows:
         Of those on the disk, it reads only the stretches that are `wanted(first, last)`. Work
         that needs no tables may say in how many `lanes` the CPU takes a block.
         """
+        depot = self.depot
         for stretch in self.stretches:
             if stretch.pool:
                 self._apply(work, self._block(stretch, stretch.entries), lanes)
-        on_disk = [each for each in self.stretches if not each.pool]
-        on_disk = [each for each in on_disk if not wanted or wanted(each.first, each.last)]
-        for stretch, entries in self._read(on_disk) if on_disk else ():
-            self._apply(work, self._block(stretch, entries), lanes)
+            elif not wanted or wanted(stretch.first, stretch.last):
+                entries = depot.staging[: stretch.words]
+                load_all(depot.engine.space, [(entries, depot.file_of(stretch))])
+                self._apply(work, self._block(stretch, entries), lanes)
 
     def held(self, stop: int) -> Iterator[RowBlock]:
         """The rows before `stop`, from the last, in blocks on the device that are as large as the
@@ -181,20 +186,6 @@ class Rows:
             work(block._replace(keys=block.keys[own], sums=block.sums[own], lane=lane, lanes=lanes))
 
         engine.space.pipeline.apply(take_lane, [(lane, block.entries) for lane in range(lanes)])
-
-    def _read(self, stretches: Sequence[Stretch]) -> Iterator[tuple[Stretch, Array]]:
-        """Each in the staging buffer, while the next ones are being read."""
-        pieces = [
-            (stretch, file, *span)
-            for stretch, file in zip(stretches, map(self.depot.file_of, stretches), strict=True)
-            for span in spans(0, stretch.words, file.chunks[0])
-        ]
-        loads = (Load.of(file, (stop - start,), start) for _, file, start, stop in pieces)
-        arriving = self.depot.engine.space.pipeline.feed(loads)
-        for words, (stretch, _, start, stop) in zip(arriving, pieces, strict=True):
-            self.depot.staging[start:stop] = words
-            if stop == stretch.words:
-                yield stretch, self.depot.staging[:stop]
 
     def _pieces(self, stretch: Stretch) -> Iterator[Stretch]:
         """Parts that the staging buffer holds, from the last to the first."""

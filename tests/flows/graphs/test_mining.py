@@ -10,7 +10,7 @@ import pytest
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.graphs.algorithms.centrality import _flow as centrality_flow
-from outcore.flows.graphs.rows import _room, _spec
+from outcore.flows.graphs.rows import _room, _rows, _spec
 from tests.support import by_vertex, within
 
 KINDS = {
@@ -62,6 +62,7 @@ def tight(monkeypatch):
         monkeypatch.setattr(_spec.RoomLayout, "most", property(lambda layout: 2048 * 25 + nbytes))
         monkeypatch.setattr(_spec.RoomLayout, "slots_in", lambda layout, room: 2048)
         monkeypatch.setattr(_room, "_WORTH_SHARING", 5000)
+        monkeypatch.setattr(_rows, "_WORDS_A_THREAD", 1000)
 
     return squeeze
 
