@@ -12,6 +12,7 @@ from ._arrow import (
     places_in,
     recast,
     replaced,
+    text_array,
     to_numpy,
 )
 from ._categories import Categories, whole_type
@@ -86,6 +87,7 @@ __all__ = [
     "replaced",
     "restored",
     "storage_of",
+    "text_array",
     "to_array",
     "to_numpy",
     "unpack",

@@ -1,5 +1,6 @@
 """Computing on Arrow arrays, without importing pandas."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,15 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     if array.type == pa.bool_():
         return np.unpackbits(data, bitorder="little").view(bool)[array.offset :][: len(array)]
     return data[array.offset * dtype.itemsize :][: len(array) * dtype.itemsize].view(dtype)
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    """Python's strings as large text. `pa.array` imports pandas."""
+    encoded = [(text or "").encode() for text in texts]
+    valid = np.packbits(np.array([text is not None for text in texts], bool), bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [pa.py_buffer(each) for each in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
 
 def recast(values: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ...chunked import Graph, InputError
 from ...chunked.arrays import ceil_div
-from ...chunked.columns import Column, is_binary
+from ...chunked.columns import Column, is_binary, text_array
 from ...chunked.fs import is_within
 from ...chunked.stores.graph import (
     ADDED_BYTES,
@@ -191,7 +191,7 @@ def find_ids(graph: Graph, ids: Sequence[object]) -> np.ndarray:
 def given_ids(graph: Graph, ids: Sequence[object]) -> pa.Array:
     """As the graph stores its ids, or null. `7` and `"7"` are one id, as on a command line."""
     kind = id_type_of(graph)
-    spelled = pa.array([_spelled(id, is_binary(kind)) for id in ids], pa.large_string())
+    spelled = text_array([_spelled(id, is_binary(kind)) for id in ids])
     return as_ids(spelled, kind)
 
 

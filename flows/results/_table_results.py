@@ -279,7 +279,9 @@ class VertexResult(TableResult):
     def _pairs(self, column: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for batch in self.batches():
             ids, values = to_numpy(batch[0]), to_numpy(batch[column])
-            known = to_numpy(batch[column].is_valid()) & (values == values)
+            known = values == values
+            if batch[column].null_count:  # `is_valid` imports all of `pyarrow.compute`
+                known &= to_numpy(batch[column].is_valid())
             yield ids[known], values[known]
 
     def _values(self, column: str) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ that of the same command's next run.
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -60,7 +61,11 @@ def watch(command, expected, environment):
     started = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
+        status, peak = Path(f"/proc/{process.pid}/status"), 0
+        while process.poll() is None:  # what it prints fits the pipe
+            if mark := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+                peak = int(mark[1]) << 10
+            time.sleep(0.005)
         printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0 and expected in printed, printed
-    return time.perf_counter() - started, usage.ru_maxrss << 10
+    assert process.returncode == 0 and expected in printed, printed
+    return time.perf_counter() - started, peak

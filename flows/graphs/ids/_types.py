@@ -4,7 +4,6 @@ They are int64, uint64, text, binary of any or one length, and UUIDs.
 """
 
 from collections.abc import Collection
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from ....chunked.columns import (
     matches,
     null_where,
     pack,
+    text_array,
     to_numpy,
     value_type,
 )
@@ -105,7 +105,8 @@ def _as_integers(values: pa.Array, kind: pa.DataType) -> pa.Array:
             pass
     numbers, limits = values.cast(_ANY_INTEGER), np.iinfo(str(kind))
     for test, limit in ("greater_equal", limits.min), ("less_equal", limits.max):
-        numbers = _only(numbers, computed(test, numbers, pa.scalar(Decimal(limit), _ANY_INTEGER)))
+        bound = text_array([str(limit)]).cast(_ANY_INTEGER)[0]  # `pa.scalar` imports pandas
+        numbers = _only(numbers, computed(test, numbers, bound))
     return numbers.cast(kind)
 
 

@@ -41,6 +41,17 @@ def test_help_imports_no_heavy_library():
     assert output.endswith("set()\n")
 
 
+def test_a_small_command_imports_no_library_that_it_does_not_use(tmp_path):
+    (tmp_path / "e.txt").write_text("1 2\n2 3\n")
+    script = (
+        "import sys; from outcore.flows.cli import main; status = main()\n"
+        "print(status, {'pandas', 'scipy.linalg', 'zarr'} & {*sys.modules})"
+    )
+    command = [sys.executable, "-c", script, "bfs", "e.txt", "--source", "1", "--device", "cpu"]
+    output = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stdout
+    assert output.endswith("0 set()\n")
+
+
 def test_without_an_output_a_short_view_is_printed(run):
     status, out, err = run("pagerank e.txt")
     assert status == 0
