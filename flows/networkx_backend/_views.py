@@ -67,7 +67,7 @@ class ConvertedGraph:
 
 
 def _weights(values: list[Any]) -> np.ndarray:
-    if not all(isinstance(value, Real) and 0 <= value < math.inf for value in values):
+    if not all(isinstance(value, Real) and 0 <= float(value) < math.inf for value in values):
         raise NotImplementedError("outcore takes only weights that are numbers from 0 up.")
     return np.array(values, np.float64)
 

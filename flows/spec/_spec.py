@@ -90,7 +90,7 @@ class FlowSpec:
         """Those of the common options that mean something to it."""
         if self.reads != "data" and not self.of_edges:
             return {name: each for name, each in COMMON.items() if name in WHERE}
-        unused = set() if self.has_output else set(_OF_OUTPUT)
+        unused = set[str]() if self.has_output else set[str](_OF_OUTPUT)
         if self.in_place:
             unused.add("snapshot")
         if not self.writes:
