@@ -8,7 +8,8 @@ from tests.bench.harness import stage_times, timed
 
 def run(bench):
     for dtype in map(np.dtype, ("float32", "float64")):
-        compare(bench, dtype)
+        if bench.wants(dtype.name):
+            compare(bench, dtype)
 
 
 def compare(bench, dtype):
