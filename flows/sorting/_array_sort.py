@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, RowNumbers, spans, unchecked
 from ...chunked.columns import Column
+from ...chunked.fs import PARTS
 from ...chunked.stores import Network, column_groups, finish_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
@@ -104,7 +105,8 @@ class ArraySort:
             )
             return replace(buffers, loose=buffers.loose + buffers.outbound.slots * each + encoded)
 
-        sort = plan_sort(self._records, extent.nbytes, budget, finishing)
+        one_file = encoding is not None and self.format != PARTS
+        sort = plan_sort(self._records, extent.nbytes, budget, finishing, one_file)
         if sort is None or self.format != ".zarr" or not self.request.recorded_order():
             return sort and ArrayPlan(sort, encoding, None)
         slots = sort.last.buffers.outbound.slots if self.request.compress else 1  # to decode chunks

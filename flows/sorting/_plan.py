@@ -133,9 +133,13 @@ def plan_sorter(
 
 
 def plan_sort(
-    records: Records, written: int, budget: Budget, finishing: Finishing = _as_it_is
+    records: Records,
+    written: int,
+    budget: Budget,
+    finishing: Finishing = _as_it_is,
+    one_file: bool = False,
 ) -> SortPlan | None:
-    """`written` is the bytes that go to the output."""
+    """`written` is the bytes that go to the output. Units that share `one_file` cost a copy."""
     rows, nbytes = records.rows, records.nbytes
     sorter = plan_sorter(records, rows, budget, finishing)
     if sorter is None:
@@ -161,7 +165,7 @@ def plan_sort(
         return None
     *earlier, last = merges
     batches = ceil_div(rows, last.batch_rows)
-    units_of_last = min(batches, _merge_units(nbytes, budget))
+    units_of_last = min(batches, (unit_count if one_file else _merge_units)(nbytes, budget))
     final = Stage("sort merge", units_of_last, finishing(merger.buffers), nbytes, written)
     making = Stage("sort runs", units, sorter.buffers, nbytes, nbytes)
     return SortPlan(sorter, run_rows, runs, making, (*earlier, replace(last, merging=final)))

@@ -107,3 +107,10 @@ def test_any_type_comes_along(out, one, tmp_path):
 def test_what_is_refused_before_any_work(keywords, message):
     with pytest.raises(InputError, match=message):
         flows.sort(pa.table({"a": [1], "b": [2], "tags": [[3]]}), device="cpu", **keywords)
+
+
+def test_a_batch_flows_default_columns_do_not_cut_a_sort(log, one, tmp_path):
+    step = f"run = 'sort'\ninput = '{log[0]}'\nout = 'o.parquet'\nby = 'row'\nlimit = 2"
+    (tmp_path / "flow.toml").write_text(f"[defaults]\ncolumns = 'row'\n[steps.a]\n{step}")
+    assert flows.run(tmp_path / "flow.toml", **one).ok
+    assert pq.read_table(tmp_path / "o.parquet") == log[1][:2]
