@@ -50,7 +50,7 @@ class Sorted:
 Consume = Callable[[Sorted], Iterable[None]]
 
 
-class _Stretch(NamedTuple):
+class _RunRows(NamedTuple):
     source: Source
     start: int
     stop: int
@@ -98,28 +98,28 @@ def _load(
     loads = []
     for index, array in enumerate(arrays):
         own, filled = zip(runs, batch.ranges.tolist(), strict=True), 0
-        stretches = [_Stretch(run.arrays[index], start, stop) for run, (start, stop) in own]
+        stretches = [_RunRows(run.arrays[index], start, stop) for run, (start, stop) in own]
         for parts, rows in _packed(stretches, piece):
             loads.append((partial(_fill, parts), array[filled : filled + rows]))
             filled += rows
     return space.pipeline.load(loads)
 
 
-def _packed(stretches: Sequence[_Stretch], piece: int) -> Iterator[tuple[list[_Stretch], int]]:
+def _packed(stretches: Sequence[_RunRows], piece: int) -> Iterator[tuple[list[_RunRows], int]]:
     """Cut the stretches along their sources' grain, and pack short ones together."""
-    parts, rows = list[_Stretch](), 0
+    parts, rows = list[_RunRows](), 0
     for source, first, last in stretches:
         for start, stop in spans(first, last, whole_grains(piece, source.grain[0])):
             if rows + stop - start > piece:
                 yield parts, rows
                 parts, rows = [], 0
-            parts.append(_Stretch(source, start, stop))
+            parts.append(_RunRows(source, start, stop))
             rows += stop - start
     if rows:
         yield parts, rows
 
 
-def _fill(parts: Sequence[_Stretch], out: np.ndarray) -> None:
+def _fill(parts: Sequence[_RunRows], out: np.ndarray) -> None:
     for source, start, stop in parts:
         source.read(out[: stop - start], start)
         out = out[stop - start :]

@@ -23,7 +23,7 @@ from ..results import TableResult
 from ..spec import Names, Options, PathLike, Switch, Switches, Whole, flow
 from ._array_sort import ArraySort
 from ._sources import check_rows
-from .tables import Outcome, Request, TableSort, is_sortable
+from .tables import Request, SortOutcome, TableSort, is_sortable
 
 By = str | int | Sequence[str | int] | None
 _MOST_ARRAYS = 16  # each is a file of every run, and a transfer of every piece
@@ -153,7 +153,7 @@ def admit_sort(
     return context.admit(planner, sort.extent if context.format == ".npy" else None, last=True)
 
 
-def finish(job: Job, outcome: Outcome) -> TableResult:
+def finish(job: Job, outcome: SortOutcome) -> TableResult:
     if outcome.built is None:
         return job.finish(TableResult, outcome.facts)
     rows = outcome.facts["rows"]

@@ -29,7 +29,7 @@ from ._output import finished, new_arrays, targets_of
 from ._plan import SortPlan, plan_sort
 from ._records import Records
 from ._sources import check_rows, columns_in_place
-from .tables import Outcome, Request, as_stream
+from .tables import Request, SortOutcome, as_stream
 
 
 @flow()
@@ -114,7 +114,7 @@ class _TakePlan(NamedTuple):
     stages: tuple[Stage, ...]
 
 
-def _take_rows(context: Context, input: Input, permutation: object) -> Outcome:
+def _take_rows(context: Context, input: Input, permutation: object) -> SortOutcome:
     """Both sorts are admitted together, so a refusal comes before their work."""
     order, name = context.open(permutation)
     name = "the permutation" if name == "the array" else name

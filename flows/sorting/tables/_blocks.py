@@ -18,19 +18,19 @@ from ....chunked.display import show_size
 from ....chunked.errors import lost_work
 from ....chunked.formats import checksum, gathered
 from ....chunked.fs import open_native, replacing
-from ._plan import TablePlan
+from ._plan import TableSortPlan
 from ._recipe import Recipe, Scale
 
 _FILES = 3  # or so, for a run
 
 
-class Held(NamedTuple):
+class HeldBlock(NamedTuple):
     first: bytes  # the first row's last column
     weight: int
     batch: pa.RecordBatch
 
 
-class Stored(NamedTuple):
+class StoredBlock(NamedTuple):
     first: bytes
     weight: int
     name: str  # of its file
@@ -39,7 +39,7 @@ class Stored(NamedTuple):
     checksum: int
 
 
-Block = Held | Stored
+Block = HeldBlock | StoredBlock
 Run = list[Block]
 
 
@@ -48,7 +48,7 @@ def first_key(batch: pa.RecordBatch) -> bytes:
 
 
 def paths_of(folder: Path, blocks: Iterable[Block]) -> list[Path]:
-    return [folder / name for name in {b.name for b in blocks if isinstance(b, Stored)}]
+    return [folder / name for name in {b.name for b in blocks if isinstance(b, StoredBlock)}]
 
 
 class BlockFiles:
@@ -57,7 +57,7 @@ class BlockFiles:
     Each task has a folder of its own, so that one which is run twice does not write over itself.
     """
 
-    def __init__(self, folder: Path, recipe: Recipe, plan: TablePlan) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, plan: TableSortPlan) -> None:
         self._folder, self._own, self._numbers = folder, uuid.uuid4().hex[:12], count()
         self._schema, self._scale, self._plan = (
             recipe.keyed_schema,
@@ -75,12 +75,12 @@ class BlockFiles:
                     self._check_row(weight if len(rows) == 1 else 0)
                     file.write(packed := rows.serialize())
                     place = name, offset, packed.size, checksum(packed)
-                    run.append(Stored(first_key(rows), weight, *place))
+                    run.append(StoredBlock(first_key(rows), weight, *place))
                     offset += packed.size
         return run
 
     def load(self, block: Block) -> pa.RecordBatch:
-        if isinstance(block, Held):
+        if isinstance(block, HeldBlock):
             return block.batch
         path = self._folder / block.name
         try:

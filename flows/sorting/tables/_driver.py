@@ -16,14 +16,14 @@ from ...core import Context, Extent, Input
 from ...io import finish_target, table_target, wants_cudf
 from ._blocks import Run, paths_of
 from ._columns import InputColumns
-from ._cuts import Share, share_out
+from ._cuts import MergeShare, share_out
 from ._merge import groups_to_merge
-from ._pieces import Piece, StartAgain
-from ._plan import TablePlan, TableSize, plan_table_sort
+from ._pieces import InputPiece, StartAgain
+from ._plan import TableSize, TableSortPlan, plan_table_sort
 from ._recipe import ROW_BYTES, Recipe
-from ._request import STORED, Outcome, Request
+from ._request import STORED, Request, SortOutcome
 from ._store import StoreOutput
-from ._units import Merged, Units
+from ._units import MergedShare, Units
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class TableSort:
         kept = data.select(request.names_kept).nbytes
         return Extent(rows, len(self.schema), kept + 8 * rows if request.unique else kept)
 
-    def plan(self, budget: Budget) -> TablePlan | None:
+    def plan(self, budget: Budget) -> TableSortPlan | None:
         request, data, extent = self.request, self._columns.data, self.extent
         keys = data.select(list(request.keys)).nbytes if request.keys else 8 * extent.rows
         keys += (4 + len(request.keys)) * extent.rows
@@ -78,14 +78,14 @@ class TableSort:
         )
         return plan_table_sort(size, budget)
 
-    def count_rows(self, context: Context, plan: TablePlan) -> int:
+    def count_rows(self, context: Context, plan: TableSortPlan) -> int:
         if (rows := self._columns.data.rows) is not None:
             return rows
         return self._until_settled(
             context, plan, lambda streams: sum(self._columns.survey(context, plan, streams).rows)
         )
 
-    def run(self, context: Context, plan: TablePlan, flow: str) -> Outcome:
+    def run(self, context: Context, plan: TableSortPlan, flow: str) -> SortOutcome:
         if not self.request.drops_rows and not self._columns.data.where:
             # Its size is an estimate, but not so far out as this.
             context.check_space(max(0, self.extent.nbytes // 4 - plan.held_bytes), 0)
@@ -95,7 +95,7 @@ class TableSort:
         return outcome
 
     def _until_settled(
-        self, context: Context, plan: TablePlan, attempt: Callable[[Sequence[Stream]], T]
+        self, context: Context, plan: TableSortPlan, attempt: Callable[[Sequence[Stream]], T]
     ) -> T:
         context.start()
         while True:
@@ -106,13 +106,13 @@ class TableSort:
                 self._columns.learn(again)
 
     def _attempt(
-        self, context: Context, plan: TablePlan, flow: str, streams: Sequence[Stream]
-    ) -> Outcome:
+        self, context: Context, plan: TableSortPlan, flow: str, streams: Sequence[Stream]
+    ) -> SortOutcome:
         found = self._columns.survey(context, plan, streams)
         recipe, name = self._columns.recipe(self.request, found), f"runs-{self._columns.name}"
         units = Units(recipe, plan, context.scratch / name)
         firsts = accumulate(found.rows or (stream.rows or 0 for stream in streams), initial=0)
-        pieces = list(map(Piece, streams, firsts))
+        pieces = list(map(InputPiece, streams, firsts))
         for number, piece in enumerate(pieces):
             is_long = piece.stream.nbytes > _LONG_PIECE * plan.piece_bytes
             if is_long and plan.merge and not plan.held_bytes:
@@ -134,9 +134,9 @@ class TableSort:
 
         facts = {"rows": sum(part.rows for part in parts), "runs": max(1, made), "merges": merges}
         if isinstance(output, StoreOutput):
-            return Outcome(facts, recipe.schema)
+            return SortOutcome(facts, recipe.schema)
         built = finish_target(context, output, [part.written for part in parts])
-        return Outcome(facts, recipe.schema, built, recipe.categories)
+        return SortOutcome(facts, recipe.schema, built, recipe.categories)
 
     def _output(self, context: Context, recipe: Recipe, flow: str, units: int) -> Any:
         request, schema = self.request, recipe.schema
@@ -166,7 +166,9 @@ def _merge_levels(context: Context, units: Units, runs: list[Run]) -> tuple[list
     return runs, merges
 
 
-def _merge(context: Context, units: Units, planned: Sequence[Share], output: Any) -> list[Merged]:
+def _merge(
+    context: Context, units: Units, planned: Sequence[MergeShare], output: Any
+) -> list[MergedShare]:
     """Write the result, and free each file of blocks once every share that reads it is done."""
     stage, unfinished = units.plan.merge, set(range(len(planned)))
     assert stage
@@ -184,7 +186,7 @@ def _merge(context: Context, units: Units, planned: Sequence[Share], output: Any
             for number, share in enumerate(planned)
         ]
         return context.run(stage, merging, after=free)
-    parts: list[Merged] = []
+    parts: list[MergedShare] = []
     for number, share in enumerate(planned):
         writer, last = parts[-1].written if parts else None, number + 1 == len(planned)
         parts += context.run(
