@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...chunked.formats import identity
 from ..io.inputs import on_disk
@@ -40,6 +41,8 @@ class _ValuePickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Iterator) or hasattr(type(value), "__dask_graph__"):
             raise pickle.PicklingError("its pickle does not hold its values")
+        if isinstance(value, pa.Array):  # its pickle has this count once anything has asked for it
+            _ = value.null_count
         return NotImplemented
 
 

@@ -1,7 +1,7 @@
 """A matrix as a result, or a stack of them with one for each class."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -103,16 +103,21 @@ class MatrixResult(Result):
 
     @property
     def labels(self) -> pa.Table | None:
+        batches = list(self._label_batches(BATCH_BYTES))
+        return pa.Table.from_batches(batches) if batches else None
+
+    def _label_batches(self, nbytes: int) -> Iterator[pa.RecordBatch]:
         if self._labels is None or self.path.suffix.lower() == ".npy":
-            return None
+            return
         schema = self._schema()
         index = pa.schema(list(schema)[: len(self._labels)], schema.metadata)
-        if is_zarr(self.path) and (stored := matrix_labels(Matrix.open(self.path))) is not None:
-            batches = stored.batches()
-        else:
-            batches = self._read(schema)
-        parts = (pa.record_batch(each.columns[: len(index)], schema=index) for each in batches)
-        return pa.Table.from_batches(parts, index)
+        stored = matrix_labels(Matrix.open(self.path)) if is_zarr(self.path) else None
+        for batch in self._read(schema, nbytes) if stored is None else stored.batches(nbytes):
+            yield pa.record_batch(batch.columns[: len(index)], schema=index)
+
+    def _first_row_names(self) -> Sequence[Any] | None:
+        head = next(self._label_batches(1 << 16), None)
+        return self.row_names if head is None else head.column(0)[:_SHOWN].to_pylist()
 
     def _row_index(self) -> Any:
         """What the rows are called, for pandas, or None."""
@@ -297,13 +302,15 @@ class MatrixResult(Result):
     def _preview(self) -> Preview:
         corner = self[(0,) * (self.ndim - 2) + (slice(SHOWN_ROWS), slice(SHOWN_COLUMNS))]
         grain = self._grain if is_zarr(self.path) else None
-        return of_matrix(self.shape, grain, corner, self.names, self.row_names, self.classes)
+        return of_matrix(
+            self.shape, grain, corner, self.names, self._first_row_names(), self.classes
+        )
 
     def __repr__(self) -> str:
         corner = self[(0,) * (self.ndim - 2) + (slice(_SHOWN),) * 2]
         names = [str(name) for name in (self.names or range(self.shape[-1]))[:_SHOWN]]
-        labels = map(str, self.row_names[:_SHOWN]) if self.row_names else range(len(corner))
-        rows = [(label, *row) for label, row in zip(labels, corner.tolist(), strict=True)]
+        labels = map(str, self._first_row_names() or range(len(corner)))
+        rows = [(label, *row) for label, row in zip(labels, corner.tolist(), strict=False)]
         title = f"{' x '.join(f'{size:,}' for size in self.shape)} {self.dtype} matrix"
         if self.ndim == 3 and self.classes:
             title += f", class {self.classes[0]!r}"

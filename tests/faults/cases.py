@@ -86,6 +86,7 @@ CASES = {
     "cov": Case("cov", "wide.npy"),
     "cov-edges": Case("cov", "wide.npy", "out.parquet", {"corr": True, "top": 3}),
     "cov-classes": Case("cov", "table.csv", options={"by": "kind", "columns": "key,value"}),
+    "cov-ranks": Case("cov", "factors.npy", options={"method": "spearman", "shrinkage": "oas"}),
     "pca": Case("pca", "factors.npy", options={"components": 2, "tol": 1e-13}),
     "transform": Case("transform", "factors.npy", files={"model": "pca.zarr"}),
     "solve": Case("solve", "definite.npy", files={"rhs": "sides.npy"}),
@@ -170,7 +171,7 @@ def make_inputs(folder, scale=1, **options):
 
 
 def make_models(folder, scale, **options):
-    rng, (rows, columns) = np.random.default_rng(1), (200, 300) if scale >= 1 else (30, 9)
+    rng, (rows, columns) = np.random.default_rng(1), (600, 120) if scale >= 1 else (30, 9)
     factors = rng.standard_normal((rows, 2)) * [9, 5] @ rng.standard_normal((2, columns))
     np.save(folder / "factors.npy", factors + rng.standard_normal(factors.shape))
     np.save(
@@ -179,7 +180,7 @@ def make_models(folder, scale, **options):
     )
     np.save(folder / "sides.npy", rng.standard_normal((columns, 3)))
     flows.pca(folder / "factors.npy", folder / "pca.zarr", components=2, **options)
-    np.save(folder / "points.npy", points := rng.standard_normal((100 * rows, 3)))
+    np.save(folder / "points.npy", points := rng.standard_normal((20 * rows, 3)))
     flows.cov(points[:90], folder / "classes.zarr", by=["a", "b", "c"] * 30, **options)
 
 

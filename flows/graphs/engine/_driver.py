@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from ....clusters.exchange import NcclFailed, WorkerLost
-from ....clusters.executor import Workspace, check_losses
+from ....clusters.executor import Workspace
+from ....clusters.memory import Stage
 from ....clusters.resume import Checkpoints, SavedState
-from ...core import Context, Extent
+from ...core import Context, Extent, run_together
 from ._engine import Engine
 from ._grid import cut_grid
 from ._plan import EnginePlan, GridPlan, plan_engine, plan_tiers
@@ -55,29 +55,12 @@ def run_engine(
 
     If one is lost, the partitions are dealt again and the rest go on from the last checkpoint.
     """
-    context.start()
-    journal, pool, (stage,) = context.journal, context.executor.pool, plan.stages
-    name = journal.next_name("engine")
-    if done := journal.enter(stage, name, "", 1):
-        return done[0]
-    checkpoints, losses = context.checkpoints(name), 0
-    saved = checkpoints.latest() if journal.resumed else None
-    while True:
-        own = plan.among(max(1, len(pool.members)))
-        try:
-            work = partial(_work, own, solve, write, checkpoints, saved)
-            run = context.executor.run_together(own.stages[0], work)
-        except WorkerLost as lost:
-            before, saved = saved, checkpoints.latest()
-            if (saved and saved.folder) != (before and before.folder):
-                losses = 0  # it reached a new checkpoint
-            if not isinstance(lost, NcclFailed):  # which happens once among the same workers
-                losses += 1
-            check_losses(stage, losses)
-            pool.wait_for_worker()
-            continue
-        journal.put(name, "", 0, run)
-        return run
+
+    def among(workers: int) -> tuple[Stage, partial[EngineRun[T]]]:
+        own = plan.among(workers)
+        return own.stages[0], partial(_work, own, solve, write)
+
+    return run_together(context, plan.stages[0], among)
 
 
 def _work(

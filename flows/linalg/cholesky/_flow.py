@@ -148,10 +148,10 @@ def _right_hand_sides(
         return rows, matrix.names, None
     if labels is None:
         own = matrix.row_names if "against" in matrix.facts else None
-        table = own and pa.table({"variable": own})
+        table = pa.table({"variable": own}) if own else None
     else:
         table = pa.Table.from_batches(labels.batches()).replace_schema_metadata()
-    if not table:
+    if table is None:
         return rows, matrix.names, pa.table({"variable": names}) if names else None
     found = [str(label) for label in table.column(0).to_pylist()]
     counting = any(found == list(map(str, range(first, first + variables))) for first in (0, 1))

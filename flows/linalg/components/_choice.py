@@ -57,7 +57,7 @@ def choose_method(
         return None
 
     plans = _square(on_host if filled else source, covariance_dtype(source, dtype), wanted, budget)
-    if plans and (not filled or SeveralPlans.of([measuring], budget)):
+    if plans and SeveralPlans.of([measuring], budget):
         making = plans.plans[0].passes * (reading + filled * standardizing) + filled * reading
         seconds["covariance"] = making + rates.square(rows, variables)
     iterating = [measuring, partial(plan_eigen, source, dtype, wanted)]

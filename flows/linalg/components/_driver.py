@@ -90,7 +90,9 @@ def pca_of_covariance(context: Context, input: Input, request: PcaRequest) -> di
         raise InputError(f"--no-center: {input.name} is a covariance that is centred already.")
     settings = request.settled(input.name, matrix.rows, matrix.dtype)
     context.remark(f"{input.name} is a covariance already, so this finds its eigenvectors.")
-    found = _of_matrix(context, settings, matrix)
+    scaling = Scaling.of_covariance(matrix)
+    scaling = replace(scaling, standardize=scaling.standardize or request.standardize)
+    found = _of_matrix(context, settings, matrix, scaling, settings.extent(matrix.rows))
     found.facts.update(missing=matrix.facts["missing"], passes=0)
     if matrix.facts.get("method") == "spearman":
         found.facts["ranks"] = True
@@ -137,7 +139,8 @@ def _describe(context: Context, choice: MethodChoice) -> None:
 
 def _by_covariance(context: Context, input: Input, settings: _Settings, samples: Samples) -> _Found:
     request, source, passes = settings.request, samples.source, 0
-    if request.missing == "mean" and source.dtype.kind == "f":
+    if request.missing in ("mean", "drop") and source.dtype.kind == "f":
+        # This also tells a variable with no values from one with an infinity: both would be NaN.
         moments = column_moments(context, context.admit(partial(plan_columns, source)), source)
         _check_values(settings, samples, moments)
         passes, ones = 1, np.ones(len(moments.means))
@@ -145,7 +148,7 @@ def _by_covariance(context: Context, input: Input, settings: _Settings, samples:
             means = np.where(moments.counts > 0, moments.means, np.nan)
             source = Standardized(source, means, 0 * ones, ones, source.dtype)
     wanted = CovRequest(
-        corr=request.standardize,
+        corr=request.standardize or request.missing != "pairwise",  # which is never out of range
         center=request.center,
         missing="pairwise" if request.missing == "pairwise" else "propagate",
         dtype=covariance_dtype(source, settings.dtype),
@@ -154,20 +157,26 @@ def _by_covariance(context: Context, input: Input, settings: _Settings, samples:
     facts = covariance(context, input, wanted, replace(samples, source=source), store)
     matrix = Matrix.open(store)
     if request.missing == "propagate":
-        _refuse_missing(settings, samples, ~Scaling.of_covariance(matrix, False).defined)
-    found = _of_matrix(context, settings, matrix, last=False)
+        _refuse_missing(settings, samples, ~Scaling.of_covariance(matrix).defined)
+    scaling = replace(Scaling.of_covariance(matrix), standardize=request.standardize)
+    found = _of_matrix(context, settings, matrix, scaling, None)
     found.facts["passes"] = passes + facts["passes"]
     return found
 
 
-def _of_matrix(context: Context, settings: _Settings, matrix: Matrix, last: bool = True) -> _Found:
-    scaling, source = (
-        Scaling.of_covariance(matrix, settings.request.standardize),
-        matrix_source(matrix),
-    )
+def _of_matrix(
+    context: Context, settings: _Settings, matrix: Matrix, scaling: Scaling, extent: Extent | None
+) -> _Found:
     scaling.check(settings.name, settings.wanted)
-    factors = (scaling.factors > 0).astype("float64") if matrix.facts["corr"] else scaling.factors
-    extent = settings.extent(matrix.rows) if last else None
+    source, factors, limits = matrix_source(matrix), scaling.factors, np.finfo(matrix.dtype)
+    variances = np.where(factors > 0, scaling.variances, 0)
+    if matrix.facts["corr"]:
+        factors = factors * np.sqrt(variances)
+    elif (variances[factors > 0].min() if scaling.standardize else variances.max()) < limits.tiny:
+        raise InputError(
+            f"the covariance of {settings.name} is below the range of {matrix.dtype}. Make it with "
+            "--dtype float64."
+        )
     plan = context.admit(partial(plan_eigen, source, None, settings.wanted), extent)
     problem = settings.problem(context, Covariance(source, factors), scaling.defined)
     spectrum = _converged(context, settings, plan, problem)

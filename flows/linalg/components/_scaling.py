@@ -27,7 +27,7 @@ class Scaling:
         return cls(means, squares / (rows - 1), standardize, center)
 
     @classmethod
-    def of_covariance(cls, matrix: Matrix, standardize: bool) -> "Scaling":
+    def of_covariance(cls, matrix: Matrix) -> "Scaling":
         facts, statistics = matrix.facts, matrix_statistics(matrix)
         means, variances, counts = (
             read_all(statistics[n]) for n in ("means", "variances", "counts")
@@ -38,7 +38,7 @@ class Scaling:
             means = shares[shares > 0] @ means[shares > 0]
         if not facts["corr"] and (weight := facts.get("shrinkage")):
             variances += weight * (variances[np.isfinite(variances)].mean() - variances)
-        return cls(means, variances, standardize or facts["corr"], facts.get("center", True))
+        return cls(means, variances, facts["corr"], facts.get("center", True))
 
     @property
     def defined(self) -> np.ndarray:

@@ -80,7 +80,11 @@ def pair_moments(
 
     pairs = _list_pairs(moments, np.tril(doubtful) if diagonal else doubtful, measure.corr)
     pairs = _reread(pairs, rereading, most)
-    means = pairs["shifts"] - rereading.centres[pairs["places"] + rereading.corner] + pairs["means"]
+    means = (
+        pairs["shifts"]
+        - rereading.centres[np.add(pairs["places"], rereading.corner, dtype=np.int64)]
+        + pairs["means"]
+    )
     for own, other in [(0, 1), (1, 0)] if diagonal else [(0, 1)]:
         at = pairs["places"][:, own], pairs["places"][:, other]
         moments[DOWN_MEAN][at], moments[ACROSS_MEAN][at] = means[:, own], means[:, other]

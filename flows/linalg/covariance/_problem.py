@@ -107,10 +107,11 @@ class CovProblem:
         )
         pairs = pair_moments(sums, moments, measure, self.shape.result, rereading)
         if (earlier := self.earlier) and earlier.count(matrix):
-            moves = (
+            down_moves, across_moves = (
                 earlier.centres(matrix, at) - centres[at.start : at.stop] for at in (down, across)
             )
-            join_pairs(pairs, earlier.pairs(matrix, down, across), *moves, measure.center)
+            kept = earlier.pairs(matrix, down, across)
+            join_pairs(pairs, kept, down_moves, across_moves, measure.center)
         if self.pairs:
             self.pairs.write(matrix, pairs, *self._corner(tile))
         values = np.empty(pairs.shape[1:])

@@ -26,7 +26,7 @@ class Beside:
     def shape(self) -> tuple[int, ...]:
         return self.sources[0].shape[0], self._starts[-1]
 
-    @cached_property
+    @property
     def dtype(self) -> np.dtype:
         return np.result_type(*{each.dtype for each in self.sources})
 

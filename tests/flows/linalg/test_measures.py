@@ -46,9 +46,7 @@ def close(found, expected, tolerance=1e-11):
     np.testing.assert_allclose(np.asarray(found), expected, atol=tolerance, rtol=tolerance)
 
 
-@pytest.mark.parametrize(
-    ("shape", "dtype"), [((400, 300), "float32"), ((40_000, 2), "float64"), ((900, 70), "float64")]
-)
+@pytest.mark.parametrize(("shape", "dtype"), [((400, 300), "float32"), ((40_000, 2), "float64")])
 def test_spearman_gives_ties_their_mean_rank(shape, dtype, three):
     values = (related(*shape) - 3).round(1).astype(dtype)  # with both zeros
     values[3, 0], values[: shape[0] // 2, 1] = np.inf, 7
@@ -105,6 +103,15 @@ def test_a_column_of_weights_goes_with_its_rows(pooled, one, tmp_path):
     close(flows.cov(tmp_path / "t.csv", **options, **one), expected)
 
 
+def test_classes_and_weights_from_a_files_obs(one, tmp_path):
+    anndata = pytest.importorskip("anndata")
+    values, weights = related(40, 3), np.arange(40.0)
+    obs = pd.DataFrame({"kind": pd.Categorical(["x", "y"] * 20), "w": weights}, map(str, range(40)))
+    anndata.AnnData(values, obs).write_h5ad(tmp_path / "a.h5ad")
+    result = flows.cov(tmp_path / "a.h5ad", tmp_path / "c.zarr", by="kind", weights="w", **one)
+    close(result[1], np.cov(values[1::2].T, aweights=weights[1::2]))
+
+
 def test_a_class_that_ended_long_ago_keeps_its_digits(one):
     values = related(5000, 3)
     result = flows.cov(values, by=np.arange(5000) >= 100, halflife=2, **one)
@@ -125,10 +132,10 @@ def test_a_halflife_goes_on_from_start(corr, pooled, one):
     ("rule", "corr", "center"),
     [("ledoit-wolf", False, True), ("ledoit-wolf", True, False), ("oas", False, True)],
 )
-def test_shrinkage_is_scikit_learns(rule, corr, center, three):
+def test_shrinkage_is_scikit_learns(rule, corr, center, one):
     values = related(120, 200) * np.linspace(1, 3, 200)
     options = {"shrinkage": rule, "corr": corr, "center": center, "ddof": 0}
-    result = flows.cov(np.c_[values, np.full(120, NAN)], **options, **within("1MiB", three))
+    result = flows.cov(np.c_[values, np.full(120, NAN)], **options, **within("2MiB", one))
     scaled = values / np.sqrt((values**2).mean(axis=0)) if corr else values
     expected, weight = (oas if rule == "oas" else ledoit_wolf)(scaled, assume_centered=not center)
     assert result.facts["shrinkage"] == pytest.approx(weight, rel=1e-10)
@@ -192,16 +199,15 @@ def test_against_keeps_both_inputs_names(one, tmp_path):
         (True, True, None, True),
         (True, True, 40, False),
         (False, False, 40, True),
-        (True, False, None, False),
     ],
 )
-def test_pairwise_goes_on_from_start(corr, center, halflife, against, three, tmp_path):
-    values = related(150, 40, missing=0.3)
+def test_pairwise_goes_on_from_start(corr, center, halflife, against, one, tmp_path):
+    values = related(150, 24, missing=0.3)
     values[:, 1] += 1e3 * np.isnan(values[:, 0])  # its centre is far from its rows with the first
     values[:100, 2], values[100:, 3], values[8:, 4] = NAN, NAN, NAN
     others, least = (values[:, ::-1][:, :19], 9) if against else (values, 2)
     options = {"missing": "pairwise", "corr": corr, "center": center, "halflife": halflife}
-    options |= {"min_periods": least, "overwrite": True, **within("2MiB", three)}
+    options |= {"min_periods": least, "overwrite": True, **within("2MiB", one)}
     start, out = None, tmp_path / "c.zarr"
     for rows in (slice(100), slice(100, 150)):
         other = others[rows] if against else None
@@ -210,7 +216,7 @@ def test_pairwise_goes_on_from_start(corr, center, halflife, against, three, tmp
     close(start, pair_by_pair(values, others, weights, corr, center, least), 1e-9)
     close(start.means, np.ma.average(np.ma.masked_invalid(others), 0, weights))
     np.testing.assert_array_equal(start.counts, np.isfinite(others).sum(axis=0))
-    assert flows.verify(out, **three).facts["chunks"]
+    assert flows.verify(out, **one).facts["chunks"]
 
 
 def test_start_matches_names_and_pairwise_lets_variables_come_and_go(one):

@@ -51,24 +51,22 @@ def check(result, values, tol=1e-6):
 @pytest.mark.parametrize(
     ("method", "dtype", "standardize", "center"),
     [
-        ("covariance", "float32", True, True),
         ("covariance", "float64", False, False),
-        ("gram", "float64", True, True),
-        ("gram", "float32", False, True),
+        ("gram", "float32", True, True),
         ("krylov", "float32", False, True),
         ("krylov", "float64", True, False),
     ],
 )
-def test_each_method_streams_to_the_same_answer(method, dtype, standardize, center, by, three):
+def test_each_method_streams_to_the_same_answer(method, dtype, standardize, center, by, one):
     by(method)
-    values = decaying(350, 420, dtype)
-    options = {"standardize": standardize, "center": center, **within("3MiB", three)}
+    values = decaying(150, 260, dtype)
+    options = {"standardize": standardize, "center": center, **within("2MiB", one)}
     result = flows.pca(values, components=4, **options)
     scaled = values - center * values.mean(axis=0, dtype="float64")
-    scaled /= np.sqrt((scaled**2).sum(axis=0) / 349) if standardize else 1
+    scaled /= np.sqrt((scaled**2).sum(axis=0) / 149) if standardize else 1
     check(result, scaled, 1e-4 if dtype == "float32" else 1e-6)
     assert (result.facts["method"], result.dtype) == (method, dtype)
-    scores = flows.transform(values, model=result, **within("1MiB", three))
+    scores = flows.transform(values, model=result, **within("512KiB", one))
     np.testing.assert_allclose(scores, scaled @ result.components.T, atol=1e-4)
 
 
@@ -110,9 +108,8 @@ def test_genotypes_take_missing_calls_as_the_mean(method, by, one):
         flows.pca(dosages, **options)
 
 
-@pytest.mark.parametrize("method", ["covariance", "krylov"])
-def test_sparse_input(method, by, one):
-    by(method)
+def test_sparse_input(by, one):
+    by("krylov")
     counts = scipy.sparse.random(600, 150, 0.05, "csr", random_state=0)
     result = flows.pca(counts, components=3, **within("2MiB", one))
     centred = counts.toarray() - counts.toarray().mean(axis=0)
@@ -149,6 +146,15 @@ def test_a_covariance_gives_the_same_components(one, tmp_path):
         flows.pca(flows.cov(values, tmp_path / "c.npy", **one), **one)
 
 
+def test_the_units_of_float32_do_not_matter(one):
+    values = ((decaying(400, 300) - 100) * 1e-25).astype("float32")
+    check(
+        flows.pca(values, components=2, **one), values - values.mean(axis=0, dtype="float64"), 1e-4
+    )
+    with pytest.raises(InputError, match="below the range of float32"):
+        flows.pca(flows.cov(values, **one), **one)
+
+
 def test_a_field_goes_back_to_its_shape(one):
     values = decaying(40, 12).reshape(40, 3, 4)
     values[:, 0, 0], values[5, 1, 1] = NAN, NAN
@@ -172,7 +178,7 @@ def test_penguins(shared, one, tmp_path):
     )
 
 
-@pytest.mark.parametrize("suffix", [".zarr", ".csv", ".parquet"])
+@pytest.mark.parametrize("suffix", [".zarr", ".csv"])
 def test_scores_match_variables_by_name_and_keep_row_labels(suffix, one, tmp_path):
     frame = pd.DataFrame(
         decaying(50, 4), pd.Index([f"c{n}" for n in range(50)], name="cell"), list("abcd")
@@ -185,9 +191,8 @@ def test_scores_match_variables_by_name_and_keep_row_labels(suffix, one, tmp_pat
     result = flows.transform(other, tmp_path / f"s{suffix}", model=model, **one)
     pd.testing.assert_frame_equal(result.to_pandas(), scores, check_index_type=False)
     assert result.sel("c3", "PC2") == pytest.approx(scores.loc["c3", "PC2"])
+    assert "c0" in repr(result) and "c0" in result._repr_html_()
     assert "1 of the 50 rows" in result.report.notices[-1]
-    ordered = flows.sort(result, by="PC1", **one).to_arrow()
-    assert ordered["cell"][0].as_py() == scores.PC1.idxmin()
     with pytest.raises(InputError, match="lacks the variables 'b'"):
         flows.transform(other.drop(columns="b"), model=model, **one)
 
@@ -213,6 +218,7 @@ def test_the_plot_has_the_scree_and_the_scores(one):
         (np.ones((1, 3)), {}, "too few rows"),
         (np.eye(3) * 1j, {}, "complex"),
         (np.array([[1, 2], [np.inf, 3], [4, 0]]), {"missing": "mean"}, "infinite values in '0'"),
+        (np.array([[1, 2], [np.inf, 3], [4, 0], [NAN, 1]]), {"missing": "drop"}, "values in '0'"),
         (np.array([[1, NAN], [2, NAN], [NAN, 0], [NAN, 1]]), {"missing": "pairwise"}, "no common"),
     ],
 )

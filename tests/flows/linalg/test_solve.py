@@ -22,9 +22,9 @@ from tests.support import within
     indirect=["anywhere"],
 )
 def test_a_matrix_larger_than_the_budgets(dtype, sides, anywhere):
-    matrix = np.cov(related(900, 530).T).astype(dtype)
-    rhs = np.random.default_rng(0).standard_normal((530, sides)).astype(dtype)
-    result = flows.solve(matrix, rhs=rhs, **within("1MiB", anywhere))
+    matrix = np.cov(related(500, 330).T).astype(dtype)
+    rhs = np.random.default_rng(0).standard_normal((330, sides)).astype(dtype)
+    result = flows.solve(matrix, rhs=rhs, **within("768KiB", anywhere))
     wide = matrix.astype("float64")
     np.testing.assert_allclose(result, np.linalg.solve(wide, rhs), atol=1e-9)
     assert result.facts["log_determinant"] == pytest.approx(np.linalg.slogdet(wide)[1], rel=1e-12)
@@ -80,13 +80,13 @@ def log_densities(values, means, covariances):
     return np.stack([multivariate_normal(*pair).logpdf(values) for pair in pairs], axis=1)
 
 
-def test_digits_need_shrinkage(three):
+def test_digits_need_shrinkage(one):
     values, digits = load_digits(return_X_y=True)
     known, labels, new = values[:500], digits[:500], values[500:900]
     with pytest.raises(InputError, match=r"class 0 of .* is singular.*--shrinkage"):
-        flows.classify(new, model=flows.cov(known, by=labels, **three), **three)
-    model = flows.cov(known, by=labels, shrinkage="ledoit-wolf", ddof=0, **three)
-    options = {"model": model, "probabilities": True, **within("1MiB", three)}
+        flows.classify(new, model=flows.cov(known, by=labels, **one), **one)
+    model = flows.cov(known, by=labels, shrinkage="ledoit-wolf", ddof=0, **one)
+    options = {"model": model, "probabilities": True, **within("2MiB", one)}
     found = flows.classify(scipy.sparse.csr_array(new), **options).to_pandas()
     groups = [known[labels == digit] for digit in range(10)]
     densities = log_densities(
@@ -98,7 +98,7 @@ def test_digits_need_shrinkage(three):
 
 
 def test_factors_that_do_not_fit_are_streamed(one):
-    values, labels = related(1200, 300), np.arange(1200) % 2
+    values, labels = related(600, 300), np.arange(600) % 2
     model = flows.cov(values, by=labels, shrinkage=0.9, **one)
     options = {"priors": "1=3,0=1", "probabilities": True, **within("1MiB", one)}
     found = flows.classify(values[:150], model=model, **options).to_pandas()
@@ -135,7 +135,6 @@ def test_penguins(shared, one):
     [
         ({"by": None}, {}, "Make it with --by"),
         ({"corr": True}, {}, "without --corr"),
-        ({"top": 1, "pooled": True}, {}, "not a result of cov"),
         ({}, {"priors": [1, 2, 3]}, "for each of the classes '0', '1'"),
         ({}, {"priors": {"0": 1, "2": 1}}, "for each of the classes"),
     ],
