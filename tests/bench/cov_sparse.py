@@ -6,9 +6,7 @@ decompressed and multiplied all the same.
 
 import shutil
 
-import anndata
 import numpy as np
-import pandas as pd
 import scipy.sparse
 import zarr
 
@@ -66,7 +64,8 @@ def save(path, block, repeats):
     (rows, genes), root = block.shape, zarr.create_group(path)
     root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
     for name, size in (("obs", rows * repeats), ("var", genes)):
-        anndata.io.write_elem(root, name, pd.DataFrame(index=pd.RangeIndex(size).astype(str)))
+        frame = root.create_group(name, attributes={"_index": "_index", "column-order": []})
+        frame.create_array("_index", data=np.arange(size).astype(np.dtypes.StringDType()))
     described = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
     matrix = root.create_group("X", attributes=described | {"shape": (rows * repeats, genes)})
     starts = block.indptr[:-1] + block.nnz * np.arange(repeats)[:, None]
@@ -101,7 +100,9 @@ def centred(products, sums, rows):
 
 def in_memory(path):
     """Peers are timed from the matrix in memory."""
-    return anndata.io.read_elem(zarr.open_group(path / "X", mode="r"))
+    group = zarr.open_group(path / "X", mode="r")
+    arrays = tuple(group[name][:] for name in ("data", "indices", "indptr"))
+    return scipy.sparse.csr_matrix(arrays, tuple(group.attrs["shape"]))
 
 
 def with_scipy(path, period):

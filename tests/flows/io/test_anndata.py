@@ -1,6 +1,5 @@
 """AnnData and HDF5, as files and as objects."""
 
-import anndata
 import dask.array
 import h5py
 import numpy as np
@@ -13,6 +12,7 @@ from outcore import flows
 from outcore.chunked import InputError
 from tests.support import within
 
+anndata = pytest.importorskip("anndata")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 KINDS = {"csr": scipy.sparse.csr_matrix, "csc": scipy.sparse.csc_matrix, "dense": np.asarray}
 COUNTS = np.random.default_rng(0).poisson(0.3, (300, 6)).astype("float64")

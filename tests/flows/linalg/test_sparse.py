@@ -38,7 +38,8 @@ def assert_covariance(found, values, **keywords):
 
 def test_accuracy_in_several_passes(dense, method, anywhere):
     result = flows.cov(scipy.sparse.csr_array(dense), **within("512KiB", anywhere))
-    assert result.report.facts["passes"] > 1 or not method
+    if method and anywhere["device"] == "cpu":  # a GPU's two budgets hold all the tiles
+        assert result.report.facts["passes"] > 1
     assert_covariance(result.to_numpy(), dense)
     np.testing.assert_allclose(result.means, dense.mean(axis=0), rtol=1e-13)
 
