@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ...chunked.arrays import COMPRESSED_CHUNK_BYTES, RowNumbers, spans, unchecked
 from ...chunked.columns import Column
+from ...chunked.fs import PARTS
 from ...chunked.stores import Network, column_groups, finish_table
 from ...clusters.executor import Workspace
 from ...clusters.memory import Budget, Buffers, Ring, Stage
@@ -22,7 +23,7 @@ from ._output import finished, new_arrays, send, targets_of
 from ._plan import SortPlan, plan_sort
 from ._records import Records, SortKey
 from ._sources import columns_in_place
-from .tables import STORED, Outcome, Request, index_order
+from .tables import STORED, Request, SortOutcome, index_order
 
 
 @dataclass(frozen=True)
@@ -104,27 +105,28 @@ class ArraySort:
             )
             return replace(buffers, loose=buffers.loose + buffers.outbound.slots * each + encoded)
 
-        sort = plan_sort(self._records, extent.nbytes, budget, finishing)
+        one_file = encoding is not None and self.format != PARTS
+        sort = plan_sort(self._records, extent.nbytes, budget, finishing, one_file)
         if sort is None or self.format != ".zarr" or not self.request.recorded_order():
             return sort and ArrayPlan(sort, encoding, None)
         slots = sort.last.buffers.outbound.slots if self.request.compress else 1  # to decode chunks
         buffers = Buffers(inbound=Ring(slots, 0), loose=sort.last.buffers.loose)
         return ArrayPlan(sort, None, Stage("sort index", 1, buffers))
 
-    def run(self, context: Context, plan: ArrayPlan, flow: str) -> Outcome:
+    def run(self, context: Context, plan: ArrayPlan, flow: str) -> SortOutcome:
         records, sort, schema = self._records, plan.sort, self.schema
         sure = self.extent.nbytes if self.format in STORED and not self.request.compress else 0
         context.check_space(sort.scratch_bytes, sure, sort.disk_bytes(sure))
         facts = {"rows": records.rows, "runs": sort.runs, "merges": len(sort.merges)}
         if plan.encoding is None:
             self._sort_into_store(context, plan, flow)
-            return Outcome(facts, schema)
+            return SortOutcome(facts, schema)
         context.start()
         order = list(self.request.recorded_order().items())
         target = table_target(context, schema, self.input.csv_style, sort.last.units, order)
         unit = partial(_encode_batches, target, plan.encoding, schema, sort.piece)
         written = sort_through(context, records, sort, lambda number: partial(unit, number))
-        return Outcome(facts, schema, finish_target(context, target, written))
+        return SortOutcome(facts, schema, finish_target(context, target, written))
 
     def _sort_into_store(self, context: Context, plan: ArrayPlan, flow: str) -> None:
         records, store, kept = self._records, context.store, self._kept

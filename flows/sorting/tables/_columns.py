@@ -19,7 +19,7 @@ from ....chunked.stores import table_columns
 from ....clusters.resume import fingerprint
 from ...core import Context, Input
 from ._pieces import StartAgain, as_stream
-from ._plan import TablePlan
+from ._plan import TableSortPlan
 from ._recipe import Key, Recipe
 from ._request import Request
 from ._survey import Survey, ranks_among, survey
@@ -60,7 +60,7 @@ class InputColumns:
     def needs_survey(self) -> bool:
         return bool(self._dictionaries or self._open_keys or self._needs_counting)
 
-    def survey(self, context: Context, plan: TablePlan, pieces: Sequence[Stream]) -> Survey:
+    def survey(self, context: Context, plan: TableSortPlan, pieces: Sequence[Stream]) -> Survey:
         if self.name not in self._surveys and self.needs_survey:
             counted = pieces if self._needs_counting else []
             unit = partial(survey, self.data, self._dictionaries, self._open_keys, counted, plan)

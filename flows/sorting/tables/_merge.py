@@ -6,21 +6,21 @@ from functools import partial
 import pyarrow as pa
 
 from ....chunked.formats import in_order
-from ._blocks import Block, Run, Stored
-from ._cuts import Rows, Share, Slices, ranges, share_out, windows
-from ._plan import TablePlan
+from ._blocks import Block, Run, StoredBlock
+from ._cuts import BlockRows, MergeShare, Slices, ranges, share_out, windows
+from ._plan import TableSortPlan
 from ._recipe import Scale
-from ._sorter import Sorter
+from ._sorter import BatchSorter
 
 
-def ranges_of(sorter: Sorter, share: Share, before: float = 0) -> Iterator[Slices]:
+def ranges_of(sorter: BatchSorter, share: MergeShare, before: float = 0) -> Iterator[Slices]:
     """The share's ranges in order. So much of the task's work came `before` them."""
     plan, collapses, done = sorter.plan, sorter.recipe.collapses, 0
     fraction_per_byte = (1 - before) / max(1, share.weight)
     scale = Scale(sorter.recipe.keyed_schema)
 
-    def load(block: Block) -> Rows:
-        return Rows.of(sorter.files.load(block), scale)
+    def load(block: Block) -> BlockRows:
+        return BlockRows.of(sorter.files.load(block), scale)
 
     for window in windows(share, load, plan.window_bytes, collapses):
         for slices, weight in ranges(window, plan.range_bytes, collapses):
@@ -30,7 +30,9 @@ def ranges_of(sorter: Sorter, share: Share, before: float = 0) -> Iterator[Slice
             yield slices
 
 
-def result_batches(sorter: Sorter, share: Share, before: float = 0) -> Iterator[pa.RecordBatch]:
+def result_batches(
+    sorter: BatchSorter, share: MergeShare, before: float = 0
+) -> Iterator[pa.RecordBatch]:
     """The share's rows of the result, up to any limit."""
     left = sorter.recipe.limit
     finished = partial(sorter.recipe.finished, order_keys=sorter.order_keys)
@@ -40,11 +42,11 @@ def result_batches(sorter: Sorter, share: Share, before: float = 0) -> Iterator[
             return
 
 
-def groups_to_merge(runs: Sequence[Run], plan: TablePlan) -> list[list[Run]]:
+def groups_to_merge(runs: Sequence[Run], plan: TableSortPlan) -> list[list[Run]]:
     """Neighbouring runs, in groups that one merge can take: it holds a block of each."""
     groups, total = [list[Run]()], 0
     for run in runs:
-        largest = max((block.weight for block in run if isinstance(block, Stored)), default=0)
+        largest = max((block.weight for block in run if isinstance(block, StoredBlock)), default=0)
         if total + largest > plan.window_bytes and len(groups[-1]) > 1:
             groups.append([])
             total = 0
@@ -53,7 +55,7 @@ def groups_to_merge(runs: Sequence[Run], plan: TablePlan) -> list[list[Run]]:
     return groups
 
 
-def merge_into_run(sorter: Sorter, runs: Sequence[Run]) -> Run:
+def merge_into_run(sorter: BatchSorter, runs: Sequence[Run]) -> Run:
     def merged(slices: Slices) -> Run:
         return sorter.files.store(sorter.recipe.merged(slices, sorter.order_keys))
 

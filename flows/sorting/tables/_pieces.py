@@ -15,7 +15,7 @@ from ....chunked.stores import matrix_source
 from ....clusters.resume import Checkpoints
 
 
-class Piece(NamedTuple):
+class InputPiece(NamedTuple):
     stream: Stream
     first_row: int = 0  # in the input, where the recipe needs it
     checkpoints: Checkpoints | None = None  # for one that is too long to do again

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.columns import computed
-from ._blocks import Held, Run, first_key
-from ._cuts import Rows, find_cuts
+from ._blocks import HeldBlock, Run, first_key
+from ._cuts import BlockRows, find_cuts
 from ._gather import take_rows
-from ._pieces import Piece, starting_again
+from ._pieces import InputPiece, starting_again
 from ._recipe import Scale, carried
-from ._sorter import Sorter
+from ._sorter import BatchSorter
 
 
 class _Reached(NamedTuple):
@@ -30,7 +30,9 @@ class _Stopped(Exception):
     """Another thread has failed."""
 
 
-def make_runs(sorter: Sorter, pieces: Sequence[Piece], keep: bool, part: float = 1) -> list[Run]:
+def make_runs(
+    sorter: BatchSorter, pieces: Sequence[InputPiece], keep: bool, part: float = 1
+) -> list[Run]:
     """The pieces' runs in order. If the task will `keep` them, some are held and not stored.
 
     This is that `part` of the task's work.
@@ -50,13 +52,15 @@ def make_runs(sorter: Sorter, pieces: Sequence[Piece], keep: bool, part: float =
     runs = [run for _, run in sorted(maker.runs.items()) if run]
     if keep:
         return runs
-    return [sorter.files.store(run[0].batch) if isinstance(run[0], Held) else run for run in runs]
+    return [
+        sorter.files.store(run[0].batch) if isinstance(run[0], HeldBlock) else run for run in runs
+    ]
 
 
 class _RunMaker:
     """What the threads share: the runs, the room to hold them, and the bound that a limit sets."""
 
-    def __init__(self, sorter: Sorter, fraction_per_byte: float) -> None:
+    def __init__(self, sorter: BatchSorter, fraction_per_byte: float) -> None:
         self._sorter, self._recipe, self._plan = sorter, sorter.recipe, sorter.plan
         self._scale = Scale(sorter.recipe.keyed_schema)
         self._lock, self._failed = threading.Lock(), False
@@ -65,7 +69,7 @@ class _RunMaker:
         self._bound: bytes | None = None  # no row that is past it is within the limit
         self.runs: dict[tuple[int, int], Run] = {}  # by piece, and by their order in it
 
-    def add_piece(self, number: int, piece: Piece) -> None:
+    def add_piece(self, number: int, piece: InputPiece) -> None:
         try:
             if not self._failed:
                 self._add_piece(number, piece)
@@ -75,7 +79,7 @@ class _RunMaker:
             self._failed = True
             raise
 
-    def _add_piece(self, number: int, piece: Piece) -> None:
+    def _add_piece(self, number: int, piece: InputPiece) -> None:
         saved = piece.checkpoints and piece.checkpoints.latest()
         mark, row, earlier = saved.state if saved else (None, piece.first_row, [])
         with self._lock:
@@ -99,7 +103,7 @@ class _RunMaker:
             row, made = row + rows, made + 1
 
     def _gathered(
-        self, piece: Piece, mark: Any, passed: int
+        self, piece: InputPiece, mark: Any, passed: int
     ) -> Iterator[tuple[Any, list[pa.RecordBatch]]]:
         """The batches of each run, with the mark of the first. So many rows are done already."""
         plan, stream = self._plan, piece.stream
@@ -146,7 +150,9 @@ class _RunMaker:
                 self._lower_bound(batch[-1:])
             if fits := self._held + weight <= self._plan.held_bytes or not len(batch):
                 self._held += weight
-                self.runs[place] = [Held(first_key(batch), weight, batch)] if len(batch) else []
+                self.runs[place] = (
+                    [HeldBlock(first_key(batch), weight, batch)] if len(batch) else []
+                )
                 self._trim()
         if not fits:
             run = self._sorter.files.store(batch)
@@ -167,11 +173,11 @@ class _RunMaker:
         if not limit or self._recipe.collapses:
             return
         runs = sorted(self.runs.items())
-        held = {place: run[0].batch for place, run in runs if run and isinstance(run[0], Held)}
+        held = {place: run[0].batch for place, run in runs if run and isinstance(run[0], HeldBlock)}
         rows = sum(map(len, held.values()))
         if 2 * rows <= 3 * limit:
             return
-        window = [Rows.of(batch, self._scale) for batch in held.values()]
+        window = [BlockRows.of(batch, self._scale) for batch in held.values()]
         cuts = find_cuts(window, min(rows, 8 * rows // limit, 256), False)
         kept = cuts[:, np.searchsorted(cuts.sum(axis=0), limit)].tolist()
         lasts, self._held = [], 0
@@ -179,7 +185,7 @@ class _RunMaker:
             self.runs[place] = []
             if count:
                 batch = batch if count == len(batch) else self._first_rows(batch, count)
-                self.runs[place] = [Held(first_key(batch), self._scale.of(batch), batch)]
+                self.runs[place] = [HeldBlock(first_key(batch), self._scale.of(batch), batch)]
                 self._held += self.runs[place][0].weight
                 lasts.append(batch[-1:])
         self._lower_bound(max(lasts, key=first_key))

@@ -19,7 +19,7 @@ from ....chunked.formats import GivenType, Stream, as_given, first_refused, with
 from ....chunked.formats.text import TextFile, widening
 from ...core import Input
 from ._pieces import StartAgain
-from ._readings import Reading, Shape, mostly_times, readings_of, shape_in_order
+from ._readings import CellShape, Reading, mostly_times, readings_of, shape_in_order
 
 _HEAD = 200  # cells, which say whether a column is more than text
 _HEAD_BYTES, _HEAD_BATCHES = 64 << 10, 64  # how far a guess looks for them
@@ -59,7 +59,7 @@ class KeyReading:
     key: TextKey
     head: tuple[str, ...]
     way: tuple[int, int] | None = None  # which of the rivals, and which of its readings
-    shape: Shape | None = None  # that all cells have, if that is why their bytes will do
+    shape: CellShape | None = None  # that all cells have, if that is why their bytes will do
 
     @property
     def by_bytes(self) -> bool:
