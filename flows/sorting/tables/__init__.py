@@ -8,13 +8,13 @@ from ._driver import TableSort
 from ._kernels import order_rows
 from ._keys import is_sortable
 from ._pieces import as_stream
-from ._request import STORED, Outcome, Request
+from ._request import STORED, Request, SortOutcome
 from ._store import index_order
 
 __all__ = [
     "STORED",
-    "Outcome",
     "Request",
+    "SortOutcome",
     "TableSort",
     "as_stream",
     "index_order",

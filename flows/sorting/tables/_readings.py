@@ -70,7 +70,7 @@ class Reading(NamedTuple):
     loses_spelling: bool = True  # whether cells of one value, such as 007 and 7, are still two keys
 
 
-class Shape(NamedTuple):
+class CellShape(NamedTuple):
     """Cells of one length, each of whose bytes lies between those of two such cells."""
 
     least: bytes
@@ -111,12 +111,12 @@ def mostly_times(head: Sequence[str]) -> bool:
     return 2 * sum(bool(cell and _TIME.fullmatch(cell)) for cell in head) > len(head)
 
 
-def shape_in_order(cell: str) -> Shape | None:
+def shape_in_order(cell: str) -> CellShape | None:
     """The shape of cells like this one, if their bytes sort as their values do."""
     if not (cell.isascii() and (found := _BIG_ENDIAN.fullmatch(cell))):
         return None
     least, greatest = (re.sub(r"\d", digit, found["digits"]) + found["zone"] for digit in "09")
-    return Shape(least.encode(), greatest.encode())
+    return CellShape(least.encode(), greatest.encode())
 
 
 def _amounts(unit: str, decimal: str) -> list[Reading]:

@@ -61,7 +61,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SortOutcome:
     facts: dict[str, int]
     schema: pa.Schema
     built: Path | None = None  # the written output, or None if the result is the context's store

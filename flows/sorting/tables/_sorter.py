@@ -12,7 +12,7 @@ from ....clusters.executor import Workspace
 from ._blocks import BlockFiles
 from ._gather import Bytes
 from ._kernels import key_kernels, work_bytes
-from ._plan import TablePlan
+from ._plan import TableSortPlan
 from ._recipe import Recipe
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ _FEWEST_ROWS = 4096  # that are worth a trip to the card
 _CPU_SECONDS = 30e-9  # for a row
 
 
-class Sorter:
-    def __init__(self, recipe: Recipe, plan: TablePlan, folder: Path, space: Workspace) -> None:
+class BatchSorter:
+    def __init__(self, recipe: Recipe, plan: TableSortPlan, folder: Path, space: Workspace) -> None:
         self.recipe, self.plan, self.space = recipe, plan, space
         self.files = BlockFiles(folder, recipe, plan)
         self._work, self._turn = space.arrays.get("work"), threading.Lock()

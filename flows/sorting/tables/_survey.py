@@ -15,7 +15,7 @@ from ....chunked.columns import Categories, places_in
 from ....chunked.formats import Stream, in_order
 from ....clusters.executor import Workspace
 from ._pieces import starting_again
-from ._plan import TablePlan
+from ._plan import TableSortPlan
 from ._text_keys import KeyReading, TextKey, find_reading
 
 
@@ -30,7 +30,7 @@ def survey(
     dictionaries: Sequence[str],
     keys: Sequence[TextKey],
     pieces: Sequence[Stream],
-    plan: TablePlan,
+    plan: TableSortPlan,
     space: Workspace,
 ) -> Survey:
     def batches(stream: Stream, names: Sequence[str], threads: int) -> Iterator[pa.RecordBatch]:

@@ -12,23 +12,23 @@ import pyarrow as pa
 from ....chunked.fs import remove
 from ....clusters.executor import Workspace
 from ._blocks import Run, paths_of
-from ._cuts import Share, Slices, share_out
+from ._cuts import MergeShare, Slices, share_out
 from ._merge import groups_to_merge, merge_into_run, ranges_of, result_batches
-from ._pieces import Piece
-from ._plan import TablePlan
+from ._pieces import InputPiece
+from ._plan import TableSortPlan
 from ._recipe import Recipe
 from ._runs import make_runs
-from ._sorter import Sorter
+from ._sorter import BatchSorter
 from ._store import StoreOutput
 
 
-class Merged(NamedTuple):
+class MergedShare(NamedTuple):
     written: Any  # a target's part of the output, or a store's writer
     rows: int
 
 
-class Whole(NamedTuple):
-    merged: Merged
+class WholeSort(NamedTuple):
+    merged: MergedShare
     runs: int
     merges: int
 
@@ -38,10 +38,10 @@ class Units:
     """Each method is a unit of work, once it has all its arguments but the workspace."""
 
     recipe: Recipe
-    plan: TablePlan
+    plan: TableSortPlan
     folder: Path  # of the runs
 
-    def sort_whole(self, pieces: Sequence[Piece], output: Any, space: Workspace) -> Whole:
+    def sort_whole(self, pieces: Sequence[InputPiece], output: Any, space: Workspace) -> WholeSort:
         sorter = self._sorter(space)
         with sorter.with_cudf():
             runs = make_runs(sorter, pieces, keep=True, part=0.5)
@@ -53,9 +53,9 @@ class Units:
                     for path in paths_of(self.folder, chain(*group)):  # this task's own
                         remove(path)
             (share,) = share_out(runs, 1)
-            return Whole(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
+            return WholeSort(_write(sorter, share, output, 0, None, True, 0.5), made, merges)
 
-    def make_runs(self, pieces: Sequence[Piece], space: Workspace) -> list[Run]:
+    def make_runs(self, pieces: Sequence[InputPiece], space: Workspace) -> list[Run]:
         sorter = self._sorter(space)
         with sorter.with_cudf():
             return make_runs(sorter, pieces, keep=False)
@@ -64,19 +64,25 @@ class Units:
         return merge_into_run(self._sorter(space), runs)
 
     def merge_share(
-        self, share: Share, output: Any, number: int, writer: Any, last: bool, space: Workspace
-    ) -> Merged:
+        self, share: MergeShare, output: Any, number: int, writer: Any, last: bool, space: Workspace
+    ) -> MergedShare:
         sorter = self._sorter(space)
         with sorter.with_cudf():
             return _write(sorter, share, output, number, writer, last, 0)
 
-    def _sorter(self, space: Workspace) -> Sorter:
-        return Sorter(self.recipe, self.plan, self.folder, space)
+    def _sorter(self, space: Workspace) -> BatchSorter:
+        return BatchSorter(self.recipe, self.plan, self.folder, space)
 
 
 def _write(
-    sorter: Sorter, share: Share, output: Any, number: int, earlier: Any, last: bool, before: float
-) -> Merged:
+    sorter: BatchSorter,
+    share: MergeShare,
+    output: Any,
+    number: int,
+    earlier: Any,
+    last: bool,
+    before: float,
+) -> MergedShare:
     lengths: list[int] = []
 
     def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -100,7 +106,7 @@ def _write(
 
     if isinstance(output, StoreOutput):
         writer = output.write(counted(result_batches(sorter, share, before)), earlier, last)
-        return Merged(writer, sum(lengths))
+        return MergedShare(writer, sum(lengths))
     with output.writer(number, sorter.plan.encoding, sorter.space) as writer:
         if sorter.recipe.limit is None:
             ranges, card = ranges_of(sorter, share, before), sorter.card
@@ -112,4 +118,4 @@ def _write(
         else:  # where the result ends is known only once the ranges before it are sorted
             for batch in counted(result_batches(sorter, share, before)):
                 writer.write(batch)
-    return Merged(writer.written, sum(lengths))
+    return MergedShare(writer.written, sum(lengths))
