@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.formats import in_order
-from ._blocks import Block, Held, Run
+from ._blocks import Block, HeldBlock, Run
 from ._cpu import search_keys
 from ._gather import Bytes
 from ._recipe import Scale
@@ -29,7 +29,7 @@ Slices = list[pa.RecordBatch]  # each in order, and the earlier ones first among
 _LOADERS = 8
 
 
-class Place(NamedTuple):
+class BlockStart(NamedTuple):
     """Where a block starts in the order of all the rows."""
 
     key: bytes
@@ -37,19 +37,19 @@ class Place(NamedTuple):
     block: int
 
 
-class Share(NamedTuple):
+class MergeShare(NamedTuple):
     """The rows from `start` up to `stop`, and the blocks that they lie in. None is the very end."""
 
-    blocks: list[tuple[Place, Block]]
-    start: Place | None = None
-    stop: Place | None = None
+    blocks: list[tuple[BlockStart, Block]]
+    start: BlockStart | None = None
+    stop: BlockStart | None = None
 
     @property
     def weight(self) -> int:
         return sum(block.weight for _, block in self.blocks)
 
 
-class Rows(NamedTuple):
+class BlockRows(NamedTuple):
     """Some rows of a block in memory. There are thousands, so its views are made only once."""
 
     batch: pa.RecordBatch
@@ -59,51 +59,51 @@ class Rows(NamedTuple):
     stop: int
 
     @classmethod
-    def of(cls, batch: pa.RecordBatch, scale: Scale) -> "Rows":
+    def of(cls, batch: pa.RecordBatch, scale: Scale) -> "BlockRows":
         keys = Bytes.of(batch.column(batch.num_columns - 1))
         return cls(batch, keys, scale.of_rows(batch), 0, len(batch))
 
-    def between(self, start: int, stop: int) -> "Rows":
-        return Rows(self.batch, self.keys, self.weight_before, start, stop)
+    def between(self, start: int, stop: int) -> "BlockRows":
+        return BlockRows(self.batch, self.keys, self.weight_before, start, stop)
 
     def search(self, wanted: Bytes, after_equal: np.ndarray, places: np.ndarray) -> None:
         search_keys(*self.keys, self.start, self.stop, *wanted, after_equal, places)
 
 
-def share_out(runs: Sequence[Run], count: int) -> list[Share]:
+def share_out(runs: Sequence[Run], count: int) -> list[MergeShare]:
     """The merge of these runs as up to `count` shares of about one weight."""
     queue = sorted(
-        (Place(block.first, number, index), block)
+        (BlockStart(block.first, number, index), block)
         for number, run in enumerate(runs)
         for index, block in enumerate(run)
     )
     totals = list(accumulate((block.weight for _, block in queue), initial=0))
     starts = {bisect_left(totals, totals[-1] * share // count) for share in range(count)}
-    shares, begun = [], dict[int, tuple[Place, Block]]()  # each run's last block so far
+    shares, begun = [], dict[int, tuple[BlockStart, Block]]()  # each run's last block so far
     for first, last in pairwise(sorted(starts | {len(queue)})):
         start, stop = (queue[at][0] if 0 < at < len(queue) else None for at in (first, last))
-        shares.append(Share([*sorted(begun.values()), *queue[first:last]], start, stop))
+        shares.append(MergeShare([*sorted(begun.values()), *queue[first:last]], start, stop))
         begun |= {place.run: (place, block) for place, block in queue[first:last]}
-    return shares or [Share([])]
+    return shares or [MergeShare([])]
 
 
 def windows(
-    share: Share, load: Callable[[Block], Rows], nbytes: int, collapses: bool
-) -> Iterator[list[Rows]]:
+    share: MergeShare, load: Callable[[Block], BlockRows], nbytes: int, collapses: bool
+) -> Iterator[list[BlockRows]]:
     """The share's rows in order, about `nbytes` of loaded blocks at a time."""
     blocks = [block for _, block in share.blocks]
-    largest = max((block.weight for block in blocks if not isinstance(block, Held)), default=0)
+    largest = max((block.weight for block in blocks if not isinstance(block, HeldBlock)), default=0)
     threads = max(1, min(_LOADERS, nbytes // (8 * largest))) if largest else 1
     bounds = [*(place for place, _ in share.blocks[1:]), share.stop]
-    waiting, fresh = dict[tuple[int, int], Rows](), 0
+    waiting, fresh = dict[tuple[int, int], BlockRows](), 0
 
-    def search_for(bound: Place | None) -> Callable[[tuple[int, int], Rows], int]:
+    def search_for(bound: BlockStart | None) -> Callable[[tuple[int, int], BlockRows], int]:
         """A function that finds the bound among a block's rows."""
         if bound is None:
             return lambda _, rows: rows.stop
         wanted, after_equal, found = Bytes.listed([bound.key]), np.empty(1, bool), np.empty(1, int)
 
-        def search(own: tuple[int, int], rows: Rows) -> int:
+        def search(own: tuple[int, int], rows: BlockRows) -> int:
             after_equal[0] = not collapses and own < bound[1:]
             rows.search(wanted, after_equal, found)
             return int(found[0])
@@ -116,7 +116,7 @@ def windows(
         if share.start and place.key <= share.start.key:
             rows = rows.between(first_row(place[1:], rows), rows.stop)
         waiting[place[1:]] = rows
-        fresh += 0 if isinstance(block, Held) else block.weight
+        fresh += 0 if isinstance(block, HeldBlock) else block.weight
         if fresh < nbytes and number + 1 < len(blocks):
             continue
         ready, fresh, last_row = [], 0, search_for(bounds[number])
@@ -130,7 +130,9 @@ def windows(
             yield ready
 
 
-def ranges(window: Sequence[Rows], nbytes: int, collapses: bool) -> Iterator[tuple[Slices, int]]:
+def ranges(
+    window: Sequence[BlockRows], nbytes: int, collapses: bool
+) -> Iterator[tuple[Slices, int]]:
     """The rows in order, as ranges of at most `nbytes`, each with its weight."""
     length = sum(rows.stop - rows.start for rows in window)
     cuts = np.array([(rows.start, rows.stop) for rows in window])
@@ -146,7 +148,7 @@ def ranges(window: Sequence[Rows], nbytes: int, collapses: bool) -> Iterator[tup
             yield [rows.batch.slice(start, stop - start) for rows, start, stop in own], weight
 
 
-def find_cuts(window: Sequence[Rows], count: int, collapses: bool) -> np.ndarray:
+def find_cuts(window: Sequence[BlockRows], count: int, collapses: bool) -> np.ndarray:
     """For each block, the rows at which `count` ranges of about as many rows start, and its end."""
     firsts = list(accumulate((rows.stop - rows.start for rows in window), initial=0))
     # Enough to find a range's size within a few percent, and no more than one range has.
@@ -174,6 +176,6 @@ def find_cuts(window: Sequence[Rows], count: int, collapses: bool) -> np.ndarray
     return cuts
 
 
-def _weights(window: Sequence[Rows], cuts: np.ndarray) -> list[int]:
+def _weights(window: Sequence[BlockRows], cuts: np.ndarray) -> list[int]:
     before = sum(rows.weight_before(own) for rows, own in zip(window, cuts, strict=True))
     return np.diff(before).tolist()

@@ -64,7 +64,7 @@ class CardPlan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TablePlan:
+class TableSortPlan:
     threads: int  # that make runs
     piece_bytes: int
     decode_bytes: int  # in a batch of the input
@@ -103,7 +103,7 @@ class _Merging(NamedTuple):
     memory: int
 
 
-def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
+def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     """A short sort on one worker is one task, whose runs need not leave its memory."""
     uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
     pinned = min(_DECODERS * _STAGING_BYTES, budget.host_room // 32) if uses_cudf else 0
@@ -152,7 +152,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TablePlan | None:
     else:
         first = Stage("sort runs", units, buffers, size.read, size.keyed)
         merge = Stage("sort merge", 1 if size.limited else units, buffers, size.keyed, size.written)
-    return TablePlan(
+    return TableSortPlan(
         threads=making.threads,
         piece_bytes=card.batch_bytes if card and card.decoders else making.run_bytes * 3 // 4,
         decode_bytes=making.decode_bytes,
