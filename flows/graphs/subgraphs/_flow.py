@@ -133,7 +133,7 @@ def _listed(opened: OpenGraph, within: object) -> partial[Chosen]:
     graph = opened.graph
     spaces = not is_text(id_type_of(graph))
     listing = open_listing(opened.context, within, "--within", opened.input.text, spaces)
-    data, name, key, _ = listing if listing.key == "vertex" else keyed_by_index(listing)
+    data, name, key, _ = listing if listing.key == "vertex" else keyed_by_index(listing, "--within")
     if isinstance(data, TextFile):
         data = as_spelled(data.select_typed([], [key]))
     return partial(_mark_listed, graph, data, f"--within: {name}", key)
