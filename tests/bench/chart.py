@@ -19,6 +19,7 @@ ROWS = {
         "sort of a table / DuckDB": "three more columns",
         "PageRank in 1 GiB / CuPy in blocks": "of the edges streamed",
         "PageRank on the card / cuSPARSE": "all on the card",
+        "the same / cuSPARSE on ids by degree": "cuSPARSE on ids ordered by degree, ",
         "BFS of a grid / SciPy": "BFS on a 1000 x 1000 grid",
     },
     "CPU": {

@@ -1,7 +1,7 @@
 """Import, twenty PageRank iterations and components on R-MAT, beside CSR in CuPy or SciPy.
 
 On a GPU, PageRank runs with the whole graph on the card, then under 1 GiB, and then from the disk.
-`--only` chooses among `import`, `resident`, `streamed`, `components` and `cold`.
+`--only` chooses among `import`, `resident`, `streamed`, `components` and `cold`, and `peers`.
 """
 
 from functools import partial
@@ -86,7 +86,7 @@ def race(bench, graph, rivals, options):
         f"loading {', '.join(format(report['load_seconds'], '.2f') for report in reports)} s; "
         f"whole call {reports[-1]['seconds']:.2f} s"
     )
-    for name, (peer, method) in rivals.items():
+    for name, (peer, method) in rivals.items() if bench.wants("peers") else ():
         multiply = method(peer)
         in_memory = method is not Peer.in_blocks  # which is long, and waits only for the link
         multiply(peer.degrees)
