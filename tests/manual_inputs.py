@@ -85,6 +85,6 @@ def make_stores(page):
         flows.import_graph(EDGES, f"{graphs[page]}.zarr")
     if page == "matrices":
         _write_scientific_files()
-    if page == "outputs":
+    if page in ("formats", "outputs"):
         flows.cov(PEOPLE, "cov.zarr")
     return {"graph": "edges.txt.gz"} if page == "gimv" else {}

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -115,6 +116,24 @@ def check_sorting(names):
     assert names['events.between("ann", "bob")']["user"].to_pylist() == ["ann"] * before_bob
 
 
+def check_tutorial(names):
+    page = PAGES["tutorial"]
+    shown = re.findall(r"^(\S.*)  # (.+)$", page, re.M)
+    assert len(shown) == 8
+    for expression, value in shown:
+        assert names[expression] == ast.literal_eval(value), expression
+    crossed = names['pd.crosstab(table["team"], table["community"])']
+    assert str(crossed).split() == dict(BLOCK.findall(page))["text"].split()
+
+    mail = pd.concat(map(pd.read_csv, Path("mail").iterdir()))
+    graph = nx.from_pandas_edgelist(mail, "from", "to")
+    labels = {person: min(part) for part in nx.connected_components(graph) for person in part}
+    assert dict(names["parts"].to_pandas().to_numpy()) == labels
+    modularity = nx.community.modularity(graph, names["teams"].values())
+    assert names["groups"].report.facts["modularity"] == pytest.approx(modularity)
+    assert pd.read_csv("groups.csv").to_dict() == names["table"].to_dict()
+
+
 def check_updates(names):
     assert 99 in names["flows.pagerank(graph, start=ranks)"].to_arrow()["vertex"].to_pylist()
     assert names["flows.pagerank(graph, snapshot=0)"].to_numpy() == pytest.approx(
@@ -131,6 +150,7 @@ CHECKS = {
     "outputs": check_outputs,
     "pca": check_pca,
     "sorting": check_sorting,
+    "tutorial": check_tutorial,
     "updates": check_updates,
 }
 
