@@ -1,6 +1,7 @@
 """Graph flows from the files that people hold: text ids, Parquet, and gzipped edge lists.
 
-Each is the whole call at default settings. The peers do only the first step of it.
+Each is the whole call at default settings. The peers do only the first step of it, and run
+unless `--only` leaves out `peers`.
 """
 
 import gzip
@@ -51,8 +52,8 @@ def components(bench):
     def check(out):
         assert pq.read_table(out).cast(pa.table(expected).schema).equals(pa.table(expected))
 
-    seconds = duckdb_numbering(bench, source, len(expected["vertex"]), 4 << scale)
-    race(bench, flows.components, source, "out.parquet", check, seconds, "DuckDB's numbering")
+    numbering = partial(duckdb_numbering, bench, source, len(expected["vertex"]), 4 << scale)
+    race(bench, flows.components, source, "out.parquet", check, numbering, "DuckDB's numbering")
 
 
 def parquet(bench):
@@ -64,14 +65,15 @@ def parquet(bench):
     del ends
     bench.free_device()
 
+    def count(part):
+        return sum(map(len, pq.ParquetFile(part).iter_batches(1 << 20, use_threads=False)))
+
     def read():
-        def count(part):
-            return sum(map(len, pq.ParquetFile(part).iter_batches(1 << 20, use_threads=False)))
+        seconds, counts = timed("PyArrow", lambda: in_threads(count, source.iterdir()), runs=2)
+        assert sum(counts) == rows
+        return seconds
 
-        assert sum(in_threads(count, source.iterdir())) == rows
-
-    seconds, _ = timed("PyArrow's threads, only reading", read, runs=2)
-    race(bench, flows.pagerank, source, "out.csv", check, seconds, "PyArrow's reading")
+    race(bench, flows.pagerank, source, "out.csv", check, read, "PyArrow's reading")
 
 
 def gzipped(bench):
@@ -86,10 +88,14 @@ def gzipped(bench):
         f"SELECT sum(s + t) FROM read_csv('{source}/*.gz', delim = '\t', header = false, "
         "auto_detect = false, columns = {'s': 'BIGINT', 't': 'BIGINT'})"
     )
-    with database(bench) as (duckdb, name):
-        seconds, found = timed(f"{name}, only reading", lambda: duckdb.execute(query).fetchone())
-    assert found == (total,)
-    race(bench, flows.pagerank, source, "out.csv", check, seconds, "DuckDB's reading")
+
+    def read():
+        with database(bench) as (duckdb, name):
+            seconds, found = timed(name, lambda: duckdb.execute(query).fetchone())
+        assert found == (total,)
+        return seconds
+
+    race(bench, flows.pagerank, source, "out.csv", check, read, "DuckDB's reading")
 
 
 def small_import(bench):
@@ -109,12 +115,13 @@ def small_import(bench):
         ]
         assert np.array_equal(np.sort(np.concatenate(keys)), expected)
 
-    seconds = duckdb_numbering(bench, source, len(ids), rows, "512MiB")
+    numbering = partial(duckdb_numbering, bench, source, len(ids), rows, "512MiB")
     flow = partial(flows.import_graph, memory="512MiB")
-    race(bench, flow, source, "out.zarr", check, seconds, "DuckDB's numbering and sort")
+    race(bench, flow, source, "out.zarr", check, numbering, "DuckDB's numbering and sort")
 
 
-def race(bench, flow, source, name, check, peer_seconds, peer):
+def race(bench, flow, source, name, check, time_peer, peer):
+    peer_seconds = time_peer() if bench.wants("peers") else None
     out, is_parquet = bench.folder / name, any(source.glob("*.parquet"))
     with_cudf = is_parquet and bench.device == "gpu" and find_spec("pylibcudf")
     for label, reader in [("outcore", "arrow"), ("with cuDF", None)][: 2 if with_cudf else 1]:
@@ -124,7 +131,8 @@ def race(bench, flow, source, name, check, peer_seconds, peer):
             seconds, _ = timed(label, partial(flow, source, out, **options), out, runs=2)
         check(out)
         remove(out)
-        verdict(seconds, peer_seconds, peer)
+        if peer_seconds:
+            verdict(seconds, peer_seconds, peer)
 
 
 def text_edges(bench, rows, vertices):

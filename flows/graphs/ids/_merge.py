@@ -134,4 +134,6 @@ def _join(
     firsts, places = np.flatnonzero(is_first), np.empty(len(ids), np.uint32)
     places[order] = is_first.cumsum(dtype=np.uint32) - 1
     sums = np.minimum(np.add.reduceat(counts[order], firsts, dtype=np.int64), _MOST)
-    return parts, ids.take(firsts), sums.astype(np.uint32), places
+    # Given NumPy's array, PyArrow would import pandas, which is larger than a small budget.
+    kept = pa.Array.from_buffers(pa.int64(), len(firsts), [None, pa.py_buffer(firsts)])
+    return parts, ids.take(kept), sums.astype(np.uint32), places
