@@ -1,4 +1,7 @@
-"""PCA of sparse cells, of genotypes, and of a dense matrix beside its peer on each device."""
+"""PCA of sparse cells, of genotypes, and of a dense matrix beside its peer on each device.
+
+`--only dense` leaves out the peer, and `--only 'dense|peer'` keeps it.
+"""
 
 import dask.array as da
 import numpy as np
@@ -73,19 +76,20 @@ def of_genotypes(data):
 
 def beside_dask(data):
     """The peer holds the whole input on the card, and is given the fewest iterations that do."""
-    import cupy
-
+    xp = data.bench.xp
     seconds, result = ours(data, "8GiB", "8GiB", components=50)
+    if not data.bench.wants("peer"):
+        return None
     strip_checksums(open_plain(data.path))
 
     def with_dask(iterations):
         values = da.from_zarr(str(data.path), chunks=(4 * data.height, data.columns))
-        values = values.map_blocks(cupy.asarray, meta=cupy.empty((0, 0), "float32")).persist()
+        values = values.map_blocks(xp.asarray, meta=xp.empty((0, 0), "float32")).persist()
         centred = values - values.mean(axis=0).persist()
         settings = {"n_power_iter": iterations, "n_oversamples": 150, "iterator": "QR"}
         return to_host(da.linalg.svd_compressed(centred, 50, compute=True, **settings)[2].compute())
 
-    with peer_cluster("gpu") as cluster, Client(cluster):
+    with peer_cluster(data.bench.device) as cluster, Client(cluster):
         for iterations in range(3, 30):
             label = f"svd_compressed, {iterations} iterations"
             peer, vectors = timed(label, lambda iterations=iterations: with_dask(iterations))
@@ -96,27 +100,23 @@ def beside_dask(data):
 
 
 def beside_scikit_learn(data):
-    """Each may hold a quarter of the input. The peer's batch takes about five times its size."""
+    """Each may hold a quarter of the input. The peer's batch takes several times its size."""
     from sklearn.decomposition import IncrementalPCA
 
     budget = max(8 << 20, data.rows * data.columns)
     seconds, result = ours(data, budget, None, components=50)
-    source, fastest = open_plain(data.path), np.inf
+    if not data.bench.wants("peer"):
+        return
+    source, height = open_plain(data.path), data.rows // 16
 
-    def incrementally(height):
+    def incrementally():
         model = IncrementalPCA(50, copy=False)
         for start in range(0, data.rows, height):
             source.read(batch := np.empty((height, data.columns), "float32"), start)
             model.partial_fit(batch)
         return model
 
-    for height in (data.rows // 16, data.rows // 32):
-        peer, model = timed(
-            f"IncrementalPCA, {height:,} rows at a time", lambda h=height: incrementally(h)
-        )
-        print(f"  worst residual: {data.worst_residual(model.components_):.1e}")
-        np.testing.assert_allclose(
-            model.explained_variance_[:10], result.explained_variance[:10], 1e-2
-        )
-        fastest = min(fastest, peer)
-    verdict(seconds, fastest, "IncrementalPCA")
+    peer, model = timed(f"IncrementalPCA, {height:,} rows at a time", incrementally)
+    print(f"  worst residual: {data.worst_residual(model.components_):.1e}")
+    np.testing.assert_allclose(model.explained_variance_[:10], result.explained_variance[:10], 1e-2)
+    verdict(seconds, peer, "IncrementalPCA")
