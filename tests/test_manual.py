@@ -65,6 +65,10 @@ def run_shell(code):
             assert main(arguments) == 0, line
 
 
+def make_mail():
+    run_python(BLOCK.findall(PAGES["tutorial"])[0][1], "tutorial", {})
+
+
 def check_batch(_):
     leaders = pd.read_parquet("leaders.parquet")
     assert leaders["pagerank"].is_monotonic_decreasing and 99 in set(leaders["vertex"])
@@ -161,6 +165,8 @@ def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("nightly.toml").write_text(dict(reversed(BLOCK.findall(PAGES["batch"])))["toml"])
     names = inputs.make_stores(page)
+    if page == "README":
+        make_mail()
     for language, code in BLOCK.findall(PAGES[page]):
         if language == "python" and (device == "gpu" or not re.search('cupy|"gpu"', code)):
             run_python(code, page, names)
@@ -168,6 +174,16 @@ def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
             run_shell(code)
     if page in CHECKS:
         CHECKS[page](names)
+
+
+def test_the_readmes_first_result_is_what_the_tutorials_files_give(
+    kept, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    make_mail()
+    (_, command), (_, shown), *_ = BLOCK.findall(PAGES["README"])
+    run_shell(command)
+    assert shown in capsys.readouterr().out
 
 
 def test_the_reference_has_an_example_of_each_command():
@@ -220,6 +236,12 @@ def test_links_resolve(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(\w+)\.md\)", PAGES["README"], re.M)
     assert sorted([*listed, "README"]) == sorted(PAGES)
+
+
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {"README", "benchmarks"}))
+def test_a_page_opens_with_its_task_and_ends_with_its_limits(page):
+    assert PAGES[page].split("\n\n")[1][0] not in "`|#"
+    assert re.findall(r"^## (.*)", BLOCK.sub("", PAGES[page]), re.M)[-1] == "Limits"
 
 
 def test_the_chart_has_the_figures_of_the_tables():
