@@ -34,7 +34,7 @@ class StartSpec(NamedTuple):
     ranks: bool = False  # whether to scale each column to sum to 1
 
 
-class EarlierResult(NamedTuple):
+class StartTable(NamedTuple):
     table: Table  # `vertex`, and the columns that are wanted
     name: str  # in messages
     wanted: StartSpec
@@ -60,7 +60,7 @@ def join_result(opened: OpenGraph, start: object, wanted: StartSpec) -> ChunkedA
     return join_on_host(opened, open_result(opened, start, wanted))
 
 
-def open_result(opened: OpenGraph, start: object, wanted: StartSpec) -> EarlierResult:
+def open_result(opened: OpenGraph, start: object, wanted: StartSpec) -> StartTable:
     option, names = wanted.option, wanted.names
     if (given := as_mapping(start, option)) is not None:
         start = _saved(opened, given, names or ["value"], option)
@@ -85,10 +85,10 @@ def open_result(opened: OpenGraph, start: object, wanted: StartSpec) -> EarlierR
     table = Table(tuple(columns[each] for each in ("vertex", *names)))
     if not all(map(is_number, table.schema.types[1:])):
         raise InputError(f"{option}: {name} must have numbers in {listing(names)}.")
-    return EarlierResult(table, name, wanted)
+    return StartTable(table, name, wanted)
 
 
-def join_on_host(opened: OpenGraph, earlier: EarlierResult) -> ChunkedArray:
+def join_on_host(opened: OpenGraph, earlier: StartTable) -> ChunkedArray:
     context, graph, table = opened.context, opened.graph, earlier.table
     width, dtype = len(table.schema) - 1, np.dtype(earlier.wanted.dtype)
     nbytes = graph.vertices * (1 + width * dtype.itemsize)
@@ -125,7 +125,7 @@ def _stored(opened: OpenGraph, data: Stream, names: Sequence[str]) -> Table:
 
 
 def _join(
-    graph: Graph, earlier: EarlierResult, batch_bytes: int, path: Path, space: Workspace
+    graph: Graph, earlier: StartTable, batch_bytes: int, path: Path, space: Workspace
 ) -> ChunkedArray:
     table, name, (option, _, fill, dtype, ranks) = earlier
     width, done, seen = len(table.schema) - 1, 0, np.zeros(graph.vertices, bool)

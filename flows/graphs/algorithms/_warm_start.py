@@ -18,7 +18,7 @@ from ....clusters.memory import Buffer
 from .._open_graph import OpenGraph
 from ..deltas import update_kernels
 from ..engine import Engine, Workload, fits_device, load_all
-from ._start_vector import EarlierResult, StartSpec, join_on_host, open_result
+from ._start_vector import StartSpec, StartTable, join_on_host, open_result
 
 _UNKNOWN = 0xFFFFFFFF
 _MOST_ROWS = 1 << 21  # at a time: a chunk of a result
@@ -34,7 +34,7 @@ class JoinedRanks:
 
 @dataclass(frozen=True)
 class RanksToJoin:
-    earlier: EarlierResult
+    earlier: StartTable
     lists: tuple[tuple[Source, Source], ...]  # the graph's ascending ids, and their numbers
 
     def load(self, engine: Engine, vector: str) -> None:
@@ -101,7 +101,10 @@ def warm_start(
         Buffer("places", (rows,), "uint32"),
     )
     joining = replace(
-        workload, arrays=workload.arrays + arrays, loose_on_device=workload.loose_on_device + rows
+        workload,
+        arrays=workload.arrays + arrays,
+        loose_on_device=workload.loose_on_device + rows,
+        whole=True,  # the ranks are scattered
     )
     if plain and not index.labels and fits_device(joining, opened.context.budget):
         return RanksToJoin(earlier, index.lists), joining

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from outcore import flows
+from outcore.flows.graphs.algorithms import _warm_start
 from outcore.flows.graphs.engine import _driver, _plan
 from tests.support import within
 
@@ -42,5 +43,6 @@ def layout(request, one, three, monkeypatch):
             return planner if choices[-1].whole else _plan.plan_grid(choices[0], budget, slices=3)
 
         monkeypatch.setattr(_driver, "plan_engine", plan_engine)
+        monkeypatch.setattr(_warm_start, "fits_device", lambda workload, budget: False)
     options = three if "workers" in request.param else one
     return within("1500KiB", options) if request.param == "streamed" else options
