@@ -100,13 +100,29 @@ def client_kept(device: str, workers: int | None) -> Iterator[None]:
 
 def list_ended(listing: Listing, address: str | None, error: BaseException | None) -> None:
     """Show how something ended on the page of the cluster in use, if one answers at once."""
-    with suppress(InputError), ExitStack() as stack:
+    with ExitStack() as stack:
+        if client := _client_with_page(address, stack):
+            listing.show_ended(client, error)
+
+
+@contextmanager
+def list_running(listing: Listing, address: str | None) -> Iterator[None]:
+    """Show the block on that page as it runs, and then how it ended."""
+    with ExitStack() as stack:
+        if client := _client_with_page(address, stack):
+            stack.enter_context(listing.shown(client))
+        yield
+
+
+def _client_with_page(address: str | None, stack: ExitStack) -> Client | None:
+    with suppress(InputError):
         if address and is_wanted():
             client = stack.enter_context(closing(_join(address, patience=1)))
         else:
             client = _current()
         if client and dashboard_of(client):
-            listing.show_ended(client, error)
+            return client
+    return None
 
 
 def is_here(address: str | None, device: str, workers: int) -> bool:

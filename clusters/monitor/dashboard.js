@@ -71,12 +71,15 @@ function stages(job) {
   const rows = job.stages.map((stage, index) => {
     const open = unfinished && index === job.stages.length - 1;
     const seconds = open ? Math.max(0, job.seconds - stage.began) : stage.seconds;
+    // Peaks come with a stage's finished tasks. Until one has, or if none does, its workers' reports say.
+    const reports = index === job.stages.length - 1 ? job.workers.filter((each) => each.stage === stage.name) : [];
+    const peak = (known, tier) => size(known || Math.max(0, ...reports.map((each) => each[tier][0] + each[tier][1])));
     return [
       cell(stage.name),
       cell(bar(["before", stage.began / job.seconds], ["span", seconds / job.seconds])),
       cell(clock(seconds)),
-      cell(size(stage.peak_gpu_bytes)),
-      cell(size(stage.peak_bytes)),
+      cell(peak(stage.peak_gpu_bytes, "gpu")),
+      cell(peak(stage.peak_bytes, "host")),
       cell(size(stage.resident_bytes)),
       cell(stage.limit ?? "–"),
     ];

@@ -159,6 +159,7 @@ def run_file(
 
     with ledger.locked(), ExitStack() as cluster:
         run, connect = this_run(), partial(_connect, taken, cluster)
+        entry = Listing(f"run of {file.path.name}")
         try:
             for step in taken:
                 noted()
@@ -168,10 +169,7 @@ def run_file(
             noted()
             raise
         if failures := [f"{name}: {error}" for name, error in report.errors.items()]:
-            address = taken[0].options.get("cluster")
-            list_ended(
-                Listing(f"run of {file.path.name}"), address, InputError("\n".join(failures))
-            )
+            list_ended(entry, taken[0].options.get("cluster"), InputError("\n".join(failures)))
         return noted(finished=True)
 
 

@@ -11,6 +11,8 @@ from ... import flows
 from ...chunked import InputError, OutputError
 from ...chunked.formats import bytes_at, portable_identity
 from ...chunked.fs import OWN, is_zarr
+from ...clusters.launch import list_running
+from ...clusters.monitor import Listing
 from ..core import Report
 from ._backfill import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes
@@ -131,7 +133,13 @@ def _file_bytes(path: Path) -> int | None:
 
 def _call(step: Step, out: str, last: Path) -> Report | None:
     if step.command == PYTHON:
-        return call_function(step)
+        listing = Listing(f"step {step.name}")
+        listing.timeline.complete = True
+        with (
+            list_running(listing, step.options.get("cluster")),
+            listing.timeline.stage(step.options["call"]),
+        ):
+            return call_function(step)
     reads = {key: str(place.path) for key, place in step.reads.items()}
     own = {**step.options, "overwrite": OWN, "durable": True}
     if step.snapshot is not None:

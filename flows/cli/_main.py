@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -100,7 +100,8 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
         function(**arguments)
         facts, view = {}, None
     elif command == "run":
-        with _log_with_times() as say:
+        # What a Python step prints must not spoil the JSON.
+        with _log_with_times() as say, redirect_stdout(sys.stderr if as_json else sys.stdout):
             view = function(say=say, **arguments)
         facts, view = view.to_dict(), view if "dry_run" in arguments else None
     elif command == "info":

@@ -8,7 +8,7 @@ import networkx as nx
 
 from ..graphs import algorithms
 from ..graphs.algorithms.centrality import centrality
-from ._views import GraphView, Node, algorithm, decline, is_given
+from ._views import GraphView, Node, algorithm, decline, is_given, is_weight
 
 _LOOSEST = 1e-6  # NetworkX's bound grows with the nodes, until one iteration would meet it
 _USUAL_ITERATIONS = 100
@@ -48,6 +48,7 @@ def _by_id(graph: GraphView, shares: Mapping[Node, float] | None) -> dict[Any, f
     """As NetworkX does, this passes over what is no node."""
     if shares is None:
         return None
+    decline(not all(map(is_weight, shares.values())), "shares that are negative or extreme")
     found = {graph.id_of(node): float(share) for node, share in shares.items() if share}
     found.pop(None, None)
     if not found:
@@ -89,7 +90,8 @@ def harmonic_centrality(
 ) -> dict[Node, float]:
     decline(nbunch is not None or sources is not None, "`nbunch` or `sources`")
     decline(graph.weighs(distance), "weighted distances")
-    return graph.by_node(graph.run(centrality, kind="harmonic", samples=len(graph)), "harmonic")
+    result = graph.run(centrality, kind="harmonic", samples=len(graph), weighted=False)
+    return graph.by_node(result, "harmonic")
 
 
 @algorithm
@@ -107,7 +109,7 @@ def betweenness_centrality(
     decline(not 0 < samples <= count, "a `k` that is out of range")
     decline(samples < count and is_given(seed), "the sources that a given seed picks")
     keywords = {"kind": "betweenness", "samples": samples, "seed": random.getrandbits(31)}
-    shares = graph.by_node(graph.run(centrality, **keywords), "betweenness")
+    shares = graph.by_node(graph.run(centrality, weighted=False, **keywords), "betweenness")
     pairs = (count - 1) * (count - 2) / (1 if graph.directed else 2)
     return shares if normalized else {node: share * pairs for node, share in shares.items()}
 

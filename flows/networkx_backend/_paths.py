@@ -1,6 +1,8 @@
 """Distances from one node, and what it reaches."""
 
+import math
 from collections.abc import Hashable
+from typing import Any
 
 import networkx as nx
 
@@ -32,14 +34,19 @@ def _distances(
 def single_source_shortest_path_length(
     graph: GraphView, source: Node, cutoff: int | None = None
 ) -> dict[Node, float]:
-    return _distances(graph, source, cutoff)
+    return _distances(graph, source, _hops(cutoff))
 
 
 @algorithm
 def single_target_shortest_path_length(
     graph: GraphView, target: Node, cutoff: int | None = None
 ) -> dict[Node, float]:
-    return _distances(graph, target, cutoff, reverse=True)
+    return _distances(graph, target, _hops(cutoff), reverse=True)
+
+
+def _hops(cutoff: Any) -> Any:
+    """NetworkX's search takes another hop for as long as it is short of the cutoff."""
+    return cutoff if cutoff is None or math.isinf(cutoff) else math.ceil(cutoff)
 
 
 @algorithm
@@ -90,8 +97,12 @@ def ego_graph(
 ) -> GraphResult:
     """Of a store, as another store."""
     decline(not isinstance(graph, StoreView), "part of a graph that has attributes")
+    if (source := graph.id_of(n)) is None:
+        raise nx.NodeNotFound(f"Source {n} is not in G")
+    reach = radius if distance is not None else _hops(radius)
     if not (undirected and graph.directed):
-        nodes = _distances(graph, n, radius, distance).keys() - (set() if center else {n})
+        nodes = _distances(graph, n, reach, distance).keys() - (set() if center else {n})
+        decline(not nodes, "a graph with no nodes")
         return graph.run(subgraph, within=list(nodes))
     decline(not center or graph.weighs(distance), "`undirected` with `distance` or no centre")
-    return graph.run(subgraph, around=n, hops=int(radius))
+    return graph.run(subgraph, around=source, hops=int(max(0, min(reach, len(graph)))))

@@ -1,7 +1,6 @@
 """A graph as the back end's functions see it, whether it is NetworkX's own or a store."""
 
 import functools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from numbers import Real
@@ -11,6 +10,7 @@ import networkx as nx
 import numpy as np
 import pyarrow as pa
 
+from ...chunked.columns import is_text
 from ...clusters.launch import client_kept
 from ..graphs import GraphResult, import_graph
 from ..results import TableResult
@@ -20,56 +20,60 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Node = Hashable
 
+_LIGHTEST, _HEAVIEST = 1e-150, 1e150  # every flow can add up weights between these
+
 
 class ConvertedGraph:
-    """What NetworkX caches of one of its graphs, until that changes.
+    """What NetworkX caches of one of its graphs: a store for each attribute that serves as weight.
 
-    Nodes may be any objects, so each is stored as its place. The edges are imported when first
-    needed, once for each attribute that serves as their weight.
+    NetworkX keeps its cache through `G[u][v]["weight"] = 2`, and a view's through any change to the
+    graph beneath. So a store is used again only if the edges are as they were.
     """
 
     __networkx_backend__ = "outcore"
 
     def __init__(self, graph: Any) -> None:
         self.graph = graph
-        self._stores: dict[Hashable, GraphResult] = {}
+        self._stores: dict[Hashable, tuple[pa.Table, GraphResult]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the graph, with its cache, must not count on this one's scratch."""
         return ConvertedGraph, (self.graph,)
 
-    @functools.cached_property
-    def nodes(self) -> list[Node]:
-        return list(self.graph)
-
-    @functools.cached_property
-    def places(self) -> dict[Node, int]:
-        return {node: place for place, node in enumerate(self.nodes)}
-
-    def store(self, weight: Hashable, options: dict[str, Any]) -> GraphResult:
-        if weight not in self._stores:
-            edges = list(self.graph.edges(data=True))
-            columns = {
-                name: np.array([self.places[edge[end]] for edge in edges], np.int64)
-                for end, name in enumerate(("source", "target"))
-            }
-            if weight is not None:
-                columns["weight"] = _weights([edge[2].get(weight, 1) for edge in edges])
-            self._stores[weight] = import_graph(
-                pa.table(columns),
+    def store(
+        self, places: dict[Node, int], weight: Hashable, options: dict[str, Any]
+    ) -> GraphResult:
+        """Nodes may be any objects, so each is stored as its place."""
+        edges = _edge_table(self.graph, places, weight)
+        imported, store = self._stores.get(weight, (None, None))
+        if store is None or store.vertices != len(places) or not edges.equals(imported):
+            store = import_graph(
+                edges,
                 undirected=not self.graph.is_directed(),
                 weight=None if weight is None else "weight",
-                vertices=np.arange(len(self.nodes)),
+                vertices=np.arange(len(places)),
                 duplicates="keep" if self.graph.is_multigraph() or weight is not None else "merge",
                 **options,
             )
-        return self._stores[weight]
+            self._stores[weight] = edges, store
+        return store
 
 
-def _weights(values: list[Any]) -> np.ndarray:
-    if not all(isinstance(value, Real) and 0 <= float(value) < math.inf for value in values):
-        raise NotImplementedError("outcore takes only weights that are numbers from 0 up.")
-    return np.array(values, np.float64)
+def _edge_table(graph: Any, places: dict[Node, int], weight: Hashable) -> pa.Table:
+    edges = list(graph.edges(data=True))
+    columns = {
+        name: np.array([places[edge[end]] for edge in edges], np.int64)
+        for end, name in enumerate(("source", "target"))
+    }
+    if weight is not None:
+        weights = [edge[2].get(weight, 1) for edge in edges]
+        decline(not all(map(is_weight, weights)), "weights that are negative, extreme or no number")
+        columns["weight"] = np.array(weights, np.float64)
+    return pa.table(columns)
+
+
+def is_weight(value: Any) -> bool:
+    return isinstance(value, Real) and (value == 0 or _LIGHTEST <= float(value) <= _HEAVIEST)
 
 
 class GraphView(ABC):
@@ -122,22 +126,25 @@ class _ViewOfConverted(GraphView):
     def __init__(self, converted: ConvertedGraph, options: dict[str, Any]) -> None:
         super().__init__(converted.graph, options)
         self._converted, self._graph = converted, converted.graph
+        self._nodes = list(self._graph)
+        self._places = {node: place for place, node in enumerate(self._nodes)}
 
     def __len__(self) -> int:
-        return len(self._converted.nodes)
+        return len(self._nodes)
 
     def store(self, weight: Hashable = None) -> GraphResult:
-        return self._converted.store(weight if self.weighs(weight) else None, self.options)
+        attribute = weight if self.weighs(weight) else None
+        return self._converted.store(self._places, attribute, self.options)
 
     def weighs(self, weight: Hashable) -> bool:
         decline(callable(weight), "a function as the weight")
         return weight is not None and any(weight in each for *_, each in self._graph.edges.data())
 
     def id_of(self, node: object) -> Any:
-        return self._converted.places[node] if node in self._graph else None
+        return self._places[node] if node in self._graph else None
 
     def nodes_of(self, ids: pa.ChunkedArray) -> list[Node]:
-        return [self._converted.nodes[place] for place in ids.to_numpy()]
+        return [self._nodes[place] for place in ids.to_numpy()]
 
     def loops(self) -> list[Node]:
         return [node for node, _ in nx.selfloop_edges(self._graph)]
@@ -161,7 +168,16 @@ class StoreView(GraphView):
         return self._graph.weighted and weight == "weight"
 
     def id_of(self, node: object) -> Any:
-        return node if node in self._graph else None
+        """As in a dictionary, 7.0 is the node 7 and "7" is not. To a flow it is the reverse."""
+        if isinstance(node, Real) and node % 1 == 0:
+            node = int(node)  # pyright: ignore[reportArgumentType]
+        kind = self._graph.schema.field(0).type
+        alike = isinstance(node, int) == pa.types.is_integer(kind)
+        return (
+            node
+            if alike and isinstance(node, str) == is_text(kind) and node in self._graph
+            else None
+        )
 
     def nodes_of(self, ids: pa.ChunkedArray) -> list[Node]:
         return ids.to_pylist()
@@ -186,11 +202,12 @@ def algorithm(function: Callable[Concatenate[GraphView, P], R]) -> Callable[...,
     """Give a function its graph as a view, and its flows one cluster."""
 
     @functools.wraps(function)
-    def call(G: ConvertedGraph | GraphResult, *arguments: Any, **keywords: Any) -> R:
+    def call(G: ConvertedGraph | GraphResult, *arguments: Any, **keywords: Any) -> Any:
         options = {name: keywords.pop(name) for name in (*WHERE, "progress") if name in keywords}
         view = StoreView(G, options) if isinstance(G, GraphResult) else _ViewOfConverted(G, options)
-        own = getattr(nx, function.__name__, None)
-        if own and not len(view):  # each function has its own rule for no nodes
+        if not len(view):  # each function has its own rule for no nodes
+            if not (own := getattr(nx, function.__name__, None)):
+                return []  # communities, which NetworkX does not find itself
             empty = nx.DiGraph() if view.directed else nx.Graph()
             return own(empty, *arguments, **keywords, backend="networkx")
         if options.get("cluster"):

@@ -185,6 +185,12 @@ def update_once(
             "new_vertices": changed.vertices - graph.vertices,
             "compacted": folder != context.store,
         }
+        if role == "retract" and removing and facts["absent"]:
+            same = " with exactly their weight" if graph.weighted else ""
+            context.notice(
+                f"{removing.edges.name}: {facts['absent']:,} of {removing.edges.count:,} rows "
+                f"retracted nothing. No copy of their edge was left{same}."
+            )
         job.publish(folder)
         return job.result(facts)
 

@@ -1,12 +1,15 @@
 """`--only`, `--force`, the log, and steps of the user's own."""
 
+import json
 import re
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
 
-from outcore import flows
+from outcore import clusters, flows
 from outcore.chunked import InputError
+from outcore.clusters.monitor import dashboard_of
 from outcore.flows.batch._ledger import Ledger
 from outcore.flows.cli import main
 
@@ -69,6 +72,19 @@ def test_a_function_that_fails_leaves_its_last_output(module, cause, path, home,
     report = flows.run(path, **one)
     assert cause in report.errors["own"] and report.steps["final"] == "blocked"
     assert (home / "sum.csv").read_text() == before and not [*home.glob("*.partial")]
+
+
+def test_a_function_is_on_the_dashboard_and_out_of_the_json(path, home, one, capsys):
+    (home / "mine.py").write_text(MODULE + "    print('done')")
+    assert main(["run", str(path), "--cluster", one["cluster"], "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["ok"] and "done\n" in printed.err
+    with (
+        clusters.connect(one["cluster"]) as client,
+        urlopen(f"{dashboard_of(client)}.json") as page,
+    ):
+        job = next(each for each in json.load(page)["jobs"] if each["title"] == "step own")
+    assert (job["state"], job["stage"]) == ("finished", "mine:add")
 
 
 def test_only_and_force(path, home, one):

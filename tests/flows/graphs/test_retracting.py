@@ -46,7 +46,9 @@ def test_a_rolling_window(text, weighted, undirected, one, tmp_path):
 def test_rows_with_no_copy_left_are_absent(one, tmp_path):
     graph = flows.import_graph([(1, 2, 0.5), (1, 2, 2.0), (2, 3, 1.0)], weight=2, **one)
     rows = [(1, 2, 2.0), (1, 2, 2.0), (2, 3, 7.0), (9, 1, 1.0)]
-    facts = flows.update(graph, retract=rows, **one).report.facts
+    report = flows.update(graph, retract=rows, **one).report
+    facts = report.facts
+    assert any("3 of 4 rows retracted nothing" in notice for notice in report.notices)
     assert (facts["deleted"], facts["absent"], facts["vertices"]) == (1, 3, 3)
     assert sorted(graph.to_pandas().values.tolist()) == [[1, 2, 0.5], [2, 3, 1]]
     with pytest.raises(InputError, match="no weights"):

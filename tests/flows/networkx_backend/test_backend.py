@@ -50,6 +50,31 @@ def test_any_nodes_and_any_attribute_as_the_weight(one):
     assert found == distances(graph, (0, 1), weight="km")
 
 
+@pytest.mark.filterwarnings("ignore:.*cached graph")
+def test_changes_that_networkx_keeps_its_cache_through(one):
+    graph = nx.Graph([(0, 1, {"weight": 1}), (1, 2), (2, 3)])
+    view, distances = graph.subgraph([0, 1, 2]), nx.single_source_dijkstra_path_length
+    assert distances(view, 0, backend="outcore", **one) == {0: 0, 1: 1, 2: 2}
+    graph[0][1]["weight"] = 5
+    assert distances(view, 0, backend="outcore", **one) == {0: 0, 1: 5, 2: 6}
+    graph.remove_node(1)
+    assert distances(view, 2, backend="outcore", **one) == {2: 0}
+
+
+def test_odd_nodes_and_arguments_mean_what_they_do_to_networkx(one):
+    edges = [(1, 2), (2, 3), (3, 4)]
+    stored, own = flows.import_graph(edges, **one), nx.DiGraph(edges)
+    hops = nx.single_source_shortest_path_length
+    assert hops(stored, 1.0, 1.5, **one) == hops(own, 1.0, 1.5)
+    for graph, node in (stored, "1"), (flows.import_graph([("1", "a")], **one), 1):
+        with pytest.raises(nx.NodeNotFound):
+            hops(graph, node, **one)
+    assert nx.ego_graph(stored, 3, float("inf"), undirected=True, **one).vertices == 4
+    with pytest.raises(NotImplementedError):
+        nx.pagerank(stored, personalization={1: 2, 2: -1}, **one)
+    assert nx.community.leiden_communities(nx.Graph(), backend="outcore") == []
+
+
 def test_what_cannot_be_matched_is_declined_or_loaded(one):
     stored = flows.import_graph(EDGES, **one)
     with pytest.raises(NotImplementedError, match="outcore"):
