@@ -30,7 +30,7 @@ from ._request import CovRequest
 from ._samples import Samples
 from ._shape import Shape
 from ._shrinkage import ShrinkPlan, plan_shrinking, shrink
-from ._start import EarlierResult
+from ._start import EarlierCovariance
 from ._tiles import compute_tiles
 from ._weights import ClassWeights, largest_of, log_weights, weigh
 from ._whole_numbers import whole_centres
@@ -49,7 +49,7 @@ def covariance(
     request: CovRequest,
     samples: Samples,
     store: Path,
-    earlier: EarlierResult | None = None,
+    earlier: EarlierCovariance | None = None,
 ) -> dict[str, Any]:
     """Write the matrix or its edges to `store`. Returns the facts for the report.
 
@@ -143,7 +143,7 @@ def _check(context: Context, input: Input, request: CovRequest, samples: Samples
 
 
 def _classes(
-    context: Context, input: Input, samples: Samples, earlier: EarlierResult | None
+    context: Context, input: Input, samples: Samples, earlier: EarlierCovariance | None
 ) -> list[Any] | None:
     if samples.counts is None:
         return None
@@ -162,8 +162,8 @@ def _rows(
     request: CovRequest,
     samples: Samples,
     classes: Sequence[Any] | None,
-    earlier: EarlierResult | None,
-) -> tuple[Sequence[Source], ClassWeights | None, EarlierResult | None]:
+    earlier: EarlierCovariance | None,
+) -> tuple[Sequence[Source], ClassWeights | None, EarlierCovariance | None]:
     """Each class's rows and their weights, and the earlier result in the units of those."""
     rows, sources = samples.source.shape[0], [samples.source]
     logarithms, largest = [], []
@@ -215,7 +215,7 @@ def _measure(
     sources: Sequence[Source],
     weights: ClassWeights | None,
     others: int,
-    earlier: EarlierResult | None,
+    earlier: EarlierCovariance | None,
 ) -> Measure:
     common = request.corr, request.ddof, request.center
     if not request.pairwise:
@@ -243,7 +243,7 @@ def _shape(
     sources: Sequence[Source],
     measure: Measure,
     weights: ClassWeights | None,
-    earlier: EarlierResult | None,
+    earlier: EarlierCovariance | None,
 ) -> Shape:
     given = samples.source.dtype
     dtypes = [given, earlier.matrix.dtype] if earlier else [given]

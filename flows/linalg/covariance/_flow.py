@@ -35,7 +35,7 @@ from ._driver import covariance
 from ._edges import EdgeRule
 from ._request import CovRequest
 from ._samples import RowValues, samples_of
-from ._start import EarlierResult
+from ._start import EarlierCovariance
 
 
 @flow("the covariance or correlation matrix of the columns")
@@ -216,7 +216,7 @@ def cov(
     )
     given = {"by": by, "weights": weights, "against": against, "start": start}
     request.check(**{name: value is not None for name, value in given.items()})
-    earlier = None if start is None else EarlierResult.open(start)
+    earlier = None if start is None else EarlierCovariance.open(start)
 
     peeks = by is not None or weights is not None or against is not None
     with Job("cov", data, out, options, matrix=True, peeks=peeks) as job:

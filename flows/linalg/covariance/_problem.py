@@ -17,7 +17,7 @@ from ._pair_store import PairStore
 from ._pairs import SecondPass, pair_moments
 from ._plan import CovPlan, RowPart
 from ._shape import Shape
-from ._start import EarlierResult
+from ._start import EarlierCovariance
 from ._weights import ClassWeights, WeightSum
 
 Tile = tuple[int, int]
@@ -33,7 +33,7 @@ class CovProblem:
     plan: CovPlan
     layered: bool  # whether the result has an axis of classes
     edges: EdgeRule | None
-    earlier: EarlierResult | None
+    earlier: EarlierCovariance | None
     store: Path  # for the variables' statistics
     values: Path  # the matrix's array
     pieces: Pieces  # the finished tiles

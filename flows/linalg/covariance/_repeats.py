@@ -26,7 +26,7 @@ from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage
 from ...core import Context, Input
 from ...io import Overlap, RowDigest, compare, hash_numbers
-from ._start import EarlierResult
+from ._start import EarlierCovariance
 
 _ATTRIBUTE = "outcore_inputs"
 _FIRST_VALUES, _FIRST_ROWS = 1 << 18, 16  # the least that a digest covers, of an input so large
@@ -45,7 +45,7 @@ class DigestPlan:
 
 
 def plan_counting(
-    context: Context, source: Source, earlier: EarlierResult | None, lasting: bool
+    context: Context, source: Source, earlier: EarlierCovariance | None, lasting: bool
 ) -> DigestPlan | None:
     """None where there is nothing to compare with, and the result is not `lasting` for `start`."""
     (rows, columns), (height, width) = source.shape, source.grain
@@ -79,7 +79,7 @@ def count_once(
     context: Context,
     input: Input,
     plan: DigestPlan,
-    earlier: EarlierResult | None,
+    earlier: EarlierCovariance | None,
     allow_repeats: bool,
 ) -> list[RowDigest]:
     """Refuse rows that `earlier` has counted. Returns the digests of all the result's inputs."""

@@ -24,7 +24,7 @@ from ._weights import WeightSum
 
 
 @dataclass(frozen=True)
-class EarlierResult:
+class EarlierCovariance:
     """Its methods take the new result's classes and variables. A variable that it lacks is 0."""
 
     name: str
@@ -36,7 +36,7 @@ class EarlierResult:
     others: int = 0  # how many of the new variables are those of `against`
 
     @classmethod
-    def open(cls, start: object) -> "EarlierResult":
+    def open(cls, start: object) -> "EarlierCovariance":
         found = on_disk(start)
         name, matrix = (found.name, open_dataset(found.path)) if found else ("", None)
         facts = getattr(matrix, "facts", {})
@@ -155,7 +155,7 @@ class EarlierResult:
             names = tuple(map(str, names))
         return names, [place_of.get(str(name)) for name in names]
 
-    def among(self, classes: Sequence[Any] | None, others: int) -> "EarlierResult":
+    def among(self, classes: Sequence[Any] | None, others: int) -> "EarlierCovariance":
         own = {label: place for place, label in enumerate(self.matrix.classes or ())}
         return replace(
             self, places=tuple(map(own.get, classes)) if classes else (0,), others=others
@@ -168,7 +168,7 @@ class EarlierResult:
             return -math.inf
         return (facts["weights"][place][0] if self.weighted else 0) - age
 
-    def in_units(self, exponents: Sequence[float], age: float) -> "EarlierResult":
+    def in_units(self, exponents: Sequence[float], age: float) -> "EarlierCovariance":
         """With its weights in units of 2 to each class's exponent."""
         factors = [0.0] * len(self.counts)
         for index, place in enumerate(self.places):

@@ -15,7 +15,7 @@ from ._panel import FACTORS, MEANS, SQUARES, RowWeights
 from ._panel_plan import PanelPlan
 from ._plan import RowPart, Unit
 from ._problem import CovProblem, Tile
-from .sums import Block
+from .sums import SummedBlock
 
 
 def compute_tiles(
@@ -104,7 +104,9 @@ class _SummedBlock(_TileBlock):
         space, plan, centred = self._space, self._problem.plan, self._problem.measure.centred
         assert not isinstance(plan.summing, PanelPlan)
         ((index, rows),), names = self._part.segments, self._unit.tiles
-        block = Block(list(map(plan.columns_of, self._sides)), space.arrays["tiles"][: len(names)])
+        block = SummedBlock(
+            list(map(plan.columns_of, self._sides)), space.arrays["tiles"][: len(names)]
+        )
         block.tiles.fill(0)
         totals = plan.summing.sum(space, self._source(index), rows, block, centred, progress)
         totals.centre(space, block, centred)

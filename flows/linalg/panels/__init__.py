@@ -6,12 +6,12 @@ codes of 8 or 16 bits are looked up. It uses `chunked` and `clusters` only.
 
 from ._keeping import KeepingFeed, with_keeping
 from ._plan import PiecePlan, plan_pieces, stored_bytes
-from ._stream import Feed, Piece, fill_panel, stream_panels, stream_pieces
+from ._stream import DensePiece, Feed, fill_panel, stream_panels, stream_pieces
 
 __all__ = [
+    "DensePiece",
     "Feed",
     "KeepingFeed",
-    "Piece",
     "PiecePlan",
     "fill_panel",
     "plan_pieces",

@@ -20,7 +20,7 @@ Feed = Callable[[Iterable[Load]], Iterator[Array]]  # as `Pipeline.feed` is
 Part = tuple[Source, range]  # a source, and some of its rows
 
 
-class Piece(NamedTuple):
+class DensePiece(NamedTuple):
     rows: range
     columns: range
     values: Array  # contiguous, on the device, and valid until the next piece is asked for
@@ -33,7 +33,7 @@ def stream_pieces(
     columns: Sequence[range],
     height: int,
     feed: Feed | None = None,
-) -> Iterator[Piece]:
+) -> Iterator[DensePiece]:
     """Each part's rows in bands that end at multiples of `height`, and each band's `columns`.
 
     The parts' sources are all of the planned kind, and `plan.cut` gives the sizes. Take every
@@ -97,7 +97,7 @@ def fill_panel(
 
 def _as_read(
     parts: Sequence[Part], columns: Sequence[range], height: int, dtype: np.dtype, feed: Feed
-) -> Iterator[Piece]:
+) -> Iterator[DensePiece]:
     ahead, behind = tee(
         (source, range(*band), each)
         for source, rows in parts
@@ -109,12 +109,12 @@ def _as_read(
         for source, band, each in ahead
     )
     for values, (_, band, each) in zip(feed(loads), behind, strict=True):
-        yield Piece(band, each, values)
+        yield DensePiece(band, each, values)
 
 
 def _looked_up(
     space: Workspace, parts: Sequence[Part], columns: Sequence[range], height: int, feed: Feed
-) -> Iterator[Piece]:
+) -> Iterator[DensePiece]:
     kernels = panel_kernels(space.device)
     room, table = space.arrays["piece"], space.arrays["code table"]
     codings = [coding for source, _ in parts if (coding := coding_of(source))]
@@ -128,7 +128,7 @@ def _looked_up(
         yield piece._replace(values=values.reshape(piece.values.shape))
 
 
-class _Stretch(NamedTuple):
+class _EntryRange(NamedTuple):
     """One load of a sparse matrix: a range of its entries, and the rows that they fall in.
 
     It ends where a chunk does, so that none is decompressed twice. Two may therefore share a row.
@@ -158,7 +158,7 @@ class _Stretch(NamedTuple):
         return memory[:start].view("int64"), indices, memory[start:stop].view(dtype)
 
 
-def _stretches(space: Workspace, source: Source, rows: range) -> Iterator[_Stretch]:
+def _stretches(space: Workspace, source: Source, rows: range) -> Iterator[_EntryRange]:
     assert isinstance(source, CsrArray)
     ring = space.buffers.inbound
     most = (ring.size - 8 * (offset_rows(ring) + 1)) // (4 + source.dtype.itemsize)
@@ -168,16 +168,16 @@ def _stretches(space: Workspace, source: Source, rows: range) -> Iterator[_Stret
             finished = int(np.searchsorted(offsets[1:], max(last, offsets[0]), "right"))
             stop = min(finished + 1, bottom - top)
             own = range(top + start, top + stop), offsets[start : stop + 1]
-            yield _Stretch(source, rows, range(first, last), *own, top + finished)
+            yield _EntryRange(source, rows, range(first, last), *own, top + finished)
             start = finished
 
 
 def _scattered(
     space: Workspace, parts: Sequence[Part], columns: Sequence[range], height: int, feed: Feed
-) -> Iterator[Piece]:
+) -> Iterator[DensePiece]:
     kernels, room = panel_kernels(space.device), space.arrays["piece"]
     ahead, behind = tee(each for part in parts for each in _stretches(space, *part))
-    pieces: list[Piece] = []  # of the band that is being filled
+    pieces: list[DensePiece] = []  # of the band that is being filled
     for memory, stretch in zip(feed(each.load() for each in ahead), behind, strict=True):
         for top, bottom in spans(stretch.rows.start, stretch.rows.stop, height):
             if not pieces:
@@ -195,12 +195,12 @@ def _scattered(
                 pieces = []
 
 
-def _cleared(room: Array, band: range, columns: Sequence[range]) -> list[Piece]:
+def _cleared(room: Array, band: range, columns: Sequence[range]) -> list[DensePiece]:
     """A band's pieces, all zeros, one after another in `room`."""
     pieces, used = [], 0
     for each in columns:
         values = room[used : used + len(band) * len(each)]
-        pieces.append(Piece(band, each, values.reshape(len(band), len(each))))
+        pieces.append(DensePiece(band, each, values.reshape(len(band), len(each))))
         used += values.size
     room[:used].fill(0)
     return pieces

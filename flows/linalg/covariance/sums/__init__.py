@@ -5,16 +5,16 @@ enough is multiplied entry by entry. Neither loses digits to the centring. It us
 nothing else of covariance.
 """
 
-from ._block import Block, Totals
+from ._block import SummedBlock, Totals
 from ._integers import IntegerPlan
 from ._methods import Method, method_for, plan_sums, row_seconds
 from ._sparse import SparsePlan
 
 __all__ = [
-    "Block",
     "IntegerPlan",
     "Method",
     "SparsePlan",
+    "SummedBlock",
     "Totals",
     "method_for",
     "plan_sums",

@@ -13,7 +13,7 @@ TOTALS = 2  # rows of the float64 array "totals", which has the block's width
 
 
 @dataclass(frozen=True)
-class Block:
+class SummedBlock:
     """A triangle of tiles, if it has one range of columns, and a rectangle if it has two.
 
     The ranges lie side by side, each in whole strips: first across, and then down.
@@ -71,7 +71,7 @@ class Totals:
         with np.errstate(all="ignore"):
             return self.squares - self.sums * (self.sums / self.rows)
 
-    def centre(self, space: Workspace, block: Block, centred: bool) -> None:
+    def centre(self, space: Workspace, block: SummedBlock, centred: bool) -> None:
         """Move the tiles to the means, if `centred`, and otherwise to the shifts."""
         kernels, side, totals = sum_kernels(space.device), block.side, space.arrays["totals"]
         sums = np.where(np.isfinite(self.sums), self.sums, np.nan)

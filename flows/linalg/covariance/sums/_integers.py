@@ -9,7 +9,7 @@ from .....chunked.arrays import Source, ceil_div, spans
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffer, Ring
 from ...panels import PiecePlan, plan_pieces, stream_pieces
-from ._block import TOTALS, Block, Totals
+from ._block import TOTALS, SummedBlock, Totals
 from ._kernels import sum_kernels
 from ._terms import DEPTH_STEP
 
@@ -54,7 +54,7 @@ class IntegerPlan:
         space: Workspace,
         source: Source,
         rows: range,
-        block: Block,
+        block: SummedBlock,
         centred: bool,
         progress: Callable[[float], None],
     ) -> Totals:

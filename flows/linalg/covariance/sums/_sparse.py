@@ -19,7 +19,7 @@ from .....chunked.arrays import CsrArray, Source, pooled
 from .....clusters.device import Array, Load
 from .....clusters.executor import Workspace
 from .....clusters.memory import Budget, Buffer, Ring
-from ._block import TOTALS, Block, Totals
+from ._block import TOTALS, SummedBlock, Totals
 from ._kernels import sum_kernels
 from ._terms import Terms
 
@@ -60,7 +60,7 @@ class SparsePlan:
         space: Workspace,
         source: Source,
         rows: range,
-        block: Block,
+        block: SummedBlock,
         centred: bool,
         progress: Callable[[float], None],
     ) -> Totals:
@@ -143,7 +143,7 @@ def _find_shifts(space: Workspace, reader: _BandReader, rows: range, capacity: i
 class _BandTerms:
     reader: _BandReader
     rows: range
-    block: Block
+    block: SummedBlock
     capacity: int
     found: list[tuple[int, np.ndarray]] = field(default_factory=list)  # once it has been loaded
 
