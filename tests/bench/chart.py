@@ -23,6 +23,7 @@ ROWS = {
     },
     "CPU": {
         "sort in 400 MB / DuckDB": "on the CPU: 2^27",
+        "sort of events in 512 MiB / DuckDB": "6.3 million events, Parquet",
         "PageRank / SciPy on both cores": "row blocks on both cores",
         "covariance, float32 / NumPy": "a result four times",
         "covariance, float64 / NumPy": "`cov-numpy` | the same in float64",

@@ -1,4 +1,7 @@
-"""Keys far larger than the budget, Zarr to Zarr, beside DuckDB in that budget on Parquet."""
+"""Keys far larger than the budget, Zarr to Zarr, beside DuckDB in that budget on Parquet.
+
+`--only outcore` leaves DuckDB out.
+"""
 
 from outcore import clusters, flows
 from tests.bench import sorts
@@ -10,7 +13,7 @@ def run(bench):
     keys = sorts.random_keys(bench, rows, "uint64" if bench.device == "gpu" else "int64")
     print(f"sort of {rows:,} {keys.dtype} in {budget}")
     source, out = save(bench.folder / "keys.zarr", keys).path, bench.folder / "sorted.zarr"
-    parts = sorts.write_parts(bench.folder / "keys", {"key": keys})
+    parts = bench.wants("DuckDB") and sorts.write_parts(bench.folder / "keys", {"key": keys})
     keys.sort()
     bench.free_device()
 
@@ -22,6 +25,7 @@ def run(bench):
     sorts.check_store(bench, out, keys)
     remove(out)
     remove(source)
-    peer, out = sorts.duckdb_sort(bench, parts, budget)
-    sorts.check_parquet(bench, out, {"key": keys})
-    verdict(ours, peer, "DuckDB")
+    if parts:
+        peer, out = sorts.duckdb_sort(bench, parts, budget)
+        sorts.check_parquet(bench, out, {"key": keys})
+        verdict(ours, peer, "DuckDB")

@@ -3,12 +3,16 @@
 The cases are events in Parquet, events in CSV, and 500 columns of floats. On the GPU each runs with
 no budget, and the first also with 4 GB for every budget; where cuDF is installed, with and without
 it. On the CPU every budget is 512 MiB. Polars takes no budget.
+
+Each timing has a label such as `parquet/outcore`, `4GB/cuDF` or `csv/DuckDB`, for `--only`.
 """
 
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +24,7 @@ from outcore import clusters, flows
 from tests.bench import events
 from tests.bench.harness import in_threads, remove, stage_times, timed
 
+_SORTERS = "outcore", "cuDF", "DuckDB", "Polars"  # cuDF is outcore with it
 _POLARS = """
 import sys, time, polars
 source, out, *keys = sys.argv[1:]
@@ -36,15 +41,18 @@ print(polars.__version__, time.perf_counter() - started)
 def run(bench):
     rows, on_gpu = bench.pick(1 << 26, 6 << 20, 1 << 16), bench.device == "gpu"
     usual = None if on_gpu else "512MiB"
+
+    def wants(*cases):
+        return any(bench.wants(f"{case}/{name}") for case in cases for name in _SORTERS)
+
     with clusters.connect(device=bench.device):
-        budgets = {"parquet": usual} | ({"parquet in 4GB": "4GB"} if on_gpu else {})
-        if wanted := [label for label in budgets if bench.wants(label)]:
-            source = events.write_parts(bench.folder / "events", rows)
-            race(bench, source, events.KEYS, {label: budgets[label] for label in wanted})
-        if bench.wants("csv"):
+        budgets = {"parquet": usual} | ({"4GB": "4GB"} if on_gpu else {})
+        if wants(*budgets):
+            race(bench, events.write_parts(bench.folder / "events", rows), events.KEYS, budgets)
+        if wants("csv"):
             source = events.write_csv(bench.folder / "events.csv", rows // (4 if on_gpu else 2))
             race(bench, source, events.KEYS, {"csv": usual})
-        if bench.wants("wide"):
+        if wants("wide"):
             values = np.random.default_rng(0).random((500, bench.pick(60_000, 60_000, 1000)))
             table = pa.table({f"c{place}": column for place, column in enumerate(values)})
             pq.write_table(table, source := bench.folder / "wide.parquet")
@@ -52,45 +60,39 @@ def run(bench):
 
 
 def race(bench, source, keys, budgets):
-    """DuckDB's answer is held to the input, and the others to DuckDB's."""
     out = bench.folder / f"sorted{source.suffix or '.parquet'}"
-    readers = {"outcore": {}}
-    if bench.device == "gpu" and find_spec("pylibcudf") and out.suffix == ".parquet":
-        readers = {"outcore": {"reader": "arrow"}, "outcore with cuDF": {}}
-    expected, polars = None, None
-    for label, budget in budgets.items():
-        print(f"{label}:", flush=True)
-        duckdb = duckdb_sort(bench, source, out, keys, budget)
-        expected = expected or checked(read(out), read(source), keys)
-        if polars is None:
-            polars = polars_sort(source, out, keys)
-            assert same(read(out), expected)
-        for name, reader in readers.items():
-            ours = outcore_sort(bench, name, source, out, keys, budget, reader)
-            assert same(read(out), expected)
-            print(
-                f"{label}: {name} {ours:.3g} s ({out.stat().st_size / 1e6:.0f} MB), "
-                f"DuckDB {duckdb:.3g} s: {duckdb / ours:.2f}x; Polars {polars:.3g} s: "
-                f"{polars / ours:.2f}x. All the answers are right.",
-                flush=True,
-            )
+    has_cudf = bench.device == "gpu" and find_spec("pylibcudf") and out.suffix == ".parquet"
+    given = digest(source)
+    for case, budget in budgets.items():
+        sorters = {
+            "outcore": partial(outcore_sort, bench, "arrow", budget),
+            "cuDF": has_cudf and partial(outcore_sort, bench, "auto", budget),
+            "DuckDB": partial(duckdb_sort, bench, budget),
+            "Polars": case != "4GB" and polars_sort,
+        }
+        seconds = {}
+        for name, sort in sorters.items():
+            if sort and bench.wants(f"{case}/{name}"):
+                seconds[name] = sort(source, out, keys)
+                assert digest(out) == given and is_in_strict_order(out, keys)
+                size = out.stat().st_size / 1e6
+                print(f"{case}/{name}: {seconds[name]:.3g} s, {size:.0f} MB, right", flush=True)
+        for ours, peer in product(_SORTERS[:2], _SORTERS[2:]):
+            if ours in seconds and peer in seconds:
+                print(f"{case}: {ours} is {seconds[peer] / seconds[ours]:.2f}x {peer}", flush=True)
     remove(out)
     remove(source)
 
 
-def outcore_sort(bench, name, source, out, keys, budget, reader):
-    options = {"by": keys, "device": bench.device, "memory": budget, **reader}
+def outcore_sort(bench, reader, budget, source, out, keys):
+    options = {"by": keys, "device": bench.device, "memory": budget, "reader": reader}
     options |= {"gpu_memory": budget} if bench.device == "gpu" else {}
     with stage_times() as progress:
-        return timed(
-            name,
-            lambda: flows.sort(source, out, progress=progress, **options),
-            out,
-            runs_of(budget),
-        )[0]
+        work = partial(flows.sort, source, out, progress=progress, **options)
+        return timed("outcore", work, out, runs_of(budget))[0]
 
 
-def duckdb_sort(bench, source, out, keys, budget):
+def duckdb_sort(bench, budget, source, out, keys):
     import duckdb
 
     query = f"COPY (SELECT * FROM '{pattern(source)}' ORDER BY {', '.join(keys)}) TO '{out}'"
@@ -100,7 +102,6 @@ def duckdb_sort(bench, source, out, keys, budget):
         seconds, _ = timed(
             f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs_of(budget)
         )
-    print(f"  {out.stat().st_size / 1e6:.0f} MB")
     return seconds
 
 
@@ -122,34 +123,34 @@ def pattern(source):
     return str(source / "*.parquet" if source.is_dir() else source)
 
 
-def read(path):
-    return csv.read_csv(path) if path.suffix == ".csv" else pq.read_table(path)
-
-
-def checked(found, given, keys):
-    """A result, once it is seen to be in strict order and to have the input's rows."""
+def digest(path):
+    """The same for the same rows, in any order."""
     import duckdb
 
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        query = f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM '{pattern(path)}'"
+        return database.execute(query).fetchall()
+
+
+def is_in_strict_order(path, keys):
+    """No two rows have the same keys, so this and the digest leave just one answer."""
+    if path.suffix == ".csv":
+        table = csv.read_csv(path, convert_options=csv.ConvertOptions(include_columns=keys))
+    else:
+        footer = pq.read_metadata(path)
+
+        def read(group):
+            return pq.ParquetFile(path, metadata=footer).read_row_group(group, keys)
+
+        table = pa.concat_tables(in_threads(read, range(footer.num_row_groups)))
+
     def ascends(start):
-        rows = found.slice(start, (1 << 20) + 1)
+        rows = table.slice(start, (1 << 20) + 1)
         later, earlier, before = rows[1:], rows[:-1], pa.scalar(False)
         for key in reversed(keys):
             tied = pc.and_(pc.equal(earlier[key], later[key]), before)
             before = pc.or_(pc.less(earlier[key], later[key]), tied)
         return pc.all(before).as_py() is not False
 
-    def digest(table):
-        columns = ", ".join(table.schema.names)
-        return duckdb.from_arrow(table).aggregate(f"count(*), sum(hash({columns}))").fetchall()
-
-    assert all(in_threads(ascends, range(0, len(found), 1 << 20)))
-    assert digest(found) == digest(given)
-    return found
-
-
-def same(found, expected):
-    def equal(start):
-        own, other = found.slice(start, 1 << 20), expected.slice(start, 1 << 20)
-        return own.cast(other.schema).equals(other)
-
-    return len(found) == len(expected) and all(in_threads(equal, range(0, len(found), 1 << 20)))
+    return all(in_threads(ascends, range(0, len(table), 1 << 20)))

@@ -9,7 +9,9 @@ def run(bench):
     keys = sorts.random_keys(bench, bench.pick(1 << 30, 1 << 26, 1 << 20))
     source = sorts.write_parts(bench.folder / "keys", {"key": keys})
     keys.sort()
-    verdict(*race(bench, source, {"key": keys}), "DuckDB")
+    ours, peer = race(bench, source, {"key": keys})
+    if peer:
+        verdict(ours, peer, "DuckDB")
 
 
 def race(bench, source, expected):
@@ -20,6 +22,8 @@ def race(bench, source, expected):
         ours, _ = timed("outcore", lambda: flows.sort(source, f"{out}/", **options), out, runs=3)
     sorts.check_parquet(bench, out, expected)
     remove(out)
+    if not bench.wants("DuckDB"):
+        return ours, None
     peer, out = sorts.duckdb_sort(bench, source)
     sorts.check_parquet(bench, out, expected)
     remove(out)

@@ -25,6 +25,8 @@ def run(bench):
     source, order = sorts.write_parts(bench.folder / "table", columns), xp.argsort(keys)
     columns = {name: values[order] for name, values in columns.items()}
     ours, duckdb = race(bench, source, columns)
+    if duckdb is None:
+        return
 
     out, plain = bench.folder / "dask", {"compression": None, "use_dictionary": False}
 
