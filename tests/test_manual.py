@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -64,6 +65,10 @@ def run_shell(code):
             assert main(arguments) == 0, line
 
 
+def make_mail():
+    run_python(BLOCK.findall(PAGES["tutorial"])[0][1], "tutorial", {})
+
+
 def check_batch(_):
     leaders = pd.read_parquet("leaders.parquet")
     assert leaders["pagerank"].is_monotonic_decreasing and 99 in set(leaders["vertex"])
@@ -115,6 +120,24 @@ def check_sorting(names):
     assert names['events.between("ann", "bob")']["user"].to_pylist() == ["ann"] * before_bob
 
 
+def check_tutorial(names):
+    page = PAGES["tutorial"]
+    shown = re.findall(r"^(\S.*)  # (.+)$", page, re.M)
+    assert len(shown) == 8
+    for expression, value in shown:
+        assert names[expression] == ast.literal_eval(value), expression
+    crossed = names['pd.crosstab(table["team"], table["community"])']
+    assert str(crossed).split() == dict(BLOCK.findall(page))["text"].split()
+
+    mail = pd.concat(map(pd.read_csv, Path("mail").iterdir()))
+    graph = nx.from_pandas_edgelist(mail, "from", "to")
+    labels = {person: min(part) for part in nx.connected_components(graph) for person in part}
+    assert dict(names["parts"].to_pandas().to_numpy()) == labels
+    modularity = nx.community.modularity(graph, names["teams"].values())
+    assert names["groups"].report.facts["modularity"] == pytest.approx(modularity)
+    assert pd.read_csv("groups.csv").to_dict() == names["table"].to_dict()
+
+
 def check_updates(names):
     assert 99 in names["flows.pagerank(graph, start=ranks)"].to_arrow()["vertex"].to_pylist()
     assert names["flows.pagerank(graph, snapshot=0)"].to_numpy() == pytest.approx(
@@ -131,6 +154,7 @@ CHECKS = {
     "outputs": check_outputs,
     "pca": check_pca,
     "sorting": check_sorting,
+    "tutorial": check_tutorial,
     "updates": check_updates,
 }
 
@@ -141,6 +165,8 @@ def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("nightly.toml").write_text(dict(reversed(BLOCK.findall(PAGES["batch"])))["toml"])
     names = inputs.make_stores(page)
+    if page == "README":
+        make_mail()
     for language, code in BLOCK.findall(PAGES[page]):
         if language == "python" and (device == "gpu" or not re.search('cupy|"gpu"', code)):
             run_python(code, page, names)
@@ -148,6 +174,16 @@ def test_the_examples_run(page, device, kept, files, tmp_path, monkeypatch):
             run_shell(code)
     if page in CHECKS:
         CHECKS[page](names)
+
+
+def test_the_readmes_first_result_is_what_the_tutorials_files_give(
+    kept, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    make_mail()
+    (_, command), (_, shown), *_ = BLOCK.findall(PAGES["README"])
+    run_shell(command)
+    assert shown in capsys.readouterr().out
 
 
 def test_the_reference_has_an_example_of_each_command():
@@ -200,6 +236,12 @@ def test_links_resolve(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(\w+)\.md\)", PAGES["README"], re.M)
     assert sorted([*listed, "README"]) == sorted(PAGES)
+
+
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {"README", "benchmarks"}))
+def test_a_page_opens_with_its_task_and_ends_with_its_limits(page):
+    assert PAGES[page].split("\n\n")[1][0] not in "`|#"
+    assert re.findall(r"^## (.*)", BLOCK.sub("", PAGES[page]), re.M)[-1] == "Limits"
 
 
 def test_the_chart_has_the_figures_of_the_tables():
