@@ -21,7 +21,7 @@ from .._open_graph import OpenGraph
 from ..algorithms.reach import reach_kernels
 from ..build import as_spelled, keyed_by_index, listed_ids, open_listing
 from ..engine import Engine, Vector, Workload, admit_engine, run_engine
-from ._induced import Chosen, admit_cutting, least_cutting_bytes, write_induced
+from ._induced import Chosen, admit_cutting, refuse_small_budget, write_induced
 
 
 @flow("store some vertices and the edges among them as a graph")
@@ -72,6 +72,7 @@ def subgraph(
         raise InputError("--hops counts from a vertex, so it needs --around.")
     with GraphJob("subgraph", data, out, options, weights_count=True) as job:
         opened, context = job.opened, job.context
+        refuse_small_budget(context, opened.graph)
         context.describe_later_stages("The later stages sort the edges that are kept.")
         if around is None:
             choose = _listed(opened, within)
@@ -94,10 +95,7 @@ def subgraph(
 def _workload(graph: Graph) -> Workload:
     vectors, arrays = (Vector("marks", "uint8"),), (Buffer("changed", (1,), "uint32"),)
     edges = in_edges(graph).unweighted()
-    later = least_cutting_bytes(graph)  # so that a refusal names a budget that does for that too
-    return Workload(
-        "hop", graph.vertices, edges, vectors, arrays, loose=later, whole=True, traded=("marks",)
-    )
+    return Workload("hop", graph.vertices, edges, vectors, arrays, whole=True, traded=("marks",))
 
 
 def _mark_near(centre: int, hops: int, engine: Engine) -> None:

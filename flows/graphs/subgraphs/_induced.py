@@ -39,7 +39,7 @@ from ...core import Context
 from ..build import finish_base, number_by_counts, records_of, write_adjacency
 
 # No less than the later stages need, so that a refusal names a budget that will do for them too.
-_VERTEX_BYTES = 24
+_VERTEX_BYTES, _LEAST_FOR_SORTING = 24, 512 << 10
 _EDGE_BYTES, _LEAST_EDGES, _MOST_EDGES = 96, 4 * GROUP, 1 << 21  # of a piece that a thread cuts
 
 
@@ -53,6 +53,10 @@ class Cutting(NamedTuple):
 
     piece: int  # edges
     stages: tuple[Stage]
+
+
+class _NoStages(NamedTuple):
+    stages: tuple[Stage, ...] = ()
 
 
 class _Kept(NamedTuple):
@@ -72,8 +76,17 @@ class _Piece(NamedTuple):
     heaviest: float
 
 
-def least_cutting_bytes(graph: Graph) -> int:
-    return _held(graph) + 2 * _thread_bytes(_LEAST_EDGES) + packed_bound(_LEAST_EDGES)
+def refuse_small_budget(context: Context, graph: Graph) -> None:
+    """Name one budget for all the stages. The sort can be planned only once the edges are cut."""
+    edges = in_edges(graph)
+    least = _held(graph) + 2 * _thread_bytes(_LEAST_EDGES) + packed_bound(_LEAST_EDGES)
+    least += 2 * max(map(edges.size, edges.partitions), default=0)  # which a hop reads whole
+
+    def planner(budget: Budget) -> _NoStages | None:
+        fits = budget.host_room >= least and budget.device_room >= _LEAST_FOR_SORTING
+        return _NoStages() if fits else None
+
+    context.admit(planner, pin=False)
 
 
 def _held(graph: Graph) -> int:
