@@ -67,7 +67,8 @@ def import_edges(
         arrays.append(EdgeWeights(edges.weights.values, np.dtype(weights.dtype), undirected))
     records = Records(tuple(arrays), held=held)
     stored = write_adjacency(context, records, base / "in", vertices, duplicates == "merge")
-    context.sweeper.discard([scratch / "codes", context.scratch / "census"])
+    if edges.coded:  # its ids stay, since a run that resumes looks at them again
+        context.sweeper.discard(edges.coded.ends.folders)
     finish_base(context, stored, vertices, 0, undirected, weights)
     origin = Origin(edges.among, edges.named, network and network.matrix_columns)
     finish_graph(store, undirected, duplicates, origin)

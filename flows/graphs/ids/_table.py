@@ -88,7 +88,7 @@ class IdTable:
         if not self._count:
             return [*self.saved]
         self._copies += 1
-        remove(self.folder / str(self._copies - 2))
+        remove(self._folder_of(self._copies - 2))
         written = self._write()
         self._space.pipeline.drain()
         self._size = 0  # sorting has overwritten the slots
@@ -101,6 +101,9 @@ class IdTable:
         self.folder = self._parent / uuid.uuid4().hex[:12]
         self._count = self._bytes = self._seen = self._size = self._copies = 0
         self._space.arrays["id totals"].fill(0)
+
+    def _folder_of(self, copy: int) -> Path:
+        return self._parent / f"{self.folder.name}-{copy}"
 
     def _measure(self) -> None:
         self._count, self._bytes = divmod(int(self._space.arrays["id totals"][0]), 1 << 36)
@@ -161,4 +164,4 @@ class IdTable:
 
     def _array(self, name: str, length: int, dtype: np.dtype) -> ChunkedArray:
         chunk = self._space.buffers.outbound.size // dtype.itemsize
-        return ChunkedArray.new(self.folder / str(self._copies) / name, (length,), (chunk,), dtype)
+        return ChunkedArray.new(self._folder_of(self._copies) / name, (length,), (chunk,), dtype)

@@ -15,7 +15,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import InputError
-from outcore.flows.graphs.build import _coder
+from outcore.flows.graphs.build import _coder, _flow
 from outcore.flows.graphs.ids import _plan
 from tests.support import within
 
@@ -103,16 +103,23 @@ def test_reading_resumes_from_its_checkpoint(one, tmp_path, monkeypatch):
     pq.write_table(table_of(edges, pa.string()), tmp_path / "e.parquet", 1000)
     code, coded = _coder._Coder._code, []
 
+    def fill_the_disk(*_):
+        raise OSError(28, os.strerror(28))
+
     def fail_once(self, block, *rest):
         coded.append(block.rows)
         if len(coded) == 3:
-            raise OSError(28, os.strerror(28))
+            fill_the_disk()
         code(self, block, *rest)
 
     monkeypatch.setattr(_coder._Coder, "_code", fail_once)
     paths, options = (tmp_path / "e.parquet", tmp_path / "g.zarr"), within("1MiB", one)
     with dask.config.set({"outcore.checkpoint": 0}), pytest.raises(Exception, match="space"):
         flows.import_graph(*paths, **options)
+    with monkeypatch.context() as late:  # once the codes have been sorted, and removed
+        late.setattr(_flow, "finish_base", fill_the_disk)
+        with pytest.raises(Exception, match="space"):
+            flows.import_graph(*paths, **options)
     graph = flows.import_graph(*paths, **options)
     assert sum(coded) == len(edges) + coded[2]
     assert rows_of(graph) == sorted(edges)
