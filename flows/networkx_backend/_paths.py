@@ -6,6 +6,7 @@ from typing import Any
 
 import networkx as nx
 
+from ...chunked.stores.graph import plain_id
 from ..graphs import GraphResult
 from ..graphs.algorithms import bfs, sssp
 from ..graphs.subgraphs import subgraph
@@ -103,6 +104,6 @@ def ego_graph(
     if not (undirected and graph.directed):
         nodes = _distances(graph, n, reach, distance).keys() - (set() if center else {n})
         decline(not nodes, "a graph with no nodes")
-        return graph.run(subgraph, within=list(nodes))
+        return graph.run(subgraph, within=[str(plain_id(node)) for node in nodes])
     decline(not center or graph.weighs(distance), "`undirected` with `distance` or no centre")
     return graph.run(subgraph, around=source, hops=int(max(0, min(reach, len(graph)))))

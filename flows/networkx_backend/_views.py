@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked.columns import is_text
+from ...chunked.stores.graph import edge_weights
 from ...clusters.launch import client_kept
 from ..graphs import GraphResult, import_graph
 from ..results import TableResult
@@ -165,7 +166,9 @@ class StoreView(GraphView):
 
     def weighs(self, weight: Hashable) -> bool:
         decline(callable(weight), "a function as the weight")
-        return self._graph.weighted and weight == "weight"
+        weights = edge_weights(self._graph._graph()) if weight == "weight" else None
+        decline(weights and weights.lightest and weights.lightest[2] < 0, "negative weights")
+        return weights is not None
 
     def id_of(self, node: object) -> Any:
         """As in a dictionary, 7.0 is the node 7 and "7" is not. To a flow it is the reverse."""

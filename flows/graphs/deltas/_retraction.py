@@ -87,23 +87,39 @@ def _find_copies(
                 if theirs is not None:
                     weights.append(theirs[left])
             space.progress((share + done / len(edges.partitions)) / plan.shares)
+        del wanted  # before the next share is read
     return ends.close(), weights.close()
 
 
 def _rows_of_share(
     graph: Graph, batch: EdgeBatch, plan: _RetractionPlan, share: int
-) -> tuple[np.ndarray, ...]:
-    """Their keys, ids and weights. Rows with one key are in one share."""
+) -> list[np.ndarray]:
+    """Its distinct rows, as `_merged` gives them. Rows with one key are in one share."""
     parts, count = [], 0
     for keys, *others in _rows(graph, batch, plan.step):
         own = (keys * _MIXER >> np.uint64(32)) % np.uint64(plan.shares) == share
+        parts.append([keys[own], *(each[own] for each in others), np.ones(own.sum(), np.int64)])
         if (count := count + int(own.sum())) > plan.rows:
-            raise BudgetError(
-                f"{batch.edges.name} has too many rows for a few edges to retract at once. Raise "
-                "--memory, or retract it in parts."
-            )
-        parts.append([keys[own], *(each[own] for each in others)])
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+            parts = [_merged(parts)]
+            if (count := len(parts[0][0])) > plan.rows:
+                raise BudgetError(
+                    f"{batch.edges.name} has too many weights for a few edges to retract at once. "
+                    "Raise --memory, or retract it in parts."
+                )
+    return _merged(parts)
+
+
+def _merged(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    """Keys, ids, weights and counts, by key and weight, with equal rows as one. Empties `parts`."""
+    keys, ids, weights, counts = map(np.concatenate, zip(*parts, strict=True))
+    parts.clear()
+    order = np.lexsort((weights, keys))
+    keys, weights = keys[order], weights[order]
+    differs = np.ones(len(keys), bool)
+    differs[1:] = (keys[1:] != keys[:-1]) | (weights[1:] != weights[:-1])
+    (firsts,) = differs.nonzero()
+    counts = np.add.reduceat(counts[order], firsts)
+    return [keys[firsts], ids[order[firsts]], weights[firsts], counts]
 
 
 def _rows(graph: Graph, batch: EdgeBatch, step: int) -> Iterator[tuple[np.ndarray, ...]]:
@@ -136,12 +152,13 @@ def _search(known: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
 class _Retracted:
     """How many copies are still to be removed, of each edge with each weight."""
 
-    def __init__(self, keys: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, keys: np.ndarray, ids: np.ndarray, weights: np.ndarray, counts: np.ndarray
+    ) -> None:
         self._keys, firsts, key_places = np.unique(keys, return_index=True, return_inverse=True)
         self._weights, weight_places = np.unique(weights, return_inverse=True)
-        codes = key_places * len(self._weights) + weight_places
-        self._codes, self._owed = np.unique(codes, return_counts=True)
-        self._ids = ids[firsts]
+        self._codes = key_places * len(self._weights) + weight_places  # they ascend, as the rows do
+        self._ids, self._owed = ids[firsts], counts
 
     def take(self, keys: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Remove what is owed of these edges. Returns the other copies' places, and their ids."""

@@ -57,6 +57,13 @@ def test_rows_with_no_copy_left_are_absent(one, tmp_path):
         flows.update(flows.import_graph([(1, 2)], **one), retract=[(1, 2)], **one)
 
 
+def test_more_copies_of_one_edge_than_the_budget_has_rows(one):
+    edges = np.repeat([(1, 2), (2, 3)], [30_000, 5], axis=0)
+    graph = flows.import_graph(edges, duplicates="keep", **one)
+    flows.update(graph, retract=edges[2:-1], **within("2MiB", one))
+    assert copies(graph.to_pandas(), False) == {(1, 2): 2, (2, 3): 1}
+
+
 def test_a_batch_flow_retracts_each_file_once(one, tmp_path):
     days = [day(seed, False, False) for seed in range(3)]
     for folder, numbers in {"base": [0], "new": [1, 2], "old": [0, 1]}.items():

@@ -50,7 +50,7 @@ def test_any_nodes_and_any_attribute_as_the_weight(one):
     assert found == distances(graph, (0, 1), weight="km")
 
 
-@pytest.mark.filterwarnings("ignore:.*cached graph")
+@pytest.mark.filterwarnings("ignore:.*conversions to backend graphs")
 def test_changes_that_networkx_keeps_its_cache_through(one):
     graph = nx.Graph([(0, 1, {"weight": 1}), (1, 2), (2, 3)])
     view, distances = graph.subgraph([0, 1, 2]), nx.single_source_dijkstra_path_length
@@ -72,6 +72,10 @@ def test_odd_nodes_and_arguments_mean_what_they_do_to_networkx(one):
     assert nx.ego_graph(stored, 3, float("inf"), undirected=True, **one).vertices == 4
     with pytest.raises(NotImplementedError):
         nx.pagerank(stored, personalization={1: 2, 2: -1}, **one)
+    with pytest.raises(NotImplementedError):
+        nx.pagerank(flows.import_graph([(1, 2, -1.0)], weight=2, **one), **one)
+    large = flows.import_graph(np.array([(1, 2**63), (5, 1)], np.uint64), **one)
+    assert nx.ego_graph(large, 1, **one).ids().tolist() == [1, 2**63]
     assert nx.community.leiden_communities(nx.Graph(), backend="outcore") == []
 
 
