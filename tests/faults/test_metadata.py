@@ -26,7 +26,8 @@ ROOT = "attributes", "outcore"
 def stores(one, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("stores"), np.random.default_rng(0)
     small = within("2MiB", one)
-    flows.sort(pa.table({"key": rng.integers(1, 99, ROWS)}), folder / "long.zarr", **small)
+    keys = flows.export(pa.table({"key": rng.integers(1, 99, ROWS)}), folder / "keys.zarr", **one)
+    flows.sort(keys, folder / "long.zarr", **small)  # as arrays, and so into many chunks
     flows.import_matrix(rng.random((1000, 301)) + 1, folder / "tall.zarr", **small)
     table = pa.table({"name": ["a", None, "c"], "flag": [True, False, None]})
     flows.sort(table, folder / "table.zarr", by="name", **one)

@@ -10,6 +10,7 @@ import dask.config
 import numpy as np
 import pyarrow as pa
 import pytest
+from dask.system import CPU_COUNT
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
@@ -90,7 +91,8 @@ def test_replaying_one_sort_spares_the_next_ones_runs(one, tmp_path):
 
 @pytest.mark.parametrize("text", [False, True])
 def test_a_merge_frees_its_runs_as_it_goes_and_still_resumes(text, one, tmp_path, monkeypatch):
-    monkeypatch.setitem(_UNIT_BYTES, "cpu", 1 << 20)
+    threads = max(2, CPU_COUNT) if text else 2  # a table's unit grows with them
+    monkeypatch.setitem(_UNIT_BYTES, "cpu", (2 << 20) // threads)
     keys = np.random.default_rng(0).integers(0, 1 << 40, 200_000 if text else 600_000)
     keys = keys.astype(str) if text else keys
     paths, sizes = (tmp_path / "keys.zarr", tmp_path / "out.zarr"), []

@@ -51,7 +51,7 @@ class TableSize:
     @property
     def copies(self) -> float:
         """Of a run's decoded rows: those, the keyed ones, the sorted ones, and the next batch."""
-        return 1.5 + min(6, 1.5 * self.keyed / max(1, self.read))
+        return min(8, max(3, 2.75 * self.keyed / max(1, self.read)))
 
 
 class CardPlan(NamedTuple):
