@@ -2,7 +2,9 @@
 
 #ifndef GIVEN
 #define GIVEN float  // the type that crossed the link
-#define REAL float   // the piece's, or the panel's
+#endif
+#ifndef REAL
+#define REAL float  // the piece's, or the panel's
 #endif
 
 typedef long long Index;
