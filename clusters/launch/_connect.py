@@ -24,7 +24,7 @@ from distributed.utils import format_dashboard_link
 from ...chunked import InputError
 from ...chunked.errors import first_line
 from ..executor import count_gpus
-from ..monitor import Listing, dashboard_of, is_wanted
+from ..monitor import JobListing, dashboard_of, is_wanted
 from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
 from ._logs import LEVEL, dask_quiet, hushed
 from ._routes import read_only_routes
@@ -98,7 +98,7 @@ def client_kept(device: str, workers: int | None) -> Iterator[None]:
         yield
 
 
-def list_ended(listing: Listing, address: str | None, error: BaseException | None) -> None:
+def list_ended(listing: JobListing, address: str | None, error: BaseException | None) -> None:
     """Show how something ended on the page of the cluster in use, if one answers at once."""
     with ExitStack() as stack:
         if client := _client_with_page(address, stack):
@@ -106,7 +106,7 @@ def list_ended(listing: Listing, address: str | None, error: BaseException | Non
 
 
 @contextmanager
-def list_running(listing: Listing, address: str | None) -> Iterator[None]:
+def list_running(listing: JobListing, address: str | None) -> Iterator[None]:
     """Show the block on that page as it runs, and then how it ended."""
     with ExitStack() as stack:
         if client := _client_with_page(address, stack):

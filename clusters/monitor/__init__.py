@@ -6,14 +6,14 @@ It uses no other folder of `clusters`.
 from ._bars import bar_for
 from ._dashboard import dashboard_of, is_wanted
 from ._gauges import Gauges, Step
-from ._listing import Listing
+from ._listing import JobListing
 from ._progress import TOPIC, Meter, Progress, StageLabel, carrying_errors, raise_subscriber_error
 from ._timeline import StageReport, Timeline, Usage
 
 __all__ = [
     "TOPIC",
     "Gauges",
-    "Listing",
+    "JobListing",
     "Meter",
     "Progress",
     "StageLabel",

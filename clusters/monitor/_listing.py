@@ -17,7 +17,7 @@ _MOST_STAGES = 60
 _MOST_NOTICES = 20
 
 
-class Listing:
+class JobListing:
     """Nothing is sent, except inside `shown`."""
 
     def __init__(self, title: str) -> None:

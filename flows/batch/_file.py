@@ -73,7 +73,7 @@ class FlowFile:
         return moment.astimezone(zone).date()
 
 
-class _Call(Option):
+class _FunctionName(Option):
     """A function, as `module:function`."""
 
     def from_file(self, value: Any) -> Any:
@@ -99,7 +99,7 @@ class _Paths(Option):
 
 def flags_of(command: str) -> dict[str, Option]:
     if command == PYTHON:
-        call = _Call(name="call", required=True, from_defaults=False)
+        call = _FunctionName(name="call", required=True, from_defaults=False)
         own = {"call": call, "arguments": _Arguments(name="arguments", from_defaults=False)}
         return own | {name: COMMON[name] for name in (*WHERE, "overwrite")}
     permits = {key: Switch(name=key) for key in PERMITS.get(command, ())}

@@ -20,7 +20,7 @@ from ...chunked import InputError, OutputError
 from ...chunked.errors import first_line
 from ._file import FlowFile
 from ._ledger import Ledger
-from ._runner import Selection, run_file
+from ._runner import StepChoice, run_file
 from ._steps import Step
 
 _NAME = "outcore"
@@ -49,7 +49,7 @@ def batch(path: str, options: dict[str, Any], date: datetime.date | None = None)
         return work is not None and bool(state.result())  # which raises the step's error
 
     scheduled = flow_run.get_scheduled_start_time()
-    report = run_file(file, date, False, get_run_logger().info, Selection(), attempt, scheduled)
+    report = run_file(file, date, False, get_run_logger().info, StepChoice(), attempt, scheduled)
     return Completed() if report.ok else Failed(message=repr(report))
 
 

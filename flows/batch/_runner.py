@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple, Unpack
 from ...chunked import InputError, OutcoreError
 from ...chunked.errors import listing, naming_disk_errors
 from ...clusters.launch import client_kept, list_ended
-from ...clusters.monitor import Listing
+from ...clusters.monitor import JobListing
 from ..spec import WHERE, Names, Option, Options, PathLike, Switch, flow
 from ._backfill import latest_date
 from ._file import FlowFile
@@ -27,14 +27,14 @@ from ._steps import Step, steps_of
 Attempt = Callable[[Step, Callable[[], bool] | None], bool]
 
 
-class Selection(NamedTuple):
+class StepChoice(NamedTuple):
     """The steps that a run is asked for."""
 
     left_out: frozenset[str] = frozenset()
     forced: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, file: FlowFile, only: Any, force: Any) -> "Selection":
+    def of(cls, file: FlowFile, only: Any, force: Any) -> "StepChoice":
         commands = {entry.name: entry.command for entry in file.entries}
         taken, forced = (frozenset([n] if isinstance(n, str) else n or ()) for n in (only, force))
         for name in sorted(taken | forced):
@@ -113,7 +113,7 @@ def run(
     """
     file = read_flow(path, options)
     return run_file(
-        file, _parsed(date) if date else None, dry_run, say, Selection.of(file, only, force)
+        file, _parsed(date) if date else None, dry_run, say, StepChoice.of(file, only, force)
     )
 
 
@@ -130,7 +130,7 @@ def run_file(
     date: datetime.date | None,
     dry_run: bool,
     say: Callable[[str], object],
-    selection: Selection,
+    selection: StepChoice,
     attempt: Attempt = lambda step, work: bool(work and work()),
     scheduled: datetime.datetime | None = None,
 ) -> BatchReport:
@@ -159,7 +159,7 @@ def run_file(
 
     with ledger.locked(), ExitStack() as cluster:
         run, connect = this_run(), partial(_connect, taken, cluster)
-        entry = Listing(f"run of {file.path.name}")
+        entry = JobListing(f"run of {file.path.name}")
         try:
             for step in taken:
                 noted()

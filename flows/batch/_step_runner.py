@@ -12,7 +12,7 @@ from ...chunked import InputError, OutputError
 from ...chunked.formats import bytes_at, portable_identity
 from ...chunked.fs import OWN, is_zarr
 from ...clusters.launch import list_running
-from ...clusters.monitor import Listing
+from ...clusters.monitor import JobListing
 from ..core import Report
 from ._backfill import as_of, note_snapshot, refuse_rewriting
 from ._changes import Change, apply, new_changes
@@ -133,7 +133,7 @@ def _file_bytes(path: Path) -> int | None:
 
 def _call(step: Step, out: str, last: Path) -> Report | None:
     if step.command == PYTHON:
-        listing = Listing(f"step {step.name}")
+        listing = JobListing(f"step {step.name}")
         listing.timeline.complete = True
         with (
             list_running(listing, step.options.get("cluster")),

@@ -9,7 +9,7 @@ from ...clusters.executor import Executor, supposed_budget
 from ...clusters.launch import client_for, device_for, is_here, list_ended
 from ...clusters.memory import Budget, parse_size
 from ...clusters.monitor import (
-    Listing,
+    JobListing,
     bar_for,
     carrying_errors,
     dashboard_of,
@@ -33,7 +33,7 @@ class Resources:
         self._flow, self._options, self.planning = flow, options, planning
         self._stack, self._notice = stack, notice
         stack.push(raise_subscriber_error)  # first in, so that all else has stopped by then
-        self.listing, self._sought_cluster = Listing(flow), False
+        self.listing, self._sought_cluster = JobListing(flow), False
         stack.push(self._list_refusal)
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self.memory, self._gpu_memory = (

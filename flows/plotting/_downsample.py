@@ -26,7 +26,7 @@ class _ReductionPlan:
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _CellGrid:
     """Cell (i, j) has the rows from `downs[i]` and the columns from `acrosses[j]`."""
 
     source: Source
@@ -46,7 +46,7 @@ def cell_means(
             matrix = as_matrix(context, job.input, columns=matrix.schema.names[-width:])
         source, rows = matrix_source(matrix), range(layer * height, (layer + 1) * height)
         firsts = (np.arange(min(n, cells)) * n // min(n, cells) for n in (height, width))
-        grid = _Grid(source, rows, *firsts)
+        grid = _CellGrid(source, rows, *firsts)
         plan = context.admit(partial(_plan, grid))
         bands = shares(list(spans(rows.start, rows.stop, plan.piece[0])), plan.stages[0].units)
         units = [partial(_reduce, grid, each, plan.piece[1]) for each in bands]
@@ -56,7 +56,7 @@ def cell_means(
         return totals[0] / np.where(totals[1], totals[1], np.nan)
 
 
-def _plan(grid: _Grid, budget: Budget) -> _ReductionPlan | None:
+def _plan(grid: _CellGrid, budget: Budget) -> _ReductionPlan | None:
     source, totals = grid.source, 32 * len(grid.downs) * len(grid.acrosses)
     size, (height, width) = source.dtype.itemsize, source.grain
     ring = budget.on_cpu().less(totals).ring(len(grid.rows) * source.shape[1] * size)
@@ -72,7 +72,7 @@ def _plan(grid: _Grid, budget: Budget) -> _ReductionPlan | None:
 
 
 def _reduce(
-    grid: _Grid, bands: Sequence[tuple[int, int]], across: int, space: Workspace
+    grid: _CellGrid, bands: Sequence[tuple[int, int]], across: int, space: Workspace
 ) -> tuple[int, np.ndarray]:
     """The first row of cells that these rows reach, and the cells' sums and counts from there."""
     source, origin = grid.source, grid.rows.start

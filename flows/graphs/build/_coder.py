@@ -46,7 +46,7 @@ class _Gap(NamedTuple):
     column: str
 
 
-class Share(NamedTuple):
+class CodedShare(NamedTuple):
     """What a unit has read."""
 
     blocks: np.ndarray  # a row for each `Block`
@@ -70,7 +70,7 @@ def read_share(
     folder: Path,
     checkpoints: Checkpoints,
     space: Workspace,
-) -> Share | Retyped:
+) -> CodedShare | Retyped:
     with closing(IdTable(plan.table, folder, space)) as table, _card(plan) as card:
         coder = _Coder(name, kind, plan, folder, table, card, space)
         if saved := checkpoints.latest():
@@ -122,17 +122,17 @@ class _Coder:
         self._coded = Counter[int]()  # each piece's rows so far
         self._lengths: dict[int, int] = {}  # of the pieces that have been decoded to their end
 
-    def resume(self, earlier: Share) -> None:
+    def resume(self, earlier: CodedShare) -> None:
         self._blocks = [Block(*row) for row in earlier.blocks.tolist()]
         self._table.saved = earlier.dictionaries
         for block in self._blocks:
             self._coded[block.piece] += block.rows
         self._lengths = {piece: self._coded[piece] for piece in earlier.finished}
 
-    def save(self) -> Share:
+    def save(self) -> CodedShare:
         finished = [piece for piece, rows in [*self._lengths.items()] if rows == self._coded[piece]]
         blocks = np.array(self._blocks, np.int64).reshape(-1, len(Block._fields))
-        return Share(blocks, self._table.dictionaries(), finished, [*self._gaps])
+        return CodedShare(blocks, self._table.dictionaries(), finished, [*self._gaps])
 
     def code(self, pieces: Mapping[int, Piece], checkpoints: Checkpoints) -> None:
         left = [index for index in pieces if index not in self._lengths]

@@ -26,7 +26,7 @@ from ..ids import (
     merge_dictionaries,
     stored_type,
 )
-from ._coder import Retyped, Share, read_share
+from ._coder import CodedShare, Retyped, read_share
 from ._codes import CODE, Block, Blocks, CodedEdges
 from ._pieces import (
     EdgeList,
@@ -74,7 +74,7 @@ def read_edges(context: Context, edges: EdgeList, folder: Path) -> ReadEdges | E
         assert isinstance(edges.data, TextFile)
         return replace(edges, data=replace(edges.data, **retyped._asdict()))
     return _joined(
-        context, edges, pieces, [each for each in read if isinstance(each, Share)], folder
+        context, edges, pieces, [each for each in read if isinstance(each, CodedShare)], folder
     )
 
 
@@ -93,7 +93,7 @@ def _joined(
     context: Context,
     edges: EdgeList,
     pieces: Mapping[int, Piece],
-    read: Sequence[Share],
+    read: Sequence[CodedShare],
     folder: Path,
 ) -> ReadEdges:
     dictionaries, lists = list[Dictionary](), []

@@ -3,6 +3,10 @@
 // Interning takes three launches, so that no thread waits for another. An id that is new first
 // claims a slot with its own row, by which its repeats recognise it. Then it is copied to the table.
 
+#ifndef FIXED
+#define FIXED 0
+#endif
+
 typedef long long Index;
 typedef unsigned long long Word;
 typedef unsigned char Byte;

@@ -69,7 +69,7 @@ class _Kept(NamedTuple):
     strangers: int
 
 
-class _Piece(NamedTuple):
+class _InducedPart(NamedTuple):
     partition: Partition
     ends: np.ndarray
     lightest: tuple[float, list[int]]  # a weight, and its edge
@@ -170,7 +170,7 @@ def _keep(
     kept: Adjacency,
     piece: tuple[int, tuple[Partition, int, int]],
     room: np.ndarray,
-) -> _Piece | None:
+) -> _InducedPart | None:
     number, (partition, start, stop) = piece
     ends, weights = edges.decode(partition, start, stop)
     inside = marks[ends[:, 0]] & marks[ends[:, 1]]
@@ -181,10 +181,10 @@ def _keep(
     own = Partition(number, len(ends), rows, len(packed), *targets, 0, len(marks))
     kept.packed_of(own).write(packed, 0)
     if weights is None:
-        return _Piece(own, ends, (np.inf, []), -np.inf)
+        return _InducedPart(own, ends, (np.inf, []), -np.inf)
     kept.weights_of(own).write(weights := weights[inside].astype(kept.weights), 0)
     lightest = float(weights.min()), ends[weights.argmin()].tolist()
-    return _Piece(own, ends, lightest, float(weights.max()))
+    return _InducedPart(own, ends, lightest, float(weights.max()))
 
 
 def _write_vertices(

@@ -110,7 +110,7 @@ def _save_flattened(
 ) -> SavedInput:
     plain = axis == 0 and len(array.shape or ()) <= 2
     if not is_from(array, "dask.array", "Array"):
-        return save_array(array if plain else _Rows(array, axis), saving, attributes)
+        return save_array(array if plain else _FlattenedField(array, axis), saving, attributes)
     if not plain:
         array = import_module("dask.array").moveaxis(array, axis, 0)
         array = array.reshape(array.shape[0], math.prod(array.shape[1:]))
@@ -118,7 +118,7 @@ def _save_flattened(
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _FlattenedField:
     """An array with its rows along `axis`, and its other dimensions flattened."""
 
     array: Any

@@ -23,7 +23,7 @@ def compute_tiles(
 ) -> None:
     """`work` is the unit's unfinished tiles, for each of its parts that has any."""
     for done, (number, tiles) in enumerate(work):
-        kind = _SummedBlock if problem.shape.method else _PanelBlock
+        kind = _ShiftedBlock if problem.shape.method else _PanelBlock
         block = kind(problem, problem.plan.parts[number], unit, tiles, space)
         block.run(lambda fraction, done=done: space.progress((done + fraction) / len(work)))
         space.pipeline.drain()
@@ -97,7 +97,7 @@ class _TileBlock:
         return slice(start, start + len(self._problem.plan.columns_of(strip)))
 
 
-class _SummedBlock(_TileBlock):
+class _ShiftedBlock(_TileBlock):
     """Its tiles are summed about fixed shifts, by one of the methods in `sums`."""
 
     def run(self, progress: Callable[[float], None]) -> None:

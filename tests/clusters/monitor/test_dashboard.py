@@ -14,7 +14,7 @@ from outcore import clusters, flows
 from outcore.clusters.device._backend import pages
 from outcore.clusters.executor import Workspace
 from outcore.clusters.memory import Buffers
-from outcore.clusters.monitor import Listing, dashboard_of
+from outcore.clusters.monitor import JobListing, dashboard_of
 from tests.conftest import QUIET
 from tests.support import within
 
@@ -76,9 +76,9 @@ def test_what_the_workers_report(one, tmp_path):
 def test_the_page_keeps_the_last_jobs_to_end_and_those_that_never_reported(tmp_path):
     (tmp_path / "bad.txt").write_text("1 2\n" * 100_000 + "1 2 3\n")
     with clusters.connect(device="cpu") as client:
-        with Listing("long").shown(client):
+        with JobListing("long").shown(client):
             for _ in range(25):
-                with Listing("short").shown(client):
+                with JobListing("short").shown(client):
                     pass
         with pytest.raises(flows.OutcoreError):
             flows.pagerank(tmp_path / "bad.txt")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from outcore import clusters, flows
-from outcore.clusters.monitor import Listing, dashboard_of
+from outcore.clusters.monitor import JobListing, dashboard_of
 
 EDGES = np.random.default_rng(0).integers(0, 5000, (300_000, 2))
 RUNNING = "section[data-state=running]"
@@ -94,7 +94,7 @@ def check_the_reader_keeps_their_place(page):
 
 
 def test_the_end_is_shown_though_the_cluster_stops_with_it(page):
-    with clusters.connect(device="cpu") as client, Listing("the last job").shown(client):
+    with clusters.connect(device="cpu") as client, JobListing("the last job").shown(client):
         page.goto(dashboard_of(client))
         page.wait_for_selector(RUNNING)
     page.get_by_text("The cluster has stopped").wait_for()

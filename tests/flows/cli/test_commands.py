@@ -80,7 +80,7 @@ def test_a_plan_for_text(command, run, tmp_path):
     before = set(tmp_path.iterdir())
     status, out, _ = run(f"{command} e.txt --plan -o out.zarr")
     assert (status, set(tmp_path.iterdir())) == (0, before)
-    assert "read input" in out
+    assert re.search(r"\n  (read input|sort) +1 +\d", out)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ from outcore import flows
 from outcore.chunked import InputError
 from tests.support import by_vertex, within
 
+ROWS = 10_000  # more than the budget below matches in one pass
+
 
 def day(seed, text, weighted):
     random = np.random.default_rng(seed)
-    frame = pd.DataFrame(random.integers(0, 90, (6000, 2)), columns=["source", "target"])
+    frame = pd.DataFrame(random.integers(0, 90, (ROWS, 2)), columns=["source", "target"])
     frame = frame.map("v{}".format) if text else frame
     return frame.assign(weight=random.integers(1, 4, len(frame)) / 10) if weighted else frame
 
@@ -33,9 +35,9 @@ def test_a_rolling_window(text, weighted, undirected, one, tmp_path):
     }
     graph = flows.import_graph(pd.concat(days[:2]), tmp_path / "g.zarr", **rules, **one)
     for old, new in ((0, 2), (1, 3)):
-        options = within("1MiB", one) | {"compact_at": float("inf")}
+        options = within("2MiB", one) | {"compact_at": float("inf")}
         facts = flows.update(graph, insert=days[new], retract=days[old], **options).report.facts
-        assert [facts[key] for key in ("inserted", "deleted", "absent")] == [6000, 6000, 0]
+        assert [facts[key] for key in ("inserted", "deleted", "absent")] == [ROWS, ROWS, 0]
     window = pd.concat(days[2:])
     assert copies(graph.to_pandas(), undirected) == copies(window, undirected)
     backwards = [flows.pagerank(graph, reverse=True, **one)]  # by the out-edges

@@ -125,10 +125,9 @@ def test_delta_text(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float32(), 2)])
-def test_cov_refuses_a_column_of_lists(one, kind):
+def test_cov_takes_a_column_of_lists_as_its_variables(one, kind):
     table = pa.table({"id": [1, 3], "vector": pa.array([[1, 2], [3, 5]], kind)})
-    with pytest.raises(InputError, match=r"'vector'.*--columns"):
-        flows.cov(table, **one)
+    np.testing.assert_allclose(flows.cov(table, **one).to_numpy(), np.cov([[1, 3], [1, 3], [2, 5]]))
     assert flows.cov(table, columns="id", **one).to_numpy().tolist() == [[2]]
 
 

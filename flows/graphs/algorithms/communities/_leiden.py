@@ -22,7 +22,7 @@ _SETTLED = 3e-4  # moving ends after a sweep that gains no more modularity than 
 _MOST_TRIES = 8  # at refining, since two nodes that share a turn cannot join
 
 
-class _Step(NamedTuple):
+class _NextSweep(NamedTuple):
     """A checkpoint: the sweep that comes next."""
 
     iteration: int
@@ -34,7 +34,7 @@ class _Step(NamedTuple):
 def leiden(problem: CommunityProblem, engine: Engine) -> tuple[int, int, float]:
     """Returns the communities, the largest's size, and the modularity. `totals` gets the labels."""
     search, arrays, vertices = Search(problem, engine), engine.space.arrays, engine.vertices
-    step: _Step = engine.checkpoint.state or _Step(0, 0, 0, vertices)
+    step: _NextSweep = engine.checkpoint.state or _NextSweep(0, 0, 0, vertices)
     if engine.checkpoint.state:
         for name in ("nodes", "communities", "active"):
             engine.checkpoint.restore(name)
@@ -52,7 +52,7 @@ def leiden(problem: CommunityProblem, engine: Engine) -> tuple[int, int, float]:
             break
         rows.release()
         arrays["communities"][...] = arrays["nodes"]
-        step = _Step(step.iteration + 1, 0, 0, vertices)
+        step = _NextSweep(step.iteration + 1, 0, 0, vertices)
 
     search.number(arrays["parts"], vertices)
     modularity = search.modularity(rows, arrays["parts"])
@@ -61,7 +61,7 @@ def leiden(problem: CommunityProblem, engine: Engine) -> tuple[int, int, float]:
     return *label_trees(problem.graph, engine, arrays["nodes"], arrays["totals"]), modularity
 
 
-def _climb(search: Search, rows: Rows, step: _Step) -> Rows:
+def _climb(search: Search, rows: Rows, step: _NextSweep) -> Rows:
     """The rest of an iteration. Returns the rows of its last level."""
     nodes, parts, communities = (search.arrays[name] for name in ("nodes", "parts", "communities"))
     while True:
@@ -77,10 +77,10 @@ def _climb(search: Search, rows: Rows, step: _Step) -> Rows:
             spare[parts[piece]] = communities[piece]
         communities[:count] = spare[:count]
         rows = _contract(search, rows, "parts", count)
-        step = _Step(step.iteration, step.level + 1, 0, count)
+        step = _NextSweep(step.iteration, step.level + 1, 0, count)
 
 
-def _move(search: Search, rows: Rows, step: _Step) -> None:
+def _move(search: Search, rows: Rows, step: _NextSweep) -> None:
     engine = search.engine
     search.add_totals(search.arrays["communities"], rows.nodes)
     if not step.sweep:
@@ -97,7 +97,7 @@ def _move(search: Search, rows: Rows, step: _Step) -> None:
             break
 
 
-def _refine(search: Search, rows: Rows, step: _Step) -> bool:
+def _refine(search: Search, rows: Rows, step: _NextSweep) -> bool:
     """Returns whether any nodes joined."""
     arrays = search.arrays
     search.number(arrays["parts"], rows.nodes)
