@@ -62,7 +62,7 @@ class ConvertedGraph:
 
 def _edge_table(graph: Any, places: dict[Node, int], weight: Hashable) -> pa.Table:
     edges = list(graph.edges(data=True))
-    columns = {
+    columns: dict[str, np.ndarray] = {
         name: np.array([places[edge[end]] for edge in edges], np.int64)
         for end, name in enumerate(("source", "target"))
     }
