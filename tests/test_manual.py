@@ -238,10 +238,17 @@ def test_the_readme_lists_every_page():
     assert sorted([*listed, "README"]) == sorted(PAGES)
 
 
-@pytest.mark.parametrize("page", sorted(set(PAGES) - {"README", "benchmarks"}))
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {"README"}))
 def test_a_page_opens_with_its_task_and_ends_with_its_limits(page):
     assert PAGES[page].split("\n\n")[1][0] not in "`|#"
     assert re.findall(r"^## (.*)", BLOCK.sub("", PAGES[page]), re.M)[-1] == "Limits"
+
+
+def test_the_readmes_speeds_stand_in_the_benchmarks():
+    speed = PAGES["README"].partition("## Speed")[2].partition("## Limits")[0]
+    cells = [cell for row in re.findall(r"^\|.*", speed, re.M) for cell in row.split("|")[3:]]
+    figures = set(re.findall(r"\d[\d.]*\d", " ".join(cells)))
+    assert figures and figures <= set(re.findall(r"\d[\d.]*\d", PAGES["benchmarks"]))
 
 
 def test_the_chart_has_the_figures_of_the_tables():
