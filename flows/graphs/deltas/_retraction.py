@@ -134,6 +134,7 @@ def _rows(graph: Graph, batch: EdgeBatch, step: int) -> Iterator[tuple[np.ndarra
         weights = np.zeros(len(ids))
         if batch.edges.weights:
             batch.edges.weights.values.read(weights, start)
+            weights = weights.astype(in_edges(graph).weights).astype(float)  # as it would be stored
         yield _keys_of(np.sort(pairs) if graph.undirected else pairs), ids, weights
 
 

@@ -82,3 +82,10 @@ roll = {run = "update", input = "g.zarr", insert = "new/*.csv", retract = "old/*
         assert copies(flows.open(tmp_path / "g.zarr").to_pandas(), 0) == copies(days[2], 0)
     days[1].to_csv(tmp_path / "old" / "again.csv", index=False)
     assert "allow-repeats" in flows.run(path, **one).errors["roll"]
+
+
+def test_weights_are_compared_in_the_precision_of_the_graph(one):
+    edges = pd.DataFrame({"source": [1, 1], "target": [2, 2], "weight": [0.1, 0.7]})
+    graph = flows.import_graph(edges.astype({"weight": "float32"}), weight="weight", **one)
+    flows.update(graph, retract=edges[:1], **one)
+    assert graph.to_pandas()["weight"].tolist() == [np.float32(0.7)]
