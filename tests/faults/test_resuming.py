@@ -23,12 +23,14 @@ BOOKKEEPING = {"job", "pinned", "committing", "layout"}
 
 
 @contextmanager
-def stopping(after):
-    """The disk fills up once so many units or checkpoints have been recorded."""
-    put, steps = Record.put, count(1)
+def stopping(after, checkpoints_to_a_step=1):
+    """The disk fills up once so many steps have been recorded, each a unit or some checkpoints."""
+    put, steps, checkpoints = Record.put, count(1), count(1)
 
     def limited(record, name, content):
         put(record, name, content)
+        if name == "latest" and next(checkpoints) % checkpoints_to_a_step:
+            return
         if name not in BOOKKEEPING and next(steps) >= after:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(record.folder))
 

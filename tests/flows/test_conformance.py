@@ -150,7 +150,7 @@ def test_each_run_goes_on_from_the_last_on_other_workers(name, answers, three, t
     case.prepare(inputs, tmp_path)
     for turn in range(60):
         try:
-            with stopping(1 + turn):
+            with stopping(1 + turn, checkpoints_to_a_step=max(1, turn - 2)):
                 options = within("2MiB", three) | {"workers": (3, 1, 2)[turn % 3]}
                 report = case.run(inputs, tmp_path, **options).report
             break

@@ -6,7 +6,7 @@ PyArrow's own streaming reader holds dozens of blocks, which no small budget all
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -45,7 +45,7 @@ class TextPosition:
         return self.encoding == "utf-8" and self.path.suffix.lower() not in COMPRESSIONS
 
     def after(self, nbytes: int) -> "TextPosition":
-        return replace(self, offset=self.offset + nbytes)
+        return TextPosition(self.path, self.encoding, self.offset + nbytes, self.end)
 
     def named(self, lines: int = 0) -> str:
         """The file and line for a message, counted `lines` further on from here."""
