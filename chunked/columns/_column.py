@@ -47,7 +47,7 @@ class Column:
 
     @property
     def arrow_field(self) -> pa.Field:
-        kind = whole_type(self.declared or self.type, self.categories)
+        kind = whole_type(self.type if self.declared is None else self.declared, self.categories)
         nullable = self.nullable or self.validity is not None
         return pa.field(self.name, kind, nullable, self.metadata or None)
 

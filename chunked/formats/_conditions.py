@@ -47,6 +47,12 @@ class Condition(NamedTuple):
     def orders(self) -> bool:
         return self.function.startswith(("less", "greater"))
 
+    @property
+    def truth(self) -> str | None:
+        """Its value in small letters, if that is a bare `true` or `false`."""
+        value = (self.value or "").lower()
+        return value if value in ("true", "false") and not self.quoted else None
+
     def test_for(self, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:
         """A function and its other arguments, which give the exact answer for values of `kind`.
 

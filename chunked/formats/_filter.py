@@ -1,6 +1,7 @@
 """`--where`: conditions that have been checked against a table, and the rows that meet them all."""
 
 import pickle
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,10 @@ from ..errors import InputError, first_line, listing
 from ._cell_parsers import as_given, first_refused, with_point, without
 from ._cells import NULLS, NUMBER_TYPES, is_numeral
 from ._conditions import Condition
+
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?")
+_OTHER_TIME = re.compile(r"\d\d?[/.-]\d\d?[/.-]\d{4}( .*)?|\d:\d\d.*")  # 3/5/2024, or 9:05
+_TIME_TYPES = pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC")
 
 
 @dataclass(frozen=True)
@@ -80,11 +85,13 @@ class Filter:
                 "are compared only with = and !=."
             )
         kind = value_type(kind)
-        if is_text(kind) and condition.orders and not condition.quoted:
-            kind = pa.float64() if is_numeral(condition.value or "") else kind  # or else 10 < 9
+        if is_text(kind) and condition.orders:
+            kind = self._ordered_as(condition) or kind
         elif self.spelling and condition.quoted and is_number(kind):
             kind = kind if is_numeral(condition.value or "") else pa.string()
         values = self._typed(condition.column, values, kind)
+        if self.spelling and is_text(kind) and (truth := condition.truth):
+            values, condition = computed("ascii_lower", values), condition._replace(value=truth)
         try:
             function, others = condition.test_for(values.type)
             if values.type == pa.float16():  # which PyArrow does not compare
@@ -96,6 +103,24 @@ class Filter:
                 f"--where {condition.text!r}: {condition.column!r} of {self.name} holds {kind}, "
                 f"which cannot be compared with {condition.value!r}."
             ) from None
+
+    def _ordered_as(self, condition: Condition) -> pa.DataType | None:
+        """The type that a column of text is compared as, where its bytes are in another order."""
+        value = condition.value or ""
+        if not condition.quoted and is_numeral(value):
+            return pa.float64()
+        # SQL puts times in quotes, so those ask for text only where the column is declared as text.
+        declared = not self.spelling or condition.column in self.spelling.formats
+        if condition.quoted and declared:
+            return None
+        if _OTHER_TIME.fullmatch(value):
+            raise InputError(
+                f"--where {condition.text!r}: such times are not in order as text. Write the value "
+                "in ISO 8601, and give the column's format, as in "
+                f"--types '{condition.column}=date32:%d/%m/%Y'. To compare text, pass "
+                f"--types {condition.column}=string and put the value in quotes."
+            )
+        return _TIME_TYPES[0] if _ISO_TIME.fullmatch(value) else None
 
     def _evaluated(self, expression: Any, batch: pa.RecordBatch) -> pa.Array:
         columns = {f.name: self._typed(f.name, batch[f.name], f.type) for f in self.schema}
@@ -118,12 +143,18 @@ class Filter:
             return values
         cells = computed("ascii_trim_whitespace", values.cast(pa.large_string()))
         cells = with_point(without(cells, spelling.nulls), spelling.decimal)
-        kinds = NUMBER_TYPES if kind in NUMBER_TYPES else (kind,)
+        kinds = next((each for each in (NUMBER_TYPES, _TIME_TYPES) if kind in each), (kind,))
         parse = partial(as_given, decimal=".", format=spelling.formats.get(name))
         for each in kinds:
             with suppress(pa.ArrowInvalid):
                 return without(parse(cells, each), spelling.text_nulls)
         cell = cells[first_refused(partial(parse, kind=kinds[-1]), cells)].as_py()
+        if kinds is _TIME_TYPES:
+            raise InputError(
+                f"--where: {cell[:40]!r} in column {name!r} of {self.name} is not an ISO 8601 "
+                f"time. Give its format, as in --types '{name}=date32:%d/%m/%Y'. To "
+                f"compare text, pass --types {name}=string and put the value in quotes."
+            )
         raise InputError(
             f"--where: {cell[:40]!r} in column {name!r} of {self.name} is not "
             f"{'a number' if is_number(kind) else kind}. List it in --na-values or, to compare "

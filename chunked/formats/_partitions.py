@@ -35,6 +35,8 @@ def _folder(name: str, value: str | None) -> str:
     spelled = NULL_KEY if value is None else quote(value, safe="")
     if value == NULL_KEY:
         spelled = spelled.replace("_", "%5F", 1)
+    if spelled.lower().endswith(".partial"):  # which readers would pass over as unfinished work
+        spelled = "%2E".join(spelled.rsplit(".", 1))
     if len(folder := f"{quote(name, safe='')}={spelled}") > _LONGEST_NAME:
         raise InputError(f"--partition-by: {folder[:60]}... is too long to be a folder's name.")
     return folder

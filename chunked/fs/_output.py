@@ -21,6 +21,7 @@ MAKER = "(build outcore)"  # ends `created_by` in the footers of our Parquet fil
 _ALIASES = {".ndjson": ".jsonl", ".feather": ".arrow"}
 _CODECS = {".gz": "gzip", ".zst": "zstd"}  # of text
 _PART = re.compile(r"part-[\d_]+\.parquet")
+_LITTER = re.compile(r"\.DS_Store|\.directory|\._.*")  # of file managers
 # A True for `overwrite` that says the caller wrote what is there, so parts need not say so.
 OWN: Any = IntEnum("Overwrite", "OWN")(1)
 
@@ -171,12 +172,12 @@ class Output:
             raise OutputError(f"{self.path} exists. Pass --overwrite to replace it.")
 
     def _holds_our_parts(self) -> bool:
-        """Hidden files, which file managers leave everywhere, count for nothing."""
+        """The hidden files that file managers leave everywhere count for nothing."""
         found = False
         for folder, folders, names in walk(self.path) if self.format == PARTS else ():
             if any("=" not in name or Path(folder, name).is_symlink() for name in folders):
                 return False
-            for file in (Path(folder, name) for name in names if not name.startswith(".")):
+            for file in (Path(folder, name) for name in names if not _LITTER.fullmatch(name)):
                 if not _PART.fullmatch(file.name) or not (self._overwrite is OWN or _is_ours(file)):
                     return False
                 found = True

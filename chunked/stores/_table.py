@@ -213,7 +213,7 @@ def _open_column(path: Path, entry: dict[str, Any], table_metadata: Metadata) ->
 def _describe_column(column: Column, group: str) -> dict[str, Any]:
     entry = {"name": column.name, "group": group, "arrays": list(column.arrays)}
     entry |= describe_type(column.type)
-    if column.declared:
+    if column.declared is not None:
         entry["declared"] = describe_declared(column.declared)
     if column.declared and column.categories:
         entry["categories"] = column.categories.describe()

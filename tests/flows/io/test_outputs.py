@@ -76,7 +76,7 @@ def test_parts_keep_to_their_size_and_order(anywhere, tmp_path):
 
 
 def test_partitions_are_hives(three, small_batches, tmp_path):
-    names = pa.array(["a/b", None, "007", "..", "é ="]).take(ROWS % 5)
+    names = pa.array(["a/b", None, "007", "..", "é =", "paid", "paid.partial"]).take(ROWS % 7)
     table = EVENTS.add_column(0, "name", names)
     result = flows.export(table, f"{tmp_path}/p/", partition_by="name,day", **three)
     assert (result.path / "name=a%2Fb" / "day=2" / "part-00000.parquet").is_file()
@@ -84,11 +84,21 @@ def test_partitions_are_hives(three, small_batches, tmp_path):
     assert pa.table(found).cast(table.schema) == result.to_arrow().sort_by("n") == table
 
 
+def test_a_store_keeps_a_struct_with_no_members(one, tmp_path):
+    table = pa.table({"details": [{}, None]})
+    (tmp_path / "t.jsonl").write_text('{"details": {}}\n{"details": null}\n')
+    assert flows.export(tmp_path / "t.jsonl", tmp_path / "t.zarr", **one).to_arrow() == table
+
+
 def test_overwrite_replaces_only_parts_that_we_wrote(one, tmp_path):
     out, small = f"{tmp_path}/p/", EVENTS[:6]
     flows.export(small, out, partition_by="day", **one)
     with pytest.raises(OutputError, match="Pass --overwrite"):
         flows.export(small, out, **one)
+    (tmp_path / "p" / ".notes").touch()
+    with pytest.raises(OutputError, match="never replaced"):
+        flows.export(small, out, overwrite=True, **one)
+    os.rename(f"{out}.notes", f"{out}.DS_Store")
     flows.export(small, out, overwrite=True, **one)
     assert os.listdir(out) == ["part-00000.parquet"]
     pq.write_table(small, f"{out}part-00001.parquet")

@@ -84,6 +84,33 @@ def test_row_groups_and_folders_are_skipped(folder, tmp_path):
     assert (sum(part.rows for part in stream.parts), numbers(stream)) == (1, [6])
 
 
+def test_times_in_text_are_compared_as_times(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text(
+        "n,plain,zoned,local\n"
+        "0,2024-01-01 09:00:00,2024-01-01T11:00:00+02:00,12/25/2023\n"
+        "1,2024-01-01 11:00:00.123456789,2024-01-01T06:00:00-05:00,01/02/2024\n"
+        "2,,,\n"
+    )
+    for name in "plain", "zoned":
+        for value in "2024-01-01T10:00", "'2024-01-01T10:00:00Z'":
+            assert numbers(filtered(path, f"{name} > {value}")) == [1]
+    with pytest.raises(InputError, match="'12/25/2023' in column 'local'"):
+        numbers(filtered(path, "local >= 2024-01-01"))
+    with pytest.raises(InputError, match="not in order as text"):
+        filtered(path, "local >= 01/01/2024")
+    assert numbers(filtered(path, "local >= 2024-01-01", types="local=date32:%m/%d/%Y")) == [1]
+    assert numbers(filtered(path, "plain < '2024-01-01T10:00'", types="plain=string")) == [0, 1]
+
+
+def test_booleans_in_text_match_in_any_letter_case(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("n,paid\n0,True\n1,FALSE\n2,true\n3,\n")
+    assert numbers(filtered(path, "paid = true")) == [0, 2]
+    assert numbers(filtered(path, "paid != True")) == [1]
+    assert numbers(filtered(path, "paid = 'true'")) == [2]
+
+
 def test_statistics_never_hide_a_row(tmp_path):
     table = pa.table({"n": [0, 1], "x": [5, np.nan], "t": ["10", "9"], "u": [-9, 1]})
     pq.write_table(table, path := tmp_path / "t.parquet")
