@@ -88,6 +88,19 @@ class Grid:
     def names(self) -> set[str]:
         return {*self.dimensions, *(each.name for each in self.coordinates)}
 
+    def differs_from(self, other: "Grid") -> bool:
+        """Whether their shapes, or the dimensions and coordinates that both have, disagree."""
+        own, theirs = (
+            {each.name: list(each.values) for each in grid.coordinates if each.dimensions}
+            for grid in (self, other)
+        )
+        moved = any(own[name] != theirs[name] for name in own.keys() & theirs.keys())
+        turned = any(
+            name != counterpart and name in other.dimensions
+            for name, counterpart in zip(self.dimensions, other.dimensions, strict=False)
+        )
+        return moved or turned or list(self.shape) != list(other.shape)
+
     def describe(self) -> dict[str, Any]:
         return vars(self) | {"coordinates": [vars(each) for each in self.coordinates]}
 

@@ -6,11 +6,12 @@ It may use the modules of `formats` that open nothing, and every folder below th
 from . import genotypes
 from ._anndata import arrow_column, unique_names
 from ._dispatch import open_node
-from ._fields import observation_axis, open_npy_field, unnamed_grid
+from ._fields import UnnamedObservationsError, observation_axis, open_npy_field, unnamed_grid
 from ._nodes import Node, hdf5_file_of
 
 __all__ = [
     "Node",
+    "UnnamedObservationsError",
     "arrow_column",
     "genotypes",
     "hdf5_file_of",

@@ -19,13 +19,17 @@ from . import genotypes
 from ._nodes import Description, Node
 
 
+class UnnamedObservationsError(InputError):
+    """An array has more than two dimensions, and nothing says which holds the observations."""
+
+
 def observation_axis(
     name: object, shape: Sequence[int], dimensions: Sequence[str] | None, wanted: str | None
 ) -> int:
     """The dimension that `--observations` names or numbers. With two, the default is the first."""
     known = [*(dimensions or map(str, range(len(shape))))]
     if wanted is None and len(shape) > 2:
-        raise InputError(
+        raise UnnamedObservationsError(
             f"{name} has shape {tuple(shape)}. Say which dimension holds the observations with "
             f"--observations: {listing(known)}."
         )

@@ -17,6 +17,7 @@ from ....chunked.formats import (
     first_file,
     identity,
 )
+from ....chunked.formats.groups import UnnamedObservationsError
 from ....chunked.formats.text import CsvStyle
 from ....clusters.executor import SharedFile
 from ...core import Input
@@ -68,9 +69,17 @@ class Inputs:
         return found, as_edges(found.name, opened)
 
     def open_matrix(self, data: object) -> Input:
-        """A second input whose numbers are wanted. Only the encoding applies to its text."""
+        """A second input whose numbers are wanted.
+
+        Only the encoding applies to its text, and `observations` only if it cannot do without.
+        """
         text = TextOptions(self.text.encoding, raw_text=self.text.raw_text)
-        found, opened = self._open(data, replace(self._saving, as_matrix=True), text, None)
+        saving = replace(self._saving, as_matrix=True)
+        try:
+            found, opened = self._open(data, saving, text, None)
+        except UnnamedObservationsError:
+            text = replace(text, observations=self.text.observations)
+            found, opened = self._open(data, saving, text, None)
         style = CsvStyle(text.raw_text)
         return Input(
             _as_dense(found, opened), found.name, found.path, text, style, False, found.saved

@@ -11,7 +11,7 @@ import numpy as np
 from ....chunked import InputError, Matrix
 from ....chunked.arrays import read_all
 from ....chunked.formats import open_dataset
-from ....chunked.stores import Name, matrix_source, matrix_statistics
+from ....chunked.stores import Name, matrix_grids, matrix_source, matrix_statistics
 from ...io.inputs import on_disk
 from ._measures import Measure
 from ._moments import Moments
@@ -101,6 +101,7 @@ class EarlierCovariance:
             if theirs != ours:
                 how = "with" if theirs else "without"
                 raise InputError(f"{start} was made {how} {flag}. Do the same again.")
+        self._check_grids(samples)
         if request.pairwise and request.corr and not facts["corr"]:
             raise InputError(
                 f"{start} has not kept the sums that pairwise correlations need. Make it again "
@@ -108,6 +109,26 @@ class EarlierCovariance:
             )
         if self.weighted and isinstance(request.shrinkage, str):
             raise InputError(f"{start} has weights, so --shrinkage must be a number from 0 to 1.")
+
+    def _check_grids(self, samples: Samples) -> None:
+        """A field's variables have no names to be matched by, but they have places."""
+        row_grid, column_grid = matrix_grids(self.matrix)
+        names = self.matrix.names
+        row_names = self.matrix.row_names if samples.others else names
+        for theirs, ours, named, whose in [
+            (row_grid, samples.grid, row_names and samples.names, "the input"),
+            (
+                column_grid,
+                samples.other_grid,
+                names and samples.other_names,
+                "--against",
+            ),
+        ]:
+            if theirs and ours and not named and ours.differs_from(theirs):
+                raise InputError(
+                    f"{whose} is on another grid than --start {self.name}. Give its dimensions "
+                    "the same order and the same coordinates."
+                )
 
     def aligned(self, samples: Samples, pairwise: bool) -> Samples:
         """The samples with this result's variables in its order, and then any that are new."""

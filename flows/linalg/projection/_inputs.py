@@ -1,9 +1,10 @@
 """A saved model, and an input's variables in the model's order."""
 
-from ....chunked import InputError, Matrix
+from ....chunked import InputError, Matrix, Table
 from ....chunked.arrays import Source
 from ....chunked.errors import listing
-from ....chunked.stores import matrix_grids
+from ....chunked.formats import Stream
+from ....chunked.stores import item_type, matrix_grids
 from ...core import Context, Input
 from ...io import column_names
 from ..covariance import Samples, rearranged, samples_of
@@ -26,7 +27,10 @@ def matching_samples(
     wanted = [str(name) for name in model.names or ()]
     own = [] if by_rows else column_names(input.data)
     picked = wanted and own != wanted and set(wanted) <= set(own)
-    samples = samples_of(context, input, by_rows, wanted if picked else None)
+    columns = wanted if picked else None
+    if not wanted and not by_rows:
+        columns = _embedding_column(input)
+    samples = samples_of(context, input, by_rows, columns)
     if samples.source.dtype.kind == "c":
         raise InputError(f"{input.name} is complex, and --model {model_name} is for real numbers.")
     if not samples.source.shape[0]:
@@ -49,20 +53,20 @@ def matching_samples(
     return samples.source
 
 
+def _embedding_column(input: Input) -> list[str] | None:
+    """A table's only column of lists. Its items have no names, unlike an `id` beside them."""
+    if not isinstance(input.data, Table | Stream):
+        return None
+    lists = [field.name for field in input.data.schema if item_type(field.type)]
+    return lists if len(lists) == 1 else None
+
+
 def _check_grids(input: Input, samples: Samples, model: Matrix, model_name: str) -> None:
     """A field's variables have no names, but they have places."""
     own, theirs = samples.grid, matrix_grids(model)[1]
     if not own or not theirs or (samples.names and model.names):
         return
-    places = [
-        {each.name: list(each.values) for each in grid.coordinates if each.dimensions}
-        for grid in (own, theirs)
-    ]
-    moved = any(places[0][name] != places[1][name] for name in places[0].keys() & places[1].keys())
-    turned = set(own.dimensions) == set(theirs.dimensions) and list(own.dimensions) != list(
-        theirs.dimensions
-    )
-    if moved or turned or list(own.shape) != list(theirs.shape):
+    if own.differs_from(theirs):
         raise InputError(
             f"{input.name} is on another grid than --model {model_name}. Give its dimensions the "
             "same order and the same coordinates."

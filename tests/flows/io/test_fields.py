@@ -56,6 +56,31 @@ def test_a_field_comes_back_in_its_shape(form, field, one, tmp_path):
     xr.testing.assert_allclose(found, expected.transpose(*found.dims))
 
 
+def test_a_field_against_a_field_and_added_to(field, one, tmp_path):
+    options = {"observations": "time", **one}
+    sea, air = field.fillna(0)[:, :, :3], field.fillna(1)[:, :, 2:]
+    path, late = saved(air[:, :20], "netcdf", tmp_path), np.s_[:, 20:]
+    start = flows.cov(sea[:, :20], tmp_path / "cov.zarr", against=path, **options)
+    found = flows.cov(sea[late], against=air[late], start=start, **options)
+    other = air.rename(lat="lat_2", lon="lon_2", area="area_2")
+    xr.testing.assert_allclose(found.to_xarray(), xr.cov(sea, other, "time"))
+
+    for moved in (sea[late][::-1], sea[late].transpose().drop_vars("area")):
+        with pytest.raises(InputError, match="the input is on another grid"):
+            flows.cov(moved, against=air[late], start=start, **options)
+    with pytest.raises(InputError, match="--against is on another grid"):
+        flows.cov(sea[late], against=air[late][::-1], start=start, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_netcdfs_default_fill_is_missing(dtype, field, one, tmp_path):
+    """The netCDF4 library writes it for a masked value, and no attribute says so."""
+    filled, path = field.fillna(9.969209968386869e36).astype(dtype), tmp_path / "a.nc"
+    filled.to_netcdf(path, engine="h5netcdf", encoding={"sst": {"_FillValue": None}})
+    found = flows.import_matrix(path, observations="lat", **one)
+    np.testing.assert_array_equal(found, field.values.reshape(3, -1))
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_unnamed_dimensions(axis, one, tmp_path):
     values = np.random.default_rng(0).random((4, 5, 6))

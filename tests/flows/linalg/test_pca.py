@@ -225,3 +225,11 @@ def test_the_plot_has_the_scree_and_the_scores(one):
 def test_what_has_no_components(values, keywords, message, one):
     with pytest.raises(InputError, match=message):
         flows.pca(values, **keywords, **one)
+
+
+def test_embeddings_are_projected_without_their_ids(one):
+    vectors = np.random.default_rng(0).normal(size=(30, 4))
+    notes = pd.DataFrame({"id": np.arange(30), "vector": list(vectors)})
+    model = flows.pca(notes, columns="vector", components=2, **one)
+    expected = (vectors - vectors.mean(axis=0)) @ model.components.T
+    np.testing.assert_allclose(flows.transform(notes, model=model, **one).to_numpy(), expected)
