@@ -19,6 +19,7 @@ from ....chunked.stores import (
     Stacked,
     bands,
     finish_matrix,
+    matrix_grids,
     matrix_source,
     table_columns,
     write_table,
@@ -142,6 +143,12 @@ def _right_hand_sides(
         raise InputError(
             f"--rhs {sides.name} is {matrix.rows:,} x {matrix.shape[1]:,}, and needs a row for "
             f"each of the {variables:,} variables of {given.name}."
+        )
+    ours, theirs = matrix_grids(given.matrix)[1], matrix_grids(matrix)[0]
+    if ours and theirs and not (names and matrix.row_names) and ours.differs_from(theirs):
+        raise InputError(
+            f"--rhs {sides.name} is on another grid than {given.name}. Give its dimensions the "
+            "same order and the same coordinates."
         )
     rows = transposed(matrix_source(matrix))
     if context.planning:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ....chunked import InputError
 from ...core import Context, Input
 from ...io import data_columns
@@ -9,6 +11,7 @@ from ._samples import (
     COMPARED_ROWS,
     Samples,
     first_row_labels,
+    first_row_times,
     in_another_order,
     naming_column,
     samples_of,
@@ -21,7 +24,8 @@ def with_others(
 ) -> Samples:
     """The two inputs' observations are paired in order, so any labels that both have must agree."""
     theirs, ours = (_observation_labels(each, by_rows) for each in (other, input))
-    if in_another_order(theirs, ours) and in_another_order(ours, theirs):
+    relabelled = in_another_order(theirs, ours) and in_another_order(ours, theirs)
+    if relabelled or (not by_rows and _at_other_times(input, other)):
         raise InputError(
             f"--against {other.name} labels its observations otherwise than {input.name}, or has "
             "them in another order. Give both the same observations, in the same order."
@@ -35,6 +39,13 @@ def with_others(
     source = Beside((others.source, samples.source))
     samples = replace(samples, other_names=others.names, other_grid=others.grid)
     return replace(samples, source=source, others=others.source.shape[1])
+
+
+def _at_other_times(input: Input, other: Input) -> bool:
+    """Whether both give their observations times, and those differ."""
+    ours, theirs = first_row_times(input), first_row_times(other)
+    shared = min(len(ours), len(theirs))
+    return not np.array_equal(ours[:shared], theirs[:shared], equal_nan=True)
 
 
 def _observation_labels(input: Input, by_rows: bool) -> list[str]:

@@ -310,6 +310,18 @@ def first_row_labels(data: Dataset) -> list[str]:
     return list(islice(labels, COMPARED_ROWS))
 
 
+def first_row_times(input: Input) -> np.ndarray:
+    """The first rows' labels, if they are times. Otherwise it is empty."""
+    data, labels = input.data, _observation_index(input.data)
+    if labels is None and input.saved and not input.text.where:
+        labels = input.saved.row_labels
+    if labels is None and isinstance(data, Table | Stream) and (names := _label_columns(data)):
+        first = next(iter(_one_column(data, names[0]).batches(_BATCH_BYTES)), None)
+        labels = None if first is None else first.column(0)
+    times = np.asarray([] if labels is None else labels[:COMPARED_ROWS])
+    return times if times.dtype.kind == "M" else np.empty(0, "datetime64[s]")
+
+
 def _label_columns(data: Table | Stream) -> list[str]:
     values = set(data_columns(data))
     return [name for name in data.schema.names if name not in values]

@@ -72,6 +72,23 @@ def test_a_field_against_a_field_and_added_to(field, one, tmp_path):
         flows.cov(sea[late], against=air[late][::-1], start=start, **options)
 
 
+def test_fields_that_do_not_line_up_are_refused(field, one, tmp_path):
+    sea, options = field.fillna(0)[:, :, [0, 1, 3]], {"observations": "time", **one}
+    early, late = saved(sea[:, :-1], "netcdf", tmp_path), saved(sea[:, 1:], "zarr3", tmp_path)
+    for data in (early, sea[:, :-1]):
+        with pytest.raises(InputError, match="labels its observations otherwise"):
+            flows.cov(data, against=late, **options)
+
+    with pytest.raises(InputError, match="labels its observations otherwise"):
+        flows.cov(early, against=sea[0, 1:, 0].to_series(), **options)
+
+    matrix, point = flows.cov(sea, **options), sea[0, :, 0].to_numpy()[:, None]
+    slopes = flows.solve(matrix, rhs=flows.cov(sea, against=point, **options), **one)
+    np.testing.assert_allclose(slopes, np.eye(9, 1), atol=1e-9)
+    with pytest.raises(InputError, match="another grid"):
+        flows.solve(matrix, rhs=flows.cov(sea[::-1], against=point, **options), **one)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_netcdfs_default_fill_is_missing(dtype, field, one, tmp_path):
     """The netCDF4 library writes it for a masked value, and no attribute says so."""
