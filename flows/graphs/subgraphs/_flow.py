@@ -1,5 +1,6 @@
 """`subgraph`: which vertices are chosen. `_induced.py` stores them with their edges."""
 
+from collections.abc import Set
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -124,7 +125,7 @@ def _read_marks(path: Path, batch_bytes: int) -> Chosen:
 
 
 def _listed(opened: OpenGraph, within: object) -> partial[Chosen]:
-    if isinstance(within, range | set | frozenset):
+    if isinstance(within, range | Set):
         within = list(within)
     if isinstance(within, list | tuple) and not within:
         raise InputError("--within is empty. Give at least one id.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from itertools import accumulate
+from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
 
@@ -113,10 +114,12 @@ def save_rows(rows: Any, saving: SaveOptions) -> SavedInput:
     kind, names = array.dtype.kind, array.dtype.names
     # NumPy makes floats of a list's integers if any cell is one, and rounds those that are long.
     rounded = listed and kind == "f" and bool((np.abs(array) >= 1 << 53).any())
-    if not (kind in "UTMmO" or names or rounded):
+    # It also makes text or bytes of all the cells if any is such, and drops their final zeros.
+    altered = rounded or (listed and kind in "US")
+    if not (kind in "UTMmO" or names or altered):
         return save_array(array, saving, {})
     check_array(_NAME, array.shape, np.dtype("int8"))
-    cells = np.array(rows, object) if listed and kind in "Uf" else array
+    cells = np.array(rows, object) if altered else array
     columns = {n: cells[n] for n in names} if names else dict(enumerate(as_2d(cells).T))
     if any(column.ndim > 1 for column in columns.values()):
         raise InputError(f"{_NAME} has records with an array in a field. Give each value a field.")
@@ -128,10 +131,18 @@ def save_rows(rows: Any, saving: SaveOptions) -> SavedInput:
         mask = mask | np.isnat(values) if values.dtype.kind in "Mm" else mask
         return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=mask)
 
+    def type_of(column: np.ndarray) -> pa.DataType:
+        try:
+            kind = part(column if column.dtype == object else column[:1]).type
+        except OverflowError:  # PyArrow takes Python's integers for int64
+            if not all(cell is None or isinstance(cell, Integral) for cell in column):
+                raise
+            return pa.uint64()
+        return pa.string() if kind == pa.null() else kind
+
     step = 1 + saving.piece_bytes // (64 * len(columns) + cells[:1].nbytes)
     try:
-        kinds = {n: part(c if c.dtype == object else c[:1]).type for n, c in columns.items()}
-        kinds = {n: pa.string() if kind == pa.null() else kind for n, kind in kinds.items()}
+        kinds = {name: type_of(column) for name, column in columns.items()}
         schema = pa.schema([(str(name), kind) for name, kind in kinds.items()])
         batches = (
             pa.record_batch([part(c[a:b], kinds[n]) for n, c in columns.items()], schema=schema)
@@ -140,8 +151,8 @@ def save_rows(rows: Any, saving: SaveOptions) -> SavedInput:
         write_table(path := saving.folder / "table", schema, batches)
     except (pa.ArrowException, OverflowError):
         raise InputError(
-            "a column of these rows mixes text and numbers, has an integer beyond int64, or has an "
-            "odd unit of time."
+            "a column of these rows mixes text and numbers, has integers that fit neither int64 "
+            "nor uint64, or has an odd unit of time."
         ) from None
     return SavedInput(_NAME, Table.open(path))
 

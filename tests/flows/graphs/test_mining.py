@@ -255,6 +255,18 @@ def test_a_subgraph_of_text_ids_from_a_file(one, tmp_path):
         flows.subgraph(graph, within=["x"], **one)
 
 
+@pytest.mark.parametrize("ids", [[b"a\0", b"a", b"\xff", b"b"], [2**63 + 1, 1, 2**64 - 1, 5]])
+def test_lists_of_bytes_and_of_unsigned_ids(ids, one):
+    graph = flows.import_graph([ids[:2], ids[1:3]], vertices=ids, **one)
+    assert graph.ids().tolist() == sorted(ids)
+    for listed in (ids[:2], dict.fromkeys(ids[:2]).keys()):
+        edges = flows.subgraph(graph, within=listed, **one).to_arrow()
+        assert edges.to_pylist() == [{"source": ids[0], "target": ids[1]}]
+    for mixed in ([-1, 2**63], [2**64], [2**63, 1.5]):
+        with pytest.raises(InputError, match="neither int64 nor uint64"):
+            flows.subgraph(graph, within=mixed, **one)
+
+
 @pytest.mark.parametrize("kind", ["directed", "weighted"])
 def test_going_against_the_edges_and_weighing_them(kind, knit, one):
     stored, reference = knit(kind)
