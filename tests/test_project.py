@@ -1,4 +1,5 @@
 import ast
+import re
 import shutil
 import subprocess
 import tomllib
@@ -29,19 +30,29 @@ def test_no_two_classes_have_one_name():
     assert {name: files for name, files in homes.items() if len(files) > 1} == {}
 
 
+OTHER_TYPES = {
+    "RAW": "long long",
+    "REAL": "double",
+    "WORD": "unsigned char",
+    "PAIRS": "0",
+    "WEIGHT": "float",
+    "FIXED": "1",
+}
+
+
+def compilations():
+    """Each file as it is, and again with other values for the macros that it uses."""
+    for file in (file for layer in LAYERS for file in sorted(layer.rglob("*.cu"))):
+        text, name = file.read_text(), f"{file.parent.name}/{file.name}"
+        for header in re.findall(r'#include "(.*)"', text):
+            text += (file.parent / header).read_text()
+        yield pytest.param(file, [], id=name)
+        if used := [f"-D{macro}={value}" for macro, value in OTHER_TYPES.items() if macro in text]:
+            yield pytest.param(file, used, id=f"{name}-other types")
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-@pytest.mark.parametrize(
-    "file",
-    [file for layer in LAYERS for file in layer.rglob("*.cu")],
-    ids=lambda f: f"{f.parent.name}/{f.name}",
-)
-@pytest.mark.parametrize(
-    "macros",
-    [
-        [],
-        ["-DRAW=long long", "-DREAL=double", "-DWORD=unsigned char", "-DPAIRS=0", "-DWEIGHT=float"],
-    ],
-)
+@pytest.mark.parametrize(("file", "macros"), list(compilations()))
 def test_kernels_compile(file, macros, tmp_path):
     command = ["nvcc", "-arch=sm_75", "-cubin", "-Werror", "all-warnings", "-o", tmp_path / "k"]
     compiled = subprocess.run([*command, *macros, file], capture_output=True, text=True)
