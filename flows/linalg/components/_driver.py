@@ -12,7 +12,7 @@ from ....chunked.arrays import ChunkedArray, Source, Transposed, save_array
 from ....chunked.errors import listing
 from ....chunked.stores import Grid, Name, finish_matrix, matrix_grids, matrix_source
 from ...core import Context, Extent, Input
-from ..covariance import CovRequest, Samples, complete_rows, covariance
+from ..covariance import CovRequest, Samples, complete_rows, covariance, marker_facts
 from ..projection import LinearMap, plan_linear, project
 from ._choice import MethodChoice, choose_method, covariance_dtype
 from ._columns import ColumnMoments, Standardized, column_moments, plan_columns
@@ -96,7 +96,14 @@ def pca_of_covariance(context: Context, input: Input, request: PcaRequest) -> di
     found.facts.update(missing=matrix.facts["missing"], passes=0)
     if matrix.facts.get("method") == "spearman":
         found.facts["ranks"] = True
-    return _finish(context, settings, found, matrix.names, matrix_grids(matrix)[1])
+    return _finish(
+        context,
+        settings,
+        found,
+        matrix.names,
+        matrix_grids(matrix)[1],
+        marker_facts(input, matrix.facts),
+    )
 
 
 def pca_of_samples(
@@ -129,7 +136,7 @@ def pca_of_samples(
     )
     (scores,) = context.run(stage, [partial(first_scores, data, components)])
     save_array(context.store / "first_scores", scores)
-    return _finish(context, settings, found, samples.names, samples.grid)
+    return _finish(context, settings, found, samples.names, samples.grid, marker_facts(input, {}))
 
 
 def _describe(context: Context, choice: MethodChoice) -> None:
@@ -284,6 +291,7 @@ def _finish(
     found: _Found,
     names: tuple[Name, ...] | None,
     grid: Grid | None,
+    markers: dict[str, Any],
 ) -> dict[str, Any]:
     spectrum, scaling = found.spectrum, found.scaling
     rounding = math.sqrt(np.finfo(settings.dtype).eps) * spectrum.values[0]
@@ -304,7 +312,7 @@ def _finish(
         )
     facts = {"components": settings.wanted, "variables": len(scaling.means), **found.facts}
     facts |= {"standardize": scaling.standardize, "center": scaling.center, "tol": settings.tol}
-    facts |= {"iterations": spectrum.passes}
+    facts |= {"iterations": spectrum.passes, **markers}
     rows = [f"PC{number}" for number in range(1, settings.wanted + 1)]
     finish_matrix(context.store, names, {"flow": "pca", **facts}, row_names=rows, grid=grid)
     return facts

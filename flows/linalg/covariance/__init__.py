@@ -5,6 +5,7 @@ It uses `sorting`, `job` and all below them.
 
 from ._driver import complete_rows, covariance, plan_plain
 from ._flow import cov
+from ._markers import marker_facts, require_markers
 from ._request import CovRequest
 from ._samples import Samples, naming_column, samples_of
 from ._views import rearranged
@@ -15,8 +16,10 @@ __all__ = [
     "complete_rows",
     "cov",
     "covariance",
+    "marker_facts",
     "naming_column",
     "plan_plain",
     "rearranged",
+    "require_markers",
     "samples_of",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from ....chunked import InputError
 from ...core import Context, Input
 from ...io import data_columns
+from ._markers import refuse_markers_in
 from ._samples import (
     COMPARED_ROWS,
     Samples,
@@ -36,6 +37,8 @@ def with_others(
         raise InputError(
             f"--against {other.name} has {rows:,} observations, and the input {own:,}."
         )
+    if not context.planning:
+        refuse_markers_in(others.source, f"--against {other.name}", input)
     source = Beside((others.source, samples.source))
     samples = replace(samples, other_names=others.names, other_grid=others.grid)
     return replace(samples, source=source, others=others.source.shape[1])

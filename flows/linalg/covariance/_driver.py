@@ -19,6 +19,7 @@ from ...core import Context, Extent, Input
 from ...sorting import group_rows
 from ._centres import find_centres
 from ._edge_table import check_room, write_edges
+from ._markers import marker_facts, require_markers
 from ._measures import Complex, Measure, Pairwise
 from ._merge import merge, unmerged
 from ._pair_store import PairStore
@@ -61,6 +62,7 @@ def covariance(
     _check(context, input, request, samples)
     if earlier:
         earlier.check(request, samples)
+        require_markers(input, earlier.matrix.facts, f"--start {earlier.name}")
         samples = earlier.aligned(samples, request.pairwise)
     classes = _classes(context, input, samples, earlier)
     earlier = earlier and earlier.among(classes, samples.others)
@@ -109,6 +111,7 @@ def covariance(
         kind = observations, not samples.others, shrinking is not None
         problem = replace(problem, pairs=PairStore.beside(store, problem.result(), measure, *kind))
     facts = _facts(request, problem, observations, classes)
+    facts |= marker_facts(input, earlier.matrix.facts if earlier else {})
     if shrinking:
         plain = replace(problem, edges=None, values=pieces.folder / "plain", durable=False)
         _run(context, input, plain, last)

@@ -7,7 +7,7 @@ from ....chunked.formats import Stream
 from ....chunked.stores import item_type, matrix_grids
 from ...core import Context, Input
 from ...io import column_names
-from ..covariance import Samples, rearranged, samples_of
+from ..covariance import Samples, rearranged, require_markers, samples_of
 
 
 def open_model(model: Input, flow: str) -> Matrix:
@@ -24,6 +24,7 @@ def matching_samples(
     context: Context, input: Input, by_rows: bool, model: Matrix, model_name: str
 ) -> Source:
     """The input's observations of the model's variables: by name if both have names."""
+    require_markers(input, model.facts, f"--model {model_name}")
     wanted = [str(name) for name in model.names or ()]
     own = [] if by_rows else column_names(input.data)
     picked = wanted and own != wanted and set(wanted) <= set(own)
