@@ -83,5 +83,6 @@ def _has_text(data: Any) -> bool:
 def _is_array(data: Any) -> bool:
     """Whether it is a dense array of numbers, and not a frame."""
     others = "tocsr", "columns", "__arrow_c_stream__", "__arrow_c_array__"
-    is_other = any(hasattr(data, name) for name in others) or _has_text(data)
-    return hasattr(data, "shape") and not is_other
+    if not hasattr(data, "shape"):  # first: asking a lazy frame for its columns draws a warning
+        return False
+    return not any(hasattr(data, name) for name in others) and not _has_text(data)

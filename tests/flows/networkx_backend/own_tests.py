@@ -67,6 +67,7 @@ class OnlyOurCalls:
 
 def main(parts):
     os.environ.update(NETWORKX_TEST_BACKEND="outcore", NETWORKX_FALLBACK_TO_NX="1")
+    os.environ.pop("PYTEST_ADDOPTS", None)  # the calls are counted in this process
     wanted = [name for name in MODULES if not parts or any(part in name for part in parts)]
     modules, counter = [f"networkx.algorithms.{name}" for name in wanted], OnlyOurCalls()
     with clusters.connect(device="cpu"):
