@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import networkx as nx
 
 from ..graphs import algorithms
-from ..graphs.algorithms.centrality import centrality
+from ..graphs.algorithms.centrality import NotSettled, centrality
+from ..results import VertexResult
 from ._views import GraphView, Node, algorithm, decline, is_given, is_weight
 
 _LOOSEST = 1e-6  # NetworkX's bound grows with the nodes, until one iteration would meet it
@@ -66,7 +67,7 @@ def hits(
 ) -> tuple[dict[Node, float], dict[Node, float]]:
     decline(nstart is not None or not normalized, "`nstart` or `normalized=False`")
     decline(max_iter < _USUAL_ITERATIONS, "a lowered `max_iter`")
-    result = graph.run(centrality, "weight", kind="hits", weighted=graph.weighs("weight"))
+    result = _leading_vector(graph, "hits", "weight")
     return graph.by_node(result, "hub"), graph.by_node(result, "authority")
 
 
@@ -80,8 +81,16 @@ def eigenvector_centrality(
 ) -> dict[Node, float]:
     decline(nstart is not None, "`nstart`")
     decline(max_iter < _USUAL_ITERATIONS, "a lowered `max_iter`")
-    result = graph.run(centrality, weight, kind="eigenvector", weighted=graph.weighs(weight))
-    return graph.by_node(result, "eigenvector")
+    return graph.by_node(_leading_vector(graph, "eigenvector", weight), "eigenvector")
+
+
+def _leading_vector(
+    graph: GraphView, kind: Literal["eigenvector", "hits"], weight: Hashable
+) -> VertexResult:
+    try:
+        return graph.run(centrality, weight, kind=kind, weighted=graph.weighs(weight))
+    except NotSettled as error:  # NetworkX's looser tolerance may yet be met
+        raise NotImplementedError(str(error)) from error
 
 
 @algorithm

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from numbers import Real
+from numbers import Rational, Real
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import networkx as nx
@@ -74,7 +74,10 @@ def _edge_table(graph: Any, places: dict[Node, int], weight: Hashable) -> pa.Tab
 
 
 def is_weight(value: Any) -> bool:
-    return isinstance(value, Real) and (value == 0 or _LIGHTEST <= float(value) <= _HEAVIEST)
+    if not isinstance(value, Real):
+        return False
+    size: Any = value if isinstance(value, Rational) else float(value)  # an int may overflow it
+    return size == 0 or _LIGHTEST <= size <= _HEAVIEST
 
 
 class GraphView(ABC):
@@ -211,8 +214,7 @@ def algorithm(function: Callable[Concatenate[GraphView, P], R]) -> Callable[...,
         if not len(view):  # each function has its own rule for no nodes
             if not (own := getattr(nx, function.__name__, None)):
                 return []  # communities, which NetworkX does not find itself
-            empty = nx.DiGraph() if view.directed else nx.Graph()
-            return own(empty, *arguments, **keywords, backend="networkx")
+            return own(convert_to_nx(G), *arguments, **keywords, backend="networkx")
         if options.get("cluster"):
             return function(view, *arguments, **keywords)
         with client_kept(options.get("device", "auto"), options.get("workers")):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from itertools import permutations
 
 import networkx as nx
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.graphs.algorithms.centrality import _flow as centrality_flow
+from outcore.flows.graphs.algorithms.centrality import _spectral
 from outcore.flows.graphs.rows import _room, _rows, _spec
 from tests.support import by_vertex, within
 
@@ -219,6 +221,26 @@ def test_centralities_by_eigenvector(small, one, three):
     hits = flows.centrality(stored, kind="hits", **three)
     assert by_vertex(hits, "hub") == leading(weights @ weights.T, 1)
     assert by_vertex(hits, "authority") == leading(weights.T @ weights, 1)
+
+
+def test_the_strongest_cycles_lead_though_weaker_ones_feed_far_more_paths(one):
+    layers = [(n, n // 8 * 8 + 8 + other) for n in range(8 * 60) for other in range(8)]
+    weak, strong = permutations(range(-3, 0), 2), permutations(range(1000, 1004), 2)
+    result = flows.centrality([*weak, (-1, 0), *layers, *strong], kind="eigenvector", **one)
+    expected = {vertex: 0.5 if vertex >= 1000 else 0 for vertex in by_vertex(result)}
+    assert by_vertex(result) == pytest.approx(expected, abs=1e-8)
+
+
+def test_an_eigenvector_that_will_not_settle_is_refused(one, three, monkeypatch):
+    ring = [(n, (n + 1) % 500) for n in range(500)]
+    even = by_vertex(flows.centrality(ring, kind="eigenvector", **one))
+    assert even == pytest.approx(dict.fromkeys(range(500), 500**-0.5))
+    monkeypatch.setattr(_spectral, "_TRIAL_EDGES", 0)
+    with pytest.raises(InputError, match=r"far from settled after 1,[0-9]00 passes"):
+        flows.centrality([*ring, (-1, 0)], kind="eigenvector", **one)
+    monkeypatch.setattr(_spectral, "_MOST_PASSES", 20)
+    with pytest.raises(InputError, match="far from settled after 20 passes"):
+        flows.centrality(ring[1:], kind="hits", undirected=True, **three)
 
 
 @pytest.mark.parametrize("kind", ["undirected", "weighted"])

@@ -4,5 +4,6 @@ It uses `rows` and `engine`.
 """
 
 from ._flow import centrality
+from ._spectral import NotSettled
 
-__all__ = ["centrality"]
+__all__ = ["NotSettled", "centrality"]

@@ -4,6 +4,10 @@ A symmetric matrix's is found by LOBPCG (Knyazev, 2001): each step takes the bes
 last, its residual and the step before. That needs about the square root of the passes that power
 iteration would. Any other's is found by power iteration, with a shift so that cycles settle.
 
+Neither settles soon where the leading eigenvalues lie close together, as in a long ring or path, so
+the passes are limited. That also bounds the error, which is up to about the residual times the
+passes.
+
 The first worker does the algebra. The others only help with its products.
 """
 
@@ -19,8 +23,15 @@ from ...engine import Engine, GimvStep, Vector, Workload
 from ._kernels import centrality_kernels
 
 _TOL = 1e-10
-_LEAST_LIMIT, _EDGES_AT_LIMIT = 10_000, 1 << 36  # products, and all the edges that they take
+_MOST_PASSES = 20_000
+# Before its pace is judged, a run gets so many passes, and as many as take so many edges.
+_TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 28
+_GROWTH = 1e-6  # a vertex that gains this share of its score in a pass has not settled
 _IMAGES = {"scores": "image", "step": "step image", "residual": "residual image"}
+
+
+class NotSettled(InputError):
+    """The iteration would need more passes than it is allowed."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +82,10 @@ class _Space:
 
     def __init__(self, problem: SpectralProblem, engine: Engine) -> None:
         self.problem, self.engine, self.arrays = problem, engine, engine.space.arrays
-        self.products = engine.checkpoint.state or 0
-        self._limit = max(_LEAST_LIMIT, _EDGES_AT_LIMIT // (engine.edges.edges + engine.vertices))
+        # The passes so far, and the logarithm of how much they have stretched the scores.
+        self.products, self.stretch = engine.checkpoint.state or (0, 0.0)
+        self._trial = max(_TRIAL_PASSES, _TRIAL_EDGES // (engine.edges.edges + engine.vertices))
+        self._errors: list[float] = []
 
     def dot(self, one: str, other: str) -> float:
         return float(sum((a * b).sum() for _, (a, b) in self.engine.vectors.pieces(one, other)))
@@ -84,8 +97,10 @@ class _Space:
 
     def normalize(self, name: str, *alike: str) -> float:
         length = math.sqrt(self.dot(name, name))
+        if length <= 1e-150:  # its squares have underflowed
+            length = 0
         for each in (name, *alike):
-            self.arrays[each] *= 1 / length if length > 1e-150 else 0
+            self.arrays[each] *= 1 / length if length else 0
         return length
 
     def product(self, name: str, image: str) -> None:
@@ -112,27 +127,61 @@ class _Space:
     def settled(self, error: float) -> bool:
         if not math.isfinite(error):
             raise InputError(f"{self.problem.kind} centrality overflows. Scale the weights.")
-        if error > _TOL and self.products >= self._limit:
-            raise InputError(
-                f"{self.problem.kind} centrality has not settled after {self.products:,} passes: "
-                "the graph's leading eigenvalues are too close. PageRank always settles."
+        if error <= _TOL:
+            return True
+        self._errors.append(error)
+        if self.products >= _MOST_PASSES or self._is_too_slow():
+            raise NotSettled(
+                f"{self.problem.kind} centrality is far from settled after {self.products:,} "
+                "passes: the graph's leading eigenvalues are equal or very close, as in a long "
+                "path, a long cycle or a chain of cycles. Use pagerank, which always settles."
             )
-        self.engine.checkpoint.offer(self.products, "scores")
-        done = math.log(min(1, max(error, _TOL))) / math.log(_TOL)
+        self.engine.checkpoint.offer((self.products, self.stretch), "scores")
+        done = math.log(min(1, error)) / math.log(_TOL)
         self.engine.space.progress(done, f"pass {self.products}, error {error:.1e}")
-        return error <= _TOL
+        return False
+
+    def _is_too_slow(self) -> bool:
+        """Whether the pace of the later half of the passes would miss the limit.
+
+        An error that rises is progress too: a stronger part of the graph is taking over.
+        """
+        if len(self._errors) < self._trial or self.products % 100:
+            return False
+        recent = self._errors[len(self._errors) // 2 :]
+        pace = math.log(max(recent) / min(recent)) / len(recent)
+        return pace * (_MOST_PASSES - self.products) < math.log(min(recent) / _TOL)
 
 
 def _power_iteration(space: _Space) -> None:
     while True:
         space.product("scores", "image")
-        if not space.normalize("image"):
+        if not (value := space.normalize("image")):
             return
+        space.stretch += math.log(value)
         space.mix("image", 1, "scores", -1)
-        if space.settled(math.sqrt(space.dot("image", "image"))):
-            return
+        error = math.sqrt(space.dot("image", "image"))
         space.mix("scores", 1, "image", 2 / 3)
         space.normalize("scores")
+        if error <= _TOL and _is_overtaken(space, value):
+            error = 2 * _TOL
+        if space.settled(error):
+            return
+
+
+def _is_overtaken(space: _Space, value: float) -> bool:
+    """Whether scores too small to show in the residual still grow. It uses up the residual.
+
+    A weak cycle that leads into very many paths can outshine a stronger one for a long time. A
+    pass that stretches by s leaves the stronger at least (value / s)^(2/3) of its share, so only
+    growth in what may be left of that share counts.
+    """
+    excess = max(0, space.stretch - space.products * math.log(value))
+    share = math.exp(-2 / 3 * excess) / math.sqrt(space.engine.vertices)
+    space.mix("image", 1, "scores", -_GROWTH)
+    growth = space.arrays["image"]
+    space.engine.xp.maximum(growth, 0, out=growth)
+    return float(growth.sum()) > max(_GROWTH * share, 1e-290)
 
 
 def _lobpcg(space: _Space) -> None:
