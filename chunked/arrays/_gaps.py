@@ -1,5 +1,6 @@
-"""Arrays in which some cells are missing: those that hold a marker, and those under a mask."""
+"""Arrays in which some cells are missing: they hold a marker, are out of range, or are masked."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
@@ -23,6 +24,8 @@ class WithGaps(View):
 
     markers: tuple[Any, ...] = ()  # each a value of the source's dtype
     mask: Source | None = None
+    least: float | None = None  # of the values that are valid
+    greatest: float | None = None
 
     @property
     def dtype(self) -> np.dtype:
@@ -63,6 +66,10 @@ class WithGaps(View):
             self.mask.read(missing, row, column)
         for marker in self.markers:
             missing |= stored == marker
+        if self.least is not None:
+            missing |= stored < self.least
+        if self.greatest is not None:
+            missing |= stored > self.greatest
         return missing
 
     def column(self, index: int) -> "WithGaps":
@@ -109,6 +116,25 @@ def with_markers(source: Source, values: Any) -> Source:
     gaps = source if isinstance(source, WithGaps) else WithGaps(source)
     markers = tuple(markers_in(gaps.source.dtype, values))
     return replace(gaps, markers=gaps.markers + markers) if markers else source
+
+
+def with_range(source: Source, least: float, greatest: float) -> Source:
+    """The source with the values outside these bounds missing too. Floats take the nearest."""
+    gaps = source if isinstance(source, WithGaps) else WithGaps(source)
+    dtype = gaps.source.dtype
+    if dtype.kind in "iu":
+        lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    elif dtype.kind == "f":
+        lowest, highest = -math.inf, math.inf
+        with np.errstate(over="ignore"):
+            least, greatest = dtype.type(least), dtype.type(greatest)
+    else:
+        return source
+    if least > lowest:
+        source = gaps = replace(gaps, least=least)
+    if greatest < highest:
+        source = replace(gaps, greatest=greatest)
+    return source
 
 
 def markers_in(dtype: np.dtype, values: Any) -> Iterator[Any]:

@@ -6,11 +6,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import Flattened, NpyArray, Source, check_array, decoded, read_all, transposed
+from ...arrays import (
+    RANGE_ATTRIBUTES,
+    Flattened,
+    NpyArray,
+    Source,
+    check_array,
+    decoded,
+    read_all,
+    transposed,
+)
 from ...columns import Column
 from ...errors import InputError, listing
 from ...stores import Coordinate, Grid, Matrix, Observations, Table, text_of
@@ -105,11 +115,16 @@ def _annotated(
 
 
 def _values(node: Node, described: Description) -> np.ndarray:
-    """A coordinate, unpacked. Its times are left to xarray, which knows every calendar."""
+    """A coordinate, unpacked. Its times are left to xarray, which knows every calendar.
+
+    It keeps values that are out of its range, as longitudes often are.
+    """
     values = node.read()
     if values.dtype.kind not in "iuf":
         return values
-    attributes = {key: value for key, value in described.attributes.items() if key != "units"}
+    attributes = _without(described, "units", *RANGE_ATTRIBUTES)
+    if not np.isin(values, attributes.get("_FillValue", ())).any():  # so integers stay integers
+        attributes.pop("_FillValue", None)
     return read_all(decoded(str(node), node.source(), attributes)[0])
 
 
@@ -118,11 +133,17 @@ def _column(group: Node, name: str) -> pa.Array:
     described, values = node.describe(), node.read()
     if values.dtype.kind not in "biuf":
         return pa.array(map(text_of, values.tolist()), pa.large_string())
+    labels_rows = described.dimensions == (name,)
+    attributes = _without(described, *RANGE_ATTRIBUTES) if labels_rows else described.attributes
     try:
-        source, kind = decoded(str(node), node.source(), described.attributes)
+        source, kind = decoded(str(node), node.source(), attributes)
     except InputError:  # a model's calendar has dates that no timestamp holds, so they stay counts
         return pa.array(values)
     return Column.of(name, source, kind).read(0, len(values))
+
+
+def _without(described: Description, *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in described.attributes.items() if key not in keys}
 
 
 def unnamed_grid(shape: Sequence[int], axis: int) -> Grid | None:

@@ -16,6 +16,7 @@ from ...arrays import (
     NpyArray,
     Source,
     check_array,
+    netcdf_fill,
     open_plain,
     open_zarr,
     zarr_attributes,
@@ -28,7 +29,6 @@ from ._deflated import Deflated, is_deflated
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
-_NETCDF_FILL = 9.969209968386869e36  # marks missing floats in a variable that has no _FillValue
 
 
 def hdf5_file_of(path: Path) -> Path | None:
@@ -139,8 +139,8 @@ class Node:
             shape = tuple(found.shape or ())
             if self.hdf5:
                 attributes, names = dict(found.attrs), _hdf5_dimensions(found)
-                if "DIMENSION_LIST" in attributes and found.dtype.kind == "f":
-                    attributes.setdefault("_FillValue", _NETCDF_FILL)
+                if "DIMENSION_LIST" in attributes:
+                    attributes.setdefault("_FillValue", netcdf_fill(found.dtype))
             else:
                 attributes = zarr_attributes(found)
                 names = getattr(found.metadata, "dimension_names", None)

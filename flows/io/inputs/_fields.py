@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....chunked import InputError, Matrix, Table
+from ....chunked.arrays import RANGE_ATTRIBUTES, netcdf_fill, restated
 from ....chunked.errors import listing
 from ....chunked.formats.groups import (
     arrow_column,
@@ -71,7 +72,7 @@ def save_xarray(array: Any, saving: SaveOptions) -> SavedInput:
         if array.dtype.kind in "UTMmO":
             saved = save_rows(np.moveaxis(array.to_numpy(), axis, 0), saving)
         else:
-            saved = _save_flattened(values, axis, saving, array.attrs)
+            saved = _save_flattened(values, axis, saving, _attributes(array))
 
     data = saved.data
     if isinstance(data, Matrix):
@@ -79,6 +80,17 @@ def save_xarray(array: Any, saving: SaveOptions) -> SavedInput:
     elif isinstance(data, Table) and array.ndim == 1 and array.name is not None:
         data = Table((replace(table_columns(data)[0], name=str(array.name)),))
     return saved._replace(data=data, row_labels=array.indexes.get(array.dims[axis]))
+
+
+def _attributes(array: Any) -> Mapping[str, Any]:
+    """Arithmetic keeps an array's attributes and drops its `encoding`. Its range is then stale."""
+    encoding, attributes = array.encoding, array.attrs
+    if "dtype" not in encoding:
+        return {key: value for key, value in attributes.items() if key not in RANGE_ATTRIBUTES}
+    stored = np.dtype(encoding["dtype"]).newbyteorder("=")
+    if "source" in encoding and "_FillValue" not in encoding:  # which names a netCDF file
+        attributes = {"_FillValue": netcdf_fill(stored), **attributes}
+    return restated(_NAME, stored, encoding, attributes, array.dtype)
 
 
 def _annotated(matrix: Matrix, array: Any, axis: int, labels: Any) -> Matrix:

@@ -1,5 +1,6 @@
 """Arrays of several dimensions, and genotypes."""
 
+import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,13 +90,55 @@ def test_fields_that_do_not_line_up_are_refused(field, one, tmp_path):
         flows.solve(matrix, rhs=flows.cov(sea[::-1], against=point, **options), **one)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_netcdfs_default_fill_is_missing(dtype, field, one, tmp_path):
-    """The netCDF4 library writes it for a masked value, and no attribute says so."""
-    filled, path = field.fillna(9.969209968386869e36).astype(dtype), tmp_path / "a.nc"
-    filled.to_netcdf(path, engine="h5netcdf", encoding={"sst": {"_FillValue": None}})
-    found = flows.import_matrix(path, observations="lat", **one)
-    np.testing.assert_array_equal(found, field.values.reshape(3, -1))
+KELVINS = {"scale_factor": np.float32(0.01), "add_offset": np.float32(300)}
+UNSIGNED = {"_Unsigned": "true", "valid_range": np.int8([1, -6])}
+NO = np.nan
+
+
+@pytest.mark.parametrize(
+    ("stored", "attributes", "meant"),
+    [
+        # The netCDF library's default fills, which no attribute names. Bytes have none.
+        (np.float32([1, 9.969209968386869e36, 2]), {}, [1, NO, 2]),
+        (np.float64([1, 9.969209968386869e36, 2]), {}, [1, NO, 2]),
+        (np.int16([-32768, -32767, 2]), {}, [-32768, NO, 2]),
+        (np.int16([100, -32767, 0]), KELVINS, [301, NO, 300]),
+        (np.int16([-32767, -1, 2]), {"_FillValue": np.int16(-1)}, [-32767, NO, 2]),
+        (np.uint8([0, 255, 2]), {}, [0, 255, 2]),
+        # A bound is itself valid.
+        (np.float32([0.1, 0.2, -5]), {"valid_max": 0.1}, [0.1, NO, -5]),
+        (np.int8([-1, 0, 2]), {"valid_min": np.int8(0)}, [NO, 0, 2]),
+        (np.int8([0, -6, -5]), UNSIGNED, [NO, 250, NO]),
+        (np.int16([-1, 100, 101]), KELVINS | {"valid_range": np.int16([0, 100])}, [NO, 301, NO]),
+        # Floats bound the unpacked values, unless they cannot.
+        (np.int16([0, 5000, 5001]), KELVINS | {"valid_range": [150.0, 350.0]}, [300, 350, NO]),
+        (np.int16([-1, 9000, 9001]), KELVINS | {"valid_range": [0.0, 9000.0]}, [NO, 390, NO]),
+        (np.int16([4, -3, -4]), {"scale_factor": -0.5, "valid_max": 1.5}, [-2, 1.5, NO]),
+    ],
+)
+def test_what_the_writer_meant_as_missing(stored, attributes, meant, one, tmp_path):
+    with h5netcdf.File(path := tmp_path / "a.nc", "w") as file:
+        file.dimensions = {"time": 1, "lon": 3}
+        longitudes = file.create_variable("lon", ("lon",), data=[0, 120, 240])
+        longitudes.attrs["valid_range"] = [-180, 180]
+        file.create_variable("sst", ("time", "lon"), data=stored[None]).attrs.update(attributes)
+    with xr.open_dataset(path, engine="h5netcdf") as opened:
+        for data in (path, opened.sst):
+            result = flows.import_matrix(data, **one)
+            np.testing.assert_allclose(result.to_numpy(), [meant], rtol=1e-6)
+            assert list(result.names) == [0, 120, 240]
+
+
+def test_a_valid_range_in_zarr_and_after_arithmetic(field, one, tmp_path):
+    path = saved(field.assign_attrs(valid_range=[40, 360]), "zarr3", tmp_path)
+    opened, options = xr.open_zarr(path.parent).sst, {"observations": "lat", **one}
+    valid = field.where((field >= 10) & (field <= 90))
+    for data, meant in [(path, valid), (opened, valid), (opened - 50, field - 50)]:
+        np.testing.assert_array_equal(flows.import_matrix(data, **options).to_xarray(), meant)
+
+    path = saved(field.assign_attrs(valid_range=[5, 1]), "netcdf", tmp_path)
+    with pytest.raises(InputError, match="from 5 down to 1"):
+        flows.cov(path, **options)
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
