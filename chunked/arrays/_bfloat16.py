@@ -33,8 +33,11 @@ class Bfloat16(View):
 def open_zarr(path: Path) -> Any:
     """zarr-python's array or group. TensorStore's bfloat16 opens as uint16, with `BFLOAT16` set."""
     import zarr
-    from zarr.storage import LocalStore, StorePath
+    from zarr.storage import StorePath
 
+    from ._library_store import library_store
+
+    store = library_store(path)
     for name, key in () if is_remote(path) else (("zarr.json", "data_type"), (".zarray", "dtype")):
         metadata = json.loads((path / name).read_bytes()) if (path / name).is_file() else {}
         if metadata.get(key) == "bfloat16":
@@ -43,8 +46,8 @@ def open_zarr(path: Path) -> Any:
                 "fill_value": _bits(metadata["fill_value"] or 0),
                 "attributes": metadata.get("attributes", {}) | {BFLOAT16: True},
             }
-            return zarr.Array.from_dict(StorePath(LocalStore(path, read_only=True)), metadata)
-    return zarr.open(str(path), mode="r")
+            return zarr.Array.from_dict(StorePath(store), metadata)
+    return zarr.open(store, mode="r")
 
 
 def _bits(fill: str | float) -> int:

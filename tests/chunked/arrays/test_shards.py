@@ -1,4 +1,4 @@
-"""Sharded arrays by the direct path, as zarr-python and TensorStore write them."""
+"""Sharded arrays, mostly by the direct path, as zarr-python and TensorStore write them."""
 
 import pickle
 import tracemalloc
@@ -8,12 +8,13 @@ import pyarrow as pa
 import pytest
 import tensorstore
 import zarr
-from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, ShardingCodec, ZstdCodec
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec, ZstdCodec
 
-from outcore.chunked import StoreError
+from outcore.chunked import OutcoreError, StoreError
 from outcore.chunked.arrays._foreign_zarr import open_plain
 from outcore.chunked.arrays._shards import ShardedArray
 from outcore.chunked.arrays._sources import read_all
+from outcore.chunked.formats.groups._nodes import Node
 from tests.support import plain_zarr
 
 VALUES = np.random.default_rng(0).integers(-99, 99, (53, 29)).astype("int32")
@@ -109,6 +110,25 @@ def test_a_shard_that_was_cut_is_named(codecs, location, checksum, tmp_path):
         shard.write_bytes(content[:length])
         with pytest.raises(StoreError, match=r"c.0 "):
             read_all(open_plain(tmp_path))
+
+
+@pytest.mark.parametrize("location", ["start", "end"])
+@pytest.mark.parametrize("shape", [(8,), (8, 4), (8, 2, 2)])
+def test_a_cut_shard_is_not_the_fill_value_to_zarr_python(location, shape, tmp_path):
+    values = np.arange(1, 1 + np.prod(shape)).reshape(shape)
+    inner = {"chunk_shape": [side // 2 for side in shape], "codecs": [BytesCodec(), GzipCodec()]}
+    codec = ShardingCodec(**inner, index_location=location)
+    plain_zarr(tmp_path, values, shape, serializer=codec, compressors=None)
+    source = Node.at(tmp_path).source()
+    np.testing.assert_array_equal(read_all(source).reshape(shape), values)
+    shard = tmp_path.joinpath("c", *"0" * len(shape))
+    content, index_bytes = shard.read_bytes(), 16 * 2 ** len(shape) + 4
+    for length in (0, index_bytes) if location == "start" else (0,):
+        shard.write_bytes(content[:length])
+        with pytest.raises(OutcoreError, match=r"c/0\S* ends early"):
+            source.read(np.empty((1, *source.shape[1:]), "int64"), 0)
+        with pytest.raises(OutcoreError):
+            read_all(source)
 
 
 @pytest.mark.parametrize("codecs", ["checked", "zstd checked"])
