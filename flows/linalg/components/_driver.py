@@ -20,7 +20,7 @@ from ._eigen import EigenProblem, find_eigenvectors
 from ._first_scores import first_scores, plan_first_scores
 from ._krylov import Spectrum
 from ._operators import Covariance
-from ._plan import FLOAT64, EigenPlan, plan_eigen
+from ._plan import FLOAT64, plan_eigen
 from ._scaling import Scaling
 
 _USUAL_COMPONENTS = 10
@@ -146,6 +146,7 @@ def _describe(context: Context, choice: MethodChoice) -> None:
 
 def _by_covariance(context: Context, input: Input, settings: _Settings, samples: Samples) -> _Found:
     request, source, passes = settings.request, samples.source, 0
+    dtype = covariance_dtype(source, settings.dtype)
     if request.missing in ("mean", "drop") and source.dtype.kind == "f":
         # This also tells a variable with no values from one with an infinity: both would be NaN.
         moments = column_moments(context, context.admit(partial(plan_columns, source)), source)
@@ -153,12 +154,14 @@ def _by_covariance(context: Context, input: Input, settings: _Settings, samples:
         passes, ones = 1, np.ones(len(moments.means))
         if ((moments.counts > 0) & (moments.counts < source.shape[0])).any():
             means = np.where(moments.counts > 0, moments.means, np.nan)
-            source = Standardized(source, means, 0 * ones, ones, source.dtype)
+            source = Standardized(
+                source, means, 0 * ones, ones, np.result_type(source.dtype, dtype)
+            )
     wanted = CovRequest(
         corr=request.standardize or request.missing != "pairwise",  # which is never out of range
         center=request.center,
         missing="pairwise" if request.missing == "pairwise" else "propagate",
-        dtype=covariance_dtype(source, settings.dtype),
+        dtype=dtype,
     )
     store = context.scratch / "covariance"
     facts = covariance(context, input, wanted, replace(samples, source=source), store)
@@ -186,7 +189,8 @@ def _of_matrix(
         )
     plan = context.admit(partial(plan_eigen, source, None, settings.wanted), extent)
     problem = settings.problem(context, Covariance(source, factors), scaling.defined)
-    spectrum = _converged(context, settings, plan, problem)
+    spectrum = find_eigenvectors(context, plan, problem)
+    _check_converged(settings, spectrum)
     return _Found(
         spectrum, scaling, {"observations": matrix.facts["observations"], "method": "covariance"}
     )
@@ -212,7 +216,13 @@ def _by_krylov(
         data = replace(_view(source, scaling, settings.dtype), factors=operator.factors)
         start, more = _from_gram(context, input, settings, data)
         problem, passes = replace(problem, start=start), passes + more
-    spectrum = _converged(context, settings, plan or context.admit(planner), problem)
+    spectrum = find_eigenvectors(context, plan or context.admit(planner), problem)
+    if settings.dtype != FLOAT64 and spectrum.residuals.max() >= settings.tol:
+        # The rounding of float32 products hides variances that are tiny beside the first.
+        passes += spectrum.passes
+        plan = context.admit(partial(plan_eigen, source, FLOAT64, settings.wanted))
+        spectrum = find_eigenvectors(context, plan, problem)
+    _check_converged(settings, spectrum)
     facts = {"observations": source.shape[0], "passes": passes + spectrum.passes}
     return _Found(spectrum._replace(values=spectrum.values * scaling.total), scaling, facts)
 
@@ -266,10 +276,7 @@ def _refuse_missing(settings: _Settings, samples: Samples, unusable: np.ndarray)
         )
 
 
-def _converged(
-    context: Context, settings: _Settings, plan: EigenPlan, problem: EigenProblem
-) -> Spectrum:
-    spectrum = find_eigenvectors(context, plan, problem)
+def _check_converged(settings: _Settings, spectrum: Spectrum) -> None:
     if not np.isfinite(spectrum.values).all():
         raise InputError(
             f"the covariance of {settings.name} has entries that are not finite: a pair has no "
@@ -282,7 +289,6 @@ def _converged(
             f"component {spectrum.residuals.argmax() + 1} has the residual {worst:.1e}, and "
             f"--tol is {settings.tol:g}. Raise --tol{wider}."
         )
-    return spectrum
 
 
 def _finish(
