@@ -75,7 +75,7 @@ def solve(
     with Job("solve", data, out, options, matrix=True, peeks=True) as job:
         context, sides = job.context, job.open_matrix(rhs)
         given = _definite(context, job.input)
-        vector = isinstance(sides.data, Table) and sides.data.schema.names == ["0"]
+        vector = _is_vector(sides) and not _has_labels(sides)
         rows, names, labels = _right_hand_sides(context.apart("rhs"), sides, vector, given)
         count, variables = rows.shape
 
@@ -121,22 +121,30 @@ def _definite(context: Context, input: Input) -> Definite:
     return given
 
 
+def _is_vector(sides: Input) -> bool:
+    return isinstance(sides.data, Table) and sides.data.schema.names == ["0"]
+
+
+def _has_labels(sides: Input) -> bool:
+    """Whether it is an object whose rows have labels that do more than count them."""
+    labels = sides.saved.row_labels if sides.saved else None
+    return labels is not None and list(labels) != list(range(len(labels)))
+
+
 def _right_hand_sides(
     context: Context, sides: Input, vector: bool, given: Definite
 ) -> tuple[Source, Sequence[Name] | None, pa.Table | None]:
     """A row for each, in the matrix's order; their names; and the solution's row labels."""
     variables, names = given.matrix.shape[1], given.matrix.names
-    if vector and isinstance(sides.data, Table):
+    if _is_vector(sides) and isinstance(sides.data, Table):
         if not pa.types.is_floating(kind := sides.data.schema.types[0]) and not pa.types.is_integer(
             kind
         ):
             raise InputError(f"--rhs {sides.name} holds {kind}, and must hold numbers.")
-        matrix, labels = Matrix(Stacked(table_columns(sides.data), np.dtype("float64"))), None
+        matrix = Matrix(Stacked(table_columns(sides.data), np.dtype("float64")))
     else:
-        matrix, labels = (
-            as_matrix(context, sides, by_rows=True),
-            observation_labels(context, sides, False, variables),
-        )
+        matrix = as_matrix(context, sides, by_rows=True)
+    labels = None if vector else observation_labels(context, sides, False, variables)
     if matrix.dtype.kind == "c":
         raise InputError(f"--rhs {sides.name} is complex, and solve needs real numbers.")
     if matrix.rows != variables or not matrix.shape[1]:
@@ -163,12 +171,13 @@ def _right_hand_sides(
     found = [str(label) for label in table.column(0).to_pylist()]
     counting = any(found == list(map(str, range(first, first + variables))) for first in (0, 1))
     places = {label: place for place, label in enumerate(found)}
-    absent = [str(name) for name in names or () if str(name) not in places]
-    if not names or (absent and counting):
+    wanted = [str(name) for name in names or range(variables)]
+    absent = [name for name in wanted if name not in places]
+    if absent and (counting or not names):
         return rows, matrix.names, table
     if absent:
         raise InputError(f"--rhs {sides.name} has no row for the variables {listing(absent)}.")
-    order = [places[str(name)] for name in names]
+    order = [places[name] for name in wanted]
     return rearranged(rows, order), matrix.names, table.take(order)
 
 

@@ -37,6 +37,8 @@ def matching_samples(
     if not samples.source.shape[0]:
         raise InputError(f"{input.name} has no rows.")
     _check_grids(input, samples, model, model_name)
+    if not wanted and set(map(str, samples.names or ())) == set(numbers := _numbers(model)):
+        wanted = numbers
     if wanted and samples.names:
         places = {str(name): place for place, name in enumerate(samples.names)}
         if absent := [name for name in wanted if name not in places]:
@@ -52,6 +54,11 @@ def matching_samples(
         unnamed = input.name if wanted else f"--model {model_name}"
         context.notice(f"{unnamed} has no names for its variables, so they are matched in order.")
     return samples.source
+
+
+def _numbers(model: Matrix) -> list[str]:
+    """What unnamed variables are called, as in a frame that was made from an array."""
+    return [str(place) for place in range(model.shape[-1])]
 
 
 def _embedding_column(input: Input) -> list[str] | None:

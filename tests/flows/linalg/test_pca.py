@@ -86,6 +86,18 @@ def test_more_components_than_the_rank(method, by, one):
     check(flows.pca(values, components=12, **one), values - values.mean(axis=0))
 
 
+@pytest.mark.parametrize("method", ["gram", "krylov"])
+def test_float32_converges_past_its_rank(method, by, one):
+    by(method)
+    random = np.random.default_rng(0)
+    values = (random.standard_normal((12, 3)) @ random.standard_normal((3, 600))).astype("float32")
+    result = flows.pca(values, components=12, **one)
+    exact = PCA(12).fit(values.astype("float64")).explained_variance_
+    np.testing.assert_allclose(result.explained_variance, exact, 1e-4, 1e-7 * exact[0])
+    assert result.residuals.max() < 1e-4
+    assert result.dtype == "float32"
+
+
 @pytest.mark.parametrize("method", ["covariance", "gram", "krylov"])
 def test_genotypes_take_missing_calls_as_the_mean(method, by, one):
     by(method)
@@ -106,6 +118,19 @@ def test_genotypes_take_missing_calls_as_the_mean(method, by, one):
     np.testing.assert_allclose(scores, expected.transform(scaled), atol=1e-4)
     with pytest.raises(InputError, match="--missing mean"):
         flows.pca(dosages, **options)
+
+
+def test_a_mean_that_stands_in_is_not_rounded_to_float16(one):
+    values = (np.random.default_rng(0).standard_normal((50, 5)) + 1000).astype("float16")
+    values[::7, 1] = NAN
+    centred = np.nan_to_num(values - np.nanmean(values, axis=0, dtype="float64"))
+    check(flows.pca(values, missing="mean", **one), centred)
+
+
+def test_numbered_columns_are_matched_by_their_numbers(one):
+    frame = pd.DataFrame(decaying(20, 3))
+    scores = flows.transform(frame[[2, 0, 1]], model=flows.pca(frame, **one), **one)
+    np.testing.assert_allclose(scores, PCA().fit_transform(frame))
 
 
 def test_sparse_input(by, one):

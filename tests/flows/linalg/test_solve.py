@@ -45,6 +45,19 @@ def test_right_hand_sides_are_matched_by_name(one, tmp_path):
         flows.solve(covariance, rhs=means.rename({"a": "z"}), **one)
 
 
+def test_unnamed_right_hand_sides_and_variables_are_matched_too(one):
+    values, order = related(50, 3), [2, 0, 1]
+    expected = np.linalg.solve(np.cov(values.T), values[0])
+    numbered, named = pd.DataFrame(values), pd.DataFrame(values, columns=list("abc"))
+    for frame, rhs in [
+        (numbered, numbered.iloc[0, order].rename(None)),
+        (named, named.iloc[0, order].rename(None).to_xarray()),
+    ]:
+        found = flows.solve(flows.cov(frame, **one), rhs=rhs, **one).to_pandas()
+        assert list(found.index) == list(frame.columns)
+        np.testing.assert_allclose(found.iloc[:, 0], expected)
+
+
 def test_longley(shared, one):
     lines = (shared / "nist" / "Longley.dat").read_text().splitlines()
     certified = [
