@@ -80,7 +80,7 @@ def _open_arrays(path: Path, text: TextOptions) -> Dataset:
     if node.hdf5 or text.layer is not None or text.observations is not None:
         return open_node(node, text)
     described = node.describe()
-    if described.shape is None or len(described.shape) > 2:
+    if described.shape is None or len(described.shape) > 2 or node.name.startswith("obsm/"):
         return open_node(node, text)
     return of_array(str(path), node.source(), described.attributes)
 

@@ -62,6 +62,11 @@ def test_genes_classes_and_filters(form, kind, one, tmp_path):
     np.testing.assert_allclose(found.to_pandas(), expected)
 
 
+def test_an_embedding_in_zarr_has_the_cells_columns(one, tmp_path):
+    found = flows.cov(cells_as("zarr", "csr", tmp_path) / "obsm/X_pca", where="depth < 9", **one)
+    np.testing.assert_allclose(found, np.cov(COUNTS[:9, :2].T))
+
+
 def test_members_labels_and_mistakes(one, tmp_path):
     path = cells_as("h5ad", "csr", tmp_path)
     np.testing.assert_allclose(flows.cov(path / "obsm/X_pca", **one), np.cov(COUNTS[:, :2].T))
