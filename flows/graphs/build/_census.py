@@ -4,11 +4,12 @@ Busy vertices get neighbouring numbers, so that their values share cache lines a
 them are short.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,11 @@ from ....chunked.columns import Column
 from ....chunked.display import show_size
 from ....chunked.stores import finish_table
 from ....chunked.stores.graph import save_numbers
-from ....clusters.device import Load, pages
+from ....clusters.device import Array, Load, pages
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, shares, unit_count
 from ...core import Context, OneStage
-from ..ids import Census, Dictionary, Ids, IdTable, TablePlan, merge_dictionaries, plan_table
+from ..ids import Census, Dictionary, Ids, IdTable, TablePlan, Tally, merge_dictionaries, plan_table
 from ._edges import Edges
 
 _VERTEX_BYTES = 27  # of the host's room: a later stage holds up to 16, and sorts in the rest
@@ -99,16 +100,29 @@ def _count(
     edges: Edges, plan: _CountPlan, starts: Sequence[int], folder: Path, space: Workspace
 ) -> list[Dictionary]:
     (count,), codes = edges.shape, space.arrays["codes"]
-    loads = (Load.of(edges, (min(plan.piece, count - start),), start) for start in starts)
-    with closing(IdTable(plan.table, folder, space)) as table:
+
+    def arriving() -> Iterator[Array]:
+        loads = (Load.of(edges, (min(plan.piece, count - start),), start) for start in starts)
         for done, ids in enumerate(space.pipeline.feed(loads)):
             space.progress(done / len(starts))
+            yield ids
+
+    pieces, tallied = arriving(), []
+    if space.device == "cpu":  # in the table's memory, until an id is too large for that
+        with closing(Tally(space.arrays["id work"], plan.table.threads)) as tally:
+            refused = next((ids for ids in pieces if not tally.add(ids)), None)
+            tallied = tally.dictionaries(folder, ceil_div(plan.piece, 4))
+        if refused is None:
+            return tallied
+        pieces = chain([refused], pieces)
+    with closing(IdTable(plan.table, folder, space)) as table:
+        for ids in pieces:
             if ids.itemsize < 8:
                 space.arrays["ids"][: len(ids)] = ids
                 ids = space.arrays["ids"][: len(ids)]
             table.make_room(len(ids), ids.nbytes)
             table.intern(Ids(ids.view(np.uint8), codes[:0].view(np.int32)), codes)
-        return table.dictionaries()
+        return [*tallied, *table.dictionaries()]
 
 
 def _plan_numbering(vertices: int, labels: Column | None, budget: Budget) -> OneStage | None:

@@ -2,6 +2,7 @@
 
 An `IdTable` on the device gives each id a code by hashing. When it is full, or its input ends, it
 is sorted and saved as a `Dictionary`. Merging the dictionaries gives a `Census` of all the ids.
+On the CPU, a `Tally` is quicker for small integers that need no codes.
 It uses `sorting` and `core`.
 """
 
@@ -10,6 +11,7 @@ from ._kernels import id_kernels
 from ._merge import Census, merge_dictionaries
 from ._plan import TablePlan, plan_table
 from ._table import Dictionary, IdTable
+from ._tally import Tally
 from ._types import as_ids, describe_ids, id_type, is_bytes, stored_type
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "IdTable",
     "Ids",
     "TablePlan",
+    "Tally",
     "as_ids",
     "describe_ids",
     "id_kernels",

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ....chunked.arrays import ChunkedArray, ceil_div, spans
+from ....chunked.arrays import ChunkedArray, Source, ceil_div, spans
 from ....chunked.columns import Column
 from ....chunked.fs import remove
 from ....clusters.device import Array
@@ -22,7 +22,7 @@ from ._plan import TablePlan
 from ._types import is_bytes
 
 _WORTH_A_THREAD = 1 << 14  # ids
-_MOST_COUNTED = 0xFFFFFFFF
+MOST_COUNTED = 0xFFFFFFFF
 
 Fill = Callable[[int, Array], object]  # puts an array's values, from a row on, in a device array
 
@@ -34,7 +34,7 @@ class Dictionary:
     folder: Path  # the table's, for whatever is written in its codes
     ids: Column  # ascending
     counts: ChunkedArray  # how often each came
-    places: ChunkedArray  # by code, each one's place among `ids`
+    places: Source  # by code, each one's place among `ids`
 
 
 class IdTable:
@@ -59,7 +59,7 @@ class IdTable:
 
         if is_full() or is_crowded():
             self._measure()
-        if is_full() or self._seen + count > _MOST_COUNTED:
+        if is_full() or self._seen + count > MOST_COUNTED:
             self.saved = self.dictionaries()
             self._clear()
         if is_crowded():

@@ -63,6 +63,13 @@ def test_ids_whose_hashes_collide_stay_apart(bits, text, one, monkeypatch):
     check_vertices(graph, edges)
 
 
+@pytest.mark.parametrize("late", [7, -1, 2**40])
+def test_small_ids_and_then_any_other(late, anywhere):
+    edges = np.random.default_rng(0).integers(0, 3000, (60_000, 2)) * 2
+    edges[50_000, 1] = late
+    check_vertices(flows.import_graph(edges, **within("2MiB", anywhere)), edges)
+
+
 def test_ids_that_outgrow_the_budget(three):
     random = np.random.default_rng(0)
     ids = [f"https://example.com/{n * 7919 % 10007:x}/" + "x" * (n % 2500) for n in range(2500)]
