@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked import InputError, Matrix, Table
-from ....chunked.columns import is_number, to_numpy
+from ....chunked.columns import is_number
 from ....chunked.errors import listing
 from ....chunked.formats import Stream
 from ....chunked.formats.text import TextFile, widening
 from ....chunked.stores.graph import id_type_of, vertex_index
 from ...spec import PathLike
 from .._open_graph import OpenGraph
-from ..build import as_spelled, keyed_by_index, listed_ids, open_listing
+from ..build import as_spelled, keyed_by_index, listed_ids, open_listing, weights_of
 
 _BATCH_BYTES = 1 << 20
 
@@ -36,10 +36,16 @@ def read_seeds(opened: OpenGraph, path: PathLike, option: str) -> tuple[np.ndarr
     )
     data, name, key, others = keyed_by_index(listed, option)
     name = f"{option}: {name}"
-    if len(others) > 1 or not all(is_number(data.schema.field(each).type) for each in others):
+    if len(others) > 1:
         raise InputError(
             f"{name} has {listing([key, *others])}. Give it a column of ids, and at most one more, "
             "of weights."
+        )
+    kinds = [data.schema.field(each).type for each in others]
+    if not all(is_number(each) or pa.types.is_decimal(each) for each in kinds):
+        raise InputError(
+            f"{name} has a cell in {others[0]!r} that is not a plain number. Put the ids first, "
+            "and any weights second, with no units or thousands separators."
         )
     if isinstance(data, TextFile):
         data = as_spelled(data.select_typed(others, [key]))
@@ -65,5 +71,5 @@ def _read(
             raise InputError(
                 f"{name} has {stranger!r:.60}, which is no vertex of {opened.input.name}."
             )
-        weights.append(to_numpy(batch[others[0]]) if others else np.ones(len(batch)))
+        weights.append(weights_of(batch[others[0]]) if others else np.ones(len(batch)))
     return np.concatenate(numbers), np.concatenate(weights)

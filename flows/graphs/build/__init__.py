@@ -15,6 +15,7 @@ from ._keys import NO_EDGE
 from ._listings import as_spelled, keyed_by_index, listed_ids, open_listing
 from ._mirrors import without_mirrors
 from ._partitions import measure_partition, write_adjacency
+from ._pieces import weights_of
 from ._remarks import says_undirected
 from ._stored import records_of
 from ._weights import survey_weights
@@ -41,6 +42,7 @@ __all__ = [
     "side_of",
     "survey_weights",
     "vertex_file",
+    "weights_of",
     "without_mirrors",
     "write_adjacency",
 ]

@@ -85,7 +85,8 @@ def test_a_frame_is_joined_by_its_index_if_that_is_named(graph, one):
         ("personalize", "id,w\n1,1\n1,2\n", "lists a vertex twice"),
         ("personalize", "id,w\n1,-1\n", "weights of 0 or more"),
         ("personalize", "id,w\n1,\n2,1\n", "empty cell in 'w'"),
-        ("personalize", "id,name\n1,ann\n", "at most one more, of weights"),
+        ("personalize", "id,name\n1,ann\n", "in 'name' that is not a plain number"),
+        ("personalize", "id,w,x\n1,2,3\n", "at most one more, of weights"),
     ],
 )
 def test_tables_that_will_not_do(option, text, message, graph, one, tmp_path):
@@ -102,6 +103,13 @@ def test_seeds_in_a_file(text, weights, graph, one, tmp_path):
     expected = nx.pagerank(nx.DiGraph(EDGES), personalization=weights, tol=1e-12, max_iter=500)
     found = flows.pagerank(graph, personalize=[str(tmp_path / "seeds.csv")], **one)
     assert by_vertex(found) == pytest.approx(expected)
+
+
+def test_seeds_may_weigh_decimals(graph, one, tmp_path):
+    weights = pa.array(["0.25", "1.50"]).cast(pa.decimal128(3, 2))
+    pq.write_table(pa.table({"id": [1, 4], "w": weights}), path := tmp_path / "seeds.parquet")
+    ranks = by_vertex(flows.pagerank(graph, personalize=path, damping=0, **one))
+    assert (ranks[1], ranks[4]) == pytest.approx((1 / 7, 6 / 7))
 
 
 def test_an_id_that_names_a_file_is_the_id(one, tmp_path, monkeypatch):
