@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..columns import is_text
+from ..columns import is_binary, is_text
 from ..errors import InputError
 from ._cell_parsers import as_given
 
@@ -66,12 +66,15 @@ class Condition(NamedTuple):
             return _exact_test(self.function, self.value, kind)
         if pa.types.is_duration(kind):
             return self.function, [pa.scalar(int(self.value), kind)]
-        if isinstance(kind, pa.UuidType):
+        if is_binary(kind):
             return self.function, [pa.scalar(bytes.fromhex(self.value.replace("-", "")))]
         try:
-            return self.function, [as_given(pa.array([self.value]), kind, ".", None)[0]]
+            value = as_given(pa.array([self.value]), kind, ".", None)[0]
         except pa.ArrowException:
             raise ValueError(self.value) from None
+        if pa.types.is_floating(kind) and math.isnan(value.as_py()):
+            return _nan_test(self.function, kind)
+        return self.function, [value]
 
 
 def parse_conditions(given: Any) -> tuple[Condition | bytes, ...]:
@@ -102,6 +105,15 @@ def _parse(given: Any) -> Condition | bytes:
     if found["value"].lower() == "null":
         raise InputError(f'--where {given!r}: nothing equals null. Write "{column} is null".')
     return Condition(given, column, function, found["value"])
+
+
+def _nan_test(function: str, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:
+    """Whoever writes `x != nan` wants the numbers, though to IEEE 754 NaN is not NaN either."""
+    if function == "equal":
+        return "is_nan", []
+    if function == "not_equal":
+        return "less_equal", [pa.scalar(math.inf).cast(kind)]
+    raise ValueError("NaN has no order")
 
 
 def _exact_test(function: str, value: str, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:

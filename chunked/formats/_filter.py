@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns import computed, is_number, is_text, to_numpy, value_type
+from ..columns import (
+    computed,
+    is_binary,
+    is_number,
+    is_text,
+    pack,
+    to_numpy,
+    unpack,
+    value_type,
+)
 from ..errors import InputError, first_line, listing
 from ._cell_parsers import as_given, first_refused, with_point, without
 from ._cells import NULLS, NUMBER_TYPES, is_numeral
@@ -68,7 +77,12 @@ class Filter:
 
     def apply(self, batch: pa.RecordBatch, columns: int) -> pa.RecordBatch:
         """The rows that pass, of the batch's first `columns`."""
-        return batch.select(range(columns)).filter(self.mask(batch))
+        mask, batch = self.mask(batch), batch.select(range(columns))
+        try:
+            return batch.filter(mask)
+        except pa.ArrowNotImplementedError:  # for a run-end encoding
+            kept = [unpack(pack(each).filter(mask), each.type) for each in batch.columns]
+            return pa.record_batch(kept, schema=batch.schema)
 
     def mask(self, batch: pa.RecordBatch) -> pa.Array:
         """Whether each row passes."""
@@ -99,9 +113,11 @@ class Filter:
             values = values.storage if isinstance(values, pa.ExtensionArray) else values
             return computed(function, values, *others).fill_null(False)
         except (ValueError, pa.ArrowException):
+            hint = f" Write bytes in hexadecimal, or pass --types {condition.column}=string."
             raise InputError(
                 f"--where {condition.text!r}: {condition.column!r} of {self.name} holds {kind}, "
                 f"which cannot be compared with {condition.value!r}."
+                + (hint if is_binary(kind) else "")
             ) from None
 
     def _ordered_as(self, condition: Condition) -> pa.DataType | None:

@@ -46,11 +46,11 @@ def _safe_tests(where: Filter, plain: set[str]) -> Iterator[Any]:
         kind = where.schema.field(condition.column).type
         if condition.column not in plain or not _has_statistics(kind):
             continue
-        if condition.function == "not_equal" and pa.types.is_floating(kind):
-            continue
         if condition.orders and not condition.quoted and _is_string(kind):  # perhaps as numbers
             continue
         function, others = condition.test_for(kind)
+        if function in ("not_equal", "is_nan") and pa.types.is_floating(kind):
+            continue
         others = [each.cast(kind) for each in others]
         yield getattr(compute, function)(compute.field(condition.column), *others)
     kinds = [leaf for kind in where.schema.types for leaf in leaves_of(kind)]

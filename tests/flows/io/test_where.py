@@ -16,6 +16,7 @@ from outcore import flows
 from outcore.chunked import InputError, Table
 from outcore.chunked.formats import TextOptions, as_declared, open_dataset
 from outcore.chunked.stores import write_table
+from tests.chunked.kinds import ONLY_ARROW, OPAQUE
 from tests.chunked.reading import text
 
 TABLE = pa.table(
@@ -117,6 +118,35 @@ def test_statistics_never_hide_a_row(tmp_path):
     assert numbers(filtered(path, "x != 5")) == numbers(filtered(path, pc.field("x") != 5)) == [1]
     assert numbers(filtered(path, "t > 9")) == [0]  # a bare number is a number
     assert numbers(filtered(path, "u is null", na_values="-9")) == [0]
+
+
+def test_nan_equals_nan_as_in_sql(tmp_path):
+    table = pa.table({"n": range(6), "x": [1, np.nan, None, np.inf, np.nan, np.nan]})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=2)
+    pyarrow.csv.write_csv(table, tmp_path / "t.csv")
+    for where in "x = 'nan'", "x != 'NaN'":
+        expected = [n for (n,) in duckdb.from_arrow(table).filter(where)["n"].fetchall()]
+        for path in tmp_path.iterdir():
+            assert numbers(filtered(path, where.replace("'", ""))) == expected
+    with pytest.raises(InputError, match="cannot be compared"):
+        filtered(tmp_path / "t.parquet", "x < nan")
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.binary(2)])
+def test_bytes_are_hexadecimal(kind, tmp_path):
+    table = pa.table({"n": range(4), "hash": pa.array([b"\x9f\0", b"ok", None, b"\0\x10"], kind)})
+    pq.write_table(table, path := tmp_path / "t.parquet")
+    assert numbers(filtered(path, "hash = 9F00")) == [0]
+    assert numbers(filtered(path, "hash > '0010'")) == [0, 1]
+    with pytest.raises(InputError, match="hexadecimal"):
+        filtered(path, "hash = ok")
+
+
+def test_any_type_passes_through(tmp_path):
+    table = pa.table(OPAQUE | ONLY_ARROW | {"n": range(3)})
+    pyarrow.feather.write_feather(table, path := tmp_path / "t.arrow")
+    found = pa.Table.from_batches(filtered(path, "n > 0").batches(1 << 20))
+    assert (found.schema, found.to_pylist()) == (table.schema, table.to_pylist()[1:])
 
 
 @pytest.mark.parametrize(
