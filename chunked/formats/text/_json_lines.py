@@ -37,6 +37,12 @@ _STAND_INS = {
     b"Infinity": b"5.8823019467710294e-307",
     b"-Infinity": b"-7.4406128395521187e-307",
 }
+_CAUSES = {  # by the parser's code
+    "BIGINT_ERROR": "an integer has more than 64 bits, so write it as text",
+    "NUMBER_ERROR": "a number is misspelled, or too large for a float",
+    "STRING_ERROR": "a string has a bad escape, or half of a surrogate pair",
+    "UNESCAPED_CHARS": "a string has a tab, a line end or another control character unescaped",
+}
 _NOT_FINITE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|NaN|-?Infinity')
 
 
@@ -114,7 +120,8 @@ def _parsed(place: TextPosition, block: bytearray, schema: pa.Schema, others: An
         if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
             raise place.not_text() from None
         cause = re.sub(r"\s*in row \d+", "", first_line(error)).rstrip(".")
-        cause = "it is not a JSON object" if re.search("[A-Z]_[A-Z]+:", cause) else cause
+        if code := re.search("([A-Z]+_[A-Z_]+):", cause):
+            cause = _CAUSES.get(code[1], "it is not a JSON object")
         where = place.named(_first_bad_line(block, schema, others))
         if "changed from object to array" in cause and block.lstrip().startswith(b"["):
             raise InputError(

@@ -49,6 +49,8 @@ def test_members_may_come_late_and_are_never_altered(read, tmp_path):
         (lines({"a": 1}, {"a": 2}, {"a": 3}) + '{"a": }\n', "line 4 cannot be read"),
         (lines({"a": 1, "filler": 0}, {"a": "x", "filler": 0}), "line 2.* one type"),
         (lines({"a": 2**60 + 1}, {"a": 0.5, "filler": 0}), "a float would round"),
+        (lines({"a": 1}, {"a": 2**70}), "line 2.* more than 64 bits"),
+        (lines({"a": "\ud83d"}), "surrogate pair"),
         ('[{"a": 1}, {"a": 2}]', "starts a JSON array"),
         ('{\n  "a": 1,\n  "b": 2,\n  "c": 3\n}', "one object on each line"),
         (b'{"a": "\xe9"}\n', "--encoding"),
