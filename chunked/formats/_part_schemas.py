@@ -74,6 +74,8 @@ def wider(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType | None:
     ours, theirs = value_type(ours), value_type(theirs)
     if is_text(ours) or is_text(theirs):
         return pa.large_string() if is_text(ours) and is_text(theirs) else None
+    if pa.types.is_decimal(ours) or pa.types.is_decimal(theirs):
+        ours, theirs = _as_decimal(ours), _as_decimal(theirs)
     try:
         schemas = [pa.schema([("", kind)]) for kind in (ours, theirs)]
         kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
@@ -82,6 +84,11 @@ def wider(ours: pa.DataType, theirs: pa.DataType) -> pa.DataType | None:
     before, after = (sum(map(pa.types.is_decimal, leaves_of(each))) for each in (ours, kind))
     rounds = after < max(before, sum(map(pa.types.is_decimal, leaves_of(theirs))))
     return None if rounds else kind
+
+
+def _as_decimal(kind: pa.DataType) -> pa.DataType:
+    """Left to itself, PyArrow allows an integer one digit too few, and then refuses to cast it."""
+    return pa.decimal128(len(str(1 << kind.bit_width))) if pa.types.is_integer(kind) else kind
 
 
 def with_folder_columns(schema: pa.Schema, keys: Sequence[Keys]) -> pa.Schema:

@@ -101,6 +101,15 @@ def test_nullability_and_field_ids_survive(one, tmp_path):
     assert found.schema.equals(pq.read_schema(tmp_path / "in.parquet"), check_metadata=True)
 
 
+def test_parts_of_integers_and_decimals_are_promoted(one, tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    amounts = [2**63 - 1, Decimal("0.25"), 2**64 - 1]
+    for number, amount in enumerate(amounts):
+        column = pa.array([amount], pa.uint64() if number == 2 else None)
+        pq.write_table(pa.table({"amount": column}), folder / f"{number}.parquet")
+    assert flows.sort(folder, **one).to_arrow()["amount"].to_pylist() == sorted(amounts)
+
+
 def test_int96(one, tmp_path):
     def write(name, times):
         pq.write_table(
