@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ._types import storage_of
+from ._types import storage_of, with_leaves
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
@@ -41,7 +41,16 @@ def recast(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.nulls(len(values), kind)
     if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(values.type):
         values = values.cast(kind.value_type).dictionary_encode()
-    return values.cast(kind)
+    try:
+        return values.cast(kind)
+    except pa.ArrowTypeError:  # one extension type becomes another only by way of its storage
+        plain = with_leaves(kind, lambda leaf: getattr(leaf, "storage_type", leaf))
+        return values.cast(plain).cast(kind)
+
+
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` fails for unions, tensors and nested extension types."""
+    return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
 def longest_text(texts: pa.Array) -> int:

@@ -62,6 +62,11 @@ def without_views(schema: pa.Schema) -> pa.Schema:
     def plain(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(kind) and plain(kind.value_type) != kind.value_type:
             return pa.dictionary(pa.int32(), plain(kind.value_type), kind.ordered)
+        if isinstance(kind, pa.JsonType):
+            return pa.json_(plain(kind.storage_type))
+        if isinstance(kind, pa.OpaqueType):
+            storage = with_leaves(kind.storage_type, plain)
+            return pa.opaque(storage, kind.type_name, kind.vendor_name)
         if pa.types.is_string_view(kind):
             return pa.large_string()
         return pa.large_binary() if pa.types.is_binary_view(kind) else kind

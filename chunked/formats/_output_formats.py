@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..columns import Categories, forget_types, is_text, value_type
+from ..columns import Categories, forget_types, is_text, no_rows, value_type
 from ..errors import InputError, first_line, listing
 from ..fs import PARTS, codec_of
 from ._file_format import FileFormat
@@ -85,7 +85,7 @@ class OutputOptions:
             keys = tuple((name, down) for name, down in sorted_by if name in own.names)
             format = ParquetFormat(own, self.compression, keys)
         try:
-            format.encode(pa.Table.from_arrays([pa.nulls(0, k) for k in own.types], schema=own))
+            format.encode(no_rows(own))
         except pa.ArrowException as error:
             raise InputError(
                 f"this output cannot hold the type of a column ({first_line(error)}). Use .arrow "

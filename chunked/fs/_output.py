@@ -109,7 +109,7 @@ class Output:
     def commit(self, built: Path) -> None:
         """Rename `built`, which is inside `partial`, into place."""
         self._check_place()
-        for draft in list(built.rglob("*.draft")):  # left by a task that was killed
+        for draft in list(built.rglob(".*.draft")):  # left by a task that was killed
             draft.unlink()
         if self.path.exists():
             inherit(built, self.path)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...columns import is_number, is_text, leaves_of, to_numpy, without_views
+from ...columns import is_number, is_text, leaves_of, recast, to_numpy, without_views
 from .._file_format import EncodedBlock, FileFormat, Placed
 from ._completion import completed
 from ._footers import MAGIC, block_of, trailer_of
@@ -40,7 +40,8 @@ class ParquetFormat(FileFormat):
     def file_of(self, table: pa.Table) -> pa.Buffer:
         """A whole file that holds the table."""
         if not table.schema.equals(self._stored):
-            table = table.cast(self._stored)
+            columns = (column.combine_chunks() for column in table.columns)
+            table = pa.table(list(map(recast, columns, self._stored.types)), schema=self._stored)
         coded, codecs = self.choices(table)
         order = [(name, "descending" if down else "ascending") for name, down in self.sorted_by]
         settings: dict[str, Any] = {

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ....chunked import InputError
 from ....chunked.arrays import spans
-from ....chunked.columns import with_range_from
+from ....chunked.columns import no_rows, with_range_from
 from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import ParquetFormat, spelled
@@ -30,7 +30,7 @@ def save_arrow(data: Any, saving: SaveOptions) -> SavedInput:
             column = {getattr(data, "name", None) or "0": pa.chunked_array(whole)}
             reader = pa.table(column).to_reader()
         names_of(reader.schema.names, NAME, "columns")
-        save_part(saving.folder / "0.parquet", reader.schema.empty_table())
+        save_part(saving.folder / "0.parquet", no_rows(reader.schema))
         rows = 0
         for number, table in enumerate(_regrouped(reader, saving.piece_bytes)):
             save_part(saving.folder / f"{number}.parquet", with_range_from(table, rows))

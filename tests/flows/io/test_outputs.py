@@ -59,6 +59,24 @@ def test_nested_files_of_duckdb_and_polars(one, tmp_path):
     assert pl.read_parquet(result.path).to_dicts() == frame.to_dicts()
 
 
+def test_extension_types_are_sorted_along(one, tmp_path):
+    views = pa.array(["1", None, "[]"], pa.string_view())  # as Polars holds them
+    columns = {
+        "n": [2, 1, 0],
+        "json": pa.json_(views.type).wrap_array(views),
+        "opaque": pa.opaque(views.type, "shape", "maps").wrap_array(views),
+        "tensor": ONLY_ARROW["tensor"],
+        "ids": pa.ListArray.from_arrays([0, 2, 2, 3], OPAQUE["uuid"]),
+    }
+    table = pa.table(columns)
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
+        file.write(table)
+    for given in table, tmp_path / "t.arrow":
+        found = flows.sort(given, by="n", where="n > 0", **one).to_arrow()
+        assert found.to_pylist() == table.to_pylist()[1::-1]
+        assert found["json"].type == pa.json_(pa.large_string())
+
+
 def test_a_result_is_an_arrow_stream(one, tmp_path):
     result = flows.export(EVENTS, tmp_path / "events.zarr", **one)
     assert pa.table(result) == EVENTS
@@ -76,7 +94,8 @@ def test_parts_keep_to_their_size_and_order(anywhere, tmp_path):
 
 
 def test_partitions_are_hives(three, small_batches, tmp_path):
-    names = pa.array(["a/b", None, "007", "..", "é =", "paid", "paid.partial"]).take(ROWS % 7)
+    names = pa.array(["a/b", None, "007", "..", "é =", "paid", "paid.partial", "a.draft"])
+    names = names.take(ROWS % len(names))
     table = EVENTS.add_column(0, "name", names)
     result = flows.export(table, f"{tmp_path}/p/", partition_by="name,day", **three)
     assert (result.path / "name=a%2Fb" / "day=2" / "part-00000.parquet").is_file()
