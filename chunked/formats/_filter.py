@@ -99,7 +99,9 @@ class Filter:
                 "are compared only with = and !=."
             )
         kind = value_type(kind)
-        if is_text(kind) and condition.orders:
+        # Delimited text has no types, and one time has many spellings there.
+        is_time = self.spelling and _ISO_TIME.fullmatch(condition.value or "")
+        if is_text(kind) and (condition.orders or is_time):
             kind = self._ordered_as(condition) or kind
         elif self.spelling and condition.quoted and is_number(kind):
             kind = kind if is_numeral(condition.value or "") else pa.string()

@@ -96,8 +96,12 @@ def test_times_in_text_are_compared_as_times(tmp_path):
     for name in "plain", "zoned":
         for value in "2024-01-01T10:00", "'2024-01-01T10:00:00Z'":
             assert numbers(filtered(path, f"{name} > {value}")) == [1]
-    with pytest.raises(InputError, match="'12/25/2023' in column 'local'"):
-        numbers(filtered(path, "local >= 2024-01-01"))
+        assert numbers(filtered(path, f"{name} = 2024-01-01T09:00")) == [0]
+        assert numbers(filtered(path, f"{name} != '2024-01-01T09:00'")) == [1]
+    for where in "local >= 2024-01-01", "local = 2023-12-25":
+        with pytest.raises(InputError, match="'12/25/2023' in column 'local'"):
+            numbers(filtered(path, where))
+    assert numbers(filtered(path, "local = 12/25/2023")) == [0]
     with pytest.raises(InputError, match="not in order as text"):
         filtered(path, "local >= 01/01/2024")
     assert numbers(filtered(path, "local >= 2024-01-01", types="local=date32:%m/%d/%Y")) == [1]
