@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 from uuid import UUID
 
 import numpy as np
+import pyarrow as pa
 
 from ....chunked import InputError
 from ...io.inputs import as_series, is_from
@@ -58,7 +60,7 @@ def _weighted(opened: OpenGraph, members: Any, option: str) -> dict[Any, float]:
     if (weights := as_mapping(members, option)) is None:
         weights = {id: 1.0 for member in _members(members) for id in _split(opened, member)}
     for id, weight in weights.items():
-        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+        if not isinstance(weight, Real | Decimal) or not 0 <= float(weight) < math.inf:
             raise InputError(f"{option}: vertex {id!r} has the weight {weight}. Give 0 or more.")
     if not (most := max(map(float, weights.values()), default=0)):
         raise InputError(f"{option} needs at least one vertex in each set, with a weight above 0.")
@@ -101,4 +103,6 @@ def _members(members: Any) -> list[Any]:
             "a table is not a restart set. Give a list of ids, a Series of weights with the ids as "
             "its index, or for restart_sets a dict of those."
         )
+    if isinstance(members, pa.Array | pa.ChunkedArray):
+        return members.to_pylist()
     return list(members) if _is_many(members) else [members]

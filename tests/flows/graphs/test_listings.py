@@ -108,8 +108,14 @@ def test_seeds_in_a_file(text, weights, graph, one, tmp_path):
 def test_seeds_may_weigh_decimals(graph, one, tmp_path):
     weights = pa.array(["0.25", "1.50"]).cast(pa.decimal128(3, 2))
     pq.write_table(pa.table({"id": [1, 4], "w": weights}), path := tmp_path / "seeds.parquet")
-    ranks = by_vertex(flows.pagerank(graph, personalize=path, damping=0, **one))
-    assert (ranks[1], ranks[4]) == pytest.approx((1 / 7, 6 / 7))
+    for seeds in path, pq.read_table(path).to_pandas().set_index("id")["w"]:
+        ranks = by_vertex(flows.pagerank(graph, personalize=seeds, damping=0, **one))
+        assert (ranks[1], ranks[4]) == pytest.approx((1 / 7, 6 / 7))
+
+
+def test_seeds_may_be_an_arrow_column(graph, one):
+    found = flows.pagerank(graph, personalize=pa.chunked_array([[4]]), damping=0, **one)
+    assert found.top(1) == [(4, 1)]
 
 
 def test_an_id_that_names_a_file_is_the_id(one, tmp_path, monkeypatch):
