@@ -26,14 +26,13 @@ class PartitionedText(TextFile):
     keys: Mapping[Path, Keys]
 
     def _unfiltered(self, nbytes: int, mark: Any) -> Iterator[tuple[Any, pa.RecordBatch]]:
-        named = [field for field in self.schema if field.name not in self.names]
         own = [field for field in self.schema if field.name in self.names]
         stored = pa.schema(own or [(self.names[0], pa.string())])  # only to count the rows
         ids = tuple(name for name in self.ids if name in self.names)
         first = mark[0] if mark else 0
         for part, top in enumerate(self.starts[first:], first):
             path, text = top.path, replace(self.only([top]), schema=stored, ids=ids)
-            values = {field.name: self._value(path, field) for field in named}
+            values = {field.name: self._value(path, field) for field in self._from_folders(path)}
             start = (0, mark[1]) if mark and part == first else None
             try:
                 for place, batch in TextFile._unfiltered(text, nbytes, start):
@@ -46,6 +45,11 @@ class PartitionedText(TextFile):
                 changed = [field for field in wider.file.schema if field not in stored]
                 wider.file = replace(self._widened_to(changed), notices=wider.file.notices)
                 raise
+
+    def _from_folders(self, path: Path) -> list[pa.Field]:
+        """The columns that no part holds, and those that this one has only in its folders."""
+        lacking = self.keys[path].keys() - set(self.layouts.get(path) or self.names)
+        return [f for f in self.schema if f.name in lacking or f.name not in self.names]
 
     def _value(self, path: Path, field: pa.Field) -> pa.Scalar:
         cell = pa.array([self.keys[path].get(field.name)], pa.string())
@@ -73,7 +77,7 @@ class PartitionedText(TextFile):
 def open_text_parts(paths: Sequence[Path], keys: Sequence[Keys], options: TextOptions) -> TextFile:
     """Open text parts that may lie in `name=value` folders.
 
-    A column that the files hold is read from them, whatever their folders say.
+    A column that a file holds is read from it, whatever its folders say.
     """
     named = folder_fields(keys)
     folded = {field.name.casefold() for field in named}
@@ -84,7 +88,7 @@ def open_text_parts(paths: Sequence[Path], keys: Sequence[Keys], options: TextOp
     if given.keys() & set(text.names) != text.given.keys():
         inside = tuple(each for name, each in given.items() if name in text.names)
         text = open_text(paths, replace(options, types=inside))
-    if not named:
+    if not named and not (folded and text.layouts):
         return text
     named = [f.with_type(given[f.name].kind) if f.name in given else f for f in named]
     added = {

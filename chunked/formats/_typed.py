@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from ..columns import recast
+from ..columns import computed, recast
 from ..errors import InputError, first_line
 from ._conversion import Conversion
 from ._parts import Keys
@@ -54,7 +54,12 @@ class TypedStream(Stream):
         if keys or not batch.schema.equals(self.stored):
             own = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name, value in keys.items():
-                own.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+                named = pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                if name not in own:
+                    own[name] = named
+                elif own[name].null_count:  # a member that only some JSON objects repeat
+                    named = _promoted(named, batch.schema.field(name), part)
+                    own[name] = computed("coalesce", own[name], named)
             columns = [
                 _promoted(own[field.name], field, part)
                 if field.name in own

@@ -3,6 +3,7 @@
 import datetime
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -183,6 +184,18 @@ def test_text_parts_take_columns_from_their_folders(anywhere, tmp_path):
     pd.testing.assert_frame_equal(
         found.to_pandas(), expected.sort_values("k", kind="stable", ignore_index=True)
     )
+
+
+@pytest.mark.parametrize("holder", [1, 2])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_only_some_parts_repeat_their_folders_column(suffix, holder, one, tmp_path):
+    for day in 1, 2:
+        (folder := tmp_path / f"day={day}").mkdir()
+        rows = duckdb.sql(f"select {10 * day} id, 'a' site, {day} as day")
+        rows = rows if day == holder else rows.project("id, site")
+        rows.query("rows", f"copy rows to '{folder}/0.{suffix}'")
+    found = flows.sort(tmp_path, by="id", columns="day", where="day > 0", **one)
+    assert found.to_arrow()["day"].to_pylist() == [1, 2]
 
 
 def test_folders_of_text_parts_serve_every_flow(one, tmp_path):
