@@ -335,6 +335,8 @@ def test_graphs_with_nothing_to_find(one):
     assert flows.centrality(loops, kind="betweenness", **one).distribution() == {0: 3}
     weightless = flows.communities(np.array([[1, 2, 0], [2, 3, 0]]), weight=2, **one)
     assert (weightless.facts["communities"], weightless.facts["modularity"]) == (3, 0)
+    hits = flows.centrality(np.array([[1, 2, 0]]), kind="hits", weight=2, **one)
+    assert by_vertex(hits, "hub") == by_vertex(hits, "authority") == {1: 0.5, 2: 0.5}
 
 
 def test_what_is_refused(one):

@@ -25,7 +25,7 @@ from ._kernels import centrality_kernels
 _TOL = 1e-10
 _MOST_PASSES = 20_000
 # Before its pace is judged, a run gets so many passes, and as many as take so many edges.
-_TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 28
+_TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 30
 _GROWTH = 1e-6  # a vertex that gains this share of its score in a pass has not settled
 _IMAGES = {"scores": "image", "step": "step image", "residual": "residual image"}
 
@@ -72,7 +72,9 @@ def solve_spectral(problem: SpectralProblem, engine: Engine) -> int:
     if problem.kind == "hits":
         space.product("scores", "image")
         for values in (scores, space.arrays["hubs"]):
-            values /= float(values.sum()) or 1
+            if not float(values.sum()):  # no edge has any weight, so all are alike
+                values.fill(1)
+            values /= float(values.sum())
     engine.exchange.agree(0)
     return space.products
 
