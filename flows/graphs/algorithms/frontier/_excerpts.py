@@ -16,10 +16,14 @@ class Excerpts:
     def split(self, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """From a flag for each of the graph's groups: partitions' places, with their own groups."""
         groups = np.flatnonzero(wanted)
-        cuts = np.searchsorted(groups, self._first_groups[1:])
-        for index, own in enumerate(np.split(groups, cuts)):
-            if len(own):
-                yield index, own - self._first_groups[index]
+        start = 0
+        while start < len(groups):  # a thin frontier wants few of the partitions
+            index = int(self._first_groups.searchsorted(groups[start], "right")) - 1
+            first = self._first_groups[index]
+            last = first + group_count(self._edges.partitions[index].edges)
+            stop = int(groups.searchsorted(last))
+            yield index, groups[start:stop] - first
+            start = stop
 
     def read(self, wanted: tuple[int, np.ndarray], room: np.ndarray) -> tuple[int, np.ndarray]:
         """Put the groups where they would be if the whole partition were in `room`."""
