@@ -19,6 +19,7 @@ from ._sources import Source
 from ._time_units import NOT_A_TIME, as_times
 from ._views import View
 
+NETCDF_MARK = "DIMENSION_LIST"  # the attribute that every netCDF variable has in HDF5
 RANGE_ATTRIBUTES = "valid_range", "valid_min", "valid_max"
 
 _PACKING = "scale_factor", "add_offset"
@@ -41,8 +42,10 @@ def decoded(
     if attributes.get(BFLOAT16):
         source = Bfloat16(source)
     markers = [*_values_of(attributes, "_FillValue"), *_values_of(attributes, "missing_value")]
-    source = with_markers(source, markers)
     stored = (source.source if isinstance(source, WithGaps) else source).dtype
+    if NETCDF_MARK in attributes and "_FillValue" not in attributes:
+        markers.append(netcdf_fill(stored))
+    source = with_markers(source, markers)
     if (meant := _meant_dtype(stored, attributes)) != stored:
         source = _with_sign(source, meant, markers)
     source = with_range(source, *_valid_range(name, stored, attributes))

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays import (
+    NETCDF_MARK,
     RANGE_ATTRIBUTES,
     Flattened,
     NpyArray,
@@ -88,6 +89,10 @@ def _annotated(
     """With what the arrays beside it say. `labels` gives the one that labels each dimension."""
     group, rows = node.parent, list(sizes)[axis]
     beside = group.described_members() if node.name else {}
+    nodes = {name: group / name for name in beside}
+    for name in sizes:
+        if name not in beside and (inherited := _inherited(group, name)):
+            nodes[name], beside[name] = inherited, inherited.describe()
 
     def lies_along(name: str, allowed: Sequence[str]) -> bool:
         own = beside[name].dimensions if name in beside else None
@@ -98,7 +103,7 @@ def _annotated(
     others = [name for name in sizes if name != rows]
     found = {
         name: Coordinate.of(
-            name, each.dimensions or (), _values(group / name, each), each.attributes
+            name, each.dimensions or (), _values(nodes[name], each), each.attributes
         )
         for name in coordinates
         if lies_along(name, others)
@@ -108,10 +113,19 @@ def _annotated(
     naming = found.get(labels[others[0]]) if len(others) == 1 else None
     columns = tuple(name for name in beside if lies_along(name, [rows]))
     index = labels[rows] if labels[rows] in columns else None
-    observations = Observations(columns, index, partial(_column, group)) if columns else None
+    observations = Observations(columns, index, partial(_column, nodes)) if columns else None
     return replace(
         matrix, names=naming and naming.as_names(), _grid=grid, _observations=observations
     )
+
+
+def _inherited(group: Node, dimension: str) -> Node | None:
+    """A dimension's coordinate in the nearest group above, where NetCDF and xarray look for it."""
+    while group.name:
+        group = group.parent
+        if (group / dimension).exists():
+            return group / dimension
+    return None
 
 
 def _values(node: Node, described: Description) -> np.ndarray:
@@ -123,13 +137,13 @@ def _values(node: Node, described: Description) -> np.ndarray:
     if values.dtype.kind not in "iuf":
         return values
     attributes = _without(described, "units", *RANGE_ATTRIBUTES)
-    if not np.isin(values, attributes.get("_FillValue", ())).any():  # so integers stay integers
-        attributes.pop("_FillValue", None)
+    if values.dtype.kind != "f":  # a default fill would make floats of them
+        attributes.pop(NETCDF_MARK, None)
     return read_all(decoded(str(node), node.source(), attributes)[0])
 
 
-def _column(group: Node, name: str) -> pa.Array:
-    node = group / name
+def _column(nodes: Mapping[str, Node], name: str) -> pa.Array:
+    node = nodes[name]
     described, values = node.describe(), node.read()
     if values.dtype.kind not in "biuf":
         return pa.array(map(text_of, values.tolist()), pa.large_string())

@@ -16,7 +16,6 @@ from ...arrays import (
     NpyArray,
     Source,
     check_array,
-    netcdf_fill,
     open_plain,
     open_zarr,
     zarr_attributes,
@@ -28,6 +27,7 @@ from .._parts import top_of
 from ._deflated import Deflated, is_deflated
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_USER_BLOCKS = 512, 1024, 2048, 4096  # what may come before that, as MATLAB's header does
 _NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable"
 
 
@@ -36,8 +36,10 @@ def hdf5_file_of(path: Path) -> Path | None:
     top = top_of(path)
     if not top.is_file():
         return None
+    starts = (0,) if top == path else (0, *_USER_BLOCKS)
     with open_raw(top) as file:
-        return top if file.read(len(_HDF5)) == _HDF5 else None
+        head = file.read(starts[-1] + len(_HDF5)) or b""
+    return top if any(head.startswith(_HDF5, start) for start in starts) else None
 
 
 def optional_library(name: str, purpose: object) -> Any:
@@ -139,8 +141,6 @@ class Node:
             shape = tuple(found.shape or ())
             if self.hdf5:
                 attributes, names = dict(found.attrs), _hdf5_dimensions(found)
-                if "DIMENSION_LIST" in attributes:
-                    attributes.setdefault("_FillValue", netcdf_fill(found.dtype))
             else:
                 attributes = zarr_attributes(found)
                 names = getattr(found.metadata, "dimension_names", None)

@@ -50,8 +50,10 @@ def save_dataset(dataset: Any, saving: SaveOptions) -> SavedInput:
             f"an xarray Dataset is read one variable at a time. Pass to_dataframe(), or pick one "
             f"with layer=: {listing(known) or 'it has none'}."
         )
-    labels = [name for name in genotypes.COORDINATES if name in known]
-    array = dataset.set_coords(labels if layer == genotypes.CALLS else [])[layer]
+    labels = [name for name in known if dataset[name].dims == (saving.text.observations,)]
+    if layer == genotypes.CALLS:
+        labels += [name for name in genotypes.COORDINATES if name in known]
+    array = dataset.set_coords(set(labels) - {layer})[layer]
     return save_xarray(array, replace(saving, text=replace(saving.text, layer=None)))
 
 

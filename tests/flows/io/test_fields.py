@@ -1,6 +1,7 @@
 """Arrays of several dimensions, and genotypes."""
 
 import h5netcdf
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,6 +128,31 @@ def test_what_the_writer_meant_as_missing(stored, attributes, meant, one, tmp_pa
             result = flows.import_matrix(data, **one)
             np.testing.assert_allclose(result.to_numpy(), [meant], rtol=1e-6)
             assert list(result.names) == [0, 120, 240]
+
+
+def test_a_default_fill_in_h5pys_object(one, tmp_path):
+    array = xr.DataArray(np.int16([[1, -32767]]), name="sst")
+    array.to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    with h5py.File(tmp_path / "a.nc") as file:
+        np.testing.assert_array_equal(flows.import_matrix(file["sst"], **one), [[1, NO]])
+
+
+def test_a_dataset_after_a_user_block(one, tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        file["x"] = np.eye(3)
+    np.testing.assert_array_equal(flows.import_matrix(tmp_path / "a.mat/x", **one), np.eye(3))
+
+
+def test_coordinates_in_a_group_above_and_columns_in_a_dataset(one, tmp_path):
+    values = np.random.default_rng(0).random((6, 2))
+    root = xr.Dataset(coords={"day": np.arange(6), "station": ["b", "a"]})
+    group = xr.Dataset({"rain": (("day", "station"), values), "wet": ("day", [1, 1, 0, 1, 1, 1])})
+    tree = xr.DataTree.from_dict({"/": root, "/hourly": group})
+    tree.to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    for data in (tmp_path / "a.nc/hourly", tree["hourly"].to_dataset()):
+        result = flows.cov(data, observations="day", where=["day >= 1", "wet == 1"], **one)
+        assert result.names == ("b", "a")
+        np.testing.assert_allclose(result, np.cov(values[[1, 3, 4, 5]].T))
 
 
 def test_a_valid_range_in_zarr_and_after_arithmetic(field, one, tmp_path):
