@@ -86,6 +86,7 @@ class JsonLines(SegmentedFiles):
         if not last or not kinds:
             raise NoRows(f"{paths[0]} has no rows: it is empty, or its objects are.")
         segments.append(last)
+        pa.default_memory_pool().release_unused()  # or it would count against the job's budget
         schema = with_folder_columns(parsed := pa.schema(kinds.items()), keys)
         rows, width = sum(segment.rows for segment in segments), len(schema)
         return cls(

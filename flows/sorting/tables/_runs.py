@@ -51,10 +51,21 @@ def make_runs(
                 list(pool.map(maker.add_piece, range(len(pieces)), pieces))
     runs = [run for _, run in sorted(maker.runs.items()) if run]
     if keep:
+        pa.system_memory_pool().release_unused()  # as between stages: the merge has other threads
         return runs
     return [
         sorter.files.store(run[0].batch) if isinstance(run[0], HeldBlock) else run for run in runs
     ]
+
+
+def _release_decoders_memory() -> None:
+    """PyArrow's readers use its usual pool even where a small budget has chosen the system's.
+
+    That pool keeps several MiB that it has freed, for each thread, until that thread asks.
+    """
+    small = pa.default_memory_pool().backend_name == "system"
+    if small and "mimalloc" in pa.supported_memory_backends():
+        pa.mimalloc_memory_pool().release_unused()
 
 
 class _RunMaker:
@@ -73,6 +84,7 @@ class _RunMaker:
         try:
             if not self._failed:
                 self._add_piece(number, piece)
+                _release_decoders_memory()
         except _Stopped:
             return
         except BaseException:
@@ -99,6 +111,7 @@ class _RunMaker:
                 with piece.checkpoints.saving(_Reached(place, row, runs)):
                     pass
             rows = sum(map(len, batches))
+            _release_decoders_memory()
             self._add_run((number, made), self._sorted(batches, row))
             row, made = row + rows, made + 1
 
