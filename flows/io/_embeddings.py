@@ -1,5 +1,6 @@
 """A table with columns of lists, made a matrix in scratch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import InputError
-from ...chunked.arrays import Appender, spans
+from ...chunked.arrays import Appender, markers_in, spans
 from ...chunked.formats import Stream
 from ...chunked.stores import (
     MatrixWriter,
@@ -24,7 +25,7 @@ from ._ingest import NewWriter
 class Embeddings:
     """The variables of a stream: a list gives `name[0]`, `name[1]` and so on."""
 
-    def __init__(self, name: str, stream: Stream) -> None:
+    def __init__(self, name: str, stream: Stream, na_values: Sequence[str]) -> None:
         self._lengths = {
             field.name: _first_length(name, stream, field.name)
             for field in stream.schema
@@ -34,6 +35,10 @@ class Embeddings:
         self.dtype = common_dtype(pa.schema(("", kind) for kind in kinds))
         if all(map(pa.types.is_float16, kinds)):
             self.dtype = np.dtype("float16")
+        self._markers = {
+            column: list(markers_in(pa.array([], kind).to_numpy(False).dtype, na_values))
+            for column, kind in zip(stream.schema.names, kinds, strict=True)
+        }
         names: list[str] = []
         for column in stream.schema.names:
             length = self._lengths.get(column)
@@ -49,12 +54,20 @@ class Embeddings:
 
     def values(self, batch: pa.RecordBatch) -> np.ndarray:
         parts = [
-            list_values(name, batch[name], self._lengths[name], self.dtype)
+            self._items(name, batch[name])
             if name in self._lengths
             else as_floats(batch.select([name]), self.dtype)
             for name in batch.schema.names
         ]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
+
+    def _items(self, name: str, column: pa.Array) -> np.ndarray:
+        """The stream has applied `na_values` to its other columns, but not inside lists."""
+        values, markers = (
+            list_values(name, column, self._lengths[name], self.dtype),
+            self._markers[name],
+        )
+        return np.where(np.isin(values, markers), np.nan, values) if markers else values
 
 
 class _Writer(MatrixWriter):

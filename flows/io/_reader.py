@@ -123,7 +123,7 @@ def as_matrix(
     schema = _numeric_columns(context, input, data, columns, but)
     if any(map(item_type, schema.types)):
         stream = (TableStream.of(data) if isinstance(data, Table) else data).select(schema.names)
-        lists = Embeddings(input.name, stream)
+        lists = Embeddings(input.name, stream, input.text.na_values or ())
         stored = store(context, stream, lists.new_writer, into)
         return _stored_matrix(*stored, lists.names, lists.width, lists.dtype)
     dtype, names = common_dtype(schema), tuple(schema.names)

@@ -1,6 +1,7 @@
 """A number that means "missing" is never taken as a value in a later input."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from outcore import flows
@@ -8,6 +9,12 @@ from outcore.chunked import InputError
 
 DOSAGES = np.random.default_rng(0).integers(-1, 3, (60, 4)).astype("int8")
 WITH_NAN = np.where(DOSAGES < 0, np.nan, DOSAGES)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+def test_markers_inside_lists(dtype, one):
+    table = pa.table({"calls": list(DOSAGES.astype(dtype))})
+    np.testing.assert_array_equal(flows.import_matrix(table, na_values=-1, **one), WITH_NAN)
 
 
 def test_a_model_asks_for_its_markers(one):
