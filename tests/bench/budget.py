@@ -8,31 +8,41 @@ import json
 import re
 import subprocess
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet as pq
 
 from outcore import flows
 from outcore.chunked.stores._table import write_table
+from tests.bench import budget_matrices
 from tests.bench.harness import gpu_meter, remove, save
 from tests.support import COMMAND, plain_zarr, to_host
 
 MIB = 1 << 20
+WRITERS = {
+    ".parquet": pq.write_table,
+    ".csv": pyarrow.csv.write_csv,
+    ".arrow": pyarrow.feather.write_feather,
+}
+MINING = ["communities", "communities --method labels", "triangles", "cores", "components --strong"]
+MINING += ["centrality --kind hits", "centrality --kind betweenness --samples 4"]
 
 
 def run(bench):
     budget = bench.pick(256, 32, 16) * MIB
     print(f"budgets of {budget // MIB} MiB; peak above the idle process, as a share of the budget")
     worst = 0
-    for label, arguments, make, check in cases(bench):
+    for label, arguments, make, check in chain(cases(bench), budget_matrices.cases(bench)):
         if not bench.wants(label):
             continue
         peaks = []
-        for nbytes in [4 * budget, 1 << 15, 4 * budget]:  # the first compiles the kernels
+        for nbytes in [4 * budget, 1 << 15, 1 << 15, 4 * budget]:  # two compile the kernels
             out = bench.folder / arguments[-1]
             path, truth = make(nbytes)
             bench.free_device()
@@ -170,6 +180,24 @@ def cases(bench):
         pyarrow.csv.write_csv(table(values).append_column("w", weights), folder / "in.csv")
         return folder / "in.csv"
 
+    def events(suffix):
+        def make(nbytes):
+            users = pa.array(random.integers(1 << 50, 1 << 51, nbytes // 64)).cast("string")
+            columns = {"user": pc.binary_join_element_wise("u", users, "")}
+            columns["url"] = pc.binary_join_element_wise("/shop/items", users, "/")
+            columns["amount"] = random.integers(0, 1000, len(users))
+            path, rows = folder / f"in{suffix}", pa.table(columns)
+            if suffix == ".jsonl":
+                rows.to_pandas().to_json(path, orient="records", lines=True)
+            else:
+                WRITERS[suffix](rows, path)
+            return path, rows.sort_by("user")["amount"]
+
+        return make
+
+    def check_events(out, amounts):
+        assert flows.open(out).to_arrow()["amount"].equals(amounts)
+
     def check_count(out, ids):
         assert flows.open(out).rows == len(ids)
 
@@ -200,6 +228,8 @@ def cases(bench):
     yield "sort of text", ["sort", "out.zarr"], words, check_words
     yield "sort --unique", ["sort", "--unique", "out.zarr"], keys(ours), check_counts
     yield "cov, top 5", ["cov", "--corr", "--top", "5", "out.zarr"], matrix(ours), check_top
+    for command in MINING:
+        yield command, [*command.split(), "out.zarr"], edges(ours, 64), check_vertices
     if bench.device == "cpu":  # reading and writing files is the host's work on either device
         yield "cov, zstd to .npy", ["cov", "out.npy"], matrix(zstd), check_cov
         yield "cov, tall .npy", ["cov", "out.zarr"], matrix(npy, 16), check_cov
@@ -217,6 +247,11 @@ def cases(bench):
         yield "sort --compress", ["sort", "--compress", "out.zarr"], keys(ours), check_sort
         yield "sort, Parquet to parts", ["sort", "out/"], keys(parquet), check_sort
         yield "sort, Parquet to Parquet", ["sort", "out.parquet"], keys(parquet), check_sort
+        by_user = "sort", "--by", "user"
+        yield "sort, events", [*by_user, "out.parquet"], events(".parquet"), check_events
+        yield "sort, events in CSV", [*by_user, "out.csv.gz"], events(".csv"), check_events
+        yield "sort, events in JSON Lines", [*by_user, "out.jsonl"], events(".jsonl"), check_events
+        yield "sort, events in Arrow", [*by_user, "out.arrow"], events(".arrow"), check_events
         joined = ["components", "--attributes", folder / "notes.parquet", "out.zarr"]
         yield "components, long ids and attributes", joined, long_ids, check_count
         yield "pagerank, text ids", ["pagerank", "out.zarr"], edges(labelled), check_count
