@@ -1,25 +1,24 @@
 """The plugin that owns a Dask worker's workspace, cache and mailbox."""
 
 import asyncio
-import ctypes
 import threading
 import time
 import uuid
 from collections import deque
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
 from distributed import Worker, WorkerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from ..device import Cache, PinnedRings
 from ..exchange import HANDLER, Mailbox
-from ..memory import NCCL_HOST_BYTES, Budget, Buffers
+from ..memory import NCCL_HOST_BYTES, Budget, Buffers, frugal_allocators, return_freed_memory
 from ._workspace import Cancelled, Workspace
 
 _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
-_SMALL_BUDGET = 512 << 20  # PyArrow's usual allocator is quicker, but keeps tens of MiB to itself
+_SMALL_BUDGET = 512 << 20  # below it, what the allocators keep to themselves would matter
 
 
 class WorkspacePlugin(WorkerPlugin):
@@ -43,7 +42,7 @@ class WorkspacePlugin(WorkerPlugin):
         self._space: Workspace | None = None
         self._cache: Cache | None = None
         self._rings = PinnedRings()
-        self._arrow_pool: pa.MemoryPool | None = None  # the process's own, while it is set aside
+        self._allocators = ExitStack()  # puts back the process's own settings
         worker.handlers[HANDLER] = self.mailbox.collect
         self._tidying = PeriodicCallback(self._tidy, 1000 * _IDLE_SECONDS / 2)
         self._tidying.start()
@@ -84,8 +83,7 @@ class WorkspacePlugin(WorkerPlugin):
             if buffers.kept and not self._cache:
                 self._cache = Cache(buffers)
             if budget.memory < _SMALL_BUDGET:
-                self._arrow_pool = pa.default_memory_pool()
-                pa.set_memory_pool(pa.system_memory_pool())
+                self._allocators.enter_context(frugal_allocators())
             cache = self._cache if buffers.kept else None
             self._space = Workspace(buffers, partial(self.check, job), cache, rings)
             self.owner = job, stage, buffers
@@ -95,11 +93,9 @@ class WorkspacePlugin(WorkerPlugin):
         space, self._space, self.owner = self._space, None, None
         if space:
             space.close()
-        if self._arrow_pool is not None:
-            pa.set_memory_pool(self._arrow_pool)
-            self._arrow_pool = None
+        self._allocators.close()
         if space:
-            _return_freed_memory()
+            return_freed_memory()
         if self._cache and not (self._cache.lasting and self._cache.filled):
             self._drop_cache()
 
@@ -140,18 +136,6 @@ class WorkspacePlugin(WorkerPlugin):
             self._drop_cache()
             self._rings.close()
             self.mailbox.unlink()  # here: as Python exits, no thread can start
-
-
-def _return_freed_memory() -> None:
-    """Have the allocators give freed memory back to the system.
-
-    Allocators keep what one stage freed, and it would count against the next stage's budget.
-    """
-    pa.default_memory_pool().release_unused()
-    try:
-        ctypes.CDLL("libc.so.6").malloc_trim(0)
-    except OSError:  # only glibc has it, or needs it
-        return
 
 
 async def plugin_of(worker: Worker) -> WorkspacePlugin:

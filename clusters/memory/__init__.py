@@ -3,6 +3,7 @@
 It uses no other folder of `clusters`.
 """
 
+from ._allocators import frugal_allocators, return_freed_memory
 from ._budget import (
     ALIGNMENT,
     NCCL_HOST_BYTES,
@@ -37,10 +38,12 @@ __all__ = [
     "attempt",
     "core_pools",
     "fit",
+    "frugal_allocators",
     "machine_name",
     "memory_pools",
     "parse_size",
     "power_of_two_below",
+    "return_freed_memory",
     "shares",
     "unit_count",
 ]
