@@ -26,7 +26,7 @@ from ...chunked.errors import first_line
 from ..executor import count_gpus
 from ..monitor import JobListing, dashboard_of, is_wanted
 from ._keys import LOOPBACK, KeyFile, key_for, offer_keys_to_dask
-from ._logs import LEVEL, dask_quiet, hushed
+from ._logs import LEVEL, dask_quiet, hush_last_heartbeat, hushed
 from ._routes import read_only_routes
 
 _devices: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
@@ -211,8 +211,10 @@ def _start(cards: int, workers: int | None, default: bool) -> Client:
         cleanup.callback(cluster.close)
         key = key_for(cluster.scheduler_address)  # so that `client.security` names the file
         client = _OwningClient(cluster, security=key and key.security, set_as_default=default)
-        if cluster.processes:  # Ctrl-C reaches them too, and it is for the client to stop them
-            client.run(_ignore_interrupts)
+        if cluster.processes:
+            client.run(_prepare_worker_process)
+        else:
+            hush_last_heartbeat()
         client.cleanup = cleanup.pop_all()
     return hushed(client)
 
@@ -278,8 +280,10 @@ def _forget_dashboards() -> None:
         pages.template_variables = cache(pages.template_variables.__wrapped__)
 
 
-def _ignore_interrupts() -> None:
+def _prepare_worker_process() -> None:
+    """Ctrl-C reaches it too, and it is for the client to stop it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    hush_last_heartbeat()
 
 
 class _OwningClient(Client):

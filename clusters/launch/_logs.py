@@ -10,6 +10,7 @@ from weakref import ref
 
 import dask.config
 from distributed import Client
+from distributed.comm import CommClosedError
 
 LEVEL = logging.ERROR  # the least that a cluster of ours prints
 
@@ -46,6 +47,16 @@ def _is_at_default_and_propagates() -> bool:
     names = [prefix + name for prefix in ("", "distributed.") for name in settings]
     configured = any(dask.config.get(name, None) for name in names)
     return _dask_log.level == logging.INFO and _dask_log.propagate and not configured
+
+
+def hush_last_heartbeat() -> None:
+    """A worker that closes in the middle of a heartbeat would print that as a traceback."""
+    logging.getLogger("distributed.worker").addFilter(_is_not_from_closing)
+
+
+def _is_not_from_closing(record: logging.LogRecord) -> bool:
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, CommClosedError) and "ConnectionPool closing" in str(error))
 
 
 def hushed(client: Client) -> Client:

@@ -1,13 +1,16 @@
 import io
+import logging
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
+from distributed.comm import CommClosedError
 
 from outcore import clusters, flows
 from outcore.chunked import InputError
@@ -105,6 +108,18 @@ def test_a_timer_that_outlives_our_client_is_not_logged_but_other_faults_are(cap
     del timer
     assert "TimeoutError" not in caplog.text
     assert "a fault never retrieved" in caplog.text
+
+
+def test_a_heartbeat_that_closing_cuts_short_is_not_logged_but_a_lost_one_is(caplog, monkeypatch):
+    with clusters.connect(device="cpu") as client:
+        (worker,) = client.cluster.workers.values()
+        monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+        for reason in "ConnectionPool closing.", "the scheduler has gone":
+            with monkeypatch.context() as patch:
+                patch.setattr(worker, "get_metrics", Mock(side_effect=CommClosedError(reason)))
+                client.sync(worker.heartbeat)
+    assert "ConnectionPool closing" not in caplog.text
+    assert "the scheduler has gone" in caplog.text
 
 
 def test_the_bar_draws_in_place_and_erases_itself():
