@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.feather
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from outcore import flows
@@ -29,6 +30,12 @@ WRITERS = {
     ".parquet": pq.write_table,
     ".csv": pyarrow.csv.write_csv,
     ".arrow": pyarrow.feather.write_feather,
+}
+READERS = {
+    ".parquet": pq.read_table,
+    ".gz": pyarrow.csv.read_csv,
+    ".jsonl": pyarrow.json.read_json,
+    ".arrow": pyarrow.feather.read_table,
 }
 MINING = ["communities", "communities --method labels", "triangles", "cores", "components --strong"]
 MINING += ["centrality --kind hits", "centrality --kind betweenness --samples 4"]
@@ -196,7 +203,7 @@ def cases(bench):
         return make
 
     def check_events(out, amounts):
-        assert flows.open(out).to_arrow()["amount"].equals(amounts)
+        assert READERS[out.suffix](out)["amount"].equals(amounts)
 
     def check_count(out, ids):
         assert flows.open(out).rows == len(ids)

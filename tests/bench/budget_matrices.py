@@ -63,7 +63,8 @@ def cases(bench):
         times, places = shape_of(nbytes // 4, 2048)
         values = factors((times, places // 8 * 8))
         array = xarray.DataArray(values.reshape(times, 8, -1), dims=("time", "y", "x"), name="t")
-        array.to_netcdf(folder / "in.nc", encoding={"t": {"zlib": True, "complevel": 1}})
+        encoding = {"zlib": True, "complevel": 1, "chunksizes": (32, *array.shape[1:])}
+        array.to_netcdf(folder / "in.nc", encoding={"t": encoding})
         return folder / "in.nc", np.cov(values[:, :CHECKED].T)
 
     def embeddings(nbytes):
@@ -115,7 +116,7 @@ def cases(bench):
         check_residuals(out, values)
 
     def check_start(out, expected):
-        np.testing.assert_allclose(flows.open(out)[: len(expected)], expected, atol=1e-2)
+        np.testing.assert_allclose(flows.open(out).to_numpy()[: len(expected)], expected, atol=1e-2)
 
     def check_classes(out, labels):
         assert (flows.open(out).to_arrow()["class"].to_numpy() == labels).all()
