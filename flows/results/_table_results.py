@@ -16,6 +16,7 @@ from ...chunked.columns import (
     array_layout,
     index_columns,
     is_text,
+    no_rows,
     notes_of,
     restored,
     to_array,
@@ -127,7 +128,7 @@ class TableResult(Result):
     def to_arrow(self) -> pa.Table:
         """Load all the rows as an Arrow table."""
         batches = list(self.batches())
-        return pa.Table.from_batches(batches) if batches else self.schema.empty_table()
+        return pa.Table.from_batches(batches) if batches else no_rows(self.schema)
 
     def to_pandas(self) -> Any:
         """Load all the rows as a DataFrame. Integers with nulls stay exact."""
@@ -200,7 +201,7 @@ class TableResult(Result):
         if store := self._store():
             return store._first_rows(_SHOWN_ROWS, _SHOWN_COLUMNS)
         batches = self._batches(self._schema, max(4096, 256 * len(self._schema)))
-        return next(batches, self._schema.empty_table())
+        return next(batches, no_rows(self._schema))
 
 
 def order_of(result: TableResult) -> list[tuple[str, bool]]:

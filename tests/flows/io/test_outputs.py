@@ -75,6 +75,8 @@ def test_extension_types_are_sorted_along(one, tmp_path):
         found = flows.sort(given, by="n", where="n > 0", **one).to_arrow()
         assert found.to_pylist() == table.to_pylist()[1::-1]
         assert found["json"].type == pa.json_(pa.large_string())
+    none = flows.sort(table, by="n", where="n > 9", **one).to_arrow()
+    assert (len(none), none.schema.types) == (0, found.schema.types)
 
 
 def test_a_result_is_an_arrow_stream(one, tmp_path):
