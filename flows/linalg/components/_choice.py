@@ -10,7 +10,7 @@ import numpy as np
 from ....chunked.arrays import ChunkedArray, CsrArray, Source, Transposed
 from ....clusters.memory import Budget, Stage
 from ...core import SeveralPlans
-from ..covariance import plan_plain
+from ..covariance import method_for, plan_plain, row_seconds
 from ..panels import stored_bytes
 from ..projection import plan_linear
 from ._columns import Standardized, plan_columns
@@ -56,10 +56,11 @@ def choose_method(
     if not plan_first_scores(source, budget):
         return None
 
-    plans = _square(on_host if filled else source, covariance_dtype(source, dtype), wanted, budget)
+    multiplied = on_host if filled else source
+    plans = _square(multiplied, covariance_dtype(source, dtype), wanted, budget)
     if plans and SeveralPlans.of([measuring], budget):
         making = plans.plans[0].passes * (reading + filled * standardizing) + filled * reading
-        seconds["covariance"] = making + rates.square(rows, variables)
+        seconds["covariance"] = making + rates.square(multiplied)
     iterating = [measuring, partial(plan_eigen, source, dtype, wanted)]
     wide = missing != "pairwise" and variables >= 3 * block_size(wanted)
     if wide and SeveralPlans.of(iterating, budget):
@@ -69,7 +70,7 @@ def choose_method(
         plans = short and _square(turned, dtype, wanted, budget)
         if plans and SeveralPlans.of([partial(plan_linear, "", turned, wanted, dtype)], budget):
             making = (plans.plans[0].passes + 1) * standardizing + 2 * reading
-            seconds["gram"] = making + rates.square(variables, rows)
+            seconds["gram"] = making + rates.square(turned)
     return MethodChoice(min(seconds, key=seconds.__getitem__), seconds) if seconds else None
 
 
@@ -106,9 +107,12 @@ class _Rates:
         each += max(0, values * size - budget.workers * held / 2) / self.read
         return values * size / self.read + _PASSES * each
 
-    def square(self, rows: int, side: int) -> float:
-        """The seconds to multiply and write a matrix of this side, and to find its eigenvectors."""
-        size = self.dtype.itemsize
-        flops = 2.5 * self.flops if self.budget.device == "gpu" and size == 4 else self.flops
-        making = rows * side**2 / flops + 3 * side**2 * size / self.read
-        return making + self.iterating(side, side, size, 1)
+    def square(self, source: Source) -> float:
+        """The seconds to multiply and write a source's covariance, and to find its eigenvectors."""
+        (rows, side), size, device = source.shape, self.dtype.itemsize, self.budget.device
+        if method := method_for(source, self.dtype, device):
+            products = rows * row_seconds(method, source, device) / self.budget.workers
+        else:
+            flops = 2.5 * self.flops if device == "gpu" and size == 4 else self.flops
+            products = rows * side**2 / flops
+        return products + 3 * side**2 * size / self.read + self.iterating(side, side, size, 1)

@@ -9,6 +9,7 @@ from ._markers import marker_facts, require_markers
 from ._request import CovRequest
 from ._samples import Samples, naming_column, samples_of
 from ._views import rearranged
+from .sums import method_for, row_seconds
 
 __all__ = [
     "CovRequest",
@@ -17,9 +18,11 @@ __all__ = [
     "cov",
     "covariance",
     "marker_facts",
+    "method_for",
     "naming_column",
     "plan_plain",
     "rearranged",
     "require_markers",
+    "row_seconds",
     "samples_of",
 ]

@@ -159,6 +159,12 @@ def test_the_plan_shows_its_choice(shape, dtype, method, tmp_path):
     assert method in plan.remarks[0].lower().partition(":")[0]
 
 
+def test_the_choice_counts_only_a_sparse_matrixs_entries():
+    cells = scipy.sparse.eye_array(80_000, 8000, dtype="float32", format="csr")
+    plan = flows.plan(flows.pca, cells, components=3, memory="1GiB", device="cpu")
+    assert "covariance" in plan.remarks[0].lower().partition(":")[0]
+
+
 def test_a_covariance_gives_the_same_components(one, tmp_path):
     values = decaying(200, 30)
     covariance = flows.cov(np.c_[values, np.full(200, NAN)], **one)
