@@ -7,7 +7,14 @@ from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
 from ._bfloat16 import Bfloat16, open_zarr
 from ._chunk_files import check_chunk, checksum_of, joined_checksum
 from ._codes import Coding, coding_of
-from ._conventions import NETCDF_MARK, RANGE_ATTRIBUTES, decoded, netcdf_fill, restated
+from ._conventions import (
+    NETCDF_MARK,
+    RANGE_ATTRIBUTES,
+    decoded,
+    hdf5_attributes,
+    netcdf_fill,
+    restated,
+)
 from ._flattened import Flattened, Sliced
 from ._foreign_zarr import check_array, open_plain, zarr_attributes
 from ._gaps import Filled, Present, WithGaps, markers_in, numbers_among, with_markers
@@ -90,6 +97,7 @@ __all__ = [
     "coding_of",
     "damaged_metadata",
     "decoded",
+    "hdf5_attributes",
     "intact",
     "joined_checksum",
     "markers_in",

@@ -67,6 +67,17 @@ def netcdf_fill(dtype: np.dtype) -> float | None:
     return _NETCDF_FILLS.get(dtype.name)
 
 
+def hdf5_attributes(dataset: Any) -> dict[str, Any]:
+    """An h5py dataset's attributes, with `NETCDF_MARK` only if a netCDF library wrote it.
+
+    h5py's own dimension scales make that attribute too. Older netCDF shows in HDF5's fill value.
+    """
+    attributes, fill = dict(dataset.attrs), netcdf_fill(dataset.dtype)
+    if "_Netcdf4Coordinates" not in attributes and (fill is None or dataset.fillvalue != fill):
+        attributes.pop(NETCDF_MARK, None)
+    return attributes
+
+
 def restated(
     name: str,
     stored: np.dtype,

@@ -16,6 +16,7 @@ from ...arrays import (
     NpyArray,
     Source,
     check_array,
+    hdf5_attributes,
     open_plain,
     open_zarr,
     zarr_attributes,
@@ -140,7 +141,7 @@ class Node:
                 return Description(dict(found.attrs))
             shape = tuple(found.shape or ())
             if self.hdf5:
-                attributes, names = dict(found.attrs), _hdf5_dimensions(found)
+                attributes, names = hdf5_attributes(found), _hdf5_dimensions(found)
             else:
                 attributes = zarr_attributes(found)
                 names = getattr(found.metadata, "dimension_names", None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....chunked import InputError, OutcoreError
-from ....chunked.arrays import zarr_attributes
+from ....chunked.arrays import hdf5_attributes, zarr_attributes
 from ....chunked.errors import first_line
 from ...core import SavedInput
 from ._arrays import is_bfloat16, save_rows
@@ -72,6 +72,8 @@ def _attributes_of(array: Any) -> Mapping[str, Any]:
     """Those of an h5py dataset, a Zarr array, or any other that keeps them in `attrs`."""
     if is_from(array, "zarr", "Array"):
         return zarr_attributes(array)
+    if is_from(array, "h5py", "Dataset"):
+        return hdf5_attributes(array)
     attributes = getattr(array, "attrs", None)
     return attributes if isinstance(attributes, Mapping) else {}
 

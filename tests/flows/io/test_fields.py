@@ -137,6 +137,19 @@ def test_a_default_fill_in_h5pys_object(one, tmp_path):
         np.testing.assert_array_equal(flows.import_matrix(file["sst"], **one), [[1, NO]])
 
 
+@pytest.mark.parametrize(
+    ("fill", "meant"), [(None, 65535), (65535, NO)], ids=["h5py", "netCDF 4.5"]
+)
+def test_dimension_scales_alone_do_not_make_a_file_netcdf(fill, meant, one, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        counts = file.create_dataset("counts", data=np.uint16([[1, 65535]]), fillvalue=fill)
+        file.create_dataset("pixel", data=[0, 1]).make_scale()
+        counts.dims[1].attach_scale(file["pixel"])
+    with h5py.File(tmp_path / "a.h5") as file:
+        for data in (tmp_path / "a.h5/counts", file["counts"]):
+            np.testing.assert_array_equal(flows.import_matrix(data, **one), [[1, meant]])
+
+
 def test_a_dataset_after_a_user_block(one, tmp_path):
     with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
         file["x"] = np.eye(3)
