@@ -27,7 +27,7 @@ from ._panel import (
     RowWeights,
 )
 
-_THREAD_COLUMNS, _THREAD_VALUES = 64, 1 << 17  # the least that a thread is started to centre
+_THREAD_COLUMNS, _THREAD_VALUES = 64, 1 << 19  # the least that a thread is started to centre
 
 
 def centre(
@@ -147,6 +147,12 @@ def _compiled_offset(value: Any, shift: Any) -> Any:
     return of_integers if isinstance(value, numba.types.Integer) else of_floats
 
 
+@numba.njit(forceinline=True)
+def _row(values: np.ndarray, row: int) -> np.ndarray:
+    """A view of a row of some columns of an array. Typed as contiguous, its loops use SIMD."""
+    return np.ascontiguousarray(values[row])
+
+
 @numba.njit(nogil=True, cache=True)
 def _centre(
     piece: np.ndarray,
@@ -177,10 +183,11 @@ def _centre(
     for first in range(0, rows, 256):
         for row in range(first, min(rows, first + 256)):
             values, root = piece[row, left:], math.sqrt(weights[row]) if len(weights) else 1.0
+            deviations = _row(panel, row)
             for column in range(columns):
                 deviation = _offset(values[column], shifts[column]) - centred * sums[column]
                 deviation *= root
-                panel[row, column] = deviation
+                deviations[column] = deviation
                 short[column] += deviation * deviation
         for column in range(columns):
             added[column], short[column] = added[column] + short[column], 0
@@ -204,9 +211,11 @@ def _rescale(moments: np.ndarray, corr: bool, panel: np.ndarray) -> None:
         moments[SCALES, column], moments[RATIOS, column] = scale, scale / before if before else 0
         plain = 1 / scale if scale else 0.0
         moments[FACTORS, column] = plain / np.sqrt(square) if corr else plain
+    scales = _row(moments, SCALES)
     for row in range(len(panel)):
-        for column in range(panel.shape[1]):
-            panel[row, column] *= moments[SCALES, column]
+        values = _row(panel, row)
+        for column in range(len(values)):
+            values[column] *= scales[column]
 
 
 @numba.njit(nogil=True, cache=True)
