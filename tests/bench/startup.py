@@ -30,7 +30,7 @@ def run(bench):
         "bfs": (["bfs", graph, "--source", "30", *device], "reached 2,316"),
         "components": (["components", graph, *device], "components 24"),
         "color": (["color", graph, *device], "colors "),
-        "sort": (["sort", graph, *device], "rows 103,689"),
+        "sort": (["sort", graph, "--by", "1", *device], "rows 103,689"),
         "cov": (["cov", matrix, *device], "variables 50"),
         "info": (["info", graph], "kind: table"),
         "help": (["--help"], "pagerank"),
