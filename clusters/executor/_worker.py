@@ -14,11 +14,10 @@ from tornado.ioloop import PeriodicCallback
 
 from ..device import Cache, PinnedRings
 from ..exchange import HANDLER, Mailbox
-from ..memory import NCCL_HOST_BYTES, Budget, Buffers, frugal_allocators, return_freed_memory
+from ..memory import NCCL_HOST_BYTES, Budget, Buffers, allocators_for, return_freed_memory
 from ._workspace import Cancelled, Workspace
 
 _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
-_SMALL_BUDGET = 512 << 20  # below it, what the allocators keep to themselves would matter
 
 
 class WorkspacePlugin(WorkerPlugin):
@@ -82,8 +81,7 @@ class WorkspacePlugin(WorkerPlugin):
             rings = self._rings.lend(buffers.ring_bytes) if buffers.device == "gpu" else None
             if buffers.kept and not self._cache:
                 self._cache = Cache(buffers)
-            if budget.memory < _SMALL_BUDGET:
-                self._allocators.enter_context(frugal_allocators())
+            self._allocators.enter_context(allocators_for(budget))
             cache = self._cache if buffers.kept else None
             self._space = Workspace(buffers, partial(self.check, job), cache, rings)
             self.owner = job, stage, buffers

@@ -3,7 +3,7 @@
 It uses no other folder of `clusters`.
 """
 
-from ._allocators import frugal_allocators, return_freed_memory
+from ._allocators import allocators_for, return_freed_memory
 from ._budget import (
     ALIGNMENT,
     NCCL_HOST_BYTES,
@@ -35,10 +35,10 @@ __all__ = [
     "Ring",
     "Stage",
     "aligned",
+    "allocators_for",
     "attempt",
     "core_pools",
     "fit",
-    "frugal_allocators",
     "machine_name",
     "memory_pools",
     "parse_size",

@@ -3,40 +3,66 @@
 import ctypes
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
-_SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42  # Linux's prctl
+from ._budget import Budget
 
-_lock, _restoring = threading.RLock(), ExitStack()
-_users = 0  # several workers may share a process
+_SMALL_BUDGET = 512 << 20  # PyArrow's usual pool is quicker, but keeps tens of MiB to itself
+_SMALL_SHARE = 64 << 20  # for each thread, which may waste a dozen MiB of huge pages
+_SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42  # Linux's prctl
 
 
 @contextmanager
-def frugal_allocators() -> Iterator[None]:
-    """For a small budget: trade a little speed for the tens of MiB that PyArrow's pool would hold.
+def allocators_for(budget: Budget) -> Iterator[None]:
+    """Under a small budget, trade a little speed for what PyArrow's usual pool would hold.
 
     Its Parquet and JSON code uses that pool even when another is set, and the pool asks for huge
-    pages, of which each thread then has several that are mostly empty. So those are refused too.
+    pages, which stay mostly empty. So the smallest budgets do without those too.
     """
-    global _users
-    with _lock:
-        if not _users:
-            _restoring.callback(pa.set_memory_pool, pa.default_memory_pool())
-            pa.set_memory_pool(pa.system_memory_pool())
-            if sys.platform == "linux" and _prctl(_GET_THP_DISABLE, 0) == 0:
-                _restoring.callback(_prctl, _SET_THP_DISABLE, 0)
-                _prctl(_SET_THP_DISABLE, 1)
-        _users += 1
-    try:
+    with ExitStack() as settings:
+        if budget.memory < _SMALL_BUDGET:
+            settings.enter_context(_system_pool.applied())
+        if budget.memory < min(_SMALL_BUDGET, _SMALL_SHARE * budget.threads):
+            settings.enter_context(_small_pages.applied())
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _restoring.close()
+
+
+class _ProcessSetting:
+    """It holds until the last of the process's workers that want it is done."""
+
+    def __init__(self, apply: Callable[[ExitStack], None]) -> None:
+        self._apply, self._undo = apply, ExitStack()
+        self._lock, self._users = threading.RLock(), 0
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._apply(self._undo)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+
+@_ProcessSetting
+def _system_pool(undo: ExitStack) -> None:
+    undo.callback(pa.set_memory_pool, pa.default_memory_pool())
+    pa.set_memory_pool(pa.system_memory_pool())
+
+
+@_ProcessSetting
+def _small_pages(undo: ExitStack) -> None:
+    if sys.platform == "linux" and _prctl(_GET_THP_DISABLE, 0) == 0:
+        undo.callback(_prctl, _SET_THP_DISABLE, 0)
+        _prctl(_SET_THP_DISABLE, 1)
 
 
 def _prctl(option: int, value: int) -> int:

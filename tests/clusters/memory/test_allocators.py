@@ -8,13 +8,16 @@ import pytest
 
 OVERLAPPING = """
 import pyarrow as pa
-from outcore.clusters.memory import frugal_allocators
+from outcore.clusters.memory import Budget, allocators_for
 
 def settings():
     huge_pages = "THP_enabled:\\t1" in open("/proc/self/status").read()
     return pa.default_memory_pool().backend_name, huge_pages
 
-before, first, second = settings(), frugal_allocators(), frugal_allocators()
+before = settings()
+with allocators_for(Budget(1 << 30)):
+    assert settings() == before
+first, second = allocators_for(Budget(32 << 20)), allocators_for(Budget(32 << 20))
 first.__enter__(), second.__enter__()
 first.__exit__(None, None, None)
 assert settings() == ("system", False), settings()
