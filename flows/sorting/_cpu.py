@@ -14,6 +14,14 @@ from ._radix_cpu import radix_sort
 _FEW_TO_SORT, _FEW_TO_ORDER = 1 << 18, 1 << 15
 
 
+def start_numba() -> None:
+    """Load its runtime, which takes 40 MiB, even for a sort so small that NumPy will do it.
+
+    A budget is counted from the same flow on a tiny input, so that must have every fixed cost.
+    """
+    gather(none := np.empty(0, np.uint64), np.empty(0, np.uint32), none)
+
+
 def sort_values(
     values: np.ndarray, spare: np.ndarray, descending: bool, work: np.ndarray
 ) -> np.ndarray:

@@ -31,6 +31,7 @@ class SortKernels(Protocol):
 
 def sort_kernels(device: Device) -> SortKernels:
     if device == "cpu":
+        _cpu.start_numba()
         return _cpu
     from . import _gpu  # imports CuPy
 
