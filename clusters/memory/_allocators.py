@@ -1,6 +1,8 @@
 """Keeping the process's allocators from holding much more than a stage has asked them for."""
 
 import ctypes
+import os
+import platform
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +15,7 @@ from ._budget import Budget
 _SMALL_BUDGET = 512 << 20  # PyArrow's usual pool is quicker, but keeps tens of MiB to itself
 _SMALL_SHARE = 64 << 20  # for each thread, which may waste a dozen MiB of huge pages
 _SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42  # Linux's prctl
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's mallopt
 
 
 @contextmanager
@@ -20,13 +23,15 @@ def allocators_for(budget: Budget) -> Iterator[None]:
     """Under a small budget, trade a little speed for what PyArrow's usual pool would hold.
 
     Its Parquet and JSON code uses that pool even when another is set, and the pool asks for huge
-    pages, which stay mostly empty. So the smallest budgets do without those too.
+    pages, which stay mostly empty. So the smallest budgets do without those too, and without
+    what `malloc` keeps for each thread.
     """
     with ExitStack() as settings:
         if budget.memory < _SMALL_BUDGET:
             settings.enter_context(_system_pool.applied())
         if budget.memory < min(_SMALL_BUDGET, _SMALL_SHARE * budget.threads):
             settings.enter_context(_small_pages.applied())
+            settings.enter_context(_short_heaps.applied())
         yield
 
 
@@ -63,6 +68,24 @@ def _small_pages(undo: ExitStack) -> None:
     if sys.platform == "linux" and _prctl(_GET_THP_DISABLE, 0) == 0:
         undo.callback(_prctl, _SET_THP_DISABLE, 0)
         _prctl(_SET_THP_DISABLE, 1)
+
+
+@_ProcessSetting
+def _short_heaps(undo: ExitStack) -> None:
+    """glibc keeps up to 64 MiB at the end of each thread's heap, which `malloc_trim` cannot free.
+
+    Its limits cannot be read, so afterwards they are the ones that it rises to by itself.
+    """
+    chosen = "MALLOC_TRIM_THRESHOLD_" in os.environ  # as Dask does for the workers that it starts
+    if not chosen and platform.libc_ver()[0] == "glibc":
+        undo.callback(_set_malloc_limits, 32 << 20, 64 << 20)
+        _set_malloc_limits(1 << 20, 1 << 20)
+
+
+def _set_malloc_limits(largest_in_heap: int, most_kept: int) -> None:
+    library = ctypes.CDLL(None)
+    library.mallopt(_MMAP_THRESHOLD, largest_in_heap)
+    library.mallopt(_TRIM_THRESHOLD, most_kept)
 
 
 def _prctl(option: int, value: int) -> int:
