@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg.blas import ssyrk
 
 from outcore import clusters, flows
 from outcore.chunked.fs._files import files_under
@@ -50,7 +51,7 @@ def covariance(bench):
 
     def kernel():
         panel = bench.xp.random.default_rng(0).random((rows // 4, columns), "float32")
-        work = Tiles(bench.xp, panel).run if bench.device == "gpu" else lambda: panel.T @ panel
+        work = Tiles(bench.xp, panel).run if bench.device == "gpu" else lambda: ssyrk(1, panel.T)
         return 4 * on_device(bench, "a quarter's products", work)
 
     return Case(flows.cov, source.path, {}, lambda out: check(out / "values"), kernel)
