@@ -10,7 +10,7 @@ from weakref import ref
 
 import dask.config
 from distributed import Client
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 LEVEL = logging.ERROR  # the least that a cluster of ours prints
 

@@ -149,9 +149,7 @@ class Translation:
         # The readers of edges are all waiting for this, so their cores are free.
         with ThreadPoolExecutor(max(1, min(CPU_COUNT, len(by_code) >> 20))) as threads:
             for step in read, arrange:
-                list(
-                    threads.map(step, *zip(*spans(0, len(by_code), places.chunks[0]), strict=True))
-                )
+                list(threads.map(step, *zip(*spans(0, len(by_code), places.grain[0]), strict=True)))
         return by_code
 
     def apply(self, dictionary: int, codes: np.ndarray, out: np.ndarray) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from outcore import clusters, flows
 from outcore.chunked import InputError
