@@ -1,9 +1,9 @@
-"""Budgets, the buffers that a stage spends them on, and plans.
+"""Budgets, the buffers that a stage spends them on, plans, and the allocators that serve them.
 
 It uses no other folder of `clusters`.
 """
 
-from ._allocators import allocators_for, return_freed_memory
+from ._allocators import allocators_for, release_decoders_memory, return_freed_memory
 from ._budget import (
     ALIGNMENT,
     NCCL_HOST_BYTES,
@@ -21,6 +21,7 @@ from ._budget import (
 )
 from ._limits import ResourcePool, core_pools, machine_name, memory_pools
 from ._plan import Plan, Stage, shares, unit_count
+from ._process_setting import ProcessSetting
 
 __all__ = [
     "ALIGNMENT",
@@ -31,6 +32,7 @@ __all__ = [
     "CacheSpec",
     "Device",
     "Plan",
+    "ProcessSetting",
     "ResourcePool",
     "Ring",
     "Stage",
@@ -43,6 +45,7 @@ __all__ = [
     "memory_pools",
     "parse_size",
     "power_of_two_below",
+    "release_decoders_memory",
     "return_freed_memory",
     "shares",
     "unit_count",

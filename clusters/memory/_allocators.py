@@ -4,13 +4,13 @@ import ctypes
 import os
 import platform
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 
 from ._budget import Budget
+from ._process_setting import ProcessSetting
 
 _SMALL_BUDGET = 512 << 20  # PyArrow's usual pool is quicker, but keeps tens of MiB to itself
 _SMALL_SHARE = 64 << 20  # for each thread, which may waste a dozen MiB of huge pages
@@ -28,49 +28,27 @@ def allocators_for(budget: Budget) -> Iterator[None]:
     """
     with ExitStack() as settings:
         if budget.memory < _SMALL_BUDGET:
-            settings.enter_context(_system_pool.applied())
+            settings.enter_context(_system_pool())
         if budget.memory < min(_SMALL_BUDGET, _SMALL_SHARE * budget.threads):
-            settings.enter_context(_small_pages.applied())
-            settings.enter_context(_short_heaps.applied())
+            settings.enter_context(_small_pages())
+            settings.enter_context(_short_heaps())
         yield
 
 
-class _ProcessSetting:
-    """It holds until the last of the process's workers that want it is done."""
-
-    def __init__(self, apply: Callable[[ExitStack], None]) -> None:
-        self._apply, self._undo = apply, ExitStack()
-        self._lock, self._users = threading.RLock(), 0
-
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._apply(self._undo)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._undo.close()
-
-
-@_ProcessSetting
+@ProcessSetting
 def _system_pool(undo: ExitStack) -> None:
     undo.callback(pa.set_memory_pool, pa.default_memory_pool())
     pa.set_memory_pool(pa.system_memory_pool())
 
 
-@_ProcessSetting
+@ProcessSetting
 def _small_pages(undo: ExitStack) -> None:
     if sys.platform == "linux" and _prctl(_GET_THP_DISABLE, 0) == 0:
         undo.callback(_prctl, _SET_THP_DISABLE, 0)
         _prctl(_SET_THP_DISABLE, 1)
 
 
-@_ProcessSetting
+@ProcessSetting
 def _short_heaps(undo: ExitStack) -> None:
     """glibc keeps up to 64 MiB at the end of each thread's heap, which `malloc_trim` cannot free.
 
@@ -90,6 +68,16 @@ def _set_malloc_limits(largest_in_heap: int, most_kept: int) -> None:
 
 def _prctl(option: int, value: int) -> int:
     return ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def release_decoders_memory() -> None:
+    """PyArrow's readers use its usual pool even where a small budget has chosen the system's.
+
+    That pool keeps several MiB that it has freed, for each thread, until that thread asks.
+    """
+    small = pa.default_memory_pool().backend_name == "system"
+    if small and "mimalloc" in pa.supported_memory_backends():
+        pa.mimalloc_memory_pool().release_unused()
 
 
 def return_freed_memory() -> None:

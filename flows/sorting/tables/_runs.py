@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.columns import computed
+from ....clusters.memory import release_decoders_memory
 from ._blocks import HeldBlock, Run, first_key
 from ._cuts import BlockRows, find_cuts
 from ._gather import take_rows
@@ -58,16 +59,6 @@ def make_runs(
     ]
 
 
-def _release_decoders_memory() -> None:
-    """PyArrow's readers use its usual pool even where a small budget has chosen the system's.
-
-    That pool keeps several MiB that it has freed, for each thread, until that thread asks.
-    """
-    small = pa.default_memory_pool().backend_name == "system"
-    if small and "mimalloc" in pa.supported_memory_backends():
-        pa.mimalloc_memory_pool().release_unused()
-
-
 class _RunMaker:
     """What the threads share: the runs, the room to hold them, and the bound that a limit sets."""
 
@@ -84,7 +75,7 @@ class _RunMaker:
         try:
             if not self._failed:
                 self._add_piece(number, piece)
-                _release_decoders_memory()
+                release_decoders_memory()
         except _Stopped:
             return
         except BaseException:
@@ -111,7 +102,7 @@ class _RunMaker:
                 with piece.checkpoints.saving(_Reached(place, row, runs)):
                     pass
             rows = sum(map(len, batches))
-            _release_decoders_memory()
+            release_decoders_memory()
             self._add_run((number, made), self._sorted(batches, row))
             row, made = row + rows, made + 1
 
