@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...chunked import Graph, Matrix, Table
-from ...chunked.arrays import Source, checksum_of, spans, staging_bytes, write_npy
+from ...chunked.arrays import checksum_of, spans, staging_bytes, write_npy
 from ...chunked.columns import Categories, array_layout, to_array
-from ...chunked.formats import Written, in_order
+from ...chunked.formats import Written, in_order, read_ahead
 from ...chunked.formats.text import CsvStyle
 from ...chunked.fs import files_under, is_remote, replacing, sync
 from ...chunked.stores import Network, bands, matrix_source, table_columns
@@ -194,7 +194,7 @@ def _read(data: Matrix | Table, rows: range) -> pa.Table:
 def _write_npy(data: Matrix | Table | Graph, path: Path, nbytes: int, space: Workspace) -> Written:
     with replacing(path) as draft:
         if isinstance(data, Matrix):
-            values = _read_ahead(matrix_source(data), nbytes)
+            values = read_ahead([partial(bands, matrix_source(data))], 2, 2 * nbytes)
             write_npy(draft, data.shape, data.dtype, counted(values, data.rows, space))
         else:
             row, dtype = npy_layout(data)
@@ -206,16 +206,6 @@ def _write_npy(data: Matrix | Table | Graph, path: Path, nbytes: int, space: Wor
         if flushed:
             flushed.result()
         return Written(path, draft.stat().st_size, checksum)
-
-
-def _read_ahead(source: Source, nbytes: int) -> Iterator[np.ndarray]:
-    """A source's `bands`, each of which another thread reads while the one before is written."""
-    remaining = bands(source, nbytes)
-    with ThreadPoolExecutor(1, "outcore") as thread:
-        following = thread.submit(next, remaining, None)
-        while (band := following.result()) is not None:
-            following = thread.submit(next, remaining, None)
-            yield band
 
 
 def npy_layout(data: Table | Graph) -> tuple[tuple[int, ...], np.dtype]:
