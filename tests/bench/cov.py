@@ -1,4 +1,7 @@
-"""Covariance of float32, Zarr to Zarr, beside dask.array (with CuPy on Dask-CUDA, on a GPU)."""
+"""Covariance of float32, Zarr to Zarr, beside dask.array (with CuPy on Dask-CUDA, on a GPU).
+
+`--only outcore` leaves dask.array out.
+"""
 
 import json
 import os
@@ -28,6 +31,8 @@ def run(bench, compressed=False):
         options = {"device": bench.device, "progress": progress}
         ours, _ = timed("outcore", lambda: flows.cov(source.path, out, **options), out, runs=3)
     check(out / "values")
+    if not bench.wants("dask.array"):
+        return
 
     if not compressed:
         strip_checksums(source)

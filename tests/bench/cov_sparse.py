@@ -29,10 +29,11 @@ def run(bench):
     if bench.device == "cpu":
         peers = {"SciPy": with_scipy, "NumPy": with_numpy}
     seconds = {}
-    for name, peer in peers.items():
-        seconds[name], result = timed(name, peer(bench.folder / "cells.zarr", period))
+    for name in filter(bench.wants, peers):
+        seconds[name], result = timed(name, peers[name](bench.folder / "cells.zarr", period))
         check(result, 1e-3)
-    verdict(ours, min(seconds.values()), min(seconds, key=seconds.get))
+    if seconds:
+        verdict(ours, min(seconds.values()), min(seconds, key=seconds.get))
 
 
 def measure(bench, check, runs=3):
