@@ -10,7 +10,7 @@ from ._passthrough import carry
 from ._reader import ROW_NUMBERS, as_matrix, as_table, column_names, columns_named, data_columns
 from ._row_digests import Overlap, RowDigest, compare, hash_numbers, hash_texts
 from ._sparse_selection import Selection, select_entries
-from ._table_writer import TableTarget, UnitWriter
+from ._table_writer import Rows, TableTarget, UnitWriter
 from ._writer import (
     admit_writing,
     check_writable,
@@ -27,6 +27,7 @@ __all__ = [
     "Decoding",
     "Overlap",
     "RowDigest",
+    "Rows",
     "Selection",
     "TableTarget",
     "UnitWriter",

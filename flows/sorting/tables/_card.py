@@ -1,12 +1,13 @@
 """cuDF's share of a sort. Importing this imports `pylibcudf`.
 
-The card decodes pieces of Parquet and sorts them, so that only finished runs cross to the host. In
-the merge it sorts and encodes some ranges, while the cores do the others. Whatever turns out too
-large for its memory is left to the cores.
+A table that fits is decoded and sorted on the card, as a `CudfTable`. Of a larger one it decodes
+and sorts pieces, so that only finished runs cross to the host. Either way it encodes some ranges of
+the result, while the cores do the others. What turns out too large for its memory is left to them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 from threading import Semaphore
 from typing import Any
@@ -17,15 +18,21 @@ import pyarrow as pa
 from ....chunked.formats import Stream
 from ....chunked.formats.cudf_reader import Card, plc
 from ....chunked.formats.parquet import ParquetFormat
+from ...io import Rows
+from ._decoding import PieceDecoding
+from ._pieces import InputPiece
 from ._plan import CardPlan
 from ._recipe import Recipe
+
+_SAMPLE_ROWS = 4096  # enough to choose encodings by
+_ENCODER_COPIES = 6
 
 
 class CardSorter:
     """Several threads use the card at once, each in a lane."""
 
     def __init__(self, card: Card, recipe: Recipe, plan: CardPlan, pinned: np.ndarray) -> None:
-        self._card, self._recipe, self._plan = card, recipe, plan
+        self.card, self.recipe, self.plan = card, recipe, plan
         self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
         for staging in np.array_split(pinned, plan.decoders) if plan.decoders else ():
             self._stagings.put(staging)
@@ -33,48 +40,59 @@ class CardSorter:
 
     def sorted_batches(self, piece: Stream) -> Iterator[pa.RecordBatch]:
         """The piece's rows, each batch in order. It ends early if the card has no room for one."""
-        staging, schema = self._stagings.get(), piece.schema.remove_metadata()
+        schema = piece.schema.remove_metadata()
         try:
-            for table in self._card.tables(piece, self._plan.batch_bytes):
-                nbytes = sum(column.device_buffer_size() for column in table.columns())
-                if nbytes > self._plan.most_bytes:
+            for table in self.card.tables(piece, self.plan.batch_bytes):
+                if _bytes_of(table) > self.plan.most_bytes:
                     return
                 if table.num_rows():
-                    table = self._sorted(table, *self._keys_of(table, schema))
-                    batch = self._card.to_arrow(table, schema, staging)
+                    table = self.in_order(table, schema)
+                    batch = self.to_arrow(table, schema)
                     del table
                     yield batch
                     del batch
         except MemoryError:
             return
+
+    def in_order(self, table: Any, schema: pa.Schema) -> Any:
+        """Rows of the input, sorted."""
+        return self._sorted(table, *self._keys_of(table, schema))
+
+    def to_arrow(self, table: Any, schema: pa.Schema) -> pa.RecordBatch:
+        staging = self._stagings.get()
+        try:
+            return self.card.to_arrow(table, schema, staging)
         finally:
             self._stagings.put(staging)
 
     def take_encoder(self) -> int:
-        """Take a lane until `encoded` is called. Returns its ranges, or 0 if none is free."""
-        return self._plan.ranges if self._encoders.acquire(blocking=False) else 0
+        """Take a lane until `free_encoder`. Returns its ranges, or 0 if none is free."""
+        return self.plan.ranges if self._encoders.acquire(blocking=False) else 0
+
+    def free_encoder(self) -> None:
+        self._encoders.release()
 
     def encoded(self, slices: Sequence[pa.RecordBatch], format: ParquetFormat) -> pa.Buffer | None:
         """Slices of runs in order, as a Parquet file. None if the card has no room for them."""
         try:
             *columns, keys = pa.concat_batches(slices).columns
             columns.append(keys.view(pa.string()))  # cuDF compares text as bytes, and has no binary
-            *columns, keys = self._card.from_arrow(
+            *columns, keys = self.card.from_arrow(
                 pa.record_batch(columns, slices[0].schema.names)
             ).columns()
             table = self._sorted(plc.Table(columns), [keys], [False])
             del columns, keys
             sample = pa.Table.from_batches(slices).drop_columns(slices[0].schema.names[-1])
-            return self._card.to_parquet(table, format, _first_rows(sample))
+            return self.card.to_parquet(table, format, sample[:_SAMPLE_ROWS].combine_chunks())
         except MemoryError:
             return None
         finally:
-            self._encoders.release()
+            self.free_encoder()
 
     def _keys_of(self, table: Any, schema: pa.Schema) -> tuple[list[Any], list[bool]]:
         """cuDF takes NaN for the largest number, and here it goes last in either direction."""
-        columns, directions, card = [], [], self._card
-        for key in self._recipe.keys:
+        columns, directions, card = [], [], self.card
+        for key in self.recipe.keys:
             column = table.columns()[schema.get_field_index(key.name)]
             if pa.types.is_floating(schema.field(key.name).type):
                 tests = plc.unary.is_null, plc.unary.is_nan
@@ -86,7 +104,7 @@ class CardSorter:
 
     def _sorted(self, table: Any, keys: list[Any], descending: list[bool]) -> Any:
         """Nulls go last, which for a key that descends is to be the smallest."""
-        order, nulls, card = plc.types.Order, plc.types.NullOrder, self._card
+        order, nulls, card = plc.types.Order, plc.types.NullOrder, self.card
         table = plc.sorting.stable_sort_by_key(
             table,
             plc.Table(keys),
@@ -99,9 +117,83 @@ class CardSorter:
         return table
 
 
-def _first_rows(table: pa.Table) -> pa.Table:
-    """Enough to choose encodings by, in one chunk."""
-    return table[:4096].combine_chunks()
+class CudfTable:
+    """A `ResidentTable` that cuDF has decoded."""
+
+    def __init__(self, sorter: CardSorter, range_bytes: int) -> None:
+        self._sorter, self._card, self._range_bytes = sorter, sorter.card, range_bytes
+        self._pieces: dict[int, list[Any]] = {}
+        self._schema = pa.schema([])  # of the input
+
+    def add(self, decoding: PieceDecoding, number: int, piece: InputPiece) -> None:
+        self._schema, tables = piece.stream.schema.remove_metadata(), []
+        for table in self._card.tables(piece.stream, self._sorter.plan.batch_bytes):
+            decoding.count(table.num_rows(), _bytes_of(table))
+            tables.append(table)
+        self._pieces[number] = tables
+
+    def sort(self) -> int:
+        tables = [table for number in sorted(self._pieces) for table in self._pieces.pop(number)]
+        if not tables:
+            raise MemoryError("cuDF has no table without rows to join")
+        try:
+            table = self._joined(tables)
+            del tables
+            table = self._sorter.in_order(table, self._schema)
+        except OverflowError:  # it counts rows, and the members of lists, in 31 bits
+            raise MemoryError("too many values for one column") from None
+        self._schema = pa.schema(map(self._schema.field, self._sorter.recipe.schema.names))
+        self._table = plc.Table(table.columns()[: len(self._schema)])  # any other keys come last
+        return table.num_rows()
+
+    def ranges(self, format: ParquetFormat | None) -> Iterator[tuple[int, Callable[[], Rows]]]:
+        rows, nbytes, start = self._table.num_rows(), _bytes_of(self._table), 0
+        usual, plan = max(1, rows * self._range_bytes // max(1, nbytes)), self._sorter.plan
+        # The ranges that wait for their turn must find room, whatever the encoders have taken.
+        encoding = _ENCODER_COPIES * plan.encoders * plan.ranges * self._range_bytes
+        format = format if 2 * nbytes + encoding <= plan.pool_bytes else None
+        while start < rows:
+            count = self._sorter.take_encoder() if format else 0
+            table = self._rows_from(start, min(max(1, count) * usual, rows - start), max(1, count))
+            start += table.num_rows()
+            if format and count:
+                yield start, partial(self._encoded, table, format)
+            else:
+                yield start, partial(self._batch, table)
+            del table
+
+    def _rows_from(self, start: int, rows: int, ranges: int) -> Any:
+        """A copy of so many rows, or of fewer if they are far larger than so many ranges."""
+        while True:
+            table = self._copy(self._table, start, start + rows)
+            if rows == 1 or _bytes_of(table) <= 3 * ranges * self._range_bytes // 2:
+                return table
+            rows = min(rows - 1, max(1, rows * ranges * self._range_bytes // _bytes_of(table)))
+            del table
+
+    def _batch(self, table: Any) -> pa.RecordBatch:
+        return self._sorter.recipe.restored(self._sorter.to_arrow(table, self._schema).columns)
+
+    def _encoded(self, table: Any, format: ParquetFormat) -> Rows:
+        try:
+            sample = self._batch(self._copy(table, 0, min(_SAMPLE_ROWS, table.num_rows())))
+            return self._card.to_parquet(table, format, pa.table(sample))
+        except MemoryError:
+            return self._batch(table)
+        finally:
+            self._sorter.free_encoder()
+
+    def _copy(self, table: Any, start: int, stop: int) -> Any:
+        return self._joined(plc.copying.slice(table, [start, stop], self._card.stream))
+
+    def _joined(self, tables: list[Any]) -> Any:
+        table = plc.concatenate.concatenate(tables, self._card.stream, self._card.memory)
+        self._card.stream.synchronize()
+        return table
+
+
+def _bytes_of(table: Any) -> int:
+    return sum(column.device_buffer_size() for column in table.columns())
 
 
 @contextmanager

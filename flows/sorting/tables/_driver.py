@@ -23,6 +23,7 @@ from ._plan import TableSize, TableSortPlan, plan_table_sort
 from ._recipe import ROW_BYTES, Recipe
 from ._request import STORED, Request, SortOutcome
 from ._store import StoreOutput
+from ._types import is_flat
 from ._units import MergedShare, Units
 
 T = TypeVar("T")
@@ -75,6 +76,9 @@ class TableSort:
             and self._context.format in (".parquet", PARTS)
             and exact_on_card(self.schema),
             group_bytes=data.indivisible_bytes,
+            rows=extent.rows,
+            keeps_rows=not request.drops_rows,
+            is_flat=all(map(is_flat, self.schema.types)),
         )
         return plan_table_sort(size, budget)
 

@@ -32,7 +32,7 @@ def key_kernels(device: Device) -> KeyKernels:
 
 def work_bytes(rows: int, key_bytes: int) -> int:
     """The keys and their offsets, and two each of a word and a position for a row."""
-    return key_bytes + 28 * rows + 8 * ALIGNMENT
+    return key_bytes + 32 * rows + 8 * ALIGNMENT
 
 
 def order_rows(arrays: Sequence[pa.Array], descending: Sequence[bool]) -> np.ndarray:

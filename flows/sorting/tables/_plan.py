@@ -1,11 +1,11 @@
 """How a table's sort spends a worker's memory: on its threads, on held runs, and on the merge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ....chunked.arrays import ceil_div
-from ....clusters.memory import Budget, Buffer, Buffers, Stage, unit_count
+from ....clusters.memory import Budget, Buffer, Buffers, Stage, power_of_two_below, unit_count
 from ...core import Encoding, plan_encoding
 from ._kernels import work_bytes
 
@@ -26,6 +26,11 @@ _DECODERS, _ENCODERS = 16, 6
 _RANGES_ON_CARD = 3  # in about the time that a core takes for one
 _STAGING_BYTES, _LEAST_POOL = 4 << 20, 64 << 20
 
+_SEGMENT_BYTES = 8 << 20  # of a resident table, in one copy to the card
+_SORTING_BYTES = 48  # for each of its rows
+_RESIDENT_COPIES = 3  # of cuDF's: the pieces, those joined, and room between them
+_MOST_COLUMNS = 4096  # beyond that, a segment holds too few rows
+
 
 @dataclass(frozen=True)
 class TableSize:
@@ -42,6 +47,9 @@ class TableSize:
     card_decodes: bool = False  # whether cuDF may
     card_encodes: bool = False
     group_bytes: int = 0  # the most that cuDF would decode at once
+    rows: int = 0
+    keeps_rows: bool = False  # whether the result has them all
+    is_flat: bool = False  # whether no column is nested
 
     @property
     def plenty(self) -> int:
@@ -77,6 +85,8 @@ class TableSortPlan:
     memory: int  # the budget
     encoding: Encoding
     card: CardPlan | None
+    resident: bool  # whether to try first to sort it all on the card
+    segment_bytes: int  # of such a table, without cuDF
     survey: Stage
     surveys: bool  # whether it is sure to run
     first: Stage  # the only one, if there is no `merge`
@@ -105,17 +115,24 @@ class _Merging(NamedTuple):
 
 def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     """A short sort on one worker is one task, whose runs need not leave its memory."""
-    uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
-    pinned = min(_DECODERS * _STAGING_BYTES, budget.host_room // 32) if uses_cudf else 0
-    room = budget.host_room - pinned - (64 << 10)
     # A unit takes about as long with any number of threads.
     units = unit_count(2 * size.read // max(2, budget.threads), budget.on_cpu())
-    alone = units == 1 or size.read <= min(room // 8, _FAIR_BYTES)
-    one_task = alone and (size.limited or size.keyed <= 4 * room)
+    alone = units == 1 or size.read <= min(budget.host_room // 8, _FAIR_BYTES)
+    threads = max(1, min(budget.threads, size.read >> 20))
+    resident, segment = _resident_form(size, budget) if alone else None, 0
+    if resident == "segments":
+        size = replace(size, card_decodes=False, card_encodes=False)
+        segment = min(_SEGMENT_BYTES, size.plenty, budget.host_room // (16 * threads))
+        segment = power_of_two_below(segment)
+    uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
+    pinned = threads * segment
+    if uses_cudf:
+        pinned = min(_DECODERS * _STAGING_BYTES, budget.host_room // 32)
+    room = budget.host_room - pinned - (64 << 10)
+    one_task = alone and (size.limited or bool(resident) or size.keyed <= 4 * room)
 
     held = 0
     if one_task or size.limited:
-        threads = max(1, min(budget.threads, size.read >> 20))
         each = min(_SPARE_BYTES, 16 * ceil_div(size.plenty, threads))
         spare = room - threads * (size.overhead + each)
         least = (room - size.overhead) // 4 if size.limited else 0
@@ -131,15 +148,22 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     if budget.device == "gpu":
         most = max(making.run_bytes, merging.range_bytes)
         work = min(work_bytes(most // 24, most), budget.device_room // 4)
+        if resident == "segments":
+            blocks = merging.encoding.threads * (merging.encoding.batch_bytes + 2 * segment)
+            ample = size.plenty + 2 * _SORTING_BYTES * size.rows + blocks
+            work = min(max(work, ample), budget.device_room - (1 << 10))
         arrays = (Buffer("work", (work,), "uint8"),)
         if uses_cudf:
             on_device = budget.device_room - work - (1 << 10)
             card, on_host = _plan_card(size, room, for_card, on_device, making, merging)
             working = max(working, on_host)
+            if card and resident:
+                ample = card.pool_bytes + (_RESIDENT_COPIES + 1) * size.read
+                card = card._replace(pool_bytes=min(ample, on_device))
     buffers = Buffers(
         budget.device,
         arrays=arrays,
-        pinned=pinned if card else 0,
+        pinned=pinned if card or segment else 0,
         loose=held + working + (60 << 10),
         loose_on_device=card.pool_bytes if card else 0,
     )
@@ -147,7 +171,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
         return None
 
     if one_task:
-        stored = 0 if size.limited else max(0, size.keyed - held)
+        stored = 0 if size.limited or resident else max(0, size.keyed - held)
         first, merge = Stage("sort", 1, buffers, size.read + stored, stored + size.written), None
     else:
         first = Stage("sort runs", units, buffers, size.read, size.keyed)
@@ -165,11 +189,24 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
         memory=budget.memory,
         encoding=merging.encoding,
         card=card,
+        resident=bool(segment or (resident and card and card.decoders)),
+        segment_bytes=segment,
         survey=Stage("read keys", 1, Buffers(loose=making.memory)),
         surveys=size.surveys,
         first=first,
         merge=merge,
     )
+
+
+def _resident_form(size: TableSize, budget: Budget) -> Literal["cudf", "segments"] | None:
+    """How the card is likely to hold the whole table, if it is."""
+    if budget.device == "cpu" or not size.keeps_rows or size.read < _SMALL_BYTES:
+        return None
+    room = 3 * budget.device_room // 4
+    if size.card_decodes and _RESIDENT_COPIES * size.read + _LEAST_POOL <= room:
+        return "cudf"
+    fits = size.keyed + _SORTING_BYTES * size.rows <= room
+    return "segments" if fits and size.is_flat and size.columns <= _MOST_COLUMNS else None
 
 
 def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:

@@ -89,6 +89,10 @@ class Recipe:
             columns = slices[0].columns[: len(self.schema)]
         else:
             columns = self._taken(pa.concat_batches(slices), order_keys, len(self.schema))
+        return self.restored(columns)
+
+    def restored(self, columns: Sequence[pa.Array]) -> pa.RecordBatch:
+        """The result's columns, from the types in which they have travelled."""
         columns = [
             from_carried(column, each.type, self.categories.get(each.name))
             for column, each in zip(columns, self.schema, strict=True)

@@ -2,8 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +11,9 @@ from ....chunked.columns import computed
 from ....clusters.memory import release_decoders_memory
 from ._blocks import HeldBlock, Run, first_key
 from ._cuts import BlockRows, find_cuts
+from ._decoding import PieceDecoding
 from ._gather import take_rows
-from ._pieces import InputPiece, starting_again
+from ._pieces import InputPiece
 from ._recipe import Scale, carried
 from ._sorter import BatchSorter
 
@@ -27,10 +26,6 @@ class _Reached(NamedTuple):
     runs: list[Run]
 
 
-class _Stopped(Exception):
-    """Another thread has failed."""
-
-
 def make_runs(
     sorter: BatchSorter, pieces: Sequence[InputPiece], keep: bool, part: float = 1
 ) -> list[Run]:
@@ -38,18 +33,10 @@ def make_runs(
 
     This is that `part` of the task's work.
     """
-    maker = _RunMaker(sorter, part / max(1, sum(piece.stream.nbytes for piece in pieces)))
+    decoding = PieceDecoding(pieces, sorter.space, part)
+    maker = _RunMaker(sorter, decoding)
     decoders = sorter.plan.card.decoders if sorter.card and sorter.plan.card else 0
-    threads = max(1, min(decoders or sorter.plan.threads, len(pieces)))
-    if not decoders and sorter.plan.threads >= 2 * threads:  # the idle ones help to decode
-        each = sorter.plan.threads // threads
-        pieces = [piece._replace(stream=replace(piece.stream, threads=each)) for piece in pieces]
-    with starting_again():
-        if threads == 1:  # a new thread would keep memory of its own
-            list(map(maker.add_piece, range(len(pieces)), pieces))
-        else:
-            with ThreadPoolExecutor(threads, "outcore") as pool:
-                list(pool.map(maker.add_piece, range(len(pieces)), pieces))
+    decoding.run(maker.add_piece, decoders or sorter.plan.threads, on_card=decoders > 0)
     runs = [run for _, run in sorted(maker.runs.items()) if run]
     if keep:
         pa.system_memory_pool().release_unused()  # as between stages: the merge has other threads
@@ -62,27 +49,15 @@ def make_runs(
 class _RunMaker:
     """What the threads share: the runs, the room to hold them, and the bound that a limit sets."""
 
-    def __init__(self, sorter: BatchSorter, fraction_per_byte: float) -> None:
+    def __init__(self, sorter: BatchSorter, decoding: PieceDecoding) -> None:
         self._sorter, self._recipe, self._plan = sorter, sorter.recipe, sorter.plan
         self._scale = Scale(sorter.recipe.keyed_schema)
-        self._lock, self._failed = threading.Lock(), False
-        self._fraction_per_byte, self._decoded, self._rows = fraction_per_byte, 0, 0
+        self._lock, self._decoding = threading.Lock(), decoding
         self._held = 0  # bytes
         self._bound: bytes | None = None  # no row that is past it is within the limit
         self.runs: dict[tuple[int, int], Run] = {}  # by piece, and by their order in it
 
     def add_piece(self, number: int, piece: InputPiece) -> None:
-        try:
-            if not self._failed:
-                self._add_piece(number, piece)
-                release_decoders_memory()
-        except _Stopped:
-            return
-        except BaseException:
-            self._failed = True
-            raise
-
-    def _add_piece(self, number: int, piece: InputPiece) -> None:
         saved = piece.checkpoints and piece.checkpoints.latest()
         mark, row, earlier = saved.state if saved else (None, piece.first_row, [])
         with self._lock:
@@ -129,13 +104,7 @@ class _RunMaker:
             yield start, batches
 
     def _count(self, batch: pa.RecordBatch) -> None:
-        if self._failed:
-            raise _Stopped
-        nbytes, space = batch.get_total_buffer_size(), self._sorter.space
-        with self._lock:
-            self._decoded, self._rows = self._decoded + nbytes, self._rows + len(batch)
-            space.gauges.count("read", nbytes)
-            space.progress(self._decoded * self._fraction_per_byte, f"{self._rows:,} rows")
+        self._decoding.count(len(batch), batch.get_total_buffer_size())
 
     def _sorted(self, batches: list[pa.RecordBatch], row: int) -> pa.RecordBatch:
         """This empties the list, so that the batches are freed."""

@@ -7,6 +7,7 @@ encodings, which PyArrow cannot gather.
 import pyarrow as pa
 
 from ....chunked.columns import Categories, computed, restored, with_leaves
+from ._gather import has_bytes
 
 
 def carried_type(kind: pa.DataType) -> pa.DataType:
@@ -19,6 +20,15 @@ def _carried_leaf(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether a column travels as one array of values, or as text."""
+    kind = carried_type(kind)
+    if pa.types.is_fixed_size_binary(kind):
+        return kind.byte_width > 0
+    is_fixed = pa.types.is_primitive(kind) and kind != pa.null()
+    return is_fixed or pa.types.is_decimal(kind) or has_bytes(kind)
 
 
 def to_carried(array: pa.Array, kind: pa.DataType) -> pa.Array:

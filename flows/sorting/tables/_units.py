@@ -1,14 +1,16 @@
 """The tasks of a table's sort, and the outputs that the last ones write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
+from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ....chunked.formats import in_order
 from ....chunked.fs import remove
 from ....clusters.executor import Workspace
 from ._blocks import Run, paths_of
@@ -17,6 +19,7 @@ from ._merge import groups_to_merge, merge_into_run, ranges_of, result_batches
 from ._pieces import InputPiece
 from ._plan import TableSortPlan
 from ._recipe import Recipe
+from ._resident import ResidentTable, sorted_on_card
 from ._runs import make_runs
 from ._sorter import BatchSorter
 from ._store import StoreOutput
@@ -44,6 +47,8 @@ class Units:
     def sort_whole(self, pieces: Sequence[InputPiece], output: Any, space: Workspace) -> WholeSort:
         sorter = self._sorter(space)
         with sorter.with_cudf():
+            if resident := sorted_on_card(sorter, pieces):
+                return WholeSort(_write_resident(sorter, *resident, output), 1, 0)
             runs = make_runs(sorter, pieces, keep=True, part=0.5)
             made, merges = len(runs), int(len(runs) > 1)
             while len(groups := groups_to_merge(runs, self.plan)) > 1:
@@ -72,6 +77,23 @@ class Units:
 
     def _sorter(self, space: Workspace) -> BatchSorter:
         return BatchSorter(self.recipe, self.plan, self.folder, space)
+
+
+def _write_resident(
+    sorter: BatchSorter, table: ResidentTable, rows: int, output: Any
+) -> MergedShare:
+    def ranges(format: Any = None) -> Iterator[Callable[[], Any]]:
+        for stop, make in table.ranges(format):
+            yield make
+            sorter.space.progress(0.5 + 0.5 * stop / rows)
+
+    if isinstance(output, StoreOutput):
+        batches = in_order(call, ranges(), sorter.plan.encoding.threads)
+        return MergedShare(output.write(batches, None, True), rows)
+    with output.writer(0, sorter.plan.encoding, sorter.space) as writer:
+        for make in ranges(output.format if output.takes_parquet else None):
+            writer.write_later(make)
+    return MergedShare(writer.written, rows)
 
 
 def _write(

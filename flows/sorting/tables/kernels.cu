@@ -9,17 +9,17 @@ typedef unsigned char Byte;
 
 constexpr int THREADS = 256, MERGED = 8, TILE = THREADS * MERGED;  // MERGED rows for a thread
 
-#define KEYS Index count, const int *offsets, const Byte *data, int *shared
+#define KEYS Index count, const Index *starts, const Index *ends, const Byte *data, int *shared
 
 struct Keys {
-    const int* offsets;
+    const Index *starts, *ends;
     const Byte* data;
     int shared;
 
-    __device__ int length(unsigned row) const { return offsets[row + 1] - offsets[row]; }
+    __device__ int length(unsigned row) const { return ends[row] - starts[row]; }
 
     __device__ int same_up_to(unsigned one, unsigned other, int same, int most) const {
-        const Byte *these = data + offsets[one], *those = data + offsets[other];
+        const Byte *these = data + starts[one], *those = data + starts[other];
         while (same < most && these[same] == those[same]) same++;
         return same;
     }
@@ -27,7 +27,7 @@ struct Keys {
     __device__ Word word(unsigned row) const {
         Word bytes = 0;
         for (int byte = 0; byte < min(8, length(row) - shared); byte++)
-            bytes |= Word(data[offsets[row] + shared + byte]) << (56 - 8 * byte);
+            bytes |= Word(data[starts[row] + shared + byte]) << (56 - 8 * byte);
         return bytes;
     }
 
@@ -35,7 +35,7 @@ struct Keys {
     __device__ bool is_before(unsigned one, unsigned other) const {
         const int shorter = min(length(one), length(other));
         const int same = same_up_to(one, other, shared + 8, shorter);
-        return same < shorter && data[offsets[one] + same] < data[offsets[other] + same];
+        return same < shorter && data[starts[one] + same] < data[starts[other] + same];
     }
 };
 
@@ -69,7 +69,7 @@ __device__ void merge_part(const Keys& keys, int count, int width, int start, in
 extern "C" __global__ void shared_bytes(KEYS) {
     const Index row = Index(blockIdx.x) * THREADS + threadIdx.x;
     if (row >= count) return;
-    const Keys keys{offsets, data, *shared};
+    const Keys keys{starts, ends, data, *shared};
     const int most = min(keys.shared, min(keys.length(0), keys.length(row)));
     const int same = keys.same_up_to(0, row, 0, most);
     if (same < keys.shared) atomicMin(shared, same);
@@ -79,7 +79,7 @@ extern "C" __global__ void shared_bytes(KEYS) {
 extern "C" __global__ void sort_tiles(KEYS, Word* words_out, unsigned* rows_out) {
     __shared__ Word words[2][TILE];
     __shared__ unsigned rows[2][TILE];
-    const Keys keys{offsets, data, *shared};
+    const Keys keys{starts, ends, data, *shared};
     const int first = blockIdx.x * TILE, size = min(Index(TILE), count - first);
     for (int place = threadIdx.x; place < size; place += THREADS) {
         words[0][place] = keys.word(first + place);
@@ -104,6 +104,6 @@ extern "C" __global__ void merge_pairs(KEYS, Index width, const Word* words, con
                                        Word* words_out, unsigned* rows_out) {
     const Index start = (Index(blockIdx.x) * THREADS + threadIdx.x) * MERGED;
     if (start < count)
-        merge_part({offsets, data, *shared}, count, width, start, MERGED, words, rows, words_out,
-                   rows_out);
+        merge_part({starts, ends, data, *shared}, count, width, start, MERGED, words, rows,
+                   words_out, rows_out);
 }
