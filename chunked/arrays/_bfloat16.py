@@ -46,8 +46,12 @@ def open_zarr(path: Path) -> Any:
                 "fill_value": _bits(metadata["fill_value"] or 0),
                 "attributes": metadata.get("attributes", {}) | {BFLOAT16: True},
             }
-            return zarr.Array.from_dict(StorePath(store), metadata)
-    return zarr.open(store, mode="r")
+            node = zarr.Array.from_dict(StorePath(store), metadata)
+            break
+    else:
+        node = zarr.open(store, mode="r")
+    store.expect_chunks_of(node)
+    return node
 
 
 def _bits(fill: str | float) -> int:

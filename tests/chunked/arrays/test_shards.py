@@ -131,6 +131,36 @@ def test_a_cut_shard_is_not_the_fill_value_to_zarr_python(location, shape, tmp_p
             read_all(source)
 
 
+@pytest.mark.parametrize("codecs", ["raw", "blosc"])
+@pytest.mark.parametrize("inner", ["start", "end", None])
+@pytest.mark.parametrize("outer", ["start", "end"])
+def test_no_cut_of_a_nested_shard_is_read(codecs, inner, outer, tmp_path):
+    values, codecs = np.arange(1, 9, dtype="int8").reshape(4, 1, 2), CODECS[codecs]
+    if inner:
+        codecs = [ShardingCodec(chunk_shape=(1, 1, 2), codecs=codecs, index_location=inner)]
+    codec = ShardingCodec(chunk_shape=(2, 1, 2), codecs=codecs, index_location=outer)
+    plain_zarr(tmp_path, values, values.shape, serializer=codec, compressors=None)
+    source, shard = Node.at(tmp_path).source(), tmp_path / "c/0/0/0"
+    np.testing.assert_array_equal(read_all(source), values.reshape(4, 2))
+    content = shard.read_bytes()
+    for length in range(len(content)):
+        shard.write_bytes(content[:length])
+        for row in (0, 3):  # the whole shard, and a part of it
+            with pytest.raises(OutcoreError):
+                source.read(np.empty((4 - row, 2), "int8"), row)
+
+
+def test_zeros_in_the_place_of_an_index_are_not_the_fill_value(tmp_path):
+    values = np.zeros((4, 2, 2), "int64")
+    codec = ShardingCodec(chunk_shape=(2, 2, 2), index_codecs=[BytesCodec()])
+    plain_zarr(tmp_path, values, values.shape, serializer=codec, compressors=None, fill_value=7)
+    shard = tmp_path / "c/0/0/0"
+    shard.write_bytes(shard.read_bytes()[: values.nbytes])
+    for rows in (1, 4):
+        with pytest.raises(OutcoreError, match="ends early"):
+            Node.at(tmp_path).source().read(np.empty((rows, 4), "int64"), 0)
+
+
 @pytest.mark.parametrize("codecs", ["checked", "zstd checked"])
 @pytest.mark.parametrize(("place", "fault"), [(30, "0 fails its"), (-10, "index that fails its")])
 def test_a_flipped_bit_is_found(codecs, place, fault, tmp_path):

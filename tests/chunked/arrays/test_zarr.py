@@ -13,11 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
-from outcore.chunked import InputError, StoreError
+from outcore.chunked import InputError, OutcoreError, StoreError
 from outcore.chunked.arrays._append import Appender
 from outcore.chunked.arrays._foreign_zarr import LibraryArray, open_plain
 from outcore.chunked.arrays._sources import read_all
 from outcore.chunked.arrays._zarr import ChunkedArray, overlaps
+from outcore.chunked.formats.groups._nodes import Node
 from tests.support import plain_zarr
 
 VALUES = np.random.default_rng(0).integers(-99, 99, (53, 29)).astype("int32")
@@ -52,6 +53,20 @@ def ours(path, values, chunks):
         array.write(part, i * array.grain[0], j * array.grain[1])
     array.write_metadata()
     return ChunkedArray.open(path)
+
+
+@pytest.mark.parametrize("layout", ["blosc", "v2 blosc"])
+@pytest.mark.parametrize("shape", [(4, 4), (4, 2, 2)])
+def test_a_cut_blosc_chunk_is_refused(layout, shape, tmp_path):
+    values = np.arange(1, 17, dtype="int8")  # so few that Blosc stores them as they are
+    source = Node.at(plain_zarr(tmp_path, values.reshape(shape), shape, **DIRECT[layout])).source()
+    np.testing.assert_array_equal(read_all(source).ravel(), values)
+    (chunk,) = (each for each in tmp_path.rglob("*0") if each.is_file())
+    content = chunk.read_bytes()
+    for length in range(len(content)):
+        chunk.write_bytes(content[:length])
+        with pytest.raises(OutcoreError):
+            read_all(source)
 
 
 @pytest.mark.parametrize("layout", [*DIRECT, *BY_LIBRARY])
