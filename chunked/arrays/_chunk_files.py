@@ -11,6 +11,7 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import StoreError, first_line
 from ..fs import open_raw
+from ._declared_sizes import blosc_bytes, zstd_bytes
 from ._raw import as_bytes, read_exactly, staging_bytes
 from ._sources import spans
 
@@ -110,10 +111,11 @@ def decode(stored: memoryview, compressor: str | None, checksum: bool, out: np.n
     packed = without_checksum(stored) if checksum else stored
     if not compressor:
         out[:] = packed
-    elif declared_bytes(compressor, packed) in (None, len(out)):
-        decompress(compressor, packed, out)
-    else:
+        return
+    declared = zstd_bytes(packed, len(out)) if compressor == "zstd" else blosc_bytes(packed)
+    if declared not in (None, len(out)):
         raise Unsound("cannot be decompressed (it has the wrong size)")
+    decompress(compressor, packed, out)
 
 
 def without_checksum(stored: memoryview) -> memoryview:
@@ -129,20 +131,3 @@ def decompress(compressor: str, packed: memoryview, out: np.ndarray) -> None:
         (Zstd() if compressor == "zstd" else Blosc()).decode(packed, out)
     except (RuntimeError, ValueError) as error:
         raise Unsound(f"cannot be decompressed ({first_line(error)})") from None
-
-
-def declared_bytes(compressor: str, packed: memoryview) -> int | None:
-    """The size that a compressed chunk's header claims. numcodecs accepts one that is too small."""
-    if len(packed) < (16 if compressor == "blosc" else 6):
-        return 0
-    if compressor == "blosc":
-        whole = int.from_bytes(packed[12:16], "little") <= len(packed)
-        return int.from_bytes(packed[4:8], "little") if whole else 0
-    flags = packed[4]  # RFC 8878's frame header descriptor
-    single_segment = flags >> 5 & 1
-    start = 6 - single_segment + (0, 1, 2, 4)[flags & 3]
-    length = (single_segment, 2, 4, 8)[flags >> 6]
-    size = int.from_bytes(packed[start : start + length], "little")
-    if length == 2:  # Zstandard stores a two-byte size less 256
-        size += 256
-    return size if length else None

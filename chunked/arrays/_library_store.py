@@ -13,7 +13,7 @@ from zarr.core.buffer import Buffer, BufferPrototype, cpu
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from ..fs import is_remote
-from ._chunk_files import declared_bytes
+from ._declared_sizes import blosc_bytes
 
 
 class _WholeFile(cpu.Buffer):
@@ -51,7 +51,7 @@ class _WholeReads(WrapperStore[Store]):
             raise _ends_early(key)
         if byte_range is not None:
             return found
-        if self._blosc and not declared_bytes("blosc", found.as_numpy_array().data):
+        if self._blosc and not blosc_bytes(found.as_numpy_array().data):
             raise _ends_early(key)
         whole = _WholeFile(found.as_array_like())
         whole.key = key

@@ -14,7 +14,8 @@ from io import RawIOBase
 import numpy as np
 
 from ..fs import open_raw
-from ._chunk_files import Unsound, damaged, declared_bytes, decode, decompress, without_checksum
+from ._chunk_files import Unsound, damaged, decode, decompress, without_checksum
+from ._declared_sizes import zstd_bytes
 from ._raw import as_bytes, pooled, read_exactly, read_rectangle, staging_bytes
 from ._sources import as_2d, ceil_div
 from ._zarr import ChunkedArray, Index, overlaps
@@ -182,8 +183,8 @@ class ShardedArray:
             frames.append(rest[:size])
             rest = rest[size:]
         compressor, checksum = self.shards.compressor, self.shards.checksum
-        joined = compressor == "zstd" and not checksum
-        if joined and all(declared_bytes("zstd", each) == self._chunk_bytes for each in frames):
+        joined, nbytes = compressor == "zstd" and not checksum, self._chunk_bytes
+        if joined and all(zstd_bytes(each, nbytes) == nbytes for each in frames):
             decompress("zstd", packed.data, out)
             return
         for frame, chunk in zip(frames, out.reshape(len(frames), -1), strict=True):
