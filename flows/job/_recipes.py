@@ -17,7 +17,10 @@ _PLAIN = int, float, list, tuple, dict, set, frozenset, range, np.ndarray
 
 def digest_of(call: Call, dependencies: Sequence[object]) -> str | None:
     """None where sameness cannot be known: a lazy object's values, or a function's effect."""
-    parts = [_described(value) if option.is_input else [value] for option, value in call.deciding()]
+    parts = [
+        _described(value) if option.is_input else [option.canonical(value)]
+        for option, value in call.deciding()
+    ]
     parts += map(_described, dependencies)
     if any(part is None for part in parts):
         return None

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from inspect import Parameter
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, NoReturn, Self, get_args, get_origin
+from uuid import UUID
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Option:
     def _check(self, value: Any) -> Any:
         if self.accepts and not self.accepts(value):
             _refuse(f"{self.name}={value!r} will not do. Give {self.wanted}.")
+        return value
+
+    def canonical(self, value: Any) -> Any:
+        """One form for values that mean the same, so that their jobs resume each other."""
         return value
 
     def flag(self) -> dict[str, Any]:
@@ -211,6 +216,9 @@ class Number(Option):
 class Name(Option):
     """Of one column or vertex."""
 
+    def canonical(self, value: Any) -> Any:
+        return value.hex() if isinstance(value, bytes) else _as_typed(value)
+
     def from_file(self, value: Any) -> Any:
         return self._expect(type(value) in (str, int), "text or a whole number", value)
 
@@ -234,6 +242,10 @@ class Size(Name):
 
 class Names(Option):
     """Of columns or vertices: one, or a list."""
+
+    def canonical(self, value: Any) -> Any:
+        names = _as_typed(value)
+        return [names] if self.repeats and isinstance(names, str) else names
 
     def from_file(self, value: Any) -> Any:
         if self.repeats and type(value) is not list:
@@ -305,6 +317,13 @@ class _StoreOnce(argparse.Action):
         if getattr(namespace, self.dest, values) != values:
             parser.error(f"{option_string} was given twice")
         setattr(namespace, self.dest, values)
+
+
+def _as_typed(names: Any) -> Any:
+    """As a command line gives them: `7` and `"7"` name one column or vertex."""
+    if isinstance(names, list | tuple):
+        return [_as_typed(each) for each in names]
+    return str(names) if isinstance(names, Integral | UUID) else names
 
 
 def _is_names(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """A job that is stopped again and again, and still gets to the same answer."""
 
 import errno
+import json
 import os
 import stat
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError, StoreError
 from outcore.clusters.memory._plan import _UNIT_BYTES
 from outcore.clusters.resume._record import Record
+from outcore.flows.cli import main
 from tests.faults.cases import CASES
 from tests.support import within
 
@@ -190,6 +192,35 @@ def test_a_new_snapshot_or_start_never_resumes(answers, three, tmp_path):
     stop(2, flows.pagerank, graph, out, overwrite=True, **three)
     flows.update(graph, delete=answers.inputs / "more.csv", **three)
     assert not flows.pagerank(graph, out, overwrite=True, **three).report.units_resumed
+
+
+@pytest.mark.parametrize(
+    ("flow", "flags", "keywords"),
+    [
+        ("bfs", "--source 1", {"source": 1}),
+        ("sssp", "--source 1 --weight 2", {"source": np.int32(1), "weight": 2}),
+        ("subgraph", "--around 1", {"around": 1}),
+        ("pagerank", "--personalize 1", {"personalize": 1}),
+        ("pagerank", "--personalize 1 --personalize 2", {"personalize": (1, "2")}),
+        ("pagerank", "--restart-sets 1 --restart-sets 2", {"restart_sets": [1, 2]}),
+    ],
+)
+def test_a_command_resumes_a_call(flow, flags, keywords, one, tmp_path, capsys):
+    edges, out = tmp_path / "edges.csv", tmp_path / "out.zarr"
+    edges.write_text("1,2,0.5\n2,3,1.5\n3,1,2.5\n")
+    stop(2, getattr(flows, flow), edges, out, **keywords, **one)
+    where = "--cluster", one["cluster"], "--device", one["device"]
+    assert main([flow, str(edges), "-o", str(out), "--json", *where, *flags.split()]) == 0
+    assert json.loads(capsys.readouterr().out)["units_resumed"]
+
+
+def test_another_spelling_of_a_number_is_another_vertex(one, tmp_path):
+    edges, out = tmp_path / "edges.csv", tmp_path / "out.zarr"
+    edges.write_text("source,target\n7,a\n07,b\n")
+    stop(2, flows.bfs, edges, out, source=7, **one)
+    result = flows.bfs(edges, out, source="07", **one)
+    assert result.to_arrow().to_pydict()["distance"] == [0, None, None, 1]
+    assert not result.report.units_resumed
 
 
 def test_an_iterator_is_never_taken_for_an_earlier_one(answers, one, tmp_path):
