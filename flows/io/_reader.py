@@ -51,6 +51,7 @@ from ._column_bands import is_wide, store_bands
 from ._embeddings import Embeddings
 from ._first_row import check_first_row
 from ._ingest import store
+from ._large_chunks import decompressed
 from ._sparse import as_sparse
 
 ROW_NUMBERS = re.compile(
@@ -103,8 +104,9 @@ def as_matrix(
 ) -> Matrix:
     """The input's `columns`, or else all that hold numbers `but` some, as a matrix.
 
-    A stream is stored in scratch, or in `into` if it is read by whole rows. A sparse matrix's
-    source is a `CsrArray` or, if its variables are to be taken `by_rows`, the transpose of one.
+    A stream is stored in scratch, or in `into` if it is read by whole rows. Compressed chunks
+    that are large for the budget go to scratch too. A sparse matrix's source is a `CsrArray` or, if
+    its variables are to be taken `by_rows`, the transpose of one.
     """
     data = input.data
     if isinstance(data, Graph) or (isinstance(data, Matrix) and len(data.shape) == 3):
@@ -186,7 +188,8 @@ def _of_matrix(
         matrix = replace(matrix, names=tuple(known[place] for place in picked), _grid=None)
     if is_sparse(source):
         return with_values(matrix, as_sparse(context, input.name, source, picked, by_rows))
-    return matrix if picked is None else with_values(matrix, Picked(source, picked))
+    values = decompressed(context, source if picked is None else Picked(source, picked))
+    return matrix if values is source else with_values(matrix, values)
 
 
 def as_table(context: Context, stream: Stream | Matrix, into: Path | None = None) -> Table:
