@@ -50,7 +50,9 @@ def recast(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def no_rows(schema: pa.Schema) -> pa.Table:
     """`Schema.empty_table` fails for unions, tensors and nested extension types."""
-    return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+    # `nulls` gives nested runs a bitmap, which they may not have, and which joining drops.
+    columns = [pa.concat_arrays([pa.nulls(0, kind)]) for kind in schema.types]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def longest_text(texts: pa.Array) -> int:

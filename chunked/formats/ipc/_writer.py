@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...columns import Categories, recast, value_type, with_leaves
+from ...columns import Categories, no_rows, recast, value_type, with_leaves
 from .._file_format import EncodedBlock, FileFormat, Placed
 
 _END_OF_STREAM = 8  # bytes, between the last batch and the footer
@@ -58,7 +58,7 @@ class ArrowFormat(FileFormat):
 
     @cached_property
     def _no_rows(self) -> pa.RecordBatch:
-        return self._conformed([pa.nulls(0, kind) for kind in self.schema.types])
+        return self._conformed([column.chunk(0) for column in no_rows(self.schema).columns])
 
     def _conformed(self, columns: list[pa.Array]) -> pa.RecordBatch:
         for place, each in enumerate(self._stored):

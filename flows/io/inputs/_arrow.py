@@ -1,4 +1,4 @@
-"""Tables that speak Arrow, saved as Parquet parts."""
+"""Tables that speak Arrow, saved as parts: Parquet, or Arrow IPC for types that Parquet lacks."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,10 +30,10 @@ def save_arrow(data: Any, saving: SaveOptions) -> SavedInput:
             column = {getattr(data, "name", None) or "0": pa.chunked_array(whole)}
             reader = pa.table(column).to_reader()
         names_of(reader.schema.names, NAME, "columns")
-        save_part(saving.folder / "0.parquet", no_rows(reader.schema))
+        save_part(saving.folder, 0, no_rows(reader.schema))
         rows = 0
         for number, table in enumerate(_regrouped(reader, saving.piece_bytes)):
-            save_part(saving.folder / f"{number}.parquet", with_range_from(table, rows))
+            save_part(saving.folder, number, with_range_from(table, rows))
             rows += len(table)
     return SavedInput(NAME, open_dataset(saving.folder))
 
@@ -43,14 +43,25 @@ def save_polars_query(query: Any, saving: SaveOptions) -> SavedInput:
     return SavedInput(NAME, open_dataset(saving.folder))
 
 
-def save_part(path: Path, table: pa.Table) -> None:
+def save_part(folder: Path, number: int, table: pa.Table) -> None:
     """A file for each piece, so that no footer grows with the rows."""
     if not table.num_columns:
         raise InputError(f"{NAME} has no columns.")
-    with converting("a column"), replacing(path) as draft:
-        fields = (spelled(field) for field in table.schema)
-        schema = pa.schema(fields, table.schema.metadata)
-        draft.write_bytes(ParquetFormat(schema).file_of(table))
+    with converting("a column"):
+        schema = pa.schema(map(spelled, table.schema), table.schema.metadata)
+        try:
+            suffix, content = "parquet", ParquetFormat(schema).file_of(table)
+        except pa.ArrowNotImplementedError:  # a union, an interval or runs, at any depth
+            suffix, content = "arrows", _ipc_stream_of(table)
+    with replacing(folder / f"{number}.{suffix}") as draft:
+        draft.write_bytes(content)
+
+
+def _ipc_stream_of(table: pa.Table) -> pa.Buffer:
+    """Unlike an IPC file, it lets each batch have dictionaries of its own."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Data frames of pandas, cuDF and Dask, saved as Parquet parts."""
+"""Data frames of pandas, cuDF and Dask, saved as the parts of a table."""
 
 import re
 from importlib import import_module
@@ -12,7 +12,7 @@ from dask.delayed import delayed
 from ....chunked import Matrix
 from ....chunked.arrays import NpyArray, spans, write_npy
 from ....chunked.columns import note_of, with_notes
-from ....chunked.formats.parquet import ParquetFiles
+from ....chunked.formats import open_dataset
 from ....chunked.fs import replacing
 from ...core import SavedInput
 from ._arrow import NAME, converting, save_part
@@ -34,13 +34,12 @@ def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:
         return SavedInput(NAME, Matrix(NpyArray.open(path), names), _on_host(index))
 
     counting = (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
-    labelled, paths = not counting or index.name is not None, []
+    labelled = not counting or index.name is not None
     # Objects have a type only when they are all seen together.
     kinds = {n: _kind(frame.iloc[:, n], names[n]) for n, d in enumerate(frame.dtypes) if d == "O"}
     for number, place in enumerate(places or [slice(0)]):
-        paths.append(saving.folder / f"{number}.parquet")
-        _save_piece(frame.iloc[place], paths[-1], labelled, kinds)
-    return _saved(paths, names)
+        _save_piece(frame.iloc[place], saving.folder, number, labelled, kinds)
+    return _saved(saving.folder, names)
 
 
 def save_dask_frame(frame: Any, saving: SaveOptions) -> SavedInput:
@@ -48,19 +47,22 @@ def save_dask_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     names, index = names_of(frame.columns, NAME, "columns"), frame.index
     labelled = index.name is not None or getattr(index.dtype, "kind", "O") not in "iu"
-    parts = frame.to_delayed()
-    paths = [saving.folder / f"{number}.parquet" for number in range(len(parts))]
-    tasks = [delayed(_save_piece)(*pair, labelled, {}) for pair in zip(parts, paths, strict=True)]
+    tasks = [
+        delayed(_save_piece)(part, saving.folder, number, labelled, {})
+        for number, part in enumerate(frame.to_delayed())
+    ]
     saving.client().compute(tasks, sync=True)
-    return _saved(paths, names)
+    return _saved(saving.folder, names)
 
 
-def _saved(paths: list[Path], names: tuple[Any, ...]) -> SavedInput:
-    files = ParquetFiles.open(paths, [{}] * len(paths))
+def _saved(folder: Path, names: tuple[Any, ...]) -> SavedInput:
+    files = open_dataset(folder)
     return SavedInput(NAME, files, integer_names=all(isinstance(name, int) for name in names))
 
 
-def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -> None:
+def _save_piece(
+    piece: Any, folder: Path, number: int, labelled: bool, kinds: dict[int, Any]
+) -> None:
     """With the notes from which pandas restores its dtypes and, if it is `labelled`, its index."""
     names, columns, labels = list(map(str, piece.columns)), [], {}
     for place, name in enumerate(names):
@@ -82,7 +84,8 @@ def _save_piece(piece: Any, path: Path, labelled: bool, kinds: dict[int, Any]) -
         for field, (name, dtype) in zip(table.schema, origins, strict=True)
     ]
     notes = {"index_columns": list(labels), "column_indexes": [], "columns": entries}
-    save_part(path, table.replace_schema_metadata(with_notes(table.schema, notes).metadata))
+    noted = table.replace_schema_metadata(with_notes(table.schema, notes).metadata)
+    save_part(folder, number, noted)
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -17,6 +17,7 @@ import zarr
 
 from outcore import flows
 from outcore.chunked import BudgetError, InputError, OutputError
+from tests.chunked.kinds import FLAT, ONLY_ARROW
 from tests.support import array_module, by_vertex, within
 
 VALUES = np.random.default_rng(0).normal(size=(9000, 7))
@@ -339,3 +340,28 @@ def test_masks_and_none_are_nulls_and_a_blocks_padding_is_no_edge():
 def test_a_plan_never_uses_up_a_stream():
     with pytest.raises(InputError, match="only once"):
         flows.plan(flows.sort, pa.table({"a": [1]}).to_reader(), device="cpu")
+
+
+@pytest.mark.parametrize("kind", ["runs", "interval", "sparse", "dense"])
+def test_a_table_of_types_that_parquet_lacks(kind, one, tmp_path):
+    column = pa.concat_arrays([ONLY_ARROW[kind]] * 600)
+    nested = pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype="int32"), column)
+    keys = np.random.default_rng(0).permutation(len(column))
+    categories = [FLAT["category"], pa.array(["c", "b", "c"]).dictionary_encode()] * 300
+    columns = {"key": keys, "own": column, "nested": nested, "class": pa.chunked_array(categories)}
+    table, options = pa.table(columns), within("2MiB", one)  # which saves it in several parts
+    exported = flows.export(table, tmp_path / "table.arrow", **options).to_arrow()
+    assert exported.to_pylist() == table.to_pylist() and exported["own"].type == column.type
+    flat = table.drop_columns("nested")
+    ordered = flows.sort(flat.to_reader(), by="key", **options).to_arrow()
+    assert ordered.to_pylist() == sorted(flat.to_pylist(), key=lambda row: row["key"])
+    assert not flows.export(table[:0], tmp_path / "none.arrow", **options).rows
+    with pytest.raises(InputError, match=r"Use \.arrow"):
+        flows.export(table, tmp_path / "table.parquet", **options)
+
+
+def test_a_frame_of_a_type_that_parquet_lacks(one):
+    spans = pa.ListArray.from_arrays([0, 2, 3], ONLY_ARROW["interval"])
+    frame = pd.DataFrame({"key": [2, 1], "spans": pd.arrays.ArrowExtensionArray(spans)})
+    ordered = flows.sort(frame, by="key", **one).to_arrow()
+    assert ordered["spans"].to_pylist() == spans.to_pylist()[::-1]
