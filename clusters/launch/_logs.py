@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import Any
 from weakref import ref
 
@@ -12,34 +10,28 @@ import dask.config
 from distributed import Client
 from distributed.comm.core import CommClosedError
 
+from ..memory import ProcessSetting
+
 LEVEL = logging.ERROR  # the least that a cluster of ours prints
 
 _dask_log = logging.getLogger("distributed")
-_lock = threading.RLock()  # the garbage collector may close a client at any point
-_quiet_blocks = 0
 
 
-@contextmanager
-def dask_quiet() -> Iterator[None]:
+@ProcessSetting
+def dask_quiet(undo: ExitStack) -> None:
     """Drop Dask's lesser messages where they would reach the root logger's handlers.
 
     Dask sets its logger to INFO. Its `silence_logs` quietens only a handler of its own, and it
     installs none if `logging.basicConfig()` came first. A level that the user chose is kept.
     """
-    global _quiet_blocks
-    with _lock:
-        needed = _quiet_blocks > 0 or _is_at_default_and_propagates()
-        if needed:
-            _quiet_blocks += 1
-            _dask_log.setLevel(LEVEL)
-    try:
-        yield
-    finally:
-        with _lock:
-            if needed:
-                _quiet_blocks -= 1
-                if not _quiet_blocks and _dask_log.level == LEVEL:
-                    _dask_log.setLevel(logging.INFO)
+    if _is_at_default_and_propagates():
+        _dask_log.setLevel(LEVEL)
+        undo.callback(_restore_level)
+
+
+def _restore_level() -> None:
+    if _dask_log.level == LEVEL:
+        _dask_log.setLevel(logging.INFO)
 
 
 def _is_at_default_and_propagates() -> bool:

@@ -1,4 +1,4 @@
-"""A setting of the whole process, which several workers in it may want at once."""
+"""A setting of the whole process, which several workers or clients in it may want at once."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -10,11 +10,12 @@ class ProcessSetting:
 
     def __init__(self, apply: Callable[[ExitStack], None]) -> None:
         self._apply, self._undo = apply, ExitStack()
-        self._lock, self._users = threading.RLock(), 0
+        self._lock = threading.RLock()  # the garbage collector may end a block at any point
+        self._users = 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        """Hold the setting until the last worker has left its block."""
+        """Hold the setting until the last holder has left its block."""
         with self._lock:
             if not self._users:
                 self._apply(self._undo)

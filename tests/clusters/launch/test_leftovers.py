@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import weakref
+from contextlib import ExitStack
 
 import pytest
 
@@ -69,7 +70,8 @@ logging.getLogger("distributed.worker").error("a fault")
 
 def test_a_level_that_the_user_chose_is_kept(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
-    monkeypatch.setattr("outcore.clusters.launch._logs._quiet_blocks", 0)
+    monkeypatch.setattr(dask_quiet, "_users", 0)
+    monkeypatch.setattr(dask_quiet, "_undo", ExitStack())
     with caplog.at_level(logging.DEBUG, "distributed"), dask_quiet():
         logging.getLogger("distributed.worker").debug("wanted")
     assert "wanted" in caplog.text
