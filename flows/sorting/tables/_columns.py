@@ -24,6 +24,7 @@ from ._recipe import Key, Recipe
 from ._request import Request
 from ._survey import Survey, ranks_among, survey
 from ._text_keys import KeyReading, TextKey, guess_reading, text_key
+from ._types import nests_runs
 
 
 class InputColumns:
@@ -37,6 +38,12 @@ class InputColumns:
         for column in table_columns(source) if isinstance(source, Table) else ():
             if column.declared and pa.types.is_dictionary(column.declared):
                 self._categories[column.name] = column.categories
+        for field in self.data.schema:
+            if nests_runs(field.type):
+                raise InputError(
+                    f"the column {field.name!r} of {input.name} has a run-end encoding inside it, "
+                    "which cannot be sorted. Decode that, or leave it out with --columns."
+                )
         for name in request.keys:
             if isinstance(source, ParquetFiles) and name in source.lost_orders:
                 raise self._no_order(name)

@@ -31,6 +31,13 @@ def is_flat(kind: pa.DataType) -> bool:
     return is_fixed or pa.types.is_decimal(kind) or has_bytes(kind)
 
 
+def nests_runs(kind: pa.DataType) -> bool:
+    """Whether it has a run-end encoding inside, which PyArrow can neither gather nor cast."""
+    kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    members = [kind.field(place).type for place in range(kind.num_fields)]
+    return any(pa.types.is_run_end_encoded(each) or nests_runs(each) for each in members)
+
+
 def to_carried(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_run_end_encoded(array.type):
         array = computed("run_end_decode", array)

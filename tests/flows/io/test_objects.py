@@ -352,9 +352,13 @@ def test_a_table_of_types_that_parquet_lacks(kind, one, tmp_path):
     table, options = pa.table(columns), within("2MiB", one)  # which saves it in several parts
     exported = flows.export(table, tmp_path / "table.arrow", **options).to_arrow()
     assert exported.to_pylist() == table.to_pylist() and exported["own"].type == column.type
-    flat = table.drop_columns("nested")
-    ordered = flows.sort(flat.to_reader(), by="key", **options).to_arrow()
-    assert ordered.to_pylist() == sorted(flat.to_pylist(), key=lambda row: row["key"])
+    sortable = table
+    if kind == "runs":
+        with pytest.raises(InputError, match=r"'nested'.*run-end"):
+            flows.sort(table, by="key", **options)
+        sortable = table.drop_columns("nested")
+    ordered = flows.sort(sortable.to_reader(), by="key", **options).to_arrow()
+    assert ordered.to_pylist() == sorted(sortable.to_pylist(), key=lambda row: row["key"])
     assert not flows.export(table[:0], tmp_path / "none.arrow", **options).rows
     with pytest.raises(InputError, match=r"Use \.arrow"):
         flows.export(table, tmp_path / "table.parquet", **options)
