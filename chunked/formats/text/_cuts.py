@@ -11,8 +11,8 @@ from ._block_scan import scan
 from ._blocks import TextPosition, blocks, ranges, read_range
 from ._dialect import Dialect
 
-_BLOCK_BYTES = 1 << 20
-_MOST_THREADS = 8
+_BLOCK_BYTES = 4 << 20
+_MOST_THREADS = 16
 
 
 def text_bytes(start: TextPosition) -> int:
