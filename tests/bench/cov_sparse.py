@@ -5,6 +5,7 @@ decompressed and multiplied all the same.
 """
 
 import shutil
+from itertools import product
 
 import numpy as np
 import scipy.sparse
@@ -28,12 +29,14 @@ def run(bench):
     peers = {"cuSPARSE": with_cusparse, "dask.array": with_dask}
     if bench.device == "cpu":
         peers = {"SciPy": with_scipy, "NumPy": with_numpy}
-    seconds = {}
-    for name in filter(bench.wants, peers):
-        seconds[name], result = timed(name, peers[name](bench.folder / "cells.zarr", period))
+    if not (wanted := list(filter(bench.wants, peers))):
+        return
+    matrix, seconds = in_memory(bench.folder / "cells.zarr"), {}
+    way = quickest_way(matrix, period) if bench.device == "gpu" else ()
+    for name in wanted:
+        seconds[name], result = timed(name, peers[name](matrix, *way))
         check(result, 1e-3)
-    if seconds:
-        verdict(ours, min(seconds.values()), min(seconds, key=seconds.get))
+    verdict(ours, min(seconds.values()), min(seconds, key=seconds.get))
 
 
 def measure(bench, check, runs=3):
@@ -106,47 +109,70 @@ def in_memory(path):
     return scipy.sparse.csr_matrix(arrays, tuple(group.attrs["shape"]))
 
 
-def with_scipy(path, period):
-    matrix = in_memory(path)
+def with_scipy(matrix):
     return lambda: centred((matrix.T @ matrix).toarray(), matrix.sum(axis=0).A1, matrix.shape[0])
 
 
-def with_numpy(path, period):
-    matrix = in_memory(path).toarray()
+def with_numpy(matrix):
+    matrix = matrix.toarray()
     return lambda: centred(matrix.T @ matrix, matrix.sum(axis=0), len(matrix))
 
 
-def products_on_card(band):
+def spgemm(band):
+    return (band.T.tocsr() @ band).toarray()
+
+
+def spmm_by_columns(band):
+    return band.T.tocsr() @ band.toarray("F")
+
+
+def spmm_by_rows(band):
+    from cupyx.cusparse import spmm
+
+    return spmm(band.T.tocsr(), band.toarray("C").T, transb=True)
+
+
+def products_on_card(multiply, band):
     import cupyx.scipy.sparse
 
     band = cupyx.scipy.sparse.csr_matrix(band)
-    return (band.T.tocsr() @ band).toarray(), band.sum(axis=0).ravel()
+    return multiply(band), band.sum(axis=0).ravel()
 
 
-def with_cusparse(path, period):
-    """SpGEMM keeps memory for each product, so it takes the rows in bands."""
-    matrix = in_memory(path)
+def quickest_way(matrix, period):
+    """One of cuSPARSE's products, and the rows of a band. SpGEMM keeps memory for each product."""
+    ways = [(spgemm, period // 25)]
+    ways += product((spmm_by_columns, spmm_by_rows), (period // 5, period))
 
+    def seconds_for_a_row(way):
+        multiply, height = way
+        label, band = f"  {multiply.__name__} of {height:,} rows", matrix[:height]
+        work = lambda: float(products_on_card(multiply, band)[0][0, 0])  # noqa: E731
+        return timed(label, work, runs=2)[0] / height
+
+    return min(ways, key=seconds_for_a_row)
+
+
+def with_cusparse(matrix, multiply, height):
     def work():
         products = sums = 0
-        for start in range(0, matrix.shape[0], period // 25):
-            own = products_on_card(matrix[start : start + period // 25])
+        for start in range(0, matrix.shape[0], height):
+            own = products_on_card(multiply, matrix[start : start + height])
             products, sums = products + own[0], sums + own[1]
         return to_host(centred(products, sums, matrix.shape[0]))
 
     return work
 
 
-def with_dask(path, period):
-    """The same products, with the reading and slicing of blocks overlapped by Dask's threads."""
+def with_dask(matrix, multiply, height):
+    """The same products, with the slicing and copying of blocks overlapped by Dask's threads."""
     import cupy
     import dask.array
 
-    matrix = in_memory(path)
-    blocks = dask.array.from_array(matrix, (period // 25, -1), asarray=False, name=False)
+    blocks = dask.array.from_array(matrix, (height, -1), asarray=False, name=False)
 
     def both(band):
-        return cupy.vstack(products_on_card(band))[None]
+        return cupy.vstack(products_on_card(multiply, band))[None]
 
     def work():
         chunks, meta = (1, matrix.shape[1] + 1, matrix.shape[1]), cupy.empty((0, 0, 0), "float32")
