@@ -94,17 +94,19 @@ def centrality(
 
 
 def _by_eigenvector(opened: OpenGraph, kind: str, weighted: bool) -> dict[str, Any]:
-    graph, edges, scale = opened.graph, in_edges(opened.graph).unweighted(), 1.0
+    graph, edges = opened.graph, in_edges(opened.graph).unweighted()
+    scale = lightest = 1.0
     if weighted and (weights := edge_weights(graph)):
         opened.refuse_negative_weights(f"{kind} cannot use it; --no-weighted ignores weights.")
         edges, scale = in_edges(graph), weights.heaviest or 1.0
+        lightest = weights.lightest[2] if weights.lightest else 0.0
     outputs = [OutputColumn(kind, "float64", "scores")]
     if kind == "hits":
         outputs = [
             OutputColumn("hub", "float64", "hubs"),
             OutputColumn("authority", "float64", "scores"),
         ]
-    problem = SpectralProblem(kind, kind == "hits" or graph.undirected, scale)
+    problem = SpectralProblem(kind, kind == "hits" or graph.undirected, scale, lightest)
     workload = problem.workload(graph.vertices, edges)
     iterations = opened.mine([workload], partial(solve_spectral, problem), outputs)
     return {"exact": True, "iterations": iterations}

@@ -2,7 +2,9 @@
 
 A symmetric matrix's is found by LOBPCG (Knyazev, 2001): each step takes the best vector among the
 last, its residual and the step before. That needs about the square root of the passes that power
-iteration would. Any other's is found by power iteration, with a shift so that cycles settle.
+iteration would. Any other's is found by power iteration, with a shift so that cycles settle. Its
+residual can be small far from the answer, so the eigenvalue is also bounded from both sides
+(Collatz and Wielandt).
 
 Neither settles soon where the leading eigenvalues lie close together, as in a long ring or path, so
 the passes are limited. That also bounds the error, which is up to about the residual times the
@@ -26,7 +28,9 @@ _TOL = 1e-10
 _MOST_PASSES = 20_000
 # Before its pace is judged, a run gets so many passes, and as many as take so many edges.
 _TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 30
-_GROWTH = 1e-6  # a vertex that gains this share of its score in a pass has not settled
+_DRIFT = 1e-8  # a vertex that gains or loses this share of its score in a pass has not settled
+_UNSUSTAINED = 1e-6  # the length of the scores that may owe nothing to the strongest cycles
+_FLOOR = 1e-290  # of scores and their products, since what underflows can never grow back
 _IMAGES = {"scores": "image", "step": "step image", "residual": "residual image"}
 
 
@@ -39,9 +43,12 @@ class SpectralProblem:
     kind: str
     symmetric: bool
     scale: float  # of the heaviest weight, so that no product overflows
+    lightest: float  # no cycle has an eigenvalue below this weight
 
     def workload(self, vertices: int, edges: Adjacency) -> Workload:
-        names = [*_IMAGES, *_IMAGES.values()] if self.symmetric else ["scores", "image"]
+        names = ["scores", "image", "sustained"]
+        if self.symmetric:
+            names = [*_IMAGES, *_IMAGES.values()]
         names += ["hubs"] if self.kind == "hits" else []
         vectors = tuple(Vector(name, "float64") for name in names)
         traded = "scores", "image"
@@ -156,34 +163,91 @@ class _Space:
 
 
 def _power_iteration(space: _Space) -> None:
+    scores, next_proof = space.arrays["scores"], 0
     while True:
         space.product("scores", "image")
-        if not (value := space.normalize("image")):
-            return
+        if _has_no_cycle(space):
+            return _follow_longest_paths(space)
+        value = space.normalize("image")
+        if not value or value * space.problem.scale < 1e-150:
+            raise NotSettled(f"{space.problem.kind} centrality underflows. Scale the weights.")
+        floor = _FLOOR / min(1, value, value * space.problem.scale)
         space.stretch += math.log(value)
         space.mix("image", 1, "scores", -1)
         error = math.sqrt(space.dot("image", "image"))
+        due = error <= _TOL and space.products >= next_proof
+        promising = due and not _is_overtaken(space, value, floor)
         space.mix("scores", 1, "image", 2 / 3)
         space.normalize("scores")
-        if error <= _TOL and _is_overtaken(space, value):
-            error = 2 * _TOL
-        if space.settled(error):
-            return
+        space.engine.xp.maximum(scores, floor, out=scores)
+        if promising:
+            if _is_sustained(space, value):
+                return
+            next_proof = 2 * space.products
+        space.settled(max(error, 2 * _TOL))
 
 
-def _is_overtaken(space: _Space, value: float) -> bool:
-    """Whether scores too small to show in the residual still grow. It uses up the residual.
+def _is_overtaken(space: _Space, value: float, floor: float) -> bool:
+    """Whether scores too small to show in the residual still grow, so that `value` is too low.
 
     A weak cycle that leads into very many paths can outshine a stronger one for a long time. A
     pass that stretches by s leaves the stronger at least (value / s)^(2/3) of its share, so only
     growth in what may be left of that share counts.
     """
     excess = max(0, space.stretch - space.products * math.log(value))
-    share = math.exp(-2 / 3 * excess) / math.sqrt(space.engine.vertices)
-    space.mix("image", 1, "scores", -_GROWTH)
-    growth = space.arrays["image"]
-    space.engine.xp.maximum(growth, 0, out=growth)
-    return float(growth.sum()) > max(_GROWTH * share, 1e-290)
+    share = max(floor, math.exp(-2 / 3 * excess) / math.sqrt(space.engine.vertices))
+    return any(
+        float((residual - _DRIFT * scores).max()) > _DRIFT * share
+        for _, (scores, residual) in space.engine.vectors.pieces("scores", "image")
+    )
+
+
+def _is_sustained(space: _Space, value: float) -> bool:
+    """Whether cycles as strong as `value` feed the scores, so that it is not too high.
+
+    Paths that only drain into a heavy edge, or into many more paths, can look settled too. So each
+    score is lowered to what the others give it, until all hold or too much is lost.
+    """
+    xp, pieces = space.engine.xp, space.engine.vectors.pieces
+    space.arrays["sustained"][...] = space.arrays["scores"]
+    while space.products < _MOST_PASSES:
+        space.product("sustained", "image")
+        space.stretch += math.log(value)  # a pass that adds nothing to the excess
+        holds, lost = True, 0.0
+        for _, (scores, sustained, given) in pieces("scores", "sustained", "image"):
+            given /= value
+            falling = given < (1 - _DRIFT) * sustained
+            given[...] = xp.where(given < scores / 2, 0.0, given)  # or it would fade for ever
+            sustained[...] = xp.where(falling, given, sustained)
+            holds = holds and not bool(falling.any())
+            lost += float(((scores - sustained) ** 2).sum())
+        if math.sqrt(lost) > _UNSUSTAINED:
+            return False
+        if holds:
+            return True
+    return False
+
+
+def _has_no_cycle(space: _Space) -> bool:
+    """Whether each vertex has grown by less than some vertex of any cycle must."""
+    lightest, scale = space.problem.lightest, space.problem.scale
+    if min(lightest, lightest / scale) < 1e-15:  # its products may have underflowed
+        return False
+    return all(
+        bool((image < lightest / scale / 2 * scores).all())
+        for _, (scores, image) in space.engine.vectors.pieces("scores", "image")
+    )
+
+
+def _follow_longest_paths(space: _Space) -> None:
+    """With no cycle and no shift, the scores run out after the ends of the longest paths."""
+    space.arrays["scores"].fill(1)
+    space.product("scores", "image")
+    while highest := float(space.arrays["image"].max()):
+        for _, (scores, image) in space.engine.vectors.pieces("scores", "image"):
+            scores[...] = space.engine.xp.maximum(image / highest, _FLOOR) * (image > 0)
+        space.product("scores", "image")
+    space.normalize("scores")
 
 
 def _lobpcg(space: _Space) -> None:
