@@ -107,8 +107,8 @@ def _by_eigenvector(opened: OpenGraph, kind: str, weighted: bool) -> dict[str, A
             OutputColumn("authority", "float64", "scores"),
         ]
     problem = SpectralProblem(kind, kind == "hits" or graph.undirected, scale, lightest)
-    workload = problem.workload(graph.vertices, edges)
-    iterations = opened.mine([workload], partial(solve_spectral, problem), outputs)
+    choices = problem.workloads(graph.vertices, edges, opened.context.budget)
+    iterations = opened.mine(choices, partial(solve_spectral, problem), outputs)
     return {"exact": True, "iterations": iterations}
 
 

@@ -6,26 +6,31 @@ iteration would. Any other's is found by power iteration, with a shift so that c
 residual can be small far from the answer, so the eigenvalue is also bounded from both sides
 (Collatz and Wielandt).
 
-Neither settles soon where the leading eigenvalues lie close together, as in a long ring or path, so
-the passes are limited. That also bounds the error, which is up to about the residual times the
-passes.
+Neither settles soon where the leading eigenvalues lie close together, as in a long ring or path.
+Such a graph is solved directly if it can be. Otherwise the passes are limited. That also bounds the
+error, which is up to about the residual times the passes.
 
 The first worker does the algebra. The others only help with its products.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from .....chunked import InputError
 from .....chunked.stores.graph import Adjacency
+from .....clusters.memory import Budget
 from ...engine import Engine, GimvStep, Vector, Workload
+from ._band import OutOfReach
+from ._direct import NotUnique, direct_bytes, solve_directly
 from ._kernels import centrality_kernels
 
 _TOL = 1e-10
 _MOST_PASSES = 20_000
+# A graph of up to so many edges is solved directly after so many passes; a larger, as a last resort.
+_FEW_EDGES, _FIRST_PASSES = 1 << 24, 300
 # Before its pace is judged, a run gets so many passes, and as many as take so many edges.
 _TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 30
 _DRIFT = 1e-8  # a vertex that gains or loses this share of its score in a pass has not settled
@@ -35,7 +40,7 @@ _IMAGES = {"scores": "image", "step": "step image", "residual": "residual image"
 
 
 class NotSettled(InputError):
-    """The iteration would need more passes than it is allowed."""
+    """The vector is not unique, or neither passes nor a direct solution can find it."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +50,20 @@ class SpectralProblem:
     scale: float  # of the heaviest weight, so that no product overflows
     lightest: float  # no cycle has an eigenvalue below this weight
 
-    def workload(self, vertices: int, edges: Adjacency) -> Workload:
+    def workloads(self, vertices: int, edges: Adjacency, budget: Budget) -> list[Workload]:
+        """With room to solve it directly, if half the host's memory could do; and without."""
         names = ["scores", "image", "sustained"]
         if self.symmetric:
             names = [*_IMAGES, *_IMAGES.values()]
         names += ["hubs"] if self.kind == "hits" else []
         vectors = tuple(Vector(name, "float64") for name in names)
         traded = "scores", "image"
-        return Workload(
-            self.kind, vertices, edges, vectors, temporaries=24, whole=True, traded=traded
+        lean = Workload(
+            self.kind, vertices, edges, vectors, temporaries=32, whole=True, traded=traded
         )
+        least, most = direct_bytes(vertices, edges.edges, self.kind == "hits")
+        room = min(most, budget.host_room // 2)
+        return [replace(lean, loose=room), lean] if room >= least else [lean]
 
 
 def solve_spectral(problem: SpectralProblem, engine: Engine) -> int:
@@ -68,10 +77,18 @@ def solve_spectral(problem: SpectralProblem, engine: Engine) -> int:
         engine.checkpoint.restore("scores")
     else:
         space.arrays["scores"].fill(engine.vertices**-0.5)
-    if problem.symmetric:
-        _lobpcg(space)
-    else:
-        _power_iteration(space)
+    iterate = _lobpcg if problem.symmetric else _power_iteration
+    if not iterate(space, _FIRST_PASSES if engine.edges.edges <= _FEW_EDGES else _MOST_PASSES):
+        try:
+            _solve_on_host(space)
+        except OutOfReach as remedy:
+            if not iterate(space, _MOST_PASSES):
+                raise NotSettled(
+                    f"{problem.kind} centrality is far from settled after {space.products:,} "
+                    "passes: the graph's leading eigenvalues are equal or very close, or its "
+                    "weights or numbers of paths are too far apart. "
+                    f"{str(remedy) or 'Use pagerank, which always settles.'}"
+                ) from None
 
     scores = space.arrays["scores"]
     scores *= math.copysign(1, float(scores.sum()))
@@ -84,6 +101,21 @@ def solve_spectral(problem: SpectralProblem, engine: Engine) -> int:
             values /= float(values.sum())
     engine.exchange.agree(0)
     return space.products
+
+
+def _solve_on_host(space: "_Space") -> None:
+    problem, engine = space.problem, space.engine
+    hits, room = problem.kind == "hits", engine.plan.workload.loose
+    try:
+        scores = solve_directly(engine.vertices, engine.edges, hits, problem.symmetric, room)
+    except NotUnique as count:
+        raise NotSettled(
+            f"eigenvector centrality is not unique: {count} strong components have equally strong "
+            "cycles, and none leads into another. Use pagerank, or take a subgraph."
+        ) from None
+    for place, piece in engine.space.pipeline.send(scores / scores.max()):
+        space.arrays["scores"][place] = piece
+    space.normalize("scores")
 
 
 class _Space:
@@ -133,22 +165,15 @@ class _Space:
         )
         self.arrays[image] /= self.problem.scale
 
-    def settled(self, error: float) -> bool:
+    def goes_on(self, error: float, most_passes: int) -> bool:
+        """Note a pass that has not settled, and say whether another is worth taking."""
         if not math.isfinite(error):
             raise InputError(f"{self.problem.kind} centrality overflows. Scale the weights.")
-        if error <= _TOL:
-            return True
         self._errors.append(error)
-        if self.products >= _MOST_PASSES or self._is_too_slow():
-            raise NotSettled(
-                f"{self.problem.kind} centrality is far from settled after {self.products:,} "
-                "passes: the graph's leading eigenvalues are equal or very close, as in a long "
-                "path, a long cycle or a chain of cycles. Use pagerank, which always settles."
-            )
         self.engine.checkpoint.offer((self.products, self.stretch), "scores")
         done = math.log(min(1, error)) / math.log(_TOL)
         self.engine.space.progress(done, f"pass {self.products}, error {error:.1e}")
-        return False
+        return self.products < most_passes and not self._is_too_slow()
 
     def _is_too_slow(self) -> bool:
         """Whether the pace of the later half of the passes would miss the limit.
@@ -162,15 +187,17 @@ class _Space:
         return pace * (_MOST_PASSES - self.products) < math.log(min(recent) / _TOL)
 
 
-def _power_iteration(space: _Space) -> None:
+def _power_iteration(space: _Space, most_passes: int) -> bool:
+    """Returns whether it has settled."""
     scores, next_proof = space.arrays["scores"], 0
     while True:
         space.product("scores", "image")
         if _has_no_cycle(space):
-            return _follow_longest_paths(space)
+            _follow_longest_paths(space)
+            return True
         value = space.normalize("image")
-        if not value or value * space.problem.scale < 1e-150:
-            raise NotSettled(f"{space.problem.kind} centrality underflows. Scale the weights.")
+        if value * min(1, space.problem.scale) < 1e-270:  # no floor would be low enough
+            return False
         floor = _FLOOR / min(1, value, value * space.problem.scale)
         space.stretch += math.log(value)
         space.mix("image", 1, "scores", -1)
@@ -182,9 +209,10 @@ def _power_iteration(space: _Space) -> None:
         space.engine.xp.maximum(scores, floor, out=scores)
         if promising:
             if _is_sustained(space, value):
-                return
+                return True
             next_proof = 2 * space.products
-        space.settled(max(error, 2 * _TOL))
+        if not space.goes_on(max(error, 2 * _TOL), most_passes):
+            return False
 
 
 def _is_overtaken(space: _Space, value: float, floor: float) -> bool:
@@ -250,8 +278,8 @@ def _follow_longest_paths(space: _Space) -> None:
     space.normalize("scores")
 
 
-def _lobpcg(space: _Space) -> None:
-    """Each of the three vectors has its image, which follows it without a product."""
+def _lobpcg(space: _Space, most_passes: int) -> bool:
+    """Returns whether it has settled. Each vector's image follows it without a product."""
     space.product("scores", "image")
     for name in ("step", "step image"):
         space.arrays[name].fill(0)
@@ -259,8 +287,10 @@ def _lobpcg(space: _Space) -> None:
         value = space.dot("scores", "image")
         space.arrays["residual"][...] = space.arrays["image"]
         space.mix("residual", 1, "scores", -value)
-        if value <= 0 or space.settled(space.normalize("residual") / value):
-            return
+        if value <= 0 or (error := space.normalize("residual") / value) <= _TOL:
+            return True
+        if not space.goes_on(error, most_passes):
+            return False
         overlap = space.dot("step", "scores")
         space.mix("step", 1, "scores", -overlap)
         space.mix("step image", 1, "image", -overlap)
