@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from outcore import flows
-from outcore.flows.graphs.algorithms.centrality import _spectral
 
 pytestmark = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 EDGES = [(f"v{a}", f"v{b}") for a, b in np.random.default_rng(0).integers(0, 60, (150, 2))]
@@ -84,9 +83,8 @@ def test_odd_nodes_and_arguments_mean_what_they_do_to_networkx(one):
         nx.pagerank(nx.Graph([(1, 2, {"weight": 10**400})]), backend="outcore", **one)
 
 
-def test_an_eigenvector_that_does_not_settle_is_left_to_networkx(one, monkeypatch):
-    monkeypatch.setattr(_spectral, "_MOST_PASSES", 20)
-    edges = [(1, 2), (2, 1), (2, 3), (3, 4), (4, 3)]
+def test_an_eigenvector_that_is_not_unique_is_left_to_networkx(one):
+    edges = [(1, 1), (1, 2), (2, 2), (1, 3), (3, 3)]
     stored = flows.import_graph(edges, **one)
     with pytest.raises(NotImplementedError):
         nx.eigenvector_centrality(stored, **one)

@@ -24,7 +24,9 @@ class Band:
     """The places of W's entries, each in the row of its edge's target, within `room` bytes."""
 
     def __init__(self, nodes: int, sources: np.ndarray, targets: np.ndarray, room: int) -> None:
-        pattern = scipy.sparse.coo_array((np.ones(len(sources), bool), (sources, targets)), (nodes, nodes))
+        pattern = scipy.sparse.coo_array(
+            (np.ones(len(sources), bool), (sources, targets)), (nodes, nodes)
+        )
         pattern = (pattern + pattern.T).tocsr()
         if 8 * nodes * int(np.diff(pattern.indptr).max()) > most_band_bytes(nodes):
             raise OutOfReach  # ordering a hub's neighbours would take long, and to no end

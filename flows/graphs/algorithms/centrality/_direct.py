@@ -90,7 +90,9 @@ def _matrix(nodes: int, edges: _Edges) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array((edges.weights, (edges.sources, edges.targets)), (nodes, nodes))
 
 
-def _noda(count: int, groups: np.ndarray, edges: _Edges, room: int) -> tuple[np.ndarray, np.ndarray]:
+def _noda(
+    count: int, groups: np.ndarray, edges: _Edges, room: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each strong component's eigenvalue, or a bound if it does not lead; and the leaders' vectors.
 
     The weights are rescaled so that the vector so far is all ones, and cannot underflow. The

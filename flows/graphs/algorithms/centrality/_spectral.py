@@ -29,7 +29,7 @@ from ._kernels import centrality_kernels
 
 _TOL = 1e-10
 _MOST_PASSES = 20_000
-# A graph of up to so many edges is solved directly after so many passes; a larger, as a last resort.
+# With few edges, a direct solution is tried after so many passes. With more, it is the last resort.
 _FEW_EDGES, _FIRST_PASSES = 1 << 24, 300
 # Before its pace is judged, a run gets so many passes, and as many as take so many edges.
 _TRIAL_PASSES, _TRIAL_EDGES = 1000, 1 << 30
