@@ -1,10 +1,11 @@
 """Rows that have been gathered, and the pass that gives them to a kernel."""
 
 import uuid
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,6 +105,26 @@ class Rows:
                 entries = depot.staging[: stretch.words]
                 load_all(depot.engine.space, [(entries, depot.file_of(stretch))])
                 self._apply(work, self._block(stretch, entries), lanes)
+
+    def single(self, node: int) -> RowBlock:
+        """A row that this worker has, and that is not empty. No more is read from the disk."""
+        stretch = self.stretches[bisect_left(self.stretches, -node, key=lambda each: -each.first)]
+        start, stop = self.starts[node : node + 2].tolist()
+        offset = self.width * (start - int(self.starts[stretch.first]))
+        words = self.width * (stop - start)
+        if stretch.pool:
+            entries = stretch.entries[offset : offset + words]
+        else:
+            self._files[stretch.name].read(row := np.empty(words, np.uint32), offset)
+            entries = self.depot.staging[:words]
+            entries[...] = self.depot.engine.xp.asarray(row)
+        return self._block(Stretch(node, node + 1, words, stop - start), entries)
+
+    @cached_property
+    def _files(self) -> dict[str, ChunkedArray]:
+        """Each remembers that its chunks have been checked."""
+        stored = (each for each in self.stretches if each.words and not each.pool)
+        return {each.name: self.depot.file_of(each) for each in stored}
 
     def held(self, stop: int) -> Iterator[RowBlock]:
         """The rows before `stop`, from the last, in blocks on the device that are as large as the

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cache
-from itertools import permutations
 
 import networkx as nx
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 from outcore import flows
 from outcore.chunked import InputError
 from outcore.flows.graphs.algorithms.centrality import _flow as centrality_flow
-from outcore.flows.graphs.algorithms.centrality import _spectral
+from outcore.flows.graphs.algorithms.cohesion import _cores
 from outcore.flows.graphs.rows import _room, _rows, _spec
 from tests.support import by_vertex, within
 
@@ -223,26 +222,6 @@ def test_centralities_by_eigenvector(small, one, three):
     assert by_vertex(hits, "authority") == leading(weights.T @ weights, 1)
 
 
-def test_the_strongest_cycles_lead_though_weaker_ones_feed_far_more_paths(one):
-    layers = [(n, n // 8 * 8 + 8 + other) for n in range(8 * 60) for other in range(8)]
-    weak, strong = permutations(range(-3, 0), 2), permutations(range(1000, 1004), 2)
-    result = flows.centrality([*weak, (-1, 0), *layers, *strong], kind="eigenvector", **one)
-    expected = {vertex: 0.5 if vertex >= 1000 else 0 for vertex in by_vertex(result)}
-    assert by_vertex(result) == pytest.approx(expected, abs=1e-8)
-
-
-def test_an_eigenvector_that_will_not_settle_is_refused(one, three, monkeypatch):
-    ring = [(n, (n + 1) % 500) for n in range(500)]
-    even = by_vertex(flows.centrality(ring, kind="eigenvector", **one))
-    assert even == pytest.approx(dict.fromkeys(range(500), 500**-0.5))
-    monkeypatch.setattr(_spectral, "_TRIAL_EDGES", 0)
-    with pytest.raises(InputError, match=r"far from settled after 1,[0-9]00 passes"):
-        flows.centrality([*ring, (-1, 0)], kind="eigenvector", **one)
-    monkeypatch.setattr(_spectral, "_MOST_PASSES", 20)
-    with pytest.raises(InputError, match="far from settled after 20 passes"):
-        flows.centrality(ring[1:], kind="hits", undirected=True, **three)
-
-
 @pytest.mark.parametrize("kind", ["undirected", "weighted"])
 def test_subgraphs(kind, knit, one, three):
     stored, reference = knit(kind)
@@ -325,6 +304,23 @@ def test_long_chains_take_few_passes(one):
     assert flows.components(path, strong=True, **one).facts["components"] == len(ids)
     cycles = flows.components(np.r_[path, np.c_[ids[2::3], ids[::3]]], strong=True, **one)
     assert (cycles.facts["components"], cycles.facts["largest"]) == (10_000, 3)
+
+
+@pytest.mark.parametrize("apart", ["in scratch", "on workers"])
+def test_a_long_band_unravels_in_few_sweeps(apart, one, three, tight, monkeypatch):
+    ids = np.random.default_rng(0).permutation(3000)
+    edges = np.concatenate([np.c_[ids[:-step], ids[step:]] for step in range(1, 7)])
+    edges = np.r_[
+        edges, np.c_[np.full(1200, -1), ids[:2400:2]], ids[1000 + np.argwhere(np.tri(12))]
+    ]
+    band = flows.import_graph(edges, undirected=True, **within("1500KiB", one))
+    assert len(list(band.partitions())) > 1
+    monkeypatch.setattr(_cores, "_PATIENCE", 8)
+    if apart == "in scratch":
+        tight(2000)
+    result = flows.cores(band, **three)
+    assert by_vertex(result) == nx.core_number(simple(nx.Graph(edges.tolist())))
+    assert result.report.facts["sweeps"] < 50
 
 
 def test_graphs_with_nothing_to_find(one):

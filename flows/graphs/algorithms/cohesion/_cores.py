@@ -4,26 +4,35 @@ An estimate starts at the degree, and falls to the largest h such that h neighbo
 of h or more. Any order of doing so reaches the same answer. A vertex is looked at again only once
 too many of its neighbours have fallen, so settled rows are not read. When few fall, each fall is
 followed at once, or a path would take a sweep for each of its vertices. A last sweep looks at all.
+
+Kernels follow falls only within a block of rows. If the rows are in scratch or on several workers
+and the sweeps drag on, as where a long band unravels, the first worker follows them row by row.
 """
 
+import heapq
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Unpack
 
 import numpy as np
 
+from .....clusters.device import Array
 from .....clusters.memory import Buffer
 from ....results import VertexResult
 from ....spec import PathLike, VertexOptions, flow
 from ..._columns import OutputColumn
 from ..._job import GraphJob
 from ...engine import Engine, Vector
-from ...rows import RoomLayout, RowRoom, RowSpec, row_workload
+from ...rows import RoomLayout, RowBlock, RowRoom, Rows, RowSpec, row_workload
 from .._row_specs import simple_rows
 from ._kernels import cohesion_kernels
 
 _FEW = 1 / 64  # of the vertices falling in a sweep
 _EDGES_A_VERTEX = 4  # with fewer, sweeps are many and short, and trading would take longer
+_PATIENCE = 256  # sweeps between tries at following falls row by row
+_WAITING = 1024  # vertices that may always wait for that, and neighbours that each may have
+_ENTRIES_A_READ = 1 << 14  # a sweep takes so many in about the time of reading one row
 
 
 @flow("each vertex's core number")
@@ -99,8 +108,51 @@ def _solve(spec: RowSpec, layout: RoomLayout, engine: Engine) -> tuple[int, int]
         falls, sweeps = exchange.total(int(lowered[0])), sweeps + 1
         if looks_at_all and not falls:
             break
+        scattered = rows.shared or not all(stretch.pool for stretch in rows.stretches)
+        if falls and scattered and sweeps % _PATIENCE == 0:
+            with rows.everyones() as whole:
+                if engine.rank == 0:
+                    _follow_falls(engine, whole, partial(lower, False, lowered), sweeps)
+            exchange.combine("cores", np.minimum)
+            exchange.combine("slack", np.minimum)
         few, looks_at_all = falls <= max(64, _FEW * engine.vertices), not falls
         engine.checkpoint.offer(sweeps, "cores")
         space.progress(1 - 1 / (1 + sweeps / 16), f"sweep {sweeps}, {falls:,} fell")
     rows.release()
     return int(estimates.max()), sweeps
+
+
+def _follow_falls(
+    engine: Engine, rows: Rows, lower: Callable[[RowBlock], None], sweeps: int
+) -> None:
+    """Lower the vertices that lack slack, one at a time, while they are too few for a sweep.
+
+    The lowest goes first, as in peeling, so that most fall only once.
+    """
+    estimates, slack = engine.space.arrays["cores"], engine.space.arrays["slack"]
+    most = _WAITING + int(rows.starts[-1]) // _ENTRIES_A_READ
+    heap: list[tuple[int, int]] = []
+    waiting: set[int] = set()
+
+    def add(vertices: Array) -> None:
+        for estimate, vertex in zip(estimates[vertices].tolist(), vertices.tolist(), strict=True):
+            if vertex not in waiting:
+                waiting.add(vertex)
+                heapq.heappush(heap, (estimate, vertex))
+
+    for place, (own,) in engine.vectors.pieces("slack"):
+        lacking = place.start + engine.xp.flatnonzero(own < 0)
+        if len(waiting) + len(lacking) > most:
+            return
+        add(lacking)
+    followed = 0
+    while 0 < len(waiting) <= most:
+        _, vertex = heapq.heappop(heap)
+        waiting.remove(vertex)
+        if not 0 < int(rows.starts[vertex + 1] - rows.starts[vertex]) <= _WAITING:
+            continue  # a hub is left for the next sweep
+        lower(row := rows.single(vertex))
+        add(row.entries[slack[row.entries] < 0])
+        if (followed := followed + 1) % 1024 == 0:
+            engine.checkpoint.offer(sweeps, "cores")
+            engine.space.progress(1 - 1 / (1 + sweeps / 16), f"{followed:,} rows, one by one")
