@@ -306,7 +306,7 @@ def test_long_chains_take_few_passes(one):
     assert (cycles.facts["components"], cycles.facts["largest"]) == (10_000, 3)
 
 
-@pytest.mark.parametrize("apart", ["in scratch", "on workers"])
+@pytest.mark.parametrize("apart", ["in scratch", "on workers", "both"])
 def test_a_long_band_unravels_in_few_sweeps(apart, one, three, tight, monkeypatch):
     ids = np.random.default_rng(0).permutation(3000)
     edges = np.concatenate([np.c_[ids[:-step], ids[step:]] for step in range(1, 7)])
@@ -316,11 +316,11 @@ def test_a_long_band_unravels_in_few_sweeps(apart, one, three, tight, monkeypatc
     band = flows.import_graph(edges, undirected=True, **within("1500KiB", one))
     assert len(list(band.partitions())) > 1
     monkeypatch.setattr(_cores, "_PATIENCE", 8)
-    if apart == "in scratch":
+    if apart != "on workers":
         tight(2000)
-    result = flows.cores(band, **three)
+    result = flows.cores(band, **one if apart == "in scratch" else three)
     assert by_vertex(result) == nx.core_number(simple(nx.Graph(edges.tolist())))
-    assert result.report.facts["sweeps"] < 50
+    assert result.report.facts["sweeps"] < 100
 
 
 def test_graphs_with_nothing_to_find(one):

@@ -10,6 +10,7 @@ and the sweeps drag on, as where a long band unravels, the first worker follows 
 """
 
 import heapq
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -127,18 +128,19 @@ def _follow_falls(
 ) -> None:
     """Lower the vertices that lack slack, one at a time, while they are too few for a sweep.
 
-    The lowest goes first, as in peeling, so that most fall only once.
+    The lowest goes first, and of those the earliest, as in peeling. Most then fall only once.
     """
     estimates, slack = engine.space.arrays["cores"], engine.space.arrays["slack"]
     most = _WAITING + int(rows.starts[-1]) // _ENTRIES_A_READ
-    heap: list[tuple[int, int]] = []
+    heap: list[tuple[int, int, int]] = []
     waiting: set[int] = set()
+    arrivals = itertools.count()
 
     def add(vertices: Array) -> None:
         for estimate, vertex in zip(estimates[vertices].tolist(), vertices.tolist(), strict=True):
             if vertex not in waiting:
                 waiting.add(vertex)
-                heapq.heappush(heap, (estimate, vertex))
+                heapq.heappush(heap, (estimate, next(arrivals), vertex))
 
     for place, (own,) in engine.vectors.pieces("slack"):
         lacking = place.start + engine.xp.flatnonzero(own < 0)
@@ -147,7 +149,7 @@ def _follow_falls(
         add(lacking)
     followed = 0
     while 0 < len(waiting) <= most:
-        _, vertex = heapq.heappop(heap)
+        *_, vertex = heapq.heappop(heap)
         waiting.remove(vertex)
         if not 0 < int(rows.starts[vertex + 1] - rows.starts[vertex]) <= _WAITING:
             continue  # a hub is left for the next sweep
