@@ -18,14 +18,20 @@ class PieceDecoding:
     """This is that `part` of the task's work."""
 
     def __init__(self, pieces: Sequence[InputPiece], space: Workspace, part: float) -> None:
-        self._pieces, self._space = pieces, space
+        self._space = space
         self._fraction_per_byte = part / max(1, sum(piece.stream.nbytes for piece in pieces))
         self._lock, self._failed = threading.Lock(), False
         self._decoded = self._rows = 0
 
-    def run(self, work: Callable[[int, InputPiece], None], threads: int, on_card: bool) -> None:
-        """Call `work` with each piece and its number. It must `count` what it decodes."""
-        pieces, busy = self._pieces, max(1, min(threads, len(self._pieces)))
+    def run(
+        self,
+        work: Callable[[int, InputPiece], None],
+        pieces: Sequence[InputPiece],
+        threads: int,
+        on_card: bool,
+    ) -> None:
+        """Call `work` with each of these pieces and its number. It must `count` what it decodes."""
+        busy, self._failed = max(1, min(threads, len(pieces))), False
         if not on_card and threads >= 2 * busy:  # the idle ones help to decode
             pieces = [p._replace(stream=replace(p.stream, threads=threads // busy)) for p in pieces]
 

@@ -8,6 +8,7 @@ from ....chunked.arrays import ceil_div
 from ....clusters.memory import Budget, Buffer, Buffers, Stage, power_of_two_below, unit_count
 from ...core import Encoding, plan_encoding
 from ._kernels import work_bytes
+from ._recipe import ROW_BYTES
 
 _GOOD_BYTES, _MOST_BYTES = 64 << 20, 512 << 20  # of a run
 _FAIR_BYTES = 4 << 20  # fewer threads are better than shorter runs than this
@@ -22,13 +23,14 @@ _SMALL_BYTES = 256 << 10  # that even the smallest input is given
 
 _CARD_BYTES = 192 << 20  # in a batch: each call of cuDF's takes milliseconds, however short
 _CARD_COPIES, _CARD_HOST_COPIES = 4, 3
-_DECODERS, _ENCODERS = 16, 6
+_DECODERS, _ENCODERS = 8, 12
 _RANGES_ON_CARD = 3  # in about the time that a core takes for one
-_STAGING_BYTES, _LEAST_POOL = 4 << 20, 64 << 20
+_STAGING_BYTES, _LEAST_POOL = 8 << 20, 64 << 20
 
 _SEGMENT_BYTES = 8 << 20  # of a resident table, in one copy to the card
 _SORTING_BYTES = 48  # for each of its rows
 _RESIDENT_COPIES = 3  # of cuDF's: the pieces, those joined, and room between them
+_LEAST_CARD_RUN = 32 << 20
 _MOST_COLUMNS = 4096  # beyond that, a segment holds too few rows
 
 
@@ -50,6 +52,11 @@ class TableSize:
     rows: int = 0
     keeps_rows: bool = False  # whether the result has them all
     is_flat: bool = False  # whether no column is nested
+
+    @property
+    def decoded(self) -> int:
+        """As the input's pieces count it."""
+        return self.read - ROW_BYTES * self.rows
 
     @property
     def plenty(self) -> int:
@@ -86,7 +93,8 @@ class TableSortPlan:
     encoding: Encoding
     card: CardPlan | None
     resident: bool  # whether to try first to sort it all on the card
-    segment_bytes: int  # of such a table, without cuDF
+    card_run_bytes: int  # of the input, that the card tries to make one run of; or 0
+    segment_bytes: int  # of either, without cuDF
     survey: Stage
     surveys: bool  # whether it is sure to run
     first: Stage  # the only one, if there is no `merge`
@@ -120,10 +128,11 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     alone = units == 1 or size.read <= min(budget.host_room // 8, _FAIR_BYTES)
     threads = max(1, min(budget.threads, size.read >> 20))
     resident, segment = _resident_form(size, budget) if alone else None, 0
-    if resident == "segments":
+    card_run = 0 if resident else _card_run_bytes(size, budget)
+    if resident == "segments" or card_run:
         size = replace(size, card_decodes=False, card_encodes=False)
-        segment = min(_SEGMENT_BYTES, size.plenty, budget.host_room // (16 * threads))
-        segment = power_of_two_below(segment)
+        room = min(budget.host_room, budget.device_room // 2) // (16 * threads)
+        segment = power_of_two_below(min(_SEGMENT_BYTES, size.plenty, room))
     uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
     pinned = threads * segment
     if uses_cudf:
@@ -132,7 +141,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     one_task = alone and (size.limited or bool(resident) or size.keyed <= 4 * room)
 
     held = 0
-    if one_task or size.limited:
+    if (one_task and not card_run) or size.limited:
         each = min(_SPARE_BYTES, 16 * ceil_div(size.plenty, threads))
         spare = room - threads * (size.overhead + each)
         least = (room - size.overhead) // 4 if size.limited else 0
@@ -140,7 +149,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     room -= held
     making = _plan_making(size, room, budget)
     for_card = room // 4 if uses_cudf and size.card_encodes else 0
-    merging = making and _plan_merging(size, room - for_card, making.run_bytes, budget)
+    merging = making and _plan_merging(size, room - for_card, card_run or making.run_bytes, budget)
     if making is None or merging is None:
         return None
 
@@ -148,8 +157,8 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     if budget.device == "gpu":
         most = max(making.run_bytes, merging.range_bytes)
         work = min(work_bytes(most // 24, most), budget.device_room // 4)
-        if resident == "segments":
-            blocks = merging.encoding.threads * (merging.encoding.batch_bytes + 2 * segment)
+        if segment:
+            blocks = merging.encoding.threads * (8 * merging.encoding.batch_bytes + 2 * segment)
             ample = size.plenty + 2 * _SORTING_BYTES * size.rows + blocks
             work = min(max(work, ample), budget.device_room - (1 << 10))
         arrays = (Buffer("work", (work,), "uint8"),)
@@ -189,7 +198,8 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
         memory=budget.memory,
         encoding=merging.encoding,
         card=card,
-        resident=bool(segment or (resident and card and card.decoders)),
+        resident=bool(resident and (segment or (card and card.decoders))),
+        card_run_bytes=card_run,
         segment_bytes=segment,
         survey=Stage("read keys", 1, Buffers(loose=making.memory)),
         surveys=size.surveys,
@@ -205,8 +215,24 @@ def _resident_form(size: TableSize, budget: Budget) -> Literal["cudf", "segments
     room = 3 * budget.device_room // 4
     if size.card_decodes and _RESIDENT_COPIES * size.read + _LEAST_POOL <= room:
         return "cudf"
-    fits = size.keyed + _SORTING_BYTES * size.rows <= room
-    return "segments" if fits and size.is_flat and size.columns <= _MOST_COLUMNS else None
+    return "segments" if size.read <= _held_in_segments(size, budget) else None
+
+
+def _card_run_bytes(size: TableSize, budget: Budget) -> int:
+    """0 unless the card's runs are much longer than a thread's, which eases their merge."""
+    nbytes = _held_in_segments(size, budget)
+    if min(nbytes, size.read // budget.workers) < _LEAST_CARD_RUN:
+        return 0
+    return nbytes * size.decoded // size.read
+
+
+def _held_in_segments(size: TableSize, budget: Budget) -> int:
+    """How much of what is `read` the card is likely to hold without cuDF."""
+    suits = size.keeps_rows and size.is_flat and size.columns <= _MOST_COLUMNS
+    if budget.device == "cpu" or not suits:
+        return 0
+    on_card = size.keyed + _SORTING_BYTES * size.rows
+    return size.read * 3 * budget.device_room // (4 * max(1, on_card))
 
 
 def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
@@ -236,7 +262,7 @@ def _plan_merging(size: TableSize, room: int, run_bytes: int, budget: Budget) ->
     room -= _WINDOWS * window
     nbytes = max(size.written, _SMALL_BYTES)
     # Some threads wait for their turn to write, and some for the card.
-    threads = budget.threads + budget.threads // (2 if size.card_encodes else 8)
+    threads = budget.threads + budget.threads // (1 if size.card_encodes else 8)
     encoding = plan_encoding(3 * room // 4, threads, size.columns, nbytes, size.format)
     if encoding is None or block_bytes < least:
         return None
@@ -256,7 +282,7 @@ def _plan_card(
     most = batch + max(batch // 2, min(size.group_bytes, 2 * batch))
     decoders = min(_DECODERS, making.threads, fitting // max(1, most)) if size.card_decodes else 0
 
-    encoders = min(_ENCODERS, ceil_div(merging.encoding.threads, 4)) if size.card_encodes else 0
+    encoders = min(_ENCODERS, ceil_div(3 * merging.encoding.threads, 8)) if size.card_encodes else 0
     fitting = min(on_device // _CARD_COPIES, for_card // _CARD_HOST_COPIES)
     ranges = min(_RANGES_ON_CARD, fitting // max(1, encoders * merging.range_bytes))
     encoders = encoders if ranges else 0

@@ -1,4 +1,7 @@
-"""Making runs: each thread decodes a piece of the input, and sorts it a batch at a time."""
+"""Making runs: each thread decodes a piece of the input, and sorts it a batch at a time.
+
+A card with room takes many pieces at once, and makes one long run of them.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....chunked.columns import computed
+from ....chunked.formats import gathered
 from ....clusters.memory import release_decoders_memory
 from ._blocks import HeldBlock, Run, first_key
 from ._cuts import BlockRows, find_cuts
@@ -15,6 +19,7 @@ from ._decoding import PieceDecoding
 from ._gather import take_rows
 from ._pieces import InputPiece
 from ._recipe import Scale, carried
+from ._resident import run_from_card
 from ._sorter import BatchSorter
 
 
@@ -33,10 +38,21 @@ def make_runs(
 
     This is that `part` of the task's work.
     """
-    decoding = PieceDecoding(pieces, sorter.space, part)
+    decoding, runs = PieceDecoding(pieces, sorter.space, part), list[Run]()
+    if not sorter.plan.card_run_bytes:
+        return _short_runs(sorter, decoding, pieces, keep)
+    for some in gathered(pieces, lambda piece: piece.stream.nbytes, sorter.plan.card_run_bytes):
+        run = run_from_card(sorter, decoding, some)
+        runs += _short_runs(sorter, decoding, some, keep=False) if run is None else [run]
+    return list(filter(None, runs))
+
+
+def _short_runs(
+    sorter: BatchSorter, decoding: PieceDecoding, pieces: Sequence[InputPiece], keep: bool
+) -> list[Run]:
     maker = _RunMaker(sorter, decoding)
     decoders = sorter.plan.card.decoders if sorter.card and sorter.plan.card else 0
-    decoding.run(maker.add_piece, decoders or sorter.plan.threads, on_card=decoders > 0)
+    decoding.run(maker.add_piece, pieces, decoders or sorter.plan.threads, on_card=decoders > 0)
     runs = [run for _, run in sorted(maker.runs.items()) if run]
     if keep:
         pa.system_memory_pool().release_unused()  # as between stages: the merge has other threads

@@ -86,8 +86,14 @@ class _BlockLayout:
 
 
 class SegmentedTable:
-    def __init__(self, recipe: Recipe, plan: TableSortPlan, space: Workspace) -> None:
+    def __init__(self, recipe: Recipe, plan: TableSortPlan, space: Workspace, keyed: bool) -> None:
+        """Its rows leave `keyed` for a run, or else as the result has them."""
         self._recipe, self._plan, self._space = recipe, plan, space
+        self._kinds = recipe.keyed_schema.types[: None if keyed else -1]
+        self._as_batch = recipe.batch_of if keyed else recipe.restored
+        # A block for each thread must fit in what the plan has left of the arena.
+        room = len(space.arrays["work"]) // (8 * plan.encoding.threads)
+        self._step = min(plan.encoding.batch_bytes, room)
         self._arena, self._backend = Arena(space.arrays["work"]), space.backend
         self._segments: dict[int, list[_Segment]] = {}  # by piece
         self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
@@ -133,8 +139,7 @@ class SegmentedTable:
         if rows >= _MOST_ROWS:
             raise MemoryError("too many rows for one sort")
         starts = np.stack([segment.starts for segment in segments])
-        kinds = self._recipe.keyed_schema.types[:-1]
-        self._layout = layout = _BlockLayout(kinds, starts[:, ::_SLOTS].max(axis=0) >= 0)
+        self._layout = layout = _BlockLayout(self._kinds, starts[:, ::_SLOTS].max(axis=0) >= 0)
         if _ROUND_ROWS * layout.row_bytes > self._plan.segment_bytes:
             raise MemoryError("rows too wide to be rounded up")
         with self._backend.active():
@@ -167,7 +172,7 @@ class SegmentedTable:
         texts = len(layout.steps), self._texts
         self._launch("weigh_rows", (rows, 1), places, *texts, layout.row_bytes, totals)
         xp.cumsum(totals, out=totals)
-        step = self._plan.encoding.batch_bytes
+        step = self._step
         lasts = xp.searchsorted(totals, xp.asarray(np.arange(step, int(totals[-1]), step)))
         cuts = zip((lasts + 1).tolist(), totals[lasts].tolist(), strict=True)
         return sorted({(0, 0), *cuts, (rows, int(totals[-1]))})
@@ -192,7 +197,7 @@ class SegmentedTable:
                 backend.wait(backend.copy_out(block[first:last], staging[: last - first], None))
                 values[first:last] = staging[: last - first]
         self._space.gauges.count("copy", len(values))
-        return self._recipe.restored(self._layout.columns(buffer, len(places)))
+        return self._as_batch(self._layout.columns(buffer, len(places)))
 
     def _gather(self, places: Array, block: Array) -> None:
         layout, rows = self._layout, len(places)

@@ -91,6 +91,18 @@ def test_long_rows_that_sort_together_leave_in_short_ranges(options, tmp_path):
     assert max(file.read_row_group(n).nbytes for n in range(file.num_row_groups)) < 10 << 20
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_larger_table_leaves_the_card_in_long_runs(workers, three, tmp_path):
+    if three["device"] == "cpu":
+        pytest.skip("needs a GPU")
+    table = events(100_000)
+    table = pa.concat_tables([table] * 10).drop("row").append_column("row", [np.arange(10**6)])
+    options = {"memory": "256MiB", "gpu_memory": "128MiB", "workers": workers, **three}
+    result = flows.sort(saved(table, tmp_path), tmp_path / "o.parquet", by="group,url", **options)
+    assert 1 < result.report.facts["runs"] <= 6
+    assert plain(result.to_arrow()) == plain(arrow_sort(table, {"group": False, "url": False}))
+
+
 def test_a_table_far_larger_than_its_footer_suggests_goes_through_runs(options, tmp_path):
     rows = 60_000
     cells = pa.array(["", "x" * 3000]).take((np.arange(rows) >= 100).astype(int))
