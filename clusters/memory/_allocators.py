@@ -16,6 +16,7 @@ _SMALL_BUDGET = 512 << 20  # PyArrow's usual pool is quicker, but keeps tens of 
 _SMALL_SHARE = 64 << 20  # for each thread, which may waste a dozen MiB of huge pages
 _SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42  # Linux's prctl
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's mallopt
+_USUAL_LIMITS, _DASKS_TRIM = (32 << 20, 64 << 20), 65536
 
 
 @contextmanager
@@ -32,6 +33,8 @@ def allocators_for(budget: Budget) -> Iterator[None]:
         if budget.memory < min(_SMALL_BUDGET, _SMALL_SHARE * budget.threads):
             settings.enter_context(_small_pages())
             settings.enter_context(_short_heaps())
+        else:
+            settings.enter_context(_long_heaps())
         yield
 
 
@@ -55,9 +58,24 @@ def _short_heaps(undo: ExitStack) -> None:
     Its limits cannot be read, so afterwards they are the ones that it rises to by itself.
     """
     chosen = "MALLOC_TRIM_THRESHOLD_" in os.environ  # as Dask does for the workers that it starts
-    if not chosen and platform.libc_ver()[0] == "glibc":
-        undo.callback(_set_malloc_limits, 32 << 20, 64 << 20)
+    if not chosen and _has_glibc():
+        undo.callback(_set_malloc_limits, *_USUAL_LIMITS)
         _set_malloc_limits(1 << 20, 1 << 20)
+
+
+@ProcessSetting
+def _long_heaps(undo: ExitStack) -> None:
+    """Give a worker that Dask has started the limits that glibc rises to by itself.
+
+    Under Dask's, each of NumPy's temporaries is mapped anew, and threads queue for their pages.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == str(_DASKS_TRIM) and _has_glibc():
+        undo.callback(_set_malloc_limits, 128 << 10, _DASKS_TRIM)
+        _set_malloc_limits(*_USUAL_LIMITS)
+
+
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
 
 
 def _set_malloc_limits(largest_in_heap: int, most_kept: int) -> None:
