@@ -88,6 +88,6 @@ def _multiplier(step: GimvStep, rows: bool) -> Callable[..., None]:
         VALUE=C_TYPES["uint32" if bytewise else step.dtype],
         COMBINE2=str(COMBINE2.index(step.combine2)),
         COMBINE_ALL=str(len(COMBINE_ALL) if bytewise else COMBINE_ALL.index(step.combine_all)),
-        CACHED_BYTES=str(cupy.cuda.Device().attributes["L2CacheSize"] * 2 // 5),
+        CACHED_BYTES=str(cupy.cuda.Device().attributes["L2CacheSize"] // 2),
         **weight_macros(step.weights),
     )

@@ -36,7 +36,8 @@ __device__ inline auto weight_of(const unsigned* packed, Index nbytes, Index edg
 #endif
 }
 
-// A step is 32 edges, one for each lane. The whole warp must make every call.
+// A step is 32 edges, one for each lane. The whole warp must make every call. Edges are read once
+// in a pass, so they leave the cache first, and the vertices' values stay.
 struct Group {
     const unsigned *targets, *gaps;
     unsigned lengths, all_starts, byte, rows_before, last_source = 0;
@@ -50,8 +51,8 @@ struct Group {
         gaps = targets + rows;
         lane = threadIdx.x & 31;
         size = min(Index(GROUP), edges - group * GROUP);
-        lengths = planes[lane];
-        all_starts = planes[2 * STEPS + lane % STEPS];
+        lengths = __ldcs(planes + lane);
+        all_starts = __ldcs(planes + 2 * STEPS + lane % STEPS);
         byte = packed[2 * group];
         rows_before = packed[2 * group + 1];
         if (!mask) return;
@@ -82,8 +83,8 @@ struct Group {
 
         const unsigned at = byte + lane + __popc(low & before) + 2 * __popc(high & before);
         const unsigned extra = (low >> lane & 1) + 2 * (high >> lane & 1);
-        const unsigned gap =
-            __funnelshift_r(gaps[at / 4], gaps[at / 4 + 1], 8 * (at % 4)) & ALL >> (24 - 8 * extra);
+        const unsigned first = __ldcs(gaps + at / 4), second = __ldcs(gaps + at / 4 + 1);
+        const unsigned gap = __funnelshift_r(first, second, 8 * (at % 4)) & ALL >> (24 - 8 * extra);
         byte += 32 + __popc(low) + 2 * __popc(high);
 
         unsigned total = gap;

@@ -109,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
         for (int step = 1; step < STEPS; step++) sum = combine(sum, gathered[step]);
         for (int reach = 16; reach; reach /= 2) sum = combine(sum, __shfl_down_sync(ALL, sum, reach));
         const unsigned row = group.next_row(0);
-        if (lane == 0) combine_into(sums + group.targets[row], sum);
+        if (lane == 0) combine_into(sums + __ldcs(group.targets + row), sum);
         return;
     }
 
@@ -128,7 +128,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(PARTITION, VECTOR
         if (step && !(starts & group.through())) sum = combine(sum, carried);
         const bool ends_row = (starts >> 1 | next << 31) >> lane & 1;
         if (edge < group.size && (ends_row || edge + 1 == group.size))
-            combine_into(sums + group.targets[row], sum);
+            combine_into(sums + __ldcs(group.targets + row), sum);
         carried = __shfl_sync(ALL, sum, 31);
     }
 }
