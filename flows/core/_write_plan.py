@@ -9,7 +9,7 @@ from ...chunked.fs import PARTS
 from ...clusters.memory import Budget, Buffers, Stage, unit_count
 
 COPIES = 12  # of one batch, at the worst: read, transposed, as text, and in the writer's buffers
-PART_BYTES = 512 << 20
+PART_BYTES = 128 << 20  # a file takes one write at a time, so threads need several
 _BINARY_COPIES = 6  # where it does not become text
 _BATCH_BYTES = 16 << 20
 _GROUP_BYTES = 32 << 20  # a Parquet row group, decoded
