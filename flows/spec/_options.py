@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
         The codec of a Parquet or Arrow output. By default, Parquet has Snappy where it pays, and
         Arrow has none. Text is compressed if its name ends with `.gz` or `.zst`.
     part_size : int or str, optional
-        The most that a file in a folder of parts holds, such as "128MiB". By default, 512 MiB.
+        The most that a file in a folder of parts holds, such as "1GiB". By default, 128 MiB.
     partition_by : str or list, optional
         Columns whose values name the folders of the parts, as in `day=2024-01-31/`.
     durable : bool, default=False
@@ -99,7 +99,7 @@ class Options(TypedDict, total=False):
         Choice("the codec of a Parquet or Arrow output"),
     ]
     part_size: Annotated[
-        int | str | None, Size("the most in a part of OUT/ (default: 512MiB)", "SIZE")
+        int | str | None, Size("the most in a part of OUT/ (default: 128MiB)", "SIZE")
     ]
     partition_by: Annotated[
         str | Sequence[str] | None, Names("columns whose values name folders in OUT/", "COL")

@@ -22,8 +22,7 @@ _HEADER_BYTES = 256  # that are looked at first
 
 def completed(file: np.ndarray, sorted_by: Sequence[tuple[int, bool]]) -> pa.Buffer:
     """A copy of a file that has neither, nor any page index. `sorted_by` has leaves' numbers."""
-    footer_start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
-    footer = Cursor(file[footer_start:-8].tobytes()).struct()
+    footer = footer_of(file)
     pieces, size = list[Any]([MAGIC]), len(MAGIC)
     for group in footer[_ROW_GROUPS][1][1]:
         first = size
@@ -37,12 +36,27 @@ def completed(file: np.ndarray, sorted_by: Sequence[tuple[int, bool]]) -> pa.Buf
                 for leaf, descending in sorted_by
             ]
             group[_SORTING] = LIST, (STRUCT, keys)
+    return joined_file(pieces, footer)
+
+
+def footer_of(file: np.ndarray) -> Struct:
+    start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
+    return Cursor(file[start:-8].tobytes()).struct()
+
+
+def joined_file(pieces: Sequence[Any], footer: Struct) -> pa.Buffer:
+    """These bytes end to end, and then the footer."""
     trailer = struct_bytes(footer)
-    pieces.append(trailer + len(trailer).to_bytes(4, "little") + MAGIC)
-    whole = pa.allocate_buffer(size + len(pieces[-1]))
-    arrays = [np.frombuffer(piece, np.uint8) for piece in pieces]
+    trailer += len(trailer).to_bytes(4, "little") + MAGIC
+    arrays = [np.frombuffer(piece, np.uint8) for piece in (*pieces, trailer)]
+    whole = pa.allocate_buffer(sum(map(len, arrays)))
     np.concatenate(arrays, out=np.frombuffer(whole, np.uint8))
     return whole
+
+
+def signed_checksum(checksum: int) -> int:
+    """As a page's header holds it."""
+    return (checksum + 2**31) % 2**32 - 2**31
 
 
 def _move_chunk(file: np.ndarray, metadata: Struct, pieces: list[Any], size: int) -> int:
@@ -79,7 +93,7 @@ def _checked_page(rest: np.ndarray, looked_at: int = _HEADER_BYTES) -> tuple[byt
             raise
         return _checked_page(rest, 16 * looked_at)
     old, page = cursor.data[: cursor.place], rest[cursor.place : cursor.place + stored]
-    checksum = (crc32(page.data) + 2**31) % 2**32 - 2**31
+    checksum = signed_checksum(crc32(page.data))
     # A field's first byte says how far its id is from the last one's, and the next is now nearer.
     added = bytes([1 << 4 | I32]) + signed(checksum) + bytes([old[after] - (1 << 4)])
     return old[:after] + added + old[after + 1 :], len(old), page

@@ -14,6 +14,7 @@ from ...columns import is_number, is_text, leaves_of, recast, to_numpy, without_
 from .._file_format import EncodedBlock, FileFormat, Placed
 from ._completion import completed
 from ._footers import MAGIC, block_of, trailer_of
+from ._plain_numbers import plain_file
 
 _GROUP_ROWS = 1 << 20
 _PAGE_ROWS = 1 << 17  # a MiB of float64. The usual 20,000 take half as long again to write
@@ -54,10 +55,16 @@ class ParquetFormat(FileFormat):
             "write_page_checksum": True,
             "write_page_index": False,
         }
-        sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, self._stored, **settings) as writer:
-            writer.write_table(table, row_group_size=_GROUP_ROWS)
-        return sink.getvalue()
+
+        def write(rows: pa.Table, group_rows: int) -> pa.Buffer:
+            sink = pa.BufferOutputStream()
+            with pq.ParquetWriter(sink, self._stored, **settings) as writer:
+                writer.write_table(rows, row_group_size=group_rows)
+            return sink.getvalue()
+
+        uncompressed = self.compression == "none" or set(codecs.values()) == {"none"}
+        plain = plain_file(table, _GROUP_ROWS, _PAGE_ROWS, write) if uncompressed else None
+        return write(table, _GROUP_ROWS) if plain is None else plain
 
     def choices(self, table: pa.Table) -> tuple[list[str], dict[str, str]]:
         """For rows like these: the paths that get a dictionary, and by default each one's codec."""
