@@ -23,7 +23,7 @@ from ._lanes import Tell, in_lanes
 _WIDE = 512  # columns, beyond which whole rows are never read
 _WIDEST, _NARROW = 256, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
-_TRANSPOSED = 64  # columns at a time: more do not stay in the cache
+_TRANSPOSED = 8  # columns at a time: more push one another out of the cache
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk
 _UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
@@ -123,7 +123,7 @@ def _copy_bands(files: ParquetFiles, piece: _Stripe, bands: Sequence[range], tel
         for start, stop in spans(first, first + len(batch), height):
             top, own = start - start % height, batch[start - first : stop - first]
             for left, right in spans(0, len(band), _TRANSPOSED):
-                values = as_floats(own.select(range(left, right)), array.dtype)
+                values = as_floats(own.select(range(left, right)), array.dtype, row_major=False)
                 chunk[start - top : stop - top, left:right] = values
             if stop in (top + height, rows):
                 array.write(chunk[: stop - top], top, band.start)
