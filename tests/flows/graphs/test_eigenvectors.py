@@ -13,6 +13,12 @@ from tests.support import by_vertex, within
 
 
 @pytest.fixture
+def one(three):
+    """A worker in this process, where it sees the patches."""
+    return three | {"workers": 1}
+
+
+@pytest.fixture
 def only_passes(monkeypatch):
     """As for a graph that is too large to solve directly."""
 

@@ -318,7 +318,7 @@ def test_a_long_band_unravels_in_few_sweeps(apart, one, three, tight, monkeypatc
     monkeypatch.setattr(_cores, "_PATIENCE", 8)
     if apart != "on workers":
         tight(2000)
-    result = flows.cores(band, **one if apart == "in scratch" else three)
+    result = flows.cores(band, workers=1 if apart == "in scratch" else 3, **three)
     assert by_vertex(result) == nx.core_number(simple(nx.Graph(edges.tolist())))
     assert result.report.facts["sweeps"] < 100
 

@@ -40,12 +40,14 @@ def stages(flow, path, **options):
 
 
 @pytest.mark.parametrize("chunks", [(3000, 10, 20), (1600, 10, 20), (3000, 6, 20), (3000, 10, 12)])
-def test_a_chunk_is_inflated_only_a_few_times(chunks, anywhere, tmp_path, monkeypatch):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_chunk_is_inflated_only_a_few_times(chunks, workers, three, tmp_path, monkeypatch):
     path, corners, inflate = saved(tmp_path, VALUES, chunks), [], _Chunks._inflated
     monkeypatch.setattr(
         _Chunks, "_inflated", lambda own, at: corners.append(at) or inflate(own, at)
     )
-    result = flows.cov(path, **least(flows.cov, path, observations=0, dtype="float64", **anywhere))
+    options = {"observations": 0, "dtype": "float64", "workers": workers, **three}
+    result = flows.cov(path, **least(flows.cov, path, **options))
     np.testing.assert_allclose(result.to_numpy(), np.cov(MATRIX.T), atol=1e-9)
     assert 1 <= max(map(corners.count, corners)) <= 6
 
