@@ -5,7 +5,7 @@ too, since importing it loads cuDF. It may use every other folder of `chunked`.
 """
 
 from ._arrays import of_array
-from ._card_types import decoded_on_card, exact_on_card
+from ._card_types import decoded_on_card, exact_on_card, parsed_on_card
 from ._cell_parsers import (
     as_given,
     checked_digits,
@@ -79,6 +79,7 @@ __all__ = [
     "open_dataset",
     "parse_times",
     "parsed",
+    "parsed_on_card",
     "partitions",
     "parts_of",
     "past_rows",

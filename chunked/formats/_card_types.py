@@ -5,6 +5,7 @@ import pyarrow as pa
 from ..fs import is_remote
 from ._stream import Stream
 from .parquet import ParquetFiles
+from .text import TextFile, may_be_plain
 
 _SCALARS = pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.large_string(), pa.date32()
 
@@ -36,3 +37,8 @@ def decoded_on_card(stream: Stream) -> bool:
         return False
     added = (part.keys.keys() & names or part.labels is not None for part in stream.parts)
     return not any(added) and not any(map(is_remote, stream.paths))
+
+
+def parsed_on_card(stream: Stream) -> bool:
+    """Whether a stream is text that is carried as it is, and whose pieces may prove plain."""
+    return isinstance(stream, TextFile) and may_be_plain(stream)

@@ -1,8 +1,8 @@
 """Tables on the GPU, by cuDF's lower layer. Importing this imports `pylibcudf`.
 
-Row groups are decoded on the card where that gives just what PyArrow gives. All else is decoded by
-PyArrow and uploaded: text, a part of other types, and any that cuDF fails on or that is damaged. So
-the rows, and the errors, do not depend on who decodes.
+Row groups are decoded on the card where that gives just what PyArrow gives, and so is plain text.
+All else is decoded by PyArrow and uploaded: a part of other types, text with quotes, and any that
+cuDF fails on or that is damaged. So the rows, and the errors, do not depend on who decodes.
 """
 
 import io
@@ -17,9 +17,10 @@ import pyarrow as pa
 from ..arrays import ceil_div, spans
 from ..columns import leaves_of
 from ..errors import BudgetError, InputError, first_line
-from ._card_types import decoded_on_card
+from ._card_types import decoded_on_card, parsed_on_card
 from ._stream import Stream, gathered
 from .parquet import ParquetFiles, ParquetFormat, ParquetPart, opened, pages_are_sound
+from .text import TextFile, plain_rows
 
 try:
     plc: Any = import_module("pylibcudf")
@@ -72,10 +73,11 @@ class Card:
             self._streams.append(self._local.stream)
         return self._local.stream
 
-    decodes = staticmethod(decoded_on_card)
-
     def tables(self, piece: Stream, nbytes: int) -> Iterator[Any]:
         """A stream's rows in order, about `nbytes` at a time. Its types must be `exact_on_card`."""
+        if isinstance(piece, TextFile) and (table := self.parsed(piece, 2 * nbytes)) is not None:
+            yield table
+            return
         if not (isinstance(piece, ParquetFiles) and decoded_on_card(piece)):
             yield from map(self.from_arrow, filter(len, piece.batches(nbytes)))
             return
@@ -95,6 +97,43 @@ class Card:
                     yield from (
                         self.from_arrow(b) for _, b in piece.only([own]).marked(nbytes, mark)
                     )
+
+    def parsed(self, piece: TextFile, most: int) -> Any:
+        """Its rows as one table, if they are plain and have at most so many bytes. Or else None."""
+        if not parsed_on_card(piece) or not (plain := plain_rows(piece, most)):
+            return None
+        builder = plc.io.csv.CsvReaderOptions.builder(plc.io.SourceInfo([plain.text]))
+        builder = builder.compression(plc.io.types.CompressionType.NONE)
+        options = builder.keep_default_na(False).build()
+        options.set_header(-1)
+        options.set_names([str(place) for place in range(len(piece.names))])
+        options.set_delimiter(piece.dialect.delimiter)
+        options.set_dtypes([plc.DataType(plc.TypeId.STRING)] * len(piece.names))
+        options.set_na_values([""])
+        try:
+            cells = plc.io.csv.read_csv(options, self.stream, self.memory).tbl.columns()
+        except (RuntimeError, ValueError, OverflowError):
+            return None
+        self.stream.synchronize()
+        # cuDF says nothing of a ragged row, but the cells of a long one then do not add up.
+        nbytes = sum(column.data().size if column.data() else 0 for column in cells)
+        if nbytes + plain.rows * len(cells) != len(plain.text) or cells[0].size() != plain.rows:
+            return None
+        by_name = dict(zip(piece.names, cells, strict=True))
+        columns = [
+            self._plain_integers(by_name[name]) if name in piece.plain else by_name[name]
+            for name in piece.schema.names
+        ]
+        return None if any(column is None for column in columns) else plc.Table(columns)
+
+    def _plain_integers(self, cells: Any) -> Any:
+        """None unless each would be written back as it is."""
+        convert, where = plc.strings.convert.convert_integers, (self.stream, self.memory)
+        numbers = convert.to_integers(cells, plc.DataType(plc.TypeId.INT64), *where)
+        both = plc.Table([cells]), plc.Table([convert.from_integers(numbers, *where)])
+        same = plc.table_equality.tables_equal(*both, stream=self.stream)
+        self.stream.synchronize()
+        return numbers if same else None
 
     def _decoded(self, part: ParquetPart, files: ParquetFiles, nbytes: int) -> Iterator[Any]:
         """The part's rows, or as many of them as cuDF can give."""

@@ -7,6 +7,7 @@ from ._blocks import COMPRESSIONS, TextPosition, blocks, lines_from, suffix_of
 from ._dialect import Dialect
 from ._header import is_usual
 from ._json_lines import JsonLines
+from ._plain_text import may_be_plain, plain_rows
 from ._sniffer import open_text
 from ._spelling import json_type, read_back_as
 from ._text_file import UNFILLED, NeedsWiderType, TextFile, widening
@@ -27,7 +28,9 @@ __all__ = [
     "is_usual",
     "json_type",
     "lines_from",
+    "may_be_plain",
     "open_text",
+    "plain_rows",
     "read_back_as",
     "suffix_of",
     "widening",

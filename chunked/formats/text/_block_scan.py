@@ -45,6 +45,60 @@ def _scan(codes: np.ndarray, mark: np.uint8, other: np.uint8) -> tuple[bool, boo
     return quotes, marks, padded
 
 
+class PlainCounts(NamedTuple):
+    lines: int
+    delimiters: int
+    loose_ends: bool  # whether a line is blank, ends in a delimiter, or has a carriage return
+
+
+def count_plain(block: Any, delimiter: str, marks: str, header: bytes) -> PlainCounts | None:
+    """None if a block that ends with a line may need more than to be split at its delimiters.
+
+    It looks only at neighbouring bytes, and so is several times as quick as `scan_rows`.
+    """
+    codes = np.frombuffer(memoryview(block).toreadonly(), np.uint8)
+    if len(codes) < 2 or codes[0] in b"\r\n" or len(header) == 1:
+        return None
+    first = np.frombuffer(b"\n" + codes[:2].tobytes(), np.uint8)
+    last = np.frombuffer(codes[-2:].tobytes() + b"\n", np.uint8)
+    wanted = delimiter.encode() + (marks + '""')[:2].encode() + (header + b'""')[:2]
+    found = [_count_plain(part, *np.frombuffer(wanted, np.uint8)) for part in (first, codes, last)]
+    doubts, lines, delimiters, loose_ends = map(sum, zip(*found, strict=True))
+    return None if doubts else PlainCounts(lines, delimiters, bool(loose_ends))
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_plain(
+    codes: np.ndarray,
+    delimiter: np.uint8,
+    mark: np.uint8,
+    other_mark: np.uint8,
+    header_first: np.uint8,
+    header_second: np.uint8,
+) -> tuple[bool, int, int, bool]:
+    """The compiled count, which covers all but the first and the last byte."""
+    doubt = loose_ends = False
+    lines = delimiters = 0
+    for start in range(0, len(codes) - 2, 128):  # so that the sums are of bytes, many at a time
+        stop = min(start + 128, len(codes) - 2)
+        befores, owns, afters = codes[start:stop], codes[start + 1 :], codes[start + 2 :]
+        own_lines = own_delimiters = np.uint8(0)
+        for index in range(len(befores)):
+            before, own, after = befores[index], owns[index], afters[index]
+            starts_line = (before == 10) | (before == 13)
+            starts_cell = starts_line | (before == delimiter)
+            ends_cell = (after == 10) | (after == 13) | (after == delimiter)
+            blank = ((own == 32) | (own == 9)) & (own != delimiter)
+            doubt |= (own == 34) | (starts_cell & (own == 39)) | (blank & (starts_cell | ends_cell))
+            odd = (own == delimiter) | (own == mark) | (own == other_mark) | (own == 0xEF)
+            doubt |= starts_line & (odd | ((own == header_first) & (after == header_second)))
+            loose_ends |= (own == 13) | (starts_cell & (own == 10))
+            own_lines = np.uint8(own_lines + (own == 10))
+            own_delimiters = np.uint8(own_delimiters + (own == delimiter))
+        lines, delimiters = lines + int(own_lines), delimiters + int(own_delimiters)
+    return doubt, lines, delimiters, loose_ends
+
+
 class RowScan(NamedTuple):
     """What a block's rows are like, if it starts with one."""
 

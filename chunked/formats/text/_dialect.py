@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from .._cells import NULLS
-from ._block_scan import RowScan, byte_classes, scan_rows
+from ._block_scan import RowScan, byte_classes, count_plain, scan_rows
 
 ANY_DELIMITER = "\t;,| "  # in order of preference
+_WORTH_COUNTING = 2 << 20  # bytes: a small file need not wait for one more kernel
 _BOM = b"\xef\xbb\xbf"
 _HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -40,6 +41,12 @@ class Dialect:
     padded: bool = True  # whether the spaces around a field are no part of it
     null_row: bytes = b""  # the bare delimiters that are a row of nulls; any others are no row
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether one byte that is no space parts the fields, and nothing else does."""
+        is_one = len(self.delimiter.encode()) == 1 and self.delimiter != " "
+        return is_one and not (self.mixed or self.braces)
+
     def rows_end(self, data: bytes | bytearray) -> int:
         """Where the last whole row ends."""
         if not self.quotes or b'"' not in data:
@@ -52,6 +59,9 @@ class Dialect:
 
     def scan(self, block: Any, header: bytes = b"") -> RowScan:
         """Where a block's rows end, and whether it needs no `tidy` and repeats no `header`."""
+        is_long = self.is_simple and len(block) >= _WORTH_COUNTING
+        if is_long and count_plain(block, self.delimiter, self.marks, header):
+            return RowScan(len(block), tidy=True, apostrophes=False)
         odd = ("\t" if self.delimiter == " " else "") + (" " if self.mixed else "")
         classes = byte_classes(self.delimiter, self._blanks, self.marks, odd, self.quotes)
         found = scan_rows(block, classes, header)

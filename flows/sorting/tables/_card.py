@@ -20,6 +20,7 @@ from ....chunked.formats.cudf_reader import Card, plc
 from ....chunked.formats.parquet import ParquetFormat
 from ...io import Rows
 from ._decoding import PieceDecoding
+from ._keys import encode_keys
 from ._pieces import InputPiece
 from ._plan import CardPlan
 from ._recipe import Recipe
@@ -54,8 +55,24 @@ class CardSorter:
         except MemoryError:
             return
 
+    def with_readings(self, table: Any, schema: pa.Schema) -> Any:
+        """Rows of the input, and a column more for each key of text that stands for values.
+
+        The cores read those, as they do without cuDF.
+        """
+        columns = list(table.columns())
+        for key in self.recipe.keys:
+            if key.values:
+                place = schema.get_field_index(key.name)
+                text = self.to_arrow(plc.Table([columns[place]]), pa.schema([schema[place]]))
+                values = key.values(text[0])
+                if key.order == "reading":
+                    encoded = encode_keys([values], [key.descending]).view(pa.string())
+                    columns += self.card.from_arrow(pa.table({"key": encoded})).columns()
+        return plc.Table(columns)
+
     def in_order(self, table: Any, schema: pa.Schema) -> Any:
-        """Rows of the input, sorted."""
+        """Rows `with_readings`, sorted."""
         return self._sorted(table, *self._keys_of(table, schema))
 
     def to_arrow(self, table: Any, schema: pa.Schema) -> pa.RecordBatch:
@@ -92,7 +109,12 @@ class CardSorter:
     def _keys_of(self, table: Any, schema: pa.Schema) -> tuple[list[Any], list[bool]]:
         """cuDF takes NaN for the largest number, and here it goes last in either direction."""
         columns, directions, card = [], [], self.card
+        readings = iter(table.columns()[len(schema) :])
         for key in self.recipe.keys:
+            if key.order == "reading":
+                columns.append(next(readings))
+                directions.append(False)
+                continue
             column = table.columns()[schema.get_field_index(key.name)]
             if pa.types.is_floating(schema.field(key.name).type):
                 tests = plc.unary.is_null, plc.unary.is_nan
@@ -129,7 +151,7 @@ class CudfTable:
         self._schema, tables = piece.stream.schema.remove_metadata(), []
         for table in self._card.tables(piece.stream, self._sorter.plan.batch_bytes):
             decoding.count(table.num_rows(), _bytes_of(table))
-            tables.append(table)
+            tables.append(self._sorter.with_readings(table, self._schema))
         self._pieces[number] = tables
 
     def sort(self) -> int:

@@ -102,8 +102,10 @@ class InputColumns:
                 collapses = request.unique or place < request.distinct
                 if collapses and (reading.loses_spelling or name in quoted):
                     keys.append(Key(name, descending))
-            else:
+            elif reading and reading.shape:  # which is checked as the rows come
                 keys.append(Key(name, descending, reading))
+            else:
+                keys.append(Key(name, descending))
             if place < request.distinct:
                 distinct = len(keys)
         return Recipe(

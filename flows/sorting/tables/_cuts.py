@@ -22,6 +22,7 @@ from ....chunked.formats import in_order
 from ._blocks import Block, HeldBlock, Run
 from ._cpu import search_keys
 from ._gather import Bytes
+from ._plan import ROOMY_WINDOW
 from ._recipe import Scale
 
 Slices = list[pa.RecordBatch]  # each in order, and the earlier ones first among equal keys
@@ -93,7 +94,8 @@ def windows(
     """The share's rows in order, about `nbytes` of loaded blocks at a time."""
     blocks = [block for _, block in share.blocks]
     largest = max((block.weight for block in blocks if not isinstance(block, HeldBlock)), default=0)
-    threads = max(1, min(_LOADERS, nbytes // (8 * largest))) if largest else 1
+    ahead = nbytes if nbytes >= ROOMY_WINDOW else nbytes // 4  # each thread keeps some memory too
+    threads = max(1, min(_LOADERS, ahead // (2 * largest))) if largest else 1
     bounds = [*(place for place, _ in share.blocks[1:]), share.stop]
     waiting, fresh = dict[tuple[int, int], BlockRows](), 0
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ....chunked.columns import is_number, is_text, value_type
-from ....chunked.formats import Dataset, Stream, decoded_on_card, exact_on_card
+from ....chunked.formats import Dataset, Stream, decoded_on_card, exact_on_card, parsed_on_card
 from ....chunked.fs import PARTS
 from ....clusters.memory import Budget, shares
 from ...core import Context, Extent, Input
@@ -59,6 +59,7 @@ class TableSort:
         twice = 0 < request.distinct < len(request.keys)
         is_large = data.nbytes >= _WORTH_CUDF or self._context.reader == "cudf"
         cudf = wants_cudf(self._context) and is_large and not request.drops_rows
+        sorts = cudf and bool(request.keys) and not request.argsort
         size = TableSize(
             read=data.nbytes + ROW_BYTES * extent.rows,
             keyed=extent.nbytes + (2 * keys if twice else keys) + ROW_BYTES * extent.rows,
@@ -68,10 +69,8 @@ class TableSort:
             overhead=data.overhead + (request.places.overhead(0) if request.places else 0),
             limited=request.limit is not None,
             surveys=self._columns.needs_survey,
-            card_decodes=cudf
-            and bool(request.keys)
-            and not request.argsort
-            and decoded_on_card(data),
+            card_decodes=sorts and decoded_on_card(data),
+            card_parses=sorts and parsed_on_card(data),
             card_encodes=cudf
             and self._context.format in (".parquet", PARTS)
             and exact_on_card(self.schema),

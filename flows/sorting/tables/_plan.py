@@ -12,6 +12,7 @@ from ._recipe import ROW_BYTES
 
 _GOOD_BYTES, _MOST_BYTES = 64 << 20, 512 << 20  # of a run
 _FAIR_BYTES = 4 << 20  # fewer threads are better than shorter runs than this
+ROOMY_WINDOW = 256 << 20  # holds long blocks, and two for each thread that loads them
 _SPARE_BYTES = 160 << 20  # a thread that has this much leaves some of the rest for held runs
 _SLICE_BYTES = 256 << 10  # of one run in one range, so that Python's work for it is little
 _DECODE_COPIES = 6
@@ -47,11 +48,16 @@ class TableSize:
     limited: bool
     surveys: bool  # whether some columns must be read before the sort
     card_decodes: bool = False  # whether cuDF may
+    card_parses: bool = False  # text, which it does only for a table that it holds whole
     card_encodes: bool = False
     group_bytes: int = 0  # the most that cuDF would decode at once
     rows: int = 0
     keeps_rows: bool = False  # whether the result has them all
     is_flat: bool = False  # whether no column is nested
+
+    @property
+    def card_reads(self) -> bool:
+        return self.card_decodes or self.card_parses
 
     @property
     def decoded(self) -> int:
@@ -71,7 +77,8 @@ class TableSize:
 
 class CardPlan(NamedTuple):
     pool_bytes: int
-    decoders: int  # threads that make runs on the card
+    decoders: int  # threads that bring rows to the card
+    makes_runs: bool  # whether they sort what they bring, for a table that is not held whole
     batch_bytes: int
     most_bytes: int  # in a batch, which is at least a row group
     encoders: int  # threads that may encode on it at once
@@ -129,11 +136,13 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     threads = max(1, min(budget.threads, size.read >> 20))
     resident, segment = _resident_form(size, budget) if alone else None, 0
     card_run = 0 if resident else _card_run_bytes(size, budget)
+    if resident != "cudf":
+        size = replace(size, card_parses=False)
     if resident == "segments" or card_run:
         size = replace(size, card_decodes=False, card_encodes=False)
-        room = min(budget.host_room, budget.device_room // 2) // (16 * threads)
+        room = min(budget.host_room, budget.device_room) // (16 * threads)
         segment = power_of_two_below(min(_SEGMENT_BYTES, size.plenty, room))
-    uses_cudf = budget.device == "gpu" and (size.card_decodes or size.card_encodes)
+    uses_cudf = budget.device == "gpu" and (size.card_reads or size.card_encodes)
     pinned = threads * segment
     if uses_cudf:
         pinned = min(_DECODERS * _STAGING_BYTES, budget.host_room // 32)
@@ -185,9 +194,12 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     else:
         first = Stage("sort runs", units, buffers, size.read, size.keyed)
         merge = Stage("sort merge", 1 if size.limited else units, buffers, size.keyed, size.written)
+    piece_bytes = making.run_bytes * 3 // 4
+    if card and card.decoders:
+        piece_bytes = card.batch_bytes if card.makes_runs else min(piece_bytes, card.batch_bytes)
     return TableSortPlan(
         threads=making.threads,
-        piece_bytes=card.batch_bytes if card and card.decoders else making.run_bytes * 3 // 4,
+        piece_bytes=piece_bytes,
         decode_bytes=making.decode_bytes,
         run_bytes=making.run_bytes,
         held_bytes=held,
@@ -213,7 +225,7 @@ def _resident_form(size: TableSize, budget: Budget) -> Literal["cudf", "segments
     if budget.device == "cpu" or not size.keeps_rows or size.read < _SMALL_BYTES:
         return None
     room = 3 * budget.device_room // 4
-    if size.card_decodes and _RESIDENT_COPIES * size.read + _LEAST_POOL <= room:
+    if size.card_reads and _RESIDENT_COPIES * size.read + _LEAST_POOL <= room:
         return "cudf"
     return "segments" if size.read <= _held_in_segments(size, budget) else None
 
@@ -254,10 +266,12 @@ def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
 
 def _plan_merging(size: TableSize, room: int, run_bytes: int, budget: Budget) -> _Merging | None:
     runs = ceil_div(size.read + 1, run_bytes)
-    window = min(max(room // 24, 16 * runs * _SLICE_BYTES), room // 10, size.plenty)
+    window = max(room // 24, 16 * runs * _SLICE_BYTES, min(ROOMY_WINDOW, run_bytes // 4))
+    window = min(window, room // 10, size.plenty)
     # Small enough that one merge can take every run, as far as that leaves them worth a file.
     least = max(min(128 << 10, window // 16), size.keyed * _ENTRY_BYTES // (budget.host_room // 8))
-    block_bytes = min(max(3 * window // (4 * runs), least), window // 4, _FAIR_BYTES)
+    block_bytes = min(max(3 * window // (4 * runs), least), window // 4)
+    block_bytes = min(block_bytes, max(_FAIR_BYTES, min(window, ROOMY_WINDOW) // 16))
 
     room -= _WINDOWS * window
     nbytes = max(size.written, _SMALL_BYTES)
@@ -278,9 +292,10 @@ def _plan_card(
 ) -> tuple[CardPlan | None, int]:
     """With the host's memory that the threads then take. None if the card has too little."""
     fitting = min(on_device // _CARD_COPIES, room // _CARD_HOST_COPIES)  # of all the lanes' batches
-    batch = min(_CARD_BYTES, fitting // (2 * _DECODERS), size.plenty)
+    batch = min(_CARD_BYTES, fitting // (4 * _DECODERS), size.plenty)
     most = batch + max(batch // 2, min(size.group_bytes, 2 * batch))
-    decoders = min(_DECODERS, making.threads, fitting // max(1, most)) if size.card_decodes else 0
+    lanes = making.threads if size.card_parses else _DECODERS  # the cores check all the text
+    decoders = min(lanes, making.threads, fitting // max(1, most)) if size.card_reads else 0
 
     encoders = min(_ENCODERS, ceil_div(3 * merging.encoding.threads, 8)) if size.card_encodes else 0
     fitting = min(on_device // _CARD_COPIES, for_card // _CARD_HOST_COPIES)
@@ -291,4 +306,5 @@ def _plan_card(
     if pool < _LEAST_POOL or not (decoders or encoders):
         return None, 0
     on_host = max(_CARD_HOST_COPIES * decoding, merging.memory + _CARD_HOST_COPIES * encoding)
-    return CardPlan(pool, decoders, batch, most, encoders, ranges), on_host
+    makes_runs = size.card_decodes and decoders > 0
+    return CardPlan(pool, decoders, makes_runs, batch, most, encoders, ranges), on_host

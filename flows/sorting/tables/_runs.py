@@ -51,7 +51,7 @@ def _short_runs(
     sorter: BatchSorter, decoding: PieceDecoding, pieces: Sequence[InputPiece], keep: bool
 ) -> list[Run]:
     maker = _RunMaker(sorter, decoding)
-    decoders = sorter.plan.card.decoders if sorter.card and sorter.plan.card else 0
+    decoders = sorter.card.plan.decoders if sorter.card and sorter.card.plan.makes_runs else 0
     decoding.run(maker.add_piece, pieces, decoders or sorter.plan.threads, on_card=decoders > 0)
     runs = [run for _, run in sorted(maker.runs.items()) if run]
     if keep:
@@ -79,7 +79,7 @@ class _RunMaker:
         with self._lock:
             self.runs |= {(number, index): run for index, run in enumerate(earlier)}
         made, passed = len(earlier), 0
-        if self._sorter.card and self._plan.card and self._plan.card.decoders and not saved:
+        if self._sorter.card and self._sorter.card.plan.makes_runs and not saved:
             for batch in self._sorter.card.sorted_batches(piece.stream):
                 self._count(batch)
                 self._add_run((number, made), self._recipe.keyed(batch, row))

@@ -93,7 +93,7 @@ class SegmentedTable:
         self._as_batch = recipe.batch_of if keyed else recipe.restored
         # A block for each thread must fit in what the plan has left of the arena.
         room = len(space.arrays["work"]) // (8 * plan.encoding.threads)
-        self._step = min(plan.encoding.batch_bytes, room)
+        self._step = min(plan.run_bytes // 2 if keyed else plan.encoding.batch_bytes, room)
         self._arena, self._backend = Arena(space.arrays["work"]), space.backend
         self._segments: dict[int, list[_Segment]] = {}  # by piece
         self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
@@ -105,7 +105,8 @@ class SegmentedTable:
         recipe, plan, row = self._recipe, self._plan, piece.first_row
         room = plan.segment_bytes - recipe.keyed_schema.serialize().size
         segments = self._segments[number] = []
-        for batch in piece.stream.batches(plan.decode_bytes * piece.stream.threads):
+        nbytes = max(plan.decode_bytes, plan.run_bytes // 2)  # the host has no run to sort
+        for batch in piece.stream.batches(nbytes * piece.stream.threads):
             decoding.count(len(batch), batch.get_total_buffer_size())
             if len(batch):
                 segments += map(self._upload, _fitting(recipe.keyed(carried(batch), row), room))

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -59,6 +60,28 @@ def test_the_order_of_text_rows(options, tmp_path):
     result = flows.sort(path, by="word", argsort=True, **options)
     assert was_resident(result)
     np.testing.assert_array_equal(result.to_numpy().ravel(), np.argsort(words, kind="stable"))
+
+
+@pytest.mark.parametrize("by", ["amount:desc,day", "day,count:desc", "word"])
+@pytest.mark.parametrize("late", ["7,w1,1.5", '7,"w,1",1.5', "007,w1,1.5"])
+def test_text_keeps_its_cells_and_sorts_by_value(by, late, options, tmp_path):
+    random, rows = np.random.default_rng(0), 30_000
+    counts, words, amounts = random.integers(-99, 999, (3, rows)).tolist()
+    days = np.datetime64("2026-01-01") + random.integers(0, 99, rows)
+    lines = [
+        f"{count},{f'é{word}' if word > 0 else ''},{amount / 4},{day}"
+        for count, word, amount, day in zip(counts, words, amounts, days, strict=True)
+    ]
+    lines = ["count,word,amount,day", *lines, f"{late},2026-01-05"]
+    (path := tmp_path / "t.csv").write_text("\n".join(lines), "utf-8")
+    result = flows.sort(path, tmp_path / "o.csv", by=by, **options)
+    assert was_resident(result)
+    on_cpu = options | {"device": "cpu", "reader": "arrow", "gpu_memory": None}
+    flows.sort(path, expected := tmp_path / "expected.csv", by=by, **on_cpu)
+    assert result.path.read_bytes() == expected.read_bytes()
+    found, keys = pd.read_csv(result.path), [key.partition(":") for key in by.split(",")]
+    order = {"by": [key[0] for key in keys], "ascending": [not key[1] for key in keys]}
+    assert found.equals(pd.read_csv(path).sort_values(**order, kind="stable", ignore_index=True))
 
 
 def test_nulls_in_one_late_row_and_cells_of_odd_widths(options, tmp_path):
