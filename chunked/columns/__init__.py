@@ -5,6 +5,7 @@ It may use `arrays` and `fs`.
 
 from ._arrow import (
     computed,
+    in_one_piece,
     longest_text,
     matches,
     matching,
@@ -64,6 +65,7 @@ __all__ = [
     "describe_metadata",
     "describe_type",
     "forget_types",
+    "in_one_piece",
     "index_columns",
     "is_binary",
     "is_number",

@@ -48,6 +48,11 @@ def recast(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return values.cast(plain).cast(kind)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def no_rows(schema: pa.Schema) -> pa.Table:
     """`Schema.empty_table` fails for unions, tensors and nested extension types."""
     # `nulls` gives nested runs a bitmap, which they may not have, and which joining drops.

@@ -14,8 +14,8 @@ from distributed import Client, LocalCluster
 from numcodecs import Zstd
 
 from outcore import clusters, flows
-from outcore.chunked.arrays import ChunkedArray, ceil_div, chunks_for, open_plain, spans
-from tests.bench.harness import in_threads, remove, stage_times, timed, verdict
+from outcore.chunked.arrays import ChunkedArray, ceil_div, chunks_for, spans
+from tests.bench.harness import entries_at, in_threads, remove, stage_times, timed, verdict
 from tests.conftest import QUIET
 from tests.support import to_host
 
@@ -80,14 +80,7 @@ def sample(bench, rows, columns, folder=None):
 
 
 def check_entries(picked, expected, path, limit=1e-5):
-    matrix = open_plain(path)
-
-    def row(index):
-        values = np.empty((1, matrix.shape[1]), "float32")
-        matrix.read(values, index)
-        return values[0, picked]
-
-    found, scale = np.stack(in_threads(row, picked)), np.sqrt(np.diag(expected))
+    found, scale = entries_at(path, picked), np.sqrt(np.diag(expected))
     error = (np.abs(found - expected) / np.outer(scale, scale)).max()
     print(f"  worst of {len(picked) ** 2:,} sampled entries against float64: {error:.1e}")
     assert error < limit

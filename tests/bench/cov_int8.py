@@ -8,7 +8,7 @@ import pandas as pd
 
 from outcore import clusters, flows
 from outcore.flows.linalg.covariance import _driver
-from tests.bench.harness import in_threads, remove, save, stage_times, timed, verdict
+from tests.bench.harness import entries_at, remove, save, stage_times, timed, verdict
 from tests.support import to_host
 
 CASES = {"plain": {}, "pairwise": {"missing": "pairwise", "na_values": -1}}
@@ -51,9 +51,10 @@ def measure(bench, sample, case, exact, runs):
         label = f"{case}, {'exact' if exact else 'float64'}"
         seconds, result = timed(label, lambda: flows.cov(source, out, **options), out, runs)
 
-    frame, picked = pd.DataFrame(sample), slice(None, None, result.shape[0] // 64)
+    frame, picked = pd.DataFrame(sample), range(0, result.shape[0], result.shape[0] // 64)
     expected = (frame.where(frame >= 0) if CASES[case] else frame).cov().to_numpy()
-    found = in_threads(lambda row: result[row, picked], range(result.shape[0])[picked])
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(
+        entries_at(result.path / "values", picked), expected, rtol=0, atol=1e-12
+    )
     remove(out)
     return seconds

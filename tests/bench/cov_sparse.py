@@ -12,7 +12,7 @@ import scipy.sparse
 import zarr
 
 from outcore import clusters, flows
-from tests.bench.harness import in_threads, stage_times, timed, verdict
+from tests.bench.harness import entries_at, in_threads, stage_times, timed, verdict
 from tests.support import to_host
 
 DENSITY, CHUNK = 0.05, 250_000
@@ -84,13 +84,18 @@ def save(path, block, repeats):
 
 def checker(block, repeats):
     rows, genes = block.shape
-    picked = slice(None, None, genes // 64)
+    picked = np.arange(0, genes, genes // 64)
     expected = np.cov(block[:, picked].toarray().astype("float64").T, ddof=0)
     expected *= rows * repeats / (rows * repeats - 1)
     spreads = np.sqrt(np.diag(expected))
 
     def check(result, tolerance):
-        found = np.stack(in_threads(lambda row: result[row, picked], range(genes)[picked]))
+        is_ours = not isinstance(result, np.ndarray)
+        found = (
+            entries_at(result.path / "values", picked)
+            if is_ours
+            else result[np.ix_(picked, picked)]
+        )
         error = (np.abs(found - expected) / np.outer(spreads, spreads)).max()
         print(f"  worst of {expected.size:,} sampled entries against float64: {error:.1e}")
         assert error < tolerance

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from outcore.chunked.arrays import open_plain
 from outcore.chunked.arrays._append import chunks_for
 from outcore.chunked.arrays._zarr import ChunkedArray
 from tests.support import array_module, to_host
@@ -107,6 +108,12 @@ def read(array, start, stop):
     out = np.empty((min(stop, array.shape[0]) - start, *array.shape[1:]), array.dtype)
     array.read(out, start)
     return out
+
+
+def entries_at(path, picked):
+    """Where these rows and columns of a stored matrix meet. Each chunk is checked only once."""
+    values = open_plain(path)
+    return np.stack(in_threads(lambda row: read(values, row, row + 1)[0, picked], picked))
 
 
 def evict(path):

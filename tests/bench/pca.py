@@ -3,6 +3,8 @@
 `--only dense` leaves out the peer, and `--only 'dense|peer'` keeps it.
 """
 
+from functools import cache, partial
+
 import dask.array as da
 import numpy as np
 from distributed import Client
@@ -13,6 +15,8 @@ from tests.bench.cov import peer_cluster, strip_checksums
 from tests.bench.harness import remove, stage_times, timed, verdict
 from tests.bench.matrices import Cells, Decaying, Genotypes
 from tests.support import to_host
+
+_MOST_ITERATIONS = 30
 
 
 def run(bench):
@@ -89,14 +93,34 @@ def beside_dask(data):
         settings = {"n_power_iter": iterations, "n_oversamples": 150, "iterator": "QR"}
         return to_host(da.linalg.svd_compressed(centred, 50, compute=True, **settings)[2].compute())
 
+    def attempt(iterations):
+        label = f"svd_compressed, {iterations} iterations"
+        peer, vectors = timed(label, partial(with_dask, iterations))
+        print(f"  worst residual: {(worst := data.worst_residual(vectors)):.1e}", flush=True)
+        return peer, worst
+
     with peer_cluster(data.bench.device) as cluster, Client(cluster):
-        for iterations in range(3, 30):
-            label = f"svd_compressed, {iterations} iterations"
-            peer, vectors = timed(label, lambda iterations=iterations: with_dask(iterations))
-            print(f"  worst residual: {(worst := data.worst_residual(vectors)):.1e}")
-            if worst < result.facts["tol"]:
-                return verdict(seconds, peer, "svd_compressed")
-    print("svd_compressed did not reach that accuracy.")
+        fewest = fewest_iterations(attempt, result.facts["tol"])
+    if fewest is None:
+        return print("svd_compressed did not reach that accuracy.")
+    return verdict(seconds, fewest, "svd_compressed")
+
+
+def fewest_iterations(attempt, tol):
+    """The seconds of the quickest attempt that is accurate enough, or None.
+
+    The residual falls geometrically, so two attempts say about how many iterations it takes.
+    """
+    attempt = cache(attempt)
+    first, second = attempt(2)[1], attempt(4)[1]
+    pace = min(np.log(second / first) / 2, -0.05)
+    iterations = int(np.clip(4 + np.ceil(np.log(tol / second) / pace), 1, _MOST_ITERATIONS))
+    while attempt(iterations)[1] >= tol:
+        if (iterations := iterations + 1) > _MOST_ITERATIONS:
+            return None
+    while iterations and attempt(iterations - 1)[1] < tol:
+        iterations -= 1
+    return attempt(iterations)[0]
 
 
 def beside_scikit_learn(data):

@@ -1,10 +1,10 @@
 """Tables as people hold them, file to file, beside DuckDB and Polars' streaming sort.
 
 The cases are events in Parquet, events in CSV, and 500 columns of floats. On the GPU each runs with
-no budget, and the first also with 4 GB for every budget; where cuDF is installed, with and without
-it. On the CPU every budget is 512 MiB. Polars takes no budget.
+no budget, and the first also with 4 GB for every budget; where cuDF is installed, those with no
+budget run with it too. On the CPU every budget is 512 MiB. Polars takes no budget.
 
-Each timing has a label such as `parquet/outcore`, `4GB/cuDF` or `csv/DuckDB`, for `--only`.
+Each timing has a label such as `parquet/outcore`, `csv/cuDF` or `4GB/DuckDB`, for `--only`.
 """
 
 import os
@@ -61,12 +61,12 @@ def run(bench):
 
 def race(bench, source, keys, budgets):
     out = bench.folder / f"sorted{source.suffix or '.parquet'}"
-    has_cudf = bench.device == "gpu" and find_spec("pylibcudf") and out.suffix == ".parquet"
+    has_cudf = bench.device == "gpu" and find_spec("pylibcudf")
     given = digest(source)
     for case, budget in budgets.items():
         sorters = {
             "outcore": partial(outcore_sort, bench, "arrow", budget),
-            "cuDF": has_cudf and partial(outcore_sort, bench, "auto", budget),
+            "cuDF": has_cudf and case != "4GB" and partial(outcore_sort, bench, "auto", budget),
             "DuckDB": partial(duckdb_sort, bench, budget),
             "Polars": case != "4GB" and polars_sort,
         }
@@ -89,7 +89,7 @@ def outcore_sort(bench, reader, budget, source, out, keys):
     options |= {"gpu_memory": budget} if bench.device == "gpu" else {}
     with stage_times() as progress:
         work = partial(flows.sort, source, out, progress=progress, **options)
-        return timed("outcore", work, out, runs_of(budget))[0]
+        return timed("outcore", work, out, runs=2)[0]
 
 
 def duckdb_sort(bench, budget, source, out, keys):
@@ -100,7 +100,7 @@ def duckdb_sort(bench, budget, source, out, keys):
     with duckdb.connect(config=settings | ({"memory_limit": budget} if budget else {})) as database:
         database.execute("SET enable_progress_bar = false")
         seconds, _ = timed(
-            f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs_of(budget)
+            f"DuckDB {duckdb.__version__}", lambda: database.execute(query), out, runs=2
         )
     return seconds
 
@@ -112,11 +112,6 @@ def polars_sort(source, out, keys):
     version, seconds = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
     print(f"Polars {version.decode()}: {float(seconds):.2f} s", flush=True)
     return float(seconds)
-
-
-def runs_of(budget):
-    """The case of 4 GB is long, and follows one that has loaded everything."""
-    return 1 if budget == "4GB" else 2
 
 
 def pattern(source):

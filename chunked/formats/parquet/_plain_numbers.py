@@ -12,7 +12,7 @@ import pyarrow as pa
 from fastcrc.crc32 import iso_hdlc as crc32
 
 from ...arrays import spans
-from ...columns import to_numpy
+from ...columns import in_one_piece, to_numpy
 from ._completion import footer_of, joined_file, signed_checksum
 from ._footers import MAGIC
 from ._thrift import I32, I64, STRUCT, struct_bytes, varint
@@ -38,7 +38,7 @@ def plain_file(
     is_plain = (each.type in _TYPES and not each.null_count for each in table.columns)
     if len(table) < _FEWEST_ROWS or not all(is_plain):
         return None
-    columns = [to_numpy(one.chunk(0)) for one in table.combine_chunks().columns]
+    columns = [to_numpy(in_one_piece(column)) for column in table.columns]
     groups = [[each[slice(*span)] for each in columns] for span in spans(0, len(table), group_rows)]
     bounds = [
         np.array([(values.min(), values.max()) for values in column]).ravel()

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ...columns import (
     computed,
+    in_one_piece,
     index_columns,
     is_text,
     only_count_rows,
@@ -244,7 +245,7 @@ def _whole_group(
     for start in range(0, len(names) if length else 0, _BAND):
         band = file.read_row_group(group, names[start : start + _BAND], use_threads=False)
         for name, column in zip(band.schema.names, band.columns, strict=True):
-            columns[name] = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            columns[name] = in_one_piece(column)
     whole = (
         pa.record_batch(columns)
         if columns

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.csv as csv
 
-from ...columns import computed
+from ...columns import computed, in_one_piece
 from ...errors import InputError
 from ...fs import is_remote
 from .._cell_parsers import (
@@ -302,7 +302,7 @@ class TextFile(Stream):
         escaped = found.apostrophes and not self.options.raw_text
         columns, refused = {}, {}
         for each, column in zip(self.schema, table.columns, strict=True):
-            cells = unescaped(column.combine_chunks()) if escaped else column.combine_chunks()
+            cells = unescaped(in_one_piece(column)) if escaped else in_one_piece(column)
             try:
                 columns[each.name] = self._convert(each.name, each.type, cells)
             except pa.ArrowInvalid:

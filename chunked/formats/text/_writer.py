@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...columns import bytes_of, computed, matches, null_where, replaced
+from ...columns import bytes_of, computed, in_one_piece, matches, null_where, replaced
 from .._file_format import EncodedBlock, FileFormat, Placed
 from ._joining import joined
 from ._spelling import TEXT, as_cells, as_json, objects, text_of, with_replaced
@@ -46,7 +46,7 @@ class CsvFormat(FileFormat):
 
     def encode(self, table: pa.Table) -> EncodedBlock:
         names, raw = self.schema.names, self.style.raw_text
-        plain = list(map(as_cells, names, (column.combine_chunks() for column in table.columns)))
+        plain = list(map(as_cells, names, map(in_one_piece, table.columns)))
         columns = [_escaped(each) if each.type == TEXT and not raw else each for each in plain]
         escaped = any(before is not after for before, after in zip(plain, columns, strict=True))
         if len(columns) == 1 and columns[0].null_count:  # readers skip an empty line
