@@ -16,6 +16,8 @@ ROWS = {
         "sort in 4 GB / DuckDB": "2^30 uint64, Zarr to Zarr",
         "covariance / dask.array with CuPy": "32,768 float32, Zarr to Zarr",
         "sort of Parquet / DuckDB": "the same keys, Parquet to parts",
+        "sort of events / DuckDB": "67 million events, Parquet",
+        "the same with cuDF / DuckDB": "those events with cuDF",
         "sort of a table / DuckDB": "three more columns",
         "PageRank in 1 GiB / CuPy in blocks": "of the edges streamed",
         "PageRank on the card / cuSPARSE": "all on the card",
@@ -45,7 +47,7 @@ def bars(device):
 
 
 def draw():
-    figure = Figure(figsize=(8.5, 4.8), layout="constrained")
+    figure = Figure(figsize=(8.5, 5.3), layout="constrained")
     panels = figure.subplots(len(ROWS), sharex=True, height_ratios=[*map(len, ROWS.values())])
     for axes, device in zip(panels, ROWS, strict=True):
         labels, ratios, captions = zip(*bars(device), strict=True)
