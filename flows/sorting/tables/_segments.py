@@ -37,7 +37,7 @@ _ROUND_ROWS = 128  # so that every slot of a block starts at a multiple of 16 by
 _MOST_ROWS = 1 << 30  # that the sort's kernels count
 
 
-class _Segment(NamedTuple):
+class _CardSegment(NamedTuple):
     rows: int
     starts: np.ndarray  # of each slot in the arena, or -1
 
@@ -95,7 +95,7 @@ class SegmentedTable:
         room = len(space.arrays["work"]) // (8 * plan.encoding.threads)
         self._step = min(plan.run_bytes // 2 if keyed else plan.encoding.batch_bytes, room)
         self._arena, self._backend = Arena(space.arrays["work"]), space.backend
-        self._segments: dict[int, list[_Segment]] = {}  # by piece
+        self._segments: dict[int, list[_CardSegment]] = {}  # by piece
         self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
         self._blocks: SimpleQueue[Array] = SimpleQueue()
         for start in range(0, len(space.pinned), plan.segment_bytes):
@@ -112,7 +112,7 @@ class SegmentedTable:
                 segments += map(self._upload, _fitting(recipe.keyed(carried(batch), row), room))
                 row += len(batch)
 
-    def _upload(self, batch: pa.RecordBatch) -> _Segment:
+    def _upload(self, batch: pa.RecordBatch) -> _CardSegment:
         with _borrowed(self._stagings) as staging:
             message = pa.py_buffer(staging)
             with pa.ipc.new_stream(sink := pa.FixedSizeBufferWriter(message), batch.schema) as out:
@@ -129,7 +129,7 @@ class SegmentedTable:
                         own[slot] = start + buffer.address - message.address
             self._space.gauges.count("copy", nbytes)
             self._backend.wait(copied)
-        return _Segment(len(batch), starts.ravel())
+        return _CardSegment(len(batch), starts.ravel())
 
     def sort(self) -> int:
         segments = [each for _, own in sorted(self._segments.items()) for each in own]

@@ -25,13 +25,13 @@ class NotUnique(Exception):
     """Its argument is the number of leaders that could each carry the vector."""
 
 
-class _Edges(NamedTuple):
+class _WeightedEdges(NamedTuple):
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
 
-    def where(self, wanted: np.ndarray) -> "_Edges":
-        return _Edges(*(column[wanted] for column in self))
+    def where(self, wanted: np.ndarray) -> "_WeightedEdges":
+        return _WeightedEdges(*(column[wanted] for column in self))
 
 
 def direct_bytes(vertices: int, edges: int, hits: bool) -> tuple[int, int]:
@@ -59,7 +59,7 @@ def solve_directly(
         sums, squares = (np.bincount(groups, each, count) for each in (scores, scores**2))
         return scores * leaders[groups] * sums[groups] / squares[groups]
 
-    between = _Edges(groups[edges.sources], groups[edges.targets], edges.weights).where(~inside)
+    between = _WeightedEdges(groups[edges.sources], groups[edges.targets], edges.weights).where(~inside)
     links = _matrix(count, between)
     lengths, log_paths = _chains(links.indptr, links.indices, np.log(links.data), leaders)
     last = leaders & (lengths == lengths.max())
@@ -73,7 +73,7 @@ def solve_directly(
     return _spread(scores, last[groups], edges, values.max(), room)
 
 
-def _read(stored: Adjacency, vertices: int, hits: bool) -> _Edges:
+def _read(stored: Adjacency, vertices: int, hits: bool) -> _WeightedEdges:
     """The edges that weigh anything. For HITS, each joins a hub's node and an authority's."""
     ends, weights = [np.empty((0, 2), np.int64)], [np.empty(0)]
     for piece in stored.decoded(1 << 16):
@@ -83,15 +83,15 @@ def _read(stored: Adjacency, vertices: int, hits: bool) -> _Edges:
     if hits:
         sources, targets = np.r_[sources + vertices, targets], np.r_[targets, sources + vertices]
         weights = np.r_[weights, weights]
-    return _Edges(sources, targets, weights).where(weights > 0)
+    return _WeightedEdges(sources, targets, weights).where(weights > 0)
 
 
-def _matrix(nodes: int, edges: _Edges) -> "scipy.sparse.csr_array":
+def _matrix(nodes: int, edges: _WeightedEdges) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array((edges.weights, (edges.sources, edges.targets)), (nodes, nodes))
 
 
 def _noda(
-    count: int, groups: np.ndarray, edges: _Edges, room: int
+    count: int, groups: np.ndarray, edges: _WeightedEdges, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each strong component's eigenvalue, or a bound if it does not lead; and the leaders' vectors.
 
@@ -150,7 +150,7 @@ def _chains(
 
 
 def _spread(
-    scores: np.ndarray, leader: np.ndarray, edges: _Edges, value: float, room: int
+    scores: np.ndarray, leader: np.ndarray, edges: _WeightedEdges, value: float, room: int
 ) -> np.ndarray:
     """Extend the scores of the `leader`'s nodes along the edges that lead on from them."""
     nodes, leaving = len(scores), leader[edges.sources]
