@@ -26,6 +26,7 @@ class Factoring:
     strips: Strips
     given: tuple[Source, ...]
     factor: tuple[ChunkedArray, ...]
+    solving: FactorBlock | None  # as in the plan
     first_row: int  # of the matrix in its source, which may hold one for each class
     tolerance: float  # a pivot's square must be more than this share of its diagonal entry
 
@@ -95,6 +96,8 @@ class _BlockFactorer:
                 target = self._arrived(j)
                 factors = self._part(down, target.strips), self._part(across, range(j, j + 1)).T
                 self._kernels.multiply(*factors, target.values, -1, 1)
+        if block == self._problem.solving:
+            self._substitute()
         self._pipeline.drain()
         return Pivots(total)
 
@@ -109,13 +112,28 @@ class _BlockFactorer:
                 )
             pivots = Pivots(2 * float(np.log(found).sum()))
         self._kernels.solve_rows(corner, own.values[len(corner) * self._block.diagonal :])
-        writes = []
-        for i in own.strips:
+        if self._block != self._problem.solving:
+            self._write(k, own.strips)
+        return pivots
+
+    def _substitute(self) -> None:
+        """Turn the block's part of each y into that of the x for which Lᵀ x = y, and write it."""
+        sides = range(self._strips.across, self._strips.down)
+        for k, own in reversed(self._own.items()):
+            rows = self._part(own, sides)
+            for i in range(k + 1, sides.start):
+                factors = self._part(self._own[i], sides), self._part(own, range(i, i + 1))
+                self._kernels.multiply(*factors, rows, -1, 1)
+            self._kernels.solve_rows(self._part(own, range(k, k + 1)), rows, transposed=True)
+            self._write(k, sides)
+
+    def _write(self, k: int, strips: range) -> None:
+        own, writes = self._own[k], []
+        for i in strips:
             part, row, column = self._problem.place(i, k)
             write = partial(self._problem.factor[part].write, row=row, column=column)
             writes.append((self._part(own, range(i, i + 1)), write))
         self._pipeline.store(writes)
-        return pivots
 
     def _read_finished(self, k: int) -> list[_TileColumn]:
         """Start to read other units' tiles of column k: at the block's columns, and its rows."""

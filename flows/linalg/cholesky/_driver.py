@@ -65,8 +65,8 @@ class Definite:
 
 
 class Factor(NamedTuple):
-    lower: ChunkedArray  # L. Only the chunks of its lower triangle exist
-    solved: ChunkedArray  # for each right-hand side b, a row: the y for which L y = b
+    lower: ChunkedArray  # L. Only the chunks of its lower triangle exist, in the `stored` columns
+    solved: ChunkedArray  # for each right-hand side b, a row: in those, the y for which L y = b
     log_determinant: float
 
 
@@ -76,7 +76,8 @@ def factor(
     """Each matrix's factor, in scratch. `rhs` has a row for each right-hand side."""
     strips, source = plan.strips, matrix_source(given.matrix)
     variables, chunks = strips.variables, (strips.side, strips.side)
-    context.check_space(given.count * 4 * variables * (variables + 2 * strips.sides), 0)
+    entries = variables**2 - (variables - plan.stored) ** 2
+    context.check_space(given.count * 4 * (entries + 2 * variables * strips.sides), 0)
     problems = []
     for layer in range(given.count):
         folder = context.scratch / "factors" / str(layer)
@@ -85,7 +86,10 @@ def factor(
             for name, rows in [("lower", variables), ("solved", strips.sides)]
         )
         sources = (source, rhs) if rhs else (source,)
-        problems.append(Factoring(strips, sources, arrays, layer * variables, given.tolerance))
+        first_row = layer * variables
+        problems.append(
+            Factoring(strips, sources, arrays, plan.solving, first_row, given.tolerance)
+        )
 
     logarithms = [0.0] * given.count
     for stage, blocks in zip(plan.stages, plan.rounds, strict=True):
@@ -108,13 +112,17 @@ def solve_rows(
     given: Definite,
     rhs: Source,
     path: Path,
-) -> tuple[ChunkedArray, Factor]:
-    """For each row b of `rhs`, the x for which A x = b, as a column of an array at `path`."""
+) -> tuple[ChunkedArray, float]:
+    """For each row b of `rhs`, the x for which A x = b, as a column of an array at `path`.
+
+    Also gives the logarithm of A's determinant.
+    """
     factoring, plan = plans.factoring, plans.backward
     (found,) = factor(context, factoring, given, rhs)
     out = ChunkedArray.new(path, rhs.shape[::-1], (plan.height, plan.batch), FLOAT64)
     batches = (range(*span) for span in spans(0, rhs.shape[0], plan.batch))
-    units = [partial(backward, found.lower, found.solved, batch, out) for batch in batches]
+    unit = partial(backward, found.lower, factoring.stored, found.solved)
+    units = [partial(unit, batch, out) for batch in batches]
     context.run(plan.stages[0], units)
     out.write_metadata()
-    return out, found
+    return out, found.log_determinant

@@ -90,9 +90,9 @@ def solve(
         if checking:
             check_symmetry(context, checking.stage, given)
         path = context.scratch / "solution" if vector else context.store / "values"
-        solution, factor = solve_rows(context, plans, given, rows, path)
+        solution, log_determinant = solve_rows(context, plans, given, rows, path)
 
-        facts = {"variables": variables, "sides": count, "log_determinant": factor.log_determinant}
+        facts = {"variables": variables, "sides": count, "log_determinant": log_determinant}
         if vector:
             table = pa.table({"solution": read_all(solution)[:, 0]})
             write_table(context.store, table.schema, table.to_batches(), {"flow": "solve", **facts})

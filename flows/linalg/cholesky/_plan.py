@@ -3,6 +3,7 @@
 A block is brought up to date by streaming the finished columns to its left past it, once. So the
 larger the blocks, the less of the factor is read again. Right-hand sides are more rows below the
 matrix: factoring turns each row b into the y for which L y = b, with no pass of its own.
+The last block goes on to the solution's last entries, so its part of the factor is never written.
 """
 
 import math
@@ -75,6 +76,12 @@ class FactorPlan:
     strips: Strips
     rounds: tuple[tuple[FactorBlock, ...], ...]  # each needs only those before it
     stages: tuple[Stage, ...]  # one for each round
+    solving: FactorBlock | None  # the last, if it has all the right-hand sides
+
+    @property
+    def stored(self) -> int:
+        """How many of the factor's columns are written."""
+        return self.strips.start(self.solving.columns.start if self.solving else self.strips.across)
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ class SolvePlan:
 def plan_solving(matrix: Source, rhs: Source, budget: Budget) -> SolvePlan | None:
     """`rhs` has a row for each right-hand side."""
     factoring = plan_factoring(matrix, 1, rhs, budget)
-    backward = factoring and _plan_backward(factoring.strips, budget)
+    backward = factoring and _plan_backward(factoring.strips, factoring.stored, budget)
     return SolvePlan(factoring, backward) if factoring and backward else None
 
 
@@ -134,7 +141,8 @@ def plan_factoring(
         Buffer("spare", (side**2,), "float64"),
     )
     buffers = Buffers(budget.device, ring, ring, arrays, 0, loose, fixed.loose_on_device)
-    stages = []
+    stages, last = [], rounds[-1][0] if rounds else None
+    solving = last if last and last.diagonal and last.rows.stop > strips.across else None
     for blocks in rounds:
         units = (
             count * len(blocks)
@@ -143,8 +151,9 @@ def plan_factoring(
         )
         tiles, again = (sum(map(measure, blocks)) for measure in (_tiles, _read_again))
         read = count * side * side * (tiles * matrix.dtype.itemsize + 8 * again)
-        stages.append(Stage("factor", units, buffers, read, count * tiles * size))
-    return FactorPlan(strips, rounds, tuple(stages)) if budget.holds(buffers) else None
+        written = 8 * variables * strips.sides if solving in blocks else count * tiles * size
+        stages.append(Stage("factor", units, buffers, read, written))
+    return FactorPlan(strips, rounds, tuple(stages), solving) if budget.holds(buffers) else None
 
 
 def _tiles(block: FactorBlock) -> int:
@@ -184,8 +193,8 @@ def _rounds(strips: Strips, most: int, alone: bool) -> tuple[tuple[FactorBlock, 
     return tuple(rounds)
 
 
-def _plan_backward(strips: Strips, budget: Budget) -> BackwardPlan | None:
-    """Each unit streams the whole factor past a batch of right-hand sides."""
+def _plan_backward(strips: Strips, stored: int, budget: Budget) -> BackwardPlan | None:
+    """Each unit streams the factor's `stored` columns past a batch of right-hand sides."""
     variables, size = strips.variables, max(4096, 8 * strips.side**2)
     threads = max(1, min(budget.threads + 1, 16, budget.host_room // (8 * size)))
     inbound, outbound = Ring(threads, size), Ring(min(threads, 4), size, depth=2)
@@ -198,5 +207,6 @@ def _plan_backward(strips: Strips, budget: Budget) -> BackwardPlan | None:
     arrays = (Buffer("rows", (batch, variables), "float64"),)
     buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose)
     units, nbytes = ceil_div(strips.sides, batch), 8 * variables * strips.sides
-    stage = Stage("substitute", units, buffers, units * 4 * variables**2 + nbytes, nbytes)
+    factor_bytes = 4 * (variables**2 - (variables - stored) ** 2)
+    stage = Stage("substitute", units, buffers, units * factor_bytes + nbytes, nbytes)
     return BackwardPlan(batch, size // (8 * batch), (stage,)) if budget.holds(buffers) else None

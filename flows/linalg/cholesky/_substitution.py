@@ -28,12 +28,20 @@ def forward(
 
 
 def backward(
-    lower: ChunkedArray, solved: ChunkedArray, batch: range, out: ChunkedArray, space: Workspace
+    lower: ChunkedArray,
+    stored: int,
+    solved: ChunkedArray,
+    batch: range,
+    out: ChunkedArray,
+    space: Workspace,
 ) -> None:
-    """For a batch of the rows y, write each x for which Lᵀ x = y as a column of `out`."""
+    """For a batch of the rows y, write each x for which Lᵀ x = y as a column of `out`.
+
+    Past the columns of L that are `stored`, the rows have x already.
+    """
     kernels, rows = dense_kernels(space.device), space.arrays["rows"][: len(batch)]
     load_matrix(space, solved, rows, batch.start)
-    places = _places(lower)[::-1]
+    places = [place for place in reversed(_places(lower)) if place[1].start < stored]
     for done, tile in enumerate(space.pipeline.feed(_loads(lower, places))):
         down, across = places[done]
         if down == across:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 
-from ....chunked.arrays import BATCH_BYTES, Source, Transposed
-from ....chunked.stores import bands, matrix_source
+from ....chunked.arrays import BATCH_BYTES, Source, Transposed, spans
+from ....chunked.stores import matrix_source
 from ....clusters.memory import Budget
 from ...core import Context, SeveralPlans, plan_writing
 from ...job import Job
@@ -139,9 +139,13 @@ def _linear(
 ) -> int:
     """With A w = m for a class's mean m, its score is x·w - m·w / 2 and its log prior."""
     (solving, scoring), path = plans.plans, context.scratch / "weights"
-    weights, found = solve_rows(context, solving, model.covariance, model.means, path)
-    lengths = [np.square(band).sum(axis=1) for band in bands(found.solved, BATCH_BYTES // 16)]
-    offsets, ones = model.log_priors - np.concatenate(lengths) / 2, np.ones(len(model.centre))
+    weights, _ = solve_rows(context, solving, model.covariance, model.means, path)
+    (classes, variables), products = model.means.shape, 0
+    for start, stop in spans(0, variables, max(1, BATCH_BYTES // (16 * 24 * classes))):
+        weights.read(own := np.empty((stop - start, classes)), start)
+        model.means.read(means := np.empty((classes, stop - start)), 0, start)
+        products += (own.T * means).sum(axis=1)
+    offsets, ones = model.log_priors - products / 2, np.ones(len(model.centre))
     mapping = LinearMap(
         Transposed(weights), model.centre, ones, False, offsets, np.ones(len(offsets))
     )

@@ -59,7 +59,9 @@ def solve_directly(
         sums, squares = (np.bincount(groups, each, count) for each in (scores, scores**2))
         return scores * leaders[groups] * sums[groups] / squares[groups]
 
-    between = _WeightedEdges(groups[edges.sources], groups[edges.targets], edges.weights).where(~inside)
+    between = _WeightedEdges(groups[edges.sources], groups[edges.targets], edges.weights).where(
+        ~inside
+    )
     links = _matrix(count, between)
     lengths, log_paths = _chains(links.indptr, links.indices, np.log(links.data), leaders)
     last = leaders & (lengths == lengths.max())
