@@ -24,6 +24,7 @@ from ..exchange import NcclFailed, Rendezvous, WorkerLost
 from ..memory import Stage
 from ..monitor import Meter, Progress, StageLabel, Timeline, is_wanted
 from ._lease import leased
+from ._stack_samples import guard_stack_samples
 from ._survey import budget_for
 from ._task import Task
 from ._worker import end_job
@@ -61,6 +62,7 @@ class Executor:
         notice: Callable[[str], None],
         subscriber: Callable[[Progress], None] | None,
     ) -> None:
+        guard_stack_samples()  # this process may hold the scheduler
         self.client, self.job, self._serial = client, timeline.job, count()
         self._timeline = timeline
         self._reports, self._stages = subscriber is not None or is_wanted(), count()

@@ -15,6 +15,7 @@ from tornado.ioloop import PeriodicCallback
 from ..device import Cache, PinnedRings
 from ..exchange import HANDLER, Mailbox
 from ..memory import NCCL_HOST_BYTES, Budget, Buffers, allocators_for, return_freed_memory
+from ._stack_samples import guard_stack_samples
 from ._workspace import Cancelled, Workspace
 
 _IDLE_SECONDS = 5  # after which a workspace is taken for that of a job that was killed
@@ -31,6 +32,7 @@ class WorkspacePlugin(WorkerPlugin):
     name = "outcore"
 
     def setup(self, worker: Worker) -> None:
+        guard_stack_samples()
         self.lock = threading.Lock()
         self.ended: deque[str] = deque(maxlen=100)
         self.owner: tuple[str, str, Buffers] | None = None
