@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ....chunked.columns import is_number, is_text, value_type
 from ....chunked.formats import Dataset, Stream, decoded_on_card, exact_on_card, parsed_on_card
+from ....chunked.formats.text import COMPRESSIONS
 from ....chunked.fs import PARTS
 from ....clusters.memory import Budget, shares
 from ...core import Context, Extent, Input
@@ -60,6 +61,7 @@ class TableSort:
         is_large = data.nbytes >= _WORTH_CUDF or self._context.reader == "cudf"
         cudf = wants_cudf(self._context) and is_large and not request.drops_rows
         sorts = cudf and bool(request.keys) and not request.argsort
+        is_one_piece = len(data.paths) == 1 and data.paths[0].suffix.lower() in COMPRESSIONS
         size = TableSize(
             read=data.nbytes + ROW_BYTES * extent.rows,
             keyed=extent.nbytes + (2 * keys if twice else keys) + ROW_BYTES * extent.rows,
@@ -74,7 +76,7 @@ class TableSort:
             card_encodes=cudf
             and self._context.format in (".parquet", PARTS)
             and exact_on_card(self.schema),
-            group_bytes=data.indivisible_bytes,
+            undivided=data.nbytes if is_one_piece else data.indivisible_bytes,
             rows=extent.rows,
             keeps_rows=not request.drops_rows,
             is_flat=all(map(is_flat, self.schema.types)),

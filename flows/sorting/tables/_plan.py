@@ -32,7 +32,7 @@ _SEGMENT_BYTES = 8 << 20  # of a resident table, in one copy to the card
 _SORTING_BYTES = 48  # for each of its rows
 _RESIDENT_COPIES = 3  # of cuDF's: the pieces, those joined, and room between them
 _LEAST_CARD_RUN = 32 << 20
-_MOST_COLUMNS = 4096  # beyond that, a segment holds too few rows
+_SEGMENT_ROWS = 256  # at the least, or a table is too wide for segments
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class TableSize:
     card_decodes: bool = False  # whether cuDF may
     card_parses: bool = False  # text, which it does only for a table that it holds whole
     card_encodes: bool = False
-    group_bytes: int = 0  # the most that cuDF would decode at once
+    undivided: int = 0  # the most bytes that no piece can be cut from
     rows: int = 0
     keeps_rows: bool = False  # whether the result has them all
     is_flat: bool = False  # whether no column is nested
@@ -133,15 +133,14 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     # A unit takes about as long with any number of threads.
     units = unit_count(2 * size.read // max(2, budget.threads), budget.on_cpu())
     alone = units == 1 or size.read <= min(budget.host_room // 8, _FAIR_BYTES)
-    threads = max(1, min(budget.threads, size.read >> 20))
+    threads = _most_threads(size, budget)
     resident, segment = _resident_form(size, budget) if alone else None, 0
     card_run = 0 if resident else _card_run_bytes(size, budget)
     if resident != "cudf":
         size = replace(size, card_parses=False)
     if resident == "segments" or card_run:
         size = replace(size, card_decodes=False, card_encodes=False)
-        room = min(budget.host_room, budget.device_room) // (16 * threads)
-        segment = power_of_two_below(min(_SEGMENT_BYTES, size.plenty, room))
+        segment = _segment_bytes(size, budget)
     uses_cudf = budget.device == "gpu" and (size.card_reads or size.card_encodes)
     pinned = threads * segment
     if uses_cudf:
@@ -194,7 +193,7 @@ def plan_table_sort(size: TableSize, budget: Budget) -> TableSortPlan | None:
     else:
         first = Stage("sort runs", units, buffers, size.read, size.keyed)
         merge = Stage("sort merge", 1 if size.limited else units, buffers, size.keyed, size.written)
-    piece_bytes = making.run_bytes * 3 // 4
+    piece_bytes = min(making.run_bytes * 3 // 4, card_run // 4 or making.run_bytes)
     if card and card.decoders:
         piece_bytes = card.batch_bytes if card.makes_runs else min(piece_bytes, card.batch_bytes)
     return TableSortPlan(
@@ -235,16 +234,27 @@ def _card_run_bytes(size: TableSize, budget: Budget) -> int:
     nbytes = _held_in_segments(size, budget)
     if min(nbytes, size.read // budget.workers) < _LEAST_CARD_RUN:
         return 0
-    return nbytes * size.decoded // size.read
+    decoded = nbytes * size.decoded // size.read
+    return decoded if 2 * size.undivided <= decoded else 0
 
 
 def _held_in_segments(size: TableSize, budget: Budget) -> int:
     """How much of what is `read` the card is likely to hold without cuDF."""
-    suits = size.keeps_rows and size.is_flat and size.columns <= _MOST_COLUMNS
-    if budget.device == "cpu" or not suits:
+    if budget.device == "cpu" or not (size.keeps_rows and size.is_flat):
+        return 0
+    if _SEGMENT_ROWS * 8 * size.columns > _segment_bytes(size, budget):
         return 0
     on_card = size.keyed + _SORTING_BYTES * size.rows
     return size.read * 3 * budget.device_room // (4 * max(1, on_card))
+
+
+def _segment_bytes(size: TableSize, budget: Budget) -> int:
+    room = min(budget.host_room, budget.device_room) // (16 * _most_threads(size, budget))
+    return power_of_two_below(min(_SEGMENT_BYTES, size.plenty, room))
+
+
+def _most_threads(size: TableSize, budget: Budget) -> int:
+    return max(1, min(budget.threads, size.read >> 20))
 
 
 def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
@@ -252,7 +262,7 @@ def _plan_making(size: TableSize, room: int, budget: Budget) -> _Making | None:
     good = min(good, max(size.read // (budget.workers * budget.threads), _FAIR_BYTES))
     overhead = size.overhead + _COLUMN_BYTES * size.columns
     fair = overhead + int(size.copies * min(good, _FAIR_BYTES))
-    threads = max(1, min(budget.threads, size.read >> 20, room // fair))
+    threads = max(1, min(_most_threads(size, budget), room // fair))
     each = room // threads - overhead
     run_bytes = min(good, int(each / size.copies))
     if run_bytes < max(16 << 10, 256 * size.columns):
@@ -293,7 +303,7 @@ def _plan_card(
     """With the host's memory that the threads then take. None if the card has too little."""
     fitting = min(on_device // _CARD_COPIES, room // _CARD_HOST_COPIES)  # of all the lanes' batches
     batch = min(_CARD_BYTES, fitting // (4 * _DECODERS), size.plenty)
-    most = batch + max(batch // 2, min(size.group_bytes, 2 * batch))
+    most = batch + max(batch // 2, min(size.undivided, 2 * batch))
     lanes = making.threads if size.card_parses else _DECODERS  # the cores check all the text
     decoders = min(lanes, making.threads, fitting // max(1, most)) if size.card_reads else 0
 

@@ -30,12 +30,12 @@ def test_a_matrix_larger_than_the_budgets(dtype, sides, anywhere):
     assert result.facts["log_determinant"] == pytest.approx(np.linalg.slogdet(wide)[1], rel=1e-12)
 
 
-@pytest.mark.parametrize(("sides", "budget"), [(3, "4MiB"), (3, "1200KiB"), (400, "1200KiB")])
+@pytest.mark.parametrize(("sides", "budget"), [(3, "4MiB"), (3, "768KiB"), (150, "768KiB")])
 def test_the_last_block_of_the_factor_is_never_written(sides, budget, one):
     matrix, rhs = np.cov(related(500, 330).T), np.random.default_rng(0).random((330, sides))
-    stages = flows.plan(flows.solve, matrix, rhs=rhs, **within(budget, one)).stages
-    (again,) = (stage.read - rhs.nbytes for stage in stages if stage.name == "substitute")
-    assert (again == 0) == (budget == "4MiB")
+    stages = flows.plan(flows.solve, matrix, rhs=rhs, **within(budget, one)).to_dict()["stages"]
+    (read,) = (stage["read_bytes"] for stage in stages if stage["name"] == "substitute")
+    assert (read == rhs.nbytes) == (budget == "4MiB")
     result = flows.solve(matrix, rhs=rhs, **within(budget, one))
     np.testing.assert_allclose(result, np.linalg.solve(matrix, rhs), atol=1e-9)
 
