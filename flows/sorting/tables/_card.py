@@ -19,10 +19,10 @@ from ....chunked.formats import Stream
 from ....chunked.formats.cudf_reader import Card, plc
 from ....chunked.formats.parquet import ParquetFormat
 from ...io import Rows
+from ._card_plan import CardPlan
 from ._decoding import PieceDecoding
 from ._keys import encode_keys
 from ._pieces import InputPiece
-from ._plan import CardPlan
 from ._recipe import Recipe
 
 _SAMPLE_ROWS = 4096  # enough to choose encodings by

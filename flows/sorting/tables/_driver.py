@@ -20,9 +20,10 @@ from ._columns import InputColumns
 from ._cuts import MergeShare, share_out
 from ._merge import groups_to_merge
 from ._pieces import InputPiece, StartAgain
-from ._plan import TableSize, TableSortPlan, plan_table_sort
+from ._plan import TableSortPlan, plan_table_sort
 from ._recipe import ROW_BYTES, Recipe
 from ._request import STORED, Request, SortOutcome
+from ._size import TableSize
 from ._store import StoreOutput
 from ._types import is_flat
 from ._units import MergedShare, Units
