@@ -33,7 +33,7 @@ from ._entries import ENTRY_BYTES, VectorEntries
 from ._kernels import algorithm_kernels
 from ._restarts import named_sets, restart_odds
 from ._seed_files import seed_file
-from ._start_vector import StartSpec
+from ._start_vector import StartSpec, open_result
 from ._warm_start import JoinedRanks, RanksToJoin, warm_start
 
 _TOL = {"float64": 1e-8, "float32": 1e-6}  # float32 stalls near 1e-7
@@ -50,6 +50,7 @@ class _PageRankProblem:
     tol: float  # 0 to run exactly `limit` iterations
     limit: int | None  # the user's
     restarts: VectorEntries | None
+    degrees: Source
     start: JoinedRanks | RanksToJoin | None = None
 
     @property
@@ -171,31 +172,31 @@ def pagerank(
         job.depends_on(seed_file(personalize))
         opened = job.opened
         graph = opened.graph
+        # Before any stage, so that the workers are asked only once whether they see the inputs.
+        wanted = StartSpec("--start", names, 0 if sets else 1 / graph.vertices, real, ranks=True)
+        earlier = None if start is None else open_result(opened, start, wanted)
         edges, degrees = _walked(opened, opened.uses_weights(weighted), reverse, real)
         option = "--personalize" if restart_sets is None else "--restart-sets"
         restarts = restart_odds(opened, sets, option) if sets else None
 
         step = GimvStep("times" if edges.weights else "value", "plus", real, edges.weights)
         stop_at = tolerance if iterations is None else 0.0
-        problem = _PageRankProblem(step, damping, stop_at, limit, restarts)
+        problem = _PageRankProblem(step, damping, stop_at, limit, restarts, degrees)
         vectors = (Vector(name, real, len(names)) for name in ("ranks", "shares"))
         workload = Workload(
             "pagerank",
             graph.vertices,
             edges,
-            (*vectors, Vector("degrees", real, source=degrees)),
+            (*vectors, Vector("degrees", real, source=None if earlier else degrees)),
             (Buffer("totals", (2, len(names)), "float64"),),
             temporaries=16,
             loose_on_device=ENTRY_BYTES * len(restarts.values) if restarts else 0,
             unpacks=len(names) == 1 and problem.most_iterations >= _WORTH_UNPACKING,
             traded=("ranks",),
         )
-        if start is not None:
-            wanted = StartSpec(
-                "--start", names, 0 if sets else 1 / graph.vertices, real, ranks=True
-            )
-            earlier, workload = warm_start(opened, start, wanted, workload)
-            problem = replace(problem, start=earlier)
+        if earlier:
+            joined, workload = warm_start(opened, earlier, workload)
+            problem = replace(problem, start=joined)
         outputs = [OutputColumn(name, real, "ranks", column) for column, name in enumerate(names)]
         residuals = opened.mine([workload], partial(_solve, problem), outputs)
 
@@ -265,14 +266,16 @@ def _solve(problem: _PageRankProblem, engine: Engine) -> list[float]:
         change, dangling = update(0.5, [each / 2 for each in restarting])
         return 2 * change, dangling
 
-    vectors.fill("shares", 0)
     vectors.fill("ranks", 0)
+    if problem.start:
+        if not engine.checkpoint.state:
+            problem.start.load(engine, "ranks")
+        vectors.load("degrees", problem.degrees)  # only now: a join borrows the other vectors
+    vectors.fill("shares", 0)
     if engine.checkpoint.state:
         residuals, dangling = engine.checkpoint.state
         engine.checkpoint.restore("shares")
     else:
-        if problem.start:
-            problem.start.load(engine, "ranks")
         residuals, (_, dangling) = [], update(1.0, [float(problem.start is None)] * totals.shape[1])
     engine.space.gauges.residuals = residuals
 

@@ -1,7 +1,8 @@
 """PageRank's `start`.
 
 Where the device has room for a graph's integer ids, the earlier ranks are joined there, as the
-engine begins. Any other result is joined on the host, in a stage of its own.
+engine begins. The ids and their numbers borrow the vectors `shares` and `degrees`, which have no
+values yet. Any other result is joined on the host, in a stage of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -13,15 +14,16 @@ import pyarrow as pa
 from ....chunked.arrays import Source, read_all, spans
 from ....chunked.stores import table_columns
 from ....chunked.stores.graph import vertex_index
-from ....clusters.device import Array, Load
+from ....clusters.device import Array, Load, view
 from ....clusters.memory import Buffer
 from .._open_graph import OpenGraph
 from ..deltas import update_kernels
 from ..engine import Engine, Workload, fits_device, load_all
-from ._start_vector import StartSpec, StartTable, join_on_host, open_result
+from ._start_vector import StartTable, join_on_host
 
 _UNKNOWN = 0xFFFFFFFF
 _MOST_ROWS = 1 << 21  # at a time: a chunk of a result
+_ROOM_FOR_A_ROW = 256  # which takes 5 bytes, and so leaves 98% of a small device to the rest
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ class RanksToJoin:
     def _scatter(self, engine: Engine, ranks: Array) -> int:
         """Put each row's ranks at its vertex. Returns how many rows have one."""
         space, arrays = engine.space, engine.space.arrays
+        ids = _borrowed(arrays["ids" if "ids" in arrays else "shares"], "int64")
+        numbers = _borrowed(arrays["degrees"], "uint32")
         stops = accumulate((ids.shape[0] for ids, _ in self.lists), initial=0)
-        lists = [(arrays["ids"][a:b], arrays["numbers"][a:b]) for a, b in pairwise(stops)]
+        lists = [(ids[a:b], numbers[a:b]) for a, b in pairwise(stops)]
         load_all(space, zip(chain(*lists), chain(*self.lists), strict=True))
 
         columns = [column.values for column in table_columns(self.earlier.table)]
@@ -86,26 +90,30 @@ class RanksToJoin:
             raise self.earlier.listed_twice(int(twice[0]))
 
 
+def _borrowed(vector: Array, dtype: str) -> Array:
+    """A vector's memory, as one value of this type for each vertex."""
+    return view(vector.reshape(-1).view("uint8"), (len(vector),), dtype)
+
+
 def warm_start(
-    opened: OpenGraph, start: object, wanted: StartSpec, workload: Workload
+    opened: OpenGraph, earlier: StartTable, workload: Workload
 ) -> tuple[JoinedRanks | RanksToJoin, Workload]:
     """What loads the earlier ranks, and the workload with any room that this needs."""
-    earlier, index = open_result(opened, start, wanted), vertex_index(opened.graph)
+    index = vertex_index(opened.graph)
     ids, *ranks = columns = table_columns(earlier.table)
     plain = ids.type == pa.int64() and all(pa.types.is_floating(each.type) for each in ranks)
     plain = plain and all(not each.validity and each.values.dtype.itemsize >= 4 for each in columns)
-    rows = max(1, min(earlier.table.rows, _MOST_ROWS))
-    arrays = (
-        Buffer("ids", (index.count,), "int64"),
-        Buffer("numbers", (index.count,), "uint32"),
-        Buffer("places", (rows,), "uint32"),
-    )
+    budget = opened.context.budget
+    rows = max(1, min(earlier.table.rows, _MOST_ROWS, budget.device_room // _ROOM_FOR_A_ROW))
+    arrays = (Buffer("places", (rows,), "uint32"),)
+    if len(ranks) * np.dtype(earlier.wanted.dtype).itemsize < 8:  # a share is narrower than an id
+        arrays += (Buffer("ids", (index.count,), "int64"),)
     joining = replace(
         workload,
         arrays=workload.arrays + arrays,
         loose_on_device=workload.loose_on_device + rows,
         whole=True,  # the ranks are scattered
     )
-    if plain and not index.labels and fits_device(joining, opened.context.budget):
+    if plain and not index.labels and fits_device(joining, budget):
         return RanksToJoin(earlier, index.lists), joining
     return JoinedRanks(join_on_host(opened, earlier)), workload

@@ -172,6 +172,22 @@ def test_a_start_may_be_in_any_order_and_must_hold_ranks(ids, one):
             step([1, 3, 5, 9], ranks)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "sets", "more"), [("float64", 1, 0), ("float32", 1, 8), ("float32", 3, 0)]
+)
+def test_a_start_is_joined_in_the_room_of_the_vectors(dtype, sets, more, one):
+    vertices = 100_001
+    ring = np.random.default_rng(0).permutation(vertices)
+    graph = flows.import_graph(np.c_[ring, np.roll(ring, 1)], **one)
+    options = {"restart_sets": list(range(sets)), "dtype": dtype, **within("16MiB", one)}
+    first, cold = (flows.pagerank(graph, iterations=count, **options) for count in (1, 2))
+    warm = flows.pagerank(graph, start=first, iterations=1, **options)
+    np.testing.assert_allclose(warm.to_pandas(), cold.to_pandas(), rtol=1e-5)
+    planned = "planned_gpu_bytes" if one["device"] == "gpu" else "planned_bytes"
+    added = getattr(warm.report, planned) - getattr(cold.report, planned)
+    assert added < (more + 4) * vertices
+
+
 def test_the_residuals_are_kept(one, tmp_path):
     flows.pagerank([[0, 1]], tmp_path / "r.zarr", iterations=3, **one)
     residuals = flows.open(tmp_path / "r.zarr").facts["residuals"]
