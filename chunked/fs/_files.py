@@ -25,6 +25,7 @@ from ..errors import InputError
 from ._s3 import S3File, S3Path, Status
 
 _AT_ONCE = 16  # a disk or a server needs many requests at once
+_FLUSHES_A_THREAD = 10  # for fewer, starting it costs more than it saves
 
 
 def as_path(name: str | os.PathLike[str]) -> Path:
@@ -255,8 +256,10 @@ def sync(path: Path) -> None:
 
 def sync_all(path: Path) -> None:
     """Flush a file, or a folder and all that is in it."""
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        list(threads.map(sync, [*path.rglob("*"), path]))
+    paths = [*path.rglob("*"), path]
+    count = min(_AT_ONCE, 1 + len(paths) // _FLUSHES_A_THREAD)
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(lambda first: list(map(sync, paths[first::count])), range(count)))
 
 
 def is_zarr(path: Path) -> bool:
