@@ -7,6 +7,7 @@ the file again in their own way. Format 1 has none: see `_agreement.py`.
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..errors import InputError, StoreError, first_line
 from ..fs import Permissions, is_remote, replacing, sync, write_json
 
 CHECKSUMS = "outcore_checksums"  # the attribute that holds them, by the name of what each covers
+_SHORT = 2048  # bytes: a longer file may list a million names, and is not worth remembering
 
 
 def write_group(path: Path, attributes: Mapping[str, Any] | None = None) -> None:
@@ -41,9 +43,7 @@ def change_group(path: Path, changes: Mapping[str, Any]) -> None:
 def attributes_of(path: Path) -> dict[str, Any]:
     """A group's attributes, checked against their checksums."""
     with intact(path):
-        attributes = _read_node(path, "group")["attributes"]
-        check(attributes, attributes.get(CHECKSUMS, {}))
-        return attributes
+        return _read_node(path, "group")["attributes"]
 
 
 def write_array(path: Path, metadata: dict[str, Any]) -> None:
@@ -55,9 +55,7 @@ def read_layout(path: Path) -> tuple[dict[str, Any], bool]:
     """An array's shape, data_type, chunk_shape and codecs, and whether checksums vouch for them."""
     with intact(path):
         metadata = _read_node(path, "array")
-        layout, checksums = _layout_of(metadata), metadata.get("attributes", {}).get(CHECKSUMS, {})
-        check(layout, checksums)
-        return layout, bool(checksums)
+        return _layout_of(metadata), bool(_checksums_in(metadata))
 
 
 def _layout_of(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -85,10 +83,30 @@ def read_metadata(path: Path) -> dict[str, Any]:
 
 
 def _read_node(path: Path, node_type: str) -> dict[str, Any]:
-    metadata = read_metadata(path)
+    """The file is read every time. Bytes that have passed their checks need not pass them again."""
+    text = (path / "zarr.json").read_bytes()
+    metadata = json.loads(text)
+    if len(text) <= _SHORT:
+        _check_text(text, node_type)
+    else:
+        _check_node(metadata, node_type)
+    return metadata
+
+
+@lru_cache(512)
+def _check_text(text: bytes, node_type: str) -> None:
+    _check_node(json.loads(text), node_type)
+
+
+def _check_node(metadata: dict[str, Any], node_type: str) -> None:
     if (metadata["zarr_format"], metadata["node_type"]) != (3, node_type):
         raise ValueError(f"it does not describe a Zarr v3 {node_type}")
-    return metadata
+    values = _layout_of(metadata) if node_type == "array" else metadata["attributes"]
+    check(values, _checksums_in(metadata))
+
+
+def _checksums_in(metadata: dict[str, Any]) -> dict[str, int]:
+    return metadata.get("attributes", {}).get(CHECKSUMS, {})
 
 
 def check(values: Mapping[str, Any], checksums: Mapping[str, int]) -> None:

@@ -1,6 +1,7 @@
 """Metadata whose meaning has changed is an error, in both formats. Other changes are no damage."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -146,6 +147,17 @@ def test_format_1_is_held_against_its_arrays(node, keys, value, tmp_path):
     edit(tmp_path / node, keys, value)
     with pytest.raises(StoreError):
         check(store)
+
+
+def test_a_change_that_keeps_the_size_and_the_time_is_noticed(stores, tmp_path):
+    store = shutil.copytree(stores / "graph.zarr", tmp_path / "graph.zarr")
+    file = store / "snapshots/1/zarr.json"
+    before, text = file.stat(), file.read_text()
+    assert Graph.open(store).snapshot == 1
+    file.write_text(text.replace('"heaviest": 2.0', '"heaviest": 3.0'))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(StoreError, match="'weights' has changed"):
+        Graph.open(store)
 
 
 def test_format_1_knows_which_way_it_is_sorted(stores, tmp_path):
