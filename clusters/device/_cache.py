@@ -14,10 +14,12 @@ class Cache:
         self.buffers, self.filled = Buffers(buffers.device, kept=buffers.kept), ""
         self.parts: Sequence[object] = ()  # what lies in its memory on the device, in order
         self.changes: tuple[str, ...] = ()  # those that tasks have made to them since, in order
+        self.has_ids = False  # whether a task has filled `ids`
         self.lasting = buffers.kept.lasting
         self._backend = backend_for(buffers.device)
         try:
-            self.device = self._backend.allocate(buffers.kept.device)
+            memory = self._backend.allocate(buffers.kept.on_device)
+            self.device, self.ids = memory[: buffers.kept.device], memory[buffers.kept.device :]
             self.pinned = self._backend.allocate_host(buffers.kept.pinned)
         except BaseException:
             self.close()

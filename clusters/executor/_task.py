@@ -129,8 +129,8 @@ class Task:
     def _tiers(self, space: Workspace) -> dict[str, tuple[int, int, int]]:
         """On the GPU and on the host: the bytes that stay, the other bytes, and the budget."""
         kept, gpu_bytes = self.buffers.kept, self.buffers.gpu_bytes
-        on_gpu = kept.device if kept and gpu_bytes else 0
-        on_host = kept.device + kept.pinned - on_gpu if kept else 0
+        on_gpu = kept.on_device if kept and gpu_bytes else 0
+        on_host = kept.on_device + kept.pinned - on_gpu if kept else 0
         return {
             "gpu": (on_gpu, gpu_bytes - on_gpu, self.budget.gpu_memory or 0),
             "host": (on_host, space.peak - on_host, self.budget.memory),

@@ -74,6 +74,11 @@ class CacheSpec:
     device: int
     pinned: int  # on the host, ready to be copied
     lasting: bool  # whether a later job could want them
+    ids: int = 0  # more bytes on the device, for a graph's ids
+
+    @property
+    def on_device(self) -> int:
+        return self.device + self.ids
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class Buffers:
 
     @property
     def _device_bytes(self) -> int:
-        own = self.device_slab + self.loose_on_device + (self.kept.device if self.kept else 0)
+        own = self.device_slab + self.loose_on_device + (self.kept.on_device if self.kept else 0)
         return own + (NCCL_GPU_BYTES if self.nccl else 0)
 
 

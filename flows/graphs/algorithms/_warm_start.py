@@ -6,7 +6,6 @@ values yet. Any other result is joined on the host, in a stage of its own.
 """
 
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +16,8 @@ from ....chunked.stores.graph import vertex_index
 from ....clusters.device import Array, Load, view
 from ....clusters.memory import Buffer
 from .._open_graph import OpenGraph
-from ..deltas import update_kernels
-from ..engine import Engine, Workload, fits_device, load_all
+from ..deltas import load_dictionary, update_kernels
+from ..engine import Engine, Workload, fits_device
 from ._start_vector import StartTable, join_on_host
 
 _UNKNOWN = 0xFFFFFFFF
@@ -64,9 +63,7 @@ class RanksToJoin:
         space, arrays = engine.space, engine.space.arrays
         ids = _borrowed(arrays["ids" if "ids" in arrays else "shares"], "int64")
         numbers = _borrowed(arrays["degrees"], "uint32")
-        stops = accumulate((ids.shape[0] for ids, _ in self.lists), initial=0)
-        lists = [(ids[a:b], numbers[a:b]) for a, b in pairwise(stops)]
-        load_all(space, zip(chain(*lists), chain(*self.lists), strict=True))
+        lists = load_dictionary(space, self.lists, ids, numbers, of_graph=True)
 
         columns = [column.values for column in table_columns(self.earlier.table)]
         step = min(len(arrays["places"]), space.buffers.outbound.size // 8)

@@ -6,6 +6,7 @@ It uses `build`, `engine` and the `OpenGraph`.
 from ._batches import read_batch
 from ._columns import settle_first_row
 from ._delta import NEW_ID_BYTES, UpdateCounts, UpdateRequest, apply, choices_of
+from ._dictionary import load_dictionary
 from ._edge_lookup import find_reversed
 from ._kernels import update_kernels
 from ._retraction import copies_left
@@ -18,6 +19,7 @@ __all__ = [
     "choices_of",
     "copies_left",
     "find_reversed",
+    "load_dictionary",
     "read_batch",
     "settle_first_row",
     "update_kernels",

@@ -30,9 +30,9 @@ from ...spec import GraphOptions
 from .._open_graph import OpenGraph
 from ..build import Edges, edges_of, says_undirected, survey_weights, without_mirrors
 from ._columns import settle_first_row, with_columns
+from ._dictionary import Dictionary
 
 Role = Literal["insert", "delete", "retract"]
-Dictionary = tuple[tuple[Source, Source], ...]  # lists of ascending ids, with their numbers
 
 
 @dataclass(frozen=True)

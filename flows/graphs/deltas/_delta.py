@@ -7,7 +7,6 @@ partitions that it spans. Edges that are deleted leave their positions; new ones
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,13 +21,15 @@ from ....chunked.stores.graph import (
     group_count,
     in_edges,
     packed_bound,
+    vertex_index,
 )
 from ....clusters.device import Array
 from ....clusters.memory import Buffer
 from ...sorting import sort_kernels
 from ..build import build_kernels, measure_partition
-from ..engine import Engine, Workload, load_all, load_into
-from ._batches import Dictionary, EdgeBatch
+from ..engine import Engine, Workload, load_into
+from ._batches import EdgeBatch
+from ._dictionary import Dictionary, load_dictionary
 from ._edge_lookup import EdgeFinder, ScratchArrays, lookup_workload, piece_sizes
 from ._kernels import update_kernels
 
@@ -145,6 +146,7 @@ class _Numbering:
     def __init__(self, change: UpdateRequest, engine: Engine) -> None:
         self._change, self._engine, self._space = change, engine, engine.space
         self._kernels, self._loaded = update_kernels(engine.space.device), ()
+        self._lists: list[tuple[Array, Array]] = []  # of the dictionary that is loaded
         self._ids, self._numbers = np.empty(0, np.int64), np.empty(0, np.uint32)
 
     @property
@@ -172,14 +174,13 @@ class _Numbering:
         return len(self._ids)
 
     def _number(self, dictionary: Dictionary, ids: Array, out: Array, adding: bool) -> None:
-        stops = list(accumulate((listed.shape[0] for listed, _ in dictionary), initial=0))
-        arrays = self._space.arrays["ids"], self._space.arrays["numbers"]
-        places = [[array[start:stop] for array in arrays] for start, stop in pairwise(stops)]
         if self._loaded != dictionary:
-            load_all(self._space, zip(chain(*places), chain(*dictionary), strict=True))
+            room = self._space.arrays["ids"], self._space.arrays["numbers"]
+            integers = not vertex_index(self._change.graph).labels
+            self._lists = load_dictionary(self._space, dictionary, *room, of_graph=integers)
             self._loaded = dictionary
         out.fill(_UNKNOWN)
-        for known, numbers in places:
+        for known, numbers in self._lists:
             self._kernels.look_up(known, numbers, ids, out)
         for start, stop in spans(0, len(ids) if adding else 0, len(ids) // 4 + 1):
             if len(missing := (out[start:stop] == _UNKNOWN).nonzero()[0]):

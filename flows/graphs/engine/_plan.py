@@ -31,6 +31,7 @@ Tier = Literal["device", "pinned", "disk"]
 
 _MOST_SLICES = 64  # a grid has the square of this many tiles
 _KEPT_BY_LIBRARIES = 12 << 20  # after import's stages; partitions would fill any room to the brim
+_ID_BYTES = 12  # an int64, and its vertex number
 _CUT_BYTES = 256 << 20  # of edges, in a unit of cutting
 _CUTTING_BYTES = 64  # for each edge of a piece that is being cut into blocks
 
@@ -199,16 +200,24 @@ def plan_tiers(
         and need + for_deltas <= on_device
     ):
         for_deltas = 0
+    # And for the base's ids with their numbers, in which each update looks its batch up.
+    for_ids = aligned(_ID_BYTES * _base_vertices(edges))
+    if not (
+        for_deltas
+        and 8 * for_ids <= budget.device_room
+        and need + for_deltas + for_ids <= on_device
+    ):
+        for_ids = 0
     if resident or pinned:
         content = fingerprint(str(edges.folder), base, edges.weights, tiers)
-        kept = CacheSpec(content, resident + for_deltas, pinned, base is not None)
+        kept = CacheSpec(content, resident + for_deltas, pinned, base is not None, for_ids)
         buffers = replace(buffers, kept=kept)
 
     # Deltas never displace the base: they stay only if it all does, and there is room left.
     deltas = shares(edges.only(base=False).partitions, workers)
     nbytes = max(sum(place_bytes(edges, p) for p in part) for part in deltas)
     beside_cache = nbytes if nbytes > for_deltas else 0
-    left = on_device - need - for_deltas - beside_cache
+    left = on_device - need - for_deltas - for_ids - beside_cache
     stay = not workload.sparse and resident == need and left >= 0
     delta_buffer = Buffer("deltas", (beside_cache if stay else 0,), "uint8")
     most_edges = max(
@@ -224,6 +233,11 @@ def plan_tiers(
         for part, more, own in zip(parts, deltas, tiers, strict=True)
     )
     return EnginePlan(workload, dealt, buffers, window, piece, base, budget)
+
+
+def _base_vertices(edges: Adjacency) -> int:
+    """Unlike the graph's count, this is the same after an update, so the cache can stay."""
+    return max((p.source_stop for p in edges.partitions if not p.layer), default=0)
 
 
 def fits_device(workload: Workload, budget: Budget) -> bool:

@@ -150,6 +150,22 @@ def test_small_deltas_stay_cached_too_and_a_diverged_copy_is_not_taken_for_them(
         shutil.copytree(tmp_path / "copy.zarr", store)
 
 
+def test_the_ids_stay_cached_and_are_not_taken_for_another_graphs(one, tmp_path):
+    store, edges = tmp_path / "g.zarr", np.random.default_rng(0).integers(0, 900, (10_000, 2))
+    for shift in (0, 5000):  # the same partitions in the same place, under other ids
+        own = edges + shift
+        flows.import_graph(own, store, overwrite=True, **one)
+        expected, chunk = set(map(tuple, own.tolist())), store / "snapshots/0/ids/c/0"
+        stored = chunk.read_bytes()
+        for new in (-1, -2, -3):
+            insert, delete = [(new, shift), (new, -1)], [tuple(own[new].tolist())]
+            flows.update(store, insert=insert, delete=delete, **NEVER, **one)
+            expected = expected - {*delete} | {*insert}
+            chunk.unlink(missing_ok=True)
+        chunk.write_bytes(stored)
+        assert set(map(tuple, flows.open(store).to_numpy().tolist())) == expected
+
+
 def test_a_running_job_keeps_its_snapshot(one, tmp_path):
     graph, updates = flows.import_graph([[0, 1], [1, 2]], tmp_path / "g.zarr", **one), []
 
