@@ -9,6 +9,7 @@ from ._cache import Cache
 from ._choice import backend_for
 from ._pinned import PinnedRings
 from ._pipeline import Load, Pipeline, Transfer
+from ._spares import Spares
 
 __all__ = [
     "Array",
@@ -16,6 +17,7 @@ __all__ = [
     "Load",
     "PinnedRings",
     "Pipeline",
+    "Spares",
     "Transfer",
     "backend_for",
     "pages",

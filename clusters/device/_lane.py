@@ -1,14 +1,13 @@
 """One direction of a pipeline: its transfer buffers, and the threads that fill or empty them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
-from queue import SimpleQueue
 
 from ..memory import Ring
 from ._backend import Array, Event
+from ._spares import Spares
 
 
 def resolved(event: Event = None) -> Future[Event]:
@@ -39,15 +38,4 @@ class Lane:
         self.turns = cycle(on_device or self.host)
         self.ahead = max(len(self.host), len(on_device))  # how many arrays may be on their way
         self.threads = ThreadPoolExecutor(max(1, ring.slots), "outcore")
-        self._spare: SimpleQueue[Slot] = SimpleQueue()
-        for slot in self.host:
-            self._spare.put(slot)
-
-    @contextmanager
-    def borrow(self) -> Iterator[Slot]:
-        """A slot on the host, for one of the threads. There is one for each."""
-        slot = self._spare.get()
-        try:
-            yield slot
-        finally:
-            self._spare.put(slot)
+        self.borrow = Spares(self.host).borrow  # there is one for each of the threads

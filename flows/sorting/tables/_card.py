@@ -8,7 +8,6 @@ the result, while the cores do the others. What turns out too large for its memo
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from queue import SimpleQueue
 from threading import Semaphore
 from typing import Any
 
@@ -18,6 +17,7 @@ import pyarrow as pa
 from ....chunked.formats import Stream
 from ....chunked.formats.cudf_reader import Card, plc
 from ....chunked.formats.parquet import ParquetFormat
+from ....clusters.device import Spares
 from ...io import Rows
 from ._card_plan import CardPlan
 from ._decoding import PieceDecoding
@@ -34,9 +34,7 @@ class CardSorter:
 
     def __init__(self, card: Card, recipe: Recipe, plan: CardPlan, pinned: np.ndarray) -> None:
         self.card, self.recipe, self.plan = card, recipe, plan
-        self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
-        for staging in np.array_split(pinned, plan.decoders) if plan.decoders else ():
-            self._stagings.put(staging)
+        self._stagings = Spares(np.array_split(pinned, plan.decoders) if plan.decoders else ())
         self._encoders = Semaphore(plan.encoders)
 
     def sorted_batches(self, piece: Stream) -> Iterator[pa.RecordBatch]:
@@ -76,11 +74,8 @@ class CardSorter:
         return self._sorted(table, *self._keys_of(table, schema))
 
     def to_arrow(self, table: Any, schema: pa.Schema) -> pa.RecordBatch:
-        staging = self._stagings.get()
-        try:
+        with self._stagings.borrow() as staging:
             return self.card.to_arrow(table, schema, staging)
-        finally:
-            self._stagings.put(staging)
 
     def take_encoder(self) -> int:
         """Take a lane until `free_encoder`. Returns its ranges, or 0 if none is free."""

@@ -6,11 +6,9 @@ whole: first each fixed slot, then the offsets of all the text, and then the tex
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +16,7 @@ import pyarrow as pa
 
 from ....chunked.arrays import ceil_div, spans
 from ....chunked.formats.parquet import ParquetFormat
-from ....clusters.device import Array
+from ....clusters.device import Array, Spares
 from ....clusters.device.cuda import kernel
 from ....clusters.executor import Workspace
 from ....clusters.memory import power_of_two_below
@@ -96,10 +94,7 @@ class SegmentedTable:
         self._step = min(plan.run_bytes // 2 if keyed else plan.encoding.batch_bytes, room)
         self._arena, self._backend = Arena(space.arrays["work"]), space.backend
         self._segments: dict[int, list[_CardSegment]] = {}  # by piece
-        self._stagings: SimpleQueue[np.ndarray] = SimpleQueue()
-        self._blocks: SimpleQueue[Array] = SimpleQueue()
-        for start in range(0, len(space.pinned), plan.segment_bytes):
-            self._stagings.put(space.pinned[start : start + plan.segment_bytes])
+        self._stagings = Spares(space.pinned.reshape(-1, plan.segment_bytes))
 
     def add(self, decoding: PieceDecoding, number: int, piece: InputPiece) -> None:
         recipe, plan, row = self._recipe, self._plan, piece.first_row
@@ -113,7 +108,7 @@ class SegmentedTable:
                 row += len(batch)
 
     def _upload(self, batch: pa.RecordBatch) -> _CardSegment:
-        with _borrowed(self._stagings) as staging:
+        with self._stagings.borrow() as staging:
             message = pa.py_buffer(staging)
             with pa.ipc.new_stream(sink := pa.FixedSizeBufferWriter(message), batch.schema) as out:
                 out.write_batch(batch)
@@ -149,8 +144,8 @@ class SegmentedTable:
             self._fixed, self._texts = self._put(list(fixed)), self._put(list(layout.steps.items()))
             self._cuts = self._order(self._put(firsts), rows)
         most = max(self._block_bytes(*pair) for pair in pairwise(self._cuts))
-        for _ in range(min(self._plan.encoding.threads, len(self._cuts) - 1)):
-            self._blocks.put(self._arena.take(most, np.uint8))
+        count = min(self._plan.encoding.threads, len(self._cuts) - 1)
+        self._blocks = Spares(self._arena.take(most, np.uint8) for _ in range(count))
         return rows
 
     def _put(self, numbers: Any) -> Array:
@@ -189,7 +184,7 @@ class SegmentedTable:
     def _range(self, start: tuple[int, int], stop: tuple[int, int]) -> pa.RecordBatch:
         places, backend = self._places[start[0] : stop[0]], self._backend
         buffer, values = allocate(self._block_bytes(start, stop), np.uint8)
-        with _borrowed(self._blocks) as block, _borrowed(self._stagings) as staging:
+        with self._blocks.borrow() as block, self._stagings.borrow() as staging:
             with backend.active():
                 self._gather(places, block[: len(values)])
                 gathered = backend.mark()
@@ -231,12 +226,3 @@ def _fitting(batch: pa.RecordBatch, room: int) -> Iterator[pa.RecordBatch]:
     count = 1 + (nbytes + nbytes // 16) // room
     for start, stop in spans(0, len(batch), ceil_div(len(batch), count)):
         yield from _fitting(batch[start:stop], room)
-
-
-@contextmanager
-def _borrowed(spares: SimpleQueue[Any]) -> Iterator[Any]:
-    spare = spares.get()
-    try:
-        yield spare
-    finally:
-        spares.put(spare)
