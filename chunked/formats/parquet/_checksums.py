@@ -7,9 +7,11 @@ from typing import Any
 from fastcrc.crc32 import iso_hdlc as crc32
 
 from ...fs import open_native
+from ._fields import (
+    PageHeader,
+)
 from ._thrift import Cursor
 
-_STORED_SIZE, _CHECKSUM = 3, 4  # the ids of PageHeader's fields
 _HEADER_BYTES = 16 << 10  # with the statistics that it may hold
 
 
@@ -26,12 +28,12 @@ def pages_are_sound(
                     length, fields = _page_header(file.read_at(_HEADER_BYTES, place))
                 except (IndexError, RecursionError):
                     return False
-                if _CHECKSUM not in fields:
+                if PageHeader.CHECKSUM not in fields:
                     break
-                size = fields.get(_STORED_SIZE, -1)
+                size = fields.get(PageHeader.STORED_SIZE, -1)
                 if not 0 <= size <= end - place:
                     return False
-                if crc32(file.read_at(size, place + length)) != fields[_CHECKSUM] % 2**32:
+                if crc32(file.read_at(size, place + length)) != fields[PageHeader.CHECKSUM] % 2**32:
                     return False
                 place += length + size
     return True
@@ -41,7 +43,7 @@ def _page_header(data: bytes) -> tuple[int, dict[int, int]]:
     """Its length, and its size and checksum by their ids."""
     cursor, fields = Cursor(data), {}
     for field, kind, _ in cursor.fields():
-        if field in (_STORED_SIZE, _CHECKSUM):
+        if field in (PageHeader.STORED_SIZE, PageHeader.CHECKSUM):
             fields[field] = cursor.integer()
         else:
             cursor.skip(kind)

@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 from fastcrc.crc32 import iso_hdlc as crc32
 
+from ._fields import (
+    ColumnChunk,
+    ColumnMetaData,
+    FileMetaData,
+    PageHeader,
+    RowGroup,
+    SortingColumn,
+)
 from ._footers import MAGIC
 from ._thrift import FALSE, I32, I64, LIST, STRUCT, TRUE, Cursor, Struct, signed, struct_bytes
-
-# The ids of fields in parquet.thrift.
-_ROW_GROUPS = 4  # FileMetaData
-_COLUMNS, _SORTING, _GROUP_OFFSET, _GROUP_STORED = 1, 4, 5, 6  # RowGroup
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk
-_PLAIN_SIZE, _CHUNK_STORED, _DATA_OFFSET, _DICTIONARY_OFFSET = 6, 7, 9, 11  # ColumnMetaData
-_PAGE_STORED = 3  # PageHeader. The checksum is the next
 
 _HEADER_BYTES = 256  # that are looked at first
 
@@ -24,18 +25,22 @@ def completed(file: np.ndarray, sorted_by: Sequence[tuple[int, bool]]) -> pa.Buf
     """A copy of a file that has neither, nor any page index. `sorted_by` has leaves' numbers."""
     footer = footer_of(file)
     pieces, size = list[Any]([MAGIC]), len(MAGIC)
-    for group in footer[_ROW_GROUPS][1][1]:
+    for group in footer[FileMetaData.ROW_GROUPS][1][1]:
         first = size
-        for chunk in group[_COLUMNS][1][1]:
-            size = _move_chunk(file, chunk[_CHUNK_METADATA][1], pieces, size)
-            chunk[_CHUNK_OFFSET] = I64, 0
-        group[_GROUP_OFFSET], group[_GROUP_STORED] = (I64, first), (I64, size - first)
+        for chunk in group[RowGroup.COLUMNS][1][1]:
+            size = _move_chunk(file, chunk[ColumnChunk.METADATA][1], pieces, size)
+            chunk[ColumnChunk.OFFSET] = I64, 0
+        group[RowGroup.OFFSET], group[RowGroup.STORED_SIZE] = (I64, first), (I64, size - first)
         if sorted_by:
             keys = [
-                {1: (I32, leaf), 2: (TRUE if descending else FALSE, None), 3: (FALSE, None)}
+                {
+                    SortingColumn.LEAF: (I32, leaf),
+                    SortingColumn.DESCENDING: (TRUE if descending else FALSE, None),
+                    SortingColumn.NULLS_FIRST: (FALSE, None),
+                }
                 for leaf, descending in sorted_by
             ]
-            group[_SORTING] = LIST, (STRUCT, keys)
+            group[RowGroup.SORTING] = LIST, (STRUCT, keys)
     return joined_file(pieces, footer)
 
 
@@ -63,10 +68,10 @@ def _move_chunk(file: np.ndarray, metadata: Struct, pieces: list[Any], size: int
     """Add a column's pages to `pieces`, which have `size` bytes so far. Returns the new size."""
     offsets = {
         metadata[field][1]: field
-        for field in (_DATA_OFFSET, _DICTIONARY_OFFSET)
+        for field in (ColumnMetaData.DATA_OFFSET, ColumnMetaData.DICTIONARY_OFFSET)
         if field in metadata and metadata[field][1]
     }
-    place, first, stored = min(offsets), size, metadata[_CHUNK_STORED][1]
+    place, first, stored = min(offsets), size, metadata[ColumnMetaData.STORED_SIZE][1]
     end = place + stored
     while place < end:
         if place in offsets:
@@ -74,8 +79,8 @@ def _move_chunk(file: np.ndarray, metadata: Struct, pieces: list[Any], size: int
         header, length, page = _checked_page(file[place:end])
         pieces += header, page
         place, size = place + length + len(page), size + len(header) + len(page)
-    metadata[_CHUNK_STORED] = I64, size - first
-    metadata[_PLAIN_SIZE] = I64, metadata[_PLAIN_SIZE][1] + size - first - stored
+    metadata[ColumnMetaData.STORED_SIZE] = I64, size - first
+    metadata[ColumnMetaData.SIZE] = I64, metadata[ColumnMetaData.SIZE][1] + size - first - stored
     return size
 
 
@@ -84,7 +89,7 @@ def _checked_page(rest: np.ndarray, looked_at: int = _HEADER_BYTES) -> tuple[byt
     cursor, stored, after = Cursor(rest[:looked_at].tobytes()), 0, 0
     try:
         for field, kind, _ in cursor.fields():
-            if field == _PAGE_STORED:
+            if field == PageHeader.STORED_SIZE:
                 stored, after = cursor.integer(), cursor.place
             else:
                 cursor.skip(kind)

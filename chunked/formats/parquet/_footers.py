@@ -8,15 +8,21 @@ from typing import Any, NamedTuple
 
 from ...fs import MAKER
 from .._file_format import EncodedBlock, Placed
+from ._fields import (
+    ColumnChunk,
+    ColumnMetaData,
+    FileMetaData,
+    RowGroup,
+)
 from ._thrift import Cursor, list_of_structs, natural, varint
 
 MAGIC = b"PAR1"
-
-# The ids of fields in parquet.thrift.
-_ROWS, _ROW_GROUPS, _CREATED_BY = 3, 4, 6  # FileMetaData
-_COLUMNS, _GROUP_OFFSET, _ORDINAL = 1, 5, 7  # RowGroup
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk. Those after it locate page indexes
-_PAGE_OFFSETS = 9, 10, 11, 14  # ColumnMetaData
+_PAGE_OFFSETS = (
+    ColumnMetaData.DATA_OFFSET,
+    ColumnMetaData.INDEX_OFFSET,
+    ColumnMetaData.DICTIONARY_OFFSET,
+    ColumnMetaData.BLOOM_FILTER_OFFSET,
+)
 
 
 class _GroupsNote(NamedTuple):
@@ -34,9 +40,9 @@ def block_of(file: Any) -> EncodedBlock:
     pages_end = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
     cursor, rows, between, offsets = Cursor(bytes(whole[pages_end:-8])), 0, [b""], []
     for field, kind, _ in cursor.fields():
-        if field == _ROWS:
+        if field == FileMetaData.ROWS:
             rows = cursor.integer()
-        elif field != _ROW_GROUPS:
+        elif field != FileMetaData.ROW_GROUPS:
             cursor.skip(kind)
         else:
             groups, done = cursor.list_header()[0], cursor.place
@@ -77,20 +83,20 @@ def _edits(cursor: Cursor) -> Iterator[tuple[int, int | None]]:
 
     def chunk() -> Iterator[tuple[int, int | None]]:
         for field, kind, start in cursor.fields():
-            if field > _CHUNK_METADATA:
+            if field > ColumnChunk.METADATA:
                 yield dropped(kind, start)
-            elif field >= _CHUNK_OFFSET:
-                yield from offset() if field == _CHUNK_OFFSET else metadata()
+            elif field >= ColumnChunk.OFFSET:
+                yield from offset() if field == ColumnChunk.OFFSET else metadata()
             else:
                 cursor.skip(kind)
 
     for field, kind, start in cursor.fields():
-        if field == _COLUMNS:
+        if field == RowGroup.COLUMNS:
             for _ in range(cursor.list_header()[0]):
                 yield from chunk()
-        elif field == _GROUP_OFFSET:
+        elif field == RowGroup.OFFSET:
             yield from offset()
-        elif field >= _ORDINAL:
+        elif field >= RowGroup.ORDINAL:
             yield dropped(kind, start)
         else:
             cursor.skip(kind)
@@ -103,12 +109,14 @@ def trailer_of(empty: bytes, blocks: Sequence[Placed]) -> bytes:
         value = cursor.place
         cursor.skip(kind)
         pieces.append(cursor.data[start:value])
-        if field == _ROWS:
+        if field == FileMetaData.ROWS:
             pieces.append(natural(sum(note.rows for _, note in blocks)))
-        elif field == _ROW_GROUPS:
+        elif field == FileMetaData.ROW_GROUPS:
             pieces.append(list_of_structs(sum(note.groups for _, note in blocks)))
             pieces += (_moved(note, offset) for offset, note in blocks)
-        elif field == _CREATED_BY:  # readers trust statistics by the encoder's name and version
+        elif (
+            field == FileMetaData.CREATED_BY
+        ):  # readers trust statistics by the encoder's name and version
             maker = cursor.data[value + 1 : cursor.place] + f" {MAKER}".encode()
             pieces.append(varint(len(maker)) + maker)
         else:

@@ -14,17 +14,19 @@ from fastcrc.crc32 import iso_hdlc as crc32
 from ...arrays import spans
 from ...columns import in_one_piece, to_numpy
 from ._completion import footer_of, joined_file, signed_checksum
+from ._fields import (
+    ColumnChunk,
+    ColumnMetaData,
+    DataPageHeader,
+    FileMetaData,
+    PageHeader,
+    RowGroup,
+)
 from ._footers import MAGIC
 from ._thrift import I32, I64, STRUCT, struct_bytes, varint
 
 _TYPES = pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float32(), pa.float64()
 _FEWEST_ROWS = 1 << 16  # with fewer, Python's work for a column is more than PyArrow's
-
-# The ids of fields in parquet.thrift.
-_FILE_ROWS, _ROW_GROUPS = 3, 4  # FileMetaData
-_COLUMNS, _GROUP_SIZE, _GROUP_ROWS, _GROUP_OFFSET, _GROUP_STORED = 1, 2, 3, 5, 6  # RowGroup
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk
-_VALUES, _SIZE, _STORED, _DATA_OFFSET, _STATISTICS = 5, 6, 7, 9, 12  # ColumnMetaData
 _PLAIN, _RLE = (I32, 0), (I32, 3)  # Encoding
 
 
@@ -51,24 +53,35 @@ def plain_file(
         for kind, each in zip(table.schema.types, bounds, strict=True)
     ]
     footer = footer_of(np.frombuffer(write(pa.table(arrays, schema=table.schema), 2), np.uint8))
-    footer[_FILE_ROWS] = I64, len(table)
+    footer[FileMetaData.ROWS] = I64, len(table)
 
     pieces, size = list[Any]([MAGIC]), len(MAGIC)
-    for group, own in zip(footer[_ROW_GROUPS][1][1], groups, strict=True):
+    for group, own in zip(footer[FileMetaData.ROW_GROUPS][1][1], groups, strict=True):
         first = size
-        for chunk, values, field in zip(group[_COLUMNS][1][1], own, table.schema, strict=True):
+        for chunk, values, field in zip(
+            group[RowGroup.COLUMNS][1][1], own, table.schema, strict=True
+        ):
             pages = (values[slice(*span)] for span in spans(0, len(values), page_rows))
             added = [piece for page in pages for piece in _page(page, field.nullable)]
-            nbytes, found = sum(map(len, added)), chunk[_CHUNK_METADATA][1]
+            nbytes, found = sum(map(len, added)), chunk[ColumnChunk.METADATA][1]
             # What follows the statistics counts pages and levels, and may be left out.
-            metadata = {number: value for number, value in found.items() if number <= _STATISTICS}
-            sizes = {_VALUES: len(values), _SIZE: nbytes, _STORED: nbytes, _DATA_OFFSET: size}
+            metadata = {
+                number: value
+                for number, value in found.items()
+                if number <= ColumnMetaData.STATISTICS
+            }
+            sizes = {
+                ColumnMetaData.VALUES: len(values),
+                ColumnMetaData.SIZE: nbytes,
+                ColumnMetaData.STORED_SIZE: nbytes,
+                ColumnMetaData.DATA_OFFSET: size,
+            }
             metadata |= {number: (I64, value) for number, value in sizes.items()}
-            chunk[_CHUNK_OFFSET], chunk[_CHUNK_METADATA] = (I64, 0), (STRUCT, metadata)
+            chunk[ColumnChunk.OFFSET], chunk[ColumnChunk.METADATA] = (I64, 0), (STRUCT, metadata)
             pieces += added
             size += nbytes
-        group[_GROUP_ROWS], group[_GROUP_OFFSET] = (I64, len(own[0])), (I64, first)
-        group[_GROUP_SIZE] = group[_GROUP_STORED] = I64, size - first
+        group[RowGroup.ROWS], group[RowGroup.OFFSET] = (I64, len(own[0])), (I64, first)
+        group[RowGroup.SIZE] = group[RowGroup.STORED_SIZE] = I64, size - first
     return joined_file(pieces, footer)
 
 
@@ -77,6 +90,17 @@ def _page(values: np.ndarray, nullable: bool) -> tuple[bytes, np.ndarray]:
     run = varint(len(values) << 1) + b"\x01"  # all are there
     levels, data = len(run).to_bytes(4, "little") + run if nullable else b"", values.view(np.uint8)
     size, checksum = (I32, len(levels) + len(data)), crc32(data.data, crc32(levels))
-    own = {1: (I32, len(values)), 2: _PLAIN, 3: _RLE, 4: _RLE}  # DataPageHeader
-    header = {1: (I32, 0), 2: size, 3: size, 4: (I32, signed_checksum(checksum)), 5: (STRUCT, own)}
+    own = {
+        DataPageHeader.VALUES: (I32, len(values)),
+        DataPageHeader.ENCODING: _PLAIN,
+        DataPageHeader.DEFINITION_ENCODING: _RLE,
+        DataPageHeader.REPETITION_ENCODING: _RLE,
+    }
+    header = {
+        PageHeader.TYPE: (I32, 0),
+        PageHeader.SIZE: size,
+        PageHeader.STORED_SIZE: size,
+        PageHeader.CHECKSUM: (I32, signed_checksum(checksum)),
+        PageHeader.DATA_PAGE: (STRUCT, own),
+    }
     return struct_bytes(header) + levels, data
