@@ -1,7 +1,7 @@
 """Tables that speak Arrow, saved as parts: Parquet, or Arrow IPC for types that Parquet lacks."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ....chunked import InputError
 from ....chunked.arrays import spans
-from ....chunked.columns import no_rows, with_range_from
+from ....chunked.columns import leaves_of, no_rows, value_type, with_range_from
 from ....chunked.errors import first_line
 from ....chunked.formats import open_dataset
 from ....chunked.formats.parquet import ParquetFormat, spelled
@@ -48,20 +48,28 @@ def save_part(folder: Path, number: int, table: pa.Table) -> None:
     if not table.num_columns:
         raise InputError(f"{NAME} has no columns.")
     with converting("a column"):
-        schema = pa.schema(map(spelled, table.schema), table.schema.metadata)
-        try:
-            suffix, content = "parquet", ParquetFormat(schema).file_of(table)
-        except pa.ArrowNotImplementedError:  # a union, an interval or runs, at any depth
-            suffix, content = "arrows", _ipc_stream_of(table)
+        suffix, content = _encoded(table)
     with replacing(folder / f"{number}.{suffix}") as draft:
         draft.write_bytes(content)
 
 
-def _ipc_stream_of(table: pa.Table) -> pa.Buffer:
-    """Unlike an IPC file, it lets each batch have dictionaries of its own."""
+def _encoded(table: pa.Table) -> tuple[str, pa.Buffer]:
+    """A suffix, and a file that gives the table back with the types that it has."""
+    leaves = (value_type(leaf) for kind in table.schema.types for leaf in leaves_of(kind))
+    if not any(map(_parquet_changes, leaves)):
+        schema = pa.schema(map(spelled, table.schema), table.schema.metadata)
+        with suppress(pa.ArrowNotImplementedError):  # a union, an interval or runs, at any depth
+            return "parquet", ParquetFormat(schema).file_of(table)
+    # Unlike an IPC file, a stream lets each batch have dictionaries of its own.
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()
+    return "arrows", sink.getvalue()
+
+
+def _parquet_changes(kind: pa.DataType) -> bool:
+    """It counts no time in seconds, and no date in milliseconds."""
+    is_time = pa.types.is_timestamp(kind) or pa.types.is_time(kind)
+    return pa.types.is_date64(kind) or (is_time and kind.unit == "s")
 
 
 @contextmanager

@@ -369,3 +369,20 @@ def test_a_frame_of_a_type_that_parquet_lacks(one):
     frame = pd.DataFrame({"key": [2, 1], "spans": pd.arrays.ArrowExtensionArray(spans)})
     ordered = flows.sort(frame, by="key", **one).to_arrow()
     assert ordered["spans"].to_pylist() == spans.to_pylist()[::-1]
+
+
+def test_times_in_seconds_keep_their_types(one):
+    moments = pa.array([86_400, None, 0], pa.timestamp("s", "UTC"))
+    columns = {
+        "moment": moments,
+        "time": pa.array([5, 6, None], pa.time32("s")),
+        "date": pa.array([0, None, 86_400_000], pa.date64()),
+        "nested": pa.ListArray.from_arrays([0, 2, 2, 3], moments),
+    }
+    for name, column in columns.items():
+        table = pa.table({"key": [3, 2, 1], name: column})
+        assert flows.sort(table, by="key", **one).to_arrow().equals(table.take([2, 1, 0]))
+    days = np.array([2, 0, 1], "datetime64[s]")
+    frame = pd.DataFrame({"day": days, "class": pd.Categorical(days, days, True)}, list("abc"))
+    found = flows.sort(frame, by="class", **one).to_pandas()
+    pd.testing.assert_frame_equal(found, frame)
