@@ -12,11 +12,12 @@ import numpy as np
 
 
 class BlockScan(NamedTuple):
-    """Whether a block has quotes, comment marks or padded cells."""
+    """Whether a block has quotes, comment marks, padded cells or blanks."""
 
     quotes: bool
     marks: bool  # of comments
     padded: bool  # a field that PyArrow may read as an integer, but would not write so: 07, 0x7, -0
+    blanks: bool  # spaces or tabs, which PyArrow drops around a number
 
 
 def scan(block: Any, marks: str) -> BlockScan:
@@ -31,18 +32,19 @@ def scan(block: Any, marks: str) -> BlockScan:
 
 
 @numba.njit(nogil=True, cache=True)
-def _scan(codes: np.ndarray, mark: np.uint8, other: np.uint8) -> tuple[bool, bool, bool]:
+def _scan(codes: np.ndarray, mark: np.uint8, other: np.uint8) -> tuple[bool, bool, bool, bool]:
     """The compiled scan, which covers all but the first and the last byte."""
-    quotes = marks = padded = False
+    quotes = marks = padded = blanks = False
     befores, owns, afters = codes[:-2], codes[1:-1], codes[2:]
     for index in range(len(owns)):
         before, own, after = befores[index], owns[index], afters[index]
         quotes |= own == 34
+        blanks |= (own == 32) | (own == 9)
         marks |= (own == mark) | (own == other)
         leading = (own == 48) & (np.uint8(before - 48) > 9) & (before != 46)  # a number's first 0
         more = (np.uint8(after - 48) < 10) | (np.uint8(after | 32) == 120)  # a digit, or x
         padded |= leading & (more | ((before == 45) & (after != 46)))
-    return quotes, marks, padded
+    return quotes, marks, padded, blanks
 
 
 class PlainCounts(NamedTuple):

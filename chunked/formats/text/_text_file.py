@@ -253,6 +253,8 @@ class TextFile(Stream):
         signs, rows = scan(block, self.dialect.marks), None
         if signs.quotes or (self.dialect.delimiter == " " and {*self.names} - {*self.schema.names}):
             rows = self.dialect.scan(block, self.header)  # there, a space could be a field
+        elif signs.blanks and self.plain and not self.dialect.padded:
+            rows = self.dialect.scan(block, self.header)  # any around a cell are its own
         if direct and (not len(block) or (signs.quotes and rows and rows.end < len(block))):
             return None, place, b""
         untidy = signs.marks or (signs.quotes and (self.ids or self.plain))

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from outcore import flows
 from outcore.chunked.formats import open_dataset, parsed_on_card
 from outcore.chunked.formats.text import Dialect, plain_rows
 from outcore.chunked.formats.text._block_scan import count_plain
@@ -47,6 +48,17 @@ def test_which_rows_are_plain(tail, tmp_path):
     found = plain_rows(file, 1 << 20)
     assert (found and found.rows) == (18_000 + bool(tail) if tail in PLAIN else None)
     assert plain_rows(file, 1000) is None
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "late"), [(",", "5, 1"), (",", "5,1\t"), (",", " 5,1"), ("\t", "5\t1 ")]
+)
+def test_a_late_integer_keeps_its_spaces(delimiter, late, one, tmp_path):
+    rows = f"a{delimiter}b\n" + f"1{delimiter}2\n" * 20_000 + f"{late}\n"
+    (path := tmp_path / "t.txt").write_text(rows)
+    result = flows.sort(path, tmp_path / "o.csv", by="a", **one)
+    last = result.path.read_text().splitlines()[-1]
+    assert last.replace('"', "") == late.replace(delimiter, ",")
 
 
 @pytest.mark.gpu
