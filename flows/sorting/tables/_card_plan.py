@@ -104,8 +104,9 @@ def plan_cudf(size: TableSize, role: CardRole, room: CudfRoom) -> CardPlan | Non
     pool = min(room.on_device, 2 * _CARD_COPIES * busiest + _LEAST_POOL)
     if pool < _LEAST_POOL or not (decoders or encoders):
         return None
-    if role.resident:
-        pool = min(room.on_device, pool + (_RESIDENT_COPIES + 1) * size.read)
+    if role.resident:  # no larger than it need be: giving back a GB takes up to 10 ms
+        lanes = _CARD_COPIES * min(busiest, size.read) + _LEAST_POOL
+        pool = min(room.on_device, lanes + (_RESIDENT_COPIES + 1) * size.read)
     return CardPlan(pool, decoders, role.decodes and decoders > 0, batch, most, encoders, ranges)
 
 
