@@ -17,7 +17,7 @@ _MOST_ROWS, _MOST_VALUES, _STRETCHES = 2048, 1 << 26, 16
 
 def plan_first_scores(source: Source, budget: Budget) -> OneStage | None:
     variables = source.shape[1]
-    size = max(8 * variables, min(4 << 20, budget.host_room // 64, 8 * variables * _MOST_ROWS))
+    size = max(8 * variables, min(budget.host_room // 64, 8 * variables * _stretch_rows(variables)))
     each = 3 * size + source.overhead(2 * size)
     threads = max(1, min(budget.threads, budget.host_room // (4 * each)))
     buffers = Buffers(inbound=Ring(threads, size), loose=threads * each + 96 * variables)
@@ -31,11 +31,19 @@ def first_scores(data: Standardized, components: Source, space: Workspace) -> np
         data = replace(data, source=replace(data.source, verify=False))
     components.read(weights := np.empty((min(2, components.shape[0]), variables)), 0)
     np.nan_to_num(weights, copy=False)
-    length = max(8, min(_MOST_ROWS, _MOST_VALUES // variables) // _STRETCHES)
+    length = _stretch_rows(variables)
     starts = range(0, rows, max(length, -(-rows // _STRETCHES)))
     height = space.buffers.inbound.size // (8 * variables)
-    bands = [band for start in starts for band in spans(start, min(rows, start + length), height)]
+    bands = [
+        (start + top, start + bottom)
+        for start in starts
+        for top, bottom in spans(0, min(rows - start, length), height)
+    ]
     return np.concatenate(list(space.pipeline.map(partial(_scores, data, weights), bands)))
+
+
+def _stretch_rows(variables: int) -> int:
+    return max(8, min(_MOST_ROWS, _MOST_VALUES // variables) // _STRETCHES)
 
 
 def _scores(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....chunked.arrays import CsrArray, Source, coding_of, whole_grains
 from ....clusters.memory import Budget, Buffer, Ring
+from ._narrow_chunks import JOINED, has_narrow_chunks
 
 OFFSET_ROWS = 1 << 16  # the most rows of a sparse matrix whose offsets are read at a time
 _CODE_BYTES = 32  # while its table is made
@@ -64,12 +65,23 @@ def plan_pieces(
         capacity = min(inbound.size // size, max(room, inbound.size // dense.itemsize))
         loose = inbound.slots * codes.overhead(inbound.size) + _CODE_BYTES * coding.size
         piece = Buffer("piece", (capacity,), dense.name)
-        arrays = piece, Buffer("code table", (coding.size,), dense.name)
+        arrays = (
+            piece,
+            Buffer("code table", (coding.size,), dense.name),
+            *_joining(codes, inbound, budget),
+        )
         return PiecePlan(inbound, dense, capacity, source.grain, False, arrays, loose)
 
     inbound = budget.ring(values * plain.itemsize, source.overhead)
     loose = inbound.slots * source.overhead(inbound.size)
-    return PiecePlan(inbound, plain, inbound.size // plain.itemsize, source.grain, loose=loose)
+    capacity, arrays = inbound.size // plain.itemsize, _joining(source, inbound, budget)
+    return PiecePlan(inbound, plain, capacity, source.grain, False, arrays, loose)
+
+
+def _joining(source: Source, inbound: Ring, budget: Budget) -> tuple[Buffer, ...]:
+    """Room to put chunks side by side. On the CPU that is quicker in the readers' threads."""
+    is_needed = budget.device == "gpu" and has_narrow_chunks(source)
+    return (Buffer(JOINED, (inbound.size,), "uint8"),) if is_needed else ()
 
 
 def offset_rows(inbound: Ring) -> int:

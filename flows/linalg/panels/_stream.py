@@ -14,6 +14,7 @@ from ....chunked.arrays import CsrArray, Source, coding_of, spans
 from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
 from ._kernels import panel_kernels
+from ._narrow_chunks import JOINED, Rectangle
 from ._plan import PiecePlan, offset_rows
 
 Feed = Callable[[Iterable[Load]], Iterator[Array]]  # as `Pipeline.feed` is
@@ -43,7 +44,7 @@ def stream_pieces(
     if plan.whole_rows:
         return _scattered(space, parts, columns, height, feed)
     if not parts or "code table" not in space.arrays:
-        return _as_read(parts, columns, height, plan.dtype, feed)
+        return _as_read(space, parts, columns, height, plan.dtype, feed)
     return _looked_up(space, parts, columns, height, feed)
 
 
@@ -96,20 +97,21 @@ def fill_panel(
 
 
 def _as_read(
-    parts: Sequence[Part], columns: Sequence[range], height: int, dtype: np.dtype, feed: Feed
+    space: Workspace,
+    parts: Sequence[Part],
+    columns: Sequence[range],
+    height: int,
+    dtype: np.dtype,
+    feed: Feed,
 ) -> Iterator[DensePiece]:
     ahead, behind = tee(
-        (source, range(*band), each)
+        Rectangle(source, range(*band), each, dtype, space.arrays.get(JOINED))
         for source, rows in parts
         for band in spans(rows.start, rows.stop, height)
         for each in columns
     )
-    loads = (
-        Load.of(source, (len(band), len(each)), band.start, each.start, dtype)
-        for source, band, each in ahead
-    )
-    for values, (_, band, each) in zip(feed(loads), behind, strict=True):
-        yield DensePiece(band, each, values)
+    for arrived, piece in zip(feed(each.load() for each in ahead), behind, strict=True):
+        yield DensePiece(piece.rows, piece.columns, piece.as_rows(arrived))
 
 
 def _looked_up(
@@ -122,7 +124,7 @@ def _looked_up(
         table[place] = values
     coded = [(coding.codes, rows) for coding, (_, rows) in zip(codings, parts, strict=True)]
     stored = codings[0].codes.dtype
-    for piece in _as_read(coded, columns, height, stored, feed):
+    for piece in _as_read(space, coded, columns, height, stored, feed):
         values = room[: piece.values.size]
         kernels.look_up(piece.values.reshape(-1).view(f"u{stored.itemsize}"), table, values)
         yield piece._replace(values=values.reshape(piece.values.shape))

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from outcore.chunked.arrays import Bfloat16, CsrArray, Transposed, save_array, with_markers
+from outcore.chunked.arrays import (
+    Bfloat16,
+    ChunkedArray,
+    CsrArray,
+    Joined,
+    Transposed,
+    save_array,
+    with_markers,
+)
 from outcore.clusters.executor import Workspace
 from outcore.clusters.memory import Budget, Buffer, Buffers
 from outcore.flows.linalg.panels import plan_pieces, stream_panels, stream_pieces
@@ -49,10 +57,33 @@ def plain(folder, random):
     return save_array(folder / "x", values), values
 
 
-@pytest.mark.parametrize("make", [sparse, genotypes, halves, brain_floats, plain])
+def in_chunks(path, values, chunks):
+    array = ChunkedArray.new(path, values.shape, chunks, values.dtype)
+    for row, column in (np.array(list(np.ndindex(array.grid))) * chunks).tolist():
+        array.write(values[row : row + chunks[0], column : column + chunks[1]], row, column)
+    return array
+
+
+def narrow(folder, random):
+    values = random.standard_normal((ROWS, COLUMNS), "float32")
+    above, below = values[:333], values[333:]
+    arrays = in_chunks(folder / "a", above, (32, 4)), in_chunks(folder / "b", below, (50, 4))
+    return Joined(arrays), values
+
+
+def narrow_codes(folder, random):
+    calls = random.integers(-1, 3, (ROWS, COLUMNS), "int8")
+    source = with_markers(in_chunks(folder / "x", calls, (128, 7)), [-1])
+    return source, np.where(calls < 0, np.nan, calls)
+
+
+@pytest.mark.parametrize(
+    "make", [sparse, genotypes, halves, brain_floats, plain, narrow, narrow_codes]
+)
 def test_pieces_and_panels(make, device, tmp_path):
     source, expected = make(tmp_path, np.random.default_rng(0))
-    budget = Budget(64 << 20, 64 << 20 if device == "gpu" else None, threads=2, slot=16 << 10)
+    on_gpu = device == "gpu" or make in (narrow, narrow_codes)  # the CPU can follow that plan too
+    budget = Budget(64 << 20, 64 << 20 if on_gpu else None, threads=2, slot=16 << 10)
     plan = plan_pieces(source, budget)
     assert bool(plan.arrays) == (make is not plain)
     own = Buffer("panel", (97, COLUMNS), "float64"), Buffer("scaling", (2, COLUMNS), "float64")

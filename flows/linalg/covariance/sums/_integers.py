@@ -42,6 +42,7 @@ class IntegerPlan:
             Buffer("panel", (depth, width), operand),
             Buffer("work", (threads, side, run * side), result),
             Buffer("totals", (TOTALS, width), "float64"),
+            *pieces.arrays,
         )
         return cls(pieces, arrays, pieces.loose + packed * min(depth, 512) + 64 * width, step)
 
