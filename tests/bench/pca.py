@@ -54,7 +54,7 @@ def ours(data, memory, gpu_memory, **options):
     with clusters.connect(device=bench.device), stage_times() as progress:
         flows.pca(np.eye(8), device=bench.device)  # loads the libraries
         seconds, result = timed(
-            "outcore", lambda: flows.pca(data.path, out, progress=progress, **options), out
+            "outcore", lambda: flows.pca(data.path, out, progress=progress, **options), out, runs=2
         )
     facts = result.facts
     print(

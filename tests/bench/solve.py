@@ -52,7 +52,7 @@ def measure(bench):
         flows.solve(np.eye(64), rhs=np.ones(64), device=bench.device)  # loads the libraries
         with stage_times() as progress:
             work = lambda: flows.solve(path, out, progress=progress, **options)  # noqa: E731
-            seconds, result = timed("outcore", work, out)
+            seconds, result = timed("outcore", work, out, runs=2)
 
     whole = xp.empty((size, size))
     for start, band in bands(bench):
