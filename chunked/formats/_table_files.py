@@ -1,7 +1,8 @@
 """A table's files while they are written: blocks take their places in order, and land in any."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,15 +77,20 @@ class TableFile:
     def place_of_all(self, blocks: Written) -> Landing:
         return self._reserve(blocks.chunk_bytes, blocks.checksum, blocks.blocks, blocks.escaped)
 
-    def end(self) -> None:
-        """No more places are given out. What was kept for the trailer is let go."""
+    def end(self) -> Callable[[], None]:
+        """No more places are given out. Returns a call that writes the trailer.
+
+        That call waits for any block that is landing, since a file takes one write at a time.
+        """
+        trailer = self._format.trailer(self._blocks) if self._whole else b""
         if self._whole:
-            self._append(self._format.trailer(self._blocks))
             self._blocks, self._whole = [], False
+        return self._later(trailer)
 
     def close(self) -> Written:
         """Once every block has landed."""
-        self.end()
+        write_trailer = self.end()
+        write_trailer()
         settle(self._draft, self._path)
         return Written(self._path, self.size, self._checksum, self._escaped, self._blocks)
 
@@ -103,6 +109,11 @@ class TableFile:
         return place
 
     def _append(self, data: bytes) -> None:
-        if data:
-            Landing(self._draft, self.size).write(data)
-            self.size, self._checksum = self.size + len(data), crc32c(data, self._checksum)
+        write = self._later(data)
+        write()
+
+    def _later(self, data: bytes) -> Callable[[], None]:
+        """Give these bytes the next place. Returns a call that puts them there."""
+        place = Landing(self._draft, self.size)
+        self.size, self._checksum = self.size + len(data), crc32c(data, self._checksum)
+        return partial(place.write, data) if data else lambda: None

@@ -82,6 +82,7 @@ class UnitWriter:
         self._open: dict[str, TableFile] = {}  # by the folder of its partition
         self._counts: dict[str, int] = {}  # of the files in each folder
         self._open_chunks = 0
+        self._trailers: list[Callable[[], None]] = []  # of the files that have just ended
         self.written: list[Written] = []
 
     def __enter__(self) -> Self:
@@ -133,11 +134,14 @@ class UnitWriter:
                 self._file_for(folder, len(block.data)).place_of(block, crc)
                 for folder, block, crc in blocks
             ]
+            trailers, self._trailers = self._trailers, []
         finally:
             turn.wait()
             placed.set()
         for place, (_, block, _) in zip(places, blocks, strict=True):
             place.write(block.data)
+        for write_trailer in trailers:  # out of turn, or all the threads would wait for it
+            write_trailer()
         return sum(len(block.data) for _, block, _ in blocks)
 
     def _encoded(self, rows: Rows) -> Iterator[tuple[str, EncodedBlock]]:
@@ -160,14 +164,13 @@ class UnitWriter:
         """The file that takes the next block of a partition."""
         self._open_chunks += len(self._target.format.schema)
         if self._options.partition_by and self._open_chunks > _MOST_OPEN_CHUNKS:
-            for file in self._open.values():
-                file.end()
+            self._trailers += (file.end() for file in self._open.values())
             self._open, self._open_chunks = {}, 0
         file, most = self._open.get(folder), self._options.part_size or PART_BYTES
         if file and (self._options.format != PARTS or file.size + nbytes <= most):
             return file
         if file:
-            file.end()
+            self._trailers.append(file.end())
         number = self._counts[folder] = self._counts.get(folder, -1) + 1
         file = self._open[folder] = self._target.new_file(self._unit, folder, number)
         self._files.append(file)
