@@ -269,7 +269,7 @@ def common_dtype(schema: pa.Schema) -> np.dtype:
     return np.dtype("float32" if all(map(pa.types.is_float32, schema.types)) else "float64")
 
 
-def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
+def as_floats(batch: pa.RecordBatch, dtype: np.dtype, row_major: bool = True) -> np.ndarray:
     """A batch as a 2-D array of floats. Null becomes NaN, and large integers are rounded."""
     kind = pa.from_numpy_dtype(dtype)
     if not all(map(kind.equals, batch.schema.types)):
@@ -281,7 +281,7 @@ def as_floats(batch: pa.RecordBatch, dtype: np.dtype) -> np.ndarray:
             ]
             batch = pa.record_batch(spelled, batch.schema.names)
         batch = batch.cast(pa.schema([(name, kind) for name in batch.schema.names]), safe=False)
-    return np.asarray(batch.to_tensor(null_to_nan=True))
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=row_major))
 
 
 class MatrixWriter:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...chunked.arrays import ChunkedArray, Joined, ceil_div, spans
+from ...chunked.arrays import CHUNK_BYTES, ChunkedArray, Joined, ceil_div, spans
 from ...chunked.formats import gathered
 from ...chunked.formats.parquet import ParquetFiles, ParquetPart
 from ...chunked.stores import as_floats, common_dtype
@@ -21,10 +21,9 @@ from ..core import Context
 from ._lanes import Tell, in_lanes
 
 _WIDE = 512  # columns, beyond which whole rows are never read
-_WIDEST, _NARROW = 64, 16  # columns in a band: at the most, and before threads are given up
+_WIDEST, _NARROW = 256, 16  # columns in a band: at the most, and before threads are given up
 _LEAST_ROWS = 4096  # in a batch, since each of its columns costs some calls
-_MOST_ROWS = 1 << 17  # in a batch; PyArrow is quickest when it decodes whole pages
-_CHUNK_BYTES = 2 << 20  # its columns are turned into rows inside a core's cache
+_TRANSPOSED = 8  # columns at a time: more push one another out of the cache
 _COPIES = 6  # of a batch in float64: decoded, cast, transposed, and gathered into a chunk
 _UNIT_BYTES = 512 << 20  # some seconds of decoding, for each thread
 
@@ -42,7 +41,6 @@ class _BandPlan:
     units: list[Sequence[tuple[_Stripe, Sequence[range]]]]  # for each thread's turn, some bands
     pieces: list[_Stripe]
     threads: int
-    batch_rows: int
     stages: tuple[Stage]
 
 
@@ -58,10 +56,7 @@ def store_bands(context: Context, files: ParquetFiles, folder: Path) -> Joined:
     plan = context.admit(partial(_plan_bands, files, file_bytes, folder))
     if not context.planning:
         context.check_space(plan.stages[0].written, 0)
-        units = [
-            partial(_copy_unit, files.only([]), own, plan.threads, plan.batch_rows)
-            for own in plan.units
-        ]
+        units = [partial(_copy_unit, files.only([]), own, plan.threads) for own in plan.units]
         context.run(plan.stages[0], units)
     return Joined(tuple(piece.array for piece in plan.pieces))
 
@@ -88,8 +83,7 @@ def _plan_bands(
         return None
     width = ceil_div(columns, ceil_div(columns, width))
     fixed = files.sizes.footer + width * _reader_bytes(files)
-    batch_rows = min((room - fixed) // (_COPIES * 8 * width), _MOST_ROWS, files.rows or 1) or 1
-    tallest = min(batch_rows, _CHUNK_BYTES // (dtype.itemsize * width))
+    tallest = min((room - fixed) // (_COPIES * 8), CHUNK_BYTES // dtype.itemsize) // width or 1
 
     pieces = []
     for part in files.parts:
@@ -105,34 +99,32 @@ def _plan_bands(
         turns += [(piece, own) for own in shares(bands, count) if own]
     rounds = ceil_div(8 * (files.rows or 0) * columns, _UNIT_BYTES * threads * budget.workers)
     units = shares(turns, min(len(turns), rounds * budget.workers))
-    buffers = Buffers(loose=threads * (fixed + _COPIES * 8 * batch_rows * width))
+    height = max(piece.array.grain[0] for piece in pieces)
+    buffers = Buffers(loose=threads * (fixed + _COPIES * 8 * height * width))
     written = (files.rows or 0) * columns * dtype.itemsize
     stage = Stage("read input", len(units), buffers, file_bytes, written)
-    return (
-        _BandPlan(units, pieces, threads, batch_rows, (stage,)) if budget.holds(buffers) else None
-    )
+    return _BandPlan(units, pieces, threads, (stage,)) if budget.holds(buffers) else None
 
 
 def _copy_unit(
     files: ParquetFiles,
     turns: Sequence[tuple[_Stripe, Sequence[range]]],
     threads: int,
-    batch_rows: int,
     space: Workspace,
 ) -> None:
-    in_lanes(lambda turn, tell: _copy_bands(files, *turn, batch_rows, tell), turns, threads, space)
+    in_lanes(lambda turn, tell: _copy_bands(files, *turn, tell), turns, threads, space)
 
 
-def _copy_bands(
-    files: ParquetFiles, piece: _Stripe, bands: Sequence[range], batch_rows: int, tell: Tell
-) -> None:
+def _copy_bands(files: ParquetFiles, piece: _Stripe, bands: Sequence[range], tell: Tell) -> None:
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
-    for band, first, batch in files.by_columns(piece.part, bands, batch_rows // height * height):
+    for band, first, batch in files.by_columns(piece.part, bands, height):
         chunk = room[: height * len(band)].reshape(height, -1)
         for start, stop in spans(first, first + len(batch), height):
             top, own = start - start % height, batch[start - first : stop - first]
-            chunk[start - top : stop - top] = as_floats(own, array.dtype)
+            for left, right in spans(0, len(band), _TRANSPOSED):
+                values = as_floats(own.select(range(left, right)), array.dtype, row_major=False)
+                chunk[start - top : stop - top, left:right] = values
             if stop in (top + height, rows):
                 array.write(chunk[: stop - top], top, band.start)
         done = (bands.index(band) + first / rows) / len(bands)
