@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -112,13 +113,17 @@ def _copy_unit(
     threads: int,
     space: Workspace,
 ) -> None:
-    in_lanes(lambda turn, tell: _copy_bands(files, *turn, tell), turns, threads, space)
+    parts = list({stripe.part.path: stripe.part for stripe, _ in turns}.values())
+    footer = parts[0].read_footer() if len(parts) == 1 else None  # or each thread parses its own
+    in_lanes(lambda turn, tell: _copy_bands(files, *turn, footer, tell), turns, threads, space)
 
 
-def _copy_bands(files: ParquetFiles, piece: _Stripe, bands: Sequence[range], tell: Tell) -> None:
+def _copy_bands(
+    files: ParquetFiles, piece: _Stripe, bands: Sequence[range], footer: Any, tell: Tell
+) -> None:
     array, (height, width), rows = piece.array, piece.array.grain, piece.array.shape[0]
     room = np.empty(height * width, array.dtype)
-    for band, first, batch in files.by_columns(piece.part, bands, height):
+    for band, first, batch in files.by_columns(piece.part, bands, height, footer):
         chunk = room[: height * len(band)].reshape(height, -1)
         for start, stop in spans(first, first + len(batch), height):
             top, own = start - start % height, batch[start - first : stop - first]

@@ -52,6 +52,10 @@ class ParquetPart(NamedTuple):
     def rows(self) -> int:
         return sum(self.group_rows[group] for group in self.groups)
 
+    def read_footer(self) -> Any:
+        with opened(self.path) as file:
+            return file.metadata
+
 
 @dataclass(frozen=True, kw_only=True)
 class ParquetFiles(TypedStream):
@@ -198,19 +202,18 @@ class ParquetFiles(TypedStream):
                 ends = list(accumulate(part.group_rows))
                 left = [n for n in part.groups if ends[n] > (skip if number == first else 0)]
                 if left:
-                    with opened(part.path) as file:
-                        footer = file.metadata
+                    footer = part.read_footer()
                     for groups in _stretches(left, part.group_rows, share):
                         yield partial(read, number, part, footer, groups)
 
         return read_ahead(readers(), self.threads, nbytes)
 
     def by_columns(
-        self, part: ParquetPart, bands: Iterable[range], rows: int
+        self, part: ParquetPart, bands: Iterable[range], rows: int, footer: Any = None
     ) -> Iterator[tuple[range, int, pa.RecordBatch]]:
         """Each band of columns in turn, down a part's row groups, with its row among them."""
         above = sum(part.group_rows[: part.groups[0]])
-        with opened(part.path, int96_unit=self.int96_unit) as file:
+        with opened(part.path, footer, int96_unit=self.int96_unit) as file:
             for band in bands:
                 own = replace(self, schema=pa.schema(map(self.schema.field, band)))
                 batches = file.iter_batches(rows, part.groups, own.stored.names, use_threads=False)

@@ -15,6 +15,7 @@ import numpy as np
 from ....chunked import InputError
 from ....chunked.arrays import (
     ChunkedArray,
+    Joined,
     Source,
     attributes_of,
     change_group,
@@ -53,8 +54,7 @@ def plan_counting(
         if not lasting:
             return None
         rows = min(rows, max(_FIRST_ROWS, _FIRST_VALUES // columns))
-        if isinstance(source, ChunkedArray):  # the tiles will read its chunks whole, and check them
-            source = unchecked(source)
+        source = _unchecked(source)  # the tiles will read its chunks whole, and check them
 
     read_bytes = rows * columns * source.dtype.itemsize if earlier else 0  # a glance is no pass
 
@@ -73,6 +73,12 @@ def plan_counting(
         return None
 
     return context.admit(planner, pin=False)
+
+
+def _unchecked(source: Source) -> Source:
+    if isinstance(source, Joined):
+        return Joined(tuple(map(_unchecked, source.sources)))
+    return unchecked(source) if isinstance(source, ChunkedArray) else source
 
 
 def count_once(
