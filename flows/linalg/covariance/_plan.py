@@ -154,9 +154,7 @@ def _tile_side(shape: Shape, budget: Budget) -> int:
     columns = max(shape.against, shape.columns - shape.against)
     if shape.against:  # tiles are square, and most of a large one would be empty
         largest = min(largest, max(256, shape.columns - columns))
-    # Tensor cores need 16, and are quickest on multiples of 128. A variable stays in one tile.
-    is_large = budget.device == "gpu" and min(largest, columns) >= 1024
-    step = math.lcm(128 if is_large else 16, shape.expansion)
+    step = math.lcm(16, shape.expansion)  # tensor cores need 16, and a variable stays in one tile
     even = ceil_div(columns, ceil_div(columns, max(step, largest // step * step)))
     return columns if columns <= step else ceil_div(even, step) * step
 
