@@ -30,7 +30,7 @@ def test_a_matrix_larger_than_the_budgets(dtype, sides, anywhere):
     assert result.facts["log_determinant"] == pytest.approx(np.linalg.slogdet(wide)[1], rel=1e-12)
 
 
-@pytest.mark.parametrize(("sides", "budget"), [(3, "4MiB"), (3, "768KiB"), (150, "768KiB")])
+@pytest.mark.parametrize(("sides", "budget"), [(3, "4MiB"), (3, "512KiB"), (150, "512KiB")])
 def test_the_last_block_of_the_factor_is_never_written(sides, budget, one):
     matrix, rhs = np.cov(related(500, 330).T), np.random.default_rng(0).random((330, sides))
     stages = flows.plan(flows.solve, matrix, rhs=rhs, **within(budget, one)).to_dict()["stages"]
