@@ -12,7 +12,7 @@ from fastcrc.crc32 import iscsi as crc32c
 from ..errors import StoreError, first_line
 from ..fs import open_raw
 from ._declared_sizes import blosc_bytes, zstd_bytes
-from ._raw import as_bytes, read_exactly, staging_bytes
+from ._raw import as_bytes, pooled, read_exactly, staging_bytes
 from ._sources import spans
 
 _STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing over Python's lock
@@ -97,13 +97,26 @@ def padded(values: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Itera
         for start, stop in spans(0, len(values), max(1, _STEP // row_bytes)):
             yield as_bytes(values[start:stop])
     else:
-        staging = np.zeros((min(band, len(values)), width), dtype)
-        for start, stop in spans(0, len(values), band):
-            staging[: stop - start, : values.shape[1]] = values[start:stop]
-            yield as_bytes(staging[: stop - start])
+        is_turned = values.shape[1] > 1 and values.strides[0] < values.strides[1]
+        step = max(1, band // 2) if is_turned else band
+        staging = np.zeros((min(step, len(values)), width), dtype)
+        for start, stop in spans(0, len(values), step):
+            rows = values[start:stop]
+            staging[: len(rows), : values.shape[1]] = _close_together(rows) if is_turned else rows
+            yield as_bytes(staging[: len(rows)])
     zeros = np.zeros(min(band, height - len(values)) * row_bytes, np.uint8)
     for start, stop in spans(0, height - len(values), band):
         yield zeros[: (stop - start) * row_bytes]
+
+
+def _close_together(turned: np.ndarray) -> np.ndarray:
+    """A copy of some rows of a transposed array, from which rows are twice as quick to gather.
+
+    Columns that lie a power of two apart push one another out of the cache.
+    """
+    copy = pooled((turned.shape[1], len(turned) | 1), turned.dtype)[:, : len(turned)]
+    copy[...] = turned.T
+    return copy.T
 
 
 def decode(stored: memoryview, compressor: str | None, checksum: bool, out: np.ndarray) -> None:

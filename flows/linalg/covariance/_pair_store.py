@@ -75,10 +75,9 @@ class PairStore:
 
     def write(self, matrix: int, pairs: np.ndarray, row: int, column: int) -> None:
         for field, array in self._layers(matrix).items():
-            array.write(pairs[field].astype(array.dtype, copy=False), row, column)
+            array.write(pairs[field], row, column)
             if self.symmetric and row != column:
-                mirror = pairs[_MIRRORS.get(field, field)].T
-                array.write(mirror.astype(array.dtype, copy=False), column, row)
+                array.write(pairs[_MIRRORS.get(field, field)].T, column, row)
 
     def has(self, matrix: int, chunk: tuple[int, int]) -> bool:
         chunks = {chunk, (chunk[1], chunk[0])} if self.symmetric else {chunk}
