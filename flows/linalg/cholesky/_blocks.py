@@ -38,7 +38,7 @@ class Factoring:
 
 class Pivots(NamedTuple):
     log_determinant: float = 0.0  # of a block's part of the diagonal
-    failure: tuple[int, float] | None = None  # the first variable with none, and its own entry
+    failure: int | None = None  # the first variable with none
 
 
 def factor_blocks(work: Sequence[tuple[Factoring, FactorBlock]], space: Workspace) -> list[Pivots]:
@@ -87,7 +87,7 @@ class _BlockFactorer:
             if k in block.columns:
                 finished.append(self._arrived(k))
                 pivots = self._finish(k, finished[0], finished[-1])
-                if pivots.failure:
+                if pivots.failure is not None:
                     self._settle()
                     return pivots
                 total += pivots.log_determinant
@@ -107,9 +107,7 @@ class _BlockFactorer:
         if self._block.diagonal:
             found, entries = self._kernels.cholesky(corner), self._diagonals.pop(k)
             if len(failed := np.flatnonzero(~(found * found > self._problem.tolerance * entries))):
-                return Pivots(
-                    0, (self._strips.start(k) + int(failed[0]), float(entries[failed[0]]))
-                )
+                return Pivots(0, self._strips.start(k) + int(failed[0]))
             pivots = Pivots(2 * float(np.log(found).sum()))
         self._kernels.solve_rows(corner, own.values[len(corner) * self._block.diagonal :])
         if self._block != self._problem.solving:

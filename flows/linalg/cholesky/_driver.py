@@ -11,7 +11,7 @@ import numpy as np
 
 from ....chunked import InputError, Matrix
 from ....chunked.arrays import ChunkedArray, Source, spans
-from ....chunked.stores import Name, matrix_source
+from ....chunked.stores import matrix_source
 from ....clusters.memory import shares
 from ...core import Context
 from ._blocks import Factoring, Pivots, factor_blocks
@@ -51,12 +51,16 @@ class Definite:
                 f"variables. {_REMEDY}"
             )
 
-    def refuse(self, layer: int, variable: int, entry: float) -> NoReturn:
-        name: Name = self.matrix.names[variable] if self.matrix.names else variable
-        if not math.isfinite(entry):
+    def refuse(self, layer: int, variable: int) -> NoReturn:
+        """Say why this variable is the first with no pivot."""
+        names, row = self.matrix.names or range(variable + 1), np.empty((1, variable + 1))
+        matrix_source(self.matrix).read(row, layer * self.matrix.shape[-1] + variable)
+        name = names[variable]
+        for other in np.flatnonzero(~np.isfinite(row[0]))[-1:].tolist():
+            pair = "" if other == variable else f" with {names[other]!r}"
             raise InputError(
-                f"{self.title(layer)} has {entry} for the variable {name!r}. Make the covariance "
-                "without it, or see its --missing."
+                f"{self.title(layer)} has {row[0, other]} for the variable {name!r}{pair}. Make "
+                "the covariance without it, or see its --missing."
             )
         raise InputError(
             f"{self.title(layer)} is singular or indefinite, from the variable {name!r} on. "
@@ -97,8 +101,8 @@ def factor(
         units = [partial(factor_blocks, share) for share in shares(work, stage.units)]
         found: Sequence[Pivots] = [each for unit in context.run(stage, units) for each in unit]
         for index, pivots in enumerate(found):
-            if pivots.failure:
-                given.refuse(index // len(blocks), *pivots.failure)
+            if pivots.failure is not None:
+                given.refuse(index // len(blocks), pivots.failure)
             logarithms[index // len(blocks)] += pivots.log_determinant
     return [
         Factor(each.factor[0], each.factor[1], log)

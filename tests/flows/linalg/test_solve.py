@@ -166,3 +166,11 @@ def test_models_that_cannot_classify(made, keywords, message, one):
     model = flows.cov(related(20, 2), **{"by": np.arange(20) % 2} | made, **one)
     with pytest.raises(InputError, match=message):
         flows.classify(related(3, 2), model=model, **keywords, **one)
+
+
+@pytest.mark.parametrize("place", [(1, 0), (200, 17), (329, 328)])
+def test_a_missing_pair_is_named(place, one):
+    matrix = np.cov(related(500, 330).T)
+    matrix[place] = matrix[place[::-1]] = np.nan
+    with pytest.raises(InputError, match="has nan for the variable {} with {}\\.".format(*place)):
+        flows.solve(matrix, rhs=np.ones(330), **within("768KiB", one))
