@@ -103,7 +103,8 @@ class BlockKrylov:
         self._operator(basis[old:], images[old:])
         kernels.multiply(images[old:], basis.T, projected[old:size, :size])  # the lower triangle
         self._applied = size
-        if not bool(xp.isfinite(projected[old:size, :size]).all()):
+        # On the host, since CuPy takes many seconds to compile `all`.
+        if not np.isfinite(kernels.to_host(projected[old:size])[:, :size]).all():
             return np.full(size, np.nan), np.full(size, np.nan)
         values, self._rotation = kernels.eigh(projected[:size, :size])
         rotation = self._rotation[: len(self.block)]
