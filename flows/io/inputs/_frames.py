@@ -15,7 +15,7 @@ from ....chunked.columns import note_of, with_notes
 from ....chunked.formats import open_dataset
 from ....chunked.fs import replacing
 from ...core import SavedInput
-from ._arrow import NAME, converting, save_part
+from ._arrow import NAME, converting, save_part, unify_formats
 from ._save_options import SaveOptions, is_from, names_of
 
 
@@ -38,7 +38,7 @@ def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     # Objects have a type only when they are all seen together.
     kinds = {n: _kind(frame.iloc[:, n], names[n]) for n, d in enumerate(frame.dtypes) if d == "O"}
     for number, place in enumerate(places or [slice(0)]):
-        _save_piece(frame.iloc[place], saving.folder, number, labelled, kinds)
+        _save_piece(frame.iloc[place], saving.folder, number, labelled, kinds, saving.piece_bytes)
     return _saved(saving.folder, names)
 
 
@@ -48,10 +48,11 @@ def save_dask_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     names, index = names_of(frame.columns, NAME, "columns"), frame.index
     labelled = index.name is not None or getattr(index.dtype, "kind", "O") not in "iu"
     tasks = [
-        delayed(_save_piece)(part, saving.folder, number, labelled, {})
+        delayed(_save_piece)(part, saving.folder, number, labelled, {}, saving.piece_bytes)
         for number, part in enumerate(frame.to_delayed())
     ]
     saving.client().compute(tasks, sync=True)
+    unify_formats(saving.folder, saving.piece_bytes)
     return _saved(saving.folder, names)
 
 
@@ -61,7 +62,7 @@ def _saved(folder: Path, names: tuple[Any, ...]) -> SavedInput:
 
 
 def _save_piece(
-    piece: Any, folder: Path, number: int, labelled: bool, kinds: dict[int, Any]
+    piece: Any, folder: Path, number: int, labelled: bool, kinds: dict[int, Any], batch_bytes: int
 ) -> None:
     """With the notes from which pandas restores its dtypes and, if it is `labelled`, its index."""
     names, columns, labels = list(map(str, piece.columns)), [], {}
@@ -85,7 +86,7 @@ def _save_piece(
     ]
     notes = {"index_columns": list(labels), "column_indexes": [], "columns": entries}
     noted = table.replace_schema_metadata(with_notes(table.schema, notes).metadata)
-    save_part(folder, number, noted)
+    save_part(folder, number, noted, batch_bytes)
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -386,3 +386,26 @@ def test_times_in_seconds_keep_their_types(one):
     frame = pd.DataFrame({"day": days, "class": pd.Categorical(days, days, True)}, list("abc"))
     found = flows.sort(frame, by="class", **one).to_pandas()
     pd.testing.assert_frame_equal(found, frame)
+
+
+@pytest.mark.parametrize("other", [None, np.datetime64(5, "ms")])
+def test_partitions_of_which_only_some_have_times_in_seconds(other, one):
+    sizes = pd.Categorical([30, 10, 20, 30], [30, 20, 10], ordered=True)
+    frame = pd.DataFrame({"key": [4, 3, 2, 1], "size": sizes}, list("abcd"))
+    parts = frame[:2].assign(time=other), frame[2:].assign(time=np.datetime64(7, "s"))
+    lazy = dd.from_delayed(list(map(dask.delayed, parts)), parts[1][:0], verify_meta=False)
+    found = flows.sort(lazy, by="key", **one).to_pandas()
+    assert found["time"].tolist() == list(
+        map(pd.Timestamp, [parts[1].time.iloc[0]] * 2 + [other] * 2)
+    )
+    assert found["size"].equals(frame["size"][::-1].set_axis(found.index))
+    assert found.index.tolist() == list("dcba")
+
+
+def test_a_partition_with_times_in_seconds_may_outgrow_the_budget(one, tmp_path):
+    def times(rows):
+        return pd.DataFrame({"time": np.arange(rows).astype("datetime64[s]"), "value": 1.0})
+
+    lazy = dd.from_map(times, [1 << 21], meta=times(0))
+    result = flows.export(lazy, tmp_path / "t.zarr", **one | {"memory": "32MiB"})
+    pd.testing.assert_frame_equal(result.to_pandas(), times(1 << 21))
