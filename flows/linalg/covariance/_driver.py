@@ -152,7 +152,7 @@ def _classes(
         return None
     if unlabelled := samples.source.shape[0] - samples.counts.total():
         context.notice(f"left out {unlabelled:,} rows that have no class.")
-    labels = {*samples.counts, *((earlier and earlier.matrix.classes) or ())}
+    labels = {*samples.counts, *(earlier.classes_as_in(samples.counts) if earlier else ())}
     if len({isinstance(label, str) for label in labels}) > 1:
         raise InputError("the classes of --start and of --by are not both text, nor both numbers.")
     if not labels:

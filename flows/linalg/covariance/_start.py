@@ -1,7 +1,8 @@
 """An earlier result, as one more part of the rows."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -21,6 +22,10 @@ from ._request import CovRequest
 from ._samples import Samples
 from ._views import rearranged
 from ._weights import WeightSum
+
+_TIME = re.compile(
+    r"(?P<seconds>([-\d]+ )?\d\d:\d\d:\d\d)(\.(?P<decimals>\d+))?(?P<zone>Z|[-+]\d+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -176,8 +181,16 @@ class EarlierCovariance:
             names = tuple(map(str, names))
         return names, [place_of.get(str(name)) for name in names]
 
+    def classes_as_in(self, labels: Collection[Any]) -> list[Any]:
+        """Its classes. A time that `labels` has in another unit is spelled as it is there."""
+        own = self.matrix.classes or ()
+        old = {_without_unit(label): label for label in sorted({*own} - {*labels})}
+        new = {_without_unit(label): label for label in sorted({*labels} - {*own})}
+        respelled = {old[time]: new[time] for time in old.keys() & new.keys()}
+        return [respelled.get(label, label) for label in own]
+
     def among(self, classes: Sequence[Any] | None, others: int) -> "EarlierCovariance":
-        own = {label: place for place, label in enumerate(self.matrix.classes or ())}
+        own = {label: place for place, label in enumerate(self.classes_as_in(classes or ()))}
         return replace(
             self, places=tuple(map(own.get, classes)) if classes else (0,), others=others
         )
@@ -303,3 +316,10 @@ class EarlierCovariance:
         if (known := out[: max(0, height - row), : max(0, width - column)]).size:
             source.read(known, place * height + row if len(matrix.shape) == 3 else row, column)
         return True
+
+
+def _without_unit(label: Any) -> Any:
+    """A time's text has as many decimals as its unit. This has none that are trailing zeros."""
+    if not isinstance(label, str) or not (time := _TIME.fullmatch(label)):
+        return label
+    return time["seconds"], (time["decimals"] or "").rstrip("0"), time["zone"]

@@ -186,3 +186,12 @@ def test_a_run_by_class_resumes(one, tmp_path):
         result = flows.cov(*paths, by=changed, overwrite=True, **options)
         assert (result.report.units_resumed > 0) == resumed
         assert_close(result[1], values[changed == -10], 1e-12)
+
+
+def test_a_time_is_the_same_class_in_any_unit(one, tmp_path):
+    values = np.random.default_rng(0).normal(size=(24, 2))
+    times = (np.arange(24) % 2 * 10).astype("datetime64[s]")
+    flows.cov(values[:12], tmp_path / "c.zarr", by=times[:12].astype("datetime64[ms]"), **one)
+    result = flows.cov(values[12:], by=times[12:], start=tmp_path / "c.zarr", **one)
+    assert result.classes == ("1970-01-01 00:00:00", "1970-01-01 00:00:10")
+    np.testing.assert_allclose(result.to_numpy(), [np.cov(values[n::2].T) for n in range(2)])
