@@ -48,8 +48,9 @@ def _compare(
         (top, bottom), (left, right) = tile
         source.read(below := np.empty((bottom - top, right - left)), top, left)
         source.read(above := np.empty(below.shape[::-1]), left, top)
+        largest = np.abs(below).max(initial=0, where=np.isfinite(below))
         with np.errstate(invalid="ignore"):
-            apart = np.abs(below - above.T) > tolerance * np.abs(below).max()
+            apart = np.abs(below - above.T) > tolerance * largest
         apart |= np.isnan(below) != np.isnan(above.T)
         row, column = divmod(int(apart.argmax()), right - left)
         return (top + row, left + column) if apart[row, column] else None

@@ -174,3 +174,8 @@ def test_a_missing_pair_is_named(place, one):
     matrix[place] = matrix[place[::-1]] = np.nan
     with pytest.raises(InputError, match="has nan for the variable {} with {}\\.".format(*place)):
         flows.solve(matrix, rhs=np.ones(330), **within("768KiB", one))
+
+
+def test_an_infinity_above_the_diagonal_is_seen(one):
+    with pytest.raises(InputError, match="not symmetric"):
+        flows.solve(np.array([[2, np.inf], [1, 2]]), rhs=[1.0, 1.0], **one)
