@@ -24,6 +24,7 @@ _FUNCTIONS = {
     ">": "greater",
     ">=": "greater_equal",
 }
+_FINER_DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}  # from each unit to nanoseconds
 _COLUMN = r"""\s*(?:"(?P<double>[^"]*)"|`(?P<back>[^`]*)`|(?P<bare>[^<>=!\s][^<>=!]*?))"""
 _NULLNESS = re.compile(_COLUMN + r"\s+is\s+(?P<not>not\s+)?null\s*", re.I)
 _COMPARISON = re.compile(
@@ -71,6 +72,8 @@ class Condition(NamedTuple):
         try:
             value = as_given(pa.array([self.value]), kind, ".", None)[0]
         except pa.ArrowException:
+            if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+                return _finer_time_test(self.function, self.value, kind)
             raise ValueError(self.value) from None
         if pa.types.is_floating(kind) and math.isnan(value.as_py()):
             return _nan_test(self.function, kind)
@@ -114,6 +117,18 @@ def _nan_test(function: str, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:
     if function == "not_equal":
         return "less_equal", [pa.scalar(math.inf).cast(kind)]
     raise ValueError("NaN has no order")
+
+
+def _finer_time_test(function: str, value: str, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:
+    """Compare times with one that has more decimals than their unit."""
+    finest = pa.timestamp("ns", kind.tz) if pa.types.is_timestamp(kind) else pa.time64("ns")
+    try:
+        nanoseconds = as_given(pa.array([value]), finest, ".", None)[0].value
+    except pa.ArrowException:
+        raise ValueError(value) from None
+    units = f"{nanoseconds}e-{_FINER_DIGITS[kind.unit]}"
+    function, (count,) = _exact_test(function, units, pa.type_for_alias(f"int{kind.bit_width}"))
+    return function, [pa.scalar(count.as_py(), kind)]
 
 
 def _exact_test(function: str, value: str, kind: pa.DataType) -> tuple[str, list[pa.Scalar]]:

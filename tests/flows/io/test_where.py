@@ -189,3 +189,14 @@ def test_every_kind_of_flow_sees_only_those_rows(one, tmp_path):
         flows.import_graph(words, where="ann = bob", **one)
     with pytest.raises(InputError, match="--where is for tables"):
         flows.cov(np.eye(3), where="0 > 1", **one)
+
+
+@pytest.mark.parametrize(
+    ("kind", "day"), [(pa.timestamp("s", "UTC"), "1970-01-01T"), (pa.time32("s"), "")]
+)
+def test_a_time_may_have_more_decimals_than_its_column(kind, day, one):
+    table = pa.table({"time": pa.array([0, 1, 2, None], kind), "row": range(4)})
+    cases = [(">=", "01.000", [1, 2]), (">=", "01.5", [2]), ("<", "01.5", [0, 1])]
+    for operator, seconds, rows in [*cases, ("=", "01.5", []), ("!=", "01.5", [0, 1, 2])]:
+        found = flows.sort(table, by="row", where=f"time {operator} {day}00:00:{seconds}", **one)
+        assert found.to_arrow()["row"].to_pylist() == rows
