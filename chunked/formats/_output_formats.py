@@ -96,7 +96,8 @@ class OutputOptions:
 
 def _check_key(field: pa.Field) -> None:
     kind = value_type(field.type)
-    if not (pa.types.is_integer(kind) or is_text(kind) or kind in (pa.bool_(), pa.date32())):
+    others = pa.bool_(), pa.date32(), pa.date64()
+    if not (pa.types.is_integer(kind) or is_text(kind) or kind in others):
         raise InputError(
             f"--partition-by: {field.name!r} holds {field.type}. Folders are named by integers, "
             "text, booleans or dates."

@@ -146,3 +146,10 @@ def test_refusals_come_before_any_work(name, options, message, one, tmp_path):
         file.write(table)
     with pytest.raises(InputError, match=message):
         flows.plan(flows.export, tmp_path / "in.arrow", f"{tmp_path}/{name}", **options, **one)
+
+
+def test_folders_are_named_by_dates_in_milliseconds(one, tmp_path):
+    table = pa.table({"day": pa.array([86_400_000, 0], pa.date64()), "value": [1, 2]})
+    flows.export(table, f"{tmp_path}/p/", partition_by="day", **one)
+    folders = sorted(path.name for path in (tmp_path / "p").glob("day=*"))
+    assert folders == ["day=1970-01-01", "day=1970-01-02"]
