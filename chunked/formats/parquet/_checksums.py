@@ -7,9 +7,7 @@ from typing import Any
 from fastcrc.crc32 import iso_hdlc as crc32
 
 from ...fs import open_native
-from ._fields import (
-    PageHeader,
-)
+from ._fields import PageHeader
 from ._thrift import Cursor
 
 _HEADER_BYTES = 16 << 10  # with the statistics that it may hold

@@ -8,12 +8,7 @@ from typing import Any, NamedTuple
 
 from ...fs import MAKER
 from .._file_format import EncodedBlock, Placed
-from ._fields import (
-    ColumnChunk,
-    ColumnMetaData,
-    FileMetaData,
-    RowGroup,
-)
+from ._fields import ColumnChunk, ColumnMetaData, FileMetaData, RowGroup
 from ._thrift import Cursor, list_of_structs, natural, varint
 
 MAGIC = b"PAR1"
@@ -114,9 +109,8 @@ def trailer_of(empty: bytes, blocks: Sequence[Placed]) -> bytes:
         elif field == FileMetaData.ROW_GROUPS:
             pieces.append(list_of_structs(sum(note.groups for _, note in blocks)))
             pieces += (_moved(note, offset) for offset, note in blocks)
-        elif (
-            field == FileMetaData.CREATED_BY
-        ):  # readers trust statistics by the encoder's name and version
+        elif field == FileMetaData.CREATED_BY:
+            # Readers trust statistics by the encoder's name and version.
             maker = cursor.data[value + 1 : cursor.place] + f" {MAKER}".encode()
             pieces.append(varint(len(maker)) + maker)
         else:
