@@ -18,6 +18,10 @@ from ...core import SavedInput
 from ._arrow import NAME, converting, save_part, unify_formats
 from ._save_options import SaveOptions, is_from, names_of
 
+_PARSED_DTYPE = re.compile(
+    r"\w+(\[pyarrow\])?|(datetime|timedelta)64\[.*|(date|time|duration)\w*\[.*\]\[pyarrow\]"
+)
+
 
 def save_frame(frame: Any, saving: SaveOptions) -> SavedInput:
     """pandas' or cuDF's. Its index goes with it as row labels, unless that only counts them."""
@@ -92,7 +96,7 @@ def _save_piece(
 def _dtype_name(dtype: Any) -> str:
     """One that pandas can parse. Any dtype that is changed on the way to Arrow is `object`."""
     name = str(dtype)
-    return name if re.fullmatch(r"\w+(\[pyarrow\])?|(datetime|timedelta)64\[.*", name) else "object"
+    return name if _PARSED_DTYPE.fullmatch(name) else "object"
 
 
 def _kind(column: Any, name: object) -> pa.DataType | None:

@@ -409,3 +409,14 @@ def test_a_partition_with_times_in_seconds_may_outgrow_the_budget(one, tmp_path)
     lazy = dd.from_map(times, [1 << 21], meta=times(0))
     result = flows.export(lazy, tmp_path / "t.zarr", **one | {"memory": "32MiB"})
     pd.testing.assert_frame_equal(result.to_pandas(), times(1 << 21))
+
+
+@pytest.mark.parametrize("name", ["t.zarr", "t.parquet"])
+def test_arrow_dtypes_of_times_come_back(name, one, tmp_path):
+    kinds = [pa.date32(), pa.date64(), pa.time32("s"), pa.duration("s"), pa.timestamp("s")]
+    kinds += pa.timestamp("us", "Europe/Paris"), pa.timestamp("s", "+01:00")
+    columns = {str(kind): pa.array([0, None], kind) for kind in kinds}
+    frame = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
+    pd.testing.assert_frame_equal(flows.export(frame, tmp_path / name, **one).to_pandas(), frame)
+    if name.endswith(".parquet"):
+        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / name), frame)
