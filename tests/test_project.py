@@ -30,6 +30,14 @@ def test_no_two_classes_have_one_name():
     assert {name: files for name, files in homes.items() if len(files) > 1} == {}
 
 
+def test_a_possessive_repeat_has_an_atomic_group():
+    """Early releases of Python 3.11, such as Debian 12's, go wrong after any other group fails."""
+    files = (file for layer in LAYERS for file in layer.rglob("*.py"))
+    lines = (line for file in files for line in file.read_text().splitlines())
+    repeats = [line for line in lines if re.search(r"\)[*+?]\+", line)]
+    assert repeats and [line for line in repeats if "(?:" in line or "(?>" not in line] == []
+
+
 OTHER_TYPES = {
     "RAW": "long long",
     "REAL": "double",

@@ -15,7 +15,8 @@ ANY_DELIMITER = "\t;,| "  # in order of preference
 _WORTH_COUNTING = 2 << 20  # bytes: a small file need not wait for one more kernel
 _BOM = b"\xef\xbb\xbf"
 _HIDDEN = b"\xff"  # stands in for a quoted field; UTF-8 never has it
-_QUOTED = r'"(?:[^"]++|"")*+"'
+# Groups that repeat possessively are atomic, or Python 3.11.2 takes in part of one that fails.
+_QUOTED = r'"(?>[^"]++|"")*+"'
 _NUMBER = r"[-+.\d][-+.,\deE]*"
 _START, _END, _REST = r"(?<![^\r\n])", r"(?![^\r\n])", r"[^\r\n]*+"
 
@@ -54,7 +55,7 @@ class Dialect:
         with memoryview(data) as view, view[: lines_end(data)] as lines:
             if (end := self.scan(lines).end) >= 0:
                 return end
-        found = re.compile(b"(?:%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
+        found = re.compile(b"(?>%b)*+" % self.row.pattern).match(data, 0, lines_end(data))
         return found.end() if found else 0
 
     def scan(self, block: Any, header: bytes = b"") -> RowScan:
@@ -69,7 +70,7 @@ class Dialect:
 
     def filler_end(self, block: bytes | bytearray) -> int:
         """Where the blank lines and comments at its start end."""
-        found = re.match(rf"(?:[{self._parting} \t\r\n]*[\r\n]|{self._comment})*+".encode(), block)
+        found = re.match(rf"(?>[{self._parting} \t\r\n]*[\r\n]|{self._comment})*+".encode(), block)
         return found.end() if found else 0
 
     def first_marked_row(self, block: bytes) -> int | None:
@@ -99,7 +100,7 @@ class Dialect:
         if any(code in text for code in self._blanks.encode()):
             text = re.sub(padding.encode(), b"", text)
             text = re.sub(b" +", b"\t", text) if self.mixed else text
-        empty = rf'{_START}(?:"")?+(?:[{parting}](?:"")?+)++{_END}'.encode()
+        empty = rf'{_START}(?>"")?+(?>[{parting}](?>"")?+)++{_END}'.encode()
         text = re.sub(empty, self._if_null_row, text)
         parts = text.split(_HIDDEN) if quoted else [text]
         if len(parts) != len(quoted) + 1:
@@ -130,7 +131,7 @@ class Dialect:
     @cached_property
     def row(self) -> re.Pattern[bytes]:
         """The pattern of a comment or a row, with the end of its last line."""
-        fields = f"{self._field}(?:[{self._parting}]{self._field})*+"
+        fields = f"{self._field}(?>[{self._parting}]{self._field})*+"
         return re.compile(rf"(?:{self._comment}|{fields})(?:\r\n?|\n)".encode())
 
     @property

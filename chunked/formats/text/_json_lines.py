@@ -43,7 +43,7 @@ _CAUSES = {  # by the parser's code
     "STRING_ERROR": "a string has a bad escape, or half of a surrogate pair",
     "UNESCAPED_CHARS": "a string has a tab, a line end or another control character unescaped",
 }
-_NOT_FINITE = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|NaN|-?Infinity')
+_NOT_FINITE = re.compile(rb'"(?>[^"\\\n]++|\\.)*+"|NaN|-?Infinity')
 
 
 class _Surveyed(NamedTuple):
