@@ -22,7 +22,7 @@ def has_narrow_chunks(source: Source) -> bool:
     return is_plain and source.grain[1] < source.shape[1]
 
 
-class Rectangle(NamedTuple):
+class ArrivingPiece(NamedTuple):
     """Part of a source, on its way to the device. With no `room` there, it crosses as rows."""
 
     source: Source

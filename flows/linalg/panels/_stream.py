@@ -14,7 +14,7 @@ from ....chunked.arrays import CsrArray, Source, coding_of, spans
 from ....clusters.device import Array, Load
 from ....clusters.executor import Workspace
 from ._kernels import panel_kernels
-from ._narrow_chunks import JOINED, Rectangle
+from ._narrow_chunks import JOINED, ArrivingPiece
 from ._plan import PiecePlan, offset_rows
 
 Feed = Callable[[Iterable[Load]], Iterator[Array]]  # as `Pipeline.feed` is
@@ -105,7 +105,7 @@ def _as_read(
     feed: Feed,
 ) -> Iterator[DensePiece]:
     ahead, behind = tee(
-        Rectangle(source, range(*band), each, dtype, space.arrays.get(JOINED))
+        ArrivingPiece(source, range(*band), each, dtype, space.arrays.get(JOINED))
         for source, rows in parts
         for band in spans(rows.start, rows.stop, height)
         for each in columns
