@@ -29,7 +29,7 @@ from ._overrides import as_declared, without_header
 from ._partitions import partitions
 from ._parts import could_match, is_glob, matches, natural, parts_of, top_of
 from ._stream import Stream, gathered, past_rows
-from ._table_files import TableFile, Written, checksum
+from ._table_files import Landing, TableFile, Written, checksum
 from ._table_stream import TableStream
 from ._threads import in_order, read_ahead
 from ._time_text import formatted_times, parse_times
@@ -44,6 +44,7 @@ __all__ = [
     "FileFormat",
     "Filter",
     "GivenType",
+    "Landing",
     "OutputOptions",
     "SparseEntries",
     "SparseNpz",

@@ -1,8 +1,7 @@
 """A table's files while they are written: blocks take their places in order, and land in any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,20 +76,21 @@ class TableFile:
     def place_of_all(self, blocks: Written) -> Landing:
         return self._reserve(blocks.chunk_bytes, blocks.checksum, blocks.blocks, blocks.escaped)
 
-    def end(self) -> Callable[[], None]:
-        """No more places are given out. Returns a call that writes the trailer.
+    def end(self) -> tuple[Landing, bytes]:
+        """No more places are given out in a `whole` file, and what was kept for its trailer goes.
 
-        That call waits for any block that is landing, since a file takes one write at a time.
+        Returns the trailer's place and its bytes, for the caller to write.
         """
-        trailer = self._format.trailer(self._blocks) if self._whole else b""
-        if self._whole:
-            self._blocks, self._whole = [], False
-        return self._later(trailer)
+        trailer = self._format.trailer(self._blocks)
+        self._blocks, self._whole = [], False
+        return self._place_of_bytes(trailer), trailer
 
     def close(self) -> Written:
         """Once every block has landed."""
-        write_trailer = self.end()
-        write_trailer()
+        if self._whole:
+            place, trailer = self.end()
+            if trailer:
+                place.write(trailer)
         settle(self._draft, self._path)
         return Written(self._path, self.size, self._checksum, self._escaped, self._blocks)
 
@@ -109,11 +109,10 @@ class TableFile:
         return place
 
     def _append(self, data: bytes) -> None:
-        write = self._later(data)
-        write()
+        if data:
+            self._place_of_bytes(data).write(data)
 
-    def _later(self, data: bytes) -> Callable[[], None]:
-        """Give these bytes the next place. Returns a call that puts them there."""
+    def _place_of_bytes(self, data: bytes) -> Landing:
         place = Landing(self._draft, self.size)
         self.size, self._checksum = self.size + len(data), crc32c(data, self._checksum)
-        return partial(place.write, data) if data else lambda: None
+        return place

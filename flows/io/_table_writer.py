@@ -17,6 +17,7 @@ from ...chunked.arrays import ceil_div, spans
 from ...chunked.formats import (
     EncodedBlock,
     FileFormat,
+    Landing,
     OutputOptions,
     TableFile,
     Written,
@@ -82,7 +83,7 @@ class UnitWriter:
         self._open: dict[str, TableFile] = {}  # by the folder of its partition
         self._counts: dict[str, int] = {}  # of the files in each folder
         self._open_chunks = 0
-        self._trailers: list[Callable[[], None]] = []  # of the files that have just ended
+        self._trailers: list[tuple[Landing, bytes]] = []  # of the files that have just ended
         self.written: list[Written] = []
 
     def __enter__(self) -> Self:
@@ -140,8 +141,9 @@ class UnitWriter:
             placed.set()
         for place, (_, block, _) in zip(places, blocks, strict=True):
             place.write(block.data)
-        for write_trailer in trailers:  # out of turn, or all the threads would wait for it
-            write_trailer()
+        # Out of turn: a file takes one write at a time, so a trailer waits for its file's blocks.
+        for place, trailer in trailers:
+            place.write(trailer)
         return sum(len(block.data) for _, block, _ in blocks)
 
     def _encoded(self, rows: Rows) -> Iterator[tuple[str, EncodedBlock]]:
