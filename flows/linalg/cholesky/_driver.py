@@ -56,7 +56,8 @@ class Definite:
         names, row = self.matrix.names or range(variable + 1), np.empty((1, variable + 1))
         matrix_source(self.matrix).read(row, layer * self.matrix.shape[-1] + variable)
         name = names[variable]
-        for other in np.flatnonzero(~np.isfinite(row[0]))[-1:].tolist():
+        if len(missing := np.flatnonzero(~np.isfinite(row[0]))):
+            other = int(missing[-1])
             pair = "" if other == variable else f" with {names[other]!r}"
             raise InputError(
                 f"{self.title(layer)} has {row[0, other]} for the variable {name!r}{pair}. Make "
@@ -80,8 +81,7 @@ def factor(
     """Each matrix's factor, in scratch. `rhs` has a row for each right-hand side."""
     strips, source = plan.strips, matrix_source(given.matrix)
     variables, chunks = strips.variables, (strips.side, strips.side)
-    entries = variables**2 - (variables - plan.stored) ** 2
-    context.check_space(given.count * 4 * (entries + 2 * variables * strips.sides), 0)
+    context.check_space(given.count * (plan.stored_bytes + 8 * variables * strips.sides), 0)
     problems = []
     for layer in range(given.count):
         folder = context.scratch / "factors" / str(layer)

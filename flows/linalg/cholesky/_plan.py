@@ -83,6 +83,12 @@ class FactorPlan:
         """How many of the factor's columns are written."""
         return self.strips.start(self.solving.columns.start if self.solving else self.strips.across)
 
+    @property
+    def stored_bytes(self) -> int:
+        """Of those columns' part of the lower triangle, in float64."""
+        variables = self.strips.variables
+        return 4 * (variables**2 - (variables - self.stored) ** 2)
+
 
 @dataclass(frozen=True)
 class BackwardPlan:
@@ -104,7 +110,7 @@ class SolvePlan:
 def plan_solving(matrix: Source, rhs: Source, budget: Budget) -> SolvePlan | None:
     """`rhs` has a row for each right-hand side."""
     factoring = plan_factoring(matrix, 1, rhs, budget)
-    backward = factoring and _plan_backward(factoring.strips, factoring.stored, budget)
+    backward = factoring and _plan_backward(factoring.strips, factoring.stored_bytes, budget)
     return SolvePlan(factoring, backward) if factoring and backward else None
 
 
@@ -193,8 +199,8 @@ def _rounds(strips: Strips, most: int, alone: bool) -> tuple[tuple[FactorBlock, 
     return tuple(rounds)
 
 
-def _plan_backward(strips: Strips, stored: int, budget: Budget) -> BackwardPlan | None:
-    """Each unit streams the factor's `stored` columns past a batch of right-hand sides."""
+def _plan_backward(strips: Strips, factor_bytes: int, budget: Budget) -> BackwardPlan | None:
+    """Each unit streams what is stored of the factor past a batch of right-hand sides."""
     variables, size = strips.variables, max(4096, 8 * strips.side**2)
     threads = max(1, min(budget.threads + 1, 16, budget.host_room // (8 * size)))
     inbound, outbound = Ring(threads, size), Ring(min(threads, 4), size, depth=2)
@@ -207,6 +213,5 @@ def _plan_backward(strips: Strips, stored: int, budget: Budget) -> BackwardPlan 
     arrays = (Buffer("rows", (batch, variables), "float64"),)
     buffers = Buffers(budget.device, inbound, outbound, arrays, loose=loose)
     units, nbytes = ceil_div(strips.sides, batch), 8 * variables * strips.sides
-    factor_bytes = 4 * (variables**2 - (variables - stored) ** 2)
     stage = Stage("substitute", units, buffers, units * factor_bytes + nbytes, nbytes)
     return BackwardPlan(batch, size // (8 * batch), (stage,)) if budget.holds(buffers) else None

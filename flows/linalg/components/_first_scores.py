@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ....chunked.arrays import ChunkedArray, Source, spans
+from ....chunked.arrays import ChunkedArray, Source, spans, unchecked
 from ....clusters.device import view
 from ....clusters.executor import Workspace
 from ....clusters.memory import Budget, Buffers, Ring, Stage
@@ -28,7 +28,7 @@ def first_scores(data: Standardized, components: Source, space: Workspace) -> np
     """The rows are stretches that are spread evenly, since an input is often sorted."""
     rows, variables = data.shape
     if isinstance(data.source, ChunkedArray):  # whose checksums have just been checked
-        data = replace(data, source=replace(data.source, verify=False))
+        data = replace(data, source=unchecked(data.source))
     components.read(weights := np.empty((min(2, components.shape[0]), variables)), 0)
     np.nan_to_num(weights, copy=False)
     length = _stretch_rows(variables)
