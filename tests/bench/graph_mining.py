@@ -9,6 +9,7 @@ import os
 from functools import partial
 
 import numpy as np
+import scipy.sparse
 
 from outcore import clusters, flows
 from tests.bench import planted, rmat
@@ -65,21 +66,25 @@ def column(result):
     return result.to_arrow()[1].to_numpy()
 
 
-def plain(graph):
-    """The distinct edges, between the places of their ids."""
-    ids, table = graph.ids(), graph.to_arrow()
-    places = np.zeros(ids[-1] + 1, np.uint64)
-    places[ids] = np.arange(len(ids))
-    return places[table["source"].to_numpy()], places[table["target"].to_numpy()]
+def adjacency(bench, graph):
+    """A SciPy matrix over the places of the ids, with one entry for each edge."""
+    xp, pairs = bench.xp, []
+    for block in graph.partitions(device=bench.device):
+        pair = block.sources.astype("int64") << 32 | block.targets
+        pairs.append(pair[block.sources < block.targets] if graph.undirected else pair)
+    pairs = xp.sort(xp.concatenate(pairs))
+    offsets = xp.searchsorted(pairs, xp.arange(graph.vertices + 1) << 32)
+    arrays = np.ones(len(pairs), "int8"), to_host(pairs.astype("int32")), to_host(offsets)
+    del pairs
+    bench.free_device()
+    return scipy.sparse.csr_matrix(arrays, (graph.vertices, graph.vertices))
 
 
-def in_networkit(graph):
+def in_networkit(bench, graph):
     import networkit
 
     networkit.setNumberOfThreads(os.cpu_count())
-    theirs = networkit.Graph(graph.vertices, directed=not graph.undirected)
-    theirs.addEdges(plain(graph))
-    return networkit, theirs
+    return networkit, networkit.graph.GraphFromCsr(adjacency(bench, graph), not graph.undirected)
 
 
 def leiden(bench, graph):
@@ -94,7 +99,7 @@ def leiden(bench, graph):
         return
     labels = np.unique(column(result), return_inverse=True)[1].tolist()
     if bench.device == "gpu":
-        networkit, theirs = in_networkit(graph)
+        networkit, theirs = in_networkit(bench, graph)
         quality = networkit.community.Modularity().getQuality
         assert np.isclose(quality(networkit.Partition(0, labels), theirs), found[2][1])
 
@@ -105,7 +110,7 @@ def leiden(bench, graph):
     else:
         import igraph
 
-        theirs = igraph.Graph(graph.vertices, np.stack(plain(graph), axis=1).astype("int64"))
+        theirs = igraph.Graph(graph.vertices, np.transpose(adjacency(bench, graph).nonzero()))
         assert np.isclose(theirs.modularity(labels), found[2][1])
 
         def peer(iterations):
@@ -121,7 +126,7 @@ def leiden(bench, graph):
 
 def cohesion(bench, graph):
     peer = bench.wants("triangles peer") or bench.wants("cores peer")
-    networkit, theirs = in_networkit(graph) if peer else (None, None)
+    networkit, theirs = in_networkit(bench, graph) if peer else (None, None)
     if bench.wants("triangles outcore"):
         seconds, result = ours(bench, "triangles", flows.triangles, graph)
         print(f"  {result.facts['triangles']:,} triangles")
@@ -145,7 +150,7 @@ def cohesion(bench, graph):
 def strong(bench, graph):
     seconds, result = ours(bench, "strong", flows.components, graph, strong=True)
     if bench.wants("strong peer"):
-        networkit, theirs = in_networkit(graph)
+        networkit, theirs = in_networkit(bench, graph)
         slower, work = timed(
             "NetworKit", networkit.components.StronglyConnectedComponents(theirs).run
         )
