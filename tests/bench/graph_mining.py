@@ -50,16 +50,25 @@ def ours(bench, name, flow, graph, **own):
     """The seconds with all the memory, and the result, which a small budget must give too."""
     options = {"device": bench.device, "scratch": bench.folder, **own}
     label = " ".join([name, *(f"{key}={value}" for key, value in own.items())])
-    seconds, result = timed(label, lambda: flow(graph, **options), runs=3)
+    seconds, result = from_store(label, partial(flow, graph, **options), runs=3)
     print(f"  {graph.edges / seconds / 1e6:.1f} M edges/s")
     if bench.device == "gpu" and not bench.quick:
         options["gpu_memory"] = packed_bytes(graph) // 4 + VERTEX_BYTES[name] * graph.vertices
-        small, same = timed(
-            f"  in {options['gpu_memory'] >> 20} MiB", lambda: flow(graph, **options), runs=2
+        small, same = from_store(
+            f"  in {options['gpu_memory'] >> 20} MiB", partial(flow, graph, **options), runs=2
         )
         print(f"  {graph.edges / small / 1e6:.1f} M edges/s, on the {same.report.device}")
         assert not same.report.notices and (column(same) == column(result)).all()
     return seconds, result
+
+
+def from_store(label, work, runs):
+    """A worker keeps the last graph's partitions, so another graph goes before each run."""
+    found = []
+    for _ in range(runs):
+        flows.pagerank([(0, 1)], device=work.keywords["device"])
+        found.append(timed(label, work))
+    return min(found, key=lambda each: each[0])
 
 
 def column(result):

@@ -12,10 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from ....chunked.arrays import spans
-from ....chunked.stores.graph import Adjacency, Partition
 from ....clusters.device import Array, Load
 from ..engine import Engine
 from ._blocks import APPEND, EMPTY, Intake, Tables
+from ._intake import Window, WindowedPartitions
 from ._kernels import row_kernels
 from ._pool import Pool
 from ._rows import Depot, Rows, Stretch, cuts
@@ -29,13 +29,13 @@ class RowRoom:
 
     def __init__(self, engine: Engine, spec: RowSpec, layout: RoomLayout) -> None:
         self._engine, self._kernels = engine, row_kernels(engine.space.device)
-        room, backend = engine.space.arrays["room"], engine.space.backend
-        slots = layout.slots_in(len(room))
+        room, pinned = engine.space.arrays["room"], engine.space.pinned
+        address = len(pinned) and engine.space.backend.address(pinned)
+        slots = layout.slots_in(len(room), len(pinned) if address else 0)
         ends = np.cumsum([0, 8 * slots, 4 * slots, 4 * layout.width * slots, slots]).tolist()
         sums, keys, staging, marks = (room[a:b].view("uint32") for a, b in pairwise(ends))
         self._marks, self._pools = marks, [Pool(room[ends[-1] :])]
-        pinned = engine.space.pinned
-        if len(pinned) and (address := backend.address(pinned)):
+        if address:
             self._pools.append(Pool(self._kernels.in_place(pinned, address)))
         buffers = room[: ends[2]].view("uint32"), keys, sums.view("int64"), staging
         self._depot = Depot(engine, spec.scratch, *buffers, self._pools[0])
@@ -66,15 +66,18 @@ class RowRoom:
             degrees[...] = places[1:]
         vectors = none if degrees is None else degrees, none if loops is None else loops
 
+        shared = shared and len(self._engine.plan.shares) > 1
+        own, windows = self._lay_out(places, spec.mode != APPEND, shared)
+        partitions = WindowedPartitions(self._engine, spec.sides, windows)
+
         def deposit(tables: Tables) -> None:
             for number, side in enumerate(spec.sides):
                 intake = Intake(spec.mode, number, spec.scale, *vectors)
                 work = partial(self._kernels.deposit_edges, side.weights, tables, intake)
-                own = [p for p in side.partitions if p.target_start < tables.last]
-                own = [p for p in own if p.target_stop > tables.first]
-                space.pipeline.apply(work, [(p, self._bytes_of(side, p)) for p in own])
+                partitions.visit(number, (tables.first, tables.last), work)
 
-        return self._build(places, spec.width, spec.mode != APPEND, shared, deposit)
+        stretches = self._fill(places, windows, spec.width, deposit)
+        return Rows(self._depot, self._starts(places, shared), spec.width, own, shared, stretches)
 
     def contract(self, rows: Rows, groups: Array, count: int, width: int) -> Rows:
         """A row for each of `count` groups of nodes, with the total weight to each other group.
@@ -88,54 +91,52 @@ class RowRoom:
             lengths = rows.starts[1:][piece] - rows.starts[piece]
             engine.xp.add.at(places[1:], groups[piece], lengths)
         shared = rows.shared and int(rows.starts[-1]) >= _WORTH_SHARING
+        own, windows = self._lay_out(places, True, shared)
         with rows.everyones() as whole:
 
             def deposit(tables: Tables) -> None:
                 whole.visit(partial(self._kernels.deposit_rows, tables, groups))
 
-            contracted = self._build(places, width, True, shared, deposit)
+            stretches = self._fill(places, windows, width, deposit)
         rows.release()
-        return contracted
+        return Rows(self._depot, self._starts(places, shared), width, own, shared, stretches)
 
-    def _bytes_of(self, side: Adjacency, partition: Partition) -> Array | Load:
-        engine = self._engine
-        if side.folder == engine.edges.folder and partition in engine.kept:
-            return engine.kept[partition]
-        return Load((side.size(partition),), np.dtype("uint8"), partial(side.read, partition))
+    def _lay_out(self, places: Array, hashed: bool, shared: bool) -> tuple[slice, list[Window]]:
+        """From `places[1:]`, the most entries that each row is offered, make its table's place.
 
-    def _build(
-        self,
-        places: Array,
-        width: int,
-        hashed: bool,
-        shared: bool,
-        deposit: Callable[[Tables], None],
-    ) -> Rows:
-        """From `places[1:]`, the most entries that each row is offered. It becomes their starts."""
-        engine, depot, nodes = self._engine, self._depot, len(places) - 1
+        Returns this worker's nodes, and the windows of them whose tables fit at once.
+        """
+        engine, nodes = self._engine, len(places) - 1
         for piece in self.pieces(nodes) if hashed else ():
             offered = places[1:][piece]
             offered[...] = engine.xp.minimum(offered + offered // 2, nodes)
         self._accumulate(places)
-        shared = shared and len(engine.plan.shares) > 1
         own = self._share(places) if shared else slice(0, nodes)
+        return own, list(cuts(engine, places, own.start, own.stop, len(self._depot.keys)))
 
-        lengths, stretches = engine.space.arrays["lengths"], []
+    def _fill(
+        self, places: Array, windows: list[Window], width: int, deposit: Callable[[Tables], None]
+    ) -> tuple[Stretch, ...]:
+        space, depot = self._engine.space, self._depot
+        lengths, stretches = space.arrays["lengths"], []
         lengths.fill(0)
-        for first, last in cuts(engine, places, own.start, own.stop, len(depot.keys)):
+        for first, last in windows:
             slots = int(places[last] - places[first])
             keys, sums = depot.keys[:slots], depot.sums[: slots if width > 1 else 0]
             keys.fill(EMPTY)
             sums.fill(0)
             deposit(tables := Tables(places, keys, sums, lengths, self._marks, first, last))
             _extend(stretches, self._close_up(tables, width))
-        engine.space.pipeline.drain()
+        space.pipeline.drain()
+        return tuple(stretches)
 
+    def _starts(self, places: Array, shared: bool) -> Array:
+        """Turn the tables' places into those of the finished rows."""
         if shared:
-            engine.exchange.combine("lengths", np.add)
-        places[1:] = lengths[:nodes]
+            self._engine.exchange.combine("lengths", np.add)
+        places[1:] = self._engine.space.arrays["lengths"][: len(places) - 1]
         self._accumulate(places)
-        return Rows(depot, places, width, own, shared, tuple(stretches))
+        return places
 
     def _close_up(self, tables: Tables, width: int) -> Stretch:
         first, last, words = tables.first, tables.last, width * self._kernels.measure(tables)

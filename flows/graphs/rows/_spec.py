@@ -41,7 +41,7 @@ class RoomLayout:
     good_slots: int
     width: int  # of the widest rows
     rows: int  # their bytes, if all stay
-    sure: int  # bytes that are never given to the tables
+    sure: int  # bytes of rows that stay in any budget: on the device, or else pinned
 
     @property
     def slot_bytes(self) -> int:
@@ -52,11 +52,11 @@ class RoomLayout:
     def most(self) -> int:
         return self.good_slots * self.slot_bytes + self.rows
 
-    def slots_in(self, room: int) -> int:
+    def slots_in(self, room: int, pinned: int) -> int:
         """Where rows must stream, larger tables mean fewer passes."""
         if room >= self.most:
             return self.good_slots
-        slots = min((room - self.sure) // 2 // self.slot_bytes, 1 << 30)
+        slots = min((room - max(0, self.sure - pinned)) // 2 // self.slot_bytes, 1 << 30)
         return max(self.least_slots, slots // 64 * 64)
 
 

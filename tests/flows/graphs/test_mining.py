@@ -61,7 +61,7 @@ def tight(monkeypatch):
     def squeeze(nbytes):
         monkeypatch.setattr(_spec, "_LEAST_SLOTS", 2048)
         monkeypatch.setattr(_spec.RoomLayout, "most", property(lambda layout: 2048 * 25 + nbytes))
-        monkeypatch.setattr(_spec.RoomLayout, "slots_in", lambda layout, room: 2048)
+        monkeypatch.setattr(_spec.RoomLayout, "slots_in", lambda *_: 2048)
         monkeypatch.setattr(_room, "_WORTH_SHARING", 5000)
         monkeypatch.setattr(_rows, "_WORDS_A_THREAD", 1000)
 
