@@ -5,6 +5,7 @@
 
 from functools import cache, partial
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client
@@ -91,6 +92,8 @@ def beside_dask(data):
         values = values.map_blocks(xp.asarray, meta=xp.empty((0, 0), "float32")).persist()
         centred = values - values.mean(axis=0).persist()
         settings = {"n_power_iter": iterations, "n_oversamples": 150, "iterator": "QR"}
+        with dask.config.set({"array.backend": "cupy"}):
+            settings["seed"] = da.random.RandomState(0)
         return to_host(da.linalg.svd_compressed(centred, 50, compute=True, **settings)[2].compute())
 
     def attempt(iterations):
