@@ -5,7 +5,7 @@ It may use `fs`.
 
 from ._append import COMPRESSED_CHUNK_BYTES, Appender, chunks_for
 from ._bfloat16 import Bfloat16, open_zarr
-from ._chunk_files import check_chunk, checksum_of, joined_checksum
+from ._chunk_files import OwedCheck, check_chunk, checksum_of, joined_checksum
 from ._codes import Coding, coding_of
 from ._conventions import (
     NETCDF_MARK,
@@ -47,6 +47,7 @@ from ._sources import (
 )
 from ._sparse import MOST_COLUMNS, CsrArray, SparseBand, scatter
 from ._tiled import Tiled
+from ._verbatim import Region, VerbatimRead
 from ._views import ColumnOf, Joined, Layers, Picked, Transposed, View, transposed
 from ._zarr import CHUNK_BYTES, ChunkedArray, Index, save_array, unchecked
 
@@ -74,8 +75,10 @@ __all__ = [
     "NpyField",
     "Once",
     "Ones",
+    "OwedCheck",
     "Picked",
     "Present",
+    "Region",
     "RowMask",
     "RowNumbers",
     "Sliced",
@@ -83,6 +86,7 @@ __all__ = [
     "SparseBand",
     "Tiled",
     "Transposed",
+    "VerbatimRead",
     "View",
     "WithGaps",
     "as_2d",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from io import RawIOBase
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
@@ -20,6 +21,18 @@ _STEP = 16 << 20  # shorter steps stay in the cache, but lose more in handing ov
 
 class Unsound(Exception):
     """Stored bytes are damaged. The message says how, in words that follow the file's name."""
+
+
+class OwedCheck(NamedTuple):
+    """A chunk that has been read, and whose CRC-32C is yet to be taken."""
+
+    path: Path
+    values: np.ndarray  # its bytes, which are whole aligned words
+    stored: bytes  # the checksum in its file
+
+    def settle(self, checksum: int) -> None:
+        if self.stored != checksum.to_bytes(4, "little"):
+            raise damaged(self.path, "fails its checksum")
 
 
 def check_chunk(path: Path, nbytes: int | None, room: np.ndarray) -> None:

@@ -23,7 +23,7 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from ..errors import InputError, StoreError
 from ..fs import advise, map_file, open_raw, replacing
-from ._chunk_files import Unsound, check_chunk, damaged, decode, padded, read_checked
+from ._chunk_files import OwedCheck, Unsound, check_chunk, damaged, decode, padded, read_checked
 from ._metadata import damaged_metadata, intact, read_layout, write_array
 from ._raw import as_bytes, pooled, read_exactly, read_rectangle, staging_bytes
 from ._sources import Source, as_2d, ceil_div, spans
@@ -31,6 +31,7 @@ from ._sources import Source, as_2d, ceil_div, spans
 CHUNK_BYTES = 16 << 20  # what writers aim for
 MAX_CHUNK_BYTES = (1 << 31) - 1  # Zarr's codecs count bytes in 32 bits
 _GLANCE_BYTES = 256 << 10  # of the padding that is looked at when an array is opened
+_WORTH_OWING = 4 << 20  # a smaller chunk is checked in the time that it takes to hand it on
 _BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 0}
 
 Index = tuple[int, int]
@@ -178,7 +179,10 @@ class ChunkedArray:
     def overhead(self, nbytes: int) -> int:
         return 2 * self.chunk_bytes if self.compressor else staging_bytes(nbytes)
 
-    def read(self, out: np.ndarray, row: int, column: int = 0) -> None:
+    def read(
+        self, out: np.ndarray, row: int, column: int = 0, owed: list[OwedCheck] | None = None
+    ) -> None:
+        """Given a list `owed`, large whole chunks are added to it instead of being checked."""
         for index, part, corner in overlaps(self.grain, as_2d(out), row, column):
             try:
                 file = open_raw(self.chunk_path(index))
@@ -188,12 +192,22 @@ class ChunkedArray:
                 part[...] = self.fill
                 continue
             with file:
-                read = self._read_compressed if self.compressor else self._read_raw
-                read(file, index, part, corner)
+                if self.compressor:
+                    self._read_compressed(file, index, part, corner)
+                elif file.seek(0, os.SEEK_END) != self.chunk_bytes + (4 if self.checksum else 0):
+                    raise self._damaged(index, "has the wrong size")
+                elif owed is not None and self._can_be_owed(part):
+                    file.seek(0)
+                    read_exactly(file, values := as_bytes(part))
+                    owed.append(OwedCheck(self.chunk_path(index), values, file.read(4)))
+                else:
+                    self._read_raw(file, index, part, corner)
+
+    def _can_be_owed(self, part: np.ndarray) -> bool:
+        is_words = not (part.nbytes % 4 or part.ctypes.data % 4)
+        return self.checksum and self._is_whole(part) and is_words and part.nbytes >= _WORTH_OWING
 
     def _read_raw(self, file: RawIOBase, index: Index, part: np.ndarray, corner: Index) -> None:
-        if file.seek(0, os.SEEK_END) != self.chunk_bytes + (4 if self.checksum else 0):
-            raise self._damaged(index, "has the wrong size")
         if self.checksum and self._is_whole(part):
             self._read_checked(file, index, as_bytes(part))
             return

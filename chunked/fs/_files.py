@@ -220,8 +220,8 @@ def remove(path: Path) -> None:
     if path.is_file() or path.is_symlink():
         path.unlink(missing_ok=True)
     elif len(files := files_under(path)) > 64:  # freeing cached pages takes a core 0.1 s a gigabyte
-        with suppress(OSError), ThreadPoolExecutor(8) as threads:
-            list(threads.map(lambda first: list(map(os.unlink, files[first::8])), range(8)))
+        with suppress(OSError), ThreadPoolExecutor(16) as threads:
+            list(threads.map(lambda first: list(map(os.unlink, files[first::16])), range(16)))
     shutil.rmtree(path, ignore_errors=True)
 
 

@@ -2,10 +2,12 @@
 
 import math
 import mmap
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
 
 import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
 
 Array = Any  # NumPy's on the CPU, CuPy's on a GPU
 Event = Any  # a point in one of the device's queues; None has always been reached
@@ -56,6 +58,13 @@ class Backend(Protocol):
 
     def copy_out(self, device: Array, host: np.ndarray, after: Event) -> Event:
         """As `copy_in`, the other way."""
+        ...
+
+    def checksums(self, copies: Sequence[tuple[np.ndarray, Array]], after: Event) -> list[int]:
+        """Wait for an event, and take the CRC-32C of the device's side of each (host, device).
+
+        They are bytes, in whole aligned words. The host's are pinned, and may be overwritten.
+        """
         ...
 
     def mark(self) -> Event:
@@ -119,6 +128,10 @@ class CpuBackend:
 
     def copy_out(self, device: Array, host: np.ndarray, after: Event) -> Event:
         host[...] = device
+
+    def checksums(self, copies: Sequence[tuple[np.ndarray, Array]], after: Event) -> list[int]:
+        self.wait(after)
+        return [crc32c(device.data) for _, device in copies]
 
     def mark(self) -> Event:
         return None

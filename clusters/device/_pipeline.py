@@ -6,6 +6,9 @@ Readers and writers queue their own copies, so none waits for the calling thread
 kernels. Events keep the stages in order. Where the back end shares the host's memory, readers and
 writers work on the kernels' own arrays, and nothing is copied.
 
+A GPU takes the checksums of large chunks that reach it as they were stored, which spares the host's
+cores. A load counts as there only once they are right.
+
 `load` and `store` move arrays that have a place on the device. `feed` and `emit` do the same for a
 stream of arrays, which take turns in the ring's slots there.
 """
@@ -22,7 +25,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...chunked.arrays import Source, spans
+from ...chunked.arrays import OwedCheck, Region, Source, VerbatimRead, spans
 from ..memory import Ring
 from ..monitor import Gauges, Step
 from ._backend import Array, Backend, Event, view
@@ -46,7 +49,7 @@ class Load:
         cls, source: Source, shape: tuple[int, ...], row: int, column: int = 0, dtype: Any = None
     ) -> "Load":
         dtype = source.dtype if dtype is None else np.dtype(dtype)
-        return cls(shape, dtype, partial(source.read, row=row, column=column))
+        return cls(shape, dtype, VerbatimRead(source, (Region(shape, row, column),)))
 
 
 class Transfer(NamedTuple):
@@ -128,12 +131,37 @@ class Pipeline:
         if self._copies:
             with self._in.borrow() as slot:
                 self._backend.wait(slot.copied)
-                fill(values := view(slot.memory, place.shape, place.dtype))
+                values = view(slot.memory, place.shape, place.dtype)
+                owed = self._fill(fill, values, place)
                 slot.copied = copied = self._backend.copy_in(values, place, after=free.result())
+                if owed:
+                    self._settle(owed, values, place, copied)
         else:
             fill(place)
         self._count("read", place)
         return copied
+
+    def _fill(self, fill: Use, values: np.ndarray, place: Array) -> list[OwedCheck]:
+        """Returns the checksums that are left to the device."""
+        address = self._backend.address
+        if isinstance(fill, VerbatimRead) and address(values) and address(place) % 4 == 0:
+            return fill.unchecked(values)
+        fill(values)
+        return []
+
+    def _settle(
+        self, owed: list[OwedCheck], values: np.ndarray, place: Array, copied: Event
+    ) -> None:
+        arrived = place.reshape(-1).view("uint8")
+        copies = [
+            (
+                each.values,
+                arrived[each.values.ctypes.data - values.ctypes.data :][: len(each.values)],
+            )
+            for each in owed
+        ]
+        for each, checksum in zip(owed, self._backend.checksums(copies, copied), strict=True):
+            each.settle(checksum)
 
     def _write(self, array: Array, write: Use, ready: Event, copied: Future[Event]) -> None:
         self._count("write", array)

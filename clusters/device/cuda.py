@@ -3,7 +3,8 @@
 import ctypes
 import re
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -20,6 +21,7 @@ from ._backend import Array, Event, pages
 _runtime = cupy.cuda.runtime
 _TIMED_BYTES = 1 << 20  # a shorter copy shows the link's latency, not its rate
 _LEAST_PINNED = 1 << 20  # a smaller part of a buffer is not worth pinning
+_CHECKSUMS, _CHECKSUM_THREADS, _MOST_TERMS = Path(__file__).with_name("checksums.cu"), 256, 256
 
 # The addresses, in any back end's buffer, that could not be pinned. By the buffer's own address.
 _pageable: dict[int, range] = {}
@@ -51,6 +53,8 @@ class CudaBackend:
         self._inbound, self._kernels, self._outbound = (
             cupy.cuda.Stream(non_blocking=True) for _ in range(3)
         )
+        self._checks = cupy.cuda.Stream(non_blocking=True, priority=-1)  # readers wait for these
+        self._compiling = threading.Lock()
         self._allocations: list[int] = []
         self._on_host: list[tuple[np.ndarray, int]] = []  # each with the bytes that are pinned
         self._timed: tuple[Any, Any, int] | None = None  # a copy's start, its end and its bytes
@@ -133,6 +137,17 @@ class CudaBackend:
             )
         return _record(self._outbound)
 
+    def checksums(self, copies: Sequence[tuple[np.ndarray, Array]], after: Event) -> list[int]:
+        with self._compiling:
+            launch = kernel(_CHECKSUMS, "checksum_terms")
+        terms = [host.view(np.uint32)[:_MOST_TERMS] for host, _ in copies]
+        self._checks.wait_event(after)
+        with self._checks:
+            for own, (_, device) in zip(terms, copies, strict=True):
+                launch(len(own), _CHECKSUM_THREADS, device, len(device) // 4, self.address(own))
+        self.wait(_record(self._checks))
+        return [int(~np.bitwise_xor.reduce(own)) for own in terms]
+
     def mark(self) -> Event:
         return _record(self._kernels)
 
@@ -145,7 +160,7 @@ class CudaBackend:
             event.synchronize()
 
     def close(self) -> None:
-        for stream in (self._inbound, self._kernels, self._outbound):
+        for stream in (self._inbound, self._checks, self._kernels, self._outbound):
             stream.synchronize()
         cupy.get_default_memory_pool().free_all_blocks(self._kernels)
         while self._allocations:

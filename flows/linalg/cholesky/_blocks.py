@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....chunked.arrays import ChunkedArray, Source
+from ....chunked.arrays import ChunkedArray, Region, Source, VerbatimRead
 from ....clusters.device import Array, Transfer
 from ....clusters.executor import Workspace
 from ..dense import dense_kernels
@@ -144,27 +144,32 @@ class _BlockFactorer:
         found, room = [], self._sides[k % 2]
         for strips in wanted:
             column = self._column(strips, k, room)
-            for i in strips:
-                part, row, left = self._problem.place(i, k)
-                read = partial(self._problem.factor[part].read, row=row, column=left)
-                column.arriving.extend(
-                    self._pipeline.load([(read, self._part(column, range(i, i + 1)))])
-                )
+            tiles = [(i, self._part(column, range(i, i + 1))) for i in strips]
+            reads = [(self._read(self._problem.factor, i, k), tile) for i, tile in tiles]
+            column.arriving.extend(self._pipeline.load(reads))
             found.append(column)
             room = room[column.values.size :]
         return found
 
     def _read_given(self, strips: range, j: int, room: Array) -> _TileColumn:
         column = self._column(strips, j, room)
-        reads = [(partial(self._read_tile, i, j), self._as_given(column, i)) for i in strips]
-        column.arriving.extend(self._pipeline.load(reads))
+        for i in strips:
+            read = self._read(self._problem.given, i, j, self._problem.first_row)
+            fill = partial(self._read_diagonal, i, read) if i == j else read
+            column.arriving.extend(self._pipeline.load([(fill, self._as_given(column, i))]))
         return column
 
-    def _read_tile(self, i: int, j: int, out: np.ndarray) -> None:
+    def _read(self, arrays: Sequence[Source], i: int, j: int, first_row: int = 0) -> VerbatimRead:
+        """Of a tile. In the first of the two arrays, the matrix starts at `first_row`."""
         part, row, column = self._problem.place(i, j)
-        self._problem.given[part].read(out, row if part else row + self._problem.first_row, column)
-        if i == j:
-            self._diagonals[i] = out.diagonal().astype("float64")
+        shape = self._strips.size(i), self._strips.size(j)
+        return VerbatimRead(
+            arrays[part], (Region(shape, row if part else row + first_row, column),)
+        )
+
+    def _read_diagonal(self, i: int, read: VerbatimRead, out: np.ndarray) -> None:
+        read(out)
+        self._diagonals[i] = out.diagonal().astype("float64")
 
     def _as_given(self, column: _TileColumn, i: int) -> Array:
         """Where a tile arrives. Float32 crosses the link as it is, into half of its place."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....chunked.arrays import ChunkedArray, Joined, Source, spans
+from ....chunked.arrays import ChunkedArray, Joined, Region, Source, VerbatimRead, spans
 from ....clusters.device import Array, Load, view
 
 JOINED = "joined chunks"  # the name of the buffer
@@ -32,10 +32,10 @@ class ArrivingPiece(NamedTuple):
     room: Array | None
 
     def load(self) -> Load:
-        shape = len(self.rows), len(self.columns)
-        if len(self._strips()) > 1:
-            return Load((shape[0] * shape[1],), self.dtype, self._fill)
-        return Load.of(self.source, shape, self.rows.start, self.columns.start, self.dtype)
+        height, strips = len(self.rows), self._strips()
+        regions = (Region((height, right - left), self.rows.start, left) for left, right in strips)
+        shape = (height, len(self.columns)) if len(strips) == 1 else (height * len(self.columns),)
+        return Load(shape, self.dtype, VerbatimRead(self.source, tuple(regions)))
 
     def as_rows(self, arrived: Array) -> Array:
         if arrived.ndim == 2:
@@ -55,9 +55,3 @@ class ArrivingPiece(NamedTuple):
         if self.room is None or not has_narrow_chunks(self.source):
             return [(self.columns.start, self.columns.stop)]
         return list(spans(self.columns.start, self.columns.stop, self.source.grain[1]))
-
-    def _fill(self, memory: np.ndarray) -> None:
-        for left, right in self._strips():
-            size = len(self.rows) * (right - left)
-            self.source.read(memory[:size].reshape(len(self.rows), -1), self.rows.start, left)
-            memory = memory[size:]

@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
+import google_crc32c
 import numpy as np
 import pytest
 
+from outcore.chunked import StoreError
+from outcore.chunked.arrays import ChunkedArray, Region, VerbatimRead
 from outcore.clusters.device._backend import CpuBackend
 from outcore.clusters.device._pipeline import Load
 from outcore.clusters.executor import _workspace
@@ -77,6 +80,43 @@ def test_bytes_go_to_the_device_and_back(device):
         backend.wait(backend.copy_out(memory, back, after=backend.mark()))
     np.testing.assert_array_equal(back, there + 1)
     backend.close()
+
+
+@pytest.mark.parametrize("words", [1, 255, 65_535, 65_536, 65_537, 1_000_003])
+def test_checksums_on_the_device_are_crc32c(device, words):
+    backend = _workspace.backend_for(device)
+    host, memory = backend.allocate_host(8 * words), backend.allocate(8 * words)
+    host[:] = np.random.default_rng(words).integers(0, 256, len(host))
+    halves = [slice(0, 4 * words), slice(4 * words, None)]
+    expected = [google_crc32c.value(host[half].tobytes()) for half in halves]
+    copied = backend.copy_in(host, memory, after=None)
+    assert backend.checksums([(host[half], memory[half]) for half in halves], copied) == expected
+    backend.close()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("flipped", [None, 0, 3_000_001, -5, -1])
+def test_a_large_chunk_that_is_damaged_never_reaches_a_kernel(device, tmp_path, dtype, flipped):
+    width = 4100 // np.dtype(dtype).itemsize
+    values = np.random.default_rng(0).integers(0, 100, (1027, 2 * width)).astype(dtype)
+    array = ChunkedArray.new(tmp_path, values.shape, (1027, width), values.dtype)
+    for left in (0, width):
+        array.write(values[:, left : left + width], 0, left)
+    if flipped is not None:
+        stored = bytearray(array.chunk_path((0, 1)).read_bytes())
+        stored[flipped] ^= 16
+        array.chunk_path((0, 1)).write_bytes(stored)
+
+    for corner in (3, 4):  # after 3 bytes, the chunks are not aligned
+        regions = Region((1, corner), 0), Region((1027, width), 0), Region((1027, width), 0, width)
+        load = Load((corner + values.size,), values.dtype, VerbatimRead(array, regions))
+        with workspace(device, size=9 << 20) as space:
+            if flipped is not None:
+                with pytest.raises(StoreError, match=r"c.0.1 fails its checksum"):
+                    next(space.pipeline.feed([load]))
+                continue
+            expected = np.concatenate([values[0, :corner], *np.hsplit(values, 2)], axis=None)
+            np.testing.assert_array_equal(to_host(next(space.pipeline.feed([load]))), expected)
 
 
 def test_arrays_are_as_planned_and_do_not_overlap(device):
