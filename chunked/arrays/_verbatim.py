@@ -29,7 +29,7 @@ class VerbatimRead:
         for part, region in self._parts(out):
             self.source.read(part, region.row, region.column)
 
-    def unchecked(self, out: np.ndarray) -> list[OwedCheck]:
+    def deferring_checks(self, out: np.ndarray) -> list[OwedCheck]:
         """The same, but nothing may use `out` until the returned checks are settled."""
         if not isinstance(self.source, ChunkedArray):
             self(out)

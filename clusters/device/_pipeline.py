@@ -145,7 +145,7 @@ class Pipeline:
         """Returns the checksums that are left to the device."""
         address = self._backend.address
         if isinstance(fill, VerbatimRead) and address(values) and address(place) % 4 == 0:
-            return fill.unchecked(values)
+            return fill.deferring_checks(values)
         fill(values)
         return []
 

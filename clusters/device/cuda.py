@@ -140,6 +140,7 @@ class CudaBackend:
     def checksums(self, copies: Sequence[tuple[np.ndarray, Array]], after: Event) -> list[int]:
         with self._compiling:
             launch = kernel(_CHECKSUMS, "checksum_terms")
+        # The host's bytes have been copied, so the kernel can write its results over them.
         terms = [host.view(np.uint32)[:_MOST_TERMS] for host, _ in copies]
         self._checks.wait_event(after)
         with self._checks:

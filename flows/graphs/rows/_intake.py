@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
 
@@ -33,20 +33,24 @@ class WindowedPartitions:
             space.pipeline.apply(work, [(each, self._bytes_of(side, each)) for each in partitions])
             return
         for partition in partitions:
-            work(partition, next(self._arriving))
+            arrived, packed = next(self._arriving)
+            assert arrived == (side, partition), "windows or sides were visited out of order"
+            work(partition, packed)
 
-    def _arrivals(self, windows: Sequence[Window]) -> Iterator[Array]:
+    def _arrivals(self, windows: Sequence[Window]) -> Iterator[tuple[tuple[int, Partition], Array]]:
         wanted = (
             (side, partition)
             for window in windows
             for side in range(len(self._sides))
             for partition in self._within(side, window)
         )
-        runs = [(self._bytes_of(*key), len(list(uses))) for key, uses in groupby(wanted)]
+        runs = [(key, self._bytes_of(*key), len(list(uses))) for key, uses in groupby(wanted)]
         away = Load | np.ndarray
-        fed = self._engine.space.pipeline.feed(each for each, _ in runs if isinstance(each, away))
-        for packed, uses in runs:
-            yield from [next(fed) if isinstance(packed, away) else packed] * uses
+        loads = (packed for _, packed, _ in runs if isinstance(packed, away))
+        fed = self._engine.space.pipeline.feed(loads)
+        for key, packed, uses in runs:
+            on_device = next(fed) if isinstance(packed, away) else packed
+            yield from repeat((key, on_device), uses)
 
     def _within(self, side: int, window: Window) -> list[Partition]:
         first, last = window

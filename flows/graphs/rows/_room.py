@@ -30,12 +30,12 @@ class RowRoom:
     def __init__(self, engine: Engine, spec: RowSpec, layout: RoomLayout) -> None:
         self._engine, self._kernels = engine, row_kernels(engine.space.device)
         room, pinned = engine.space.arrays["room"], engine.space.pinned
-        address = len(pinned) and engine.space.backend.address(pinned)
-        slots = layout.slots_in(len(room), len(pinned) if address else 0)
+        # From the plan alone, even if pinning failed: workers must hold one another's stretches.
+        slots = layout.slots_in(len(room), len(pinned))
         ends = np.cumsum([0, 8 * slots, 4 * slots, 4 * layout.width * slots, slots]).tolist()
         sums, keys, staging, marks = (room[a:b].view("uint32") for a, b in pairwise(ends))
         self._marks, self._pools = marks, [Pool(room[ends[-1] :])]
-        if address:
+        if len(pinned) and (address := engine.space.backend.address(pinned)):
             self._pools.append(Pool(self._kernels.in_place(pinned, address)))
         buffers = room[: ends[2]].view("uint32"), keys, sums.view("int64"), staging
         self._depot = Depot(engine, spec.scratch, *buffers, self._pools[0])

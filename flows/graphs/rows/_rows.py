@@ -227,6 +227,7 @@ class Rows:
                 place[...] = each.entries
             else:
                 from_disk.append((place, depot.file_of(each)))
+        assert words <= len(depot.tables)
         load_all(depot.engine.space, from_disk)
         whole = Stretch(group[0].first, group[-1].last, words, max(each.longest for each in group))
         return self._block(whole, depot.tables[:words])
