@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,9 @@ Deliver = Callable[[np.ndarray, int], object]  # takes a chunk of scores, and it
 
 _PANEL_BYTES = {"cpu": 8 << 20, "gpu": 128 << 20}  # unless a band of whole chunks has more
 _CHUNK_BYTES = 4 << 20
+# Python's work for each transfer limits a GPU here. From this size on, larger ones save more time
+# than it takes to pin their buffers.
+_LONG_STREAM_BYTES = 8 << 30
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,11 @@ class LinearPlan:
 def plan_linear(
     name: str, source: Source, scores: int, dtype: np.dtype, budget: Budget
 ) -> LinearPlan | None:
-    (rows, variables), pieces = source.shape, plan_pieces(source, budget, floats=dtype)
+    rows, variables = source.shape
     nbytes = math.ceil(rows * variables * stored_bytes(source))
+    if budget.device == "gpu" and nbytes >= _LONG_STREAM_BYTES:
+        budget = replace(budget, slot=4 * budget.slot)
+    pieces = plan_pieces(source, budget, floats=dtype)
     row_bytes, score_bytes = variables * dtype.itemsize, scores * dtype.itemsize
     wanted = max(_PANEL_BYTES[budget.device] // row_bytes, 64)
     if budget.device == "gpu" or source.grain[1] < variables:
