@@ -184,9 +184,9 @@ def test_a_kill_just_after_the_commit_does_not_leave_work_to_trust(keys, monkeyp
     assert resumed_units(paths, options, overwrite=True) == 0
 
 
-def test_a_warm_start_resumes_with_its_degrees(answers, one, tmp_path):
+def test_a_warm_start_resumes_with_its_degrees(answers, three, tmp_path):
     graph, out = answers.inputs / "graph.zarr", tmp_path / "out.zarr"
-    options = {"start": flows.pagerank(graph, iterations=5, **one), "iterations": 7, **one}
+    options = {"start": flows.pagerank(graph, iterations=5, **three), "iterations": 7, **three}
     stop(3, flows.pagerank, graph, out, **options)
     assert list(tmp_path.glob("*.partial/*/scratch/checkpoints/*"))
     found = flows.pagerank(graph, out, **options).to_numpy()["pagerank"]
