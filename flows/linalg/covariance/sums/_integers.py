@@ -1,7 +1,7 @@
 """Exact products of 8-bit integers. A panel's sums cannot overflow, and go on in float64."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ._terms import DEPTH_STEP
 _DEPTH = {"cpu": 1 << 10, "gpu": 1 << 14}
 _TYPES = {"cpu": ("float32", "float32"), "gpu": ("int8", "int32")}  # the panel's, and its sums'
 _PRODUCT_COLUMNS = {"cpu": 2048, "gpu": 8192}
+_MOST_WAITING = 32  # pieces
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class IntegerPlan:
         depth = budget.device_room // 8 // (width * np.dtype(operand).itemsize + packed)
         depth = min(depth // DEPTH_STEP, ceil_div(rows, DEPTH_STEP))
         depth = min(max(1, depth) * DEPTH_STEP, _DEPTH[budget.device])
+        if budget.device == "gpu":  # the next panel's pieces arrive while one is multiplied
+            ring = pieces.inbound
+            waiting = min(depth * width, budget.device_room // 16) // ring.size
+            pieces = replace(
+                pieces, inbound=replace(ring, depth=ring.depth + min(waiting, _MOST_WAITING))
+            )
         run = max(1, min(_PRODUCT_COLUMNS[budget.device] // side, width // side, room // threads))
         arrays = (
             Buffer("panel", (depth, width), operand),
