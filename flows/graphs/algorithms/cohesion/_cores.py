@@ -5,6 +5,9 @@ of h or more. Any order of doing so reaches the same answer. A vertex is looked 
 too many of its neighbours have fallen, so settled rows are not read. When few fall, each fall is
 followed at once, or a path would take a sweep for each of its vertices. A last sweep looks at all.
 
+A GPU that can reach all the rows first peels them, which reads each only once. That mostly leaves
+one sweep, which finds nothing to lower.
+
 Kernels follow falls only within a block of rows. If the rows are in scratch or on several workers
 and the sweeps drag on, as where a long band unravels, the first worker follows them row by row.
 """
@@ -87,13 +90,16 @@ def _solve(spec: RowSpec, layout: RoomLayout, engine: Engine) -> tuple[int, int]
     """Returns the highest core number, and the sweeps."""
     space, exchange = engine.space, engine.exchange
     estimates, slack, lowered = (space.arrays[name] for name in ("cores", "slack", "lowered"))
-    lower = partial(cohesion_kernels(space.device).lower_cores, estimates, slack)
+    kernels = cohesion_kernels(space.device)
+    lower = partial(kernels.lower_cores, estimates, slack)
     rows, sweeps = RowRoom(engine, spec, layout).gather(spec), engine.checkpoint.state or 0
     if sweeps:
         engine.checkpoint.restore("cores")
     else:
         highest = math.isqrt(int(rows.starts[-1]))  # a k-core has k(k + 1) entries or more
-        engine.xp.minimum(space.arrays["lengths"], highest, out=estimates)
+        estimates[...] = space.arrays["lengths"]
+        kernels.peel(rows, estimates, slack)
+        engine.xp.minimum(estimates, highest, out=estimates)
 
     few, looks_at_all = False, True
     while True:

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from .....chunked.stores.graph import atomic_add, count_ones
-from ...rows import SHORT, RowBlock, weight_at
+from ...rows import SHORT, RowBlock, Rows, weight_at
 
 _CHASED = 256  # vertices that wait to be chased; any more are left for the next sweep
 _STRIPE = 64  # vertices that a thread takes together, so that threads share few cache lines
@@ -142,3 +142,7 @@ def _is_supported(cores: np.ndarray, entries: np.ndarray, start: int, stop: int,
         if lacking <= 0:
             return True
     return False
+
+
+def peel(rows: Rows, degrees: np.ndarray, order: np.ndarray) -> None:
+    """Nothing: sweeps share their work among the cores, and peeling could not."""

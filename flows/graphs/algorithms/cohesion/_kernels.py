@@ -4,7 +4,7 @@ from typing import Protocol
 
 from .....clusters.device import Array
 from .....clusters.memory import Device
-from ...rows import RowBlock
+from ...rows import RowBlock, Rows
 from . import _cpu
 
 
@@ -16,6 +16,13 @@ class CohesionKernels(Protocol):
         whose middle one is `held`. Count each edge to a held vertex in both ends' `degrees`.
 
         If entries mark their directions, a corner's `links` gain those of the opposite edge.
+        """
+
+    def peel(self, rows: Rows, degrees: Array, order: Array) -> None:
+        """Lower the degrees towards the core numbers, by removing the least until none is left.
+
+        It stops early, or does nothing, where sweeps of `lower_cores` would be quicker. `order` is
+        room for a word for each vertex.
         """
 
     def lower_cores(
