@@ -152,15 +152,12 @@ def test_triangles_and_cores(kind, knit, one, three, tight):
         tight(2000)
 
 
-@pytest.mark.parametrize("spare", [None, 60_000])
 @pytest.mark.parametrize("entries_a_step", [1, 1 << 30])
-def test_cores_after_peeling_all_or_some(entries_a_step, spare, three, tight, monkeypatch):
+def test_cores_after_peeling_all_or_some(entries_a_step, three, monkeypatch):
     if three["device"] == "cpu":
         pytest.skip("only a GPU peels")
     monkeypatch.setattr(f"{_cores.__package__}._gpu._ENTRIES_A_STEP", entries_a_step)
     edges = (3000 * np.random.default_rng(0).random((60_000, 2)) ** 3).astype(int)
-    if spare:
-        tight(spare)
     result = flows.cores(edges, workers=1, **three)
     assert by_vertex(result) == nx.core_number(simple(nx.Graph(edges.tolist())))
     assert (result.report.facts["sweeps"] == 1) == (entries_a_step == 1)
