@@ -12,15 +12,18 @@ CHART = PAGE.with_suffix(".svg")
 # Each bar's label, and words that only its row of the page has.
 ROWS = {
     "GPU": {
+        "triangles / NetworKit": "clustering, R-MAT scale 24",
+        "Leiden / NetworKit": "498 M edges",
         "greedy coloring, whole call / serial greedy": "`greedy` beside serial largest first",
         "sort in 4 GB / DuckDB": "2^30 uint64, Zarr to Zarr",
         "covariance / dask.array with CuPy": "32,768 float32, Zarr to Zarr",
+        "PCA / svd_compressed with CuPy": "`svd_compressed` with CuPy",
         "sort of Parquet / DuckDB": "the same keys, Parquet to parts",
         "sort of events / DuckDB": "67 million events, Parquet",
         "the same with cuDF / DuckDB": "those events with cuDF",
         "sort of a table / DuckDB": "three more columns",
         "PageRank in 1 GiB / CuPy in blocks": "of the edges streamed",
-        "PageRank on the card / cuSPARSE": "all on the card",
+        "PageRank on the card / cuSPARSE": "scale 26, all on the card",
         "the same / cuSPARSE on ids by degree": "cuSPARSE on ids ordered by degree, ",
         "BFS of a grid / SciPy": "BFS on a 1000 x 1000 grid",
     },
@@ -47,7 +50,7 @@ def bars(device):
 
 
 def draw():
-    figure = Figure(figsize=(8.5, 5.3), layout="constrained")
+    figure = Figure(figsize=(8.5, 6), layout="constrained")
     panels = figure.subplots(len(ROWS), sharex=True, height_ratios=[*map(len, ROWS.values())])
     for axes, device in zip(panels, ROWS, strict=True):
         labels, ratios, captions = zip(*bars(device), strict=True)
@@ -55,11 +58,11 @@ def draw():
         drawn = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colors)
         axes.bar_label(drawn, captions, padding=4)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(xscale="log", xlim=(0.04, 60))
+        axes.set(xscale="log", xlim=(0.1, 200))
         axes.set_title(device, loc="left", fontweight="bold")
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    panels[-1].set_xticks([0.1, 1, 10], ["0.1", "1", "10"])
+    panels[-1].set_xticks([0.1, 1, 10, 100], ["0.1", "1", "10", "100"])
     panels[-1].set_xlabel("outcore's speed over its peer's")
     return figure
 
