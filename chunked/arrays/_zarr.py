@@ -180,7 +180,7 @@ class ChunkedArray:
         return 2 * self.chunk_bytes if self.compressor else staging_bytes(nbytes)
 
     def read(
-        self, out: np.ndarray, row: int, column: int = 0, owed: list[OwedCheck] | None = None
+        self, out: np.ndarray, row: int, column: int = 0, *, owed: list[OwedCheck] | None = None
     ) -> None:
         """Given a list `owed`, large whole chunks are added to it instead of being checked."""
         for index, part, corner in overlaps(self.grain, as_2d(out), row, column):

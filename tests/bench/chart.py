@@ -58,7 +58,7 @@ def draw():
         drawn = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colors)
         axes.bar_label(drawn, captions, padding=4)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(xscale="log", xlim=(0.1, 200))
+        axes.set(xscale="log", xlim=(0.06, 200))
         axes.set_title(device, loc="left", fontweight="bold")
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
