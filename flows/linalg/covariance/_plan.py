@@ -6,7 +6,7 @@ divided by rows, which costs a set of partial tiles for each part. The plan take
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
@@ -216,6 +216,9 @@ def _plan(shape: Shape, block: int, layout: CovLayout, budget: Budget) -> CovPla
         deeper = _buffers(shape, tile, block, partials > 0, budget, spare)
         buffers, summing = deeper if budget.holds(deeper[0]) else (buffers, summing)
         buffers = widened(buffers, block, budget)
+    elif isinstance(summing, IntegerPlan) and budget.device == "gpu":
+        spare = min(budget.spare_on_device(buffers), budget.device_room // 16)
+        buffers = replace(buffers, inbound=summing.deepened(spare))
     parts, passes = _parts(shape, layout), shape.passes(tile, block)
     seconds = _seconds(shape, passes, budget) / blocks
     tasks = max(4 * budget.workers, math.ceil(seconds / _UNIT_SECONDS[budget.device]))

@@ -21,6 +21,7 @@ _CHUNK_BYTES = 4 << 20
 # Python's work for each transfer limits a GPU here. From this size on, larger ones save more time
 # than it takes to pin their buffers.
 _LONG_STREAM_BYTES = 8 << 30
+_USUAL_SLOT = 16 << 20  # a budget has a smaller one only if a plan did not fit
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ def plan_linear(
 ) -> LinearPlan | None:
     rows, variables = source.shape
     nbytes = math.ceil(rows * variables * stored_bytes(source))
-    if budget.device == "gpu" and nbytes >= _LONG_STREAM_BYTES:
-        budget = replace(budget, slot=4 * budget.slot)
     pieces = plan_pieces(source, budget, floats=dtype)
+    if budget.device == "gpu" and nbytes >= _LONG_STREAM_BYTES and budget.slot >= _USUAL_SLOT:
+        larger = plan_pieces(source, replace(budget, slot=4 * budget.slot), floats=dtype)
+        pieces = larger if larger.inbound.slots == pieces.inbound.slots else pieces
     row_bytes, score_bytes = variables * dtype.itemsize, scores * dtype.itemsize
     wanted = max(_PANEL_BYTES[budget.device] // row_bytes, 64)
     if budget.device == "gpu" or source.grain[1] < variables:

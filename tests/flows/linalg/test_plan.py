@@ -48,6 +48,18 @@ def test_the_input_is_read_few_times(rows, columns, gpu, passes):
     assert plan(rows, columns, Budget(16 * GIB, gpu * GIB, threads=16)).passes == passes
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "gpu", "passes", "depth"),
+    [(131_072, 32_768, 8, 1, 34), (50_000, 100_000, 1, 11, 3), (5000, 100_000, 2, 7, 3)],
+)
+def test_waiting_integers_take_only_spare_room(rows, columns, gpu, passes, depth):
+    int8, float64 = np.dtype("int8"), np.dtype("float64")
+    source = ChunkedArray.new(Path(), (rows, columns), chunks_for((columns,), int8), int8)
+    shape = Shape(source, (rows,), False, float64, float64, method="integers")
+    made = plan_cov(shape, None, Budget(8 * GIB, gpu * GIB, threads=16))
+    assert made.passes == passes and made.stages[0].buffers.inbound.depth >= depth
+
+
 def test_a_tall_matrix_is_split_by_rows_and_a_wide_one_by_tiles():
     budget = Budget(16 * GIB, 16 * GIB, workers=8, threads=16)
     tall, wide = plan(16_000_000, 256, budget), plan(10_000, 100_000, budget)

@@ -38,12 +38,6 @@ class IntegerPlan:
         depth = budget.device_room // 8 // (width * np.dtype(operand).itemsize + packed)
         depth = min(depth // DEPTH_STEP, ceil_div(rows, DEPTH_STEP))
         depth = min(max(1, depth) * DEPTH_STEP, _DEPTH[budget.device])
-        if budget.device == "gpu":  # the next panel's pieces arrive while one is multiplied
-            ring = pieces.inbound
-            waiting = min(depth * width, budget.device_room // 16) // ring.size
-            pieces = replace(
-                pieces, inbound=replace(ring, depth=ring.depth + min(waiting, _MOST_WAITING))
-            )
         run = max(1, min(_PRODUCT_COLUMNS[budget.device] // side, width // side, room // threads))
         arrays = (
             Buffer("panel", (depth, width), operand),
@@ -56,6 +50,12 @@ class IntegerPlan:
     @property
     def inbound(self) -> Ring:
         return self.pieces.inbound
+
+    def deepened(self, spare: int) -> Ring:
+        """The inbound ring, with `spare` bytes of a GPU for the next panel's pieces to wait in."""
+        ring, panel = self.inbound, self.arrays[0]
+        waiting = min(min(panel.nbytes, max(0, spare)) // ring.size, _MOST_WAITING)
+        return replace(ring, depth=ring.depth + waiting)
 
     def sum(
         self,
