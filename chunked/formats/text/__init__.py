@@ -10,7 +10,8 @@ from ._json_lines import JsonLines
 from ._plain_text import may_be_plain, plain_rows
 from ._sniffer import open_text
 from ._spelling import json_type, read_back_as
-from ._text_file import UNFILLED, NeedsWiderType, TextFile, widening
+from ._text_file import TextFile, widening
+from ._text_parser import UNFILLED, NeedsWiderType
 from ._writer import CsvFormat, CsvStyle, JsonFormat
 
 __all__ = [

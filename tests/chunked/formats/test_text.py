@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from outcore.chunked import InputError
 from outcore.chunked.formats._open import open_dataset
 from outcore.chunked.formats.text._blocks import MAX_ROW
-from outcore.chunked.formats.text._text_file import NeedsWiderType
+from outcore.chunked.formats.text._text_parser import NeedsWiderType
 from tests.chunked.reading import text
 
 
