@@ -21,7 +21,6 @@ _CHUNK_BYTES = 4 << 20
 # Python's work for each transfer limits a GPU here. From this size on, larger ones save more time
 # than it takes to pin their buffers.
 _LONG_STREAM_BYTES = 8 << 30
-_USUAL_SLOT = 16 << 20  # a budget has a smaller one only if a plan did not fit
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ def plan_linear(
     rows, variables = source.shape
     nbytes = math.ceil(rows * variables * stored_bytes(source))
     pieces = plan_pieces(source, budget, floats=dtype)
-    if budget.device == "gpu" and nbytes >= _LONG_STREAM_BYTES and budget.slot >= _USUAL_SLOT:
+    is_first_try = budget.slot >= Budget.slot  # `attempt` lowers it once a plan has not fitted
+    if budget.device == "gpu" and nbytes >= _LONG_STREAM_BYTES and is_first_try:
         larger = plan_pieces(source, replace(budget, slot=4 * budget.slot), floats=dtype)
         pieces = larger if larger.inbound.slots == pieces.inbound.slots else pieces
     row_bytes, score_bytes = variables * dtype.itemsize, scores * dtype.itemsize
